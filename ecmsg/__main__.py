@@ -1,0 +1,5 @@
+"""`python -m ecmsg`."""
+
+from ecmsg.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The commands, the chat screen and all rendering."""

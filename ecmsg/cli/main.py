@@ -1,0 +1,69 @@
+"""The `ecmsg` command: finds the subcommand, and turns every error into a cause and a next step."""
+
+import importlib
+import io
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from ecmsg import __version__
+from ecmsg.cli import output
+from ecmsg.errors import EcmsgError
+
+# Section of the help, then command, then its module. A module is imported only when it is needed.
+_SECTIONS = {
+    "Cryptography": {"curve": "curve", "key": "key", "analyze": "analyze"},
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"ecmsg.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            commands = [(name, self.get_command(ctx, name)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl([(n, c.get_short_help_str(64)) for n, c in commands if c])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="ecmsg")
+def cli() -> None:
+    """End-to-end encrypted messages and files, through a relay that you need not trust."""
+
+
+def _fail(error: EcmsgError, status: int) -> NoReturn:
+    output.report(error, as_json="--json" in sys.argv[1:])
+    sys.exit(status)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        sys.exit(cli.main(prog_name="ecmsg", standalone_mode=False))
+    except click.ClickException as error:
+        if "--json" in sys.argv[1:]:
+            _fail(EcmsgError(error.format_message(), code="usage"), error.exit_code)
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+    except EcmsgError as error:
+        _fail(error, error.exit_code)
+    except OSError as error:
+        subject = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        hint = "check the path, its permissions and the free space, then try again"
+        _fail(EcmsgError(f"{subject}{error.strerror or error}", hint=hint, code="os_error"), 1)

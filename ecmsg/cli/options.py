@@ -1,0 +1,31 @@
+"""Options that many commands share."""
+
+import os
+from pathlib import Path
+
+import click
+
+from ecmsg.errors import InvalidInput
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+explain_option = click.option(
+    "-x", "--explain", count=True, help="Show the steps in words; twice for the numbers."
+)
+
+_MAX_PASSPHRASE_FILE = 4096
+
+
+def given_passphrase(file: Path | None, variable: str = "ECMSG_PASSPHRASE") -> str | None:
+    """The first line of `file`, else the environment's passphrase, else None."""
+    if file is None:
+        return os.environ.get(variable) or None
+    with file.open("rb") as stream:
+        raw = stream.read(_MAX_PASSPHRASE_FILE)
+    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    try:
+        lines = raw.decode(encoding).splitlines()
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{file} is not UTF-8 text", hint="save it as UTF-8") from None
+    if not lines or not lines[0]:
+        raise InvalidInput(f"{file} holds no passphrase", hint="put it on the first line")
+    return lines[0]

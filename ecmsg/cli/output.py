@@ -1,0 +1,78 @@
+"""The only way to the terminal: results on stdout, everything else on stderr."""
+
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+import click
+
+from ecmsg.errors import EcmsgError
+
+# C0 and C1 controls, line separators, bidi controls and lone surrogates. Tab is harmless.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def visible(text: str) -> str:
+    """One line that cannot drive a terminal: control characters are spelled out."""
+    return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def show(line: str = "") -> None:
+    """Print one line of a result."""
+    print(visible(line), flush=True)
+
+
+def note(line: str = "") -> None:
+    """Print one line of progress or advice."""
+    print(visible(line), file=sys.stderr, flush=True)
+
+
+def _json_line(record: Mapping[str, object]) -> str:
+    line = json.dumps(record, ensure_ascii=False)
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match.group()):04x}", line)
+
+
+def show_json(record: Mapping[str, object]) -> None:
+    print(_json_line(record), flush=True)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(header), *([visible(str(cell)) for cell in row] for row in rows)]
+    widths = [max(_width(line[column]) for line in lines) for column in range(len(header))]
+    for line in lines:
+        cells = zip(line, widths, strict=True)
+        show("  ".join(cell + " " * (width - _width(cell)) for cell, width in cells).rstrip())
+
+
+def report(error: EcmsgError, *, as_json: bool) -> None:
+    if as_json:
+        record = {"code": error.code, "error": str(error), "hint": error.hint}
+        print(_json_line(record), file=sys.stderr, flush=True)
+        return
+    note(f"error: {error}")
+    if error.hint:
+        note(f"hint: {error.hint}")
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+def can_prompt() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask_secret(question: str, *, confirm: bool = False) -> str:
+    return str(click.prompt(question, hide_input=True, confirmation_prompt=confirm, err=True))

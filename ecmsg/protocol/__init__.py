@@ -1,0 +1,1 @@
+"""What travels between devices. Bytes in, values out: no socket, disk or clock."""

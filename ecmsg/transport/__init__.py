@@ -1,0 +1,1 @@
+"""Pyro4 over pinned TLS 1.3, for any table of methods."""

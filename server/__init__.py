@@ -1,0 +1,1 @@
+"""The relay: directory, mailboxes, blobs and quotas."""
