@@ -1,0 +1,72 @@
+"""ECDSA (SEC 1, 4.1), with the nonces of RFC 6979."""
+
+import hmac
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from ecmsg.curves.curve import Curve, Point
+from ecmsg.curves.multiply import multiply_generator
+from ecmsg.errors import InvalidSignature
+
+
+class Signature(NamedTuple):
+    r: int
+    s: int
+
+    def to_bytes(self, curve: Curve) -> bytes:
+        """r then s, each as wide as the curve's order."""
+        return self.r.to_bytes(curve.order_bytes) + self.s.to_bytes(curve.order_bytes)
+
+    @classmethod
+    def from_bytes(cls, curve: Curve, data: bytes) -> Self:
+        size = curve.order_bytes
+        if len(data) != 2 * size:
+            raise InvalidSignature(
+                f"a signature on {curve.name} has {2 * size} bytes, not {len(data)}",
+                hint="check that it is complete and was made on this curve",
+            )
+        return cls(int.from_bytes(data[:size]), int.from_bytes(data[size:]))
+
+
+def message_scalar(curve: Curve, digest: bytes) -> int:
+    """e: the leftmost bits of the digest, as many as n has. It may exceed n."""
+    return int.from_bytes(digest) >> max(0, 8 * len(digest) - curve.order.bit_length())
+
+
+def nonces(curve: Curve, d: int, digest: bytes, hash: str, extra: bytes = b"") -> Iterator[int]:
+    """The candidates for k of RFC 6979, 3.2. `extra` is the additional data of its 3.6."""
+    n, size = curve.order, curve.order_bytes
+    seed = d.to_bytes(size) + (message_scalar(curve, digest) % n).to_bytes(size) + extra
+    K, V = bytes(len(digest)), b"\x01" * len(digest)
+    for separator in (b"\x00", b"\x01"):
+        K = hmac.digest(K, V + separator + seed, hash)
+        V = hmac.digest(K, V, hash)
+    while True:
+        T = b""
+        while len(T) < size:
+            V = hmac.digest(K, V, hash)
+            T += V
+        k = message_scalar(curve, T)
+        if 0 < k < n:
+            yield k
+        K = hmac.digest(K, V + b"\x00", hash)
+        V = hmac.digest(K, V, hash)
+
+
+def sign_with_nonce(curve: Curve, d: int, e: int, k: int) -> Signature | None:
+    """SEC 1, 4.1.3; None if this k will not do. A known or repeated k gives away d."""
+    n = curve.order
+    r = multiply_generator(curve, k).x % n
+    s = pow(k, -1, n) * (e + r * d) % n
+    return Signature(r, s) if r and s else None
+
+
+def is_valid(public: Point, e: int, signature: Signature) -> bool:
+    """SEC 1, 4.1.4."""
+    curve, (r, s) = public.curve, signature
+    n = curve.order
+    if not (0 < r < n and 0 < s < n):
+        return False
+    w = pow(s, -1, n)
+    R = (e * w % n) * curve.generator + (r * w % n) * public
+    return not R.is_infinity and R.x % n == r

@@ -1,0 +1,41 @@
+"""Finds a curve by any of its usual names."""
+
+from ecmsg.curves.curve import Curve
+from ecmsg.curves.parameters import CURVES
+from ecmsg.errors import InvalidCurve
+
+PRIME_CURVES = tuple(curve.name for curve in CURVES)
+
+ALIASES = {
+    "Curve25519": ("25519", "X25519"),
+    "P-192": ("secp192r1", "prime192v1"),
+    "P-224": ("secp224r1",),
+    "P-256": ("secp256r1", "prime256v1"),
+    "P-384": ("secp384r1",),
+    "P-521": ("secp521r1",),
+    "secp256k1": ("K-256",),
+}
+_LONGEST_NAME = 40
+
+
+def _simplified(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower())).removeprefix("nist")
+
+
+_PRIME_BY_NAME = {curve.name: curve for curve in CURVES}
+_CANONICAL = {
+    _simplified(spelling): name
+    for name in PRIME_CURVES
+    for spelling in (name, *ALIASES.get(name, ()))
+}
+
+
+def get_curve(name: str) -> Curve:
+    """The named curve. Case, spaces and punctuation do not matter."""
+    canonical = _CANONICAL.get(_simplified(name)) if len(name) <= _LONGEST_NAME else None
+    if canonical is None:
+        raise InvalidCurve(
+            f"there is no curve named {name[:_LONGEST_NAME]!r}",
+            hint=f"choose one of {', '.join(PRIME_CURVES)}",
+        )
+    return _PRIME_BY_NAME[canonical]
