@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from ecmsg.curves.projective import Affine as Affine
+from ecmsg.curves.projective import Coordinates
 from ecmsg.errors import InvalidCurve, InvalidPoint
-
-Affine = tuple[int, int]
 
 
 class Subgroup(NamedTuple):
@@ -58,6 +59,14 @@ class Curve(ABC):
     @abstractmethod
     def y_bit(self, point: Affine) -> int:
         """The bit that tells a point from its negative (SEC 1, 2.3.3)."""
+
+    @abstractmethod
+    def _fastest_coordinates(self) -> Coordinates: ...
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        """The same group law in the form that is fastest on this curve."""
+        return self._fastest_coordinates()
 
     @property
     def infinity(self) -> Point:

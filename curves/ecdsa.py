@@ -2,11 +2,15 @@
 
 import hmac
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple, Self
 
-from ecmsg.curves.curve import Curve, Point
-from ecmsg.curves.multiply import multiply_generator
-from ecmsg.errors import InvalidSignature
+from ecmsg.curves.curve import Curve
+from ecmsg.curves.modular import random_unit
+from ecmsg.curves.multiply import Multiples, combine_public_scalars, multiply_generator
+from ecmsg.errors import InvalidCurve, InvalidSignature
+
+_MAX_NONCES = 256  # On a curve of a few points, every nonce can give r = 0 or s = 0.
 
 
 class Signature(NamedTuple):
@@ -57,16 +61,28 @@ def sign_with_nonce(curve: Curve, d: int, e: int, k: int) -> Signature | None:
     """SEC 1, 4.1.3; None if this k will not do. A known or repeated k gives away d."""
     n = curve.order
     r = multiply_generator(curve, k).x % n
-    s = pow(k, -1, n) * (e + r * d) % n
+    # s = (e + r·d)/k. The mask cancels, and hides k from the inversion and d from the product.
+    mask = random_unit(n)
+    s = pow(mask * k % n, -1, n) * (mask * e + mask * d % n * r) % n
     return Signature(r, s) if r and s else None
 
 
-def is_valid(public: Point, e: int, signature: Signature) -> bool:
+def sign(curve: Curve, d: int, digest: bytes, hash: str, hedge: bytes) -> Signature:
+    e = message_scalar(curve, digest)
+    for k in islice(nonces(curve, d, digest, hash, hedge), _MAX_NONCES):
+        if signature := sign_with_nonce(curve, d, e, k):
+            return signature
+    raise InvalidCurve(
+        f"no nonce signs this message on {curve.name}", hint="use a curve with a larger order"
+    )
+
+
+def is_valid(public: Multiples, e: int, signature: Signature) -> bool:
     """SEC 1, 4.1.4."""
     curve, (r, s) = public.curve, signature
     n = curve.order
     if not (0 < r < n and 0 < s < n):
         return False
     w = pow(s, -1, n)
-    R = (e * w % n) * curve.generator + (r * w % n) * public
+    R = combine_public_scalars(e * w % n, r * w % n, public)
     return not R.is_infinity and R.x % n == r

@@ -4,7 +4,7 @@ import hashlib
 
 from ecmsg.errors import InvalidInput
 
-HASHES = ("sha1", "sha224", "sha256", "sha384", "sha512")
+HASHES = {"sha1": 20, "sha224": 28, "sha256": 32, "sha384": 48, "sha512": 64}  # Digest bytes.
 
 
 def hash_name(name: str) -> str:
@@ -20,3 +20,14 @@ def hash_name(name: str) -> str:
 
 def digest_of(data: bytes, hash: str) -> bytes:
     return hashlib.new(hash_name(hash), data).digest()
+
+
+def checked_hash_name(hash: str, digest: bytes) -> str:
+    """As `hash_name`, and `digest` must have that hash's length."""
+    name = hash_name(hash)
+    if len(digest) != HASHES[name]:
+        raise InvalidInput(
+            f"a {name} digest has {HASHES[name]} bytes, not {len(digest)}",
+            hint="name the hash that made it",
+        )
+    return name

@@ -3,36 +3,61 @@
 from __future__ import annotations
 
 import secrets
+from functools import cached_property
 
 from ecmsg.curves import ecdsa
 from ecmsg.curves.curve import Curve, Point
 from ecmsg.curves.ecdsa import Signature
-from ecmsg.curves.hashes import digest_of, hash_name
+from ecmsg.curves.hashes import checked_hash_name, digest_of
 from ecmsg.curves.modular import random_unit
-from ecmsg.curves.multiply import multiply_generator, shared_x
+from ecmsg.curves.multiply import (
+    Multiples,
+    multiply_generator,
+    multiply_public_scalar,
+    multiply_with_cofactor,
+)
 from ecmsg.errors import InvalidKey, InvalidPoint, InvalidSignature
+
+_HEDGE_BYTES = 32
 
 
 class PublicKey:
-    """A point of order n."""
+    """A point of order n. Keep the object: it verifies faster the more it is used."""
 
     def __init__(self, curve: Curve, x: int, y: int) -> None:
-        self.curve, self.x, self.y = curve, x, y
-        self.point = curve.point(x, y)
-        if curve.cofactor > 1 and not (curve.order * self.point).is_infinity:
-            raise InvalidPoint("the point is outside the subgroup")
+        """Full validation (SEC 1, 3.2.2.1)."""
+        point = curve.point(x, y)
+        if curve.cofactor > 1 and not multiply_public_scalar(curve.order, point).is_infinity:
+            raise InvalidPoint(
+                f"the point is on {curve.name}, but is not a multiple of its generator",
+                hint="no key pair has such a public key; ask its owner for it again",
+            )
+        self._adopt(point)
+
+    def _adopt(self, point: Point) -> None:
+        self.point, self.curve, self.x, self.y = point, point.curve, point.x, point.y
+        self._multiples = Multiples(point)
 
     @classmethod
     def from_bytes(cls, curve: Curve, data: bytes) -> PublicKey:
+        """From a SEC 1 point, compressed or not."""
         return cls(curve, *curve.decode_point(data).finite)
 
     def to_bytes(self, *, compressed: bool = True) -> bytes:
         return self.point.to_bytes(compressed=compressed)
 
     def verify(self, signature: Signature, data: bytes, hash: str = "sha512") -> None:
-        e = ecdsa.message_scalar(self.curve, digest_of(data, hash))
-        if not ecdsa.is_valid(self.point, e, signature):
-            raise InvalidSignature("the signature does not match")
+        """Raises InvalidSignature unless this key signed `data`."""
+        self.verify_digest(signature, digest_of(data, hash), hash)
+
+    def verify_digest(self, signature: Signature, digest: bytes, hash: str = "sha512") -> None:
+        """As `verify`, for data that the caller has hashed."""
+        checked_hash_name(hash, digest)
+        if not ecdsa.is_valid(self._multiples, ecdsa.message_scalar(self.curve, digest), signature):
+            raise InvalidSignature(
+                "the signature does not match",
+                hint="the data has changed, or it was signed with another key or hash",
+            )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PublicKey) and self.point == other.point
@@ -40,15 +65,20 @@ class PublicKey:
     def __hash__(self) -> int:
         return hash(self.point)
 
+    def __repr__(self) -> str:
+        return f"<PublicKey {self.to_bytes().hex()} on {self.curve.name}>"
+
 
 class PrivateKey:
-    """A secret scalar d in 1..n-1."""
+    """A secret scalar d in 1..n-1. Only the `export` methods give it out."""
 
     def __init__(self, curve: Curve, d: int) -> None:
         if not 0 < d < curve.order:
-            raise InvalidKey("the private key is out of range")
+            raise InvalidKey(
+                f"the private key is out of range for {curve.name}",
+                hint="it must be at least 1 and less than the curve's order",
+            )
         self.curve, self._d = curve, d
-        self._public_key: PublicKey | None = None
 
     @classmethod
     def generate(cls, curve: Curve) -> PrivateKey:
@@ -56,32 +86,52 @@ class PrivateKey:
 
     @classmethod
     def from_scalar(cls, curve: Curve, data: bytes) -> PrivateKey:
+        if len(data) != curve.order_bytes:
+            raise InvalidKey(
+                f"a private key on {curve.name} has {curve.order_bytes} bytes, not {len(data)}",
+                hint="check that it is complete and was made for this curve",
+            )
         return cls(curve, int.from_bytes(data))
 
     def export_scalar(self) -> bytes:
+        """The secret d, big-endian and as wide as the curve's order."""
         return self._d.to_bytes(self.curve.order_bytes)
 
-    @property
+    @cached_property
     def public_key(self) -> PublicKey:
-        if self._public_key is None:
-            self._public_key = PublicKey(
-                self.curve, *multiply_generator(self.curve, self._d).finite
-            )
-        return self._public_key
+        public = PublicKey.__new__(PublicKey)  # A multiple of G needs no validation.
+        public._adopt(multiply_generator(self.curve, self._d))
+        return public
 
     def sign(self, data: bytes, hash: str = "sha512", *, deterministic: bool = False) -> Signature:
-        digest = digest_of(data, hash)
-        e = ecdsa.message_scalar(self.curve, digest)
-        extra = b"" if deterministic else secrets.token_bytes(32)
-        nonces = ecdsa.nonces(self.curve, self._d, digest, hash_name(hash), extra)
-        return next(
-            filter(None, (ecdsa.sign_with_nonce(self.curve, self._d, e, k) for k in nonces))
-        )
+        """ECDSA. The nonce mixes key, message and fresh randomness, so either source may fail.
+
+        `deterministic` leaves out the randomness, which gives RFC 6979's signature.
+        """
+        return self.sign_digest(digest_of(data, hash), hash, deterministic=deterministic)
+
+    def sign_digest(
+        self, digest: bytes, hash: str = "sha512", *, deterministic: bool = False
+    ) -> Signature:
+        """As `sign`, for data that the caller has hashed."""
+        hedge = b"" if deterministic else secrets.token_bytes(_HEDGE_BYTES)
+        return ecdsa.sign(self.curve, self._d, digest, checked_hash_name(hash, digest), hedge)
 
     def exchange(self, peer: PublicKey | Point) -> bytes:
+        """Cofactor ECDH (SEC 1, 3.3.2): the x of h·d·Q. Derive keys from it; it is not uniform.
+
+        The peer may be any point of the curve, since h removes what lies outside the subgroup.
+        """
         point = peer.point if isinstance(peer, PublicKey) else peer
         point.require_curve(self.curve)
-        x = shared_x(self._d, point)
-        if x is None:
-            raise InvalidPoint("the peer's point has small order")
-        return x.to_bytes(self.curve.field_bytes)
+        # Point's constructor does not check, and a point of another curve would draw out d.
+        shared = multiply_with_cofactor(self._d, self.curve.point(*point.finite))
+        if shared.is_infinity:
+            raise InvalidPoint(
+                "the peer's point has small order, so the shared secret would be no secret",
+                hint="no key pair has such a public key; ask its owner for it again",
+            )
+        return shared.x.to_bytes(self.curve.field_bytes)
+
+    def __repr__(self) -> str:
+        return f"<PrivateKey on {self.curve.name}>"

@@ -3,7 +3,10 @@
 from abc import abstractmethod
 
 from ecmsg.curves.curve import Affine, Curve, Subgroup
+from ecmsg.curves.edwards import Edwards
+from ecmsg.curves.jacobian import Jacobian
 from ecmsg.curves.modular import inverse, square_root
+from ecmsg.curves.projective import Coordinates
 
 
 class PrimeCurve(Curve):
@@ -76,6 +79,9 @@ class WeierstrassCurve(PrimeCurve):
     def sum_of_roots(self, slope: int) -> int:
         return slope * slope
 
+    def _fastest_coordinates(self) -> Coordinates:
+        return Jacobian(self.p, self.a)
+
 
 class MontgomeryCurve(PrimeCurve):
     """y² = x³ + Ax² + x. RFC 7748 calls the coordinates u and v."""
@@ -97,3 +103,8 @@ class MontgomeryCurve(PrimeCurve):
 
     def sum_of_roots(self, slope: int) -> int:
         return slope * slope - self.A
+
+    def _fastest_coordinates(self) -> Coordinates:
+        p, A = self.p, self.A
+        shift = A * inverse(3, p) % p  # x + A/3 gives the Weierstrass form, with a = 1 - A²/3.
+        return Edwards.complete_form(p, A) or Jacobian(p, (1 - A * shift) % p, shift)
