@@ -1,0 +1,1 @@
+"""Algorithms that exist to be compared. None is hardened, and the messenger uses none."""

@@ -1,0 +1,38 @@
+"""The studies by name. Naming them imports nothing, so `ecmsg --help` stays quick."""
+
+import importlib
+import os
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ecmsg.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from ecmsg.analysis.frame.study import Study
+
+SUMMARIES = {
+    "walkthrough": "The 'Hello, Bob!' exchange step by step, and the group law drawn",
+    "timing": "Timing side channels: the leak in double-and-add, and the cures",
+    "rsa": "ECC against RSA at equal strength: speed and sizes",
+    "curves": "Curve against curve: key generation, signing, verifying, ECDH",
+    "multiplication": "Scalar multiplication: methods and coordinate systems",
+    "bignum": "Decimal-digit and bit-array integers against Python's int",
+    "delayed-carry": "Integers with spare carry bits against ordinary ones",
+    "ecdlp": "Discrete logarithms on toy curves, and a repeated nonce",
+    "schemes": "ECDH, ElGamal, ECDSA and ECMQV between two parties",
+    "parallel": "Binary-curve point formulas scheduled on 1 to 5 field units",
+}
+
+
+def load_study(name: str) -> "Study[Any]":
+    """The `STUDY` of the module that bears its name."""
+    if name not in SUMMARIES:
+        raise InvalidInput(f"there is no study named {name[:40]!r}", hint="run: ecmsg analyze list")
+    module = importlib.import_module(f"ecmsg.analysis.{name.replace('-', '_')}")
+    study: Study[Any] = module.STUDY
+    return study
+
+
+def run_as_script(name: str) -> NoReturn:
+    """Make `python -m ecmsg.analysis.NAME ARGS` the same as `ecmsg analyze NAME ARGS`."""
+    os.execv(sys.executable, [sys.executable, "-m", "ecmsg", "analyze", name, *sys.argv[1:]])

@@ -1,0 +1,176 @@
+"""What a study is made of, and what it is given while it measures."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import msgspec
+
+from ecmsg.curves import PRIME_CURVES, get_curve
+from ecmsg.curves.prime import PrimeCurve
+from ecmsg.errors import EcmsgError, InvalidCurve
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Data = TypeVar("Data", bound=msgspec.Struct)
+_Item = TypeVar("_Item")
+
+Progress = Callable[[str, int, int], None]
+"""Told the current step, how much of it is done, and its total."""
+
+Case = tuple[str, str, int]
+"""What is timed, doing what, at which size in bits (0 where size plays no part)."""
+
+# Reading the CPU clock costs about a microsecond, so quicker calls are timed in batches.
+_SHORTEST_BATCH_NS = 200_000
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Saved as STUDY-`name`.png, and embedded in the report."""
+
+    name: str
+    figure: "Figure"
+    caption: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A conclusion computed from the data. It also heads the report and goes to the terminal."""
+
+    text: str
+
+
+Block = str | Table | Chart | Finding
+"""One piece of a report. A plain string is a paragraph."""
+
+
+class Timing(msgspec.Struct):
+    """The raw samples of one case, in seconds of CPU time per call."""
+
+    subject: str
+    operation: str
+    bits: int
+    seconds: list[float] = []
+
+
+def medians(timings: Iterable[Timing]) -> dict[Case, float]:
+    return {
+        (timing.subject, timing.operation, timing.bits): statistics.median(timing.seconds)
+        for timing in timings
+        if timing.seconds
+    }
+
+
+class WrongResult(EcmsgError):
+    code = "wrong_result"
+
+
+def expect(what: str, found: object, expected: object) -> None:
+    """Stop the study unless an algorithm agrees with its reference."""
+    if found != expected:
+        raise WrongResult(
+            f"{what} gave a wrong result, so the study stopped",
+            hint="this is a bug in ecmsg; please report it with the command and its --seed",
+        )
+
+
+def prime_curve(name: str) -> PrimeCurve:
+    curve = get_curve(name)
+    if not isinstance(curve, PrimeCurve):
+        raise InvalidCurve(
+            f"{curve.name} is not over a prime field, which this study needs",
+            hint=f"choose one of {', '.join(PRIME_CURVES)}",
+        )
+    return curve
+
+
+class Run:
+    """One measurement: its options, its seeded randomness and its progress."""
+
+    def __init__(
+        self,
+        *,
+        seed: int,
+        quick: bool = False,
+        samples: int | None = None,
+        curve: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.seed = seed
+        self.quick = quick
+        self.requested_samples = samples
+        self.requested_curve = curve
+        self.random = random.Random(seed)
+        self._progress = progress
+
+    def samples(self, default: int, *, quick: int) -> int:
+        """How many samples to take: `--samples` if given, else the study's own choice."""
+        return self.requested_samples or (quick if self.quick else default)
+
+    def curve(self, default: str) -> PrimeCurve:
+        return prime_curve(self.requested_curve or default)
+
+    def scalar(self, bits: int) -> int:
+        """A random integer of exactly this length."""
+        return self.random.getrandbits(bits) | 1 << (bits - 1)
+
+    def advance(self, step: str, done: int, total: int) -> None:
+        if self._progress:
+            self._progress(step, done, total)
+
+    def each(self, step: str, items: Collection[_Item]) -> Iterator[_Item]:
+        """Iterate, showing progress."""
+        for done, item in enumerate(items):
+            self.advance(step, done, len(items))
+            yield item
+        self.advance(step, len(items), len(items))
+
+    def race(
+        self, step: str, cases: Mapping[Case, Callable[[], object]], rounds: int, into: list[Timing]
+    ) -> None:
+        """Time each case once a round, in a new random order, so that drift hits all alike."""
+        timings = {case: Timing(*case) for case in cases}
+        into.extend(timings.values())
+        batch = dict.fromkeys(cases, 1)
+        order = (case for _ in range(rounds) for case in self.random.sample([*cases], len(cases)))
+        for done, case in enumerate(order):
+            self.advance(step, done, rounds * len(cases))
+            while (elapsed := _cpu_ns(cases[case], batch[case])) < _SHORTEST_BATCH_NS:
+                batch[case] *= 4
+            timings[case].seconds.append(elapsed / batch[case] / 1e9)
+
+
+def _cpu_ns(call: Callable[[], object], times: int) -> int:
+    start = time.thread_time_ns()
+    for _ in range(times):
+        call()
+    return time.thread_time_ns() - start
+
+
+@dataclass(frozen=True)
+class Study(Generic[Data]):
+    """`measure` fills an empty `data` as it goes, so an interrupted run keeps what it has.
+
+    Each section draws from that data alone. Where an interrupted run left it too little, it may
+    fail with a LookupError, ValueError or ArithmeticError; the report then says so in its place.
+    """
+
+    title: str
+    source: str
+    data: type[Data]
+    measure: Callable[[Run, Data], None]
+    sections: Mapping[str, Callable[[Data], Iterable[Block]]]
+    takes_curve: bool = False
+    takes_samples: bool = True
