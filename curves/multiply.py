@@ -23,6 +23,7 @@ from ecmsg.curves.windows import (
 # (uses, width): a table is built once the uses so far would about have paid for it.
 _GENERATOR_WIDTHS = ((3, 4), (60, 6), (400, 8))
 _KEY_WIDTHS = ((4, 4), (60, 6), (600, 7))
+USES_TO_FULL_SPEED = max(uses for uses, _ in _GENERATOR_WIDTHS + _KEY_WIDTHS)
 _ROW_WIDTH = 4  # For a point that is multiplied once.
 _BLIND_USES = 128  # Then it is drawn afresh, so one that was learnt is soon worthless.
 

@@ -1,0 +1,165 @@
+"""Measures whether an operation's time depends on its secret scalar.
+
+The method is dudect's (Reparaz, Balasch and Verbauwhede, 2017): time two classes of secret in
+random order, and compare them with Welch's t. A quiet result means only that no leak was detected.
+"""
+
+import gc
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ecmsg.curves import Curve, PrivateKey
+from ecmsg.curves.ecdsa import sign_with_nonce
+from ecmsg.curves.modular import inverse
+from ecmsg.curves.multiply import USES_TO_FULL_SPEED, multiply_generator
+from ecmsg.errors import InvalidInput
+
+Operation = Literal["keygen", "sign", "ecdh"]
+Comparison = Literal["weight", "short", "fixed", "null"]
+Implementation = Literal["textbook", "hardened"]
+
+OPERATIONS: tuple[Operation, ...] = ("keygen", "sign", "ecdh")
+# The two classes of each comparison. The last cannot differ, so it shows the noise.
+COMPARISONS: dict[Comparison, tuple[str, str]] = {
+    "weight": ("low weight", "high weight"),
+    "short": ("short", "full length"),
+    "fixed": ("fixed", "random"),
+    "null": ("random", "also random"),
+}
+THRESHOLD = 4.5
+# Noise only ever adds time, so the test is repeated on these fractions of the fastest samples.
+CROPS = (1.0, 0.99, 0.95, 0.9, 0.75, 0.5, 0.25)
+_SMALLEST_ORDER_BITS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """Raw samples in the order taken: the class of each (0 or 1) and its time."""
+
+    classes: Sequence[int]
+    nanoseconds: Sequence[int]
+
+    def times_of(self, class_: int) -> list[int]:
+        return [ns for c, ns in zip(self.classes, self.nanoseconds, strict=True) if c == class_]
+
+    def t_by_crop(self) -> dict[float, float]:
+        """Welch's t for each crop that keeps two samples of both classes."""
+        classes, times = np.array(self.classes), np.array(self.nanoseconds, dtype=float)
+        results = {}
+        for crop in CROPS:
+            kept = times <= np.quantile(times, crop)
+            first, second = times[kept & (classes == 0)], times[kept & (classes == 1)]
+            if min(len(first), len(second)) >= 2:
+                results[crop] = welch_t(first.tolist(), second.tolist())
+        return results
+
+    @property
+    def largest_t(self) -> float:
+        return max(abs(t) for t in self.t_by_crop().values())
+
+    @property
+    def leaks(self) -> bool:
+        return self.largest_t >= THRESHOLD
+
+
+def welch_t(first: Sequence[float], second: Sequence[float]) -> float:
+    difference = float(np.mean(first) - np.mean(second))
+    error = math.sqrt(np.var(first, ddof=1) / len(first) + np.var(second, ddof=1) / len(second))
+    if error == 0:
+        return math.copysign(math.inf, difference) if difference else 0.0
+    return difference / error
+
+
+def scalar_classes(
+    order: int, comparison: Comparison, rng: random.Random
+) -> tuple[Callable[[], int], Callable[[], int]]:
+    """A source of scalars for each class. They differ in the named property alone."""
+    bits = order.bit_length() - 1  # Every number of this length is below the order.
+
+    def of_length(length: int) -> int:
+        return 1 << (length - 1) | rng.getrandbits(length - 1)
+
+    def of_weight(weight: int) -> int:
+        return 1 << (bits - 1) | sum(1 << bit for bit in rng.sample(range(bits - 1), weight - 1))
+
+    def uniform() -> int:
+        return rng.randrange(1, order)
+
+    if comparison == "weight":
+        return lambda: of_weight(bits // 8), lambda: of_weight(bits - bits // 8)
+    if comparison == "short":
+        most = min(64, bits // 2)
+        return lambda: of_length(bits - rng.randint(most // 4, most)), lambda: of_length(bits)
+    if comparison == "fixed":
+        fixed = uniform()
+        return lambda: fixed, uniform
+    return uniform, uniform
+
+
+def operation_on_scalar(
+    curve: Curve, operation: Operation, implementation: Implementation
+) -> Callable[[int], object]:
+    """The operation as a function of its secret, ready to be timed.
+
+    In signing, the scalar is both the key and the nonce, so a leak of either shows.
+    """
+    n, h, G = curve.order, curve.cofactor, curve.generator
+    e, peer = n // 3, multiply_generator(curve, n // 2)
+    if implementation == "textbook":
+        textbook: dict[Operation, Callable[[int], object]] = {
+            "keygen": lambda k: k * G,
+            "sign": lambda k: inverse(k, n) * (e + (k * G).x * k) % n,
+            "ecdh": lambda k: (h * k) * peer,
+        }
+        return textbook[operation]
+    if operation == "ecdh":
+        return lambda k: PrivateKey(curve, k).exchange(peer)
+    for _ in range(USES_TO_FULL_SPEED):  # No table is to be built in the middle of a measurement.
+        multiply_generator(curve, 1)
+    if operation == "keygen":
+        return lambda k: PrivateKey(curve, k).public_key
+    return lambda k: sign_with_nonce(curve, k, e, k)
+
+
+def measure(
+    curve: Curve,
+    operation: Operation,
+    comparison: Comparison,
+    samples: int,
+    *,
+    implementation: Implementation = "hardened",
+    seed: int = 0,
+    clock: Callable[[], int] = time.perf_counter_ns,
+) -> Measurement:
+    """Time `samples` scalars of each class. `seed` fixes the scalars and their order."""
+    if samples < 2 or curve.order.bit_length() < _SMALLEST_ORDER_BITS:
+        raise InvalidInput(
+            "there is too little to measure",
+            hint=f"use 2 or more samples, and an order of {_SMALLEST_ORDER_BITS} or more bits",
+        )
+    rng = random.Random(seed)
+    run = operation_on_scalar(curve, operation, implementation)
+    sources = scalar_classes(curve.order, comparison, rng)
+    classes = [0, 1] * samples
+    rng.shuffle(classes)
+    # Drawn ahead and kept as bytes, so neither drawing nor a reused object marks a class.
+    inputs = [sources[class_]().to_bytes(curve.order_bytes) for class_ in classes]
+    nanoseconds = []
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        for data in inputs:
+            scalar = int.from_bytes(data)
+            start = clock()
+            run(scalar)
+            nanoseconds.append(clock() - start)
+    finally:
+        if collecting:
+            gc.enable()
+    return Measurement(classes, nanoseconds)
