@@ -1,0 +1,80 @@
+"""Curves small enough to count, list and break."""
+
+import random
+from collections import Counter
+from collections.abc import Callable
+from math import isqrt
+from typing import NamedTuple
+
+from ecmsg.curves import Point
+from ecmsg.curves.curve import Affine
+from ecmsg.curves.modular import is_prime
+from ecmsg.curves.prime import PrimeCurve, WeierstrassCurve
+
+
+class ToyGroup(NamedTuple):
+    curve: WeierstrassCurve
+    generator: Point
+    order: int
+
+
+def finite_points(curve: PrimeCurve) -> list[Affine]:
+    """Every point but infinity, in order."""
+    roots: dict[int, list[int]] = {}
+    for y in range(curve.p):
+        roots.setdefault(y * y % curve.p, []).append(y)
+    return [(x, y) for x in range(curve.p) for y in roots.get(curve.y_squared(x), ())]
+
+
+def factorise(n: int) -> Counter[int]:
+    """Prime factors and their exponents, by trial division."""
+    factors: Counter[int] = Counter()
+    divisor = 2
+    while n > 1 and not is_prime(n):
+        while n % divisor:
+            divisor += 1
+        factors[divisor] += 1
+        n //= divisor
+    if n > 1:
+        factors[n] += 1
+    return factors
+
+
+def order_of(point: Point) -> int:
+    """The least n with n·point = ∞, in about p^¼ steps."""
+    order = _multiple_of_order(point)
+    for prime in factorise(order).elements():
+        if (order // prime * point).is_infinity:
+            order //= prime
+    return order
+
+
+def _multiple_of_order(point: Point) -> int:
+    """By Hasse's theorem one lies within 2√p of p + 1. Baby and giant steps search that range."""
+    p = point.curve.field_size
+    reach = 2 * isqrt(p) + 2
+    stride = isqrt(2 * reach) + 1
+    babies, baby = {}, point.curve.infinity
+    for step in range(stride):
+        babies[-baby] = step
+        baby += point
+    start = max(1, p + 1 - reach)
+    giant = start * point
+    while giant not in babies:
+        start, giant = start + stride, giant + baby
+    return start + babies[giant]
+
+
+def toy_group(bits: int, rng: random.Random, suits: Callable[[int], bool]) -> ToyGroup:
+    """A random curve, and a point whose order has this many bits and `suits` the caller."""
+    while True:
+        p = rng.getrandbits(bits) | 1 << (bits - 1) | 1
+        if not is_prime(p):
+            continue
+        a, x, y = (rng.randrange(p) for _ in range(3))
+        b = y * y - x**3 - a * x
+        if (4 * a**3 + 27 * b * b) % p:
+            curve = WeierstrassCurve(f"p={p},a={a},b={b % p}", p, a, b)
+            order = order_of(curve.point(x, y))
+            if order.bit_length() == bits and suits(order):
+                return ToyGroup(curve, curve.point(x, y), order)
