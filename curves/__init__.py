@@ -4,6 +4,7 @@ from ecmsg.curves.curve import Curve, Point
 from ecmsg.curves.custom import custom_curve, parse_curve
 from ecmsg.curves.ecdsa import Signature
 from ecmsg.curves.keys import PrivateKey, PublicKey
+from ecmsg.curves.multiply import precompute
 from ecmsg.curves.named import PRIME_CURVES, get_curve
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "custom_curve",
     "get_curve",
     "parse_curve",
+    "precompute",
 ]

@@ -1,12 +1,16 @@
 """Curves from a user's own numbers: checked to be sound, but not to be strong."""
 
+from itertools import islice
+
 from ecmsg.curves.curve import Curve, Subgroup
 from ecmsg.curves.modular import is_prime
+from ecmsg.curves.multiply import multiply_public_scalar
 from ecmsg.curves.named import get_curve
 from ecmsg.curves.prime import MontgomeryCurve, PrimeCurve, WeierstrassCurve
 from ecmsg.errors import InvalidCurve
 
 MAX_FIELD_BITS = 1024  # Validation takes seconds at this size.
+_COFACTOR_WITNESSES = 20
 _MAX_DESCRIPTION = 4096
 _FORM = "write p=179,a=2,b=7 or, in Montgomery form, p=…,A=…; for keys add gx=…,gy=…,n=…,h=…"
 
@@ -68,6 +72,13 @@ def _check_subgroup(curve: PrimeCurve, subgroup: Subgroup) -> None:
         raise InvalidCurve("the order divides the cofactor", hint="choose a larger subgroup")
     if not (n * curve.generator).is_infinity:
         raise InvalidCurve(f"the generator does not have order {n}", hint="check n")
+    # Hasse's interval admits several h when n is small, so try h·n on other points.
+    others = ((u, v) for u in range(p) if (v := curve.solve_y(u)) is not None)
+    if n * n <= 16 * p and not all(
+        multiply_public_scalar(h * n, curve.point(*other)).is_infinity
+        for other in islice(others, _COFACTOR_WITNESSES)
+    ):
+        raise InvalidCurve(f"the curve does not have {h}·{n} points", hint="check the cofactor h")
 
 
 def parse_curve(text: str) -> Curve:

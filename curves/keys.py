@@ -10,12 +10,8 @@ from ecmsg.curves.curve import Curve, Point
 from ecmsg.curves.ecdsa import Signature
 from ecmsg.curves.hashes import checked_hash_name, digest_of
 from ecmsg.curves.modular import random_unit
-from ecmsg.curves.multiply import (
-    Multiples,
-    multiply_generator,
-    multiply_public_scalar,
-    multiply_with_cofactor,
-)
+from ecmsg.curves.multiply import Multiples, multiply_generator, multiply_with_cofactor
+from ecmsg.curves.subgroup import has_prime_order
 from ecmsg.errors import InvalidKey, InvalidPoint, InvalidSignature
 
 _HEDGE_BYTES = 32
@@ -27,7 +23,7 @@ class PublicKey:
     def __init__(self, curve: Curve, x: int, y: int) -> None:
         """Full validation (SEC 1, 3.2.2.1)."""
         point = curve.point(x, y)
-        if curve.cofactor > 1 and not multiply_public_scalar(curve.order, point).is_infinity:
+        if not has_prime_order(point):
             raise InvalidPoint(
                 f"the point is on {curve.name}, but is not a multiple of its generator",
                 hint="no key pair has such a public key; ask its owner for it again",
@@ -45,6 +41,10 @@ class PublicKey:
 
     def to_bytes(self, *, compressed: bool = True) -> bytes:
         return self.point.to_bytes(compressed=compressed)
+
+    def precompute(self) -> None:
+        """Reach full verification speed now, rather than over some hundreds of uses."""
+        self._multiples.grow_fully()
 
     def verify(self, signature: Signature, data: bytes, hash: str = "sha512") -> None:
         """Raises InvalidSignature unless this key signed `data`."""

@@ -8,6 +8,7 @@ parts are used in a fixed sequence of operations on randomised coordinates.
 import os
 import secrets
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 from ecmsg.curves.curve import Curve, Point
@@ -20,11 +21,11 @@ from ecmsg.curves.windows import (
     sparse_terms,
 )
 
-# (uses, width): a table is built once the uses so far would about have paid for it.
-_GENERATOR_WIDTHS = ((3, 4), (60, 6), (400, 8))
-_KEY_WIDTHS = ((4, 4), (60, 6), (600, 7))
-USES_TO_FULL_SPEED = max(uses for uses, _ in _GENERATOR_WIDTHS + _KEY_WIDTHS)
+# Uses, then window width: a table is built once the uses so far would about have paid for it.
+_KEY_WIDTHS = {5: 4, 80: 6, 600: 8}
+_GENERATOR_WIDTHS = _KEY_WIDTHS | {3000: 9}  # There is only one, so it may take more memory.
 _ROW_WIDTH = 4  # For a point that is multiplied once.
+_DIVISOR_BITS = 64  # Too many values for two measurements ever to share one.
 _BLIND_USES = 128  # Then it is drawn afresh, so one that was learnt is soon worthless.
 
 
@@ -54,12 +55,19 @@ def multiply_public_scalar(scalar: int, point: Point) -> Point:
     return Point(point.curve, group.affine(evaluate(group, sparse_terms(scalar, row))))
 
 
+def precompute(curve: Curve) -> None:
+    """Build the generator's largest table now, so that no later call pauses to grow it."""
+    _generator(curve).grow_fully()
+
+
 class Multiples:
     """A point of order n whose table of multiples grows with its use. Threads may share it."""
 
-    def __init__(self, point: Point, widths: tuple[tuple[int, int], ...] = _KEY_WIDTHS) -> None:
-        self.curve, self._point, self._widths = point.curve, point, dict(widths)
-        self._uses = 0
+    _widths = _KEY_WIDTHS
+
+    def __init__(self, point: Point) -> None:
+        self.curve, self._point = point.curve, point
+        self._uses = count(1)
         self._table: FixedBase | None = None
 
     @property
@@ -68,12 +76,17 @@ class Multiples:
 
     def use(self) -> FixedBase | None:
         """Count one more multiplication, and give the table for it, if there is one yet."""
-        self._uses += 1
-        # Only one thread gets the width. The others go on with the table that there is.
-        width = self._widths.pop(self._uses, None)
-        if width is not None:
-            self._table = FixedBase(self.curve.coordinates, self.base, self.curve.order, width)
+        # Only one thread draws the number. The others go on with the table that there is.
+        if width := self._widths.get(next(self._uses)):
+            self._grow(width)
         return self._table
+
+    def grow_fully(self) -> None:
+        self._grow(max(self._widths.values()))
+
+    def _grow(self, width: int) -> None:
+        if self._table is None or self._table.width < width:
+            self._table = FixedBase(self.curve.coordinates, self.base, self.curve.order, width)
 
 
 def combine_public_scalars(u1: int, u2: int, key: Multiples) -> Point:
@@ -101,8 +114,10 @@ class _Blind(NamedTuple):
 
 
 class _Generator(Multiples):
+    _widths = _GENERATOR_WIDTHS
+
     def __init__(self, curve: Curve) -> None:
-        super().__init__(curve.generator, _GENERATOR_WIDTHS)
+        super().__init__(curve.generator)
         self._blinds: list[_Blind] = []
 
     def take_blind(self, table: FixedBase) -> _Blind:
@@ -141,13 +156,13 @@ def _clear_cofactor(point: Point) -> Projective:
 
 
 def _split_product(curve: Curve, secret: int, base: Projective) -> Projective:
-    """secret·P as q·(r·P) + m·P, for a random r of half the length (Ciet and Joye, 2003).
+    """secret·P as q·(r·P) + m·P, for a random r (Ciet and Joye, 2003).
 
     The usual secret + r·n would leave bits bare wherever n has a long run of equal bits, as all
     the named orders do. P must have order n, or be infinity.
     """
     group, n = curve.coordinates, curve.order
-    bits = (n.bit_length() + 1) // 2
+    bits = min(_DIVISOR_BITS, n.bit_length() // 2)
     r = secrets.randbits(bits) | 1 << (bits - 1) | 1
     # Regular digits need r, q and m odd. With r and q odd, an even scalar leaves m odd.
     q, m = divmod(secret - n * (secret & 1), r)

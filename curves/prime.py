@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 from ecmsg.curves.curve import Affine, Curve, Subgroup
 from ecmsg.curves.edwards import Edwards
-from ecmsg.curves.jacobian import Jacobian
+from ecmsg.curves.jacobian import Jacobian, MersenneJacobian
 from ecmsg.curves.modular import inverse, square_root
 from ecmsg.curves.projective import Coordinates
 
@@ -80,6 +80,8 @@ class WeierstrassCurve(PrimeCurve):
         return slope * slope
 
     def _fastest_coordinates(self) -> Coordinates:
+        if self.p & (self.p + 1) == 0 and self.a == self.p - 3:
+            return MersenneJacobian(self.p)
         return Jacobian(self.p, self.a)
 
 

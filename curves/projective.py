@@ -1,7 +1,8 @@
-"""What the fast multiplications need from a coordinate system, and its field arithmetic."""
+"""What the fast multiplications need from a coordinate system."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import reduce
 
 from ecmsg.curves.modular import random_unit
 
@@ -9,9 +10,6 @@ from ecmsg.curves.modular import random_unit
 Affine = tuple[int, int]
 Projective = tuple[int, ...]
 Addend = tuple[int, ...]
-
-_SMALLEST_FOLDED_BITS = 320  # Below this, CPython's division beats the call that avoids it.
-_LARGEST_FOLDED_OFFSET = 1 << 30  # One digit of a CPython integer.
 
 
 class Coordinates(ABC):
@@ -38,32 +36,15 @@ class Coordinates(ABC):
     @abstractmethod
     def add(self, point: Projective, addend: Addend) -> Projective: ...
 
+    def add_all(self, point: Projective, addends: Sequence[Addend]) -> Projective:
+        return reduce(self.add, addends, point)
+
     @abstractmethod
     def double(self, point: Projective, times: int = 1) -> Projective: ...
 
     @abstractmethod
     def randomise(self, point: Projective) -> Projective:
         """The same point in unpredictable numbers (Coron, CHES 1999, 5.3)."""
-
-
-class FoldedModulus:
-    """p = 2^k - c for a small c. `x % self` is `x % p`, without most of the long division."""
-
-    __slots__ = ("_c", "_k", "_mask", "_p")
-
-    def __init__(self, p: int) -> None:
-        self._p, self._k = p, p.bit_length()
-        self._mask, self._c = (1 << self._k) - 1, (1 << self._k) - p
-
-    def __rmod__(self, x: int) -> int:
-        # 2^k ≡ c, so the high half folds onto the low one.
-        return ((x & self._mask) + self._c * (x >> self._k)) % self._p
-
-
-def fastest_modulus(p: int) -> int | FoldedModulus:
-    bits = p.bit_length()
-    folds = bits >= _SMALLEST_FOLDED_BITS and (1 << bits) - p < _LARGEST_FOLDED_OFFSET
-    return FoldedModulus(p) if folds else p
 
 
 def blinded_inverses(values: Sequence[int], p: int) -> list[int]:

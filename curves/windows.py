@@ -5,7 +5,7 @@ in this order. With both signs stored, no code branches on a digit.
 """
 
 from collections.abc import Iterable, Sequence
-from operator import itemgetter
+from operator import getitem, itemgetter
 
 from ecmsg.curves.projective import Addend, Coordinates, Projective
 
@@ -84,8 +84,6 @@ class FixedBase:
 
     def add_multiple(self, total: Projective, scalar: int) -> Projective:
         """total + scalar·P, for a scalar in 0..n-1."""
-        add, rows = self._group.add, self._rows
         odd = scalar - self._order * (~scalar & 1)
-        for row, index in zip(rows, regular_indices(odd, self.width, len(rows)), strict=True):
-            total = add(total, row[index])
-        return total
+        indices = regular_indices(odd, self.width, len(self._rows))
+        return self._group.add_all(total, list(map(getitem, self._rows, indices)))
