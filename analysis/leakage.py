@@ -14,10 +14,10 @@ from typing import Literal
 
 import numpy as np
 
-from ecmsg.curves import Curve, PrivateKey
+from ecmsg.curves import Curve, PrivateKey, precompute
 from ecmsg.curves.ecdsa import sign_with_nonce
 from ecmsg.curves.modular import inverse
-from ecmsg.curves.multiply import USES_TO_FULL_SPEED, multiply_generator
+from ecmsg.curves.multiply import multiply_generator
 from ecmsg.errors import InvalidInput
 
 Operation = Literal["keygen", "sign", "ecdh"]
@@ -120,8 +120,7 @@ def operation_on_scalar(
         return textbook[operation]
     if operation == "ecdh":
         return lambda k: PrivateKey(curve, k).exchange(peer)
-    for _ in range(USES_TO_FULL_SPEED):  # No table is to be built in the middle of a measurement.
-        multiply_generator(curve, 1)
+    precompute(curve)  # No table is to be built in the middle of a measurement.
     if operation == "keygen":
         return lambda k: PrivateKey(curve, k).public_key
     return lambda k: sign_with_nonce(curve, k, e, k)

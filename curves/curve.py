@@ -25,7 +25,7 @@ class Curve(ABC):
     """An elliptic curve. Keys need a `subgroup`; plain point arithmetic does not."""
 
     def __init__(
-        self, name: str, field_size: int, coefficients: tuple[int, int], subgroup: Subgroup | None
+        self, name: str, field_size: int, coefficients: tuple[int, ...], subgroup: Subgroup | None
     ) -> None:
         self.name = name
         self.field_size = field_size

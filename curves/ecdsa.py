@@ -19,6 +19,10 @@ class Signature(NamedTuple):
 
     def to_bytes(self, curve: Curve) -> bytes:
         """r then s, each as wide as the curve's order."""
+        if not all(0 <= part < 1 << 8 * curve.order_bytes for part in self):
+            raise InvalidSignature(
+                f"the signature does not fit {curve.name}", hint="name the curve that made it"
+            )
         return self.r.to_bytes(curve.order_bytes) + self.s.to_bytes(curve.order_bytes)
 
     @classmethod
@@ -30,6 +34,17 @@ class Signature(NamedTuple):
                 hint="check that it is complete and was made on this curve",
             )
         return cls(int.from_bytes(data[:size]), int.from_bytes(data[size:]))
+
+    def to_der(self) -> bytes:
+        from ecmsg.curves.keyfiles import signature_der
+
+        return signature_der(self)
+
+    @staticmethod
+    def from_der(data: bytes) -> "Signature":
+        from ecmsg.curves.keyfiles import signature_from_der
+
+        return signature_from_der(data)
 
 
 def message_scalar(curve: Curve, digest: bytes) -> int:

@@ -1,9 +1,13 @@
-"""Key pairs. To hold a key is to know that it was validated."""
+"""Key pairs. To hold a key is to know that it was validated.
+
+Key files need pycryptodome, which is slow to import, so their methods import it when called.
+"""
 
 from __future__ import annotations
 
 import secrets
 from functools import cached_property
+from typing import Literal
 
 from ecmsg.curves import ecdsa
 from ecmsg.curves.curve import Curve, Point
@@ -41,6 +45,21 @@ class PublicKey:
 
     def to_bytes(self, *, compressed: bool = True) -> bytes:
         return self.point.to_bytes(compressed=compressed)
+
+    @staticmethod
+    def load(data: bytes | str) -> PublicKey:
+        """From a SubjectPublicKeyInfo in PEM or DER."""
+        from ecmsg.curves.keyfiles import load_key
+
+        key = load_key(data)
+        if not isinstance(key, PublicKey):
+            raise InvalidKey("this is a private key", hint="use PrivateKey.load(…).public_key")
+        return key
+
+    def export(self, encoding: Literal["pem", "der"] = "pem", *, compressed: bool = False) -> bytes:
+        from ecmsg.curves.keyfiles import public_key_file
+
+        return public_key_file(self, encoding, compressed)
 
     def precompute(self) -> None:
         """Reach full verification speed now, rather than over some hundreds of uses."""
@@ -97,6 +116,28 @@ class PrivateKey:
         """The secret d, big-endian and as wide as the curve's order."""
         return self._d.to_bytes(self.curve.order_bytes)
 
+    @staticmethod
+    def load(data: bytes | str, passphrase: str | None = None) -> PrivateKey:
+        """From PKCS#8 or SEC 1, in PEM or DER."""
+        from ecmsg.curves.keyfiles import load_key
+
+        key = load_key(data, passphrase)
+        if not isinstance(key, PrivateKey):
+            raise InvalidKey("this is a public key", hint="use PublicKey.load")
+        return key
+
+    def export(
+        self,
+        encoding: Literal["pem", "der"] = "pem",
+        *,
+        format: Literal["pkcs8", "sec1"] = "pkcs8",
+        passphrase: str | None = None,
+    ) -> bytes:
+        """The secret as a key file, in the clear unless there is a passphrase."""
+        from ecmsg.curves.keyfiles import private_key_file
+
+        return private_key_file(self, encoding, format, passphrase)
+
     @cached_property
     def public_key(self) -> PublicKey:
         public = PublicKey.__new__(PublicKey)  # A multiple of G needs no validation.
@@ -118,10 +159,11 @@ class PrivateKey:
         return ecdsa.sign(self.curve, self._d, digest, checked_hash_name(hash, digest), hedge)
 
     def exchange(self, peer: PublicKey | Point) -> bytes:
-        """Cofactor ECDH (SEC 1, 3.3.2): the x of h·d·Q. Derive keys from it; it is not uniform.
+        """Cofactor ECDH (SEC 1, 3.3.2): the x of h·d·Q. Derive keys from it; it is not uniform."""
+        return self.shared_point(peer).x.to_bytes(self.curve.field_bytes)
 
-        The peer may be any point of the curve, since h removes what lies outside the subgroup.
-        """
+    def shared_point(self, peer: PublicKey | Point) -> Point:
+        """h·d·Q. Q may be any point of the curve, since h removes what is outside the subgroup."""
         point = peer.point if isinstance(peer, PublicKey) else peer
         point.require_curve(self.curve)
         # Point's constructor does not check, and a point of another curve would draw out d.
@@ -131,7 +173,7 @@ class PrivateKey:
                 "the peer's point has small order, so the shared secret would be no secret",
                 hint="no key pair has such a public key; ask its owner for it again",
             )
-        return shared.x.to_bytes(self.curve.field_bytes)
+        return shared
 
     def __repr__(self) -> str:
         return f"<PrivateKey on {self.curve.name}>"

@@ -5,6 +5,7 @@ from ecmsg.curves.parameters import CURVES
 from ecmsg.errors import InvalidCurve
 
 PRIME_CURVES = tuple(curve.name for curve in CURVES)
+BINARY_CURVES = ("B-163", "B-233", "B-283")
 
 ALIASES = {
     "Curve25519": ("25519", "X25519"),
@@ -14,6 +15,9 @@ ALIASES = {
     "P-384": ("secp384r1",),
     "P-521": ("secp521r1",),
     "secp256k1": ("K-256",),
+    "B-163": ("sect163r2",),
+    "B-233": ("sect233r1",),
+    "B-283": ("sect283r1",),
 }
 _LONGEST_NAME = 40
 
@@ -22,10 +26,9 @@ def _simplified(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower())).removeprefix("nist")
 
 
-_PRIME_BY_NAME = {curve.name: curve for curve in CURVES}
 _CANONICAL = {
     _simplified(spelling): name
-    for name in PRIME_CURVES
+    for name in PRIME_CURVES + BINARY_CURVES
     for spelling in (name, *ALIASES.get(name, ()))
 }
 
@@ -38,4 +41,8 @@ def get_curve(name: str) -> Curve:
             f"there is no curve named {name[:_LONGEST_NAME]!r}",
             hint=f"choose one of {', '.join(PRIME_CURVES)}",
         )
-    return _PRIME_BY_NAME[canonical]
+    if canonical in PRIME_CURVES:
+        return CURVES[PRIME_CURVES.index(canonical)]
+    from ecmsg.curves.binary import parameters  # Kept out of the messenger's start-up time.
+
+    return parameters.CURVES[BINARY_CURVES.index(canonical)]

@@ -58,7 +58,7 @@ def blinded_inverses(values: Sequence[int], p: int) -> list[int]:
         prefixes.append(product)
         product = product * (value or 1) % p
     remaining, inverses = pow(product, -1, p), []
-    for value in reversed(values):
-        inverses.append(prefixes.pop() * remaining % p if value else 0)
+    for value, prefix in zip(reversed(values), reversed(prefixes), strict=True):
+        inverses.append(prefix * remaining % p if value else 0)
         remaining = remaining * (value or 1) % p
     return inverses[::-1]

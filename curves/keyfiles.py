@@ -1,0 +1,191 @@
+"""Keys and signatures in ASN.1: PKCS#8 (RFC 5958), SEC 1 (RFC 5915), SPKI (RFC 5480), RFC 8410."""
+
+from typing import Any, Literal
+
+from Crypto.IO import PKCS8
+from Crypto.Util.asn1 import DerBitString, DerObjectId, DerOctetString, DerSequence
+
+from ecmsg.curves import pem
+from ecmsg.curves.curve import Curve
+from ecmsg.curves.ecdsa import Signature
+from ecmsg.curves.keys import PrivateKey, PublicKey
+from ecmsg.curves.named import get_curve
+from ecmsg.curves.x25519 import X25519PrivateKey, X25519PublicKey
+from ecmsg.errors import InvalidInput, InvalidKey, InvalidSignature
+
+_EC, _X25519 = "1.2.840.10045.2.1", "1.3.101.110"
+_OTHER_ALGORITHMS = {
+    "1.2.840.113549.1.1.1": "an RSA key",
+    "1.2.840.113549.1.1.10": "an RSA key",
+    "1.2.840.10040.4.1": "a DSA key",
+    "1.3.101.111": "an X448 key",
+    "1.3.101.112": "an Ed25519 key",
+    "1.3.101.113": "an Ed448 key",
+}
+# No standard names the Montgomery curves for ECDSA. An arc made from a UUID needs no registry.
+_OWN_ARC = "2.25.331361613027309644080236955360025916348"
+_OIDS = {
+    "P-192": "1.2.840.10045.3.1.1",
+    "P-224": "1.3.132.0.33",
+    "P-256": "1.2.840.10045.3.1.7",
+    "P-384": "1.3.132.0.34",
+    "P-521": "1.3.132.0.35",
+    "secp256k1": "1.3.132.0.10",
+    "B-163": "1.3.132.0.15",
+    "B-233": "1.3.132.0.27",
+    "B-283": "1.3.132.0.17",
+    "Curve25519": f"{_OWN_ARC}.255",
+    "M-221": f"{_OWN_ARC}.221",
+    "M-383": f"{_OWN_ARC}.383",
+    "M-511": f"{_OWN_ARC}.511",
+}
+_BIT_STRING, _OCTET_STRING, _OID, _SEQUENCE = 0x03, 0x04, 0x06, 0x30
+_PARAMETERS, _PUBLIC_KEY = 0xA0, 0xA1  # The optional fields of an ECPrivateKey.
+_MAX_SIGNATURE_BYTES = 512
+
+
+def load_key(data: bytes | str, passphrase: str | None = None) -> PrivateKey | PublicKey:
+    """The key in a PEM or DER file. Its structure says what it is."""
+    der = pem.key_der(data.encode(errors="ignore") if isinstance(data, str) else data, passphrase)
+    try:
+        fields = pem.members(der)
+        tags = [None if isinstance(field, int) else field[0] for field in fields]
+        if tags == [_SEQUENCE, _BIT_STRING]:
+            return _public_key(pem.members(fields[0]), DerBitString().decode(fields[1]).value)
+        if tags == [_SEQUENCE, _OCTET_STRING]:
+            return _private_key(*pem.decrypt(der, passphrase))
+        if tags[:3] == [None, _SEQUENCE, _OCTET_STRING]:
+            return _private_key(*PKCS8.unwrap(der))
+        if tags[:2] == [None, _OCTET_STRING]:
+            return _private_key(_EC, der, None)
+    except pem.DER_ERRORS:
+        raise pem.damaged() from None
+    if tags == [_SEQUENCE, _SEQUENCE, _BIT_STRING]:
+        raise pem.unsupported("a certificate")
+    if tags == [None] * 9:
+        raise pem.unsupported("an RSA key")
+    if tags == [None] * 2:
+        raise pem.unsupported("an RSA key" if fields[1].bit_length() <= 64 else "a signature")
+    raise pem.damaged()
+
+
+def _require_ec(algorithm: str) -> None:
+    if algorithm != _EC:
+        raise pem.unsupported(_OTHER_ALGORITHMS.get(algorithm, "a key of an unknown kind"))
+
+
+def _curve(parameters: bytes) -> Curve:
+    if parameters[0] != _OID:
+        raise InvalidKey(
+            "the key file spells out its curve instead of naming it",
+            hint="convert it with: openssl pkey -ec_param_enc named_curve -in FILE",
+        )
+    oid = DerObjectId().decode(parameters).value
+    for name, known in _OIDS.items():
+        if oid == known:
+            return get_curve(name)
+    raise InvalidKey(
+        f"the key is on a curve that ecmsg lacks (OID {oid[:60]})",
+        hint=f"use one of {', '.join(_OIDS)}",
+    )
+
+
+def _public_key(identifier: list[Any], point: bytes) -> PublicKey:
+    algorithm = DerObjectId().decode(identifier[0]).value
+    if algorithm == _X25519:
+        return X25519PublicKey(point)
+    _require_ec(algorithm)
+    return PublicKey.from_bytes(_curve(identifier[1]), point)
+
+
+def _private_key(algorithm: str, der: bytes, parameters: bytes | None) -> PrivateKey:
+    if algorithm == _X25519:
+        return X25519PrivateKey(DerOctetString().decode(der).payload)
+    _require_ec(algorithm)
+    version, scalar, *rest = pem.members(der)
+    optional = {field[0]: field for field in rest}
+    curves = {_curve(parameters)} if parameters else set()
+    if _PARAMETERS in optional:
+        curves.add(_curve(DerSequence(implicit=0).decode(optional[_PARAMETERS])[0]))
+    if version != 1 or len(curves) != 1:
+        raise pem.damaged()
+    key = PrivateKey(curves.pop(), int.from_bytes(DerOctetString().decode(scalar).payload))
+    if _PUBLIC_KEY in optional:
+        point = DerBitString(explicit=1).decode(optional[_PUBLIC_KEY]).value
+        if point not in (key.public_key.to_bytes(), key.public_key.to_bytes(compressed=False)):
+            raise pem.damaged()
+    return key
+
+
+def _oid(curve: Curve) -> str:
+    if curve.name not in _OIDS:
+        raise InvalidKey(
+            "a key on a custom curve has no file format",
+            hint="keep the curve's numbers, and use export_scalar() and to_bytes()",
+        )
+    return _OIDS[curve.name]
+
+
+def _file(der: bytes, label: str, encoding: str) -> bytes:
+    if encoding not in ("pem", "der"):
+        raise InvalidInput(f"there is no encoding named {encoding!r}", hint="use pem or der")
+    return der if encoding == "der" else pem.armour(der, label)
+
+
+def public_key_file(key: PublicKey, encoding: Literal["pem", "der"], compressed: bool) -> bytes:
+    if isinstance(key, X25519PublicKey):
+        oids, point = [_X25519], key.raw
+    else:
+        oids, point = [_EC, _oid(key.curve)], key.to_bytes(compressed=compressed)
+    identifier = DerSequence([DerObjectId(oid) for oid in oids])
+    return _file(DerSequence([identifier, DerBitString(point)]).encode(), "PUBLIC KEY", encoding)
+
+
+def private_key_file(
+    key: PrivateKey,
+    encoding: Literal["pem", "der"],
+    format: Literal["pkcs8", "sec1"],
+    passphrase: str | None,
+) -> bytes:
+    is_x25519 = isinstance(key, X25519PrivateKey)
+    if format == "sec1" and passphrase is None and not is_x25519:
+        return _file(_ec_private_key(key, name_curve=True), "EC PRIVATE KEY", encoding)
+    if format != "pkcs8":
+        raise InvalidInput(
+            f"this key cannot be written as {format}",
+            hint="use pkcs8: sec1 holds neither a passphrase nor an X25519 key",
+        )
+    if isinstance(key, X25519PrivateKey):
+        inner, algorithm, curve = DerOctetString(key.export_raw()).encode(), _X25519, None
+    else:
+        inner, algorithm = _ec_private_key(key, name_curve=False), _EC
+        curve = DerObjectId(_oid(key.curve))
+    if passphrase is None:
+        return _file(PKCS8.wrap(inner, algorithm, key_params=curve), "PRIVATE KEY", encoding)
+    der = pem.encrypt(inner, algorithm, curve, passphrase)
+    return _file(der, "ENCRYPTED PRIVATE KEY", encoding)
+
+
+def _ec_private_key(key: PrivateKey, *, name_curve: bool) -> bytes:
+    parameters = [DerObjectId(_oid(key.curve), explicit=0)] if name_curve else []
+    point = DerBitString(key.public_key.to_bytes(compressed=False), explicit=1)
+    return DerSequence([1, DerOctetString(key.export_scalar()), *parameters, point]).encode()
+
+
+def signature_der(signature: Signature) -> bytes:
+    return DerSequence(list(signature)).encode()
+
+
+def signature_from_der(der: bytes) -> Signature:
+    """Only the canonical encoding, so that nobody can make a second valid one from it."""
+    try:
+        fields = pem.members(der) if len(der) <= _MAX_SIGNATURE_BYTES else []
+    except pem.DER_ERRORS:
+        fields = []
+    if len(fields) == 2 and all(isinstance(field, int) and field >= 0 for field in fields):
+        signature = Signature(*fields)
+        if signature_der(signature) == der:
+            return signature
+    raise InvalidSignature(
+        "this is not an ECDSA signature in DER", hint="check that it is complete and unchanged"
+    )

@@ -1,0 +1,173 @@
+"""Takes the PEM armour and the passphrase off a key file, as people really save them."""
+
+import base64
+import re
+from typing import Any
+
+from Crypto.IO import PEM, PKCS8
+from Crypto.Util.asn1 import DerObject, DerObjectId, DerSequence
+
+from ecmsg.errors import InvalidKey, WrongPassphrase
+
+MAX_FILE_BYTES = 1 << 20
+# What pycryptodome raises on DER that is not what it was asked to read.
+DER_ERRORS = (ValueError, TypeError, IndexError, EOFError, OverflowError)
+
+_BEGIN = re.compile(r"-----BEGIN ([A-Z0-9 ]{1,40})-----")
+_LEGACY_CIPHER = re.compile(r"Proc-Type:\s*4,ENCRYPTED\s+DEK-Info:\s*(\S+)")
+_OTHER_LABELS = {
+    "RSA": "an RSA key",
+    "DSA": "a DSA key",
+    "OPENSSH": "an OpenSSH key",
+    "PGP": "an OpenPGP key",
+    "CERTIFICATE": "a certificate",
+}
+_KEY_LABELS = ("PRIVATE KEY", "ENCRYPTED PRIVATE KEY", "EC PRIVATE KEY", "PUBLIC KEY")
+_PROTECTION = "PBKDF2WithHMAC-SHA256AndAES256-CBC"
+_ITERATIONS = 600_000
+_MAX_WORK = 10_000_000  # Iterations, or scrypt's N·r·p. A file must not set us working for hours.
+_PBES2 = "1.2.840.113549.1.5.13"
+
+
+def unsupported(kind: str) -> InvalidKey:
+    hints = {
+        "a certificate": "take its key out with: openssl x509 -pubkey -noout -in FILE",
+        "an OpenSSH key": "convert a copy of an ECDSA one with: ssh-keygen -p -m PKCS8 -f COPY",
+    }
+    return InvalidKey(
+        f"this is {kind}, not a key for ECDSA or ECDH",
+        hint=hints.get(kind, "make one with: ecmsg key generate"),
+    )
+
+
+def cut_short() -> InvalidKey:
+    return InvalidKey("the key file is cut short", hint="copy the whole file again")
+
+
+def damaged() -> InvalidKey:
+    return InvalidKey("the key file is damaged", hint="copy it again, without changing it")
+
+
+def _not_a_key() -> InvalidKey:
+    return InvalidKey(
+        "this is not a key file in PEM or DER", hint="make one with: ecmsg key generate"
+    )
+
+
+def text_of(data: bytes) -> str:
+    """The ASCII in a text file, whatever encoding an editor gave it."""
+    return data.replace(b"\0", b"").replace(b"\xa0", b" ").decode("ascii", errors="ignore")
+
+
+def members(der: bytes) -> list[Any]:
+    """The members of a SEQUENCE: integers as int, the rest still encoded."""
+    sequence = DerSequence().decode(der, strict=True)
+    return [sequence[index] for index in range(len(sequence))]
+
+
+def armour(der: bytes, label: str) -> bytes:
+    return PEM.encode(der, label).encode() + b"\n"
+
+
+def encrypt(
+    private_key: bytes, algorithm: str, parameters: DerObject | None, passphrase: str
+) -> bytes:
+    """An EncryptedPrivateKeyInfo (RFC 5958) that OpenSSL reads."""
+    der: bytes = PKCS8.wrap(
+        private_key,
+        algorithm,
+        passphrase=_passphrase_bytes(passphrase),
+        protection=_PROTECTION,
+        prot_params={"iteration_count": _ITERATIONS, "salt_size": 16},
+        key_params=parameters,
+    )
+    return der
+
+
+def key_der(data: bytes, passphrase: str | None) -> bytes:
+    """The DER of the first key in a PEM or DER file."""
+    if len(data) > MAX_FILE_BYTES:
+        raise InvalidKey("this is far too large for a key file", hint="check the file's name")
+    text = text_of(data)
+    if not text.strip():
+        raise InvalidKey("the key file is empty", hint="make one with: ecmsg key generate")
+    labels = _BEGIN.findall(text)
+    if label := next((label for label in labels if label in _KEY_LABELS), None):
+        data = _block(text, label, passphrase)
+    elif labels:
+        kind = _OTHER_LABELS.get(labels[0].split(" ")[0])
+        raise unsupported(kind or f"a file of {labels[0]}")
+    elif text.startswith(("ssh-", "ecdsa-sha2-")):
+        raise unsupported("an OpenSSH key")
+    elif "-----BEGIN" in text:
+        raise cut_short()
+    elif len(data) < 2 or data[0] != 0x30:
+        raise _not_a_key()
+    if len(data) < _declared_length(data):
+        raise cut_short()
+    return data
+
+
+def _declared_length(der: bytes) -> int:
+    length = int.from_bytes(der[1:2])
+    extra = max(0, length - 0x80)
+    return 2 + extra + (int.from_bytes(der[2 : 2 + extra]) if extra else length)
+
+
+def _block(text: str, label: str, passphrase: str | None) -> bytes:
+    begin, end = f"-----BEGIN {label}-----", f"-----END {label}-----"
+    body, found, _ = text.partition(begin)[2].partition(end)
+    if not found:
+        raise cut_short()
+    legacy = _LEGACY_CIPHER.search(body)
+    digits = "".join(body[legacy.end() if legacy else 0 :].replace("\\n", "").split())
+    try:
+        der = base64.b64decode(digits, validate=True)
+    except ValueError:
+        raise damaged() from None
+    if not legacy:
+        return der
+    headers = f"Proc-Type: 4,ENCRYPTED\nDEK-Info: {legacy[1]}\n"
+    try:
+        der = PEM.decode(f"{begin}\n{headers}\n{digits}\n{end}", _passphrase_bytes(passphrase))[0]
+        members(der)
+    except DER_ERRORS:
+        raise _wrong_passphrase() from None
+    return der
+
+
+def decrypt(der: bytes, passphrase: str | None) -> tuple[str, bytes, bytes | None]:
+    """The algorithm, private key and parameters in an EncryptedPrivateKeyInfo."""
+    scheme, parameters = members(members(der)[0])
+    if DerObjectId().decode(scheme).value == _PBES2:
+        parameters = members(members(parameters)[0])[1]
+    costs = [value for value in members(parameters) if isinstance(value, int)]
+    # PBKDF2 has iterations and maybe a key length; scrypt has N, r, p and maybe a key length.
+    if (costs[0] * costs[1] * costs[2] if len(costs) >= 3 else costs[0]) > _MAX_WORK:
+        raise InvalidKey(
+            "the key file asks for an unreasonable amount of work to open",
+            hint="encrypt it again with: openssl pkey -aes256",
+        )
+    secret = _passphrase_bytes(passphrase)
+    try:
+        opened: tuple[str, bytes, bytes | None] = PKCS8.unwrap(der, secret)
+    except DER_ERRORS:
+        raise _wrong_passphrase() from None
+    return opened
+
+
+def _passphrase_bytes(passphrase: str | None) -> bytes:
+    if not passphrase:
+        raise WrongPassphrase(
+            "the key file needs a passphrase",
+            hint="give it with --passphrase-file or ECMSG_PASSPHRASE",
+            code="passphrase_needed",
+        )
+    return passphrase.encode(errors="surrogateescape")
+
+
+def _wrong_passphrase() -> WrongPassphrase:
+    return WrongPassphrase(
+        "the passphrase does not open this key file",
+        hint="try it again; if it is right, the file is damaged or uses an unusual cipher",
+    )
