@@ -11,6 +11,11 @@ _Point = Coordinates[int]
 _NOT_A_MULTIPLE = "Q is not a multiple of P"
 
 
+def security_bits(order: int) -> int:
+    """log₂ of the steps that the best of these needs for a prime order: about √n."""
+    return order.bit_length() // 2
+
+
 def exhaustive_search(group: AffineGroup[int], P: _Point, Q: _Point, n: int) -> int:
     """P, 2P, 3P, … until Q turns up: n/2 steps on average."""
     multiple = None

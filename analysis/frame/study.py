@@ -2,13 +2,14 @@
 
 import random
 import statistics
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
 
+from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.curves import PRIME_CURVES, get_curve
 from ecmsg.curves.prime import PrimeCurve
 from ecmsg.errors import EcmsgError, InvalidCurve
@@ -26,7 +27,7 @@ Case = tuple[str, str, int]
 """What is timed, doing what, at which size in bits (0 where size plays no part)."""
 
 # Reading the CPU clock costs about a microsecond, so quicker calls are timed in batches.
-_SHORTEST_BATCH_NS = 200_000
+_SHORTEST_BATCH_SECONDS = 200e-6
 
 
 @dataclass(frozen=True)
@@ -57,17 +58,26 @@ Block = str | Table | Chart | Finding
 
 
 class Timing(msgspec.Struct):
-    """The raw samples of one case, in seconds of CPU time per call."""
+    """The raw samples of one case: CPU time per call, and the speed probe's time meanwhile."""
 
     subject: str
     operation: str
     bits: int
     seconds: list[float] = []
+    probe_seconds: list[float] = []
 
 
-def medians(timings: Iterable[Timing]) -> dict[Case, float]:
+def medians(timings: Collection[Timing]) -> dict[Case, float]:
+    """Each case's median. Probed samples are first rescaled to the run's usual machine speed."""
+    probes = [probe for timing in timings for probe in timing.probe_seconds]
+    usual = statistics.median(probes or [1.0])
     return {
-        (timing.subject, timing.operation, timing.bits): statistics.median(timing.seconds)
+        (timing.subject, timing.operation, timing.bits): statistics.median(
+            seconds * usual / probe
+            for seconds, probe in zip(
+                timing.seconds, timing.probe_seconds or repeat(usual), strict=False
+            )
+        )
         for timing in timings
         if timing.seconds
     }
@@ -147,16 +157,12 @@ class Run:
         order = (case for _ in range(rounds) for case in self.random.sample([*cases], len(cases)))
         for done, case in enumerate(order):
             self.advance(step, done, rounds * len(cases))
-            while (elapsed := _cpu_ns(cases[case], batch[case])) < _SHORTEST_BATCH_NS:
+            probed = time_with_probe(cases[case], batch[case])
+            while probed.cpu_seconds < _SHORTEST_BATCH_SECONDS:
                 batch[case] *= 4
-            timings[case].seconds.append(elapsed / batch[case] / 1e9)
-
-
-def _cpu_ns(call: Callable[[], object], times: int) -> int:
-    start = time.thread_time_ns()
-    for _ in range(times):
-        call()
-    return time.thread_time_ns() - start
+                probed = time_with_probe(cases[case], batch[case])
+            timings[case].probe_seconds.append(probed.probe_seconds)
+            timings[case].seconds.append(probed.cpu_seconds / batch[case])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,54 @@
+"""Times a call on a machine whose speed keeps changing.
+
+A shared or throttled processor can halve its speed within a tenth of a second, which buries a
+difference of a few per cent. So a small fixed job, the probe, is timed before the call, after it
+and every millisecond in between. The call's time can then be rescaled to a steady speed.
+"""
+
+import signal
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ecmsg.curves.modular import inverse
+
+_PROBE_INTERVAL_SECONDS = 0.001
+_PROBE_VALUE, _PROBE_MODULUS = 3**160, 2**255 - 19
+
+
+class Probed(NamedTuple):
+    cpu_seconds: float
+    """Of the call alone."""
+    probe_seconds: float
+    """What the probe took meanwhile: the harmonic mean, because speeds add and times do not."""
+
+
+def time_with_probe(call: Callable[[], object], times: int = 1) -> Probed:
+    """Only the main thread may call this, since only it receives signals."""
+    probe_ns: list[int] = []
+    probing = False
+
+    def probe(*_: object) -> None:
+        nonlocal probing
+        if probing:  # The timer fires again if the probe is preempted.
+            return
+        probing = True
+        start = time.thread_time_ns()
+        inverse(_PROBE_VALUE, _PROBE_MODULUS)
+        probe_ns.append(time.thread_time_ns() - start)
+        probing = False
+
+    previous = signal.signal(signal.SIGALRM, probe)
+    try:
+        probe()
+        signal.setitimer(signal.ITIMER_REAL, _PROBE_INTERVAL_SECONDS, _PROBE_INTERVAL_SECONDS)
+        first, start = len(probe_ns), time.thread_time_ns()
+        for _ in range(times):
+            call()
+        during = probe_ns[first:]
+        elapsed = time.thread_time_ns() - start - sum(during)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    probe()
+    return Probed(elapsed / 1e9, len(probe_ns) / sum(1e9 / ns for ns in probe_ns))

@@ -1,0 +1,326 @@
+"""Scalar multiplication: Bista and Bidari's golden-ratio chain against the usual methods."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import cycle
+
+import msgspec
+
+from ecmsg.analysis import published
+from ecmsg.analysis.algorithms import golden, scalar
+from ecmsg.analysis.algorithms.coordinates import (
+    AffineGroup,
+    ChudnovskyGroup,
+    Coordinates,
+    Group,
+    JacobianGroup,
+    weierstrass_model,
+)
+from ecmsg.analysis.algorithms.fields import CountingField, IntField
+from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame.registry import run_as_script
+from ecmsg.analysis.frame.study import (
+    Block,
+    Case,
+    Chart,
+    Finding,
+    Run,
+    Study,
+    Table,
+    Timing,
+    expect,
+    medians,
+)
+from ecmsg.analysis.frame.wording import duration, listing, number, times, verdict
+from ecmsg.curves import Point
+
+LENGTHS = (64, 96, 128, 160, 192, 256, 384, 512)
+_QUICK_LENGTHS = (64, 160, 256)
+_SYSTEMS: dict[str, type[Group[int]]] = {
+    "affine": AffineGroup,
+    "Jacobian": JacobianGroup,
+    "Chudnovsky": ChudnovskyGroup,
+}
+_PLAIN, _GOLDEN, _COMB = "double-and-add", "golden-ratio chain", "Lim-Lee comb"
+# Each method, with the points that it holds beside its running sum.
+_SINGLE = {
+    _PLAIN: (scalar.double_and_add, 1),
+    _GOLDEN: (golden.golden_chain, golden.TABLE_SIZE + 1),
+    "NAF": (scalar.naf, 1),
+    "fixed window": (scalar.fixed_window, 2**scalar.WINDOW - 1),
+    "window NAF": (scalar.window_naf, 2 ** (scalar.SIGNED_WINDOW - 2)),
+    "ladder": (scalar.ladder, 1),
+}
+_DOUBLE = {
+    "two multiplications": (scalar.separately, 3),
+    "interleaving": (scalar.interleave, 2),
+    "Shamir's trick": (scalar.shamir, 3),
+}
+_STORED = {name: points for name, (_, points) in (_SINGLE | _DOUBLE).items()}
+_STORED[_COMB] = scalar.LimLeeComb.STORED_POINTS
+_PAPER_BITS = 160
+_CLOSE_ENOUGH = 0.05
+
+_Method = Callable[[int, int], Coordinates[int]]
+
+
+class Counts(msgspec.Struct):
+    """One entry in each list for each scalar."""
+
+    method: str
+    system: str
+    bits: int
+    operations: dict[str, list[int]] = {}
+
+
+class Data(msgspec.Struct):
+    curve: str = ""
+    counts: list[Counts] = []
+    chain_record_bits: dict[int, list[int]] = {}
+    timings: list[Timing] = []
+
+
+def _methods(group: Group[int], G: Point, H: Point, bits: int) -> dict[str, _Method]:
+    """Each as a function of (u, v): u·G, or u·G + v·H for those that take two scalars."""
+    P, Q, comb = (
+        group.lift(G.finite),
+        group.lift(H.finite),
+        scalar.LimLeeComb(group, G.finite, bits),
+    )
+    single: dict[str, _Method] = {
+        name: partial(lambda method, u, _: method(group, u, P), method)
+        for name, (method, _) in _SINGLE.items()
+    }
+    double: dict[str, _Method] = {
+        name: partial(lambda method, u, v: method(group, u, P, v, Q), method)
+        for name, (method, _) in _DOUBLE.items()
+    }
+    return {**single, _COMB: lambda u, _: comb.multiply(u), **double}
+
+
+def measure(run: Run, data: Data) -> None:
+    named = run.curve("P-521")
+    curve, G = weierstrass_model(named)
+    data.curve, H = named.name, run.scalar(32) * G
+    samples = run.samples(20, quick=4)
+    lengths = [bits for bits in LENGTHS if bits <= named.field_bits + 1]
+    lengths = [bits for bits in lengths if bits in _QUICK_LENGTHS or not run.quick]
+
+    def timed(group: Group[int], method: _Method, pairs: Iterator[tuple[int, int]]) -> None:
+        group.lower(method(*next(pairs)))
+
+    cases: dict[Case, Callable[[], object]] = {}
+    for bits in lengths:
+        pairs = [(run.scalar(bits), run.scalar(bits)) for _ in range(samples)]
+        expected = [((u * G).affine, (u * G + v * H).affine) for u, v in pairs]
+        data.chain_record_bits[bits] = [golden.plan(u).record_bits for u, _ in pairs]
+        for system in run.each(f"checking and counting at {bits} bits", _SYSTEMS):
+            field = CountingField(curve.p)
+            group = _SYSTEMS[system](field, curve.a)
+            for name, method in _methods(group, G, H, bits).items():
+                counts = Counts(name, system, bits)
+                for pair, results in zip(pairs, expected, strict=True):
+                    field.counts.clear()
+                    group.additions = group.doublings = 0
+                    expect(name, group.lower(method(*pair)), results[name in _DOUBLE])
+                    tally = {"additions": group.additions, "doublings": group.doublings}
+                    for kind, count in (tally | {k: field.counts[k] for k in "MSI"}).items():
+                        counts.operations.setdefault(kind, []).append(count)
+                data.counts.append(counts)
+            plain = _SYSTEMS[system](IntField(curve.p), curve.a)
+            for name, method in _methods(plain, G, H, bits).items():
+                cases[name, system, bits] = partial(timed, plain, method, cycle(pairs))
+    run.race("timing", cases, samples, data.timings)
+
+
+def _mean_counts(data: Data) -> dict[Case, dict[str, float]]:
+    means = {}
+    for counts in data.counts:
+        mean = {kind: statistics.fmean(each) for kind, each in counts.operations.items()}
+        mean["total"] = mean["additions"] + mean["doublings"]
+        means[counts.method, counts.system, counts.bits] = mean
+    return means
+
+
+def _lengths(data: Data) -> list[int]:
+    return sorted({counts.bits for counts in data.counts if counts.system == "Chudnovsky"})
+
+
+def _shown_length(data: Data) -> int:
+    return max(bits for bits in _lengths(data) if bits <= 256)
+
+
+def _cost_table(data: Data, caption: str, methods: list[str], bits: int) -> Table:
+    counts, seconds = _mean_counts(data), medians(data.timings)
+
+    def row(name: str) -> tuple[object, ...]:
+        mean = counts[name, "Jacobian", bits]
+        operations = (f"{mean[kind]:.0f}" for kind in ("additions", "doublings"))
+        durations = (duration(seconds[name, system, bits]) for system in _SYSTEMS)
+        return name, *operations, _STORED[name], *durations
+
+    return Table(
+        f"{caption}, for {bits}-bit scalars on {data.curve}: mean operations and median times.",
+        ("Method", "Additions", "Doublings", "Points stored", *_SYSTEMS),
+        [row(name) for name in methods],
+    )
+
+
+def _one_scalar(data: Data) -> Iterator[Block]:
+    counts, seconds, lengths = _mean_counts(data), medians(data.timings), _lengths(data)
+    methods, bits = [*_SINGLE, _COMB], _shown_length(data)
+    figure, (left, right) = charts.panels(2)
+    for index, name in enumerate(methods):
+        style = charts.series(index)
+        left.plot(lengths, [counts[name, "Jacobian", n]["total"] for n in lengths], **style)
+        milliseconds = [1e3 * seconds[name, "Jacobian", n] for n in lengths]
+        right.plot(lengths, milliseconds, label=name, **style)
+    printed = {n: row[0] for n, row in published.BISTA_CHAIN.items() if n <= lengths[-1]}
+    left.plot(
+        *zip(*printed.items(), strict=True), "x:", color=charts.RED, label="the paper's chain"
+    )
+    left.set(xlabel="Scalar length (bits)", ylabel="Additions and doublings", ylim=(0, None))
+    right.set(xlabel="Scalar length (bits)", ylabel="CPU time, Jacobian (ms)", ylim=(0, None))
+    charts.legend_below(figure, 4)
+    yield Chart(
+        "methods",
+        figure,
+        f"k·P on {data.curve}. The dotted line is Bista and Bidari's table 2. Every method pays "
+        "for its own table, except the comb, whose point is fixed.",
+    )
+    yield _cost_table(data, "k·P", methods, bits)
+    best = {name: min(seconds[name, system, bits] for system in _SYSTEMS) for name in methods}
+    fastest = min(_SINGLE, key=best.__getitem__)
+    yield Finding(
+        f"At {bits} bits, each in its best coordinates, the golden-ratio chain takes "
+        f"{times(best[_GOLDEN] / best[_PLAIN])} the time of double-and-add, so the claim that it "
+        f"is faster {verdict(best[_GOLDEN] < best[_PLAIN])}. For a new point {fastest} is fastest "
+        f"({times(best[fastest] / best[_PLAIN])}); for a fixed one the comb takes "
+        f"{times(best[_COMB] / best[_PLAIN])}."
+    )
+
+
+def _against_the_paper(data: Data) -> Iterator[Block]:
+    counts, lengths = _mean_counts(data), _lengths(data)
+    ours = {n: counts[_GOLDEN, "affine", n] for n in lengths}
+    yield (
+        "The paper's algorithm 5 is missing from its text, so the chain is rebuilt from the prose. "
+        "Our counts include the table of 12 multiples, which holds the doubling."
+    )
+    yield Table(
+        "The golden-ratio chain beside the paper's tables 1 and 2. The least possible is the "
+        "number of additions by which the Fibonacci numbers reach that length.",
+        ("Bits", "Operations", "The paper's", "Least possible", "Record (bits)", "The paper's"),
+        [
+            (
+                n,
+                f"{ours[n]['total']:.0f}",
+                published.BISTA_CHAIN[n][0],
+                _fewest_additions(n),
+                f"{statistics.fmean(data.chain_record_bits[n]):.0f}",
+                published.BISTA_CHAIN[n][1],
+            )
+            for n in lengths
+        ],
+    )
+    printed = {n: published.BISTA_CHAIN[n][0] for n in lengths}
+    close = [n for n in lengths if abs(ours[n]["total"] / printed[n] - 1) <= _CLOSE_ENOUGH]
+    impossible = [n for n, row in published.BISTA_CHAIN.items() if row[0] < _fewest_additions(n)]
+    bits = _shown_length(data)
+    yield Finding(
+        f"The chain does away with doubling ({number(ours[bits]['doublings'])} on average). The "
+        f"paper's table 2 {verdict(close == lengths)}: at {bits} bits we need "
+        f"{ours[bits]['total']:.0f} operations against its {printed[bits]}, and its counts at "
+        f"{listing(impossible)} bits are below what any doubling-free chain needs. Its records are "
+        "shorter than the scalars that they are said to rebuild."
+    )
+    add_cycles, double_cycles = published.BISTA_CYCLES
+
+    def cycles(name: str) -> float:
+        mean = counts[name, "affine", _PAPER_BITS]
+        return mean["additions"] * add_cycles + mean["doublings"] * double_cycles
+
+    yield Table(
+        f"Additions + doublings at {_PAPER_BITS} bits, beside the paper's table 3, and priced by "
+        "its table 4. Shamir's trick and interleaving compute two products, so they are no rivals "
+        "of the chain.",
+        ("Method", "Ours", "The paper's", "Million cycles"),
+        [
+            (
+                name,
+                "{additions:.0f} + {doublings:.0f}".format(**counts[name, "affine", _PAPER_BITS]),
+                " + ".join(map(str, published.BISTA_AT_160_BITS.get(name, ()))),
+                number(cycles(name) / 1e6),
+            )
+            for name in (_PLAIN, "NAF", "window NAF", *published.BISTA_AT_160_BITS)
+        ],
+    )
+    yield Finding(
+        "At the paper's own prices, where a doubling costs more than an addition, the chain costs "
+        f"{times(cycles(_GOLDEN) / cycles(_PLAIN))} as much as double-and-add and "
+        f"{times(cycles(_GOLDEN) / cycles('NAF'))} as much as NAF."
+    )
+
+
+def _fewest_additions(bits: int) -> int:
+    """To reach this length from P, with no doubling after the first."""
+    operations, previous, largest = 1, 1, 2
+    while largest.bit_length() < bits:
+        operations, previous, largest = operations + 1, largest, previous + largest
+    return operations
+
+
+def _two_scalars(data: Data) -> Iterator[Block]:
+    seconds, bits = medians(data.timings), _shown_length(data)
+    yield _cost_table(data, "u·P + v·Q, as in ECDSA verification", [*_DOUBLE], bits)
+    apart, interleaved, shamir = (seconds[name, "Jacobian", bits] for name in _DOUBLE)
+    yield Finding(
+        f"For u·P + v·Q, Shamir's trick takes {times(shamir / apart)} and interleaving "
+        f"{times(interleaved / apart)} the time of two multiplications."
+    )
+
+
+def _coordinates(data: Data) -> Iterator[Block]:
+    counts, seconds, bits = _mean_counts(data), medians(data.timings), _shown_length(data)
+    methods = [_PLAIN, _GOLDEN, _COMB]
+    yield Table(
+        f"Field operations for a {bits}-bit scalar, with the return to affine coordinates.",
+        ("Method", "Coordinates", "Multiplications", "Squarings", "Inversions", "Time"),
+        [
+            (
+                name,
+                system,
+                *(f"{counts[name, system, bits][kind]:,.0f}" for kind in "MSI"),
+                duration(seconds[name, system, bits]),
+            )
+            for name in methods
+            for system in _SYSTEMS
+        ],
+    )
+    affine, jacobian, chudnovsky = (seconds[_PLAIN, system, bits] for system in _SYSTEMS)
+    chain = seconds[_GOLDEN, "Chudnovsky", bits] / seconds[_GOLDEN, "Jacobian", bits]
+    yield Finding(
+        f"Jacobian coordinates make double-and-add {times(affine / jacobian)} as fast as affine "
+        f"ones. Against Jacobian, Chudnovsky coordinates take {times(chudnovsky / jacobian)} the "
+        f"time there, and {times(chain)} in the chain, which only adds."
+    )
+
+
+STUDY = Study(
+    title="Scalar multiplication",
+    source=f"After {published.BISTA}, section 3, with Kultinov's Jacobian formulas and the comb "
+    "and Chudnovsky coordinates that Okhrimenko and Kovtun use.",
+    data=Data,
+    measure=measure,
+    sections={
+        "One scalar": _one_scalar,
+        "The chain against its paper": _against_the_paper,
+        "Two scalars": _two_scalars,
+        "Coordinates": _coordinates,
+    },
+    takes_curve=True,
+)
+
+if __name__ == "__main__":
+    run_as_script("multiplication")

@@ -1,0 +1,259 @@
+"""The `timing` study's first half: Butterfield's figures 6 and 7, on five key generators."""
+
+import importlib.util
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import msgspec
+from matplotlib.axes import Axes
+
+from ecmsg.analysis.algorithms.coordinates import JacobianGroup, weierstrass_model
+from ecmsg.analysis.algorithms.fields import IntField
+from ecmsg.analysis.algorithms.scalar import ladder
+from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame.stats import Trend, trend
+from ecmsg.analysis.frame.steady import time_with_probe
+from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table, expect
+from ecmsg.analysis.frame.wording import duration, listing, number, times, verdict
+from ecmsg.analysis.leakage import THRESHOLD, operation_on_scalar
+from ecmsg.curves import PrivateKey
+from ecmsg.curves.prime import PrimeCurve
+
+_TEXTBOOK, _DELAYED, _HARDENED = "double-and-add", "fixed delay", "ecmsg, hardened"
+_DELAYED_WALL, _DELAYED_CPU = f"{_DELAYED}, wall clock", f"{_DELAYED}, CPU time"
+_PAPER_KEYS, _PAPER_KEY_BITS, _PAPER_LOWEST_WEIGHT = 300, 508, 220
+_STRONG_CORRELATION = 0.5
+
+
+class Sample(msgspec.Struct):
+    method: str
+    weight: int
+    log2_key: float
+    wall_seconds: float
+    cpu_seconds: float
+    probe_seconds: float
+
+
+class KeyTimes(msgspec.Struct):
+    curve: str = ""
+    key_bits: int = 0
+    deadline_seconds: float = 0
+    samples: list[Sample] = []
+
+
+def leak_verdict(t: float) -> str:
+    return "leak found" if abs(t) >= THRESHOLD else "none detected"
+
+
+def _generators(curve: PrimeCurve, check_key: int) -> dict[str, Callable[[int], object]]:
+    """Each method as a function of the private key, checked against double-and-add."""
+    model, base = weierstrass_model(curve)
+    group = JacobianGroup(IntField(model.p), model.a)
+    textbook = operation_on_scalar(curve, "keygen", "textbook")
+    hardened = operation_on_scalar(curve, "keygen", "hardened")
+    expect(_HARDENED, PrivateKey(curve, check_key).public_key.point, textbook(check_key))
+    on_model: dict[str, Callable[[int], object]] = {
+        "ladder": lambda k: group.lower(ladder(group, k, group.lift(base.finite)))
+    }
+    if importlib.util.find_spec("ecdsa"):
+        from ecdsa.ellipticcurve import CurveFp, PointJacobi
+
+        peer_curve = CurveFp(model.p, model.a, model.b)
+        peer_base = PointJacobi(peer_curve, base.x, base.y, 1, curve.order, generator=True)
+
+        def python_ecdsa(k: int) -> tuple[int, int]:
+            point = (peer_base * k).scale()
+            return point.x(), point.y()
+
+        on_model["python-ecdsa"] = python_ecdsa
+    for name, generate in on_model.items():
+        expect(name, generate(check_key), (check_key * base).finite)
+    return {_TEXTBOOK: textbook, _DELAYED: textbook, **on_model, _HARDENED: hardened}
+
+
+def measure(run: Run, data: KeyTimes) -> None:
+    curve = run.curve("M-511")
+    data.curve, data.key_bits = curve.name, round(math.log2(curve.order))
+    count = min(_PAPER_KEYS, run.samples(_PAPER_KEYS, quick=40))
+    keys = [run.random.randrange(1, curve.order) for _ in range(count)]
+    generators = _generators(curve, keys[0])
+
+    def sample(method: str, key: int) -> Sample:
+        start = time.perf_counter()
+        probed = time_with_probe(partial(generators[method], key))
+        if method == _DELAYED:
+            time.sleep(max(0, start + data.deadline_seconds - time.perf_counter()))
+        return Sample(method, key.bit_count(), math.log2(key), time.perf_counter() - start, *probed)
+
+    # The paper's cure waits "until a given time", which must cover the slowest key: all ones.
+    slowest_key = (1 << (curve.order.bit_length() - 1)) - 1
+    data.deadline_seconds = max(sample(_TEXTBOOK, slowest_key).wall_seconds for _ in range(3))
+    jobs = [(method, key) for method in generators for key in keys]
+    run.random.shuffle(jobs)
+    for method, key in run.each(f"{count} keys on {curve.name}, by each method", jobs):
+        data.samples.append(sample(method, key))
+
+
+class _Series:
+    """One panel's points, with times in milliseconds."""
+
+    def __init__(self, samples: Sequence[Sample], raw: list[float], steady: list[float]) -> None:
+        self.weights = [float(sample.weight) for sample in samples]
+        self.log_keys = [sample.log2_key for sample in samples]
+        self.raw = [1e3 * seconds for seconds in raw]
+        self.steady = [1e3 * seconds for seconds in steady]
+        self.by_weight = trend(self.weights, self.steady)
+        self.by_log_key = trend(self.log_keys, self.steady)
+
+
+def _series(data: KeyTimes) -> dict[str, _Series]:
+    usual_probe = statistics.median(sample.probe_seconds for sample in data.samples)
+    first = [_TEXTBOOK, _DELAYED, "ladder", _HARDENED]
+    series = {}
+    for method in first + sorted({sample.method for sample in data.samples} - {*first}):
+        samples = [sample for sample in data.samples if sample.method == method]
+        if method == _DELAYED:
+            wall = [sample.wall_seconds for sample in samples]
+            series[_DELAYED_WALL] = _Series(samples, wall, wall)
+        series[_DELAYED_CPU if method == _DELAYED else method] = _Series(
+            samples,
+            [sample.cpu_seconds for sample in samples],
+            [sample.cpu_seconds * usual_probe / sample.probe_seconds for sample in samples],
+        )
+    return series
+
+
+def _interval(line: Trend) -> str:
+    return f"{line.r:+.2f} ({line.r_low:+.2f} to {line.r_high:+.2f})".replace("-", "−")
+
+
+def _scatter(axes: Axes, title: str, xs: list[float], ys: list[float], line: Trend) -> None:
+    colour = charts.RED if abs(line.t) >= THRESHOLD else charts.BLUE
+    axes.scatter(xs, ys, s=8, color=colour, alpha=0.6, linewidths=0)
+    ends = [min(xs), max(xs)]
+    axes.plot(ends, [line.at(x) for x in ends], color=charts.BLACK)
+    axes.set(title=f"{title}: {leak_verdict(line.t)}\nr = {_interval(line)}", ylabel="Time (ms)")
+    axes.ticklabel_format(useOffset=False)
+
+
+def _grid(data: KeyTimes, name: str, caption: str, *, by_weight: bool) -> Chart:
+    series = _series(data)
+    figure, all_axes = charts.panels(3, 2, size=(3.3, 2.7))
+    for axes, (method, points) in zip(all_axes, series.items(), strict=False):
+        if by_weight:
+            _scatter(axes, method, points.weights, points.steady, points.by_weight)
+        else:
+            _scatter(axes, method, points.log_keys, points.steady, points.by_log_key)
+        axes.set(xlabel="One bits in the private key" if by_weight else "log₂ of the private key")
+    for unused in all_axes[len(series) :]:
+        unused.remove()
+    return Chart(name, figure, caption)
+
+
+def against_weight(data: KeyTimes) -> Iterator[Block]:
+    series = _series(data)
+    before, after = series[_TEXTBOOK], series[_HARDENED]
+    figure, (left, right) = charts.panels(2, size=(3.7, 2.6))
+    _scatter(left, "Double-and-add", before.weights, before.steady, before.by_weight)
+    _scatter(right, "ecmsg", after.weights, after.steady, after.by_weight)
+    for axes in (left, right):
+        axes.set(xlabel=f"One bits in the {data.curve} private key")
+    yield Chart("leak", figure, "Time to generate a key pair, before and after hardening.")
+    yield (
+        f"Each method made the same {len(before.weights)} random keys on {data.curve}, all in one "
+        "random order. Times are CPU time, rescaled to a steady machine speed by a small fixed job "
+        "that interrupts each call every millisecond; the wall-clock panel is not rescaled. "
+        f"Brackets hold 95% confidence intervals. A slope of {THRESHOLD} standard errors counts as "
+        "a leak. "
+        "The quick methods scatter more for their size, so this test alone says little about them; "
+        "the last section's is far sharper."
+    )
+    yield _grid(
+        data,
+        "weight",
+        "The paper's figure 6 (top left), and the same keys by other methods. The paper's text "
+        "gives no numbers, only 'a positive correlation'.",
+        by_weight=True,
+    )
+    yield Table(
+        "Time against the number of one bits.",
+        ("Method", "Median", "r", "r before rescaling", "Per one bit", "t", "Verdict"),
+        [
+            (
+                method,
+                duration(statistics.median(points.steady) / 1e3),
+                _interval(points.by_weight),
+                _interval(trend(points.weights, points.raw)),
+                duration(points.by_weight.slope / 1e3),
+                f"{points.by_weight.t:.1f}",
+                leak_verdict(points.by_weight.t),
+            )
+            for method, points in series.items()
+        ],
+    )
+    quiet = [name for name, points in series.items() if abs(points.by_weight.t) < THRESHOLD]
+    found = "reproduces" if before.by_weight.t >= THRESHOLD else "is not confirmed by this run"
+    yield Finding(
+        f"Figure 6 {found}: double-and-add's time against the key's weight has "
+        f"r = {_interval(before.by_weight)} on {data.curve}, and the hardened path's has "
+        f"r = {_interval(after.by_weight)}. None detected in: {'; '.join(quiet) or 'no method'}."
+    )
+    plain = [sample.wall_seconds for sample in data.samples if sample.method == _TEXTBOOK]
+    wall, cpu = series[_DELAYED_WALL].by_weight, series[_DELAYED_CPU].by_weight
+    overruns = sum(ms > 1.05e3 * data.deadline_seconds for ms in series[_DELAYED_WALL].raw)
+    yield Finding(
+        f"The paper's fixed delay of {duration(data.deadline_seconds)} costs "
+        f"{times(data.deadline_seconds / statistics.median(plain))} the usual time, and {overruns} "
+        f"keys overran it. On the wall clock: {leak_verdict(wall.t)}. In CPU time: "
+        f"{leak_verdict(cpu.t)}, with r = {_interval(cpu)}."
+    )
+
+
+def against_size(data: KeyTimes) -> Iterator[Block]:
+    series = _series(data)
+    yield _grid(
+        data,
+        "size",
+        "The paper's figure 7 (top left), where it sees 'no strong correlation'. Random keys "
+        "differ by a few bits in length at most, so a leak of the length barely shows here.",
+        by_weight=False,
+    )
+    line = series[_TEXTBOOK].by_log_key
+    leaking = [name for name, points in series.items() if abs(points.by_log_key.t) >= THRESHOLD]
+    yield Finding(
+        f"Figure 7 {verdict(abs(line.r) < _STRONG_CORRELATION)}: against the key's logarithm, "
+        f"double-and-add has r = {_interval(line)}. Methods that leak the length: "
+        f"{listing(leaking)}."
+    )
+
+
+def key_space(data: KeyTimes) -> Iterator[Block]:
+    points = _series(data)[_TEXTBOOK]
+    line, lowest = points.by_weight, int(min(points.weights))
+
+    def row(who: str, bits: int, weight: int) -> tuple[str, str, str, str]:
+        left = math.log2(math.comb(bits, weight))
+        return who, f"C({bits}, {weight})", f"2^{left:.1f}", f"{bits - left:.1f}"
+
+    rows = [
+        row("The paper's rare case", _PAPER_KEY_BITS, _PAPER_LOWEST_WEIGHT),
+        row("The lightest key of this run", data.key_bits, lowest),
+        row("A typical key", data.key_bits, data.key_bits // 2),
+    ]
+    yield Table(
+        "Keys that remain once the weight is known exactly. These count candidates, not work: "
+        f"Pollard's rho needs only about 2^{data.key_bits // 2} steps anyway.",
+        ("Case", "Keys of that weight", "About", "Bits lost"),
+        rows,
+    )
+    learnt = -math.log2(1 - line.r**2) / 2  # The mutual information of two normal variables.
+    doubt = number(line.scatter / abs(line.slope))
+    yield Finding(
+        f"One timing of double-and-add gives the weight to ±{doubt}, "
+        f"which is worth {learnt:.2f} bits of the key. Known exactly, this run's lowest "
+        f"weight would leave {rows[1][1]} ≈ {rows[1][2]} keys; the paper's estimate is "
+        f"{rows[0][1]} ≈ {rows[0][2]}."
+    )
