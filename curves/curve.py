@@ -33,7 +33,7 @@ class Curve(ABC):
         self.field_bytes = (self.field_bits + 7) // 8
         self.subgroup = subgroup
         self._identity = (type(self), field_size, coefficients, subgroup)
-        self._hash = hash(self._identity)
+        self._hash = hash((field_size, coefficients))
 
     @property
     @abstractmethod

@@ -6,7 +6,6 @@ Key files need pycryptodome, which is slow to import, so their methods import it
 from __future__ import annotations
 
 import secrets
-from functools import cached_property
 from typing import Literal
 
 from ecmsg.curves import ecdsa
@@ -38,10 +37,10 @@ class PublicKey:
         self.point, self.curve, self.x, self.y = point, point.curve, point.x, point.y
         self._multiples = Multiples(point)
 
-    @classmethod
-    def from_bytes(cls, curve: Curve, data: bytes) -> PublicKey:
+    @staticmethod
+    def from_bytes(curve: Curve, data: bytes) -> PublicKey:
         """From a SEC 1 point, compressed or not."""
-        return cls(curve, *curve.decode_point(data).finite)
+        return PublicKey(curve, *curve.decode_point(data).finite)
 
     def to_bytes(self, *, compressed: bool = True) -> bytes:
         return self.point.to_bytes(compressed=compressed)
@@ -98,19 +97,20 @@ class PrivateKey:
                 hint="it must be at least 1 and less than the curve's order",
             )
         self.curve, self._d = curve, d
+        self._public_key: PublicKey | None = None
 
-    @classmethod
-    def generate(cls, curve: Curve) -> PrivateKey:
-        return cls(curve, random_unit(curve.order))
+    @staticmethod
+    def generate(curve: Curve) -> PrivateKey:
+        return PrivateKey(curve, random_unit(curve.order))
 
-    @classmethod
-    def from_scalar(cls, curve: Curve, data: bytes) -> PrivateKey:
+    @staticmethod
+    def from_scalar(curve: Curve, data: bytes) -> PrivateKey:
         if len(data) != curve.order_bytes:
             raise InvalidKey(
                 f"a private key on {curve.name} has {curve.order_bytes} bytes, not {len(data)}",
                 hint="check that it is complete and was made for this curve",
             )
-        return cls(curve, int.from_bytes(data))
+        return PrivateKey(curve, int.from_bytes(data))
 
     def export_scalar(self) -> bytes:
         """The secret d, big-endian and as wide as the curve's order."""
@@ -138,8 +138,14 @@ class PrivateKey:
 
         return private_key_file(self, encoding, format, passphrase)
 
-    @cached_property
+    @property
     def public_key(self) -> PublicKey:
+        # Not cached_property: on Python 3.11 it holds a lock that a fork could inherit.
+        if self._public_key is None:
+            self._public_key = self._derive_public_key()
+        return self._public_key
+
+    def _derive_public_key(self) -> PublicKey:
         public = PublicKey.__new__(PublicKey)  # A multiple of G needs no validation.
         public._adopt(multiply_generator(self.curve, self._d))
         return public

@@ -27,7 +27,7 @@ class Party(NamedTuple):
     key: PublicKey
 
 
-def _bar(ephemeral: PublicKey) -> int:
+def bar(ephemeral: PublicKey) -> int:
     """The low half of x, with a bit set above it."""
     half = 1 << (ephemeral.curve.order.bit_length() + 1) // 2
     return ephemeral.x % half + half
@@ -40,8 +40,8 @@ def shared_secret(
     curve = static.curve
     ephemeral.public_key.point.require_curve(curve)
     d, k = int.from_bytes(static.export_scalar()), int.from_bytes(ephemeral.export_scalar())
-    s = (k + _bar(ephemeral.public_key) * d) % curve.order
-    base = peer_ephemeral.point + multiply_public_scalar(_bar(peer_ephemeral), peer_static.point)
+    s = (k + bar(ephemeral.public_key) * d) % curve.order
+    base = peer_ephemeral.point + multiply_public_scalar(bar(peer_ephemeral), peer_static.point)
     if s == 0 or base.is_infinity:
         raise InvalidPoint(
             "the agreement gave the point at infinity", hint="start again with new ephemeral keys"

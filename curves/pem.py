@@ -9,7 +9,8 @@ from Crypto.Util.asn1 import DerObject, DerObjectId, DerSequence
 
 from ecmsg.errors import InvalidKey, WrongPassphrase
 
-MAX_FILE_BYTES = 1 << 20
+MAX_FILE_BYTES = 1 << 20  # Room for a key in a bundle of certificates.
+_MAX_DER_BYTES = 1 << 14  # Room to recognise the largest RSA key.
 # What pycryptodome raises on DER that is not what it was asked to read.
 DER_ERRORS = (ValueError, TypeError, IndexError, EOFError, OverflowError)
 
@@ -102,6 +103,8 @@ def key_der(data: bytes, passphrase: str | None) -> bytes:
     elif "-----BEGIN" in text:
         raise cut_short()
     elif len(data) < 2 or data[0] != 0x30:
+        raise _not_a_key()
+    if len(data) > _MAX_DER_BYTES:
         raise _not_a_key()
     if len(data) < _declared_length(data):
         raise cut_short()

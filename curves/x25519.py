@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-from functools import cached_property
 
 from ecmsg.curves.curve import Point
 from ecmsg.curves.ecdsa import Signature
@@ -91,8 +90,7 @@ class X25519PrivateKey(PrivateKey):
     def export_raw(self) -> bytes:
         return self._raw
 
-    @cached_property
-    def public_key(self) -> X25519PublicKey:
+    def _derive_public_key(self) -> X25519PublicKey:
         return X25519PublicKey(multiply_generator(_CURVE, self._d).x.to_bytes(_BYTES, "little"))
 
     def exchange(self, peer: PublicKey | Point) -> bytes:

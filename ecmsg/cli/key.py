@@ -201,7 +201,11 @@ def _one_from_stdin(*paths: Path) -> None:
 
 
 def _open(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
-    return contextlib.nullcontext(sys.stdin.buffer) if path == _STDIO else path.open("rb")
+    if path != _STDIO:
+        return path.open("rb")
+    if sys.stdin is None:
+        raise InvalidInput("standard input is closed", hint="name a file instead")
+    return contextlib.nullcontext(sys.stdin.buffer)
 
 
 def _digest(path: Path, hash: str) -> bytes:
@@ -248,7 +252,7 @@ def _load_signature(path: Path) -> Signature:
 
     with _open(path) as stream:
         data = stream.read(_MAX_SIGNATURE_FILE)
-    if data[2:3] != b"\x02" and data[1:2] != b"\x81":  # As DER has them, and no text does.
+    if b"\x02" not in data:  # The tag of DER's integers, which no text holds.
         text = "".join(text_of(data).split())
         with contextlib.suppress(ValueError):
             data = bytes.fromhex(text) if text.startswith("30") else base64.b64decode(text)

@@ -1,0 +1,34 @@
+import pytest
+
+from ecmsg.analysis import schemes
+from ecmsg.analysis.frame import report, results
+from ecmsg.analysis.frame.study import Run
+from ecmsg.analysis.schemes_parties import Setting, converse
+from ecmsg.curves import get_curve
+
+
+@pytest.mark.parametrize("scheme", schemes.PRINTED)
+def test_kultinovs_examples_give_his_printed_numbers(scheme):
+    alice, bob = converse(scheme, schemes.EXAMPLES[scheme]).sides
+    assert (alice.values | bob.values).items() >= schemes.PRINTED[scheme].items()
+
+
+def test_three_passes_cross_the_socket_and_the_key_does_not():
+    sides, keys, transcript = converse(
+        "three-pass ECMQV", Setting(get_curve("P-256"), alice=5, bob=7), count=True
+    )
+    assert keys[0] == keys[1]
+    assert [sent.sender for sent in transcript[2:]] == ["Alice", "Bob", "Bob", "Alice"]
+    assert not any(keys[0].hex() in sent.hexadecimal for sent in transcript)
+    assert sides[0].multiplications == {"secret·G": 2, "secret·point": 1, "public": 1}
+
+
+def test_the_study_from_measuring_to_its_report(tmp_path):
+    measured = results.measure("schemes", Run(seed=1, quick=True, curve="25519"))
+    loaded = results.load(results.save(measured, tmp_path))
+    findings = report.draw(loaded, tmp_path).findings
+    assert findings[0].startswith("17 of 17")
+    assert "does not reproduce" in findings[1]
+    assert "Curve25519" in findings[2]
+    loaded.data.examples["ECDH"].values["shared secret"] = "1"
+    assert report.draw(loaded, tmp_path).findings[0].startswith("16 of 17")
