@@ -178,7 +178,7 @@ def _ecdsa(data: Data) -> Iterator[Block]:
             printed[published.OKHRIMENKO_CURVES.index(f"P-{bits}")],
         )
 
-    figure, all_axes = charts.panels(2, share_y=True)
+    figure, all_axes = charts.panels(len(_WORD_SIZES), share_y=True)
     labels = ("in word operations", "in Python's time", "in the paper's C++ time")
     for axes, w in zip(all_axes, _WORD_SIZES, strict=True):
         for index, label in enumerate(labels):

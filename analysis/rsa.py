@@ -238,7 +238,7 @@ def _key_generation(data: Data) -> Iterator[Block]:
             lead = rsa[level] / short[level]
             yield Finding(
                 f"At {level.strength} bits, ECC's lead in key generation {verdict(lead > 1)}: RSA "
-                f"takes {times(lead)} as long as the paper's method (it found {times(paper)}), and "
+                f"takes {times(lead)} as long as the paper's method (printed: {times(paper)}), and "
                 f"{times(rsa[level] / ecc[level])} as long as ecmsg on {level.curve}."
             )
 

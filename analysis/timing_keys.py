@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Annotated
 
 import msgspec
 from matplotlib.axes import Axes
@@ -20,6 +21,7 @@ from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table, expect
 from ecmsg.analysis.frame.wording import duration, listing, number, times, verdict
 from ecmsg.analysis.leakage import THRESHOLD, operation_on_scalar
 from ecmsg.curves import PrivateKey
+from ecmsg.curves.custom import MAX_FIELD_BITS
 from ecmsg.curves.prime import PrimeCurve
 
 _TEXTBOOK, _DELAYED, _HARDENED = "double-and-add", "fixed delay", "ecmsg, hardened"
@@ -39,7 +41,7 @@ class Sample(msgspec.Struct):
 
 class KeyTimes(msgspec.Struct):
     curve: str = ""
-    key_bits: int = 0
+    key_bits: Annotated[int, msgspec.Meta(le=MAX_FIELD_BITS)] = 0
     deadline_seconds: float = 0
     samples: list[Sample] = []
 

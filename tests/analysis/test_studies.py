@@ -1,0 +1,100 @@
+"""Each study from end to end, cut down to a few small cases. No test here depends on a time."""
+
+import pytest
+
+from ecmsg.analysis import bignum, curves, delayed_carry, ecdlp, multiplication, rsa
+from ecmsg.analysis.algorithms import scalar
+from ecmsg.analysis.algorithms.signer import WordSigner
+from ecmsg.analysis.algorithms.words import Delayed
+from ecmsg.analysis.frame import report, results
+from ecmsg.analysis.frame.study import Run, WrongResult
+from ecmsg.curves import Signature, get_curve
+
+
+@pytest.fixture
+def run_study(tmp_path):
+    def run(name, **options):
+        measured = results.measure(name, Run(seed=1, quick=True, samples=4, **options))
+        loaded = results.load(results.save(measured, tmp_path))
+        assert loaded == measured
+        drawn = report.draw(loaded, tmp_path)
+        assert all(path.read_bytes().startswith(b"\x89PNG") for path in drawn.figures)
+        assert drawn.html.count("<img") == len(drawn.figures) > 0
+        return loaded.data, drawn
+
+    return run
+
+
+def test_timing(run_study):
+    data, drawn = run_study("timing", curve="P-192")
+    methods = {sample.method for sample in data.keys.samples}
+    assert methods >= {"double-and-add", "fixed delay", "ladder", "ecmsg, hardened"}
+    delayed = [sample for sample in data.keys.samples if sample.method == "fixed delay"]
+    assert all(sample.wall_seconds >= data.keys.deadline_seconds for sample in delayed)
+    assert len(data.classes.trials) == 3 * (4 + 1)
+    assert "constant" not in " ".join(drawn.findings)
+
+
+def test_rsa_extrapolates_past_its_budget(run_study, monkeypatch):
+    monkeypatch.setattr(rsa, "LEVELS", rsa.LEVELS[:2])
+    monkeypatch.setattr(rsa, "_QUICK_SECONDS_PER_RSA_SIZE", 0)
+    data, drawn = run_study("rsa")
+    assert {timing.bits for timing in data.timings if timing.subject == "RSA"} == {80}
+    assert drawn.html.count("(extrapolated)") == 5
+    assert "At 112 bits, an RSA public key is 8.83×" in drawn.findings[-1]
+
+
+def test_curves(run_study, monkeypatch):
+    monkeypatch.setattr(curves, "MONTGOMERY_CURVES", ("M-221",))
+    monkeypatch.setattr(curves, "TABLE_CURVES", ("P-192", "Curve25519"))
+    data, drawn = run_study("curves")
+    assert max(timing.bits for timing in data.by_key_length) == 218
+    assert [len(timing.seconds) for timing in data.operations] == [4] * 10
+    assert "<td>Curve25519</td><td>126</td>" in drawn.html
+
+
+def test_multiplication(run_study, monkeypatch):
+    monkeypatch.setattr(multiplication, "LENGTHS", (160,))
+    data, drawn = run_study("multiplication", curve="M-221")
+    counts = {each.method: each.operations for each in data.counts if each.system == "Jacobian"}
+    assert counts["double-and-add"]["doublings"] == [159] * 4
+    assert counts["double-and-add"]["I"] == [1] * 4
+    assert max(counts["golden-ratio chain"]["doublings"]) <= 2
+    assert "counts at 64, 96 and 128 bits are below" in drawn.findings[1]
+
+
+def test_a_wrong_algorithm_stops_its_study(monkeypatch):
+    monkeypatch.setattr(scalar, "signed_digits", lambda k, width: [1])
+    with pytest.raises(WrongResult, match="NAF"):
+        results.measure("multiplication", Run(seed=1, quick=True, curve="P-192"))
+
+
+def test_bignum(run_study, monkeypatch):
+    monkeypatch.setattr(bignum, "SIZES", (160,))
+    monkeypatch.setattr(bignum, "QUICK_EXPONENT_BITS", 2)
+    data, drawn = run_study("bignum")
+    steps = {(each.subject, each.operation): each.steps for each in data.steps}
+    assert steps["bit arrays", "add"] == 160
+    assert "exponents and scalars had only 2 bits" in drawn.html
+
+
+def test_delayed_carry(run_study, monkeypatch):
+    monkeypatch.setattr(delayed_carry, "QUICK_CURVES", ("P-192",))
+    monkeypatch.setattr(delayed_carry, "_WORD_SIZES", (64,))
+    _, drawn = run_study("delayed-carry")
+    assert "from 9 products to 16" in drawn.findings[0]
+
+
+def test_the_word_signer_refuses_bad_signatures():
+    curve = get_curve("P-192")
+    signer = WordSigner(Delayed(64), curve)
+    public, signature = signer.public_key(5), signer.sign(5, e=77, k=9)
+    assert not signer.verify(public, 78, signature)
+    assert not signer.verify(public, 77, Signature(signature.r + curve.order, signature.s))
+
+
+def test_ecdlp(run_study, monkeypatch):
+    monkeypatch.setattr(ecdlp, "QUICK_SIZES", (10, 13))
+    data, drawn = run_study("ecdlp", curve="Curve25519")
+    assert len(data.solved) == 2 * 4 * 4
+    assert drawn.findings[-1].endswith("one nonce gave away a private key on Curve25519.")
