@@ -38,3 +38,56 @@ class InvalidSignature(InvalidInput):
 
 class WrongPassphrase(InvalidInput):
     code = "wrong_passphrase"
+
+
+class Malformed(InvalidInput):
+    """Bytes from elsewhere that break the protocol's format."""
+
+    code = "malformed"
+
+
+class Undecryptable(InvalidInput):
+    """A ciphertext that does not authenticate under any key that we hold."""
+
+    code = "undecryptable"
+
+
+class NoAccount(EcmsgError):
+    code = "no_account"
+
+
+class WeakCurve(EcmsgError):
+    code = "weak_curve"
+
+
+class KeyChanged(EcmsgError):
+    code = "key_changed"
+    exit_code = 3
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name}'s identity key has changed, so nothing was sent to {name}",
+            hint=f"compare safety numbers in person or by phone (ecmsg verify {name}), "
+            f"then run: ecmsg trust {name}",
+        )
+
+
+class WrongPin(EcmsgError):
+    code = "wrong_pin"
+
+
+class Refused(EcmsgError):
+    """The relay answered, and said no. `code` says why."""
+
+    code = "refused"
+
+
+class TryLater(EcmsgError):
+    """Nothing is wrong that waiting cannot mend. What was queued stays queued."""
+
+    code = "try_later"
+    exit_code = 75
+
+
+class RelayAway(TryLater):
+    code = "relay_away"

@@ -1,0 +1,271 @@
+"""The relay's contract: each call, with its reply. Every call may safely be repeated."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Generic, TypeVar, get_args
+
+from msgspec import Meta
+
+from ecmsg.protocol.encoding import (
+    Bytes32,
+    Count,
+    Id,
+    Name,
+    Record,
+    SignatureBytes,
+    Table,
+    Word,
+    labelled,
+)
+from ecmsg.protocol.files import SEALED_CHUNK_SIZE
+from ecmsg.protocol.identity import ProfileBytes
+
+VERSION = 1
+MAX_BATCH = 256
+# A batch stops growing at this size, so with one more envelope it still fits a frame.
+BATCH_BYTES = 2**20
+MAX_ENVELOPE_SIZE = 2 * 2**20
+MAX_PREKEYS = 128
+MAX_CHUNKS = 2**18
+MAX_WAIT = 60
+
+R = TypeVar("R")
+Batch = Meta(max_length=MAX_BATCH)
+EnvelopeBytes = Annotated[bytes, Meta(max_length=MAX_ENVELOPE_SIZE)]
+PrekeyBytes = Annotated[bytes, Meta(max_length=2048)]
+ChunkBytes = Annotated[bytes, Meta(max_length=SEALED_CHUNK_SIZE)]
+LinkRequest = Annotated[bytes, Meta(max_length=512)]
+
+
+class Call(Table, Generic[R], frozen=True):
+    """A request whose reply is an `R`."""
+
+
+class Done(Table, frozen=True):
+    pass
+
+
+# Before login
+
+
+class Welcome(Table, frozen=True):
+    version: Count
+    nonce: Bytes32
+    retention: Count
+    file_size: Count
+
+
+class Hello(Call[Welcome], frozen=True):
+    versions: Annotated[list[Count], Meta(max_length=16)]
+
+
+class CurrentProfile(Table, frozen=True):
+    profile: ProfileBytes
+
+
+class Publish(Call[CurrentProfile], frozen=True):
+    """Register a card, or raise its device list. The reply is the list that now holds."""
+
+    profile: ProfileBytes
+    invite: Annotated[bytes, Meta(max_length=64)] | None = None
+
+
+class LoggedIn(Table, frozen=True):
+    # Present when the relay's list is newer than the caller's.
+    profile: ProfileBytes | None
+    # How many logins in the last week came with a token that the relay did not expect,
+    # if this was one of them.
+    mismatches: Count
+
+
+class Login(Call[LoggedIn], frozen=True):
+    name: Name
+    fingerprint: Bytes32
+    number: Count
+    device: Id
+    token: Id
+    next_token: Id
+    signature: SignatureBytes
+
+
+def login_statement(pin: bytes, nonce: bytes, device: bytes) -> bytes:
+    """What a login signs. The pin keeps one relay from passing the login on to another."""
+    return labelled("login statement", pin, nonce, device)
+
+
+class JoinLink(Call[CurrentProfile], frozen=True):
+    slot: Id
+    request: LinkRequest
+
+
+# The directory
+
+
+class Profiles(Table, frozen=True):
+    profiles: Annotated[list[ProfileBytes | None], Batch]
+
+
+class LookUp(Call[Profiles], frozen=True):
+    names: Annotated[list[Name], Batch]
+
+
+class UserPage(Table, frozen=True):
+    """Names with their curves."""
+
+    users: Annotated[list[tuple[Name, Word]], Batch]
+
+
+class ListUsers(Call[UserPage], frozen=True):
+    after: Word = ""
+
+
+class StockedPrekey(Record, frozen=True):
+    id: Id
+    last_resort: bool
+    signed: PrekeyBytes
+
+
+class Stock(Table, frozen=True):
+    ids: Annotated[list[Id], Meta(max_length=MAX_PREKEYS)]
+
+
+class Restock(Call[Stock], frozen=True):
+    add: Annotated[list[StockedPrekey], Meta(max_length=MAX_PREKEYS)] = []
+    remove: Annotated[list[Id], Meta(max_length=MAX_PREKEYS)] = []
+
+
+class Prekeys(Table, frozen=True):
+    prekeys: Annotated[list[PrekeyBytes | None], Batch]
+
+
+class ClaimPrekeys(Call[Prekeys], frozen=True):
+    devices: Annotated[list[Id], Batch]
+
+
+class LinkState(Table, frozen=True):
+    request: LinkRequest | None
+
+
+class OpenLink(Call[LinkState], frozen=True):
+    slot: Id
+
+
+class CloseLink(Call[Done], frozen=True):
+    slot: Id
+
+
+# Mail
+
+
+class Parcel(Record, frozen=True):
+    """An envelope, and the card and device list that it was addressed from."""
+
+    name: Name
+    fingerprint: Bytes32
+    number: Count
+    device: Id
+    id: Id
+    envelope: EnvelopeBytes
+    blob: Id | None = None
+
+
+class Verdict(StrEnum):
+    STORED = "stored"
+    STALE = "stale"
+    UNKNOWN = "unknown_recipient"
+    FULL = "mailbox_full"
+
+
+class Verdicts(Table, frozen=True):
+    verdicts: Annotated[list[Verdict], Batch]
+    # The current profile of each recipient whose parcel was stale.
+    profiles: Annotated[list[ProfileBytes], Batch] = []
+
+
+class Deposit(Call[Verdicts], frozen=True):
+    parcels: Annotated[list[Parcel], Batch]
+
+
+class Letter(Record, frozen=True):
+    position: Count
+    sender: Name
+    envelope: EnvelopeBytes
+
+
+class Mail(Table, frozen=True):
+    letters: Annotated[list[Letter], Batch]
+
+
+class Fetch(Call[Mail], frozen=True):
+    """Delete the letters at the `acknowledge` positions, then return the oldest that remain."""
+
+    acknowledge: Annotated[list[Count], Batch] = []
+    limit: Annotated[int, Meta(ge=0, le=MAX_BATCH)] = MAX_BATCH
+
+
+class Woken(Table, frozen=True):
+    mail: bool
+
+
+class Wait(Call[Woken], frozen=True):
+    seconds: Annotated[float, Meta(ge=0, le=MAX_WAIT)]
+
+
+class Holding(Table, frozen=True):
+    held: Annotated[list[bool], Batch]
+
+
+class StillHeld(Call[Holding], frozen=True):
+    """For each (device, envelope id, blob): does the envelope or the blob still wait for it?"""
+
+    deposits: Annotated[list[tuple[Id, Id, Id | None]], Batch]
+
+
+class Usage(Table, frozen=True):
+    waiting: Count
+    blob_bytes: Count
+    blob_quota: Count
+
+
+class GetUsage(Call[Usage], frozen=True):
+    pass
+
+
+# Blobs
+
+
+class BlobState(Table, frozen=True):
+    stored: Annotated[list[Count], Meta(max_length=MAX_CHUNKS)]
+
+
+class BeginBlob(Call[BlobState], frozen=True):
+    blob: Id
+    size: Annotated[int, Meta(ge=1, le=MAX_CHUNKS * SEALED_CHUNK_SIZE)]
+
+
+class PutChunk(Call[Done], frozen=True):
+    blob: Id
+    index: Count
+    data: ChunkBytes
+
+
+class FinishBlob(Call[Done], frozen=True):
+    blob: Id
+
+
+class Chunk(Table, frozen=True):
+    data: ChunkBytes
+
+
+class GetChunk(Call[Chunk], frozen=True):
+    blob: Id
+    index: Count
+
+
+class ReleaseBlobs(Call[Done], frozen=True):
+    blobs: Annotated[list[Id], Batch]
+
+
+METHODS: dict[str, tuple[type[Any], type[Any]]] = {
+    call.__name__: (call, get_args(vars(call)["__orig_bases__"][0])[0])
+    for call in Call.__subclasses__()
+}

@@ -1,0 +1,70 @@
+"""What an envelope holds: a packet for one device, around content that is the same for all."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
+
+from ecmsg.protocol.encoding import Count, Id, Name, Record, Table, Word
+
+MAX_TEXT_SIZE = 2**20
+MAX_RECEIPTS = 2000
+MAX_GAPS = 64
+MAX_BROKEN_SESSIONS = 16
+MAX_TIMER = 10 * 365 * 86400
+
+Ids = Annotated[list[Id], Meta(max_length=MAX_RECEIPTS)]
+Seconds = Annotated[int, Meta(ge=0, le=MAX_TIMER)]
+# Milliseconds since 1970, up to the year 9999.
+Time = Annotated[int, Meta(ge=0, le=253_402_000_000_000)]
+
+
+class Kind(StrEnum):
+    TEXT = "text"
+    FILE = "file"
+    TIMER = "timer"
+    ROSTER = "roster"
+    LEAVE = "leave"
+    PROFILE = "profile"
+    # These two pass only between the devices of one account.
+    SNAPSHOT = "snapshot"
+    DELIVERED = "delivered"
+
+
+class Content(Table, frozen=True):
+    id: Id
+    kind: Word
+    time: Time
+    body: bytes
+    to: Name | None = None
+    group: Id | None = None
+    epoch: Count = 0
+    timer: Seconds = 0
+    silent: bool = False
+
+
+class Packet(Table, frozen=True):
+    """The state of one device's stream to another, rebuilt for every envelope."""
+
+    content: bytes | None = None
+    sequence: Count = 0
+    # The lowest sequence number that the sender could still send again.
+    floor: Count = 0
+    # The highest sequence number that the sender has seen from the recipient.
+    highest: Count = 0
+    receipts: Ids = []
+    refusals: Ids = []
+    missing: Annotated[list[tuple[Count, Count]], Meta(max_length=MAX_GAPS)] = []
+    broken: Annotated[list[Id], Meta(max_length=MAX_BROKEN_SESSIONS)] = []
+
+
+class TimerSetting(Record, frozen=True):
+    """Of two settings the greater wins, so that crossing changes settle alike everywhere."""
+
+    version: Count
+    seconds: Seconds
+
+
+class Delivered(Record, frozen=True):
+    recipient: Name
+    ids: Ids

@@ -1,0 +1,139 @@
+"""Signed prekeys, and the ECDH + ML-KEM-768 agreement that opens a session."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+from msgspec import Meta
+
+from ecmsg.curves import PrivateKey, get_curve
+from ecmsg.errors import Malformed
+from ecmsg.protocol import signing
+from ecmsg.protocol.encoding import ID_SIZE, Id, PointBytes, Record, decode, encode
+from ecmsg.protocol.identity import Profile, ProfileBytes
+from ecmsg.protocol.ratchet import Ratchet, Secret, agree
+from ecmsg.protocol.signing import Signed
+from ecmsg.protocol.symmetric import derive_pair, digest
+from ecmsg.trace import KemUsed, Observer, PrekeyUsed, RootDerived
+
+
+@dataclass(frozen=True, slots=True)
+class LocalDevice:
+    """This device: its account's profile and its own signing key."""
+
+    profile: Profile
+    id: bytes
+    key: PrivateKey
+
+
+class _Prekey(Record, frozen=True):
+    id: Id
+    device: Id
+    last_resort: bool
+    ecdh_key: PointBytes
+    kem_key: Annotated[bytes, Meta(min_length=1184, max_length=1184)]
+
+
+class OwnPrekey(Secret, frozen=True):
+    id: bytes
+    last_resort: bool
+    scalar: bytes
+    kem_seed: bytes
+    signed: Signed
+
+    @classmethod
+    def generate(cls, owner: LocalDevice, *, last_resort: bool) -> Self:
+        from cryptography.hazmat.primitives.asymmetric import mlkem  # Only handshakes need it.
+
+        prekey_id = secrets.token_bytes(ID_SIZE)
+        ecdh, kem = PrivateKey.generate(owner.key.curve), mlkem.MLKEM768PrivateKey.generate()
+        public_keys = ecdh.public_key.to_bytes(), kem.public_key().public_bytes_raw()
+        body = encode(_Prekey(prekey_id, owner.id, last_resort, *public_keys))
+        signed = signing.sign(owner.key, "prekey", body)
+        return cls(prekey_id, last_resort, ecdh.export_scalar(), kem.private_bytes_raw(), signed)
+
+
+class Handshake(Record, frozen=True):
+    profile: ProfileBytes
+    prekey_id: Id
+    ephemeral_key: PointBytes
+    kem_ciphertext: Annotated[bytes, Meta(min_length=1088, max_length=1088)]
+
+
+class Session(Secret, frozen=True):
+    """`handshake` is ours, and rides on every envelope until the peer answers."""
+
+    id: bytes
+    peer_device: bytes
+    ratchet: Ratchet
+    handshake: Handshake | None = None
+
+
+def initiate(
+    me: LocalDevice, peer: Profile, device: bytes, signed_prekey: Signed, observer: Observer = None
+) -> Session:
+    from cryptography.hazmat.primitives.asymmetric import mlkem
+
+    body = signing.verify(peer.device_key(device), "prekey", signed_prekey)
+    prekey = decode(body, _Prekey)
+    if prekey.device != device:
+        raise Malformed("the prekey belongs to another device")
+    if observer:
+        observer(PrekeyUsed(prekey.id, prekey.last_resort))
+    ephemeral = PrivateKey.generate(get_curve(peer.card.curve))
+    ecdh_secret = agree(ephemeral, prekey.ecdh_key, observer)
+    try:
+        kem_key = mlkem.MLKEM768PublicKey.from_public_bytes(prekey.kem_key)
+    except ValueError:
+        raise Malformed("the prekey's ML-KEM key is invalid") from None
+    kem_secret, ciphertext = kem_key.encapsulate()
+    if observer:
+        observer(KemUsed(True, ciphertext, kem_secret))
+    handshake = Handshake(
+        me.profile.encoded, prekey.id, ephemeral.public_key.to_bytes(), ciphertext
+    )
+    parties = me.profile.card.fingerprint, me.id, peer.card.fingerprint, device
+    session_id, root = _root(parties, body, handshake, ecdh_secret + kem_secret, observer)
+    ratchet = Ratchet(peer.card.curve, root, their_key=prekey.ecdh_key)
+    return Session(session_id, device, ratchet, handshake)
+
+
+def respond(
+    me: LocalDevice,
+    peer_fingerprint: bytes,
+    device: bytes,
+    prekey: OwnPrekey,
+    handshake: Handshake,
+    observer: Observer = None,
+) -> Session:
+    from cryptography.hazmat.primitives.asymmetric import mlkem
+
+    if observer:
+        observer(PrekeyUsed(prekey.id, prekey.last_resort))
+    own = PrivateKey.from_scalar(me.key.curve, prekey.scalar)
+    ecdh_secret = agree(own, handshake.ephemeral_key, observer)
+    kem = mlkem.MLKEM768PrivateKey.from_seed_bytes(prekey.kem_seed)
+    kem_secret = kem.decapsulate(handshake.kem_ciphertext)
+    if observer:
+        observer(KemUsed(False, handshake.kem_ciphertext, kem_secret))
+    parties = peer_fingerprint, device, me.profile.card.fingerprint, me.id
+    secret = ecdh_secret + kem_secret
+    session_id, root = _root(parties, prekey.signed.body, handshake, secret, observer)
+    return Session(session_id, device, Ratchet(own.curve.name, root, own_scalar=prekey.scalar))
+
+
+def _root(
+    parties: tuple[bytes, ...],
+    prekey_body: bytes,
+    handshake: Handshake,
+    secret: bytes,
+    observer: Observer,
+) -> tuple[bytes, bytes]:
+    """The session id and the first root key."""
+    transcript = digest(
+        "handshake", *parties, prekey_body, handshake.ephemeral_key, handshake.kem_ciphertext
+    )
+    root, _ = derive_pair(secret, transcript, "root")
+    if observer:
+        observer(RootDerived(transcript, root))
+    return transcript[:ID_SIZE], root

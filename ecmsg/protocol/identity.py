@@ -1,0 +1,129 @@
+"""Who somebody is: a card, and the signed list of that card's devices."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+from msgspec import Meta
+
+from ecmsg.curves import PRIME_CURVES, PrivateKey, PublicKey, get_curve
+from ecmsg.errors import InvalidInput, Malformed
+from ecmsg.protocol import signing
+from ecmsg.protocol.encoding import (
+    ID_SIZE,
+    NAME_PATTERN,
+    Bytes32,
+    Count,
+    Name,
+    PointBytes,
+    Record,
+    Word,
+    decode,
+    encode,
+    labelled,
+)
+from ecmsg.protocol.signing import Signed
+from ecmsg.protocol.symmetric import digest
+
+MAX_DEVICES = 8
+_STRONG_ORDER = 2**250
+
+ProfileBytes = Annotated[bytes, Meta(max_length=4096)]
+
+
+def clean_name(typed: str) -> str:
+    """A name as people type it (`Bob`, `@bob`), in its one stored form."""
+    name = typed.strip().removeprefix("@").lower()
+    if not re.match(NAME_PATTERN, name):
+        raise InvalidInput(
+            f"{typed[:40]!r} is not a valid name",
+            hint="use 1 to 32 of a-z 0-9 . _ -, starting with a letter or digit",
+            code="invalid_name",
+        )
+    return name
+
+
+def is_weak(curve: str) -> bool:
+    return get_curve(curve).order < _STRONG_ORDER
+
+
+class Card(Record, frozen=True):
+    name: Name
+    curve: Word
+    key: PointBytes
+
+    @property
+    def fingerprint(self) -> bytes:
+        return digest("card", self.name.encode(), self.curve.encode(), self.key)
+
+    def device_id(self, device_key: bytes) -> bytes:
+        return digest("device", self.fingerprint, device_key)[:ID_SIZE]
+
+
+class Device(Record, frozen=True):
+    key: PointBytes
+    label: Word
+
+
+class _DeviceList(Record, frozen=True):
+    fingerprint: Bytes32
+    number: Count
+    devices: Annotated[list[Device], Meta(min_length=1, max_length=MAX_DEVICES)]
+
+
+class _SignedProfile(Record, frozen=True):
+    card: Card
+    device_list: Signed
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """A card with a device list that it signed."""
+
+    card: Card
+    number: int
+    devices: dict[bytes, Device]
+    encoded: bytes
+
+    @classmethod
+    def issue(cls, name: str, identity: PrivateKey, number: int, devices: list[Device]) -> Self:
+        card = Card(name, identity.curve.name, identity.public_key.to_bytes())
+        body = encode(_DeviceList(card.fingerprint, number, devices))
+        return cls.stored(encode(_SignedProfile(card, signing.sign(identity, "devices", body))))
+
+    @classmethod
+    def verify(cls, encoded: bytes) -> Self:
+        """A profile from elsewhere."""
+        signed = decode(encoded, _SignedProfile)
+        card = signed.card
+        if card.curve not in PRIME_CURVES:
+            raise Malformed("the card names a curve that accounts cannot use")
+        body = signing.verify(
+            signing.signing_key(card.curve, card.key), "devices", signed.device_list
+        )
+        if decode(body, _DeviceList).fingerprint != card.fingerprint:
+            raise Malformed("the device list belongs to another card")
+        return cls.stored(encoded)
+
+    @classmethod
+    def stored(cls, encoded: bytes) -> Self:
+        """A profile that was verified before we stored it."""
+        signed = decode(encoded, _SignedProfile)
+        listed = decode(signed.device_list.body, _DeviceList)
+        devices = {signed.card.device_id(device.key): device for device in listed.devices}
+        return cls(signed.card, listed.number, devices, encoded)
+
+    def device_key(self, device_id: bytes) -> PublicKey:
+        if device_id not in self.devices:
+            raise Malformed(f"the device is not in {self.card.name}'s list")
+        return signing.signing_key(self.card.curve, self.devices[device_id].key)
+
+
+def safety_number(one: bytes, other: bytes) -> str:
+    """Twelve groups of five digits from two fingerprints, the same in either order."""
+    groups: list[str] = []
+    for fingerprint in sorted((one, other)):
+        block = hashlib.sha512(labelled("safety number", fingerprint)).digest()
+        groups += (f"{int.from_bytes(block[i : i + 5]) % 100_000:05}" for i in range(0, 30, 5))
+    return " ".join(groups)

@@ -1,0 +1,53 @@
+"""Sizes and durations, as people write them."""
+
+import re
+
+from ecmsg.errors import InvalidInput
+
+_NUMBER = r"([0-9]{1,15}(?:\.[0-9]{1,6})?)"
+_LARGEST = 2**53
+_UNITS = {"week": 604800, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_SECONDS = {
+    spelling: seconds
+    for unit, seconds in _UNITS.items()
+    for spelling in (unit, f"{unit}s", unit[0], unit[:3], f"{unit[:3]}s")
+} | {"hr": 3600, "hrs": 3600}
+
+
+def parse_size(text: str) -> int:
+    """`2G` and `2GiB` count in 1024s, `2GB` in thousands."""
+    match = re.fullmatch(_NUMBER + r"(?:([kmgt])(i?b?)|b)?", "".join(text.lower().split()))
+    if match is None:
+        raise InvalidInput(f"{text!r} is not a size", hint="write it like 500MB or 2GiB")
+    base = 1000 if match[3] == "b" else 1024
+    return min(_LARGEST, int(float(match[1]) * base ** " kmgt".index(match[2] or " ")))
+
+
+def parse_duration(text: str) -> int:
+    """Whole seconds, from `90s`, `1h 30m` or `7 days`."""
+    compact = "".join(text.lower().split())
+    parts = re.findall(_NUMBER + "([a-z]+)", compact[:100])
+    if (
+        not parts
+        or "".join(map("".join, parts)) != compact
+        or any(unit not in _SECONDS for _, unit in parts)
+    ):
+        raise InvalidInput(f"{text!r} is not a duration", hint="write it like 30s, 5m, 1h or 7d")
+    return min(_LARGEST, round(sum(float(number) * _SECONDS[unit] for number, unit in parts)))
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+def duration_text(seconds: int) -> str:
+    unit = next(unit for unit, size in _UNITS.items() if unit != "week" and seconds % size == 0)
+    return count_text(seconds // _UNITS[unit], unit)
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

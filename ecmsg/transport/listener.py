@@ -1,0 +1,188 @@
+"""The listening side: our own accept loop, with a thread and Pyro4's dispatch for each caller."""
+
+import contextlib
+import errno
+import logging
+import socket
+import ssl
+import struct
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from msgspec import Raw
+
+from ecmsg.errors import EcmsgError
+from ecmsg.transport.dialer import Methods
+from ecmsg.transport.framing import VettedConnection
+from ecmsg.transport.pyro import MAX_FRAME, OBJECT_ID, Failure, Pyro4, decode, errors, message
+
+log = logging.getLogger("ecmsg.relay")
+
+# Until it has logged in, a caller gets small frames, little time, and no safe place in the queue.
+STRANGER_FRAME = 8192
+MAX_STRANGERS = 512
+STALL_SECONDS = 15.0
+IDLE_SECONDS = 300.0
+
+
+class Visit(Protocol):
+    """The application's side of one connection."""
+
+    @property
+    def logged_in(self) -> bool: ...
+
+    def handle(self, request: Any) -> object: ...
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        both = host == "::" and socket.has_dualstack_ipv6()
+        return socket.create_server(address, family=family, backlog=1024, dualstack_ipv6=both)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise EcmsgError(
+                f"port {port} on {host} is in use",
+                hint="stop the program that holds it, or choose another port (0 picks a free one)",
+                code="port_in_use",
+            ) from None
+        raise EcmsgError(
+            f"cannot listen on {host} port {port}: {getattr(error, 'strerror', error)}",
+            hint="give an address of this machine, and a port that this user may open",
+            code="cannot_listen",
+        ) from None
+
+
+class Listener:
+    def __init__(
+        self,
+        sock: socket.socket,
+        tls: ssl.SSLContext,
+        methods: Methods,
+        open_visit: Callable[[str], Visit],
+        max_connections: int,
+    ) -> None:
+        self._socket = sock
+        self._tls = tls
+        self._open_visit = open_visit
+        self._max_connections = max_connections
+        self._daemon = _daemon(methods)
+        self._lock = threading.Lock()
+        self._threads: dict[socket.socket, threading.Thread] = {}
+        self._strangers: dict[socket.socket, None] = {}  # Oldest first.
+        self._closing = False
+        self._acceptor = threading.Thread(target=self._accept_all, name="accept", daemon=True)
+        self._acceptor.start()
+
+    @property
+    def connections(self) -> int:
+        return len(self._threads)
+
+    def hang_up(self) -> None:
+        """Take no more callers, and cut those that are here."""
+        self._closing = True
+        self._acceptor.join()
+        self._socket.close()
+        with self._lock:
+            for sock in self._threads:
+                _cut(sock)
+
+    def join(self, seconds: float) -> None:
+        """Let the calls that were under way finish."""
+        deadline = time.monotonic() + seconds
+        with self._lock:
+            threads = list(self._threads.values())
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _accept_all(self) -> None:
+        self._socket.settimeout(0.1)
+        while not self._closing:
+            try:
+                plain, address = self._socket.accept()
+                with plain:
+                    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    sock = self._tls.wrap_socket(
+                        plain, server_side=True, do_handshake_on_connect=False
+                    )
+                self._admit(sock, address[0])
+            except TimeoutError:
+                continue
+            except OSError as error:
+                if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                    log.warning("cannot accept a connection: %s", error.strerror)
+                    time.sleep(1)
+
+    def _admit(self, sock: ssl.SSLSocket, peer: str) -> None:
+        with self._lock:
+            full = len(self._threads) >= self._max_connections
+            if full and not self._strangers:
+                sock.close()
+                return
+            if full or len(self._strangers) >= MAX_STRANGERS:
+                oldest = next(iter(self._strangers))
+                del self._strangers[oldest]
+                _cut(oldest)
+            thread = threading.Thread(target=self._serve, args=(sock, peer), daemon=True)
+            try:
+                thread.start()
+            except RuntimeError:
+                log.warning("cannot accept a connection: no more threads")
+                sock.close()
+                return
+            self._threads[sock] = thread
+            self._strangers[sock] = None
+
+    def _serve(self, sock: ssl.SSLSocket, peer: str) -> None:
+        frames = VettedConnection(sock, message.MSG_INVOKE, STALL_SECONDS)
+        frames.max_frame = STRANGER_FRAME
+        frames.visit = visit = self._open_visit(peer)
+        try:
+            sock.settimeout(STALL_SECONDS)
+            sock.do_handshake()
+            while not visit.logged_in:
+                self._daemon.handleRequest(frames)
+            with self._lock:
+                self._strangers.pop(sock, None)
+            frames.max_frame, frames.patience = MAX_FRAME, IDLE_SECONDS
+            while True:
+                self._daemon.handleRequest(frames)
+        except (OSError, errors.PyroError, struct.error, UnicodeError) as error:
+            log.debug("connection from %s ended: %s", peer, type(error).__name__)
+        finally:
+            with self._lock:
+                self._threads.pop(sock, None)
+                self._strangers.pop(sock, None)
+            frames.close()
+
+
+def _cut(sock: socket.socket) -> None:
+    # Below TLS, whose state belongs to the connection's own thread.
+    with contextlib.suppress(OSError):
+        socket.socket.shutdown(sock, socket.SHUT_RDWR)
+
+
+def _endpoint(name: str, request_type: type[Any]) -> object:
+    def method(self: object, argument: Raw) -> tuple[Failure | None, object]:
+        try:
+            request = decode(argument, request_type)
+            return None, Pyro4.current_context.client.visit.handle(request)
+        except EcmsgError as error:
+            return Failure(error.code, str(error)[:500]), None
+        except Exception:
+            log.exception("%s failed", name)
+            return Failure("unavailable", "an internal error; its log has the details"), None
+
+    return Pyro4.expose(method)
+
+
+def _daemon(methods: Methods) -> Any:
+    """A daemon that listens nowhere and holds only our object, not Pyro4's own."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        daemon = Pyro4.Daemon(connected_socket=ours)
+    endpoints = {name: _endpoint(name, request) for name, (request, _) in methods.items()}
+    daemon.objectsById = {OBJECT_ID: type("Endpoints", (), endpoints)()}
+    return daemon

@@ -1,0 +1,146 @@
+"""Encrypted files. Only its sender writes a blob, and it lasts while some device claims it."""
+
+from ecmsg.errors import Refused
+from ecmsg.protocol import calls
+from ecmsg.protocol.files import SEALED_CHUNK_SIZE, blob_size
+from ecmsg.quantities import size_text
+from ecmsg.server.database import Reader, Transaction, storage_full
+from ecmsg.server.relay import Caller, Relay
+
+# A blob costs at least this much quota, since even a tiny one takes a row and a folder.
+_MIN_COST = 64 * 1024
+
+
+def _no_blob() -> Refused:
+    return Refused("it no longer holds the file", code="no_blob")
+
+
+def _check_room(relay: Relay, size: int) -> None:
+    free = relay.chunks.free_space()
+    if free is not None and free - size < relay.limits.disk_reserve:
+        raise storage_full()
+
+
+def _chunk_count(size: int) -> int:
+    return -(-size // SEALED_CHUNK_SIZE)
+
+
+def used(reader: Reader, name: str) -> int:
+    sql = "SELECT SUM(CASE WHEN size > ? THEN size ELSE ? END) FROM blobs WHERE owner = ?"
+    return int(reader.query(sql, _MIN_COST, _MIN_COST, name)[0][0] or 0)
+
+
+def begin(relay: Relay, caller: Caller, call: calls.BeginBlob) -> calls.BlobState:
+    """Reserve the space, or resume: the reply lists the chunks that need not come again."""
+    limits, now = relay.limits, relay.clock()
+    if call.size > blob_size(limits.file_size):
+        raise Refused(f"it takes files up to {size_text(limits.file_size)}", code="too_large")
+
+    def work(tx: Transaction) -> None:
+        tx.lock(caller.name.encode(), call.blob)
+        known = tx.query("SELECT writer, size FROM blobs WHERE id = ?", call.blob)
+        if known == [(caller.device, call.size)]:
+            tx.query("UPDATE blobs SET touched = ? WHERE id = ? AND complete = 0", now, call.blob)
+            return
+        if known:
+            raise Refused("that blob is not this device's to write", code="forbidden")
+        if used(tx, caller.name) + max(call.size, _MIN_COST) > limits.blob_quota:
+            raise Refused(
+                f"your files that wait there would exceed {size_text(limits.blob_quota)}",
+                code="quota_exceeded",
+            )
+        _check_room(relay, call.size)
+        tx.query(
+            "INSERT INTO blobs VALUES (?, ?, ?, ?, 0, ?)",
+            *(call.blob, caller.name, caller.device, call.size, now),
+        )
+        tx.query("INSERT INTO claims VALUES (?, ?)", call.blob, caller.device)
+
+    relay.database.write(work)
+    return calls.BlobState(relay.chunks.stored(call.blob))
+
+
+def _own(relay: Relay, caller: Caller, blob: bytes) -> tuple[int, bool]:
+    sql = "SELECT size, complete FROM blobs WHERE id = ? AND writer = ?"
+    for size, complete in relay.database.query(sql, blob, caller.device):
+        return size, bool(complete)
+    raise _no_blob()
+
+
+def put(relay: Relay, caller: Caller, call: calls.PutChunk) -> calls.Done:
+    size, complete = _own(relay, caller, call.blob)
+    expected = min(SEALED_CHUNK_SIZE, size - call.index * SEALED_CHUNK_SIZE)
+    if expected <= 0 or len(call.data) != expected:
+        raise Refused("the chunk does not fit the blob", code="malformed")
+    if not complete:
+        _check_room(relay, expected)
+        relay.chunks.put(call.blob, call.index, call.data)
+    return calls.Done()
+
+
+def finish(relay: Relay, caller: Caller, call: calls.FinishBlob) -> calls.Done:
+    size, _ = _own(relay, caller, call.blob)
+    if relay.chunks.stored(call.blob) != list(range(_chunk_count(size))):
+        raise Refused("some of the file's chunks are missing", code="incomplete_blob")
+    sql = "UPDATE blobs SET complete = 1, touched = ? WHERE id = ? AND complete = 0"
+    relay.database.write(lambda tx: tx.query(sql, relay.clock(), call.blob))
+    return calls.Done()
+
+
+def grant(tx: Transaction, caller: Caller, blob: bytes, device: bytes) -> None:
+    tx.query(
+        "INSERT INTO claims SELECT id, ? FROM blobs WHERE id = ? AND owner = ? AND complete = 1 "
+        "ON CONFLICT DO NOTHING",
+        *(device, blob, caller.name),
+    )
+
+
+def get(relay: Relay, caller: Caller, call: calls.GetChunk) -> calls.Chunk:
+    sql = "SELECT 1 FROM claims WHERE blob = ? AND device = ?"
+    claimed = relay.database.query(sql, call.blob, caller.device)
+    data = relay.chunks.get(call.blob, call.index) if claimed else None
+    if data is None:
+        raise _no_blob()
+    return calls.Chunk(data)
+
+
+def release(relay: Relay, caller: Caller, call: calls.ReleaseBlobs) -> calls.Done:
+    def work(tx: Transaction) -> list[bytes]:
+        tx.lock(*call.blobs)
+        for blob in call.blobs:
+            tx.query("DELETE FROM claims WHERE blob = ? AND device = ?", blob, caller.device)
+        return [blob for blob in call.blobs if _delete_if_unclaimed(tx, blob)]
+
+    for blob in relay.database.write(work):
+        relay.chunks.delete(blob)
+    return calls.Done()
+
+
+def _delete_if_unclaimed(tx: Transaction, blob: bytes) -> bool:
+    sql = (
+        "DELETE FROM blobs WHERE id = ? AND NOT EXISTS (SELECT 1 FROM claims WHERE blob = ?) "
+        "RETURNING id"
+    )
+    return bool(tx.query(sql, blob, blob))
+
+
+def expire(relay: Relay) -> int:
+    """Delete blobs that are too old, abandoned or unclaimed, then chunks that have no blob."""
+    now, limits = relay.clock(), relay.limits
+
+    def work(tx: Transaction) -> None:
+        tx.query(
+            "DELETE FROM blobs WHERE touched < ? OR (complete = 0 AND touched < ?) "
+            "OR NOT EXISTS (SELECT 1 FROM claims WHERE blob = id)",
+            *(now - limits.retention, now - limits.upload_time),
+        )
+        tx.query("DELETE FROM claims WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE id = blob)")
+
+    relay.database.write(work)
+    # Chunks are listed first: a blob's row is always there before its first chunk.
+    present = relay.chunks.blobs()
+    live = {blob for (blob,) in relay.database.query("SELECT id FROM blobs")}
+    orphans = [blob for blob in present if blob not in live]
+    for blob in orphans:
+        relay.chunks.delete(blob)
+    return len(orphans)

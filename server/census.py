@@ -1,0 +1,43 @@
+"""What a relay holds, for its operator."""
+
+from dataclasses import dataclass
+
+from ecmsg.server.database import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    accounts: int
+    devices: int
+    envelopes: int
+    envelope_bytes: int
+    blobs: int
+    blob_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    name: str
+    curve: str
+    created: float
+    devices: int
+    seen: float | None
+    waiting: int
+
+
+def totals(database: Database) -> Totals:
+    row = database.query(
+        "SELECT (SELECT COUNT(*) FROM accounts), (SELECT COUNT(*) FROM devices), w.*, b.* "
+        "FROM (SELECT SUM(envelopes) AS n, SUM(size) AS s FROM waiting) w, "
+        "(SELECT COUNT(*) AS n, SUM(size) AS s FROM blobs) b"
+    )[0]
+    return Totals(*(int(value or 0) for value in row))
+
+
+def users(database: Database) -> list[User]:
+    rows = database.query(
+        "SELECT a.name, a.curve, a.created, COUNT(*), MAX(d.seen), CAST(COALESCE(SUM("
+        "(SELECT SUM(envelopes) FROM waiting WHERE device = d.id)), 0) AS BIGINT) "
+        "FROM accounts a JOIN devices d ON d.name = a.name GROUP BY a.name ORDER BY a.name"
+    )
+    return [User(*row) for row in rows]

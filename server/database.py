@@ -1,0 +1,138 @@
+"""The seam between the relay's rules and its database, and the schema that both kinds share."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
+
+from ecmsg.errors import EcmsgError, Refused
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+Scan = Callable[[str], Iterator[Row]]
+
+
+class Reader(Protocol):
+    def query(self, sql: str, *values: object) -> list[Row]:
+        """Run one statement, with `?` for each value."""
+
+
+class Transaction(Reader, Protocol):
+    def insert(self, into: str, rows: Sequence[Row]) -> None:
+        """Add rows to `into`, a table with its list of columns."""
+
+    def lock(self, *keys: bytes) -> None:
+        """Until the end, keep out other transactions that lock any of the same keys."""
+
+    def wake(self, devices: Iterable[bytes]) -> None:
+        """Once committed, wake whoever waits on these mailboxes, on any node."""
+
+
+class Database(Reader, Protocol):
+    # This database's names for the column types in the schema.
+    types: dict[str, str]
+
+    def write(self, work: Callable[[Transaction], T]) -> T:
+        """Run `work`, perhaps more than once, and return when it is on disk."""
+
+    def snapshot(self) -> AbstractContextManager[Scan]:
+        """Stream rows, all as of one moment."""
+
+    def listen(self, on_wake: Callable[[bytes | None], None]) -> None:
+        """Call `on_wake` with each woken mailbox, or with None when some may have been missed."""
+
+    def free_space(self) -> int | None: ...
+
+    def close(self) -> None: ...
+
+
+def marks(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))
+
+
+def storage_full() -> Refused:
+    return Refused("its disk is nearly full", code="storage_full")
+
+
+_VERSION_1 = """
+CREATE TABLE accounts (
+    name TEXT PRIMARY KEY, fingerprint {bytes} NOT NULL, curve TEXT NOT NULL,
+    number BIGINT NOT NULL, profile {bytes} NOT NULL, created {time} NOT NULL);
+CREATE TABLE devices (
+    id {bytes} PRIMARY KEY, name TEXT NOT NULL, token {bytes}, seen {time},
+    generation BIGINT NOT NULL DEFAULT 0,
+    mismatches BIGINT NOT NULL DEFAULT 0, mismatched {time} NOT NULL DEFAULT 0);
+CREATE INDEX devices_by_name ON devices (name);
+CREATE TABLE banned (fingerprint {bytes} PRIMARY KEY);
+CREATE TABLE invitations (
+    id TEXT PRIMARY KEY, hash {bytes} NOT NULL UNIQUE, name TEXT, expires {time} NOT NULL);
+CREATE TABLE links (
+    slot {bytes} PRIMARY KEY, name TEXT NOT NULL UNIQUE, request {bytes},
+    expires {time} NOT NULL);
+CREATE TABLE prekeys (
+    device {bytes}, id {bytes}, last_resort INTEGER NOT NULL, signed {bytes} NOT NULL,
+    PRIMARY KEY (device, id));
+CREATE TABLE envelopes (
+    position {serial}, device {bytes} NOT NULL, sender TEXT NOT NULL, id {bytes} NOT NULL,
+    size BIGINT NOT NULL, created {time} NOT NULL, body {bytes} NOT NULL,
+    UNIQUE (device, sender, id));
+CREATE INDEX envelopes_by_mailbox ON envelopes (device, position);
+CREATE INDEX envelopes_by_age ON envelopes (created);
+CREATE TABLE waiting (
+    device {bytes}, sender TEXT, envelopes BIGINT NOT NULL, size BIGINT NOT NULL,
+    PRIMARY KEY (device, sender));
+CREATE TABLE blobs (
+    id {bytes} PRIMARY KEY, owner TEXT NOT NULL, writer {bytes} NOT NULL, size BIGINT NOT NULL,
+    complete INTEGER NOT NULL, touched {time} NOT NULL);
+CREATE INDEX blobs_by_owner ON blobs (owner);
+CREATE TABLE claims (blob {bytes}, device {bytes}, PRIMARY KEY (blob, device));
+CREATE INDEX claims_by_device ON claims (device)
+"""
+_MIGRATIONS = (_VERSION_1,)
+
+# Each table with the columns that a backup carries. Envelopes are renumbered, in order.
+TABLES = {
+    "settings": "name, value",
+    "accounts": "name, fingerprint, curve, number, profile, created",
+    "devices": "id, name, token, seen, generation, mismatches, mismatched",
+    "banned": "fingerprint",
+    "invitations": "id, hash, name, expires",
+    "prekeys": "device, id, last_resort, signed",
+    "envelopes": "device, sender, id, size, created, body",
+    "waiting": "device, sender, envelopes, size",
+    "blobs": "id, owner, writer, size, complete, touched",
+    "claims": "blob, device",
+}
+
+
+def get_setting(reader: Reader, name: str) -> bytes | None:
+    rows = reader.query("SELECT value FROM settings WHERE name = ?", name)
+    return rows[0][0] if rows else None
+
+
+def set_setting(tx: Transaction, name: str, value: bytes) -> None:
+    tx.query(
+        "INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = ?",
+        *(name, value, value),
+    )
+
+
+def migrate(database: Database) -> None:
+    def work(tx: Transaction) -> None:
+        tx.lock(b"schema")
+        tx.query(
+            "CREATE TABLE IF NOT EXISTS settings "
+            "(name TEXT PRIMARY KEY, value {bytes} NOT NULL)".format(**database.types)
+        )
+        version = int(get_setting(tx, "schema") or 0)
+        if version > len(_MIGRATIONS):
+            raise EcmsgError(
+                "the relay's data was written by a newer ecmsg, and was left untouched",
+                hint="upgrade ecmsg",
+                code="newer_format",
+            )
+        for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+            for statement in script.format(**database.types).split(";"):
+                tx.query(statement)
+            set_setting(tx, "schema", b"%d" % number)
+
+    database.write(work)

@@ -1,0 +1,113 @@
+"""Names, their cards and their devices."""
+
+import logging
+
+from ecmsg.errors import InvalidInput, Refused
+from ecmsg.protocol import calls
+from ecmsg.protocol.identity import Profile
+from ecmsg.server import invitations
+from ecmsg.server.database import Database, Reader, Transaction, marks
+from ecmsg.server.relay import Caller, Relay
+
+log = logging.getLogger("ecmsg.relay")
+
+
+def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfile:
+    """The profile is signed, so it needs no login: a device that was restored has none yet."""
+    if not relay.registration_rate.allows(peer):
+        raise Refused("too many registrations from this address", code="rate_limited")
+    profile = Profile.verify(call.profile)
+    card, now = profile.card, relay.clock()
+
+    def work(tx: Transaction) -> bytes:
+        tx.lock(card.name.encode())
+        refuse_if_banned(tx, card.fingerprint)
+        current = profile_of(tx, card.name)
+        if current is None:
+            if relay.registration == "closed":
+                raise Refused("it takes no new accounts", code="registration_closed")
+            if relay.registration == "invite":
+                invitations.redeem(tx, call.invite, card.name, now)
+            tx.query(
+                "INSERT INTO accounts VALUES (?, ?, ?, ?, ?, ?)",
+                *(card.name, card.fingerprint, card.curve, profile.number, profile.encoded, now),
+            )
+        elif current.card != card:
+            raise name_taken(card.name)
+        elif profile.number <= current.number:
+            return current.encoded
+        else:
+            tx.query(
+                "UPDATE accounts SET number = ?, profile = ? WHERE name = ?",
+                *(profile.number, profile.encoded, card.name),
+            )
+        before = current.devices if current else {}
+        added = [device for device in profile.devices if device not in before]
+        tx.insert("devices (id, name)", [(device, card.name) for device in added])
+        gone = [device for device in before if device not in profile.devices]
+        _drop_devices(tx, gone, heir=added[0] if added else None)
+        return profile.encoded
+
+    holds = relay.database.write(work)
+    if holds == profile.encoded:
+        log.info("%s has device list %d, published from %s", card.name, profile.number, peer)
+    return calls.CurrentProfile(holds)
+
+
+def look_up(relay: Relay, caller: Caller, call: calls.LookUp) -> calls.Profiles:
+    found = (profile_of(relay.database, name) for name in call.names)
+    return calls.Profiles([profile.encoded if profile else None for profile in found])
+
+
+def list_users(relay: Relay, caller: Caller, call: calls.ListUsers) -> calls.UserPage:
+    sql = "SELECT name, curve FROM accounts WHERE name > ? ORDER BY name LIMIT ?"
+    return calls.UserPage(relay.database.query(sql, call.after, calls.MAX_BATCH))
+
+
+def remove(database: Database, name: str) -> None:
+    """Free the name, ban its key, and drop what waits for it. What it sent is still delivered."""
+
+    def work(tx: Transaction) -> None:
+        tx.lock(name.encode())
+        profile = profile_of(tx, name)
+        if profile is None:
+            raise InvalidInput(
+                f"nobody named {name} is on this relay",
+                hint="list the names with: ecmsg relay users",
+                code="unknown_recipient",
+            )
+        tx.query("DELETE FROM accounts WHERE name = ?", name)
+        tx.query("DELETE FROM links WHERE name = ?", name)
+        tx.query("INSERT INTO banned VALUES (?)", profile.card.fingerprint)
+        _drop_devices(tx, list(profile.devices), heir=None)
+
+    database.write(work)
+
+
+def profile_of(reader: Reader, name: str) -> Profile | None:
+    rows = reader.query("SELECT profile FROM accounts WHERE name = ?", name)
+    return Profile.stored(rows[0][0]) if rows else None
+
+
+def name_taken(name: str) -> Refused:
+    return Refused(f"the name {name} is taken", code="name_taken")
+
+
+def refuse_if_banned(reader: Reader, fingerprint: bytes) -> None:
+    if reader.query("SELECT 1 FROM banned WHERE fingerprint = ?", fingerprint):
+        raise Refused("its operator removed this account", code="account_removed")
+
+
+def _drop_devices(tx: Transaction, devices: list[bytes], heir: bytes | None) -> None:
+    """A device that replaces another inherits its blobs, whose messages will be sent again."""
+    if not devices:
+        return
+    tx.lock(*devices)
+    among = f"IN ({marks(devices)})"
+    if heir is not None:
+        sql = f"SELECT DISTINCT blob FROM claims WHERE device {among}"
+        tx.insert("claims (blob, device)", [(blob, heir) for (blob,) in tx.query(sql, *devices)])
+    for table in ("claims", "prekeys", "envelopes", "waiting"):
+        tx.query(f"DELETE FROM {table} WHERE device {among}", *devices)
+    tx.query(f"DELETE FROM devices WHERE id {among}", *devices)
+    tx.wake(devices)

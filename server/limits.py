@@ -1,0 +1,84 @@
+"""What one caller may take of a relay."""
+
+import re
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+from ecmsg.errors import InvalidInput
+from ecmsg.quantities import parse_duration, parse_size
+
+_DAY = 86400
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    file_size: int = 16 * 2**30
+    blob_quota: int = 32 * 2**30
+    # Counted for each sender and mailbox, so that nobody can fill a mailbox for others.
+    mailbox_envelopes: int = 10_000
+    mailbox_size: int = 256 * 2**20
+    # Blobs are refused first, which leaves room for mail and for acknowledging it.
+    disk_reserve: int = 512 * 2**20
+    retention: int = 30 * _DAY
+    upload_time: int = 7 * _DAY
+    connections: int = 10_000
+    # Each of these is a number a minute, on one node.
+    registration_rate: int = 30
+    login_rate: int = 1200
+    prekey_rate: int = 2000
+
+    def changed(self, settings: Iterable[str]) -> Self:
+        """These limits, with each `NAME=VALUE` applied."""
+        names = {field.name.replace("_", "-"): field.name for field in fields(self)}
+        changes = {}
+        for setting in settings:
+            typed, _, value = setting.partition("=")
+            name = names.get(typed.strip().lower().replace("_", "-"))
+            if name is None:
+                raise InvalidInput(
+                    f"there is no limit named {typed.strip()!r}",
+                    hint=f"write NAME=VALUE with one of: {', '.join(names)}",
+                )
+            changes[name] = _PARSERS.get(name, _parse_count)(value)
+            if changes[name] == 0 and name != "disk_reserve":
+                raise InvalidInput(f"the limit {typed} cannot be zero", hint="give a larger value")
+        return replace(self, **changes)
+
+
+def _parse_count(text: str) -> int:
+    digits = re.sub(r"[,_\s]", "", text)
+    if not re.fullmatch(r"[0-9]{1,12}", digits):
+        raise InvalidInput(f"{text!r} is not a whole number", hint="write it like 10000")
+    return int(digits)
+
+
+_PARSERS: dict[str, Callable[[str], int]] = {
+    **dict.fromkeys(("file_size", "blob_quota", "mailbox_size", "disk_reserve"), parse_size),
+    **dict.fromkeys(("retention", "upload_time"), parse_duration),
+}
+
+
+class RateLimiter:
+    """A token bucket for each key, which refills from empty to `burst` in `period` seconds."""
+
+    _MAX_KEYS = 100_000
+
+    def __init__(self, burst: int, period: float, clock: Callable[[], float]) -> None:
+        self._burst = burst
+        self._period = period
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._buckets: dict[Hashable, tuple[float, float]] = {}  # Longest unused first.
+
+    def allows(self, key: Hashable, cost: int = 1) -> bool:
+        now = self._clock()
+        with self._lock:
+            tokens, then = self._buckets.pop(key, (self._burst, now))
+            tokens = min(self._burst, tokens + max(0, now - then) * self._burst / self._period)
+            allowed = tokens >= cost
+            self._buckets[key] = (tokens - cost if allowed else tokens, now)
+            if len(self._buckets) > self._MAX_KEYS:
+                del self._buckets[next(iter(self._buckets))]
+        return allowed

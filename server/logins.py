@@ -1,0 +1,79 @@
+"""Proving to be a device, and noticing when two folders claim to be the same one."""
+
+import logging
+
+from ecmsg.errors import InvalidSignature, Refused
+from ecmsg.protocol import calls, signing
+from ecmsg.server import directory
+from ecmsg.server.database import Transaction
+from ecmsg.server.relay import Caller, Relay
+
+log = logging.getLogger("ecmsg.relay")
+
+# Mismatches further apart than this are separate restores, not one copy in use twice.
+_MISMATCH_MEMORY = 7 * 86400
+
+
+def log_in(
+    relay: Relay, peer: str, nonce: bytes, call: calls.Login
+) -> tuple[Caller, calls.LoggedIn]:
+    profile = directory.profile_of(relay.database, call.name)
+    if profile is None or profile.card.fingerprint != call.fingerprint:
+        directory.refuse_if_banned(relay.database, call.fingerprint)
+        if profile is not None:
+            raise directory.name_taken(call.name)
+    if profile is None or profile.number < call.number:
+        raise Refused("it does not have this device list", code="not_published")
+    if call.device not in profile.devices:
+        raise _device_removed()
+    # By address too, so that strangers cannot use up a device's logins from elsewhere.
+    if not relay.login_rate.allows((peer, call.device)):
+        raise Refused("too many logins", code="rate_limited")
+    statement = calls.login_statement(relay.pin, nonce, call.device)
+    try:
+        signing.verify(
+            profile.device_key(call.device), "login", signing.Signed(statement, call.signature)
+        )
+    except InvalidSignature:
+        log.warning("a login as %s from %s had a bad signature", call.name, peer)
+        raise Refused("the login's signature is wrong", code="bad_login") from None
+    now = relay.clock()
+    generation, mismatches = relay.database.write(lambda tx: _rotate_token(tx, call, now))
+    if mismatches:
+        log.warning("a device of %s was restored or copied (%d this week)", call.name, mismatches)
+    newer = profile.encoded if profile.number > call.number else None
+    return Caller(call.name, call.device, generation), calls.LoggedIn(newer, mismatches)
+
+
+def check_current(relay: Relay, caller: Caller) -> None:
+    """Asked on every call, so that a removal on any node or by any command acts at once."""
+    rows = relay.database.query("SELECT generation FROM devices WHERE id = ?", caller.device)
+    if rows != [(caller.generation,)]:
+        raise Refused("this login has ended", code="logged_out")
+
+
+def _rotate_token(tx: Transaction, call: calls.Login, now: float) -> tuple[int, int]:
+    tx.lock(call.device)
+    rows = tx.query(
+        "SELECT token, generation, mismatches, mismatched FROM devices WHERE id = ?", call.device
+    )
+    if not rows:
+        raise _device_removed()
+    token, generation, mismatches, mismatched = rows[0]
+    tx.query(
+        "UPDATE devices SET token = ?, seen = ? WHERE id = ?", call.next_token, now, call.device
+    )
+    # `next_token` is what we hold if the device never got our last answer.
+    if token in (None, call.token, call.next_token):
+        return generation, 0
+    mismatches = mismatches + 1 if now - mismatched < _MISMATCH_MEMORY else 1
+    tx.query(
+        "UPDATE devices SET generation = ?, mismatches = ?, mismatched = ? WHERE id = ?",
+        *(generation + 1, mismatches, now, call.device),
+    )
+    tx.wake([call.device])
+    return generation + 1, mismatches
+
+
+def _device_removed() -> Refused:
+    return Refused("this device was removed from its account", code="device_removed")

@@ -1,0 +1,91 @@
+"""Prometheus metrics and a health check, over plain HTTP. Neither holds a name."""
+
+import socket
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from ecmsg.errors import EcmsgError
+from ecmsg.server import census
+from ecmsg.server.relay import Relay
+
+
+class Metrics(Collector):
+    def __init__(self, relay: Relay, connections: Callable[[], int]) -> None:
+        self._relay = relay
+        self._connections = connections
+        self.registry = CollectorRegistry()
+        self._calls = Counter(
+            "ecmsg_calls", "Calls answered", ["method", "outcome"], registry=self.registry
+        )
+        self._seconds = Histogram(
+            "ecmsg_call_seconds", "Time to answer a call", ["method"], registry=self.registry
+        )
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)
+
+    def record(self, method: str, outcome: str, seconds: float) -> None:
+        self._calls.labels(method, outcome).inc()
+        self._seconds.labels(method).observe(seconds)
+
+    def healthy(self) -> bool:
+        try:
+            self._relay.database.query("SELECT 1 FROM settings LIMIT 1")
+        except EcmsgError:
+            return False
+        return True
+
+    def collect(self) -> Iterable[Metric]:
+        healthy = self.healthy()
+        gauges = {
+            "healthy": int(healthy),
+            "connections": self._connections(),
+            "long_polls": len(self._relay.waiters),
+            "disk_free_bytes": self._relay.chunks.free_space(),
+            **(asdict(census.totals(self._relay.database)) if healthy else {}),
+        }
+        for name, value in gauges.items():
+            if value is not None:
+                yield GaugeMetricFamily(f"ecmsg_{name}", name.replace("_", " "), value)
+
+
+def serve(metrics: Metrics, sock: socket.socket) -> Callable[[], None]:
+    """Answer /metrics and /health on `sock` until the returned function is called."""
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            kind, path = "text/plain", self.path.partition("?")[0]
+            if path == "/metrics":
+                status, kind, body = 200, CONTENT_TYPE_LATEST, generate_latest(metrics.registry)
+            elif path == "/health":
+                status, body = (200, b"ok\n") if metrics.healthy() else (503, b"no database\n")
+            else:
+                status, body = 404, b"try /metrics or /health\n"
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            """A line for every scrape would drown the relay's log."""
+
+    server = ThreadingHTTPServer(("", 0), Handler, bind_and_activate=False)
+    server.socket.close()
+    server.socket = sock
+    threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+    return server.shutdown

@@ -1,0 +1,167 @@
+"""One running relay process: its sockets, its certificate and its sweep."""
+
+import ipaddress
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from ecmsg.errors import EcmsgError
+from ecmsg.protocol import calls
+from ecmsg.protocol.address import DEFAULT_PORT, Address
+from ecmsg.server import blobs, mailboxes, metrics
+from ecmsg.server.database import Database, Transaction, get_setting, set_setting
+from ecmsg.server.limits import Limits
+from ecmsg.server.relay import Registration, Relay
+from ecmsg.server.storage import Location
+from ecmsg.server.visit import Visit
+from ecmsg.transport import certificate
+from ecmsg.transport.listener import Listener, bind
+
+log = logging.getLogger("ecmsg.relay")
+
+_SWEEP_SECONDS = 600
+_SHUTDOWN_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    location: Location
+    host: str = "127.0.0.1"
+    port: int = DEFAULT_PORT
+    public_address: str | None = None
+    registration: Registration | None = None
+    limits: Limits = field(default_factory=Limits)
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    relay: Relay
+    address: Address
+    # The same relay as its own machine reaches it.
+    local_address: Address
+    metrics_port: int | None
+
+
+@contextmanager
+def running(settings: Settings, clock: Callable[[], float] = time.time) -> Iterator[Node]:
+    with ExitStack() as stack:
+        sock = stack.enter_context(bind(settings.host, settings.port))
+        local, public, private = _addresses(sock, settings)
+        database = stack.enter_context(settings.location.open_database(create=True))
+        pem = _certificate(database)
+        pin = certificate.pin_of(pem)
+        local, public = replace(local, pin=pin), replace(public, pin=pin)
+        registration = settings.registration or ("open" if private else "invite")
+        chunks = settings.location.open_chunks(pin)
+        relay = Relay(database, chunks, pin, registration, settings.limits, clock)
+        _record(database, address=str(public), registration=registration)
+        _record(database, blobs=settings.location.blobs or "")
+
+        recorder = metrics_port = None
+        if settings.metrics_port is not None:
+            metrics_socket = stack.enter_context(bind(settings.metrics_host, settings.metrics_port))
+            metrics_port = metrics_socket.getsockname()[1]
+            recorder = metrics.Metrics(relay, lambda: listener.connections)
+        _allow_many_connections()
+        listener = Listener(
+            sock,
+            certificate.server_context(pem),
+            calls.METHODS,
+            lambda peer: Visit(relay, recorder, peer),
+            settings.limits.connections,
+        )
+        stack.callback(listener.join, _SHUTDOWN_SECONDS)
+        stack.callback(relay.waiters.close)
+        stack.callback(listener.hang_up)
+        if recorder is not None:
+            stack.callback(metrics.serve(recorder, metrics_socket))
+        stack.enter_context(_housekeeping(relay))
+        yield Node(relay, public, local, metrics_port)
+
+
+def sweep(relay: Relay) -> None:
+    def drop_expired(tx: Transaction) -> None:
+        for table in ("invitations", "links"):
+            tx.query(f"DELETE FROM {table} WHERE expires < ?", relay.clock())
+
+    relay.database.write(drop_expired)
+    envelopes, files = mailboxes.expire(relay), blobs.expire(relay)
+    if envelopes or files:
+        log.info("swept %d expired envelopes and %d blobs", envelopes, files)
+
+
+def _addresses(sock: socket.socket, settings: Settings) -> tuple[Address, Address, bool]:
+    """The local and the public address, and whether only this machine can call."""
+    host, port = sock.getsockname()[:2]
+    bound = ipaddress.ip_address(host)
+    loopback = "::1" if bound.version == 6 else "127.0.0.1"
+    local = Address(loopback if bound.is_unspecified else host, port)
+    if settings.public_address:
+        return local, Address.parse(settings.public_address, default_port=port), False
+    public = Address(socket.gethostname().lower(), port) if bound.is_unspecified else local
+    return local, public, bound.is_loopback
+
+
+def _certificate(database: Database) -> bytes:
+    """The one certificate of all nodes: whichever starts first makes it."""
+
+    def work(tx: Transaction) -> bytes:
+        tx.lock(b"certificate")
+        pem = get_setting(tx, "certificate")
+        if pem is None:
+            pem = certificate.generate()
+            set_setting(tx, "certificate", pem)
+        return pem
+
+    return database.write(work)
+
+
+def _record(database: Database, **settings: str) -> None:
+    """Leave what the `relay` commands need to know of how the relay was started."""
+
+    def work(tx: Transaction) -> None:
+        for name, value in settings.items():
+            set_setting(tx, name, value.encode())
+
+    database.write(work)
+
+
+def _allow_many_connections() -> None:
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+@contextmanager
+def _housekeeping(relay: Relay) -> Iterator[None]:
+    stop = threading.Event()
+
+    def run() -> None:
+        banned, next_sweep = None, 0.0
+        while not stop.wait(1):
+            try:
+                # `relay remove` runs in another process, which SQLite gives no way to wake us.
+                before, banned = banned, relay.database.query("SELECT COUNT(*) FROM banned")
+                if before != banned:
+                    relay.waiters.wake(None)
+                if time.monotonic() >= next_sweep:
+                    next_sweep = time.monotonic() + min(_SWEEP_SECONDS, relay.limits.retention / 4)
+                    sweep(relay)
+            except (EcmsgError, OSError) as error:
+                log.warning("housekeeping failed, and will be tried again: %s", error)
+
+    thread = threading.Thread(target=run, name="housekeeping", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(_SHUTDOWN_SECONDS)

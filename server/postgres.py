@@ -1,0 +1,163 @@
+"""The relay's database in PostgreSQL, shared by any number of nodes."""
+
+import hashlib
+import itertools
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import psycopg
+from psycopg_pool import ConnectionPool
+
+from ecmsg.errors import EcmsgError, Refused
+from ecmsg.server.database import Row, Scan, T, Transaction, marks, storage_full
+
+log = logging.getLogger("ecmsg.relay")
+
+_POOL_SIZE = 12
+_CONNECT_SECONDS = 10
+_DEADLOCK_TRIES = 5
+_CHANNEL = "ecmsg_mail"
+
+_Connection = psycopg.Connection[Row]
+
+
+def _run(connection: _Connection, sql: str, values: Sequence[object]) -> list[Row]:
+    cursor = connection.execute(sql.replace("?", "%s").encode(), values, binary=True)
+    return cursor.fetchall() if cursor.description else []
+
+
+class _Transaction:
+    def __init__(self, connection: _Connection) -> None:
+        self._connection = connection
+
+    def query(self, sql: str, *values: object) -> list[Row]:
+        return _run(self._connection, sql, values)
+
+    def insert(self, into: str, rows: Sequence[Row]) -> None:
+        if len(rows) == 1:
+            self.query(f"INSERT INTO {into} VALUES ({marks(rows[0])})", *rows[0])
+        elif rows:
+            with self._connection.cursor().copy(f"COPY {into} FROM STDIN".encode()) as copy:
+                for row in rows:
+                    copy.write_row(row)
+
+    def lock(self, *keys: bytes) -> None:
+        # In one order everywhere, so that two transactions never wait for each other.
+        numbers = {int.from_bytes(hashlib.sha256(key).digest()[:8], signed=True) for key in keys}
+        self.query("SELECT pg_advisory_xact_lock(n) FROM unnest(?::bigint[]) n", sorted(numbers))
+
+    def wake(self, devices: Iterable[bytes]) -> None:
+        if names := [device.hex() for device in devices]:
+            self.query("SELECT pg_notify(?, d) FROM unnest(?::text[]) d", _CHANNEL, names)
+
+
+class PostgresDatabase:
+    def __init__(self, url: str) -> None:
+        self.types = {
+            "bytes": "BYTEA",
+            "time": "DOUBLE PRECISION",
+            "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        }
+        self._url = url
+        self._closing = threading.Event()
+        try:
+            self._connect().close()
+        except psycopg.Error as error:
+            # A URL that does not parse is quoted in the error, password and all.
+            parsed = isinstance(error, psycopg.OperationalError)
+            cause = str(error).partition("\n")[0] if parsed else "the URL is not valid"
+            raise EcmsgError(
+                f"cannot connect to PostgreSQL: {cause}",
+                hint="check --database postgresql://USER:PASSWORD@HOST/NAME and that it is running",
+                code="no_database",
+            ) from None
+        self._pool = ConnectionPool[_Connection](
+            url,
+            kwargs={"autocommit": True, "connect_timeout": _CONNECT_SECONDS},
+            configure=_configure,
+            min_size=1,
+            max_size=_POOL_SIZE,
+            timeout=_CONNECT_SECONDS,
+            # The pool's own backoff doubles without bound; giving up early makes it start anew.
+            reconnect_timeout=2,
+            open=True,
+        )
+
+    def query(self, sql: str, *values: object) -> list[Row]:
+        with self._borrowed() as connection:
+            return _run(connection, sql, values)
+
+    def write(self, work: Callable[[Transaction], T]) -> T:
+        with self._borrowed() as connection:
+            tries_left = _DEADLOCK_TRIES
+            while True:
+                try:
+                    with connection.transaction():
+                        return work(_Transaction(connection))
+                except psycopg.errors.DeadlockDetected:
+                    tries_left -= 1
+                    if not tries_left:
+                        raise
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Scan]:
+        with self._borrowed() as connection, connection.transaction():
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            numbers = itertools.count()
+
+            def scan(sql: str) -> Iterator[Row]:
+                with connection.cursor(f"scan{next(numbers)}") as cursor:
+                    yield from cursor.execute(sql.encode())
+
+            yield scan
+
+    def listen(self, on_wake: Callable[[bytes | None], None]) -> None:
+        threading.Thread(target=self._listen, args=(on_wake,), daemon=True).start()
+
+    def free_space(self) -> None:
+        return None
+
+    def close(self) -> None:
+        self._closing.set()
+        self._pool.close()
+
+    def _connect(self) -> _Connection:
+        return psycopg.connect(self._url, autocommit=True, connect_timeout=_CONNECT_SECONDS)
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[_Connection]:
+        try:
+            with self._pool.connection() as connection:
+                yield connection
+        except psycopg.errors.DiskFull:
+            raise storage_full() from None
+        except psycopg.Error as error:
+            log.error("database error: %s", error.diag.message_primary or type(error).__name__)
+            if isinstance(error, psycopg.OperationalError) and not self._closing.is_set():
+                self._pool.check()  # After a restart every pooled connection is dead.
+            raise Refused("its database failed", code="unavailable") from None
+
+    def _listen(self, on_wake: Callable[[bytes | None], None]) -> None:
+        while not self._closing.is_set():
+            try:
+                with self._connect() as connection:
+                    connection.execute(f"LISTEN {_CHANNEL}")
+                    on_wake(None)
+                    while not self._closing.is_set():
+                        for notice in connection.notifies(timeout=0.5):
+                            on_wake(bytes.fromhex(notice.payload))
+            except (psycopg.Error, ValueError):
+                log.warning("lost the database's notifications; trying again")
+                self._closing.wait(1)
+
+
+def _configure(connection: _Connection) -> None:
+    # The locks rely on each statement seeing what was committed while it waited.
+    connection.execute("SET default_transaction_isolation = 'read committed'")
+    # An answer promises that the envelope is on disk, whatever the server's default.
+    if _run(connection, "SHOW synchronous_commit", ()) == [("off",)]:
+        connection.execute("SET synchronous_commit = on")
+    # A node that dies mid-transaction must not keep its locks.
+    connection.execute("SET idle_in_transaction_session_timeout = '10min'")

@@ -1,0 +1,48 @@
+"""What the rules of one node share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from ecmsg.server.chunk_store import ChunkStore
+from ecmsg.server.database import Database
+from ecmsg.server.limits import Limits, RateLimiter
+from ecmsg.server.waiters import Waiters
+
+Registration = Literal["open", "invite", "closed"]
+
+# Past this many an hour from one account, a device's last-resort prekey is served instead.
+_ONE_TIME_PREKEYS_AN_HOUR = 10
+
+
+class Relay:
+    def __init__(
+        self,
+        database: Database,
+        chunks: ChunkStore,
+        pin: bytes,
+        registration: Registration,
+        limits: Limits,
+        clock: Callable[[], float],
+    ) -> None:
+        self.database = database
+        self.chunks = chunks
+        self.pin = pin
+        self.registration = registration
+        self.limits = limits
+        self.clock = clock
+        self.waiters = Waiters()
+        self.registration_rate = RateLimiter(limits.registration_rate, 60, clock)
+        self.login_rate = RateLimiter(limits.login_rate, 60, clock)
+        self.prekey_rate = RateLimiter(limits.prekey_rate, 60, clock)
+        self.one_time_prekey_rate = RateLimiter(_ONE_TIME_PREKEYS_AN_HOUR, 3600, clock)
+        database.listen(self.waiters.wake)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """A device that has logged in. A new `generation` ends its earlier logins."""
+
+    name: str
+    device: bytes
+    generation: int
