@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from ecmsg.server.database import Database
+from ecmsg.protocol.address import Address
+from ecmsg.server.database import Database, get_setting
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,12 @@ class User:
     devices: int
     seen: float | None
     waiting: int
+
+
+def last_start(database: Database) -> tuple[Address, str]:
+    """The address and the registration mode of the node that started last."""
+    address, mode = (get_setting(database, name) or b"" for name in ("address", "registration"))
+    return Address.parse(address.decode()), mode.decode()
 
 
 def totals(database: Database) -> Totals:

@@ -45,7 +45,7 @@ class Node:
     address: Address
     # The same relay as its own machine reaches it.
     local_address: Address
-    metrics_port: int | None
+    metrics_address: str | None
 
 
 @contextmanager
@@ -63,10 +63,10 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
         _record(database, address=str(public), registration=registration)
         _record(database, blobs=settings.location.blobs or "")
 
-        recorder = metrics_port = None
+        recorder = metrics_address = None
         if settings.metrics_port is not None:
             metrics_socket = stack.enter_context(bind(settings.metrics_host, settings.metrics_port))
-            metrics_port = metrics_socket.getsockname()[1]
+            metrics_address = f"http://{Address(*metrics_socket.getsockname()[:2]).location}"
             recorder = metrics.Metrics(relay, lambda: listener.connections)
         _allow_many_connections()
         listener = Listener(
@@ -82,7 +82,7 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
         if recorder is not None:
             stack.callback(metrics.serve(recorder, metrics_socket))
         stack.enter_context(_housekeeping(relay))
-        yield Node(relay, public, local, metrics_port)
+        yield Node(relay, public, local, metrics_address)
 
 
 def sweep(relay: Relay) -> None:

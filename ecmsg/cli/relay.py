@@ -1,0 +1,209 @@
+"""`ecmsg relay`: the operator's commands. They work on the relay's data, running or not."""
+
+import functools
+import shlex
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ecmsg import folders
+from ecmsg.cli import output
+from ecmsg.cli.options import json_option
+from ecmsg.errors import InvalidInput
+from ecmsg.quantities import count_text, duration_text, parse_duration, size_text
+
+if TYPE_CHECKING:
+    from ecmsg.server.storage import Location
+
+Command = Callable[..., None]
+
+_LONGEST_INVITATION = 366 * 86400
+
+
+def variable_option(flag: str, **details: Any) -> Callable[[Command], Command]:
+    """An option that its environment variable can stand in for: `--data` is ECMSG_DATA."""
+    variable = "ECMSG_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, envvar=variable, show_envvar=True, show_default=True, **details)
+
+
+blobs_option = variable_option("--blobs", metavar="URL", help="s3:// or file://, to hold files.")
+
+
+def located(command: Command) -> Command:
+    """Give the command a `location`, from --data, --database and, where it has it, --blobs."""
+
+    @variable_option(
+        "--data", type=click.Path(file_okay=False, path_type=Path), help="The relay's folder."
+    )
+    @variable_option("--database", metavar="URL", help="postgresql://, in place of the folder.")
+    @functools.wraps(command)
+    def wrapper(data: Path | None, database: str | None, blobs: str = "", **rest: Any) -> None:
+        from ecmsg.server.storage import Location
+
+        folder = data.expanduser().absolute() if data else folders.default_relay_data()
+        urls = ((url or "").strip() or None for url in (database, blobs))
+        command(location=Location(folder, *urls), **rest)
+
+    return wrapper
+
+
+def _time(seconds: float | None) -> str | None:
+    return None if seconds is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def _show(records: list[dict[str, Any]], as_json: bool, if_none: str) -> None:
+    if as_json:
+        for record in records:
+            output.show_json(record)
+    elif records:
+        rows = (["-" if cell is None else cell for cell in record.values()] for record in records)
+        output.show_table([key.upper() for key in records[0]], rows)
+    else:
+        output.note(if_none)
+
+
+@click.group()
+def relay() -> None:
+    """Look after a relay: invitations, users and backups."""
+
+
+@relay.command()
+@click.option("--name", help="The only name that the invitation can register.")
+@click.option("--expires", default="7d", show_default=True, metavar="DURATION", help="Its life.")
+@located
+@json_option
+def invite(location: "Location", name: str | None, expires: str, as_json: bool) -> None:
+    """Make a single-use invitation, as a command to pass on."""
+    from ecmsg.protocol.identity import clean_name
+    from ecmsg.server import census, directory, invitations
+
+    name = None if name is None else clean_name(name)
+    life = parse_duration(expires)
+    if not 0 < life <= _LONGEST_INVITATION:
+        raise InvalidInput("an invitation lasts from a second to a year", hint="try --expires 7d")
+    with location.open_database(create=False) as database:
+        address, registration = census.last_start(database)
+        if name and directory.profile_of(database, name):
+            raise InvalidInput(
+                f"the name {name} is taken",
+                hint=f"choose another, or free it with: ecmsg relay remove {name}",
+                code="name_taken",
+            )
+        invitation, secret = invitations.create(database, name, time.time() + life)
+    link = replace(address, invite=secret).with_invitation()
+    command = f"ecmsg register {name or 'NAME'} --relay {shlex.quote(link)}"
+    if as_json:
+        record = {"id": invitation.id, "name": name, "expires": _time(invitation.expires)}
+        output.show_json({**record, "address": link, "command": command})
+    else:
+        output.show(command)
+        output.note(f"Invitation {invitation.id} works once, within {duration_text(life)}.")
+        output.note("Send that command privately. It cannot be shown again.")
+    if registration == "closed":
+        output.note("Registration is closed: restart with --registration invite for it to work.")
+
+
+@relay.command()
+@located
+@json_option
+def invites(location: "Location", as_json: bool) -> None:
+    """List the invitations that can still be used."""
+    from ecmsg.server import invitations
+
+    with location.open_database(create=False) as database:
+        unused = invitations.unused(database, time.time())
+    records = [{**asdict(one), "expires": _time(one.expires)} for one in unused]
+    _show(records, as_json, "No unused invitations. Make one with: ecmsg relay invite")
+
+
+@relay.command()
+@click.argument("invitation", metavar="ID")
+@located
+def revoke(location: "Location", invitation: str) -> None:
+    """Cancel an unused invitation."""
+    from ecmsg.server import invitations
+
+    with location.open_database(create=False) as database:
+        invitations.revoke(database, invitation)
+    output.show("Revoked.")
+
+
+@relay.command()
+@located
+@json_option
+def users(location: "Location", as_json: bool) -> None:
+    """List the accounts, with the mail that waits for each."""
+    from ecmsg.server import census
+
+    with location.open_database(create=False) as database:
+        found = census.users(database)
+    records = [{**asdict(u), "created": _time(u.created), "seen": _time(u.seen)} for u in found]
+    _show(records, as_json, "Nobody has registered yet.")
+
+
+@relay.command()
+@click.argument("name")
+@located
+def remove(location: "Location", name: str) -> None:
+    """Free a name, ban its key and cut its connections."""
+    from ecmsg.protocol.identity import clean_name
+    from ecmsg.server import directory
+
+    name = clean_name(name)
+    with location.open_database(create=False) as database:
+        directory.remove(database, name)
+    output.show(f"Removed {name}. The name is free, and its old key is banned.")
+
+
+@relay.command()
+@located
+@json_option
+def status(location: "Location", as_json: bool) -> None:
+    """Show the relay's address and what it holds."""
+    from ecmsg.server import census
+
+    with location.open_database(create=False) as database:
+        address, registration = census.last_start(database)
+        totals = census.totals(database)
+        free = database.free_space()
+    if as_json:
+        record = {"address": str(address), "registration": registration, **asdict(totals)}
+        output.show_json({**record, "free_bytes": free})
+        return
+    output.show(f"Address       {address}")
+    output.show(f"Registration  {registration}")
+    output.show(f"Accounts      {totals.accounts:,}, with {count_text(totals.devices, 'device')}")
+    output.show(f"Envelopes     {totals.envelopes:,} ({size_text(totals.envelope_bytes)})")
+    output.show(f"Files         {totals.blobs:,} ({size_text(totals.blob_bytes)})")
+    if free is not None:
+        output.show(f"Free space    {size_text(free)}")
+
+
+@relay.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@located
+@blobs_option
+def backup(location: "Location", file: Path) -> None:
+    """Write the whole relay, as of one moment, to FILE."""
+    from ecmsg.server.backup import write
+
+    write(location, file)
+    output.show(f"Wrote {file} ({size_text(file.stat().st_size)}).")
+    output.note("It holds the relay's private key, so keep it where only you can read it.")
+
+
+@relay.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@located
+@blobs_option
+def restore(location: "Location", file: Path) -> None:
+    """Rebuild a relay from FILE, in an empty place, with its pin."""
+    from ecmsg.server.backup import restore as rebuild
+
+    rebuild(location, file)
+    output.show(f"Restored {file}.")
+    output.note("Start it by giving `ecmsg serve` the same storage options.")
