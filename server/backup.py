@@ -4,13 +4,14 @@ The form is the same for every kind of storage, so a backup also moves a relay b
 """
 
 import itertools
-import shutil
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from ecmsg.durable import replacing
 from ecmsg.errors import EcmsgError, InvalidInput
@@ -22,6 +23,8 @@ from ecmsg.transport.certificate import pin_of
 
 # Few, since a row can be an envelope of two megabytes.
 _ROWS_AT_ONCE = 16
+_CHUNK_ENTRY = re.compile("blobs/([0-9a-f]{32})/([0-9]{1,9})")
+_DAMAGE = (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError)
 
 
 def write(location: Location, path: Path) -> None:
@@ -46,24 +49,43 @@ def write(location: Location, path: Path) -> None:
 
 
 def restore(location: Location, path: Path) -> None:
-    with location.open_database(create=True) as database:
+    location.check()
+    with (
+        path.open("rb") as file,
+        _scratch(None) as scratch,
+        _unpacked(file, scratch) as archive,
+        scratch.open_database(create=False) as copy,
+        location.open_database(create=True) as database,
+    ):
         _require_empty(database)
-        try:
-            with zipfile.ZipFile(path) as archive, _scratch(None) as scratch:
-                with (
-                    archive.open("relay.db") as packed,
-                    (scratch.data / "relay.db").open("wb") as f,
-                ):
-                    shutil.copyfileobj(packed, f)
-                with scratch.open_database(create=False) as copy:
-                    _restore_chunks(archive, _chunks(location, copy))
-                    database.write(partial(_restore_tables, copy, location))
-        except (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError):
-            raise InvalidInput(
-                f"{path} is cut short, damaged or not a relay's backup; nothing was restored",
-                hint="use a file that `ecmsg relay backup` wrote",
-                code="bad_backup",
-            ) from None
+        chunks = _chunks(location, copy)
+        for name in archive.namelist():
+            if match := _CHUNK_ENTRY.fullmatch(name):
+                chunks.put(bytes.fromhex(match[1]), int(match[2]), archive.read(name))
+        for blob in chunks.blobs():
+            chunks.stored(blob)  # Which makes their names durable.
+        database.write(partial(_restore_tables, copy, location))
+
+
+def _unpacked(file: BinaryIO, scratch: Location) -> zipfile.ZipFile:
+    """The archive, read through once and found whole, with its database put in `scratch`."""
+    with suppress(*_DAMAGE):
+        archive = zipfile.ZipFile(file)
+        chunks = [entry for entry in archive.infolist() if entry.filename != "relay.db"]
+        if (
+            all(_CHUNK_ENTRY.fullmatch(e.filename) for e in chunks)
+            and all(e.file_size <= SEALED_CHUNK_SIZE for e in chunks)
+            and all(e.compress_type == zipfile.ZIP_STORED for e in archive.infolist())
+            and all(e.header_offset >= 0 for e in archive.infolist())
+            and archive.testzip() is None
+        ):
+            archive.extract("relay.db", scratch.data)
+            return archive
+    raise InvalidInput(
+        f"{file.name} is cut short, damaged or not a relay's backup; nothing was restored",
+        hint="use a file that `ecmsg relay backup` wrote",
+        code="bad_backup",
+    )
 
 
 @contextmanager
@@ -97,15 +119,6 @@ def _copy_blob(chunks: ChunkStore, blob: bytes, archive: zipfile.ZipFile) -> int
 def _forget_blob(blob: bytes, tx: Transaction) -> None:
     tx.query("DELETE FROM blobs WHERE id = ?", blob)
     tx.query("DELETE FROM claims WHERE blob = ?", blob)
-
-
-def _restore_chunks(archive: zipfile.ZipFile, chunks: ChunkStore) -> None:
-    for entry in archive.infolist():
-        if entry.filename.startswith("blobs/"):
-            _, blob, index = entry.filename.split("/")
-            if entry.file_size > SEALED_CHUNK_SIZE:
-                raise ValueError("oversized chunk")
-            chunks.put(bytes.fromhex(blob), int(index), archive.read(entry))
 
 
 def _restore_tables(copy: Database, location: Location, tx: Transaction) -> None:

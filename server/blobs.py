@@ -87,12 +87,11 @@ def finish(relay: Relay, caller: Caller, call: calls.FinishBlob) -> calls.Done:
     return calls.Done()
 
 
-def grant(tx: Transaction, caller: Caller, blob: bytes, device: bytes) -> None:
-    tx.query(
-        "INSERT INTO claims SELECT id, ? FROM blobs WHERE id = ? AND owner = ? AND complete = 1 "
-        "ON CONFLICT DO NOTHING",
-        *(device, blob, caller.name),
-    )
+def grant(tx: Transaction, caller: Caller, blob: bytes, device: bytes, now: float) -> None:
+    """Let `device` read the blob for as long as the envelope that names it may wait."""
+    sql = "UPDATE blobs SET touched = ? WHERE id = ? AND owner = ? AND complete = 1 RETURNING id"
+    if tx.query(sql, now, blob, caller.name):
+        tx.query("INSERT INTO claims VALUES (?, ?) ON CONFLICT DO NOTHING", blob, device)
 
 
 def get(relay: Relay, caller: Caller, call: calls.GetChunk) -> calls.Chunk:

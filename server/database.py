@@ -49,16 +49,20 @@ def marks(values: Sequence[object]) -> str:
     return ",".join("?" * len(values))
 
 
+def rows_marks(rows: int, columns: int) -> str:
+    return ",".join([f"({marks(range(columns))})"] * rows)
+
+
 def storage_full() -> Refused:
     return Refused("its disk is nearly full", code="storage_full")
 
 
 _VERSION_1 = """
 CREATE TABLE accounts (
-    name TEXT PRIMARY KEY, fingerprint {bytes} NOT NULL, curve TEXT NOT NULL,
+    name {name} PRIMARY KEY, fingerprint {bytes} NOT NULL, curve TEXT NOT NULL,
     number BIGINT NOT NULL, profile {bytes} NOT NULL, created {time} NOT NULL);
 CREATE TABLE devices (
-    id {bytes} PRIMARY KEY, name TEXT NOT NULL, token {bytes}, seen {time},
+    id {bytes} PRIMARY KEY, name {name} NOT NULL, token {bytes}, seen {time},
     generation BIGINT NOT NULL DEFAULT 0,
     mismatches BIGINT NOT NULL DEFAULT 0, mismatched {time} NOT NULL DEFAULT 0);
 CREATE INDEX devices_by_name ON devices (name);
@@ -66,7 +70,7 @@ CREATE TABLE banned (fingerprint {bytes} PRIMARY KEY);
 CREATE TABLE invitations (
     id TEXT PRIMARY KEY, hash {bytes} NOT NULL UNIQUE, name TEXT, expires {time} NOT NULL);
 CREATE TABLE links (
-    slot {bytes} PRIMARY KEY, name TEXT NOT NULL UNIQUE, request {bytes},
+    slot {bytes} PRIMARY KEY, name {name} NOT NULL UNIQUE, request {bytes},
     expires {time} NOT NULL);
 CREATE TABLE prekeys (
     device {bytes}, id {bytes}, last_resort INTEGER NOT NULL, signed {bytes} NOT NULL,
@@ -110,9 +114,11 @@ def get_setting(reader: Reader, name: str) -> bytes | None:
 
 
 def set_setting(tx: Transaction, name: str, value: bytes) -> None:
+    """Writes nothing if nothing changes, so that a relay starts on a full disk too."""
     tx.query(
-        "INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = ?",
-        *(name, value, value),
+        "INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) "
+        "DO UPDATE SET value = excluded.value WHERE settings.value <> excluded.value",
+        *(name, value),
     )
 
 

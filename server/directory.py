@@ -55,13 +55,15 @@ def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfil
 
 
 def look_up(relay: Relay, caller: Caller, call: calls.LookUp) -> calls.Profiles:
-    found = (profile_of(relay.database, name) for name in call.names)
-    return calls.Profiles([profile.encoded if profile else None for profile in found])
+    sql = f"SELECT name, profile FROM accounts WHERE name IN ({marks(call.names)})"
+    found: dict[str, bytes] = dict(relay.database.query(sql, *call.names) if call.names else [])
+    return calls.Profiles([found.get(name) for name in call.names])
 
 
 def list_users(relay: Relay, caller: Caller, call: calls.ListUsers) -> calls.UserPage:
     sql = "SELECT name, curve FROM accounts WHERE name > ? ORDER BY name LIMIT ?"
-    return calls.UserPage(relay.database.query(sql, call.after, calls.MAX_BATCH))
+    after = call.after.partition("\0")[0]  # PostgreSQL's text cannot hold a NUL.
+    return calls.UserPage(relay.database.query(sql, after, calls.MAX_BATCH))
 
 
 def remove(database: Database, name: str) -> None:

@@ -2,11 +2,12 @@
 
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
-from ecmsg.errors import InvalidInput
+from ecmsg.errors import InvalidInput, Refused
 from ecmsg.quantities import parse_duration, parse_size
 
 _DAY = 86400
@@ -19,22 +20,28 @@ class Limits:
     # Counted for each sender and mailbox, so that nobody can fill a mailbox for others.
     mailbox_envelopes: int = 10_000
     mailbox_size: int = 256 * 2**20
-    # Blobs are refused first, which leaves room for mail and for acknowledging it.
+    # Blobs are refused first, which leaves room for mail.
     disk_reserve: int = 512 * 2**20
     retention: int = 30 * _DAY
     upload_time: int = 7 * _DAY
     connections: int = 10_000
+    account_connections: int = 256
     # Each of these is a number a minute, on one node.
     registration_rate: int = 30
     login_rate: int = 1200
     prekey_rate: int = 2000
+
+    @property
+    def mail_reserve(self) -> int:
+        """Below this much free space mail is refused too, since deleting it also takes room."""
+        return self.disk_reserve // 8
 
     def changed(self, settings: Iterable[str]) -> Self:
         """These limits, with each `NAME=VALUE` applied."""
         names = {field.name.replace("_", "-"): field.name for field in fields(self)}
         changes = {}
         for setting in settings:
-            typed, _, value = setting.partition("=")
+            typed, _, value = setting.strip(" ,;").partition("=")
             name = names.get(typed.strip().lower().replace("_", "-"))
             if name is None:
                 raise InvalidInput(
@@ -82,3 +89,24 @@ class RateLimiter:
             if len(self._buckets) > self._MAX_KEYS:
                 del self._buckets[next(iter(self._buckets))]
         return allowed
+
+
+class Seats:
+    """How many connections each account holds."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._lock = threading.Lock()
+        self._taken: Counter[str] = Counter()
+
+    def take(self, name: str) -> None:
+        with self._lock:
+            if self._taken[name] >= self._most:
+                raise Refused("this account has too many connections", code="rate_limited")
+            self._taken[name] += 1
+
+    def leave(self, name: str) -> None:
+        with self._lock:
+            self._taken[name] -= 1
+            if not self._taken[name]:
+                del self._taken[name]

@@ -17,6 +17,7 @@ _MISMATCH_MEMORY = 7 * 86400
 def log_in(
     relay: Relay, peer: str, nonce: bytes, call: calls.Login
 ) -> tuple[Caller, calls.LoggedIn]:
+    """The caller then holds one of its account's seats."""
     profile = directory.profile_of(relay.database, call.name)
     if profile is None or profile.card.fingerprint != call.fingerprint:
         directory.refuse_if_banned(relay.database, call.fingerprint)
@@ -38,7 +39,12 @@ def log_in(
         log.warning("a login as %s from %s had a bad signature", call.name, peer)
         raise Refused("the login's signature is wrong", code="bad_login") from None
     now = relay.clock()
-    generation, mismatches = relay.database.write(lambda tx: _rotate_token(tx, call, now))
+    relay.seats.take(call.name)
+    try:
+        generation, mismatches = relay.database.write(lambda tx: _rotate_token(tx, call, now))
+    except Exception:
+        relay.seats.leave(call.name)
+        raise
     if mismatches:
         log.warning("a device of %s was restored or copied (%d this week)", call.name, mismatches)
     newer = profile.encoded if profile.number > call.number else None
@@ -49,7 +55,11 @@ def check_current(relay: Relay, caller: Caller) -> None:
     """Asked on every call, so that a removal on any node or by any command acts at once."""
     rows = relay.database.query("SELECT generation FROM devices WHERE id = ?", caller.device)
     if rows != [(caller.generation,)]:
-        raise Refused("this login has ended", code="logged_out")
+        raise logged_out()
+
+
+def logged_out() -> Refused:
+    return Refused("this login has ended", code="logged_out")
 
 
 def _rotate_token(tx: Transaction, call: calls.Login, now: float) -> tuple[int, int]:

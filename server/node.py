@@ -8,12 +8,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from ecmsg.errors import EcmsgError
+from ecmsg import __version__
+from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import DEFAULT_PORT, Address
 from ecmsg.server import blobs, mailboxes, metrics
 from ecmsg.server.database import Database, Transaction, get_setting, set_setting
+from ecmsg.server.deposits import Deposits
 from ecmsg.server.limits import Limits
 from ecmsg.server.relay import Registration, Relay
 from ecmsg.server.storage import Location
@@ -25,6 +28,8 @@ log = logging.getLogger("ecmsg.relay")
 
 _SWEEP_SECONDS = 600
 _SHUTDOWN_SECONDS = 5
+# Kept from callers, for the database and the blobs.
+_SPARE_DESCRIPTORS = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,38 +55,40 @@ class Node:
 
 @contextmanager
 def running(settings: Settings, clock: Callable[[], float] = time.time) -> Iterator[Node]:
+    location, limits = settings.location, settings.limits
+    location.check()
     with ExitStack() as stack:
         sock = stack.enter_context(bind(settings.host, settings.port))
+        metrics_socket = None
+        if settings.metrics_port is not None:
+            metrics_socket = stack.enter_context(bind(settings.metrics_host, settings.metrics_port))
         local, public, private = _addresses(sock, settings)
-        database = stack.enter_context(settings.location.open_database(create=True))
+        stack.enter_context(location.serving())
+        database = stack.enter_context(location.open_database(create=True))
         pem = _certificate(database)
         pin = certificate.pin_of(pem)
         local, public = replace(local, pin=pin), replace(public, pin=pin)
         registration = settings.registration or ("open" if private else "invite")
-        chunks = settings.location.open_chunks(pin)
-        relay = Relay(database, chunks, pin, registration, settings.limits, clock)
-        _record(database, address=str(public), registration=registration)
-        _record(database, blobs=settings.location.blobs or "")
+        relay = Relay(database, location.open_chunks(pin), pin, registration, limits, clock)
+        _record(database, public, registration, location.blobs or "")
 
-        recorder = metrics_address = None
-        if settings.metrics_port is not None:
-            metrics_socket = stack.enter_context(bind(settings.metrics_host, settings.metrics_port))
-            metrics_address = f"http://{Address(*metrics_socket.getsockname()[:2]).location}"
-            recorder = metrics.Metrics(relay, lambda: listener.connections)
-        _allow_many_connections()
+        recorder = metrics.Metrics(relay, lambda: listener.connections) if metrics_socket else None
         listener = Listener(
             sock,
             certificate.server_context(pem),
             calls.METHODS,
-            lambda peer: Visit(relay, recorder, peer),
-            settings.limits.connections,
+            partial(Visit, relay, Deposits(relay), recorder),
+            _possible_connections(limits.connections),
         )
         stack.callback(listener.join, _SHUTDOWN_SECONDS)
         stack.callback(relay.waiters.close)
         stack.callback(listener.hang_up)
-        if recorder is not None:
+        metrics_address = None
+        if recorder and metrics_socket:
             stack.callback(metrics.serve(recorder, metrics_socket))
+            metrics_address = f"http://{Address(*metrics_socket.getsockname()[:2]).location}"
         stack.enter_context(_housekeeping(relay))
+        log.info("ecmsg %s listens on %s", __version__, Address(*sock.getsockname()[:2]).location)
         yield Node(relay, public, local, metrics_address)
 
 
@@ -103,9 +110,23 @@ def _addresses(sock: socket.socket, settings: Settings) -> tuple[Address, Addres
     loopback = "::1" if bound.version == 6 else "127.0.0.1"
     local = Address(loopback if bound.is_unspecified else host, port)
     if settings.public_address:
-        return local, Address.parse(settings.public_address, default_port=port), False
-    public = Address(socket.gethostname().lower(), port) if bound.is_unspecified else local
-    return local, public, bound.is_loopback
+        return local, _public_address(settings.public_address, port), False
+    if bound.is_unspecified:
+        log.warning("no --public-address was given, so invitations name this machine's host name")
+        return local, Address(socket.gethostname().lower(), port), False
+    return local, local, bound.is_loopback
+
+
+def _public_address(typed: str, port: int) -> Address:
+    with suppress(ValueError):
+        return Address(str(ipaddress.ip_address(typed.strip())), port)
+    try:
+        return Address.parse(typed, default_port=port)
+    except InvalidInput:
+        raise InvalidInput(
+            "--public-address is not a host with an optional port",
+            hint="write it like relay.example.org, relay.example.org:443 or [2001:db8::1]:7447",
+        ) from None
 
 
 def _certificate(database: Database) -> bytes:
@@ -122,8 +143,11 @@ def _certificate(database: Database) -> bytes:
     return database.write(work)
 
 
-def _record(database: Database, **settings: str) -> None:
+def _record(database: Database, address: Address, registration: str, blobs: str) -> None:
     """Leave what the `relay` commands need to know of how the relay was started."""
+    if get_setting(database, "blobs") not in (None, blobs.encode()):
+        log.warning("--blobs has changed: files that wait in the old place will not be found")
+    settings = {"address": str(address), "registration": registration, "blobs": blobs}
 
     def work(tx: Transaction) -> None:
         for name, value in settings.items():
@@ -132,12 +156,20 @@ def _record(database: Database, **settings: str) -> None:
     database.write(work)
 
 
-def _allow_many_connections() -> None:
-    with suppress(ImportError, ValueError, OSError):
+def _possible_connections(wanted: int) -> int:
+    """Raises this process's limit on open files as far as it may."""
+    try:
         import resource
 
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    except (ImportError, ValueError, OSError):
+        return wanted
+    possible = max(most - _SPARE_DESCRIPTORS, most // 2)
+    if most == resource.RLIM_INFINITY or possible >= wanted:
+        return wanted
+    log.warning("the limit on open files leaves room for %d connections only", possible)
+    return possible
 
 
 @contextmanager

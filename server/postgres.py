@@ -3,9 +3,12 @@
 import hashlib
 import itertools
 import logging
+import queue
+import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import psycopg
 from psycopg_pool import ConnectionPool
@@ -16,9 +19,20 @@ from ecmsg.server.database import Row, Scan, T, Transaction, marks, storage_full
 log = logging.getLogger("ecmsg.relay")
 
 _POOL_SIZE = 12
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 5
 _DEADLOCK_TRIES = 5
 _CHANNEL = "ecmsg_mail"
+_DEVICES_A_NOTICE = 200  # A payload holds 8,000 characters.
+# Keepalives find a server that vanished without a word, as in a failover, within half a minute.
+_OPTIONS: dict[str, Any] = {
+    "autocommit": True,
+    "connect_timeout": _CONNECT_SECONDS,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+    "fallback_application_name": "ecmsg",
+}
 
 _Connection = psycopg.Connection[Row]
 
@@ -31,6 +45,7 @@ def _run(connection: _Connection, sql: str, values: Sequence[object]) -> list[Ro
 class _Transaction:
     def __init__(self, connection: _Connection) -> None:
         self._connection = connection
+        self.woken: set[bytes] = set()
 
     def query(self, sql: str, *values: object) -> list[Row]:
         return _run(self._connection, sql, values)
@@ -49,19 +64,22 @@ class _Transaction:
         self.query("SELECT pg_advisory_xact_lock(n) FROM unnest(?::bigint[]) n", sorted(numbers))
 
     def wake(self, devices: Iterable[bytes]) -> None:
-        if names := [device.hex() for device in devices]:
-            self.query("SELECT pg_notify(?, d) FROM unnest(?::text[]) d", _CHANNEL, names)
+        self.woken.update(devices)
 
 
 class PostgresDatabase:
     def __init__(self, url: str) -> None:
         self.types = {
             "bytes": "BYTEA",
+            "name": 'TEXT COLLATE "C"',
             "time": "DOUBLE PRECISION",
             "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
         }
         self._url = url
         self._closing = threading.Event()
+        self._on_wake: Callable[[bytes | None], None] = lambda device: None
+        self._node = secrets.token_hex(8)
+        self._news: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         try:
             self._connect().close()
         except psycopg.Error as error:
@@ -75,7 +93,7 @@ class PostgresDatabase:
             ) from None
         self._pool = ConnectionPool[_Connection](
             url,
-            kwargs={"autocommit": True, "connect_timeout": _CONNECT_SECONDS},
+            kwargs=_OPTIONS,
             configure=_configure,
             min_size=1,
             max_size=_POOL_SIZE,
@@ -84,6 +102,8 @@ class PostgresDatabase:
             reconnect_timeout=2,
             open=True,
         )
+        self._announcer = threading.Thread(target=self._announce, daemon=True)
+        self._announcer.start()
 
     def query(self, sql: str, *values: object) -> list[Row]:
         with self._borrowed() as connection:
@@ -91,20 +111,17 @@ class PostgresDatabase:
 
     def write(self, work: Callable[[Transaction], T]) -> T:
         with self._borrowed() as connection:
-            tries_left = _DEADLOCK_TRIES
-            while True:
-                try:
-                    with connection.transaction():
-                        return work(_Transaction(connection))
-                except psycopg.errors.DeadlockDetected:
-                    tries_left -= 1
-                    if not tries_left:
-                        raise
+            result, woken = _commit(connection, work)
+        for device in woken:
+            self._on_wake(device)
+            self._news.put(device)
+        return result
 
     @contextmanager
     def snapshot(self) -> Iterator[Scan]:
         with self._borrowed() as connection, connection.transaction():
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
             numbers = itertools.count()
 
             def scan(sql: str) -> Iterator[Row]:
@@ -114,17 +131,20 @@ class PostgresDatabase:
             yield scan
 
     def listen(self, on_wake: Callable[[bytes | None], None]) -> None:
-        threading.Thread(target=self._listen, args=(on_wake,), daemon=True).start()
+        self._on_wake = on_wake
+        threading.Thread(target=self._listen, daemon=True).start()
 
     def free_space(self) -> None:
         return None
 
     def close(self) -> None:
         self._closing.set()
+        self._news.put(None)
+        self._announcer.join(_CONNECT_SECONDS)
         self._pool.close()
 
     def _connect(self) -> _Connection:
-        return psycopg.connect(self._url, autocommit=True, connect_timeout=_CONNECT_SECONDS)
+        return psycopg.connect(self._url, **_OPTIONS)
 
     @contextmanager
     def _borrowed(self) -> Iterator[_Connection]:
@@ -133,24 +153,58 @@ class PostgresDatabase:
                 yield connection
         except psycopg.errors.DiskFull:
             raise storage_full() from None
+        except psycopg.errors.InsufficientPrivilege:
+            raise EcmsgError(
+                "the relay's PostgreSQL user lacks a privilege",
+                hint="make it the database's owner: ALTER DATABASE name OWNER TO user",
+                code="unavailable",
+            ) from None
         except psycopg.Error as error:
             log.error("database error: %s", error.diag.message_primary or type(error).__name__)
             if isinstance(error, psycopg.OperationalError) and not self._closing.is_set():
                 self._pool.check()  # After a restart every pooled connection is dead.
             raise Refused("its database failed", code="unavailable") from None
 
-    def _listen(self, on_wake: Callable[[bytes | None], None]) -> None:
+    def _announce(self) -> None:
+        """Tell the other nodes afterwards: commits that hold a NOTIFY take turns at the disk."""
+        while True:
+            news = [self._news.get()]
+            while len(news) < _DEVICES_A_NOTICE and not self._news.empty():
+                news.append(self._news.get())
+            if devices := {device.hex() for device in news if device}:
+                with suppress(Refused):
+                    payload = " ".join([self._node, *devices])
+                    self.query("SELECT pg_notify(?, ?)", _CHANNEL, payload)
+            if None in news:
+                return
+
+    def _listen(self) -> None:
         while not self._closing.is_set():
             try:
                 with self._connect() as connection:
                     connection.execute(f"LISTEN {_CHANNEL}")
-                    on_wake(None)
+                    self._on_wake(None)
                     while not self._closing.is_set():
                         for notice in connection.notifies(timeout=0.5):
-                            on_wake(bytes.fromhex(notice.payload))
+                            node, *devices = notice.payload.split()
+                            for device in devices if node != self._node else ():
+                                self._on_wake(bytes.fromhex(device))
             except (psycopg.Error, ValueError):
                 log.warning("lost the database's notifications; trying again")
                 self._closing.wait(1)
+
+
+def _commit(connection: _Connection, work: Callable[[Transaction], T]) -> tuple[T, set[bytes]]:
+    tries_left = _DEADLOCK_TRIES
+    while True:
+        tx = _Transaction(connection)
+        try:
+            with connection.transaction():
+                return work(tx), tx.woken
+        except psycopg.errors.DeadlockDetected:
+            tries_left -= 1
+            if not tries_left:
+                raise
 
 
 def _configure(connection: _Connection) -> None:
@@ -159,5 +213,7 @@ def _configure(connection: _Connection) -> None:
     # An answer promises that the envelope is on disk, whatever the server's default.
     if _run(connection, "SHOW synchronous_commit", ()) == [("off",)]:
         connection.execute("SET synchronous_commit = on")
-    # A node that dies mid-transaction must not keep its locks.
-    connection.execute("SET idle_in_transaction_session_timeout = '10min'")
+    # A node that freezes mid-transaction must not keep its locks.
+    connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+    # Every hot query goes by an index, whatever stale statistics say of a queue's size.
+    connection.execute("SET enable_seqscan = off; SET jit = off")

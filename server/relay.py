@@ -6,7 +6,7 @@ from typing import Literal
 
 from ecmsg.server.chunk_store import ChunkStore
 from ecmsg.server.database import Database
-from ecmsg.server.limits import Limits, RateLimiter
+from ecmsg.server.limits import Limits, RateLimiter, Seats
 from ecmsg.server.waiters import Waiters
 
 Registration = Literal["open", "invite", "closed"]
@@ -32,6 +32,7 @@ class Relay:
         self.limits = limits
         self.clock = clock
         self.waiters = Waiters()
+        self.seats = Seats(limits.account_connections)
         self.registration_rate = RateLimiter(limits.registration_rate, 60, clock)
         self.login_rate = RateLimiter(limits.login_rate, 60, clock)
         self.prekey_rate = RateLimiter(limits.prekey_rate, 60, clock)

@@ -5,19 +5,25 @@ import queue
 import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 from ecmsg.errors import EcmsgError, Refused
-from ecmsg.server.database import Row, Scan, T, Transaction, marks, storage_full
+from ecmsg.server.database import Row, Scan, T, Transaction, rows_marks, storage_full
+from ecmsg.server.grouping import Grouper
 
 log = logging.getLogger("ecmsg.relay")
 
 _READERS = 4
 _MAX_GROUP = 128
 _ROWS_A_STATEMENT = 256
+_BUSY_SECONDS = 30
+_OLDEST_SQLITE = (3, 35)  # For RETURNING.
+
+_Work = Callable[[Transaction], Any]
 
 
 class _Transaction:
@@ -29,11 +35,13 @@ class _Transaction:
         return self._connection.execute(sql, values).fetchall()
 
     def insert(self, into: str, rows: Sequence[Row]) -> None:
-        # Every statement gives up the GIL, which is dear to win back on a busy relay.
-        for start in range(0, len(rows), _ROWS_A_STATEMENT):
-            part = rows[start : start + _ROWS_A_STATEMENT]
-            places = ",".join([f"({marks(part[0])})"] * len(part))
-            self.query(f"INSERT INTO {into} VALUES {places}", *(v for row in part for v in row))
+        # Few statements, since each gives up the GIL; of few shapes, since a cached statement
+        # keeps a copy of its last values.
+        while rows:
+            count = min(_ROWS_A_STATEMENT, 1 << len(rows).bit_length() - 1)
+            values = [value for row in rows[:count] for value in row]
+            self.query(f"INSERT INTO {into} VALUES {rows_marks(count, len(rows[0]))}", *values)
+            rows = rows[count:]
 
     def lock(self, *keys: bytes) -> None:
         """SQLite has one writer at a time, so everything is locked already."""
@@ -42,44 +50,38 @@ class _Transaction:
         self.woken.update(devices)
 
 
-class _Job(Generic[T]):
-    result: T
-
-    def __init__(self, work: Callable[[Transaction], T]) -> None:
-        self.work = work
-        self.error: Exception | None = None
-        self.pending = threading.Lock()
-        self.pending.acquire()
-
-
 class SqliteDatabase:
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise EcmsgError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, too old for a relay",
+                hint="use a Python with SQLite 3.35 or later, or --database",
+            )
         self.types = {
             "bytes": "BLOB",
+            "name": "TEXT",
             "time": "REAL",
             "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
         }
         self._path = path
         self._on_wake: Callable[[bytes | None], None] = lambda device: None
-        self._jobs: queue.SimpleQueue[_Job[Any] | None] = queue.SimpleQueue()
+        self._grouper: Grouper[_Work, Any] = Grouper(self._write_all, _MAX_GROUP)
         self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
-        self._closed = False
-        path.touch(0o600)
+        self._writing = threading.Lock()
+        if not path.exists():
+            path.touch(0o600)
         try:
-            writer = self._connect()
-            writer.execute("PRAGMA journal_mode = WAL")
-            writer.execute("PRAGMA synchronous = FULL")
-            writer.execute("PRAGMA secure_delete = FAST")
+            self._writer = self._connect()
+            _configure(self._writer)
+            for _ in range(_READERS):
+                self._readers.put(self._connect())
         except sqlite3.Error as error:
             raise EcmsgError(
                 f"cannot open {path}: {error}",
-                hint="check the disk, or run `ecmsg relay restore` into an empty folder",
+                hint="check its permissions and the disk's free space. If it is damaged, "
+                "run `ecmsg relay restore` into an empty folder",
                 code="damaged_store",
             ) from None
-        for _ in range(_READERS):
-            self._readers.put(self._connect())
-        self._writer = threading.Thread(target=self._write_all, args=(writer,), daemon=True)
-        self._writer.start()
 
     def query(self, sql: str, *values: object) -> list[Row]:
         connection = self._readers.get()
@@ -91,14 +93,8 @@ class SqliteDatabase:
             self._readers.put(connection)
 
     def write(self, work: Callable[[Transaction], T]) -> T:
-        if self._closed:
-            raise Refused("it is shutting down", code="unavailable")
-        job = _Job(work)
-        self._jobs.put(job)
-        job.pending.acquire()
-        if job.error is not None:
-            raise job.error
-        return job.result
+        result: T = self._grouper.submit(work)
+        return result
 
     @contextmanager
     def snapshot(self) -> Iterator[Scan]:
@@ -113,46 +109,59 @@ class SqliteDatabase:
         return shutil.disk_usage(self._path).free
 
     def close(self) -> None:
-        self._closed = True
         for reader in [self._readers.get() for _ in range(_READERS)]:
             reader.close()
             self._readers.put(reader)  # A late caller then gets an error, not a long wait.
-        self._jobs.put(None)
-        self._writer.join()
+        with self._writing:
+            self._writer.close()
 
     def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self._path, 30, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(
+            self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
 
-    def _write_all(self, connection: sqlite3.Connection) -> None:
-        with closing(connection):
-            while True:
-                group = [self._jobs.get()]
-                while len(group) < _MAX_GROUP and not self._jobs.empty():
-                    group.append(self._jobs.get())
-                jobs = [job for job in group if job is not None]
-                self._commit(connection, jobs)
-                for job in jobs:
-                    job.pending.release()
-                if len(jobs) < len(group):
-                    return
-
-    def _commit(self, connection: sqlite3.Connection, jobs: list[_Job[Any]]) -> None:
-        """All the jobs at once. If one fails, each again alone, so that it fails alone."""
-        tx = _Transaction(connection)
+    def _write_all(self, group: list[_Work]) -> list[Any]:
+        """All at once. If that fails, each again alone, so that it fails alone."""
+        tx = _Transaction(self._writer)
         try:
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                for job in jobs:
-                    job.result = job.work(tx)
+            with self._writing, self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                outcomes = [self._attempt(work, tx) for work in group]
         except Exception as error:
-            if len(jobs) == 1:
-                jobs[0].error = _refusal(error) if isinstance(error, sqlite3.Error) else error
-                return
-            for job in jobs:
-                self._commit(connection, [job])
-        else:
-            for device in tx.woken:
-                self._on_wake(device)
+            if len(group) > 1:
+                return [self._write_all([work])[0] for work in group]
+            return [_refusal(error) if isinstance(error, sqlite3.Error) else error]
+        for device in tx.woken:
+            self._on_wake(device)
+        return outcomes
+
+    def _attempt(self, work: _Work, tx: Transaction) -> Any:
+        changes = self._writer.total_changes
+        try:
+            return work(tx)
+        except Refused as refusal:
+            if self._writer.total_changes != changes:
+                raise
+            return refusal  # With nothing to undo, the others keep their shared sync.
+
+
+def _configure(connection: sqlite3.Connection) -> None:
+    if connection.execute("PRAGMA page_count").fetchone() == (0,):
+        # Fetched mail gives its room back, or a disk that was once full would stay so.
+        connection.execute("PRAGMA auto_vacuum = FULL")
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # SQLite does not wait here by itself when two processes make the file at once.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA secure_delete = FAST")
+    connection.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
 
 
 def _refusal(error: sqlite3.Error) -> Refused:

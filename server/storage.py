@@ -1,16 +1,21 @@
 """Where a relay keeps its state, from the operator's options to open stores."""
 
+import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from filelock import FileLock, Timeout
+
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.server.chunk_store import ChunkStore, FolderStore
 from ecmsg.server.database import Database, get_setting, migrate
 from ecmsg.server.sqlite import SqliteDatabase
+
+_BLOBS_URL = re.compile(r"s3://[\w.-]+(/[^?#@]*)?|file://(localhost)?/[^?#]*")
 
 
 @contextmanager
@@ -33,32 +38,54 @@ class Location:
     database: str | None = field(default=None, repr=False)
     blobs: str | None = None
 
-    @contextmanager
-    def open_database(self, *, create: bool) -> Iterator[Database]:
-        with closing(self._connect(create)) as database:
-            migrate(database)
-            if not create and get_setting(database, "certificate") is None:
-                raise self._no_relay()
-            yield database
-
-    def open_chunks(self, pin: bytes) -> ChunkStore:
-        # Each relay has its own corner, so that its sweep never takes another's blobs.
-        corner = pin.hex()[:16]
+    def check(self) -> None:
+        """Refuse a mistaken --blobs before anything is created."""
         if self.blobs is None:
             if self.database is not None:
                 raise InvalidInput(
                     "--database needs --blobs, a place that all nodes share",
                     hint="add --blobs s3://BUCKET or --blobs file:///shared/folder",
                 )
-            return FolderStore(self.data / "blobs" / corner)
-        url = urlsplit(self.blobs)
-        if url.scheme == "file" and url.netloc in ("", "localhost") and url.path:
-            return FolderStore(Path(url2pathname(url.path), corner))
-        if url.scheme != "s3":
+        elif not _BLOBS_URL.fullmatch(self.blobs):
             raise InvalidInput(
                 "--blobs is not a URL that ecmsg knows",
-                hint="write s3://BUCKET[/PREFIX] or file:///absolute/path",
+                hint="write s3://BUCKET[/PREFIX] or file:///absolute/path. "
+                "Keys go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
             )
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """A folder has one node, since SQLite could not wake another's long-polls."""
+        with ExitStack() as stack:
+            if self.database is None:
+                self.data.mkdir(0o700, parents=True, exist_ok=True)
+                try:
+                    lock = FileLock(self.data / "serve.lock", thread_local=False)
+                    stack.enter_context(lock.acquire(timeout=1))
+                except Timeout:
+                    raise EcmsgError(
+                        f"a relay is running on {self.data} already",
+                        hint="stop it, or give this one another --data folder",
+                        code="data_in_use",
+                    ) from None
+            yield
+
+    @contextmanager
+    def open_database(self, *, create: bool) -> Iterator[Database]:
+        with closing(self._connect(create)) as database:
+            migrate(database)
+            if not create and get_setting(database, "address") is None:
+                raise self._no_relay()
+            yield database
+
+    def open_chunks(self, pin: bytes) -> ChunkStore:
+        self.check()
+        # Each relay has its own corner, so that its sweep never takes another's blobs.
+        corner = pin.hex()[:16]
+        if self.blobs is None:
+            return FolderStore(self.data / "blobs" / corner)
+        if self.blobs.startswith("file:"):
+            return FolderStore(Path(url2pathname(urlsplit(self.blobs).path), corner))
         with _cluster_extra():
             from ecmsg.server.s3 import BucketStore
         return BucketStore(f"{self.blobs.rstrip('/')}/{corner}")

@@ -1,5 +1,7 @@
 """One connection: who is calling, and which rule answers each call."""
 
+import ipaddress
+import logging
 import secrets
 import time
 from collections.abc import Callable
@@ -8,8 +10,11 @@ from typing import Any
 from ecmsg.errors import EcmsgError, Refused
 from ecmsg.protocol import calls
 from ecmsg.server import blobs, directory, links, logins, mailboxes, prekeys
+from ecmsg.server.deposits import Deposits
 from ecmsg.server.metrics import Metrics
 from ecmsg.server.relay import Caller, Relay
+
+log = logging.getLogger("ecmsg.relay")
 
 _FOR_ANYONE: dict[type, Callable[[Relay, str, Any], object]] = {
     calls.Publish: directory.publish,
@@ -22,9 +27,7 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.ClaimPrekeys: prekeys.claim,
     calls.OpenLink: links.open_link,
     calls.CloseLink: links.close_link,
-    calls.Deposit: mailboxes.deposit,
     calls.Fetch: mailboxes.fetch,
-    calls.Wait: mailboxes.wait,
     calls.StillHeld: mailboxes.still_held,
     calls.GetUsage: mailboxes.usage,
     calls.BeginBlob: blobs.begin,
@@ -35,11 +38,22 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
 }
 
 
+def network_of(address: str) -> str:
+    """What rate limits count as one caller. An IPv6 subscriber has a whole /64 to call from."""
+    ip = ipaddress.ip_address(address.partition("%")[0])
+    if isinstance(ip, ipaddress.IPv4Address):
+        return str(ip)
+    return str(ip.ipv4_mapped or ipaddress.ip_network((ip, 64), strict=False))
+
+
 class Visit:
-    def __init__(self, relay: Relay, metrics: Metrics | None, peer: str) -> None:
+    def __init__(
+        self, relay: Relay, deposits: Deposits, metrics: Metrics | None, address: str
+    ) -> None:
         self._relay = relay
+        self._deposits = deposits
         self._metrics = metrics
-        self._peer = peer
+        self._peer = network_of(address)
         self._nonce: bytes | None = None
         self._caller: Caller | None = None
 
@@ -48,18 +62,25 @@ class Visit:
         return self._caller is not None
 
     def handle(self, request: object) -> object:
-        if self._metrics is None:
-            return self._answer(request)
-        started, outcome = time.perf_counter(), "internal_error"
+        method, started, outcome = type(request).__name__, time.perf_counter(), "internal_error"
         try:
             reply = self._answer(request)
             outcome = "ok"
             return reply
         except EcmsgError as error:
             outcome = error.code
+            log.debug("refused %s from %s: %s", method, self._peer, outcome)
+            if outcome == "logged_out":
+                self.log_out()
             raise
         finally:
-            self._metrics.record(type(request).__name__, outcome, time.perf_counter() - started)
+            if self._metrics is not None:
+                self._metrics.record(method, outcome, time.perf_counter() - started)
+
+    def log_out(self) -> None:
+        if self._caller is not None:
+            self._relay.seats.leave(self._caller.name)
+            self._caller = None
 
     def _answer(self, request: object) -> object:
         if isinstance(request, calls.Hello):
@@ -70,6 +91,11 @@ class Visit:
             return _FOR_ANYONE[type(request)](self._relay, self._peer, request)
         if self._caller is None:
             raise Refused("that call needs a login", code="logged_out")
+        # These two check the login within their own queries.
+        if isinstance(request, calls.Deposit):
+            return self._deposits.take(self._caller, request)
+        if isinstance(request, calls.Wait):
+            return mailboxes.wait(self._relay, self._caller, request)
         logins.check_current(self._relay, self._caller)
         return _FOR_DEVICES[type(request)](self._relay, self._caller, request)
 
@@ -84,5 +110,6 @@ class Visit:
         nonce, self._nonce = self._nonce, None
         if nonce is None:
             raise Refused("a login needs a fresh hello", code="bad_login")
+        self.log_out()
         self._caller, reply = logins.log_in(self._relay, self._peer, nonce, login)
         return reply

@@ -8,6 +8,7 @@ import ssl
 import struct
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -35,8 +36,12 @@ class Visit(Protocol):
 
     def handle(self, request: Any) -> object: ...
 
+    def log_out(self) -> None:
+        """Called when the connection has ended."""
+
 
 def bind(host: str, port: int) -> socket.socket:
+    host = host.strip().removeprefix("[").removesuffix("]")
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         both = host == "::" and socket.has_dualstack_ipv6()
@@ -71,7 +76,7 @@ class Listener:
         self._daemon = _daemon(methods)
         self._lock = threading.Lock()
         self._threads: dict[socket.socket, threading.Thread] = {}
-        self._strangers: dict[socket.socket, None] = {}  # Oldest first.
+        self._strangers: dict[socket.socket, str] = {}  # Their addresses, oldest first.
         self._closing = False
         self._acceptor = threading.Thread(target=self._accept_all, name="accept", daemon=True)
         self._acceptor.start()
@@ -83,6 +88,7 @@ class Listener:
     def hang_up(self) -> None:
         """Take no more callers, and cut those that are here."""
         self._closing = True
+        _cut(self._socket)  # Ends the accept at once on Linux; elsewhere its timeout does.
         self._acceptor.join()
         self._socket.close()
         with self._lock:
@@ -122,9 +128,7 @@ class Listener:
                 sock.close()
                 return
             if full or len(self._strangers) >= MAX_STRANGERS:
-                oldest = next(iter(self._strangers))
-                del self._strangers[oldest]
-                _cut(oldest)
+                self._evict_a_stranger()
             thread = threading.Thread(target=self._serve, args=(sock, peer), daemon=True)
             try:
                 thread.start()
@@ -133,7 +137,14 @@ class Listener:
                 sock.close()
                 return
             self._threads[sock] = thread
-            self._strangers[sock] = None
+            self._strangers[sock] = peer
+
+    def _evict_a_stranger(self) -> None:
+        """The oldest from the busiest address, so that a flood mostly pushes out itself."""
+        [(busiest, _)] = Counter(self._strangers.values()).most_common(1)
+        oldest = next(sock for sock, peer in self._strangers.items() if peer == busiest)
+        del self._strangers[oldest]
+        _cut(oldest)
 
     def _serve(self, sock: ssl.SSLSocket, peer: str) -> None:
         frames = VettedConnection(sock, message.MSG_INVOKE, STALL_SECONDS)
@@ -147,11 +158,12 @@ class Listener:
             with self._lock:
                 self._strangers.pop(sock, None)
             frames.max_frame, frames.patience = MAX_FRAME, IDLE_SECONDS
-            while True:
+            while visit.logged_in:
                 self._daemon.handleRequest(frames)
         except (OSError, errors.PyroError, struct.error, UnicodeError) as error:
             log.debug("connection from %s ended: %s", peer, type(error).__name__)
         finally:
+            visit.log_out()
             with self._lock:
                 self._threads.pop(sock, None)
                 self._strangers.pop(sock, None)
