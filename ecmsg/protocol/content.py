@@ -1,7 +1,7 @@
 """What an envelope holds: a packet for one device, around content that is the same for all."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -28,7 +28,7 @@ class Kind(StrEnum):
     PROFILE = "profile"
     # These two pass only between the devices of one account.
     SNAPSHOT = "snapshot"
-    DELIVERED = "delivered"
+    OUTCOME = "outcome"
 
 
 class Content(Table, frozen=True):
@@ -65,6 +65,9 @@ class TimerSetting(Record, frozen=True):
     seconds: Seconds
 
 
-class Delivered(Record, frozen=True):
+class Outcome(Record, frozen=True):
+    """How messages fared, from the device that sent them to the account's others."""
+
     recipient: Name
+    status: Literal["delivered", "failed"]
     ids: Ids

@@ -1,0 +1,60 @@
+"""Why a message is stuck, failed or not saved, as an error with the next step."""
+
+from ecmsg.client.records import Message
+from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater, WeakCurve
+
+_LATER = "it is queued, and goes with the next command (or: ecmsg sync)"
+_RETRY = "to send it again, run: ecmsg outbox retry {id}"
+_CAUSES = {
+    "mailbox_full": ("{name}'s mailbox is full", _LATER),
+    "no_prekey": ("the relay has no valid prekey for {name}", _LATER),
+    "stale": ("the relay's device list for {name} is not acceptable", _LATER),
+    "unknown_recipient": ("{name} is not on the relay", _LATER),
+    "storage_full": ("the relay's disk is nearly full", _LATER),
+    "quota_exceeded": ("your files that wait on the relay are at their quota", _LATER),
+    "too_large": ("the file is larger than the relay takes", "split it, and send the parts"),
+    "source_changed": ("the file changed while it was being sent", _RETRY),
+    "unreadable_file": ("the file can no longer be read", _RETRY),
+    "no_receipt": ("{name} never confirmed it", _RETRY),
+    "refused": ("{name} could not accept it", _RETRY),
+    "removed": ("{name} is no longer in the group", "nothing needs to be done"),
+    "cancelled": ("it was cancelled", "nothing needs to be done"),
+    "interrupted": ("it had not gone when this device took over", "send it again"),
+    "over_max_size": ("it is over the size limit", "to download it, run: ecmsg fetch {id}"),
+    "no_room": ("there is no room for it", "free some space, then run: ecmsg fetch {id}"),
+    "file_gone": ("the relay no longer holds it", "ask {name} to send it again"),
+    "file_damaged": ("it was altered on the way, and discarded", "ask {name} to send it again"),
+}
+
+
+def unknown_recipient(name: str) -> InvalidInput:
+    return InvalidInput(
+        f"nobody named {name} is on this relay",
+        hint="see who is with: ecmsg users",
+        code="unknown_recipient",
+    )
+
+
+def weak_contact(name: str) -> WeakCurve:
+    return WeakCurve(
+        f"{name} uses a curve that is too weak for today",
+        hint=f"if you accept that, run: ecmsg trust {name} --allow-weak-curve",
+    )
+
+
+def problems(message: Message) -> dict[str, EcmsgError]:
+    return {name: _problem(message, name, reason) for name, reason in message.reasons.items()}
+
+
+def _problem(message: Message, name: str, reason: str) -> EcmsgError:
+    queued = message.recipients.get(name) == "queued"
+    if reason == "key_changed":
+        return KeyChanged(name)
+    if reason == "weak_curve":
+        return weak_contact(name)
+    if reason == "unknown_recipient" and not queued:
+        return unknown_recipient(name)
+    cause, hint = _CAUSES.get(reason, (f"the relay refused it ({reason})", _RETRY))
+    kind, hint = (TryLater, _LATER) if queued else (EcmsgError, hint)
+    words = {"name": name, "id": message.id[:8]}
+    return kind(cause.format(**words), hint=hint.format(**words), code=reason)

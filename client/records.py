@@ -1,0 +1,129 @@
+"""The values that an account hands to its caller."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from ecmsg.errors import EcmsgError
+from ecmsg.protocol.snapshot import Status
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    id: str
+    cursor: int
+    kind: Literal["text", "file", "notice"]
+    sender: str
+    to: str
+    # The other person's name, or `+group`.
+    conversation: str
+    outgoing: bool
+    # By the sender's clock, which may be wrong.
+    time: datetime
+    status: Status
+    verified: bool
+    unread: bool
+    text: str | None = field(repr=False)
+    # A file's name and size, and where it is once saved.
+    name: str | None = field(repr=False)
+    size: int | None
+    path: Path | None = field(repr=False)
+    # Whether the file can still be fetched.
+    waiting: bool
+    # The stable name of a notice.
+    event: str | None
+    recipients: dict[str, Status]
+    # Why it is stuck or has failed, by recipient; for a received file, under the sender's name.
+    reasons: dict[str, str]
+    # Of a folder: entries that were left out, and names that had to change.
+    skipped: list[str] = field(repr=False)
+    renamed: dict[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    name: str
+    unread: int
+    # The cursor of its latest message, or 0.
+    latest: int
+    # Seconds after which its messages disappear, or 0.
+    timer: int
+
+
+@dataclass(frozen=True, slots=True)
+class Contact:
+    name: str
+    curve: str
+    fingerprint: str
+    safety_number: str
+    trust: Literal["verified", "unverified", "changed", "weak"]
+    blocked: bool
+    devices: int
+    # The safety numbers of other keys that have claimed this name.
+    new_safety_numbers: tuple[str, ...]
+    quarantined: int
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    name: str
+    id: str
+    epoch: int
+    members: tuple[str, ...]
+    admins: tuple[str, ...]
+    # False once this account has left or was removed.
+    joined: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    id: str
+    label: str
+    current: bool
+    # Whether it holds the identity key.
+    primary: bool
+
+
+@dataclass(frozen=True, slots=True)
+class AccountStatus:
+    name: str
+    curve: str
+    fingerprint: str
+    device: str
+    relay: str
+    online: bool
+    unread: int
+    queued: int
+    sent: int
+    failed: int
+    # Known only when online.
+    blob_bytes: int | None
+    blob_quota: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    message_id: str
+    name: str
+    upload: bool
+    done: int
+    total: int
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectionChanged:
+    """`error` is None when the relay was reached."""
+
+    error: EcmsgError | None
+
+
+@dataclass(frozen=True, slots=True)
+class Warned:
+    """Something that the user must see now, even from a command that shows no mail."""
+
+    event: str
+    text: str
+
+
+Event = Progress | ConnectionChanged | Warned

@@ -1,0 +1,51 @@
+"""What an account knows, without any session or prekey: for its other devices, and for backups."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ecmsg.protocol.content import Time, TimerSetting
+from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
+from ecmsg.protocol.identity import ProfileBytes
+from ecmsg.protocol.roster import Roster
+
+PAGE_LENGTH = 500
+
+Page = Meta(max_length=PAGE_LENGTH)
+Status = Literal["queued", "sent", "delivered", "failed", "received"]
+
+
+class KnownContact(Record, frozen=True):
+    profile: ProfileBytes
+    verified: bool
+    weak_allowed: bool
+
+
+class PastMessage(Table, frozen=True):
+    id: Id
+    author: Bytes32
+    conversation: Word
+    sender: Name
+    recipient: Word
+    outgoing: bool
+    kind: Literal["text", "file", "notice"]
+    time: Time
+    status: Status
+    unread: bool
+    text: str | None = None
+    name: str | None = None
+    size: Count | None = None
+    path: bytes | None = None
+    event: Word | None = None
+    details: bytes | None = None
+    # Of a file that still waits on the relay.
+    offer: bytes | None = None
+
+
+class Snapshot(Table, frozen=True):
+    contacts: Annotated[list[KnownContact], Page] = []
+    blocks: Annotated[list[tuple[Name, bool]], Page] = []
+    groups: Annotated[list[tuple[Name, Roster]], Page] = []
+    timers: Annotated[list[tuple[Word, TimerSetting]], Page] = []
+    messages: Annotated[list[PastMessage], Page] = []
+    last: bool = False
