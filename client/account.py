@@ -180,6 +180,7 @@ class Account:
 
     def wait_delivered(self, message: Message, seconds: float) -> Message:
         """The message as it stands when it is delivered or failed, or the time is up."""
+        message = history.get(self._local, message.cursor) or message
         with closing(exchange.rounds(self._uplink, time.monotonic() + seconds)) as rounds:
             while message.status in ("queued", "sent") and next(rounds, None):
                 message = history.get(self._local, message.cursor) or message

@@ -67,14 +67,24 @@ def unreadable(error: OSError) -> InvalidInput:
     )
 
 
+def check_readable(path: Path) -> None:
+    """A quick look, which leaves a pipe unopened and a folder unwalked."""
+    try:
+        path.stat()
+        if not os.access(path, os.R_OK):
+            path.open("rb").close()  # Raises with the system's own reason.
+    except OSError as error:
+        raise unreadable(error) from None
+
+
 def scan(path: Path) -> Source:
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
             return _scan_folder(path)
-        path.open("rb").close()
     except OSError as error:
         raise unreadable(error) from None
+    check_readable(path)
     parts = [(str(path), status.st_size)]
     return Source(path, False, _is_executable(status), status.st_size, _stamp(status), parts=parts)
 
@@ -100,8 +110,7 @@ def _scan_folder(root: Path) -> Source:
                 kind = EntryKind.FOLDER
                 unvisited.append((len(entries) + 1, path))
             elif stat.S_ISREG(status.st_mode):
-                if not os.access(path, os.R_OK):
-                    Path(path).open("rb").close()  # Raises with the system's own reason.
+                check_readable(Path(path))
                 kind = EntryKind.EXECUTABLE if _is_executable(status) else EntryKind.FILE
                 size = status.st_size
                 source.parts.append((path, size))

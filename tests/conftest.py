@@ -1,4 +1,10 @@
+from contextlib import closing
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.shell import Shell
+from tests.support.world import World
 
 settings.register_profile(
     "seeded",
@@ -9,3 +15,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def relay(tmp_path):
+    with closing(World(tmp_path)) as world:
+        yield world
+
+
+@pytest.fixture
+def shell(tmp_path):
+    with closing(Shell(tmp_path)) as shell:
+        yield shell

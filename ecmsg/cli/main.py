@@ -10,10 +10,42 @@ import click
 
 from ecmsg import __version__
 from ecmsg.cli import output
+from ecmsg.cli.opening import account_options
 from ecmsg.errors import EcmsgError
 
 # Section of the help, then command, then its module. A module is imported only when it is needed.
 _SECTIONS = {
+    "Messages": {
+        "demo": "demo",
+        "send": "send",
+        "recv": "read",
+        "fetch": "read",
+        "chat": "chat",
+        "history": "read",
+        "sync": "send",
+        "outbox": "send",
+        "timer": "send",
+    },
+    "People and account": {
+        "register": "account",
+        "users": "people",
+        "contacts": "people",
+        "accounts": "account",
+        "status": "account",
+        "verify": "people",
+        "trust": "people",
+        "block": "people",
+        "unblock": "people",
+        "group": "group",
+        "device": "device",
+        "link": "device",
+        "passphrase": "safekeeping",
+        "backup": "safekeeping",
+        "restore": "safekeeping",
+        "set-relay": "account",
+        "completion": "account",
+    },
+    "Relay": {"serve": "serve", "relay": "relay"},
     "Cryptography": {"curve": "curve", "key": "key", "analyze": "analyze"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
@@ -39,6 +71,7 @@ class _LazyGroup(click.Group):
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="ecmsg")
+@account_options
 def cli() -> None:
     """End-to-end encrypted messages and files, through a relay that you need not trust."""
 

@@ -1,18 +1,40 @@
 """Options that many commands share."""
 
 import os
+import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
 from ecmsg.errors import InvalidInput
+from ecmsg.quantities import parse_duration
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 explain_option = click.option(
     "-x", "--explain", count=True, help="Show the steps in words; twice for the numbers."
 )
+secrets_option = click.option(
+    "--show-secrets", is_flag=True, help="With -xx, print the secret numbers too."
+)
 
 _MAX_PASSPHRASE_FILE = 4096
+
+
+def seconds_option(name: str, help: str) -> Callable[[F], F]:
+    """A number of seconds, or a duration such as 5m."""
+
+    def seconds(typed: str) -> float:
+        plain = re.fullmatch(r"[0-9]{1,12}(\.[0-9]*)?|\.[0-9]+", typed.strip())
+        try:
+            return float(typed) if plain else parse_duration(typed)
+        except InvalidInput as error:
+            raise ValueError(f"{error}; {error.hint}") from None
+
+    return click.option(name, type=seconds, metavar="SECONDS", help=help)
 
 
 def given_passphrase(file: Path | None, variable: str = "ECMSG_PASSPHRASE") -> str | None:

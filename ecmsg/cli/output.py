@@ -40,16 +40,32 @@ def show_json(record: Mapping[str, object]) -> None:
     print(_json_line(record), flush=True)
 
 
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+def width_of(text: str) -> int:
+    return sum(2 if unicodedata.east_asianwidth_of(char) in "WF" else 1 for char in text)
+
+
+def wrapped(line: str, indent: str, columns: int) -> list[str]:
+    """Broken by us, so that padding cannot make the terminal start a line with chosen text."""
+    line = visible(line).expandtabs(4)
+    lines, start, used, space = [], 0, 0, 0
+    for at, char in enumerate(line):
+        used += width_of(char)
+        if used > columns - (len(indent) if lines else 0):
+            end = space if space > start + columns // 2 else at
+            lines.append(line[start:end])
+            start, used = end, width_of(line[end : at + 1])
+        if char == " ":
+            space = at + 1
+    first, *rest = [*lines, line[start:]]
+    return [first, *(indent + part for part in rest)]
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [list(header), *([visible(str(cell)) for cell in row] for row in rows)]
-    widths = [max(_width(line[column]) for line in lines) for column in range(len(header))]
+    widths = [max(width_of(line[column]) for line in lines) for column in range(len(header))]
     for line in lines:
         cells = zip(line, widths, strict=True)
-        show("  ".join(cell + " " * (width - _width(cell)) for cell, width in cells).rstrip())
+        show("  ".join(cell + " " * (width - width_of(cell)) for cell, width in cells).rstrip())
 
 
 def report(error: EcmsgError, *, as_json: bool) -> None:

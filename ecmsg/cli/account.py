@@ -1,0 +1,145 @@
+"""Making an account, and the commands that report on it."""
+
+import os
+from dataclasses import asdict
+
+import click
+
+from ecmsg.cli import output
+from ecmsg.cli.opening import account_options, chosen, open_account, register_account
+from ecmsg.cli.options import json_option
+from ecmsg.cli.watching import Watching
+from ecmsg.client import AccountStatus
+from ecmsg.client.enrolment import DEFAULT_CURVE
+from ecmsg.client.home import Home
+from ecmsg.protocol.address import Address
+from ecmsg.quantities import size_text
+
+
+@click.command()
+@click.argument("new_name", metavar="NAME")
+@click.option(
+    "--relay",
+    metavar="ADDRESS",
+    envvar="ECMSG_RELAY",
+    help="Default: the relay that you last started here. [ECMSG_RELAY]",
+)
+@click.option("--curve", default=DEFAULT_CURVE, show_default=True, help="See: ecmsg curve list.")
+@click.option("--allow-weak-curve", is_flag=True, help="Accept an order under 2^250.")
+@click.option("--replace", is_flag=True, help="A new identity, keeping history and contacts.")
+@json_option
+@account_options
+def register(
+    new_name: str,
+    relay: str | None,
+    curve: str,
+    allow_weak_curve: bool,
+    replace: bool,
+    as_json: bool,
+) -> None:
+    """Make an account on a relay."""
+    with register_account(
+        new_name, relay=relay, curve=curve, allow_weak_curve=allow_weak_curve, replace=replace
+    ) as account:
+        made = account.status()
+    _note_first_use(relay, made.relay)
+    if as_json:
+        output.show_json(asdict(made))
+        return
+    output.show(f"Registered {made.name} on {made.curve}, at {Address.parse(made.relay).location}.")
+    default = Home(chosen().home).names()[0] == made.name
+    prefix = "ecmsg" if default else f"ecmsg --as {made.name}"
+    output.note(f'Next: {prefix} send NAME "Hello!", {prefix} recv, or {prefix} chat')
+
+
+def _note_first_use(typed: str | None, stored: str) -> None:
+    if typed and Address.parse(typed).pin is None:
+        output.note(f"That address had no pin, so the one that answered is now trusted: {stored}")
+        output.note("Compare it with the address that the relay's operator has.")
+
+
+@click.command()
+@json_option
+@account_options
+def accounts(as_json: bool) -> None:
+    """List the accounts in this home."""
+    home = Home(chosen().home)
+    rows = [
+        {"name": name, "default": place == 0, "locked": home.vault(name).stretch is not None}
+        for place, name in enumerate(home.names())
+    ]
+    for row in rows:
+        flags = [flag for flag in ("default", "locked") if row[flag]]
+        if as_json:
+            output.show_json(row)
+        else:
+            output.show(f"{row['name']}" + (f" ({', '.join(flags)})" if flags else ""))
+    if not rows and not as_json:
+        output.note(f"No account in {home.path} yet. Make one with: ecmsg register NAME")
+
+
+@click.command()
+@json_option
+@account_options
+def status(as_json: bool) -> None:
+    """Show this account's relay, outbox and quota."""
+    with Watching() as watching, open_account(**watching.hooks) as account:
+        now = account.status()
+    if as_json:
+        output.show_json(asdict(now))
+    else:
+        for label, text in _status_lines(now):
+            output.show(f"{label:<9}{text}")
+    if not now.online and watching.away:
+        raise watching.away
+
+
+def _status_lines(now: AccountStatus) -> list[tuple[str, str]]:
+    lines = [
+        ("Account", f"{now.name}, on {now.curve}, device {now.device[:8]}"),
+        ("Card", now.fingerprint),
+        ("Relay", now.relay),
+        ("State", "connected" if now.online else "out of reach"),
+        ("Unread", str(now.unread)),
+        ("Outbox", f"{now.queued} queued, {now.sent} awaiting a receipt, {now.failed} failed"),
+    ]
+    if now.blob_bytes is not None and now.blob_quota is not None:
+        lines.append(("Files", f"{size_text(now.blob_bytes)} of {size_text(now.blob_quota)} used"))
+    return lines
+
+
+@click.command("set-relay")
+@click.argument("address")
+@click.option("--new-pin", is_flag=True, help="Accept that the relay has a new certificate.")
+@json_option
+@account_options
+def set_relay(address: str, new_pin: bool, as_json: bool) -> None:
+    """Follow a relay that moved or was rebuilt."""
+    with open_account() as account:
+        account.set_relay(address, new_pin=new_pin)
+        relay = account.relay
+    if new_pin:
+        _note_first_use(address, relay)
+    if as_json:
+        output.show_json({"name": account.name, "relay": relay})
+    else:
+        output.show(f"{account.name} now uses {relay}")
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], False), required=False)
+@click.pass_context
+def completion(context: click.Context, shell: str | None) -> None:
+    """Print the shell's completion script.
+
+    For bash or zsh, put this in its start-up file: eval "$(ecmsg completion)"
+    """
+    from click.shell_completion import get_completion_class
+
+    kind = get_completion_class(shell or os.environ.get("SHELL", "").rpartition("/")[2])
+    if kind is None:
+        raise click.UsageError("name your shell: bash, zsh or fish")
+    for line in (
+        kind(context.find_root().command, {}, "ecmsg", "_ECMSG_COMPLETE").source().split("\n")
+    ):
+        output.show(line)

@@ -1,0 +1,88 @@
+"""`ecmsg device` and `ecmsg link`."""
+
+from dataclasses import asdict
+
+import click
+
+from ecmsg.cli import output
+from ecmsg.cli.opening import account_options, chosen, open_account, with_passphrase
+from ecmsg.cli.options import json_option
+from ecmsg.client import Account, Device
+
+
+@click.group()
+@account_options
+def device() -> None:
+    """Add, list and remove this account's devices."""
+
+
+def _show(found: Device, text: str, as_json: bool) -> None:
+    if as_json:
+        output.show_json(asdict(found))
+    else:
+        output.show(text)
+
+
+@device.command()
+@json_option
+@account_options
+def add(as_json: bool) -> None:
+    """Print a one-time code for a new device, and wait for it."""
+
+    def show_code(code: str) -> None:
+        if as_json:
+            output.show_json({"code": code})
+            return
+        output.note("On the new device, within ten minutes, run this. Show it to nobody else.")
+        output.show(f"ecmsg link {code}")
+        output.note("Waiting; Ctrl-C cancels the code.")
+
+    with open_account() as account:
+        added = account.add_device(show_code)
+    _show(added, f"Linked the device {added.id[:8]} ({added.label}).", as_json)
+
+
+@device.command("list")
+@json_option
+@account_options
+def list_devices(as_json: bool) -> None:
+    """List the devices."""
+    with open_account() as account:
+        devices = account.devices()
+    if as_json:
+        for found in devices:
+            output.show_json(asdict(found))
+        return
+    output.show_table(
+        ("ID", "LABEL", "ROLE"),
+        (
+            (d.id[:8], d.label, ("primary" if d.primary else "linked") + ", this one" * d.current)
+            for d in devices
+        ),
+    )
+
+
+@device.command()
+@click.argument("device_id", metavar="ID")
+@json_option
+@account_options
+def remove(device_id: str, as_json: bool) -> None:
+    """Cut a device off. It keeps the history that it has."""
+    with open_account() as account:
+        removed = account.remove_device(device_id)
+    _show(removed, f"Removed the device {removed.id[:8]} ({removed.label}).", as_json)
+
+
+@click.command()
+@click.argument("code", nargs=-1, required=True)
+@click.option("--label", default="linked", help="A name for it, which contacts and the relay see.")
+@json_option
+@account_options
+def link(code: tuple[str, ...], label: str, as_json: bool) -> None:
+    """Join an account as a new device."""
+    home = chosen().home
+    with with_passphrase(
+        lambda phrase: Account.link(" ".join(code), label=label, home=home, passphrase=phrase)
+    ) as account:
+        current = next(found for found in account.devices() if found.current)
+    _show(current, f"This device is now linked to {account.name}, as {current.id[:8]}.", as_json)

@@ -1,0 +1,101 @@
+"""`ecmsg group`."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+import click
+
+from ecmsg.cli import output
+from ecmsg.cli.opening import account_options, complete_conversation, open_account
+from ecmsg.cli.options import json_option
+from ecmsg.cli.watching import Watching
+from ecmsg.client import Account, Group
+from ecmsg.errors import TryLater
+
+_group_argument = click.argument("alias", metavar="NAME", shell_complete=complete_conversation)
+_member_argument = click.argument("member", shell_complete=complete_conversation)
+
+
+@click.group()
+@account_options
+def group() -> None:
+    """Make and change groups. Write to one as +NAME."""
+
+
+def _show(found: Group, as_json: bool) -> None:
+    if as_json:
+        output.show_json(asdict(found))
+        return
+    members = ", ".join(name + " (admin)" * (name in found.admins) for name in found.members)
+    output.show(f"+{found.name}: {members if found.joined else 'you are no longer a member'}")
+
+
+def _change(change: Callable[[Account], Group], as_json: bool) -> None:
+    with Watching() as watching, open_account(**watching.hooks) as account:
+        _show(change(account), as_json)
+    if watching.away:
+        hint = "the change is queued, and the members learn of it with your next command"
+        raise TryLater(str(watching.away), hint=hint, code=watching.away.code)
+
+
+@group.command()
+@click.argument("alias", metavar="NAME")
+@click.argument("members", nargs=-1, metavar="MEMBER...", shell_complete=complete_conversation)
+@json_option
+@account_options
+def create(alias: str, members: tuple[str, ...], as_json: bool) -> None:
+    """Make a group, with you as its admin."""
+    names = " ".join(members).replace(",", " ").split()
+    _change(lambda account: account.create_group(alias, names), as_json)
+
+
+@group.command()
+@_group_argument
+@_member_argument
+@json_option
+@account_options
+def add(alias: str, member: str, as_json: bool) -> None:
+    """Add a member, who reads only what is sent from now on."""
+    _change(lambda account: account.add_member(alias, member), as_json)
+
+
+@group.command()
+@_group_argument
+@_member_argument
+@json_option
+@account_options
+def remove(alias: str, member: str, as_json: bool) -> None:
+    """Remove a member."""
+    _change(lambda account: account.remove_member(alias, member), as_json)
+
+
+@group.command()
+@_group_argument
+@_member_argument
+@json_option
+@account_options
+def admin(alias: str, member: str, as_json: bool) -> None:
+    """Make a member an admin."""
+    _change(lambda account: account.make_admin(alias, member), as_json)
+
+
+@group.command()
+@_group_argument
+@json_option
+@account_options
+def leave(alias: str, as_json: bool) -> None:
+    """Leave a group. Its history stays."""
+    _change(lambda account: account.leave_group(alias), as_json)
+
+
+@group.command("list")
+@json_option
+@account_options
+def list_groups(as_json: bool) -> None:
+    """List your groups."""
+    with open_account() as account:
+        groups = account.groups()
+    for found in groups:
+        _show(found, as_json)
+    if not groups and not as_json:
+        output.note("No groups yet. Make one with: ecmsg group create NAME MEMBER...")

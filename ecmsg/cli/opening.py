@@ -1,0 +1,126 @@
+"""Which account a command means, and opening it."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from ecmsg.cli import output
+from ecmsg.cli.options import F, given_passphrase
+from ecmsg.errors import EcmsgError, WrongPassphrase
+
+if TYPE_CHECKING:
+    from ecmsg.client import Account, Event
+
+T = TypeVar("T")
+
+_PROMPT_TRIES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    home: str | None
+    name: str | None
+    passphrase_file: Path | None
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value is not None:
+        context.meta[f"ecmsg.{parameter.name}"] = value
+
+
+def _complete_account(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from ecmsg.client.home import Home
+
+    return [name for name in Home(chosen(context).home).names() if name.startswith(start)]
+
+
+def account_options(command: F) -> F:
+    """These stand before or after the subcommand, so they go to the shared context."""
+    shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
+    for option in (
+        click.option(
+            "--passphrase-file",
+            type=click.Path(path_type=Path),
+            help="Read the passphrase from this file. [ECMSG_PASSPHRASE]",
+            **shared,
+        ),
+        click.option(
+            "--as",
+            "name",
+            metavar="NAME",
+            help="The account to use. [ECMSG_AS]",
+            shell_complete=_complete_account,
+            **shared,
+        ),
+        click.option(
+            "--home", metavar="DIR", help="The folder of accounts. [ECMSG_HOME]", **shared
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def chosen(context: click.Context | None = None) -> Chosen:
+    meta = (context or click.get_current_context()).meta
+    name = meta.get("ecmsg.name") or os.environ.get("ECMSG_AS") or None
+    return Chosen(meta.get("ecmsg.home"), name, meta.get("ecmsg.passphrase_file"))
+
+
+def with_passphrase(attempt: Callable[[str | None], T], question: str = "Passphrase") -> T:
+    """Try the passphrase that was given, and on a terminal ask if one turns out to be needed."""
+    try:
+        return attempt(given_passphrase(chosen().passphrase_file))
+    except WrongPassphrase as error:
+        if error.code != "passphrase_needed" or not output.can_prompt():
+            raise
+    for _ in range(_PROMPT_TRIES - 1):
+        with suppress(WrongPassphrase):
+            return attempt(output.ask_secret(question))
+        output.note("That passphrase is wrong.")
+    return attempt(output.ask_secret(question))
+
+
+def show_warnings(event: "Event") -> None:
+    from ecmsg.client import Warned
+
+    if isinstance(event, Warned):
+        output.note(f"WARNING: {event.text}")
+
+
+def open_account(**options: Any) -> "Account":
+    from ecmsg.client import Account
+
+    choice, options = chosen(), {"listener": show_warnings, **options}
+    return with_passphrase(
+        lambda phrase: Account.open(choice.name, home=choice.home, passphrase=phrase, **options)
+    )
+
+
+def register_account(name: str, **keywords: Any) -> "Account":
+    from ecmsg.client import Account
+
+    home = chosen().home
+    return with_passphrase(
+        lambda phrase: Account.register(name, home=home, passphrase=phrase, **keywords)
+    )
+
+
+def complete_conversation(
+    context: click.Context, parameter: click.Parameter, start: str
+) -> list[str]:
+    """Contacts and groups. A locked account, or none, offers nothing."""
+    from ecmsg.client import Account
+
+    with suppress(EcmsgError, OSError):
+        choice = chosen(context)
+        phrase = given_passphrase(choice.passphrase_file)
+        with Account.open(choice.name, home=choice.home, passphrase=phrase) as account:
+            names = [contact.name for contact in account.contacts()]
+            names += [f"+{group.name}" for group in account.groups()]
+        return [name for name in names if name.startswith(start.lower())]
+    return []

@@ -1,0 +1,131 @@
+"""Who is there, and how far each is trusted."""
+
+import sys
+from dataclasses import asdict
+
+import click
+
+from ecmsg.cli import output, render
+from ecmsg.cli.opening import account_options, complete_conversation, open_account
+from ecmsg.cli.options import json_option
+from ecmsg.protocol.identity import clean_name
+from ecmsg.quantities import count_text
+
+_contact_argument = click.argument("who", metavar="NAME", shell_complete=complete_conversation)
+_number_argument = click.argument("number", nargs=-1, metavar="[NUMBER]")
+
+
+@click.command()
+@json_option
+@account_options
+def users(as_json: bool) -> None:
+    """List who is on the relay."""
+    with open_account() as account:
+        found = account.users()
+    if as_json:
+        for name, curve in found.items():
+            output.show_json({"name": name, "curve": curve})
+    else:
+        output.show_table(("NAME", "CURVE"), found.items())
+
+
+@click.command()
+@json_option
+@account_options
+def contacts(as_json: bool) -> None:
+    """List whom you know, with curve and trust."""
+    with open_account() as account:
+        known = account.contacts()
+    if as_json:
+        for contact in known:
+            output.show_json(asdict(contact))
+        return
+    if not known:
+        output.note("No contacts yet. `ecmsg users` shows whom you can write to.")
+        return
+    words = {"changed": "KEY CHANGED", "weak": "weak curve, not accepted"}
+    output.show_table(
+        ("NAME", "CURVE", "DEVICES", "TRUST"),
+        (
+            (c.name, c.curve, c.devices, words.get(c.trust, c.trust) + ", blocked" * c.blocked)
+            for c in known
+        ),
+    )
+    for contact in known:
+        if contact.trust == "changed":
+            held = count_text(contact.quarantined, "message")
+            output.note(f"{contact.name}: {held} set aside. Next: ecmsg verify {contact.name}")
+
+
+@click.command()
+@_contact_argument
+@_number_argument
+@json_option
+@account_options
+def verify(who: str, number: tuple[str, ...], as_json: bool) -> None:
+    """Show a safety number, or compare one and mark it verified."""
+    with open_account() as account:
+        contact = account.verify(who, " ".join(number)) if number else account.contact(who)
+    if as_json:
+        output.show_json(asdict(contact))
+        return
+    if number:
+        output.show(f"The numbers match. {contact.name} is verified.")
+        return
+    for line in render.safety_lines(contact):
+        output.show(line)
+    if sys.stdout.isatty():
+        for line in render.qr_lines((*contact.new_safety_numbers, contact.safety_number)[0]):
+            output.show(f"    {line}")
+    command = "trust" if contact.new_safety_numbers else "verify"
+    output.note(f"{contact.name} sees the same with: ecmsg verify {account.name}")
+    output.note(f"Get theirs in person or by phone, then: ecmsg {command} {contact.name} NUMBER")
+
+
+@click.command()
+@_contact_argument
+@_number_argument
+@click.option("--allow-weak-curve", is_flag=True, help="Accept their curve's order under 2^250.")
+@json_option
+@account_options
+def trust(who: str, number: tuple[str, ...], allow_weak_curve: bool, as_json: bool) -> None:
+    """Accept a contact's changed key."""
+    with open_account() as account:
+        contact = account.trust(who, " ".join(number) or None, allow_weak_curve=allow_weak_curve)
+    if as_json:
+        output.show_json(asdict(contact))
+        return
+    output.show(f"{contact.name}'s key is accepted.")
+    for line in render.safety_lines(contact):
+        output.show(line)
+    output.note("`ecmsg recv` shows what was set aside, and `ecmsg outbox` what did not go.")
+
+
+def _show_block(who: str, blocked: bool, as_json: bool) -> None:
+    name = clean_name(who)
+    if as_json:
+        output.show_json({"name": name, "blocked": blocked})
+    else:
+        output.show(f"Messages from {name} are {'dropped' if blocked else 'accepted'} from now on.")
+
+
+@click.command()
+@_contact_argument
+@json_option
+@account_options
+def block(who: str, as_json: bool) -> None:
+    """Drop a sender's messages."""
+    with open_account() as account:
+        account.block(who)
+    _show_block(who, True, as_json)
+
+
+@click.command()
+@_contact_argument
+@json_option
+@account_options
+def unblock(who: str, as_json: bool) -> None:
+    """Accept a sender's messages again."""
+    with open_account() as account:
+        account.unblock(who)
+    _show_block(who, False, as_json)

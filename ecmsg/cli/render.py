@@ -1,0 +1,130 @@
+"""Messages and contacts as lines or JSON. Every line is safe to print as it is."""
+
+import shutil
+import sys
+from datetime import datetime
+
+from ecmsg.cli import output
+from ecmsg.client import Contact, Message
+from ecmsg.client.problems import problems
+from ecmsg.quantities import size_text
+
+# No first line of a message begins like this, so text cannot pose as another message.
+CONTINUED = "    | "
+_MAX_LISTED = 20
+
+
+def message_json(message: Message) -> dict[str, object]:
+    record: dict[str, object] = {
+        "id": message.id,
+        "cursor": message.cursor,
+        "kind": message.kind,
+        "from": message.sender,
+        "to": message.to,
+        "time": message.time.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "text": message.text,
+        "status": message.status,
+        "verified": message.verified,
+    }
+    if message.kind == "file":
+        record |= {"name": message.name, "size": message.size, "waiting": message.waiting}
+    extras = {
+        "path": message.path and str(message.path),
+        "event": message.event,
+        "recipients": message.to.startswith("+") and message.recipients,
+        "reasons": message.reasons,
+        "skipped": message.skipped,
+        "renamed": message.renamed,
+    }
+    return record | {name: value for name, value in extras.items() if value}
+
+
+def time_text(moment: datetime) -> str:
+    try:
+        local = moment.astimezone()
+    except (OverflowError, OSError, ValueError):
+        local = moment
+    return local.strftime("%H:%M" if local.date() == datetime.now().date() else "%Y-%m-%d %H:%M")
+
+
+def _listed(label: str, entries: list[str]) -> list[str]:
+    more = len(entries) - _MAX_LISTED
+    lines = [f"{label}: {entry}" for entry in entries[:_MAX_LISTED]]
+    return lines + ([f"{label}: {more:,} more, which --json lists"] if more > 0 else [])
+
+
+def body_lines(message: Message) -> list[str]:
+    if message.kind == "file":
+        lines = [f"[file] {message.name} ({size_text(message.size or 0)})"]
+        if message.path:
+            lines.append(f"saved to {message.path}")
+        elif message.waiting and not message.reasons:
+            lines.append(f"not downloaded yet; run: ecmsg fetch {message.id[:8]}")
+        lines += _listed("skipped, not a regular file", message.skipped)
+        lines += _listed("renamed", [f"{old} -> {new}" for old, new in message.renamed.items()])
+    else:
+        lines = (message.text or "").replace("\r\n", "\n").split("\n")
+    for name, error in problems(message).items():
+        state = message.recipients.get(name, "not saved")
+        lines.append(f"{state}: {error}; {error.hint}")
+    return [output.visible(line) for line in lines]
+
+
+def status_text(message: Message) -> str:
+    if len(set(message.recipients.values())) <= 1:
+        return message.status
+    return ", ".join(f"{name} {status}" for name, status in message.recipients.items())
+
+
+def message_lines(message: Message) -> list[str]:
+    if message.kind == "notice":
+        who = f"*** {message.to}" if message.to.startswith("+") else "***"
+    elif message.outgoing:
+        who = f"{message.sender} -> {message.to} [{status_text(message)}]:"
+    elif message.to.startswith("+"):
+        who = f"{message.sender} -> {message.to}:"
+    else:
+        who = f"{message.sender}:"
+    first, *rest = body_lines(message)
+    return [f"{time_text(message.time)} {who} {first}", *(CONTINUED + line for line in rest)]
+
+
+def show_message(message: Message, *, as_json: bool) -> None:
+    if as_json:
+        output.show_json(message_json(message))
+        return
+    lines = message_lines(message)
+    if sys.stdout.isatty():
+        columns = max(20, shutil.get_terminal_size().columns)
+        lines = [part for line in lines for part in output.wrapped(line, CONTINUED, columns)]
+    for line in lines:
+        output.show(line)
+
+
+def _number_lines(number: str) -> list[str]:
+    groups = number.split()
+    return ["    " + " ".join(groups[start : start + 4]) for start in range(0, len(groups), 4)]
+
+
+def safety_lines(contact: Contact) -> list[str]:
+    name = contact.name
+    if not contact.new_safety_numbers:
+        heading = f"Your safety number with {name} ({contact.trust}):"
+        return [heading, *_number_lines(contact.safety_number)]
+    lines = [f"{name}'s identity key has CHANGED."]
+    for number in contact.new_safety_numbers:
+        lines += ["With the new key, your safety number is:", *_number_lines(number)]
+    return [*lines, "With the old key it was:", *_number_lines(contact.safety_number)]
+
+
+def qr_lines(number: str) -> list[str]:
+    """Light modules are drawn as blocks, which suits a dark terminal."""
+    import segno
+
+    code = segno.make_qr(number.replace(" ", ""))
+    rows = [list(row) for row in code.matrix_iter(border=2)]
+    rows.append([0] * len(rows[0]))
+    return [
+        "".join("█▀▄ "[2 * top + bottom] for top, bottom in zip(upper, lower, strict=True))
+        for upper, lower in zip(rows[::2], rows[1::2], strict=False)
+    ]

@@ -1,0 +1,97 @@
+"""`ecmsg passphrase`, `backup` and `restore`."""
+
+from pathlib import Path
+
+import click
+
+from ecmsg.cli import output
+from ecmsg.cli.opening import account_options, chosen, open_account, with_passphrase
+from ecmsg.cli.options import given_passphrase, json_option
+from ecmsg.client import Account
+from ecmsg.client.home import Home
+from ecmsg.errors import InvalidInput
+
+_new_file_option = click.option(
+    "--new-passphrase-file",
+    type=click.Path(path_type=Path),
+    help="Read the new passphrase from this file. [ECMSG_NEW_PASSPHRASE]",
+)
+_THEFT = (
+    "A restore is the wrong remedy for theft: a thief has the identity key too. If the old device "
+    "was stolen, have the operator run `ecmsg relay remove {name}`, then run "
+    "`ecmsg register {name} --replace`."
+)
+
+
+def _new_passphrase(file: Path | None, question: str, *, may_be_present: bool) -> str:
+    phrase = given_passphrase(file, "ECMSG_NEW_PASSPHRASE")
+    if phrase is None and may_be_present:
+        phrase = given_passphrase(chosen().passphrase_file)
+    if phrase is not None:
+        return phrase
+    if not output.can_prompt():
+        raise InvalidInput(
+            "a new passphrase is needed, and there is no terminal to ask on",
+            hint="set ECMSG_NEW_PASSPHRASE, or give --new-passphrase-file",
+            code="passphrase_needed",
+        )
+    return output.ask_secret(question, confirm=True)
+
+
+@click.command()
+@click.option("--remove", is_flag=True, help="Do without a passphrase from now on.")
+@_new_file_option
+@json_option
+@account_options
+def passphrase(remove: bool, new_passphrase_file: Path | None, as_json: bool) -> None:
+    """Set, change or remove the passphrase on this device."""
+    with open_account() as account:
+        bare = Home(chosen().home).vault(account.name).stretch is None
+        account.set_passphrase(
+            None
+            if remove
+            else _new_passphrase(new_passphrase_file, "New passphrase", may_be_present=bare)
+        )
+    if as_json:
+        output.show_json({"name": account.name, "locked": not remove})
+    elif remove:
+        output.show(f"{account.name} has no passphrase now.")
+    else:
+        output.show(f"{account.name} is locked with the new passphrase, which nobody can recover.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@_new_file_option
+@json_option
+@account_options
+def backup(file: Path, new_passphrase_file: Path | None, as_json: bool) -> None:
+    """Write identity, contacts, groups and history to a file."""
+    with open_account() as account:
+        question = "Passphrase for the backup"
+        account.backup(file, _new_passphrase(new_passphrase_file, question, may_be_present=True))
+    if as_json:
+        output.show_json({"name": account.name, "path": str(file.absolute())})
+    else:
+        output.show(f"Backed up {account.name} to {file}, under its passphrase.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--relay", metavar="ADDRESS", help="If the relay has moved since the backup.")
+@json_option
+@account_options
+def restore(file: Path, relay: str | None, as_json: bool) -> None:
+    """Make this the account's first device, from a backup."""
+    home = chosen().home
+    with with_passphrase(
+        lambda phrase: Account.restore(file, relay=relay, home=home, passphrase=phrase),
+        "Passphrase of the backup",
+    ) as account:
+        name = account.name
+    if as_json:
+        output.show_json({"name": name})
+    else:
+        output.show(f"Restored {name}. This device replaces the old first one, which is cut off.")
+        output.note("To lock the account here, run: ecmsg passphrase")
+    output.note(_THEFT.format(name=name))

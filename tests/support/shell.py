@@ -1,0 +1,73 @@
+"""The `ecmsg` command as real processes, with a user folder of their own."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+COMMAND = [sys.executable, "-m", "ecmsg"]
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.01)
+    return result
+
+
+class Shell:
+    def __init__(self, folder):
+        self.folder = folder
+        self.home = folder / "home"
+        self.downloads = folder / "Downloads" / "ecmsg"
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(("ECMSG_", "XDG_"))}
+        self.environment = kept | {"HOME": str(folder), "ECMSG_HOME": str(self.home)}
+        self._started = []
+
+    def start(self, *arguments, env=None, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(
+            [*COMMAND, *map(str, arguments)],
+            cwd=self.folder,
+            env=self.environment | (env or {}),
+            encoding="utf-8",
+            errors="surrogateescape",
+            **(pipes | options),
+        )
+        self._started.append(process)
+        return process
+
+    def run(self, *arguments, status=0, stdin="", **options):
+        process = self.start(*arguments, stdin=subprocess.PIPE, **options)
+        stdout, stderr = process.communicate(stdin, timeout=120)
+        assert "Traceback" not in stderr, stderr
+        assert process.returncode == status, stdout + stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+    def json(self, *arguments, **options):
+        lines = self.run(*arguments, "--json", **options).stdout.split("\n")
+        return [json.loads(line) for line in lines if line]
+
+    def error(self, *arguments, status=1, **options):
+        stderr = self.run(*arguments, "--json", status=status, **options).stderr
+        return json.loads(stderr.splitlines()[-1])
+
+    def serve(self, *options):
+        """Again on the same port, if it has run before."""
+        port = getattr(self, "port", 0)
+        self.relay = self.start("serve", "--port", port, "--data", "relay", *options)
+        line = self.relay.stdout.readline()
+        assert "ecmsg://" in line, self.relay.stderr.read()
+        self.address = line.split()[-1]
+        self.port = int(self.address.split("/")[2].rpartition(":")[2])
+
+    def kill(self, process):
+        process.kill()
+        return process.communicate()
+
+    def close(self):
+        for process in self._started:
+            if process.returncode is None:
+                self.kill(process)

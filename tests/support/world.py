@@ -1,0 +1,188 @@
+"""A real relay in this process, real accounts, and the hands of a relay that misbehaves."""
+
+import shutil
+import threading
+import time
+from contextlib import ExitStack
+from queue import Queue
+
+from ecmsg.client import Account
+from ecmsg.server import directory, node
+from ecmsg.server.limits import Limits
+from ecmsg.server.storage import Location
+
+DAY = 86400
+
+
+class Clock:
+    """Stands still until it is moved."""
+
+    def __init__(self):
+        self.now = float(int(time.time()))
+
+    def __call__(self):
+        return self.now
+
+
+class World:
+    def __init__(self, folder):
+        self.folder = folder
+        self.clock = Clock()
+        self.out = folder / "out"
+        self.port = 0
+        self._node = ExitStack()
+        self._opened = {}
+        self.start()
+
+    def start(self, *limits, data="relay"):
+        self.stop()
+        generous = ["registration-rate=10000", "login-rate=100000", "disk-reserve=0"]
+        limits = Limits().changed([*generous, *limits])
+        settings = node.Settings(Location(self.folder / data), port=self.port, limits=limits)
+        self.node = self._node.enter_context(node.running(settings, self.clock))
+        self.port, self.address = self.node.address.port, str(self.node.address)
+        self.database = self.node.relay.database
+
+    def stop(self):
+        self._node.close()
+
+    def close(self):
+        for account in self._opened:
+            account.close()
+        self.stop()
+
+    def sweep(self):
+        node.sweep(self.node.relay)
+
+    def remove(self, name):
+        directory.remove(self.database, name)
+
+    # Accounts
+
+    def _made(self, make, home, options):
+        options = {"home": self.folder / home, "clock": self.clock, **options}
+        account = make(**options)
+        self._opened[account] = options
+        return account
+
+    def register(self, name, *, home=None, curve="Curve25519", replace=False, **options):
+        def make(**options):
+            keywords = {"curve": curve, "allow_weak_curve": True, "replace": replace}
+            return Account.register(name, relay=self.address, **keywords, **options)
+
+        return self._made(make, home or name, options)
+
+    def open(self, name, *, home=None, **options):
+        return self._made(lambda **options: Account.open(name, **options), home or name, options)
+
+    def restore(self, path, home, passphrase="correct horse"):
+        options = {"passphrase": passphrase}
+        return self._made(lambda **options: Account.restore(path, **options), home, options)
+
+    def link(self, primary, home):
+        codes = Queue()
+        adding = threading.Thread(target=primary.add_device, args=(codes.put,))
+        adding.start()
+        self.last_code = codes.get(timeout=30)
+        try:
+            return self._made(lambda **o: Account.link(self.last_code, label=home, **o), home, {})
+        finally:
+            adding.join()
+
+    def home_of(self, account):
+        return self._opened[account]["home"]
+
+    def reopen(self, account):
+        account.close()
+        options = self._opened.pop(account)
+        return self.open(account.name, **options)
+
+    def copy_home(self, account, to):
+        """The account, open again."""
+        account.close()
+        shutil.rmtree(self.folder / to, ignore_errors=True)
+        shutil.copytree(self.home_of(account), self.folder / to)
+        return self.reopen(account)
+
+    def put_back(self, account, copy):
+        account.close()
+        shutil.rmtree(self.home_of(account))
+        shutil.copytree(self.folder / copy, self.home_of(account))
+        return self.reopen(account)
+
+    def read(self, account, **options):
+        return list(account.receive(out=self.out, **options))
+
+    def texts(self, account, **options):
+        return [m.text for m in self.read(account, **options) if m.kind == "text"]
+
+    def settle(self, *accounts):
+        """Sync until nobody has anything more to say. Fails if the traffic does not stop."""
+        for _ in range(12):
+            before = self.deposits()
+            for account in accounts:
+                account.sync()
+            if self.deposits() == before:
+                return
+        raise AssertionError("the traffic does not stop")
+
+    # What the relay can do to the mail that it holds
+
+    def deposits(self):
+        rows = self.database.query("SELECT seq FROM sqlite_sequence WHERE name = 'envelopes'")
+        return rows[0][0] if rows else 0
+
+    def sql(self, statement, *values):
+        return self.database.write(lambda tx: tx.query(statement, *values))
+
+    def take(self, account):
+        """Remove the device's waiting mail, and return it as (sender, envelope) pairs."""
+        device = device_id(account)
+        self.sql("DELETE FROM waiting WHERE device = ?", device)
+        sql = "DELETE FROM envelopes WHERE device = ? RETURNING position, sender, body"
+        return [row[1:] for row in sorted(self.sql(sql, device))]
+
+    def put(self, account, letters):
+        device = device_id(account)
+
+        def work(tx):
+            for sender, body in letters:
+                tx.query(
+                    "INSERT INTO envelopes (device, sender, id, size, created, body) "
+                    "VALUES (?, ?, randomblob(16), ?, ?, ?)",
+                    *(device, sender, len(body), self.clock(), body),
+                )
+                tx.query(
+                    "INSERT INTO waiting VALUES (?1, ?2, 1, ?3) ON CONFLICT DO UPDATE "
+                    "SET envelopes = envelopes + 1, size = size + ?3",
+                    *(device, sender, len(body)),
+                )
+            tx.wake([device])
+
+        self.database.write(work)
+
+    def chunk_files(self):
+        paths = (self.folder / "relay" / "blobs").glob("*/*/*")
+        return sorted(paths, key=lambda path: (path.parent, int(path.name)))
+
+
+def device_id(account):
+    return bytes.fromhex(next(device.id for device in account.devices() if device.current))
+
+
+def flipped(data, at):
+    altered = bytearray(data)
+    altered[at] ^= 1
+    return bytes(altered)
+
+
+def events(messages):
+    return [message.event for message in messages if message.kind == "notice"]
+
+
+def received(account):
+    return [m.text for m in account.history() if m.kind == "text" and not m.outgoing]
+
+
+def statuses(account):
+    return [message.status for message in account.history() if message.outgoing]
