@@ -127,19 +127,20 @@ def expire(relay: Relay) -> int:
     """Delete blobs that are too old, abandoned or unclaimed, then chunks that have no blob."""
     now, limits = relay.clock(), relay.limits
 
-    def work(tx: Transaction) -> None:
-        tx.query(
+    def work(tx: Transaction) -> int:
+        gone = tx.query(
             "DELETE FROM blobs WHERE touched < ? OR (complete = 0 AND touched < ?) "
-            "OR NOT EXISTS (SELECT 1 FROM claims WHERE blob = id)",
+            "OR NOT EXISTS (SELECT 1 FROM claims WHERE blob = id) RETURNING 1",
             *(now - limits.retention, now - limits.upload_time),
         )
         tx.query("DELETE FROM claims WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE id = blob)")
+        return len(gone)
 
-    relay.database.write(work)
+    expired = relay.database.write(work)
     # Chunks are listed first: a blob's row is always there before its first chunk.
     present = relay.chunks.blobs()
     live = {blob for (blob,) in relay.database.query("SELECT id FROM blobs")}
-    orphans = [blob for blob in present if blob not in live]
-    for blob in orphans:
-        relay.chunks.delete(blob)
-    return len(orphans)
+    for blob in present:
+        if blob not in live:
+            relay.chunks.delete(blob)
+    return expired

@@ -80,7 +80,6 @@ CREATE TABLE envelopes (
     size BIGINT NOT NULL, created {time} NOT NULL, body {bytes} NOT NULL,
     UNIQUE (device, sender, id));
 CREATE INDEX envelopes_by_mailbox ON envelopes (device, position);
-CREATE INDEX envelopes_by_age ON envelopes (created);
 CREATE TABLE waiting (
     device {bytes}, sender TEXT, envelopes BIGINT NOT NULL, size BIGINT NOT NULL,
     PRIMARY KEY (device, sender));

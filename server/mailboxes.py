@@ -8,6 +8,8 @@ from ecmsg.server.database import Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
 _EXPIRY_BATCH = 1000
+# A whole batch of such envelopes fits a reply. A larger one is read only once it is known to fit.
+_SMALL = calls.BATCH_BYTES // calls.MAX_BATCH
 
 
 def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
@@ -15,28 +17,30 @@ def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
         relay.database.write(lambda tx: _delete(tx, caller.device, call.acknowledge))
     if not call.limit:
         return calls.Mail([])
-    oldest = relay.database.query(
-        "SELECT position, size FROM envelopes WHERE device = ? ORDER BY position LIMIT ?",
-        *(caller.device, call.limit),
+    rows = relay.database.query(
+        "SELECT position, sender, CASE WHEN size <= ? THEN body END, size FROM envelopes "
+        # With `=`, PostgreSQL may walk everybody's mail in order of position instead.
+        "WHERE device BETWEEN ? AND ? ORDER BY device, position LIMIT ?",
+        *(_SMALL, caller.device, caller.device, call.limit),
     )
-    last, total = None, 0
-    for position, size in oldest:
+    letters, total = [], 0
+    for position, sender, body, size in rows:
         if total >= calls.BATCH_BYTES:
             break
-        last, total = position, total + size
-    if last is None:
-        return calls.Mail([])
-    rows = relay.database.query(
-        "SELECT position, sender, body FROM envelopes WHERE device = ? AND position <= ? "
-        "ORDER BY position",
-        *(caller.device, last),
-    )
-    return calls.Mail([calls.Letter(*row) for row in rows])
+        if body is None:
+            found = relay.database.query("SELECT body FROM envelopes WHERE position = ?", position)
+            if not found:
+                continue  # Another of the device's connections has acknowledged it since.
+            [(body,)] = found
+        letters.append(calls.Letter(position, sender, body))
+        total += size
+    return calls.Mail(letters)
 
 
 def _delete(tx: Transaction, device: bytes, positions: list[int]) -> None:
     tx.lock(device)
-    chosen = f"FROM envelopes WHERE device = ? AND position IN ({marks(positions)})"
+    # IS TRUE keeps the planner from walking the whole mailbox by an index on `device`.
+    chosen = f"FROM envelopes WHERE (device = ?) IS TRUE AND position IN ({marks(positions)})"
     tx.query(
         "UPDATE waiting SET envelopes = envelopes - gone.count, size = size - gone.bytes FROM "
         f"(SELECT sender, COUNT(*) AS count, SUM(size) AS bytes {chosen} GROUP BY sender) AS gone "
@@ -49,12 +53,12 @@ def _delete(tx: Transaction, device: bytes, positions: list[int]) -> None:
 def wait(relay: Relay, caller: Caller, call: calls.Wait) -> calls.Woken:
     deadline = time.monotonic() + call.seconds
     sql = (
-        "SELECT (SELECT MIN(position) FROM envelopes WHERE device = d.id) FROM devices d "
+        "SELECT EXISTS (SELECT 1 FROM envelopes WHERE device = d.id) FROM devices d "
         "WHERE id = ? AND generation = ?"
     )
     with relay.waiters.watching(caller.device) as woken:
         while rows := relay.database.query(sql, caller.device, caller.generation):
-            mail, left = rows[0][0] is not None, deadline - time.monotonic()
+            mail, left = bool(rows[0][0]), deadline - time.monotonic()
             if mail or left <= 0 or relay.waiters.closed:
                 return calls.Woken(mail)
             woken.wait(left)
@@ -86,8 +90,12 @@ def usage(relay: Relay, caller: Caller, call: calls.GetUsage) -> calls.Usage:
 def expire(relay: Relay) -> int:
     """Delete mail that outstayed the retention, in short transactions."""
     cutoff, total = relay.clock() - relay.limits.retention, 0
-    sql = "SELECT device, position FROM envelopes WHERE created < ? LIMIT ?"
-    while rows := relay.database.query(sql, cutoff, _EXPIRY_BATCH):
+    # Positions rise with time, so the oldest mail is found without an index by age.
+    sql = (
+        "SELECT device, position FROM (SELECT device, position, created FROM envelopes "
+        "ORDER BY position LIMIT ?) AS oldest WHERE created < ?"
+    )
+    while rows := relay.database.query(sql, _EXPIRY_BATCH, cutoff):
         by_device: dict[bytes, list[int]] = {}
         for device, position in rows:
             by_device.setdefault(device, []).append(position)

@@ -161,6 +161,8 @@ def _configure(connection: sqlite3.Connection) -> None:
             time.sleep(0.01)
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA secure_delete = FAST")
+    connection.execute("PRAGMA cache_size = -8192")
+    connection.execute("PRAGMA wal_autocheckpoint = 3000")
     connection.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
 
 
