@@ -128,9 +128,13 @@ class Account:
             raise
         return self
 
-    def close(self) -> None:
+    def interrupt(self) -> None:
+        """Cut the relay off for good, so that other threads can be joined before `close`."""
         self._local.closing.set()
         self._uplink.interrupt()
+
+    def close(self) -> None:
+        self.interrupt()
         for thread in self._local.background:
             thread.join()
         self._uplink.hang_up()
@@ -259,6 +263,17 @@ class Account:
         forgetting.erase_expired(self._local)
         name = None if conversation is None else sending.clean_conversation(conversation)
         return history.page(self._local, name, search, after, before, limit)
+
+    def unread(
+        self, conversation: str | None = None, *, after: int = 0, limit: int = -1
+    ) -> list[Message]:
+        """The oldest stored messages past `after` that are unread. They stay so."""
+        name = None if conversation is None else sending.clean_conversation(conversation)
+        clause = (
+            "INDEXED BY messages_unread WHERE unread AND cursor > ?1 "
+            "AND (?2 IS NULL OR conversation = ?2) ORDER BY cursor LIMIT ?3"
+        )
+        return history.select(self._local, clause, after, name, limit)
 
     def conversations(self) -> list[Conversation]:
         return history.conversations(self._local)
