@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import os
 import sys
 from typing import NoReturn
 
@@ -97,6 +96,4 @@ def main() -> None:
     except EcmsgError as error:
         _fail(error, error.exit_code)
     except OSError as error:
-        subject = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        hint = "check the path, its permissions and the free space, then try again"
-        _fail(EcmsgError(f"{subject}{error.strerror or error}", hint=hint, code="os_error"), 1)
+        _fail(output.explained(error), 1)

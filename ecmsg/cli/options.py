@@ -17,6 +17,12 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 explain_option = click.option(
     "-x", "--explain", count=True, help="Show the steps in words; twice for the numbers."
 )
+out_option = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    envvar="ECMSG_OUT",
+    help="Where files are saved. Default: ecmsg in the downloads folder. [ECMSG_OUT]",
+)
 secrets_option = click.option(
     "--show-secrets", is_flag=True, help="With -xx, print the secret numbers too."
 )

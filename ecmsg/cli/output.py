@@ -1,6 +1,7 @@
 """The only way to the terminal: results on stdout, everything else on stderr."""
 
 import json
+import os
 import re
 import sys
 import unicodedata
@@ -41,7 +42,7 @@ def show_json(record: Mapping[str, object]) -> None:
 
 
 def width_of(text: str) -> int:
-    return sum(2 if unicodedata.east_asianwidth_of(char) in "WF" else 1 for char in text)
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
 
 
 def wrapped(line: str, indent: str, columns: int) -> list[str]:
@@ -66,6 +67,12 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for line in lines:
         cells = zip(line, widths, strict=True)
         show("  ".join(cell + " " * (width - width_of(cell)) for cell, width in cells).rstrip())
+
+
+def explained(error: OSError) -> EcmsgError:
+    subject = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+    hint = "check the path, its permissions and the free space, then try again"
+    return EcmsgError(f"{subject}{error.strerror or error}", hint=hint, code="os_error")
 
 
 def report(error: EcmsgError, *, as_json: bool) -> None:

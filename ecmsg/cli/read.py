@@ -6,7 +6,13 @@ import click
 
 from ecmsg.cli import output, render, typed_text
 from ecmsg.cli.opening import account_options, complete_conversation, open_account
-from ecmsg.cli.options import explain_option, json_option, seconds_option, secrets_option
+from ecmsg.cli.options import (
+    explain_option,
+    json_option,
+    out_option,
+    seconds_option,
+    secrets_option,
+)
 from ecmsg.cli.watching import Watching
 from ecmsg.client.problems import problems
 from ecmsg.quantities import parse_size
@@ -14,19 +20,12 @@ from ecmsg.quantities import parse_size
 _PAGE = 32
 _CURSOR = click.IntRange(0, 2**53)
 
-_out_option = click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    envvar="ECMSG_OUT",
-    help="Where files are saved. Default: ecmsg in the downloads folder. [ECMSG_OUT]",
-)
-
 
 @click.command()
 @seconds_option("--wait", help="Wait this long for a first message.")
 @click.option("--follow", is_flag=True, help="Keep waiting, and reconnect as needed.")
 @click.option("--after", type=_CURSOR, metavar="CURSOR", help="All mail past this, read or not.")
-@_out_option
+@out_option
 @click.option("--max-size", default="2GiB", metavar="SIZE", help="Leave larger files waiting.")
 @explain_option
 @secrets_option
@@ -61,7 +60,7 @@ def recv(
 @click.command()
 @click.argument("message_id", metavar="[ID]", required=False)
 @click.option("--all", "everything", is_flag=True, help="Every file that waits.")
-@_out_option
+@out_option
 @json_option
 @account_options
 def fetch(message_id: str | None, everything: bool, out: Path | None, as_json: bool) -> None:

@@ -39,11 +39,15 @@ def message_json(message: Message) -> dict[str, object]:
     return record | {name: value for name, value in extras.items() if value}
 
 
-def time_text(moment: datetime) -> str:
+def local_time(moment: datetime) -> datetime:
     try:
-        local = moment.astimezone()
-    except (OverflowError, OSError, ValueError):
-        local = moment
+        return moment.astimezone()
+    except (OverflowError, OSError, ValueError):  # The sender's clock may say anything.
+        return moment
+
+
+def time_text(moment: datetime) -> str:
+    local = local_time(moment)
     return local.strftime("%H:%M" if local.date() == datetime.now().date() else "%Y-%m-%d %H:%M")
 
 
