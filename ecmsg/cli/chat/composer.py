@@ -1,0 +1,101 @@
+"""The input line: several lines when needed, with history and completion."""
+
+import os
+from collections.abc import Callable
+
+from textual import events
+from textual.binding import Binding
+from textual.widgets import TextArea
+
+from ecmsg.cli.chat.completion import Completion
+from ecmsg.cli.output import visible
+
+_REMEMBERED = 500
+
+
+class Composer(TextArea):
+    BINDINGS = [
+        Binding("enter", "enter"),
+        Binding("tab", "complete(1)"),
+        Binding("shift+tab", "complete(-1)"),
+        Binding("ctrl+j,shift+enter,alt+enter", "new_line"),
+    ]
+
+    def __init__(self, enter: Callable[[str], None], complete: Callable[[str], Completion]) -> None:
+        super().__init__(compact=True, highlight_cursor_line=False)
+        self.cursor_blink = False
+        self._enter = enter
+        self._complete = complete
+        self._entered: list[str] = []
+        # While walking the history: how far back, and the draft to come back to.
+        self._steps_back = 0
+        self._draft = ""
+        # While Tab cycles: the choices, the one that is in the line, and that line.
+        self._cycle: tuple[Completion, int, str] | None = None
+
+    @property
+    def choices(self) -> tuple[list[str], int]:
+        """What Tab would offer, and the index of the choice that it has put in, or -1."""
+        if self._cycle and self._cycle[2] == self.text:
+            return self._cycle[0].choices, self._cycle[1]
+        return self._complete(self.text).choices if self.text.startswith("/") else [], -1
+
+    def put(self, text: str) -> None:
+        self.text = text
+        self.move_cursor(self.document.end)
+
+    def remember(self, line: str) -> None:
+        if self._entered[-1:] != [line]:
+            self._entered = [*self._entered[-_REMEMBERED:], line]
+
+    async def on_key(self, event: events.Key) -> None:
+        """Run each binding in its turn. Left to bubble, it is overtaken by the letters after it."""
+        bound = None if event.is_printable else self.screen.active_bindings.get(event.key)
+        if bound and await self.app.run_action(bound.binding.action, bound.node):
+            event.prevent_default().stop()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.prevent_default().stop()
+        lines = event.text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        self._type("\n".join(map(visible, lines)))
+
+    def action_enter(self) -> None:
+        line, self._steps_back = self.text, 0
+        self.put("")
+        self._enter(line)
+
+    def action_new_line(self) -> None:
+        self._type("\n")
+
+    def action_complete(self, step: int) -> None:
+        if self._cycle and self._cycle[2] == self.text:
+            found, index = self._cycle[0], self._cycle[1] + step
+        else:
+            found, index = self._complete(self.text), min(step, 0)
+            shared = found.kept + os.path.commonprefix(found.choices)  # noqa: RUF071
+            if len(found.choices) == 1 or len(shared) > len(self.text):
+                self.put(shared)
+                return
+        if found.choices:
+            index %= len(found.choices)
+            self.put(found.kept + found.choices[index])
+            self._cycle = found, index, self.text
+
+    def action_cursor_up(self, select: bool = False) -> None:
+        if select or not self.navigator.is_first_wrapped_line(self.cursor_location):
+            super().action_cursor_up(select)
+        elif self._steps_back < len(self._entered):
+            if not self._steps_back:
+                self._draft = self.text
+            self._steps_back += 1
+            self.put(self._entered[-self._steps_back])
+
+    def action_cursor_down(self, select: bool = False) -> None:
+        if select or not self.navigator.is_last_wrapped_line(self.cursor_location):
+            super().action_cursor_down(select)
+        elif self._steps_back:
+            self._steps_back -= 1
+            self.put(self._entered[-self._steps_back] if self._steps_back else self._draft)
+
+    def _type(self, text: str) -> None:
+        self.move_cursor(self.replace(text, *self.selection).end_location)

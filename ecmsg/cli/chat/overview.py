@@ -1,0 +1,76 @@
+"""Who there is to talk to, and the lines around the transcript that describe them."""
+
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from ecmsg.cli.chat import people_commands, rows, wording
+from ecmsg.cli.chat.news import News
+from ecmsg.client import Account, Contact, Conversation, Group
+from ecmsg.errors import TryLater
+from ecmsg.quantities import duration_text
+
+_TRUST_STYLES = {"verified": "green", "unverified": "dim", "weak": "yellow", "changed": rows.ALARM}
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    conversations: dict[str, Conversation]
+    contacts: dict[str, Contact]
+    groups: dict[str, Group]
+
+    @classmethod
+    def of(cls, account: Account) -> "Overview":
+        return cls(
+            {conversation.name: conversation for conversation in account.conversations()},
+            {contact.name: contact for contact in account.contacts()},
+            {f"+{group.name}": group for group in account.groups()},
+        )
+
+    @property
+    def changed_keys(self) -> list[str]:
+        return [n for n, c in self.contacts.items() if c.trust == "changed" and not c.blocked]
+
+    def unread(self, current: str | None) -> dict[str, int]:
+        """The count for each name in the sidebar, the most recently active first."""
+        counts = {name: conversation.unread for name, conversation in self.conversations.items()}
+        return counts if current is None or current in counts else {current: 0} | counts
+
+    def timer(self, name: str | None) -> int:
+        return self.conversations[name].timer if name in self.conversations else 0
+
+    def title(self, name: str) -> Text:
+        parts = [rows.safe(name, "bold")]
+        if seconds := self.timer(name):
+            parts.append(Text(f"disappears after {duration_text(seconds)}", "yellow"))
+        if contact := self.contacts.get(name):
+            parts.append(Text(people_commands.trust_text(contact), _TRUST_STYLES[contact.trust]))
+        if group := self.groups.get(name):
+            parts.append(rows.safe(people_commands.members_text(group), "dim"))
+        return Text(" · ").join(parts)
+
+
+def connection_label(name: str, news: News) -> Text:
+    if news.connection is None:
+        state = "◌ connecting", "dim"
+    elif news.outage is None:
+        state = "● online", "green"
+    elif isinstance(news.outage, TryLater):
+        state = "○ offline, retrying", "bold yellow"
+    else:
+        state = "○ refused", "bold red"
+    return Text.assemble(rows.safe(name, "bold cyan"), " ", state)
+
+
+def transfers_line(news: News) -> Text:
+    parts = (f"{wording.progress_text(p)}: {p.name}" for p in news.transfers().values())
+    return rows.safe(" · ".join(parts), "cyan")
+
+
+def choices_line(choices: list[str], chosen: int) -> Text:
+    first = max(0, chosen - 2)  # So that the chosen one is never cut off.
+    shown = enumerate(choices[first : first + 30], first)
+    return Text("  ").join(
+        rows.safe(choice.strip(), "reverse" if index == chosen else "dim")
+        for index, choice in shown
+    )

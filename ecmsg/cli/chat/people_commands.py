@@ -1,0 +1,123 @@
+"""The slash commands on conversations, contacts and groups."""
+
+from ecmsg.cli import render
+from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet
+from ecmsg.client import Account, Contact, Group
+from ecmsg.client.sending import clean_conversation
+from ecmsg.errors import InvalidInput
+from ecmsg.protocol.identity import clean_name
+
+WEAK_FLAG = "--allow-weak-curve"
+_MEMBER_CHANGES = {
+    "add": Account.add_member,
+    "remove": Account.remove_member,
+    "admin": Account.make_admin,
+}
+GROUP_ACTIONS = ("create", *_MEMBER_CHANGES, "leave", "list")
+
+
+def conversation_named(account: Account, typed: str) -> str:
+    """Whether a person exists is the relay's to say, and is not checked here."""
+    name = clean_conversation(typed)
+    if name.startswith("+") and name[1:] not in {group.name for group in account.groups()}:
+        raise InvalidInput(f"you have no group named {name}", hint="see them with: /group list")
+    return name
+
+
+def open_conversation(place: Place, typed: str) -> Reply:
+    return Open(conversation_named(place.live.account, typed))
+
+
+def conversations(place: Place, typed: str) -> Reply:
+    lines = [
+        f"{entry.name}, {entry.unread} unread" if entry.unread else entry.name
+        for entry in place.live.account.conversations()
+    ]
+    return Sheet("Conversations", lines or ["None yet. Start one with: /open NAME"])
+
+
+def users(place: Place, typed: str) -> Reply:
+    found = place.live.account.users()
+    return Sheet("On this relay", [f"{name}  {curve}" for name, curve in found.items()])
+
+
+def trust_text(contact: Contact) -> str:
+    trust = {"changed": "KEY CHANGED", "weak": "weak curve"}.get(contact.trust, contact.trust)
+    return f"{trust}, blocked" if contact.blocked else trust
+
+
+def contacts(place: Place, typed: str) -> Reply:
+    lines = [f"{c.name}  {c.curve}  {trust_text(c)}" for c in place.live.account.contacts()]
+    return Sheet("Contacts", lines or ["None yet. See who is on the relay with: /users"])
+
+
+def _person(place: Place, typed: str) -> str:
+    if not typed and place.here.startswith("+"):
+        raise InvalidInput(f"{place.here} is a group", hint="name one of its members")
+    return clean_name(typed or place.here)
+
+
+def _person_and_number(place: Place, typed: str) -> tuple[str, str]:
+    first, *rest = typed.split(maxsplit=1) or [""]
+    known = {contact.name for contact in place.live.account.contacts()}
+    if first in known or any(char.isalpha() for char in first):
+        return _person(place, first), "".join(rest)
+    return _person(place, ""), typed
+
+
+def verify(place: Place, typed: str) -> Reply:
+    account, (name, number) = place.live.account, _person_and_number(place, typed)
+    if number:
+        account.verify(name, number)
+        return Say(f"The numbers match: {name} is verified.")
+    contact = account.contact(name)
+    lines = render.safety_lines(contact)
+    step = "trust" if contact.new_safety_numbers else "verify"
+    lines.append(f"Compare it in person or by phone, or enter theirs: /{step} {name} NUMBER")
+    # With a rival key there are two numbers, and one code would not say whose it is.
+    code = [] if contact.new_safety_numbers else render.qr_lines(contact.safety_number)
+    return Sheet(f"Verify {name}", lines, qr_code=code)
+
+
+def trust(place: Place, typed: str) -> Reply:
+    name, number = _person_and_number(place, typed.replace(WEAK_FLAG, "").strip())
+    contact = place.live.account.trust(name, number or None, allow_weak_curve=WEAK_FLAG in typed)
+    return Say(f"{name}'s present key is accepted, and is {contact.trust}.")
+
+
+def block(place: Place, typed: str) -> Reply:
+    name = _person(place, typed)
+    place.live.account.block(name)
+    return Say(f"Mail from {name} is dropped from now on. To undo that: /unblock {name}")
+
+
+def unblock(place: Place, typed: str) -> Reply:
+    name = _person(place, typed)
+    place.live.account.unblock(name)
+    return Say(f"Mail from {name} is accepted again.")
+
+
+def members_text(group: Group) -> str:
+    names = (f"{name} (admin)" if name in group.admins else name for name in group.members)
+    return ", ".join(names) if group.joined else "you are no longer a member"
+
+
+def group(place: Place, typed: str) -> Reply:
+    """As `ecmsg group`, but within a group its name may be left out."""
+    account = place.live.account
+    action, *words = typed.split() or ["list"]
+    here = [place.here] if (place.conversation or "").startswith("+") else []
+    if action == "list" and not words:
+        lines = [f"+{each.name}: {members_text(each)}" for each in account.groups()]
+        return Sheet("Groups", lines or ["None yet. Make one with: /group create NAME MEMBER..."])
+    if action == "create" and words:
+        return Open(f"+{account.create_group(words[0], words[1:]).name}")
+    if action == "leave" and len(words or here) == 1:
+        return Say(f"You have left +{account.leave_group(*(words or here)).name}.")
+    if action in _MEMBER_CHANGES and len(words := here + words if len(words) == 1 else words) == 2:
+        changed = _MEMBER_CHANGES[action](account, *words)
+        return Say(f"+{changed.name}: {members_text(changed)}")
+    raise InvalidInput(
+        "that is not a group command",
+        hint="use create NAME MEMBER..., add|remove|admin [NAME] MEMBER, leave [NAME] or list",
+    )

@@ -1,0 +1,136 @@
+"""The line mode, for screen readers and pipes: mail on stdout, everything else on stderr."""
+
+import threading
+from functools import partial
+
+from ecmsg.cli import output, render
+from ecmsg.cli.chat import commands, completion, wording
+from ecmsg.cli.chat.announcer import Announcer
+from ecmsg.cli.chat.live import POLL_SECONDS, Live
+from ecmsg.cli.chat.requests import Open, Place, Queued, Reply, Say, Search, Sheet
+from ecmsg.cli.chat.terminal import Terminal
+from ecmsg.client import Message
+from ecmsg.client.problems import problems
+from ecmsg.errors import EcmsgError, TryLater
+
+_RECENT = 10
+_SEARCH_RESULTS = 100
+
+
+class LineChat:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self._conversation: str | None = None
+        self._terminal = Terminal(partial(completion.complete, live.account))
+        self._announcer = Announcer(live, self._terminal)
+        self._announcing = threading.Lock()
+        self._done = threading.Event()
+        self._broken: EcmsgError | OSError | None = None
+        self._sent: set[int] = set()
+        self._refusals: list[EcmsgError] = []
+
+    def run(self, conversation: str | None) -> int:
+        """The exit status, which tells a script whether every line went."""
+        if conversation:
+            self._open(conversation)
+        elif self._terminal.interactive:
+            output.note("Open a conversation with /open NAME. /help lists the commands.")
+        announcing = threading.Thread(target=self._announce, name="announce", daemon=True)
+        announcing.start()
+        try:
+            self._converse()
+            self._live.finish_transfers()
+        finally:
+            self._done.set()
+            announcing.join()
+        if self._broken:
+            raise self._broken
+        self._announcer.catch_up()
+        return self._exit_status()
+
+    def _announce(self) -> None:
+        seen = None
+        try:
+            while not self._done.wait(POLL_SECONDS):
+                state = self._live.account.revision(), self._live.news.count
+                if state != seen:
+                    seen = state
+                    with self._announcing:
+                        self._announcer.catch_up()
+        except (EcmsgError, OSError) as error:
+            self._broken = error
+
+    def _converse(self) -> None:
+        for line in self._terminal.lines(self._prompt, self._may_remember):
+            if self._broken:
+                return
+            try:
+                if line.lower().split()[:1] == ["/open"]:
+                    self._conversation = None  # After a typo, no line may go to the wrong person.
+                reply = commands.parse(line).run(Place(self._live, self._conversation))
+                if reply == "quit":
+                    return
+                self._answer(reply)
+            except EcmsgError as error:
+                self._refusals.append(error)
+                with self._terminal.printing():
+                    output.note(f"error: {wording.error_text(error)}")
+
+    def _prompt(self) -> str:
+        return f"{self._conversation or ''}> "
+
+    def _may_remember(self, line: str) -> bool:
+        conversations = self._live.account.conversations()
+        timed = any(c.timer for c in conversations if c.name == self._conversation)
+        return line.startswith("/") or not timed
+
+    def _answer(self, reply: Reply) -> None:
+        match reply:
+            case Say(text):
+                self._show([text])
+            case Sheet():  # Without the QR code, which a screen reader would spell out.
+                self._show([f"{reply.title}:", *reply.lines])
+            case Queued(messages):
+                with self._announcing:
+                    for message in messages:
+                        self._sent.add(message.cursor)
+                        self._announcer.watch(message)
+                self._live.news.touch()
+            case Open(conversation):
+                self._open(conversation)
+            case Search(text):
+                found = self._live.account.history(search=text, limit=_SEARCH_RESULTS)
+                self._show_messages(found, "No message holds that.")
+            case "help":
+                self._show(commands.help_lines())
+
+    def _open(self, conversation: str) -> None:
+        self._live.look_up(conversation)
+        self._conversation = conversation
+        if self._terminal.interactive:
+            recent = self._live.account.history(conversation, limit=_RECENT)
+            self._show_messages([message for message in recent if not message.unread], "")
+            self._show([f"Writing to {conversation}. /help lists the commands."])
+
+    def _show(self, lines: list[str]) -> None:
+        with self._terminal.printing():
+            for line in lines:
+                output.show(line)
+
+    def _show_messages(self, messages: list[Message], if_none: str) -> None:
+        with self._terminal.printing():
+            for message in messages:
+                render.show_message(message, as_json=False)
+            if if_none and not messages:
+                output.note(if_none)
+
+    def _exit_status(self) -> int:
+        errors = [] if self._terminal.interactive else list(self._refusals)
+        for message in self._live.account.outbox():
+            if message.cursor in self._sent:
+                errors += [e for e in problems(message).values() if e.code != "cancelled"]
+                if message.status == "queued":
+                    errors.append(self._live.news.outage or TryLater("it is queued"))
+        # A changed key matters most, and what merely has to wait matters least.
+        statuses = {error.exit_code for error in errors}
+        return next((status for status in (3, 1, TryLater.exit_code) if status in statuses), 0)

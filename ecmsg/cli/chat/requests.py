@@ -1,0 +1,57 @@
+"""What a slash command is given, and what it may answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ecmsg.cli.chat.live import Live
+from ecmsg.client import Message
+from ecmsg.errors import InvalidInput
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where the user was when the line was entered."""
+
+    live: Live
+    conversation: str | None
+    picked: Message | None = None
+
+    @property
+    def here(self) -> str:
+        if self.conversation is None:
+            raise InvalidInput("no conversation is open", hint="open one with: /open NAME")
+        return self.conversation
+
+
+@dataclass(frozen=True, slots=True)
+class Say:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    """More than a line. It leaves the screen when a message that it is `about` disappears."""
+
+    title: str = field(repr=False)
+    lines: Sequence[str] = field(repr=False)
+    qr_code: Sequence[str] = ()
+    about: Sequence[Message] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Queued:
+    messages: Sequence[Message]
+
+
+@dataclass(frozen=True, slots=True)
+class Open:
+    conversation: str
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    text: str = field(repr=False)
+
+
+Reply = Say | Sheet | Queued | Open | Search | Literal["help", "quit"]

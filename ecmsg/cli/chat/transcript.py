@@ -1,0 +1,160 @@
+"""A conversation, or the results of a search. Only what is in view is read from the store."""
+
+from rich.text import Text
+from textual import events
+
+from ecmsg.cli import render
+from ecmsg.cli.chat import rows
+from ecmsg.cli.chat.canvas import WHEEL_ROWS, Canvas
+from ecmsg.cli.chat.live import Live
+from ecmsg.client import Message
+
+
+class Transcript(Canvas):
+    def __init__(self, live: Live) -> None:
+        super().__init__()
+        self._live = live
+        self.conversation: str | None = None
+        self.search: str | None = None
+        self.placeholder = ""
+        self.picked: Message | None = None
+        # The message of each row in view.
+        self.owners: list[Message] = []
+        # The lowest message in view and how many of its rows are below, or None to follow the end.
+        self._anchor: tuple[int, int] | None = None
+        self._first_unread: int | None = None
+        self._start_at: int | None = None
+        self._name_width = 0
+        self._drawn: dict[int, tuple[rows.Look, list[Text]]] = {}
+
+    @property
+    def following(self) -> bool:
+        return self._anchor is None
+
+    def show(self, conversation: str | None, search: str | None = None) -> None:
+        self.conversation, self.search = conversation, search
+        self.picked = self._anchor = None
+        self._name_width = len(self._live.account.name)
+        unread = self._live.account.unread(conversation, limit=1) if conversation else []
+        self._start_at = self._first_unread = unread[0].cursor if unread else None
+
+    def jump_to(self, message: Message) -> None:
+        self.picked, self._start_at = message, message.cursor
+
+    def follow(self) -> None:
+        self.picked = self._anchor = self._first_unread = None
+        self.reload()
+
+    def reload(self) -> None:
+        height = self.size.height
+        if not height:
+            return
+        if self._start_at is not None:
+            self._anchor, self._start_at = (self._start_at, 0), None
+            self._move(height - self._height_of(self._anchor[0]))
+        lines, hidden = self._lines_above_anchor(height)
+        if self._anchor and len(lines) - hidden < height:  # The top was passed, or has vanished.
+            self._move(height - len(lines) + hidden)
+            lines, hidden = self._lines_above_anchor(height)
+        view = lines[: len(lines) - hidden][-height:]
+        self.owners = [owner for owner, _ in view]
+        kept = {owner.cursor: owner for owner, _ in lines}
+        self._drawn = {cursor: self._drawn[cursor] for cursor in kept}
+        self.picked = kept.get(self.picked.cursor) if self.picked else None
+        placeholder = rows.wrap(rows.safe(self.placeholder, "dim"), self.size.width)
+        self.paint([row for _, row in view] or [Text(), *placeholder])
+
+    def scroll_rows(self, down: int) -> None:
+        self._move(down)
+        self.reload()
+
+    def pick(self, step: int) -> None:
+        """Pick the message before or after the picked one, and bring it into view."""
+        in_view = self.owners
+        if self.picked is None:
+            self.picked = in_view[-1] if in_view and step < 0 else None
+        elif step < 0:
+            self.picked = [self.picked, *self._read(before=self.picked.cursor, limit=1)][-1]
+            if in_view and self.picked.cursor <= in_view[0].cursor:
+                self._start_at = self.picked.cursor
+        else:
+            self.picked = next(iter(self._read(after=self.picked.cursor, limit=1)), None)
+            if self.picked and in_view and self.picked.cursor >= in_view[-1].cursor:
+                self._anchor = self.picked.cursor, 0
+                self._move(0)
+        self.reload()
+
+    def on_resize(self) -> None:
+        self.reload()
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scroll_rows(-WHEEL_ROWS)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scroll_rows(WHEEL_ROWS)
+
+    def on_click(self, event: events.Click) -> None:
+        clicked = self.owners[event.y] if event.y < len(self.owners) else None
+        self.picked = None if clicked == self.picked else clicked
+        self.reload()
+
+    def _read(
+        self, *, limit: int, before: int | None = None, after: int | None = None
+    ) -> list[Message]:
+        if self.conversation is None and self.search is None:
+            return []
+        messages = self._live.account.history(
+            self.conversation, search=self.search, before=before, after=after, limit=limit
+        )
+        widths = [len(m.sender) for m in messages if len(m.sender) <= rows.MAX_NAME_WIDTH]
+        self._name_width = min(max([self._name_width, *widths]), rows.MAX_NAME_WIDTH)
+        return messages
+
+    def _block(self, message: Message, previous: Message | None) -> list[Text]:
+        """The message's rows, under the rules that come before it."""
+        width = self.size.width
+        picked = self.picked is not None and self.picked.cursor == message.cursor
+        look = rows.look_of(self._live, message, width, self._name_width, picked, self.search)
+        if message.cursor not in self._drawn or self._drawn[message.cursor][0] != look:
+            self._drawn[message.cursor] = look, rows.message_rows(look)
+        rules, day = [], render.local_time(message.time).date()
+        if previous is None or render.local_time(previous.time).date() != day:
+            rules.append(rows.rule(rows.day_text(day), width, "dim"))
+        if message.cursor == self._first_unread:
+            rules.append(rows.rule("new", width, "yellow"))
+        return rules + self._drawn[message.cursor][1]
+
+    def _height_of(self, cursor: int) -> int:
+        *earlier, message = [None, *self._read(before=cursor + 1, limit=2)]
+        return len(self._block(message, earlier[-1])) if message else 0
+
+    def _lines_above_anchor(self, height: int) -> tuple[list[tuple[Message, Text]], int]:
+        """Enough rows to fill the view, and how many of the last are below it."""
+        cursor, hidden = self._anchor or (None, 0)
+        # Each message has a row at least. One more tells whether the first begins a day.
+        page = self._read(before=None if cursor is None else cursor + 1, limit=height + 1)
+        lines: list[tuple[Message, Text]] = []
+        for index in reversed(range(len(page))):
+            block = self._block(page[index], page[index - 1] if index else None)
+            if not lines:
+                hidden = min(hidden, len(block) - 1)
+            lines[:0] = [(page[index], row) for row in block]
+            if len(lines) - hidden >= height:
+                break
+        return lines, hidden if lines else 0
+
+    def _move(self, down: int) -> None:
+        cursor, hidden = self._anchor or (None, 0)
+        hidden -= down
+        page = self._read(before=None if cursor is None else cursor + 1, limit=max(0, hidden) + 2)
+        while len(page) > 1 and hidden >= (size := len(self._block(page[-1], page[-2]))):
+            hidden -= size
+            page.pop()
+        lowest = page[-1] if page else None
+        later = self._read(after=lowest.cursor if lowest else 0, limit=max(0, -hidden) + 1)
+        while hidden < 0 and later:
+            hidden += len(self._block(later[0], lowest))
+            lowest = later.pop(0)
+        if lowest and len(page) == 1 and lowest is page[0]:  # Nothing lies above the first.
+            hidden = min(hidden, len(self._block(lowest, None)) - 1)
+        self._anchor = (lowest.cursor, hidden) if lowest and (later or hidden > 0) else None
