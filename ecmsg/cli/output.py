@@ -48,7 +48,8 @@ def width_of(text: str) -> int:
 def wrapped(line: str, indent: str, columns: int) -> list[str]:
     """Broken by us, so that padding cannot make the terminal start a line with chosen text."""
     line = visible(line).expandtabs(4)
-    lines, start, used, space = [], 0, 0, 0
+    lines: list[str] = []
+    start = used = space = 0
     for at, char in enumerate(line):
         used += width_of(char)
         if used > columns - (len(indent) if lines else 0):
