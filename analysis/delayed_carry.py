@@ -111,7 +111,7 @@ def measure(run: Run, data: Data) -> None:
         for subject, integers in types.items():
             integer_jobs[subject, curve.field_bits] = _integer_jobs(integers, curve.p, a, b)
             ecdsa_jobs[subject, curve.field_bits] = _ecdsa_jobs(integers, curve, seed, e, k)
-    rounds = run.samples(100, quick=20)
+    rounds = run.samples(48, quick=20)
     check_and_time("integer operations", integer_jobs, rounds)
     check_and_time("ECDSA", ecdsa_jobs, -(-rounds // 12))
 

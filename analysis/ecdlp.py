@@ -57,6 +57,10 @@ class Solved(msgspec.Struct):
     operations: int
     cpu_seconds: float
 
+    def __post_init__(self) -> None:
+        if self.attack not in _ATTACKS:
+            raise ValueError(f"there is no attack named {self.attack[:40]!r}")
+
 
 class NonceReuse(msgspec.Struct):
     curve: str

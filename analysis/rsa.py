@@ -28,6 +28,7 @@ from ecmsg.analysis.frame.study import (
     Timing,
     expect,
     medians,
+    steady_seconds,
 )
 from ecmsg.analysis.frame.wording import duration, listing, times, verdict
 from ecmsg.curves import get_curve
@@ -186,9 +187,8 @@ def _plot_both(axes: Axes, data: Data, operation: str, scale: float) -> None:
 
 def _key_generation(data: Data) -> Iterator[Block]:
     rsa, short, ecc = (_measured(data, who, _KEYGEN) for who in ("RSA", _SHORT_KEYS, "ECC"))
-    spread = {
-        t.bits: t.seconds for t in data.timings if (t.subject, t.operation) == ("RSA", _KEYGEN)
-    }
+    samples = steady_seconds(data.timings)
+    spread = {level.strength: samples["RSA", _KEYGEN, level.strength] for level in rsa}
     figure, (axes,) = charts.panels(size=(7.0, 4.6))
     _plot_both(axes, data, _KEYGEN, 1)
     for strength, seconds in spread.items():

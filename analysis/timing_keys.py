@@ -18,7 +18,7 @@ from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.stats import Trend, trend
 from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table, expect
-from ecmsg.analysis.frame.wording import duration, listing, number, times, verdict
+from ecmsg.analysis.frame.wording import duration, number, times, verdict
 from ecmsg.analysis.leakage import THRESHOLD, operation_on_scalar
 from ecmsg.curves import PrivateKey
 from ecmsg.curves.custom import MAX_FIELD_BITS
@@ -227,8 +227,8 @@ def against_size(data: KeyTimes) -> Iterator[Block]:
     leaking = [name for name, points in series.items() if abs(points.by_log_key.t) >= THRESHOLD]
     yield Finding(
         f"Figure 7 {verdict(abs(line.r) < _STRONG_CORRELATION)}: against the key's logarithm, "
-        f"double-and-add has r = {_interval(line)}. Methods that leak the length: "
-        f"{listing(leaking)}."
+        f"double-and-add has r = {_interval(line)}. A leak of the length showed in "
+        f"{'; '.join(leaking) or 'no method'}."
     )
 
 

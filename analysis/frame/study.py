@@ -67,20 +67,24 @@ class Timing(msgspec.Struct):
     probe_seconds: list[float] = []
 
 
-def medians(timings: Collection[Timing]) -> dict[Case, float]:
-    """Each case's median. Probed samples are first rescaled to the run's usual machine speed."""
+def steady_seconds(timings: Collection[Timing]) -> dict[Case, list[float]]:
+    """Each case's samples. Probed ones are rescaled to the run's usual machine speed."""
     probes = [probe for timing in timings for probe in timing.probe_seconds]
     usual = statistics.median(probes or [1.0])
     return {
-        (timing.subject, timing.operation, timing.bits): statistics.median(
+        (timing.subject, timing.operation, timing.bits): [
             seconds * usual / probe
             for seconds, probe in zip(
                 timing.seconds, timing.probe_seconds or repeat(usual), strict=False
             )
-        )
+        ]
         for timing in timings
         if timing.seconds
     }
+
+
+def medians(timings: Collection[Timing]) -> dict[Case, float]:
+    return {case: statistics.median(each) for case, each in steady_seconds(timings).items()}
 
 
 class WrongResult(EcmsgError):

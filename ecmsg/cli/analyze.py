@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _DEFAULT_FOLDER = Path("ecmsg-results")
 _SECONDS_BETWEEN_LOG_LINES = 15
 _INTERRUPTED = 130
+_BULLET = textwrap.TextWrapper(79, "- ", subsequent_indent="  ", break_on_hyphens=False)
 
 
 @click.command()
@@ -218,7 +219,7 @@ def _report(
             continue
         output.show(part.title)
         for finding in part.findings:
-            for line in textwrap.wrap(finding, 79, initial_indent="- ", subsequent_indent="  "):
+            for line in _BULLET.wrap(finding):
                 output.show(line)
         output.show()
     if not as_json:
