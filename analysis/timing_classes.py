@@ -17,7 +17,7 @@ from ecmsg.analysis.leakage import COMPARISONS, OPERATIONS, THRESHOLD, Measureme
 from ecmsg.analysis.timing_keys import leak_verdict
 
 _TITLES = {"keygen": "Key generation", "sign": "Signing", "ecdh": "ECDH"}
-_CONTROL_SAMPLES, _QUICK_CONTROL_SAMPLES = 200, 20
+_CONTROL_SAMPLES, _QUICK_CONTROL_SAMPLES = 200, 30
 _ECDH_SHARE = 4  # ECDH is far slower, so it gets this fraction of the samples.
 _FEWEST_PLOTTED = 60  # With fewer, the hardest crop leaves too few samples for t to be normal.
 
