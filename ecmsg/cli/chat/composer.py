@@ -16,6 +16,7 @@ _REMEMBERED = 500
 class Composer(TextArea):
     BINDINGS = [
         Binding("enter", "enter"),
+        Binding("ctrl+c", "interrupt"),
         Binding("tab", "complete(1)"),
         Binding("shift+tab", "complete(-1)"),
         Binding("ctrl+j,shift+enter,alt+enter", "new_line"),
@@ -63,6 +64,16 @@ class Composer(TextArea):
         line, self._steps_back = self.text, 0
         self.put("")
         self._enter(line)
+
+    def action_interrupt(self) -> None:
+        if selected := self.selected_text or self.screen.get_selected_text():
+            self.app.copy_to_clipboard(selected)
+            self.screen.clear_selection()
+            self.move_cursor(self.cursor_location)
+        elif self.text:
+            self.clear()
+        else:
+            self.app.exit()
 
     def action_new_line(self) -> None:
         self._type("\n")

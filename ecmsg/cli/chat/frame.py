@@ -13,7 +13,8 @@ class Frame(App[Result]):
     TITLE = "ecmsg"
 
     def __init__(self) -> None:
-        super().__init__()
+        # Only with `ansi_color` does NO_COLOR drop the colours, instead of making them all black.
+        super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # The terminal's own colours, be it dark or light.
 
     def run_or_raise(self) -> Result | None:

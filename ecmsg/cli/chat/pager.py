@@ -1,5 +1,8 @@
 """A command's longer answer, shown in the transcript's place while the input line stays free."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
+
 from rich.text import Text
 
 from ecmsg.cli.chat import rows
@@ -8,6 +11,9 @@ from ecmsg.cli.chat.requests import Sheet
 
 _MAX_LINE = 20_000
 _MAX_LINES = 5_000
+_MIN_WIDTH_BESIDE_CODE = 32
+# Fixed, since a scanner needs dark modules on light in a terminal of either kind.
+_QR_STYLE = "#ffffff on #000000"
 
 
 class Pager(Canvas):
@@ -41,12 +47,23 @@ class Pager(Canvas):
         self.scroll_rows(WHEEL_ROWS)
 
     def _lay_out(self, sheet: Sheet) -> list[Text]:
-        laid_out = []
-        for line in sheet.lines[:_MAX_LINES]:
-            # Wrapped rows keep their line's indent, so that none can pass for a line of ours.
-            words = line[:_MAX_LINE].lstrip(" ")
-            indent = min(len(line) - len(line.lstrip(" ")), self.size.width // 3)
-            first, *rest = rows.wrap(rows.safe(words), self.size.width - indent - 2)
-            laid_out.append(Text.assemble(" " * indent, first))
-            laid_out += [Text.assemble(" " * (indent + 2), row) for row in rest]
-        return laid_out + [Text(line, "#ffffff on #000000") for line in sheet.qr_code]
+        code = [Text(line, _QR_STYLE) for line in sheet.qr_code]
+        beside = self.size.width - (code[0].cell_len + 2 if code else 0)
+        if not code or beside < _MIN_WIDTH_BESIDE_CODE:
+            return _wrapped(sheet.lines, self.size.width) + code
+        pairs = zip_longest(_wrapped(sheet.lines, beside), code, fillvalue=Text())
+        return [Text.assemble(row, " " * (beside + 2 - row.cell_len), part) for row, part in pairs]
+
+
+def _wrapped(lines: Sequence[str], width: int) -> list[Text]:
+    """A line's later rows are indented further, so that none can pass for a line of its own."""
+    found = []
+    for line in lines[:_MAX_LINES]:
+        words = line.lstrip(" ")
+        indent = min(len(line) - len(words), width // 3)
+        first, *rest = rows.wrap(rows.safe(words[:_MAX_LINE]), width - indent - 2)
+        found.append(Text.assemble(" " * indent, first))
+        found += [Text.assemble(" " * (indent + 2), row) for row in rest]
+    if len(lines) > _MAX_LINES:
+        found.append(Text(f"… and {len(lines) - _MAX_LINES:,} more lines", "dim"))
+    return found

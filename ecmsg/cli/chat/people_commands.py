@@ -73,7 +73,7 @@ def verify(place: Place, typed: str) -> Reply:
     contact = account.contact(name)
     lines = render.safety_lines(contact)
     step = "trust" if contact.new_safety_numbers else "verify"
-    lines.append(f"Compare it in person or by phone, or enter theirs: /{step} {name} NUMBER")
+    lines += ["", "Compare in person or by phone. Then enter:", f"/{step} {name} NUMBER"]
     # With a rival key there are two numbers, and one code would not say whose it is.
     code = [] if contact.new_safety_numbers else render.qr_lines(contact.safety_number)
     return Sheet(f"Verify {name}", lines, qr_code=code)

@@ -39,7 +39,7 @@ _KEYS = {
     "Ctrl+C": "Copy a selection, clear the line, or leave",
     "Ctrl+Q": "Leave",
 }
-_NOBODY_YET = "Nobody here yet. /users shows who is on the relay, and /open NAME starts a chat."
+_NONE_OPEN = "/open NAME starts a conversation, and /users shows who is on the relay."
 
 
 class ChatScreen(Frame[None]):
@@ -54,7 +54,6 @@ class ChatScreen(Frame[None]):
         Binding("ctrl+g", "go_to_unread"),
         Binding("escape", "step_back"),
         Binding("f1", "help"),
-        Binding("ctrl+c", "clear_or_quit"),
     ]
 
     def __init__(self, live: Live, conversation: str | None = None) -> None:
@@ -125,7 +124,8 @@ class ChatScreen(Frame[None]):
         self.transcript.reload()
         # A timer starts when its message is read, so nothing counts that nobody is looking at.
         if self.app_focus and self.transcript.display:
-            account.mark_read({m.cursor: m for m in self.transcript.owners}.values())
+            in_view = {message.cursor: message for message in self.transcript.owners}
+            account.mark_read(m for m in in_view.values() if not self.live.will_download(m))
         self.overview = Overview.of(account)
         if self.live.news.warnings:
             self._said = rows.safe(self.live.news.warnings.popleft(), rows.ALARM)
@@ -207,7 +207,7 @@ class ChatScreen(Frame[None]):
         self.composer.placeholder = Content(
             f"Write to {conversation}" if conversation else "/open NAME"
         )
-        self.transcript.placeholder = "No messages yet." if conversation else _NOBODY_YET
+        self.transcript.placeholder = "No messages yet." if conversation else _NONE_OPEN
         self.transcript.show(conversation)
         self._said = Text()
         self._show_sheet(None)
@@ -249,8 +249,8 @@ class ChatScreen(Frame[None]):
             self.switch_to(names[position % len(names)])
 
     def action_go_to_unread(self) -> None:
-        for message in self.live.account.unread(limit=1):
-            self.switch_to(message.conversation)
+        if names := [name for name, count in self.overview.unread(None).items() if count]:
+            self.switch_to(min(names, key=lambda name: name == self.conversation))
 
     def action_step_back(self) -> None:
         self._said = Text()
@@ -266,12 +266,6 @@ class ChatScreen(Frame[None]):
         keys = [f"{key:<25}{meaning}" for key, meaning in _KEYS.items()]
         self._show_sheet(Sheet("Help", [*keys, "", *commands.help_lines()]))
         self._draw()
-
-    def action_clear_or_quit(self) -> None:
-        if self.composer.text:
-            self.composer.clear()
-        else:
-            self.exit()
 
     # Carrying out a line
 
