@@ -25,7 +25,6 @@ from functools import partial
 from operator import truediv
 from pathlib import Path
 from statistics import median
-from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.relay_echo import METHODS, Echo
 from ecmsg.errors import RelayAway
@@ -35,6 +34,7 @@ from ecmsg.transport.dialer import Connection
 from tests.server import services
 from tests.server.devices import RawDevice
 from tests.server.process import NodeProcess
+from tests.support.shell import until
 
 CLIENTS = 32
 CONNECTIONS = 5000
@@ -51,10 +51,10 @@ class Bench:
         self.stack, self.folder, self.rounds, self.postgres = stack, folder, rounds, postgres
         self.missed = 0
 
-    def nodes(self, count=1, database=None, options=()):
+    def nodes(self, count=1, database=None):
         place = self.folder / secrets.token_hex(4)
         location = Location(place / "data", database, place.as_uri())
-        nodes = [NodeProcess(place / str(n), location, *LIMITS, *options) for n in range(count)]
+        nodes = [NodeProcess(place / str(n), location, *LIMITS) for n in range(count)]
         for node in nodes:
             self.stack.callback(node.launch().kill)
         return [node.ready() for node in nodes]
@@ -177,11 +177,6 @@ def rates(bench):
         bench.judge(kind, ratio(speeds[f"SQLite: {kind}"], speeds["Echo"]), "×", at_least=target)
 
 
-def long_polls(node):
-    metrics = build_opener(ProxyHandler({})).open(f"{node.metrics}/metrics").read().decode()
-    return float(metrics.split("\necmsg_long_polls ")[1].split()[0])
-
-
 class Waiter:
     """A device that long-polls, and notes when it has a letter in hand."""
 
@@ -220,14 +215,14 @@ def compare(bench, probes):
 
 
 def connections(bench):
-    [idle], [busy] = (bench.nodes(options=["--metrics-port=0"]) for _ in range(2))
+    [idle], [busy] = bench.nodes(), bench.nodes()
     idle_sender, alone = join([idle], 2)
     [busy_sender] = join([busy], 1)
     memory, cpu = busy.memory(), cpu_seconds(busy.process.pid)
     devices = join([busy], CONNECTIONS)
     joining = (cpu_seconds(busy.process.pid) - cpu) / CONNECTIONS
     lone, crowd = Waiter(alone), [Waiter(device) for device in devices]
-    services.eventually(lambda: long_polls(busy) == CONNECTIONS)
+    until(lambda: busy.long_polls() == CONNECTIONS)
     cpu, started = cpu_seconds(busy.process.pid), time.monotonic()
     time.sleep(10)
     load = (cpu_seconds(busy.process.pid) - cpu) / (time.monotonic() - started)
@@ -238,7 +233,7 @@ def connections(bench):
             lambda: random.choice(crowd).delivery_from(busy_sender),
         ],
     )
-    services.eventually(lambda: long_polls(busy) == CONNECTIONS)
+    until(lambda: busy.long_polls() == CONNECTIONS)
     peak = busy.memory("VmHWM")
     print(f"{CONNECTIONS:,} devices, each logged in and waiting")
     print(f"  {memory / MIB:.0f} MiB before, {(peak - memory) / CONNECTIONS / 1024:.0f} KiB each")
@@ -251,12 +246,12 @@ def connections(bench):
 def backlog(bench):
     [empty], [full] = bench.nodes(), bench.nodes()
     few, many = join([empty], 2), join([full], BACKLOG_MAILBOXES)
-    # Each batch goes to many mailboxes, so that a mailbox's letters lie scattered as in use.
+    # In short runs, so that a mailbox's letters lie scattered as in use.
     for start in range(0, BACKLOG, 250):
-        recipients = (many[(start + n) % len(many)] for n in range(250))
+        recipients = (many[(start + n) // 25 % len(many)] for n in range(250))
         store(random.choice(many), [device.parcel(ENVELOPE) for device in recipients])
     held = sum(device.call(calls.GetUsage()).waiting for device in many)
-    size = sum(path.stat().st_size for path in full.log.parents[1].glob("data/relay.db*"))
+    size = sum(path.stat().st_size for path in full.location.data.glob("relay.db*"))
 
     def timed(action, devices):
         sender, recipient = random.sample(devices, 2) if devices is many else devices

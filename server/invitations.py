@@ -32,7 +32,8 @@ def unused(database: Database, now: float) -> list[Invitation]:
 
 def revoke(database: Database, invitation_id: str) -> None:
     sql = "DELETE FROM invitations WHERE id = ? RETURNING id"
-    if not database.write(lambda tx: tx.query(sql, invitation_id.strip().lower())):
+    cleaned = invitation_id.strip().lower()
+    if not cleaned.isalnum() or not database.write(lambda tx: tx.query(sql, cleaned)):
         raise InvalidInput(
             f"there is no unused invitation {invitation_id!r}",
             hint="list them with: ecmsg relay invites",

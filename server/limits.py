@@ -11,6 +11,8 @@ from ecmsg.errors import InvalidInput, Refused
 from ecmsg.quantities import parse_duration, parse_size
 
 _DAY = 86400
+# Deleting mail goes through the write-ahead log, so a disk with no room at all could never drain.
+_ROOM_TO_DELETE = 64 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +35,8 @@ class Limits:
 
     @property
     def mail_reserve(self) -> int:
-        """Below this much free space mail is refused too, since deleting it also takes room."""
-        return self.disk_reserve // 8
+        """Below this much free space mail is refused too."""
+        return max(self.disk_reserve // 8, _ROOM_TO_DELETE)
 
     def changed(self, settings: Iterable[str]) -> Self:
         """These limits, with each `NAME=VALUE` applied."""

@@ -62,7 +62,8 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
         metrics_socket = None
         if settings.metrics_port is not None:
             metrics_socket = stack.enter_context(bind(settings.metrics_host, settings.metrics_port))
-        local, public, private = _addresses(sock, settings)
+        host, port = sock.getsockname()[:2]
+        local, public, private = _addresses(host, port, settings.public_address)
         stack.enter_context(location.serving())
         database = stack.enter_context(location.open_database(create=True))
         pem = _certificate(database)
@@ -88,7 +89,7 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
             stack.callback(metrics.serve(recorder, metrics_socket))
             metrics_address = f"http://{Address(*metrics_socket.getsockname()[:2]).location}"
         stack.enter_context(_housekeeping(relay))
-        log.info("ecmsg %s listens on %s", __version__, Address(*sock.getsockname()[:2]).location)
+        log.info("ecmsg %s listens on %s", __version__, Address(host, port).location)
         yield Node(relay, public, local, metrics_address)
 
 
@@ -103,14 +104,13 @@ def sweep(relay: Relay) -> None:
         log.info("swept %d expired envelopes and %d blobs", envelopes, files)
 
 
-def _addresses(sock: socket.socket, settings: Settings) -> tuple[Address, Address, bool]:
+def _addresses(host: str, port: int, public: str | None) -> tuple[Address, Address, bool]:
     """The local and the public address, and whether only this machine can call."""
-    host, port = sock.getsockname()[:2]
     bound = ipaddress.ip_address(host)
     loopback = "::1" if bound.version == 6 else "127.0.0.1"
     local = Address(loopback if bound.is_unspecified else host, port)
-    if settings.public_address:
-        return local, _public_address(settings.public_address, port), False
+    if public:
+        return local, _public_address(public, port), False
     if bound.is_unspecified:
         log.warning("no --public-address was given, so invitations name this machine's host name")
         return local, Address(socket.gethostname().lower(), port), False

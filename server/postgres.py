@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import logging
 import queue
+import re
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +22,8 @@ log = logging.getLogger("ecmsg.relay")
 _POOL_SIZE = 12
 _CONNECT_SECONDS = 5
 _DEADLOCK_TRIES = 5
+_PLAIN_URL = re.compile(r"\w+://([^@/]*@)?[^@]*")
+_INVALID_URL = "the URL is not valid (a password's @, / and % are written %40, %2F and %25)"
 _CHANNEL = "ecmsg_mail"
 _DEVICES_A_NOTICE = 200  # A payload holds 8,000 characters.
 # Keepalives find a server that vanished without a word, as in a failover, within half a minute.
@@ -83,9 +86,9 @@ class PostgresDatabase:
         try:
             self._connect().close()
         except psycopg.Error as error:
-            # A URL that does not parse is quoted in the error, password and all.
-            parsed = isinstance(error, psycopg.OperationalError)
-            cause = str(error).partition("\n")[0] if parsed else "the URL is not valid"
+            # A URL that does not parse as meant is quoted in the error, password and all.
+            parsed = isinstance(error, psycopg.OperationalError) and _PLAIN_URL.fullmatch(url)
+            cause = str(error).partition("\n")[0] if parsed else _INVALID_URL
             raise EcmsgError(
                 f"cannot connect to PostgreSQL: {cause}",
                 hint="check --database postgresql://USER:PASSWORD@HOST/NAME and that it is running",

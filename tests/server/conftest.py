@@ -1,5 +1,4 @@
 import os
-import time
 from contextlib import ExitStack
 
 import pytest
@@ -9,11 +8,24 @@ from ecmsg.server.node import Settings, running
 from ecmsg.server.storage import Location
 from tests.server import services
 from tests.server.devices import RawDevice
+from tests.server.process import NodeProcess
+from tests.support.world import Clock
+
+_NO_SERVICES = "needs PostgreSQL and SeaweedFS: see .ci/services, and set ECMSG_TEST_SERVICES=1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """One line in the summary for all those skips."""
+    report = yield
+    if report.skipped and _NO_SERVICES in str(report.longrepr):
+        report.longrepr = (__file__, 1, _NO_SERVICES)
+    return report
 
 
 def _require_services():
     if os.environ.get("ECMSG_TEST_SERVICES") != "1":
-        pytest.skip("needs PostgreSQL and SeaweedFS: see .ci/services, set ECMSG_TEST_SERVICES=1")
+        pytest.skip(_NO_SERVICES)
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +52,7 @@ def new_location(request, tmp_path_factory):
         folder = tmp_path_factory.mktemp("relay") / "data"
         if kind == "sqlite":
             return Location(folder)
-        database = request.getfixturevalue("postgres").new_database()
+        database = request.getfixturevalue("postgres").new_schema()
         if kind == "postgres+folder":
             return Location(folder, database, folder.as_uri())
         return Location(folder, database, request.getfixturevalue("s3").new_prefix())
@@ -52,14 +64,6 @@ def new_location(request, tmp_path_factory):
 def location(request, new_location):
     """Every test that takes a relay runs on both kinds of storage."""
     return new_location(request.param)
-
-
-class Clock:
-    def __init__(self):
-        self.now = float(int(time.time()))
-
-    def __call__(self):
-        return self.now
 
 
 @pytest.fixture
@@ -87,6 +91,19 @@ def relays(location, clock):
     relays = Relays(location, clock)
     yield relays
     relays.stop()
+
+
+@pytest.fixture
+def launch(location, tmp_path_factory):
+    """Starts a node as a process of its own."""
+    with ExitStack() as stack:
+
+        def launch(*options):
+            node = NodeProcess(tmp_path_factory.mktemp("node"), location, *options)
+            stack.callback(node.launch().kill)
+            return node
+
+        yield launch
 
 
 @pytest.fixture

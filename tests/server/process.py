@@ -1,19 +1,29 @@
-"""`ecmsg serve` as a process of its own."""
+"""A node as a process of its own, to measure, starve or kill."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
 from ecmsg.protocol.address import Address
 from tests.server.services import free_port
+from tests.support.shell import Shell
 
 
-def storage_options(location):
-    options = ["--data", location.data]
-    options += ["--database", location.database] if location.database else []
-    return options + (["--blobs", location.blobs] if location.blobs else [])
+def get(url):
+    """The status and the text."""
+    try:
+        response = build_opener(ProxyHandler({})).open(url, timeout=60)
+    except HTTPError as error:
+        response = error
+    with response:
+        return response.status, response.read().decode()
+
+
+def metrics_at(address):
+    lines = get(f"{address}/metrics")[1].splitlines()
+    samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
+    return {name: float(value) for name, _, value in samples}
 
 
 class NodeProcess:
@@ -21,17 +31,14 @@ class NodeProcess:
 
     def __init__(self, folder, location, *options):
         folder.mkdir(parents=True, exist_ok=True)
-        self.log = folder / "log"
-        self._command = [sys.executable, "-m", "ecmsg", "serve", "--json", f"--port={free_port()}"]
-        self._command += [*storage_options(location), *options]
-        self._environment = {k: v for k, v in os.environ.items() if not k.startswith("ECMSG_")}
-        self._environment |= dict.fromkeys(("HOME", "XDG_STATE_HOME"), str(folder))
+        self.log, self.location, self._shell = folder / "log", location, Shell(folder)
+        self._arguments = ["serve", "--json", f"--port={free_port()}", "--metrics-port=0", *options]
+        storage = {"DATA": location.data, "DATABASE": location.database, "BLOBS": location.blobs}
+        self._variables = {f"ECMSG_{name}": str(value or "") for name, value in storage.items()}
 
     def launch(self):
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                self._command, stdout=subprocess.PIPE, stderr=log, env=self._environment
-            )
+            self.process = self._shell.start(*self._arguments, env=self._variables, stderr=log)
         return self
 
     def ready(self):
@@ -42,8 +49,10 @@ class NodeProcess:
         return self
 
     def kill(self):
-        self.process.kill()
-        self.process.communicate()
+        self._shell.close()
+
+    def long_polls(self):
+        return metrics_at(self.metrics)["ecmsg_long_polls"]
 
     def memory(self, field="VmRSS"):
         """In bytes."""

@@ -13,6 +13,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tests.support.shell import until
+
 _ROOT = Path(__file__).parents[2]
 _BUCKET = "ecmsg"
 
@@ -24,14 +26,6 @@ def free_port():
         with suppress(OSError), socket.socket() as probe:
             probe.bind(("127.0.0.1", port))
             return port
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
-    return result
 
 
 def _program(name, folders):
@@ -72,6 +66,12 @@ class Postgres:
         self.run(f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def new_schema(self):
+        """As empty as a new database, and far quicker to make and to delete."""
+        name = f"relay_{secrets.token_hex(6)}"
+        self.run(f"CREATE SCHEMA {name}")
+        return self.url(f"postgres?options=-csearch_path%3D{name}&application_name={name}")
+
     def start(self):
         import psycopg
 
@@ -85,7 +85,7 @@ class Postgres:
             with suppress(psycopg.OperationalError):
                 return self.run("SELECT 1")
 
-        eventually(answers)
+        until(answers)
 
     def crash(self):
         """Stop with no checkpoint, so that the next start recovers from the write-ahead log."""
@@ -130,7 +130,7 @@ class S3:
             retry_config={"max_retries": 0},
         )
         with suppress(BaseError, OSError):
-            return store.put("ready", bytes(100_000))  # An administrator's put makes the bucket.
+            return store.put("ready", bytes(2**20))  # An administrator's put makes the bucket.
         time.sleep(0.2)
         return None
 
@@ -164,7 +164,7 @@ def seaweedfs():
             return server.takes_objects()
 
         try:
-            eventually(ready, 120)
+            until(ready, 120)
             yield server
         finally:
             process.kill()

@@ -7,7 +7,7 @@ from ecmsg.protocol import calls, linking
 from ecmsg.server import census, directory, invitations
 from ecmsg.server.node import sweep
 from tests.server.devices import RawDevice, dial, new_id, refused
-from tests.server.services import eventually
+from tests.support.shell import until
 
 
 def test_a_name_belongs_to_its_first_card(node, alice):
@@ -77,7 +77,7 @@ def test_removal_frees_the_name_bans_the_key_and_cuts_connections(location, node
     waiter = alice.again()
     with ThreadPoolExecutor() as pool, location.open_database(create=False) as operators:
         waiting = pool.submit(waiter.call, calls.Wait(60))
-        eventually(lambda: len(node.relay.waiters))
+        until(lambda: len(node.relay.waiters))
         directory.remove(operators, "alice")
         with refused("logged_out"):
             waiting.result(30)

@@ -7,7 +7,7 @@ from ecmsg.errors import RelayAway
 from ecmsg.protocol import calls
 from ecmsg.server import visit
 from tests.server.devices import RawDevice, dial, new_id, new_key, refused
-from tests.server.services import eventually
+from tests.support.shell import until
 
 
 def test_every_call_but_four_needs_a_login(node, bob):
@@ -81,7 +81,7 @@ def test_a_copied_device_is_counted_and_ends_the_other_login(node, alice, clock)
     alice.token = new_id()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(copy.call, calls.Wait(60))
-        eventually(lambda: len(node.relay.waiters))
+        until(lambda: len(node.relay.waiters))
         assert alice.log_in().mismatches == 1
         with refused("logged_out"):
             waiting.result(30)
@@ -113,7 +113,7 @@ def test_one_account_cannot_take_every_connection(node, alice, bob):
         alice.again()
     bob_again = bob.again()
     second.connection.close()
-    eventually(lambda: node.relay.seats._taken["alice"] == 1)
+    until(lambda: node.relay.seats._taken["alice"] == 1)
     assert alice.again().letters() == bob_again.letters() == []
 
 

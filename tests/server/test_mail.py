@@ -8,7 +8,7 @@ from ecmsg.protocol.calls import Verdict
 from ecmsg.server import census, mailboxes
 from ecmsg.server.node import sweep
 from tests.server.devices import RawDevice, new_id, refused
-from tests.server.services import eventually
+from tests.support.shell import until
 
 STORED, FULL = Verdict.STORED, Verdict.FULL
 
@@ -124,14 +124,14 @@ def test_mail_expires_after_thirty_days(node, alice, bob, clock, monkeypatch):
 def test_the_sweep_runs_by_itself(alice, bob, clock):
     assert alice.deposit(bob.parcel()) == [STORED]
     clock.now += 2
-    eventually(lambda: not bob.letters())
+    until(lambda: not bob.letters())
 
 
 def test_new_mail_wakes_its_own_mailbox_only(node, alice, bob, carol):
     assert not bob.call(calls.Wait(0.05)).mail
     with ThreadPoolExecutor() as pool:
         for_bob, for_carol = (pool.submit(one.call, calls.Wait(60)) for one in (bob, carol))
-        eventually(lambda: len(node.relay.waiters) == 2)
+        until(lambda: len(node.relay.waiters) == 2)
         alice.deposit(bob.parcel())
         assert for_bob.result(30).mail
         assert not for_carol.done()

@@ -17,7 +17,7 @@ from ecmsg.errors import RelayAway, WrongPin
 from ecmsg.transport.dialer import Connection
 from ecmsg.transport.listener import bind
 from ecmsg.transport.pyro import MAX_FRAME, message
-from tests.server.services import eventually
+from tests.support.shell import until
 from tests.transport.support import (
     METHODS,
     Echo,
@@ -122,7 +122,7 @@ def test_a_wrong_pin_is_its_own_error_and_nothing_is_sent():
     with mock_relay(lambda sock: heard.append(read_frame(sock))) as (listening, _):
         with pytest.raises(WrongPin):
             dial(listening, bytes(32))
-        assert eventually(lambda: heard) == [None]
+        assert until(lambda: heard) == [None]
 
 
 def test_two_listeners_keep_their_own_certificates_and_first_use_learns_the_pin():
@@ -164,7 +164,7 @@ def test_another_thread_can_end_a_long_poll():
     with EchoServer() as server, ThreadPoolExecutor() as pool:
         connection = server.dial()
         waiting = pool.submit(connection.call, Echo(b"block"), 60)
-        eventually(lambda: server.calls)
+        until(lambda: server.calls)
         connection.interrupt()
         assert isinstance(waiting.exception(30), RelayAway)
 

@@ -17,7 +17,7 @@ from msgspec.msgpack import decode, encode
 from ecmsg.errors import EcmsgError, Refused, RelayAway
 from ecmsg.transport import listener
 from ecmsg.transport.pyro import MAX_FRAME, message
-from tests.server.services import eventually
+from tests.support.shell import until
 from tests.transport.support import (
     Echo,
     EchoServer,
@@ -165,7 +165,7 @@ def test_a_header_alone_reserves_no_memory(server):
     try:
         sock.sendall(frame(b"x", size=MAX_FRAME))
         sock.shutdown(socket.SHUT_WR)
-        eventually(lambda: server.listener.connections == 0)
+        until(lambda: server.listener.connections == 0)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -197,7 +197,7 @@ def test_silent_blocked_and_noisy_callers_hold_up_nobody(server, monkeypatch):
     with ThreadPoolExecutor() as pool:
         blocked, noisy = pool.submit(server.dial().call, Echo(b"block")), pool.submit(chatter)
         try:
-            eventually(lambda: Echo(b"block") in server.calls and Echo() in server.calls)
+            until(lambda: Echo(b"block") in server.calls and Echo() in server.calls)
             assert server.dial().call(Echo(b"served")) == Echo(b"served")
             assert not blocked.done() and not noisy.done()
             assert server.listener.connections > len(silent)
