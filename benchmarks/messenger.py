@@ -1,0 +1,48 @@
+"""The messenger's speed and memory, on loopback with disk syncs on, beside magic-wormhole.
+
+    python -m benchmarks.messenger [--wormhole DIR] [--rounds N] [--folder DIR] [PART ...]
+
+Contenders take turns, and a ratio is the median of the ratios within a round. `text` and `file`
+need magic-wormhole and its two servers; `memory` needs 11 GiB of disk.
+Linux only. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks.commands import file, group, history, memory, text
+from benchmarks.live import burst, live
+from benchmarks.relay_load import Bench, sync_seconds
+from benchmarks.rig import compile_children_into
+
+PARTS = {part.__name__: part for part in (text, file, memory, live, burst, history, group)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--wormhole", metavar="DIR", help="has wormhole and twist; default: PATH")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--folder", help="where to write: a real disk, not a tmpfs")
+    options = parser.parse_args()
+    if options.rounds < 1 or set(options.parts) - PARTS.keys():
+        parser.error(f"give at least one round, and parts from: {', '.join(PARTS)}")
+    missed = 0
+    with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
+        folder = Path(scratch).absolute()
+        compile_children_into(folder)
+        print(f"{os.cpu_count()} cores, a disk sync takes {sync_seconds(folder) * 1e3:.2f} ms")
+        for name in options.parts or PARTS:
+            with tempfile.TemporaryDirectory(dir=folder) as own, ExitStack() as stack:
+                bench = Bench(stack, Path(own), options.rounds, None)
+                PARTS[name](bench, options)
+                missed += bench.missed
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,88 @@
+"""magic-wormhole, with a mailbox server and a transit relay of its own on loopback."""
+
+import itertools
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+
+from benchmarks.rig import require
+from tests.server.services import free_port
+from tests.support.shell import until
+
+_LONGEST_SECONDS = 600
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Wormhole:
+    """`commands` is the folder that holds `wormhole` and `twist`, or None for PATH."""
+
+    def __init__(self, stack, folder, commands):
+        self._stack, self._folder, self._codes = stack, folder, itertools.count(1)
+        self._wormhole, self._twist = (
+            shutil.which(name, path=commands) for name in ("wormhole", "twist")
+        )
+        require(
+            self._wormhole and self._twist,
+            "install magic-wormhole, magic-wormhole-mailbox-server and "
+            "magic-wormhole-transit-relay, and give their commands' folder with --wormhole",
+        )
+        mailbox, transit = self._serve("wormhole-mailbox"), self._serve("transitrelay")
+        # Its defaults are public servers.
+        self._servers = (
+            f"--relay-url=ws://127.0.0.1:{mailbox}/v1",
+            f"--transit-helper=tcp:127.0.0.1:{transit}",
+        )
+
+    def _start(self, *command, stdout=subprocess.PIPE):
+        process = subprocess.Popen(
+            command,
+            cwd=self._folder,
+            env=os.environ | {"HOME": str(self._folder)},
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        return process
+
+    def _serve(self, plugin):
+        port = free_port()
+        endpoint = f"--port=tcp:{port}:interface=127.0.0.1"
+        self._start(self._twist, plugin, endpoint, stdout=subprocess.DEVNULL)
+        until(lambda: _listens(port))
+        return port
+
+    def _pass(self, sending, receiving):
+        """Seconds until both ends, which start together, are done; and what the second printed."""
+        code, started = f"{next(self._codes)}-speed-test", time.perf_counter()
+        ends = [
+            self._start(
+                self._wormhole, *self._servers, verb, "--no-listen", "--hide-progress", *rest
+            )
+            for verb, *rest in (
+                ("send", "--no-qr", f"--code={code}", *sending),
+                ("receive", *receiving, code),
+            )
+        ]
+        printed = [end.communicate(timeout=_LONGEST_SECONDS)[0] for end in ends]
+        took = time.perf_counter() - started
+        require(not any(end.returncode for end in ends), f"wormhole failed: {printed}")
+        return took, printed[1]
+
+    def pass_text(self):
+        text = secrets.token_hex(16)
+        took, printed = self._pass([f"--text={text}"], [])
+        require(text in printed, "wormhole's text did not arrive")
+        return took
+
+    def pass_file(self, source, target):
+        return self._pass([source], ["--accept-file", f"--output-file={target}"])[0]
