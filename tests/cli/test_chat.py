@@ -15,7 +15,8 @@ from ecmsg.cli.chat.live import Live, Preferences
 from ecmsg.cli.chat.news import News
 from ecmsg.cli.chat.screen import ChatScreen
 from ecmsg.cli.chat.welcome import WelcomeScreen
-from ecmsg.client import Progress
+from ecmsg.client import ConnectionChanged, Progress
+from ecmsg.errors import Refused
 from tests.support.world import received
 
 
@@ -192,7 +193,7 @@ async def test_remote_text_is_neither_markup_nor_control_codes(relay, alice, bob
     bob.send_file("alice", relay.folder / "f", name="[b]\x1b[1m\n.txt")
     async with chatting(relay, "bob") as user:
         await user.sees("saved as")
-        user.app.live.news.warnings.append(hostile)
+        user.app.live.news.hear(ConnectionChanged(Refused(hostile)))
         await user.sees(re.escape(spelled))
         assert re.search(r"│ {13}│ 09:00 carol │ forged", user.screen)
         assert r"[b]\x1b[1m\n.txt" in user.screen

@@ -1,8 +1,10 @@
 """The line mode's voice: it says each thing that has happened, once, in whole lines."""
 
+import time
+
 from ecmsg.cli import explain, output, render
 from ecmsg.cli.chat import wording
-from ecmsg.cli.chat.live import Live
+from ecmsg.cli.chat.live import POLL_SECONDS, Live
 from ecmsg.cli.chat.terminal import Terminal
 from ecmsg.client import ConnectionChanged, Message
 
@@ -24,6 +26,7 @@ class Announcer:
         # What was last said of each sent message that is still on its way, by cursor.
         self._watched: dict[int, list[str]] = {}
         self._unexplained: set[int] = set()
+        self._latest_at_start = max((c.latest for c in live.account.conversations()), default=0)
 
     def watch(self, message: Message) -> None:
         self._watched[message.cursor] = []
@@ -96,4 +99,6 @@ class Announcer:
 
     def _explain(self, message: Message) -> None:
         if (level := self._live.preferences.explain) and message.kind != "notice":
+            if message.cursor > self._latest_at_start and not self._live.news.traces(message.id):
+                time.sleep(POLL_SECONDS)  # A trace is reported just after its message is stored.
             self._note(wording.workings(self._live, message, level) or [explain.EARLIER_COMMAND])

@@ -19,6 +19,7 @@ ALARM = "bold reverse red"
 MAX_NAME_WIDTH = 12
 # Wrapping a megabyte would freeze the screen, and bury the rest of the conversation.
 _MAX_CHARACTERS = 20_000
+_MAX_LINES = 500
 _MAX_TROUBLES = 3
 _MAX_MEMBERS_NAMED = 4
 _BAR_WIDTH = 12
@@ -105,6 +106,10 @@ def _name(look: Look) -> Text:
     return safe(message.sender.rjust(look.name_width), style)
 
 
+def _shown(text: str) -> str:
+    return "\n".join(text[:_MAX_CHARACTERS].split("\n")[:_MAX_LINES])
+
+
 def _body(look: Look) -> list[Text]:
     message, text = look.message, look.message.text or ""
     if message.kind == "notice":
@@ -114,8 +119,7 @@ def _body(look: Look) -> list[Text]:
         size = f"  {size_text(message.size or 0)}"
         lines = [Text.assemble(("▤ file ", "cyan"), safe(message.name or "", "bold"), size)]
     else:
-        shown = text[:_MAX_CHARACTERS].replace("\r\n", "\n")
-        lines = [safe(line) for line in shown.split("\n")]
+        lines = [safe(line) for line in _shown(text).replace("\r\n", "\n").split("\n")]
     if look.search:
         for line in lines:
             line.highlight_words([visible(look.search)], "reverse", case_sensitive=False)
@@ -123,16 +127,17 @@ def _body(look: Look) -> list[Text]:
 
 
 def _add_status(body: list[Text], message: Message, room: int) -> None:
-    status = Text(message.status, _STATUS_STYLES[message.status])
-    if body[-1].cell_len + 2 + status.cell_len > room:
-        body.append(Text())
-    gap = " " * (room - body[-1].cell_len - status.cell_len)
-    body[-1] = Text.assemble(body[-1], gap, status)
+    """At the right edge, on the last row if it fits."""
+    members = message.to.startswith("+") and wording.member_statuses(message, _MAX_MEMBERS_NAMED)
+    status = safe(members or message.status, _STATUS_STYLES[message.status])
+    last = body.pop() if body[-1].cell_len + 2 + status.cell_len <= room else Text()
+    for row in wrap(status, room):
+        body.append(Text.assemble(last, " " * (room - last.cell_len - row.cell_len), row))
 
 
 def _remarks(look: Look) -> list[Text]:
     message, remarks = look.message, []
-    if (hidden := len(message.text or "") - _MAX_CHARACTERS) > 0:
+    if hidden := len(message.text or "") - len(_shown(message.text or "")):
         advice = f"ecmsg history {message.conversation}"
         remarks.append(safe(f"… and {count_text(hidden, 'character')} more: {advice}", "yellow"))
     if look.progress:
@@ -146,8 +151,6 @@ def _remarks(look: Look) -> list[Text]:
     if message.skipped:
         left_out = count_text(len(message.skipped), "item")
         remarks.append(safe(f"{left_out} left out; /info lists them", "yellow"))
-    if message.to.startswith("+") and message.recipients:
-        remarks.append(safe(wording.member_statuses(message, _MAX_MEMBERS_NAMED), "dim"))
     style = "yellow" if message.status == "queued" or message.waiting else "red"
     remarks += [safe(trouble, style) for trouble in look.troubles[:_MAX_TROUBLES]]
     if look.search:

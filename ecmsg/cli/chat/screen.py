@@ -104,10 +104,12 @@ class ChatScreen(Frame[None]):
         while self._results:
             self._results.popleft()()
             self._seen = None
-        transcript = self.transcript
+        transcript, news = self.transcript, self.live.news
+        # A search reads the whole store, which is too much to repeat for a progress bar.
+        restless = not (transcript.search and news.online)
         state = (
-            *(self.live.account.revision(), self.live.news.count),
-            *(time.monotonic() // _REFRESH_SECONDS, self.app_focus),
+            restless and (news.count, time.monotonic() // _REFRESH_SECONDS),
+            *(self.live.account.revision(), self.app_focus, transcript.picked),
             *(transcript.size, transcript.owners[:1], transcript.following, self.pager.has_more),
         )
         if state != self._seen and self.is_running:
