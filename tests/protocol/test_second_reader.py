@@ -1,0 +1,167 @@
+"""Real accounts write, and a reader that knows only docs/protocol.md reads."""
+
+import os
+import random
+
+import pytest
+from msgspec.msgpack import decode, encode
+
+from tests.protocol import second_reader
+from tests.protocol.second_reader import CHUNK, Profile, Reader, Rejected
+from tests.support.world import device_id, flipped
+
+
+class Wiretap:
+    """Alice writes to Bob. The reader has Bob's private keys, and sees his mail before he does."""
+
+    def __init__(self, relay):
+        self.relay = relay
+        self.alice = relay.register("alice", curve="P-256")
+        self.bob = relay.register("bob", curve="P-256")
+        self.store = self.bob._local.store
+        secrets = map(decode, self.store.column("SELECT secret FROM prekeys"))
+        prekeys = [(signed, int.from_bytes(scalar), seed) for *_, scalar, seed, signed in secrets]
+        self.reader = Reader(self.profile("bob"), device_id(self.bob), prekeys)
+        self.held = []
+
+    def profile(self, name):
+        return self.relay.database.query("SELECT profile FROM accounts WHERE name = ?", name)[0][0]
+
+    def envelopes(self):
+        letters = self.relay.take(self.bob)
+        self.held += letters
+        return [envelope for _, envelope in letters]
+
+    def send(self, *texts):
+        self.alice.send_many("bob", texts)
+        return self.envelopes()
+
+    def texts(self, envelopes):
+        return [self.reader.open(envelope)["content"]["body"].decode() for envelope in envelopes]
+
+    def contents(self):
+        return [self.reader.open(envelope)["content"] for envelope in self.envelopes()]
+
+    def answer(self):
+        """Bob's receipts turn the ratchet, and the reader learns the key that he made for it."""
+        self.relay.put(self.bob, self.held)
+        self.held = []
+        self.bob.sync()
+        session, _, ratchet, _ = decode(self.store.value("SELECT state FROM sessions"))
+        self.reader.sessions[session].sent_with(int.from_bytes(ratchet[2]))
+        self.alice.sync()
+
+    def chunks(self):
+        return [path.read_bytes() for path in self.relay.chunk_files()]
+
+
+@pytest.fixture
+def tap(relay):
+    return Wiretap(relay)
+
+
+def header(envelope):
+    return decode(decode(decode(envelope)[0])[0])
+
+
+def test_fingerprints_device_ids_and_the_safety_number(tap):
+    alice, bob = Profile(tap.profile("alice")), Profile(tap.profile("bob"))
+    tap.send("hello")
+    contact = tap.alice.contact("bob")
+    assert bob.fingerprint.hex() == contact.fingerprint
+    assert list(alice.devices) == [device_id(tap.alice)]
+    assert second_reader.safety_number(alice.fingerprint, bob.fingerprint) == contact.safety_number
+
+
+def test_a_handshake_and_its_ids(tap):
+    message = tap.alice.send("bob", "grüße")
+    [(envelope_id,)] = tap.relay.database.query("SELECT id FROM envelopes")
+    [envelope] = tap.envelopes()
+    packet = tap.reader.open(envelope)
+    content = packet["content"]
+    assert second_reader.envelope_id(envelope) == envelope_id
+    assert (packet["sequence"], content["kind"], content["to"]) == (1, "text", "bob")
+    assert (content["id"].hex(), content["body"].decode()) == (message.id, "grüße")
+    assert content["time"] == tap.relay.clock() * 1000
+    assert list(tap.reader.sessions) == tap.alice._local.store.column("SELECT id FROM sessions")
+
+
+def test_turns_of_the_ratchet(tap):
+    headers = []
+    for text in ["short", "x" * 5000, "y" * 70_000]:
+        envelopes = tap.send(text, "and again")
+        assert tap.texts(envelopes) == [text, "and again"]
+        headers += map(header, envelopes)
+        tap.answer()
+    assert [h[5] is not None for h in headers] == [True, True, False, False, False, False]
+    assert [h[6][1:] for h in headers] == [[0, 0], [0, 1], [2, 0], [2, 1], [2, 0], [2, 1]]
+    assert len({h[6][0] for h in headers}) == 3
+
+
+def test_out_of_order_across_a_turn(tap):
+    one, two = tap.send("1", "2")
+    assert tap.texts([two]) == ["2"]
+    tap.alice.send("bob", "3")
+    [(_, three)] = tap.relay.take(tap.bob)
+    tap.answer()
+    four, five = tap.send("4", "5")
+    assert header(three)[6][0] != header(four)[6][0]
+    assert tap.texts([five, three, one, four]) == ["5", "3", "1", "4"]
+    with pytest.raises(Rejected, match="used key"):
+        tap.reader.open(five)
+
+
+def test_an_altered_envelope_is_rejected_and_changes_nothing(tap):
+    [envelope] = tap.send("hello")
+    body, signature = decode(envelope)
+    head, box = decode(body)
+    for altered in [
+        [body, flipped(signature, 40)],
+        [encode([head, flipped(box, 20)]), signature],
+        [encode([flipped(head, -1), box]), signature],
+    ]:
+        with pytest.raises(Rejected, match="signature"):
+            tap.reader.open(encode(altered))
+    assert tap.texts([envelope]) == ["hello"]
+
+
+@pytest.mark.parametrize("size", [CHUNK, 2 * CHUNK + 70_000])
+def test_a_file_of_several_chunks(tap, tmp_path, size):
+    data = random.Random(size).randbytes(size)
+    (tmp_path / "data.bin").write_bytes(data)
+    tap.alice.send_file("bob", tmp_path / "data.bin")
+    [content] = tap.contents()
+    body, chunks = content["body"], tap.chunks()
+    _, _, name, _, _, folder, executable = decode(body)
+    assert (content["kind"], name, folder, executable) == ("file", "data.bin", False, False)
+    assert second_reader.read_stream(body, chunks) == data
+    with pytest.raises(Rejected, match="tag"):
+        second_reader.read_stream(body, [flipped(chunks[0], 100), *chunks[1:]])
+
+
+def test_a_folder(tap, tmp_path):
+    top = tmp_path / "project"
+    (top / "bin" / "empty").mkdir(parents=True)
+    (top / "bin" / "run").write_bytes(b"#!/bin/sh\n")
+    (top / "bin" / "run").chmod(0o755)
+    (top / "notes").write_bytes(b"n" * CHUNK)
+    for path in top.rglob("*"):
+        os.utime(path, (1000, 1000))
+    tap.alice.send_file("bob", top)
+    [content] = tap.contents()
+    assert decode(content["body"])[5] is True
+    assert second_reader.read_folder(second_reader.read_stream(content["body"], tap.chunks())) == {
+        (b"bin",): (0, 1000, b""),
+        (b"bin", b"empty"): (0, 1000, b""),
+        (b"bin", b"run"): (2, 1000, b"#!/bin/sh\n"),
+        (b"notes",): (1, 1000, b"n" * CHUNK),
+    }
+
+
+def test_a_group_id(tap):
+    tap.alice.create_group("club", ["bob"])
+    tap.alice.send("+club", "welcome")
+    roster, text = tap.contents()
+    assert (roster["kind"], text["body"], text["to"]) == ("roster", b"welcome", None)
+    assert second_reader.group_id(roster["body"]) == text["group"]
+    assert max(seat[2] for seat in decode(roster["body"])[3]) == text["epoch"]
