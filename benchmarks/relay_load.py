@@ -182,7 +182,12 @@ class Waiter:
 
     def __init__(self, device):
         self.device, self.received, self.settled = device, 0.0, threading.Semaphore(0)
-        threading.Thread(target=self._follow, daemon=True).start()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._thread.start()
+
+    def stop(self):
+        self.device.connection.interrupt()
+        self._thread.join()
 
     def _follow(self):
         # Devices in use began their polls at different times, so they do not all renew at once.
@@ -235,10 +240,17 @@ def connections(bench):
     )
     until(lambda: busy.long_polls() == CONNECTIONS)
     peak = busy.memory("VmHWM")
+    for waiter in crowd:  # One by one, since thousands of threads that wake at once crawl.
+        waiter.stop()
+    started = time.monotonic()
+    busy.process.terminate()
+    busy.process.wait()
+    stopping = time.monotonic() - started
     print(f"{CONNECTIONS:,} devices, each logged in and waiting")
     print(f"  {memory / MIB:.0f} MiB before, {(peak - memory) / CONNECTIONS / 1024:.0f} KiB each")
     print(f"  {joining * 1e3:.1f} ms of CPU to register and log in, {load:.1%} of a core to wait")
     print(f"  delivery: {median(crowded) * 1e3:.2f} ms, and {median(quiet) * 1e3:.2f} ms when idle")
+    print(f"  {stopping:.1f} s to stop")
     bench.judge("peak memory", peak / MIB, " MiB", at_most=450)
     bench.judge("delivery", ratio(crowded, quiet), "×", at_most=2)
 

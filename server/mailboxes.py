@@ -7,7 +7,7 @@ from ecmsg.server import blobs, logins
 from ecmsg.server.database import Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
-_EXPIRY_BATCH = 1000
+_BATCH = 1000
 # A whole batch of such envelopes fits a reply. A larger one is read only once it is known to fit.
 _SMALL = calls.BATCH_BYTES // calls.MAX_BATCH
 
@@ -63,7 +63,23 @@ def wait(relay: Relay, caller: Caller, call: calls.Wait) -> calls.Woken:
                 return calls.Woken(mail)
             woken.wait(left)
             woken.clear()
+            if relay.waiters.closed:
+                return calls.Woken(False)
     raise logins.logged_out()
+
+
+def wake_the_missed(relay: Relay) -> None:
+    """Wake whoever has mail or was removed. Waking thousands at once would stall the node."""
+    devices = relay.waiters.devices()
+    for start in range(0, len(devices), _BATCH):
+        some = devices[start : start + _BATCH]
+        undisturbed = relay.database.query(
+            f"SELECT id FROM devices d WHERE id IN ({marks(some)}) "
+            "AND NOT EXISTS (SELECT 1 FROM envelopes WHERE device = d.id)",
+            *some,
+        )
+        for device in set(some) - {device for (device,) in undisturbed}:
+            relay.waiters.wake(device)
 
 
 def still_held(relay: Relay, caller: Caller, call: calls.StillHeld) -> calls.Holding:
@@ -95,7 +111,7 @@ def expire(relay: Relay) -> int:
         "SELECT device, position FROM (SELECT device, position, created FROM envelopes "
         "ORDER BY position LIMIT ?) AS oldest WHERE created < ?"
     )
-    while rows := relay.database.query(sql, _EXPIRY_BATCH, cutoff):
+    while rows := relay.database.query(sql, _BATCH, cutoff):
         by_device: dict[bytes, list[int]] = {}
         for device, position in rows:
             by_device.setdefault(device, []).append(position)

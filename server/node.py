@@ -181,9 +181,11 @@ def _housekeeping(relay: Relay) -> Iterator[None]:
         while not stop.wait(1):
             try:
                 # `relay remove` runs in another process, which SQLite gives no way to wake us.
-                before, banned = banned, relay.database.query("SELECT COUNT(*) FROM banned")
-                if before != banned:
-                    relay.waiters.wake(None)
+                now_banned = relay.database.query("SELECT COUNT(*) FROM banned")
+                if now_banned != banned or relay.waiters.in_doubt:
+                    banned, relay.waiters.in_doubt = None, False  # None, in case this fails.
+                    mailboxes.wake_the_missed(relay)
+                    banned = now_banned
                 if time.monotonic() >= next_sweep:
                     next_sweep = time.monotonic() + min(_SWEEP_SECONDS, relay.limits.retention / 4)
                     sweep(relay)

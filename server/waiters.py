@@ -10,6 +10,8 @@ class Waiters:
         self._lock = threading.Lock()
         self._events: dict[bytes, set[threading.Event]] = {}
         self.closed = False
+        # Set when wake-ups may have been missed.
+        self.in_doubt = False
 
     def __len__(self) -> int:
         with self._lock:
@@ -28,14 +30,21 @@ class Waiters:
                 if not self._events[device]:
                     del self._events[device]
 
-    def wake(self, device: bytes | None) -> None:
-        """Wake one mailbox's long-polls, or with None all of them."""
+    def devices(self) -> list[bytes]:
         with self._lock:
-            groups = self._events.values() if device is None else [self._events.get(device, set())]
-            events = [event for group in groups for event in group]
+            return list(self._events)
+
+    def wake(self, device: bytes | None) -> None:
+        """Wake one mailbox's long-polls. None only raises a doubt, for the housekeeping."""
+        if device is None:
+            self.in_doubt = True
+            return
+        with self._lock:
+            events = list(self._events.get(device, ()))
         for event in events:
             event.set()
 
     def close(self) -> None:
         self.closed = True
-        self.wake(None)
+        for device in self.devices():
+            self.wake(device)

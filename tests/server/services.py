@@ -130,7 +130,8 @@ class S3:
             retry_config={"max_retries": 0},
         )
         with suppress(BaseError, OSError):
-            return store.put("ready", bytes(2**20))  # An administrator's put makes the bucket.
+            # The first put makes the bucket. The second waits out its volumes' slow start.
+            return all(store.put(name, bytes(2**20)) for name in ("first", "second"))
         time.sleep(0.2)
         return None
 

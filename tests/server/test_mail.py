@@ -107,7 +107,7 @@ def test_a_small_envelope_does_not_overtake_a_refused_one(alice, bob):
 
 
 def test_mail_expires_after_thirty_days(node, alice, bob, clock, monkeypatch):
-    monkeypatch.setattr(mailboxes, "_EXPIRY_BATCH", 2)
+    monkeypatch.setattr(mailboxes, "_BATCH", 2)
     alice.deposit(*(device.parcel() for device in (bob, alice, bob, bob, bob)))
     clock.now += 30 * 86400
     alice.deposit(bob.parcel(b"young"))
