@@ -1,0 +1,320 @@
+"""What `fuzz` feeds. Each target takes a scratch folder and gives its seeds and its decoder.
+
+Mutation cannot pass a signature, a tag or a checksum, so targets also enter behind those: a
+contact can sign and encrypt whatever it likes.
+"""
+
+import io
+import os
+import shutil
+import time
+from contextlib import suppress
+from unittest import mock
+
+from Crypto.IO import PEM
+from cryptography.hazmat.primitives.kdf import argon2
+
+from ecmsg.cli import render
+from ecmsg.client import (
+    arrivals,
+    backups,
+    enrolment,
+    history,
+    inbox,
+    outbox,
+    peers,
+    placing,
+    snapshots,
+)
+from ecmsg.client.home import Home
+from ecmsg.client.local import Local
+from ecmsg.client.streams import Stream
+from ecmsg.client.vault import Vault
+from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve, keyfiles, pem
+from ecmsg.curves.x25519 import X25519PrivateKey
+from ecmsg.errors import EcmsgError, InvalidInput
+from ecmsg.protocol import calls, envelope, files, handshake, signing
+from ecmsg.protocol.address import Address
+from ecmsg.protocol.content import Content, Kind, Outcome, Packet, TimerSetting
+from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.files import Entry, EntryKind, Offer
+from ecmsg.protocol.identity import Profile
+from ecmsg.protocol.linking import LinkCode
+from ecmsg.protocol.roster import Role, Roster, Seat
+from ecmsg.transport import dialer, pyro
+
+ID, KEY = bytes(range(16)), bytes(range(32))
+ADDRESS = Address("127.0.0.1", 7447, KEY, bytes(20))
+PASSPHRASE = "correct horse"
+
+
+def _device(name, curve="Curve25519"):
+    profile, key, _ = enrolment.new_identity(name, get_curve(curve))
+    return handshake.LocalDevice(profile, next(iter(profile.devices)), key)
+
+
+def _account(folder):
+    """Alice, who knows Bob and has a message from him. She has no relay."""
+    home, identity = Home(folder), enrolment.new_identity("alice", get_curve("Curve25519"))
+    with home.creating("alice", None) as (store, draft):
+        enrolment.install(store, draft, time.time, ADDRESS, *identity)
+    local = Local(home.folder("alice"), home.open_store("alice", None)[0], time.time)
+    bob = peers.learn(local, _device("bob").profile)
+    arrivals.accept(local, bob, None, outbox.new_content(local, Kind.TEXT, b"hi", to="alice"))
+    return home, local, bob
+
+
+def _cheapen_argon2():
+    real = argon2.Argon2id
+    argon2.Argon2id = lambda **costs: real(**costs | {"iterations": 1, "memory_cost": 128})
+
+
+def envelopes(folder):
+    alice, bob = _device("alice"), _device("bob")
+    prekey = handshake.OwnPrekey.generate(bob, last_resort=False)
+    session = handshake.initiate(alice, bob.profile, bob.id, prekey.signed)
+    wire = envelope.seal(alice, session, b"hello")[1].wire
+
+    def read(wire):
+        opened = envelope.Envelope.from_bytes(wire).authenticate(alice.key.public_key)
+        if offered := opened.header.handshake:
+            sender = Profile.stored(offered.profile).card.fingerprint
+            opened.open(handshake.respond(bob, sender, alice.id, prekey, offered), 0)
+
+    def feed(data):
+        with suppress(InvalidInput):
+            read(data)
+        read(encode(signing.sign(alice.key, "envelope", data)))
+
+    return [wire, decode(wire, signing.Signed).body], feed
+
+
+class _Undo(Exception):
+    pass
+
+
+def _contents(local, bob):
+    me = local.fingerprint
+    seats = [Seat("alice", me, 1, Role.MEMBER), Seat("bob", bob.fingerprint, 1, Role.ADMIN)]
+    roster = Roster(bob.fingerprint, ID, "team", seats)
+    bodies = [
+        (Kind.TEXT, b"hello"),
+        (Kind.FILE, encode(Offer(ID, KEY, "a.txt", 5, KEY * 2, False, False))),
+        (Kind.TIMER, encode(TimerSetting(1, 60))),
+        (Kind.ROSTER, encode(roster)),
+        (Kind.LEAVE, b""),
+        (Kind.PROFILE, bob.profile.encoded),
+        (Kind.OUTCOME, encode(Outcome("bob", "delivered", [ID]))),
+        *((Kind.SNAPSHOT, encode(page)) for page in snapshots.for_backup(local)),
+    ]
+    for kind, body in bodies:
+        yield Content(ID, kind, 1, body, to="alice", timer=60)
+        yield Content(ID, kind, 1, body, group=roster.id, epoch=1)
+
+
+def packets(folder):
+    """Into a real store, from a contact and from an own device, and out again as it is shown."""
+    _, local, bob = _account(folder)
+
+    def take(packet, device):
+        stream = Stream.load(local, device)
+        inbox._heed(stream, packet)
+        if packet.content is not None:
+            with suppress(InvalidInput):
+                arrivals.accept(local, stream.peer, device, decode(packet.content, Content))
+        encode(stream.next_packet(None, 0))
+        stream.save()
+        for message in history.select(local, ""):
+            render.message_json(message)
+            render.body_lines(message)
+
+    def feed(data):
+        packet = decode(data, Packet)
+        for device in (*bob.profile.devices, local.me.id):
+            try:
+                with suppress(_Undo), local.store.transaction(durable=False):
+                    take(packet, device)
+                    raise _Undo
+            except EcmsgError as error:
+                raise AssertionError("this would block the mailbox or the history") from error
+
+    seeds = [Packet(encode(content), 1) for content in _contents(local, bob)]
+    seeds.append(Packet(None, 9, 3, 2, [ID], [ID], [(1, 2)], [ID]))
+    return list(map(encode, seeds)), feed
+
+
+def profiles(folder):
+    """And prekeys, which the profile's devices sign."""
+    alice, bob = _device("alice"), _device("bob")
+
+    def feed(data):
+        with suppress(InvalidInput):
+            signed = signing.sign(bob.key, "prekey", data)
+            handshake.initiate(alice, bob.profile, bob.id, signed)
+        with suppress(InvalidInput):
+            Profile.verify(data)
+        profile = Profile.stored(data)
+        for device in profile.devices:
+            profile.device_key(device)
+
+    prekey = handshake.OwnPrekey.generate(bob, last_resort=False).signed.body
+    return [prekey, *(_device("bob", curve).profile.encoded for curve in PRIME_CURVES)], feed
+
+
+class _Recording(io.BytesIO):
+    """Stands in for the socket to a relay that answers with these bytes."""
+
+    recv = io.BytesIO.read
+    send = staticmethod(len)
+
+    def _ignore(self, *arguments, **options):
+        return None
+
+    getpeercert = gettimeout = settimeout = shutdown = _ignore
+
+
+def _frame(data):
+    return pyro.message.Message(pyro.message.MSG_RESULT, data, pyro.SERIALIZER_ID, 0, 1).to_bytes()
+
+
+def frames(folder):
+    """A reply as the client reads it, with its header and without."""
+
+    def call(answer):
+        with mock.patch.object(dialer, "_dial", lambda *_: _Recording(answer)):
+            dialer.Connection("127.0.0.1", 1, None, calls.METHODS, 60).call(calls.Fetch())
+
+    def feed(data):
+        with suppress(EcmsgError):
+            call(data)
+        call(_frame(data))
+
+    mail = calls.Mail([calls.Letter(1, "bob", b"envelope")])
+    replies = [encode((None, mail)), encode((pyro.Failure("rate_limited", "slow down"), None))]
+    return [*replies, *map(_frame, replies)], feed
+
+
+def relay_calls(folder):
+    """A request as the relay reads it, and its argument as that call's reply."""
+
+    def feed(data):
+        _, method, (argument,), _ = pyro.Serializer().loadsCall(data)
+        for kind in calls.METHODS.get(method, ()):
+            with suppress(InvalidInput):
+                pyro.decode(argument, kind)
+
+    requests = [
+        calls.Hello([1]),
+        calls.Login("bob", KEY, 1, ID, ID, ID, KEY * 2),
+        calls.Deposit([calls.Parcel("bob", KEY, 1, ID, ID, b"envelope", ID)]),
+        calls.Restock([calls.StockedPrekey(ID, False, KEY)], [ID]),
+        calls.StillHeld([(ID, ID, None)]),
+        calls.PutChunk(ID, 0, KEY),
+        calls.Wait(1.5),
+    ]
+    seeds = [(type(request).__name__, request) for request in requests]
+    return list(map(encode, [*seeds, *((name, {}) for name in calls.METHODS)])), feed
+
+
+def manifests(folder):
+    root = folder / "tree"
+
+    def feed(data):
+        try:
+            placing.unpack(io.BytesIO(data), len(data), root)
+        finally:
+            shutil.rmtree(root, ignore_errors=True)
+            assert not list(folder.iterdir()), "something was written outside the folder"
+            name = data[:300].decode(errors="replace")
+            assert placing.free_path(folder, name).parent == folder
+
+    entries = [
+        Entry(0, b"folder", EntryKind.FOLDER, 0, 1),
+        Entry(1, b"a.txt", EntryKind.FILE, 2, -1),
+        Entry(1, b"a.txt", EntryKind.EXECUTABLE, 1, 2**40),
+        Entry(0, b"../x", EntryKind.FILE, 0, 0),
+        Entry(0, "é".encode() * 127, EntryKind.FOLDER, 0, 0),
+    ]
+    return [files.encode_manifest(entries) + b"abc", files.encode_manifest([])], feed
+
+
+def addresses(folder):
+    def feed(data):
+        address = Address.parse(os.fsdecode(data))
+        try:
+            assert Address.parse(address.with_invitation()) == address
+        except InvalidInput as error:
+            raise AssertionError("it would be stored, and then be unreadable") from error
+
+    return [ADDRESS.with_invitation().encode(), b"[::1]:80", b"relay.example"], feed
+
+
+def link_codes(folder):
+    code = LinkCode("127.0.0.1", 7447, KEY, "alice", "Curve25519", KEY, ID)
+
+    def feed(data):
+        with suppress(InvalidInput):
+            LinkCode.parse(os.fsdecode(data))
+        with suppress(InvalidInput):
+            code.open_request(data)
+        LinkCode.parse(decode(data, LinkCode).export())
+
+    request = code.seal_request(enrolment.new_device(get_curve("P-256"), "laptop")[1])
+    return [code.export().encode(), encode(code), request], feed
+
+
+def vaults(folder):
+    _cheapen_argon2()
+    seeds = [encode(Vault.holding(KEY, passphrase)) for passphrase in (None, PASSPHRASE)]
+    return seeds, lambda data: decode(data, Vault).key(PASSPHRASE)
+
+
+def backup_files(folder):
+    """The home has this account already, so a whole backup is refused before a relay is called."""
+    _cheapen_argon2()
+    (home, local, _), path = _account(folder), folder / "backup"
+    backups.write(local, path, PASSPHRASE)
+
+    def feed(data):
+        path.write_bytes(data)
+        backups.restore(home, path, PASSPHRASE, None, time.time)
+
+    return [path.read_bytes()], feed
+
+
+def key_files(folder):
+    pem._ITERATIONS, pem._MAX_WORK = 2, 5000  # Or most of the time would go to key stretching.
+    keys = [PrivateKey.generate(get_curve(name)) for name in ("P-256", "Curve25519", "B-163")]
+    sec1 = keyfiles.private_key_file(keys[0], "der", "sec1", None)
+    seeds = [sec1, PEM.encode(sec1, "EC PRIVATE KEY", PASSPHRASE.encode()).encode()]
+    seeds.append(keyfiles.signature_der(keys[0].sign(b"data")))
+    for key in (*keys, X25519PrivateKey(KEY)):
+        for encoding in ("pem", "der"):
+            seeds.append(key.public_key.export(encoding))
+            for passphrase in (None, PASSPHRASE):
+                seeds.append(keyfiles.private_key_file(key, encoding, "pkcs8", passphrase))
+
+    def feed(data):
+        with suppress(InvalidInput):
+            keyfiles.signature_from_der(data)
+        keyfiles.load_key(data, PASSPHRASE)
+
+    return seeds, feed
+
+
+TARGETS = {
+    target.__name__: target
+    for target in (
+        envelopes,
+        packets,
+        profiles,
+        frames,
+        relay_calls,
+        manifests,
+        addresses,
+        link_codes,
+        vaults,
+        backup_files,
+        key_files,
+    )
+}
