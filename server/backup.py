@@ -17,12 +17,18 @@ from ecmsg.durable import replacing
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server.chunk_store import ChunkStore
-from ecmsg.server.database import TABLES, Database, Scan, Transaction, get_setting, set_setting
+from ecmsg.server.database import (
+    ROWS_AT_ONCE,
+    TABLES,
+    Database,
+    Scan,
+    Transaction,
+    get_setting,
+    set_setting,
+)
 from ecmsg.server.storage import Location
 from ecmsg.transport.certificate import pin_of
 
-# Few, since a row can be an envelope of two megabytes.
-_ROWS_AT_ONCE = 16
 _CHUNK_ENTRY = re.compile("blobs/([0-9a-f]{32})/([0-9]{1,9})")
 _DAMAGE = (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError)
 
@@ -103,7 +109,7 @@ def _copy_tables(scan: Scan, tx: Transaction) -> None:
     for table, columns in TABLES.items():
         order = " ORDER BY position" if table == "envelopes" else ""
         rows = scan(f"SELECT {columns} FROM {table}{order}")
-        while batch := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        while batch := list(itertools.islice(rows, ROWS_AT_ONCE)):
             tx.insert(f"{table} ({columns})", batch)
 
 

@@ -10,6 +10,9 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 Scan = Callable[[str], Iterator[Row]]
 
+# For streaming a table. Few, since a row can be an envelope of two megabytes.
+ROWS_AT_ONCE = 16
+
 
 class Reader(Protocol):
     def query(self, sql: str, *values: object) -> list[Row]:

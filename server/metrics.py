@@ -1,6 +1,8 @@
 """Prometheus metrics and a health check, over plain HTTP. Neither holds a name."""
 
+import logging
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
@@ -21,6 +23,8 @@ from prometheus_client.registry import Collector
 from ecmsg.errors import EcmsgError
 from ecmsg.server import census
 from ecmsg.server.relay import Relay
+
+log = logging.getLogger("ecmsg.relay")
 
 
 class Metrics(Collector):
@@ -84,7 +88,11 @@ def serve(metrics: Metrics, sock: socket.socket) -> Callable[[], None]:
         def log_message(self, format: str, *args: object) -> None:
             """A line for every scrape would drown the relay's log."""
 
-    server = ThreadingHTTPServer(("", 0), Handler, bind_and_activate=False)
+    class Server(ThreadingHTTPServer):
+        def handle_error(self, request: object, client_address: object) -> None:
+            log.debug("a request for metrics failed: %r", sys.exception())
+
+    server = Server(("", 0), Handler, bind_and_activate=False)
     server.socket.close()
     server.socket = sock
     threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()

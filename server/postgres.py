@@ -15,7 +15,7 @@ import psycopg
 from psycopg_pool import ConnectionPool
 
 from ecmsg.errors import EcmsgError, Refused
-from ecmsg.server.database import Row, Scan, T, Transaction, marks, storage_full
+from ecmsg.server.database import ROWS_AT_ONCE, Row, Scan, T, Transaction, marks, storage_full
 
 log = logging.getLogger("ecmsg.relay")
 
@@ -129,6 +129,7 @@ class PostgresDatabase:
 
             def scan(sql: str) -> Iterator[Row]:
                 with connection.cursor(f"scan{next(numbers)}") as cursor:
+                    cursor.itersize = ROWS_AT_ONCE
                     yield from cursor.execute(sql.encode())
 
             yield scan
