@@ -13,7 +13,6 @@ from ecmsg import folders
 from ecmsg.client import (
     backups,
     contacts,
-    courier,
     devices,
     downloads,
     enrolment,
@@ -330,7 +329,7 @@ class Account:
 
     def _try_to_send(self) -> None:
         with suppress(TryLater):
-            courier.flush(self._uplink)
+            exchange.sync(self._uplink)
 
     def groups(self) -> list[Group]:
         return groups.everything(self._local)

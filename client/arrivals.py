@@ -16,8 +16,12 @@ from ecmsg.protocol.snapshot import Snapshot
 from ecmsg.quantities import duration_text
 
 # For each card. What does not fit gets no receipt, so its sender keeps it.
-_MAX_HELD = 10_000
+_MAX_QUARANTINED = 10_000
+_MAX_AWAITING_ROSTER = 200
 _MAX_HELD_BYTES = 64 * 2**20
+# A leap to the greatest version would leave a timer that nobody could change.
+_MAX_VERSION_LEAP = 2**20
+_MEMBERSHIP = (Kind.ROSTER, Kind.LEAVE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,15 +46,23 @@ class _Arrival:
 
 
 def accept(local: Local, peer: Peer, device: bytes, content: Content) -> None:
-    if peers.is_blocked(local, peer.name):
-        return
+    if _apply(local, peer, device, content):
+        release(local, "group_id = ?", content.group)
+
+
+def _apply(local: Local, peer: Peer, device: bytes, content: Content) -> bool:
+    """Whether a roster changed, which may free mail that was held for it."""
+    roster = rosters.by_id(local, content.group) if content.kind in _MEMBERSHIP else None
+    # Who is in our groups must stay true, whoever says so.
+    if peers.is_blocked(local, peer.name) and roster is None:
+        return False
     if not peer.trusted:
         _hold(local, peer, device, content, group=None)
         if peer.state == "pinned":
             text = f"{peer.name} uses the weak curve {peer.profile.card.curve}, so mail from them"
             text += f" is set aside. To read it, run: ecmsg trust {peer.name} --allow-weak-curve"
             history.notice(local, "weak_curve", peer.name, text)
-        return
+        return False
     store, key = local.store, (peer.fingerprint, content.id)
     seen = store.query("SELECT answer FROM seen WHERE peer = ? AND id = ?", *key)
     try:
@@ -62,27 +74,33 @@ def accept(local: Local, peer: Peer, device: bytes, content: Content) -> None:
             store.query("INSERT OR REPLACE INTO seen VALUES (?, ?, ?)", *key, answer)
     except rosters.NotYet:
         _hold(local, peer, device, content, content.group)
-        return
+        return False
     except InvalidInput:
         answer = "refusal"
     if answer:
         streams.owe(local, device, content.id, answer)
-    if content.kind == Kind.ROSTER and answer == "receipt":
-        release(local, "group_id = ?", content.group)
+    return content.kind == Kind.ROSTER and rosters.by_id(local, content.group) != roster
 
 
 def release(local: Local, condition: str, *values: object) -> None:
-    """Try again, in order, the held mail that meets `condition`."""
-    for n in local.store.column(f"SELECT n FROM held WHERE {condition} ORDER BY n", *values):
-        sql = "DELETE FROM held WHERE n = ? RETURNING peer, device, content"
-        for fingerprint, device, content in local.store.query(sql, n):
-            accept(local, peers.get(local, fingerprint), device, decode(content, Content))
+    """Try again, in order, the held mail that meets `condition`, and whatever that frees."""
+    passes = [(condition, values)]
+    while passes:
+        condition, values = passes.pop()
+        changed = set()
+        for n in local.store.column(f"SELECT n FROM held WHERE {condition} ORDER BY n", *values):
+            sql = "DELETE FROM held WHERE n = ? RETURNING peer, device, content"
+            for fingerprint, device, encoded in local.store.query(sql, n):
+                content = decode(encoded, Content)
+                if _apply(local, peers.get(local, fingerprint), device, content):
+                    changed.add(content.group)
+        passes += [("group_id = ?", (group,)) for group in changed]
 
 
 def _hold(local: Local, peer: Peer, device: bytes, content: Content, group: bytes | None) -> None:
     sql = "SELECT COUNT(*), TOTAL(length(content)) FROM held WHERE peer = ?"
     [(count, size)] = local.store.query(sql, peer.fingerprint)
-    if count < _MAX_HELD and size < _MAX_HELD_BYTES:
+    if count < (_MAX_AWAITING_ROSTER if group else _MAX_QUARANTINED) and size < _MAX_HELD_BYTES:
         local.store.query(
             "INSERT OR IGNORE INTO held VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             *(peer.fingerprint, content.id, device, group, local.clock(), encode(content)),
@@ -117,7 +135,11 @@ def _add_message(arrival: _Arrival, **columns: object) -> int:
 def _text(arrival: _Arrival) -> str:
     if len(arrival.content.body) > MAX_TEXT_SIZE:
         raise Malformed("the text is too long")
-    _add_message(arrival, text=arrival.content.body.decode(errors="replace"))
+    try:
+        text = arrival.content.body.decode()
+    except UnicodeDecodeError:
+        raise Malformed("the text is not UTF-8") from None
+    _add_message(arrival, text=text)
     return "receipt"
 
 
@@ -137,6 +159,8 @@ def _file(arrival: _Arrival) -> str | None:
 
 def _timer(arrival: _Arrival) -> str:
     setting, conversation = decode(arrival.content.body, TimerSetting), arrival.conversation()
+    if setting.version > history.timer_of(arrival.local, conversation).version + _MAX_VERSION_LEAP:
+        raise Malformed("the timer's version is too far ahead")
     change_timer(arrival.local, arrival.peer.name, conversation, setting)
     return "receipt"
 

@@ -123,7 +123,9 @@ def _take_over(
     identity = PrivateKey.from_scalar(curve, saved.scalar)
     device_key, device = enrolment.new_device(curve, "restored")
     linked = list(profile.devices.values())[1:]
-    profile = Profile.issue(name, identity, profile.number + 1, [device, *linked])
+    # Contacts may hold a newer list than the backup and a rebuilt relay do. The time is past both.
+    number = max(profile.number + 1, int(clock()))
+    profile = Profile.issue(name, identity, number, [device, *linked])
     with home.creating(name, None) as (store, folder), store.transaction():
         local = enrolment.install(store, folder, clock, address, profile, device_key, identity)
         for page in pages:

@@ -87,8 +87,9 @@ def _matching(local: Local, choices: list[Peer], typed: str) -> Peer:
 
 def _decide(local: Local, peer: Peer, *, verified: bool, weak_allowed: bool) -> Contact:
     with local.store.transaction():
-        if peer.state != "pinned":
-            outbox.fail_where(local, "key_changed", "name = ? AND fingerprint NOT NULL", peer.name)
+        before = peers.pinned(local, peer.name)
+        if before and before.fingerprint != peer.fingerprint:
+            outbox.fail_for_card(local, before)
         peers.pin(local, peer.profile, verified=verified, weak_allowed=weak_allowed)
         peer = peers.get(local, peer.fingerprint)
         outbox.tell_own_devices(local, Kind.SNAPSHOT, Snapshot(contacts=[snapshots.contact(peer)]))
@@ -117,6 +118,11 @@ def trust(uplink: Uplink, typed: str, number: str | None, allow_weak_curve: bool
     elif len(rivals) > 1:
         raise InvalidInput(
             f"several new keys claim to be {pinned.name}",
+            hint=f"get the safety number from them, then run: ecmsg trust {pinned.name} NUMBER",
+        )
+    elif rivals and rivals[0].replaced:
+        raise InvalidInput(
+            f"that is a key of {pinned.name}'s which you replaced earlier",
             hint=f"get the safety number from them, then run: ecmsg trust {pinned.name} NUMBER",
         )
     else:

@@ -18,6 +18,8 @@ from ecmsg.trace import Observer, Step, Trace
 # How long a receipt may take once the relay has let go of the envelope. It doubles each time.
 GRACE_SECONDS = 120
 _HELD_RECHECK_SECONDS = 3600
+# A file with no receipt may only be unfetched. After this many offers we wait while its blob does.
+_OFFER_RESENDS = 4
 _LONGEST_WAIT = GRACE_SECONDS << outbox.MAX_RESENDS
 
 
@@ -80,7 +82,8 @@ def chase(uplink: Uplink) -> None:
     local, store, now = uplink.local, uplink.local.store, uplink.local.clock()
     # A date too far ahead was set by a clock that has been corrected since.
     sql = (
-        "SELECT n, device, envelope_id, blob FROM copies JOIN outbox USING (item) WHERE n IN "
+        f"SELECT n, device, envelope_id, CASE WHEN attempts >= {_OFFER_RESENDS} THEN blob END "
+        "FROM copies JOIN outbox USING (item) WHERE n IN "
         "(SELECT n FROM copies WHERE check_at <= ? UNION ALL "
         "SELECT n FROM copies WHERE check_at > ? LIMIT ?)"
     )
@@ -252,6 +255,7 @@ class _Run:
         # Depositing twice is harmless, so this need not wait for the disk.
         with store.transaction(durable=False):
             refused: dict[bytes, tuple[Parcel, Verdict]] = {}
+            sent = []
             for posted, verdict in zip(batch, reply.verdicts, strict=True):
                 parcel = posted.parcel
                 if verdict != Verdict.STORED:
@@ -264,8 +268,9 @@ class _Run:
                     *(now, GRACE_SECONDS, posted.copy, parcel.id),
                 ):
                     outbox.set_status(local, posted.item, parcel.name, "sent")
+                    sent.append(posted.item)
             self._heed(list(refused.values()), reply.profiles)
-            outbox.settle(local, (posted.item for posted in batch if posted.item is not None))
+            outbox.settle(local, sent)
 
     def _heed(self, refused: list[tuple[Parcel, Verdict]], profiles: list[bytes]) -> None:
         stale = dict.fromkeys(parcel.name for parcel, v in refused if v == Verdict.STALE)

@@ -73,6 +73,8 @@ def _attempt(uplink: Uplink, message: Message, offer: Offer, folder: Path) -> st
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return "no_room"
+        if error.errno in (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL):
+            return "unfit_name"
         raise
     return None
 

@@ -109,6 +109,7 @@ def replace_identity(local: Local, address: Address, curve: Curve) -> None:
         line.call(calls.Publish(profile.encoded, address.invite))
         address = replace(address, pin=line.pin)
     with store.transaction():
+        store.note_erasure()
         outbox.fail_where(local, "interrupted", "TRUE")
         store.query("DELETE FROM outbox WHERE cursor IS NULL")
         for table in ("copies", "prekeys", "sessions", "answers_due", "releases"):

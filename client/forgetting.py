@@ -14,14 +14,14 @@ _LEFTOVER_SECONDS = 86400
 
 def erase_expired(local: Local) -> None:
     store, sql = local.store, "SELECT cursor FROM messages WHERE expires <= ?"
-    if not store.value(sql, local.clock()):
-        return
-    with store.transaction():
-        for cursor in store.column(sql, local.clock()):
-            offers.close(local, cursor, saved=False)
-            for item in store.column("SELECT item FROM outbox WHERE cursor = ?", cursor):
-                outbox.drop(local, item)
-            store.query("DELETE FROM messages WHERE cursor = ?", cursor)
+    if store.value(sql, local.clock()):
+        with store.transaction():
+            store.note_erasure()
+            for cursor in store.column(sql, local.clock()):
+                offers.close(local, cursor, saved=False)
+                for item in store.column("SELECT item FROM outbox WHERE cursor = ?", cursor):
+                    outbox.drop(local, item)
+                store.query("DELETE FROM messages WHERE cursor = ?", cursor)
     store.scrub_log()
 
 
@@ -33,6 +33,7 @@ def forget_old_keys(local: Local) -> None:
     before = now - 2 * store.get("retention")
     with store.transaction():
         store.set(tidied=now)
+        store.note_erasure()
         store.query("DELETE FROM prekeys WHERE withdrawn < ?", before)
         store.query("DELETE FROM sessions WHERE used < ?", before)
         store.query("DELETE FROM seen_envelopes WHERE time < ?", before)

@@ -9,7 +9,7 @@ from ecmsg.client.records import Group
 from ecmsg.client.uplink import Uplink
 from ecmsg.errors import InvalidInput, RelayAway
 from ecmsg.protocol.content import Kind
-from ecmsg.protocol.encoding import ID_SIZE, encode
+from ecmsg.protocol.encoding import ID_SIZE, MAX_COUNT, encode
 from ecmsg.protocol.identity import clean_name
 from ecmsg.protocol.roster import MAX_MEMBERS, Role, Roster, Seat
 
@@ -91,6 +91,8 @@ def set_role(uplink: Uplink, typed: str, member: str, role: Role) -> Group:
                 raise InvalidInput(
                     f"{name} is not in +{alias}", hint="see who is with: ecmsg group list"
                 )
+            if old.epoch == MAX_COUNT:
+                raise InvalidInput(f"+{alias} can take no more changes", hint="make a new group")
             changed = Seat(name, fingerprint, old.epoch + 1, role)
             new = old.merged([changed])
             _check_size(len(new.members))

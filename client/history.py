@@ -18,6 +18,7 @@ from ecmsg.protocol.encoding import ID_SIZE, decode, encode
 from ecmsg.protocol.snapshot import Status
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_CHANGES = {"group_changed", "timer_changed", "new_device"}
 _SELECT = (
     "SELECT cursor, id, kind, sender, recipient, conversation, outgoing, time, status, unread, "
     "text, name, size, path, event, details, cursor IN (SELECT cursor FROM offers), "
@@ -61,13 +62,13 @@ def notice(
     conversation: str | None = None,
     unread: bool = True,
 ) -> None:
-    """Tell the user, unless the same notice is still unread."""
+    """Tell the user, unless it is of a fault and the same notice is still unread."""
     conversation = conversation or sender
     sql = (
         "SELECT 1 FROM messages INDEXED BY notices_unread "
         "WHERE unread AND event = ? AND text = ? AND conversation = ?"
     )
-    if not local.store.value(sql, event, text, conversation):
+    if event in _CHANGES or not local.store.value(sql, event, text, conversation):
         add(
             local,
             id=secrets.token_bytes(ID_SIZE),

@@ -40,11 +40,11 @@ def take_batch(uplink: Uplink) -> bool:
     with store.transaction():
         for sender, envelope in parsed:
             _take(local, sender, envelope, traces)
-    line.unacknowledged = [letter.position for letter in letters]
     if any(envelope.header.handshake for envelope in envelopes):
         line.prekeys_checked = False
     while traces and local.observer:
         local.observer(traces.pop(0))
+    uplink.stored(line, letters)
     return True
 
 
@@ -77,13 +77,15 @@ def _take(local: Local, sender: str, envelope: Envelope | None, traces: list[Tra
         if not _is_duplicate(local, envelope):
             _open(local, envelope, traces)
     except InvalidInput as fault:
-        if not peers.is_blocked(local, sender):
-            removed = isinstance(fault, _RemovedDevice)
-            why = (
-                "came from a device that is not in the list" if removed else "was altered or forged"
-            )
-            text = f"An envelope said to be from {sender} {why}, and was discarded."
-            history.notice(local, "envelope_rejected", sender, text)
+        _reject(local, sender, fault)
+
+
+def _reject(local: Local, sender: str, fault: InvalidInput) -> None:
+    if not peers.is_blocked(local, sender):
+        removed = isinstance(fault, _RemovedDevice)
+        why = "came from a device that is not in the list" if removed else "was altered or forged"
+        text = f"An envelope said to be from {sender} {why}, and was discarded."
+        history.notice(local, "envelope_rejected", sender, text)
 
 
 def _is_duplicate(local: Local, envelope: Envelope) -> bool:
@@ -103,21 +105,21 @@ def _open(local: Local, envelope: Envelope, traces: list[Trace]) -> None:
     content = None
     try:
         packet = _decrypt(stream, authentic, observer)
+        _heed(stream, packet)
+        content = decode(packet.content, Content) if packet.content is not None else None
     except Undecryptable:
         stream.note_broken(envelope.header.session)
-    else:
-        _heed(stream, packet)
-        if packet.content is not None:
-            content = decode(packet.content, Content)
-            arrivals.accept(local, stream.peer, stream.device, content)
-            if steps:
-                traces.append(Trace(content.id.hex(), stream.peer.name, False, tuple(steps)))
-    finally:
-        stream.save()
-        local.store.query(
-            "INSERT INTO seen_envelopes VALUES (?, ?, ?)",
-            *(envelope.id, content and content.id, local.clock()),
-        )
+    except Malformed as fault:
+        _reject(local, stream.peer.name, fault)
+    stream.save()
+    local.store.query(
+        "INSERT INTO seen_envelopes VALUES (?, ?, ?)",
+        *(envelope.id, content and content.id, local.clock()),
+    )
+    if content is not None:
+        arrivals.accept(local, stream.peer, stream.device, content)
+        if steps:
+            traces.append(Trace(content.id.hex(), stream.peer.name, False, tuple(steps)))
 
 
 def _authenticate(

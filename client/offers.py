@@ -17,6 +17,7 @@ def announce(local: Local, cursor: int, offer: Offer, device: bytes | None) -> s
     store = local.store
     if store.value("SELECT 1 FROM lost_blobs WHERE cursor = ? AND blob = ?", cursor, offer.blob):
         return "refusal"
+    store.query("DELETE FROM releases WHERE blob = ?", offer.blob)
     present = store.value("SELECT offer FROM offers WHERE cursor = ?", cursor)
     if present == encode(offer):
         store.query("UPDATE offers SET device = ? WHERE cursor = ?", device, cursor)
@@ -24,7 +25,8 @@ def announce(local: Local, cursor: int, offer: Offer, device: bytes | None) -> s
         if present:
             _discard(local, cursor)
         store.query(
-            "INSERT INTO offers VALUES (?, ?, ?, NULL, NULL)", cursor, encode(offer), device
+            "INSERT INTO offers VALUES (?, ?, ?, ?, NULL, NULL)",
+            *(cursor, encode(offer), offer.blob, device),
         )
         store.query(
             "UPDATE messages SET name = ?, size = ?, unread = NOT outgoing WHERE cursor = ?",
@@ -75,6 +77,11 @@ def _discard(local: Local, cursor: int) -> None:
     sql = "DELETE FROM offers WHERE cursor = ? RETURNING offer, folder"
     for encoded, folder in local.store.query(sql, cursor):
         offer = decode(encoded, Offer)
-        local.store.query("INSERT OR IGNORE INTO releases VALUES (?)", offer.blob)
+        # Anyone who knows a blob's id can offer it, and must not cost us the true offer's claim.
+        local.store.query(
+            "INSERT OR IGNORE INTO releases SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM offers WHERE "
+            "blob = ?1 UNION ALL SELECT 1 FROM outbox WHERE blob = ?1 AND claimed)",
+            offer.blob,
+        )
         if folder:
             remove_partial(local, Path(os.fsdecode(folder)), offer)

@@ -131,6 +131,11 @@ def fail_where(local: Local, reason: str, condition: str, *values: object) -> No
     settle(local, {item for item, _ in rows})
 
 
+def fail_for_card(local: Local, replaced: peers.Peer) -> None:
+    """Nothing that was meant for a card goes to its successor."""
+    fail_where(local, "key_changed", "fingerprint = ?", replaced.fingerprint)
+
+
 def hold_up(local: Local, reason: str, condition: str, *values: object) -> None:
     """Record why the deliveries that meet `condition` are still queued."""
     items = local.store.column(

@@ -23,6 +23,8 @@ class Peer:
     profile: Profile
     verified: bool
     weak_allowed: bool
+    # Whether it was once pinned and gave way to another.
+    replaced: bool
 
     @property
     def needs_consent(self) -> bool:
@@ -34,10 +36,12 @@ class Peer:
 
 
 def select(local: Local, clause: str, *values: object) -> list[Peer]:
-    sql = f"SELECT fingerprint, name, state, profile, verified, weak_allowed FROM peers {clause}"
+    sql = "SELECT fingerprint, name, state, profile, verified, weak_allowed, replaced FROM peers"
     return [
-        Peer(fingerprint, name, state, _stored_profile(profile), bool(verified), bool(weak))
-        for fingerprint, name, state, profile, verified, weak in local.store.query(sql, *values)
+        Peer(fingerprint, name, state, _stored_profile(profile), *map(bool, flags))
+        for fingerprint, name, state, profile, *flags in local.store.query(
+            f"{sql} {clause}", *values
+        )
     ]
 
 
@@ -82,8 +86,11 @@ def learn(local: Local, profile: Profile) -> Peer:
 def pin(local: Local, profile: Profile, *, verified: bool, weak_allowed: bool) -> None:
     """Make this card the one for its name, by the user's word."""
     name, fingerprint = profile.card.name, profile.card.fingerprint
-    sql = "UPDATE peers SET state = 'former' WHERE name = ? AND state = 'pinned'"
-    local.store.query(sql, name)
+    local.store.query(
+        "UPDATE peers SET state = 'former', replaced = fingerprint != ? "
+        "WHERE name = ? AND state = 'pinned'",
+        *(fingerprint, name),
+    )
     learn(local, profile)
     local.store.query(
         "UPDATE peers SET state = 'pinned', verified = ?, weak_allowed = ? WHERE fingerprint = ?",

@@ -20,6 +20,8 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECA
 _MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 3000
 _MAX_DEPTH = 200
+# Full paths can be hundreds of times the size of the manifest that implies them.
+_MAX_LISTED = 1000
 
 
 def safe_name(name: str, *, top: bool) -> str:
@@ -94,7 +96,7 @@ def unpack(stream: BinaryIO, size: int, root: Path) -> dict[str, str]:
             parent = ""
         created = _create(root, parent, safe_name(name, top=False), entry, stream, taken)
         sent = f"{sent_parent}{name}"[-_MAX_PATH_BYTES:]
-        if too_deep or os.fsencode(created) != entry.name:
+        if (too_deep or os.fsencode(created) != entry.name) and len(renamed) < _MAX_LISTED:
             renamed[sent] = os.fsencode(parent + created).decode()
         if entry.kind == EntryKind.FOLDER:
             folders[number] = f"{sent}/", f"{parent}{created}/"

@@ -22,6 +22,10 @@ _CAUSES = {
     "interrupted": ("it had not gone when this device took over", "send it again"),
     "over_max_size": ("it is over the size limit", "to download it, run: ecmsg fetch {id}"),
     "no_room": ("there is no room for it", "free some space, then run: ecmsg fetch {id}"),
+    "unfit_name": (
+        "a name in it does not fit this file system",
+        "choose a shorter or other place: ecmsg fetch {id} --out DIR",
+    ),
     "file_gone": ("the relay no longer holds it", "ask {name} to send it again"),
     "file_damaged": ("it was altered on the way, and discarded", "ask {name} to send it again"),
 }

@@ -68,6 +68,7 @@ class Reader:
     def _with_file(self, message: Message) -> Message | None:
         if not message.waiting:
             return message
+        self._uplink.fetch(limit=0)  # A long download should not leave mail unacknowledged.
         downloads.fetch(self._uplink, message, self._folder, self._max_size)
         return history.get(self._local, message.cursor)
 

@@ -40,13 +40,14 @@ def others(local: Local, conversation: str) -> list[str]:
     return [name for name in by_alias(local, conversation[1:]).members if name != local.name]
 
 
-def add(local: Local, wanted: str, roster: Roster) -> str:
+def add(local: Local, wanted: str, roster: Roster, inviter: bytes | None = None) -> str:
     """Store a new group under a free alias, so that no mail can rebind one."""
     alias, number = wanted, 1
     while local.store.value("SELECT 1 FROM groups WHERE alias = ?", alias):
         number += 1
         alias = f"{wanted[:24]}-{number}"
-    local.store.query("INSERT INTO groups VALUES (?, ?, ?)", alias, roster.id, encode(roster))
+    row = alias, roster.id, encode(roster), inviter
+    local.store.query("INSERT INTO groups VALUES (?, ?, ?, ?)", *row)
     local.store.query("INSERT OR IGNORE INTO conversations (name) VALUES (?)", f"+{alias}")
     return alias
 
@@ -105,7 +106,7 @@ def apply_roster(local: Local, sender: Peer, content: Content) -> None:
     known = by_id(local, offered.id)
     if known and known[1].role_of(sender.name, sender.fingerprint) == Role.ADMIN:
         alias, old = known
-        new = old.merged(offered.seats)
+        new = offered if _disowns_inviter(local, sender, offered) else old.merged(offered.seats)
         update(local, alias, old, new, sender.name)
         # Two changes crossed, so whoever either of them added has seen only one.
         if my_role(local, new) == Role.ADMIN and new.members not in (old.members, offered.members):
@@ -118,6 +119,16 @@ def apply_roster(local: Local, sender: Peer, content: Content) -> None:
         _join(local, sender, offered)
 
 
+def _disowns_inviter(local: Local, sender: Peer, offered: Roster) -> bool:
+    """Our first roster was one sender's word. If that was no admin, its seats must not spread."""
+    inviter = local.store.value("SELECT inviter FROM groups WHERE id = ?", offered.id)
+    admins = {seat.fingerprint for seat in offered.seats if seat.role == Role.ADMIN}
+    if inviter is None or inviter in admins or my_role(local, offered) == Role.GONE:
+        return False
+    local.store.query("UPDATE groups SET inviter = ? WHERE id = ?", sender.fingerprint, offered.id)
+    return True
+
+
 def _join(local: Local, sender: Peer, roster: Roster) -> None:
     if my_role(local, roster) == Role.GONE:
         raise NotYet
@@ -125,7 +136,7 @@ def _join(local: Local, sender: Peer, roster: Roster) -> None:
         raise Malformed("the sender is not an admin")
     # Nobody we know of vouches that this is the group that we once left, so it starts afresh.
     local.store.query("UPDATE groups SET id = NULL WHERE id = ?", roster.id)
-    alias = add(local, roster.title, roster)
+    alias = add(local, roster.title, roster, sender.fingerprint)
     members = ", ".join(roster.members)
     report(local, alias, sender.name, f"{sender.name} added you to +{alias}: {members}.")
 
@@ -135,4 +146,8 @@ def apply_leave(local: Local, sender: Peer, content: Content) -> None:
     seat = decode(content.body, Seat)
     own_seat = Seat(sender.name, sender.fingerprint, min(seat.epoch, old.epoch), Role.GONE)
     if old.role_of(sender.name, sender.fingerprint) != Role.GONE:
-        update(local, alias, old, old.merged([own_seat]), sender.name)
+        new = old.merged([own_seat])
+        update(local, alias, old, new, sender.name)
+        # The leaver did not know of the latest members, so they have not been told.
+        if content.epoch < old.epoch and my_role(local, new) == Role.ADMIN:
+            announce(local, new, list(new.members.values()))

@@ -6,11 +6,12 @@ CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 -- Every card that we have seen, our own among them. `state` is pinned, candidate or former.
 CREATE TABLE peers (
     fingerprint BLOB PRIMARY KEY, name TEXT NOT NULL, state TEXT NOT NULL, profile BLOB NOT NULL,
-    verified INTEGER NOT NULL DEFAULT 0, weak_allowed INTEGER NOT NULL DEFAULT 0);
+    verified INTEGER NOT NULL DEFAULT 0, weak_allowed INTEGER NOT NULL DEFAULT 0,
+    replaced INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX peers_by_name ON peers (name);
 CREATE UNIQUE INDEX one_pin_a_name ON peers (name) WHERE state = 'pinned';
 CREATE TABLE blocked (name TEXT PRIMARY KEY);
-CREATE TABLE groups (alias TEXT PRIMARY KEY, id BLOB UNIQUE, roster BLOB NOT NULL);
+CREATE TABLE groups (alias TEXT PRIMARY KEY, id BLOB UNIQUE, roster BLOB NOT NULL, inviter BLOB);
 CREATE TABLE conversations (
     name TEXT PRIMARY KEY, timer INTEGER NOT NULL DEFAULT 0, version INTEGER NOT NULL DEFAULT 0);
 
@@ -45,7 +46,8 @@ CREATE UNIQUE INDEX messages_by_key ON messages (send_key) WHERE send_key IS NOT
 -- Files that wait on the relay. `folder` holds the partial download, `target` its final name.
 CREATE TABLE offers (
     cursor INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE, offer BLOB NOT NULL,
-    device BLOB, folder BLOB, target BLOB);
+    blob BLOB NOT NULL, device BLOB, folder BLOB, target BLOB);
+CREATE INDEX offers_by_blob ON offers (blob);
 CREATE TABLE lost_blobs (
     cursor INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE, blob BLOB NOT NULL);
 

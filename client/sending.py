@@ -27,7 +27,7 @@ from ecmsg.client.uplink import Uplink
 from ecmsg.client.uploads import Upload
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater
 from ecmsg.protocol.content import MAX_TEXT_SIZE, MAX_TIMER, Kind, TimerSetting
-from ecmsg.protocol.encoding import MAX_COUNT, decode, encode
+from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import CHUNK_SIZE
 from ecmsg.protocol.identity import clean_name
 from ecmsg.protocol.roster import Role
@@ -251,7 +251,7 @@ def set_timer(uplink: Uplink, typed: str, seconds: int) -> None:
     with exchanging(uplink) as online:
         to = _destination(uplink, conversation, online)
         with local.store.transaction():
-            version = min(history.timer_of(local, conversation).version + 1, MAX_COUNT)
+            version = history.timer_of(local, conversation).version + 1
             setting = TimerSetting(version, seconds)
             arrivals.change_timer(local, local.name, conversation, setting)
             content = outbox.new_content(local, Kind.TIMER, encode(setting), **to.fields)

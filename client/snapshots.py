@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ecmsg.client import history, offers, peers, rosters
+from ecmsg.client import history, offers, outbox, peers, rosters
 from ecmsg.client.history import Details
 from ecmsg.client.local import Local
 from ecmsg.protocol.content import TimerSetting
-from ecmsg.protocol.encoding import decode
+from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.roster import Roster
@@ -16,7 +16,7 @@ from ecmsg.protocol.snapshot import PAGE_LENGTH, KnownContact, PastMessage, Snap
 
 _PAGE_BYTES = 2**18
 _CONTACTS_A_PAGE = 100
-_COLUMNS = [name for name in PastMessage.__struct_fields__ if name != "offer"]
+_COLUMNS = [name for name in PastMessage.__struct_fields__ if name not in ("offer", "refused")]
 _RECENT_MESSAGES = 2000
 _RECENT_BYTES = 16 * 2**20
 
@@ -66,19 +66,23 @@ def _settings(local: Local) -> Iterator[Snapshot]:
 
 def _messages(local: Local, condition: str, after: int) -> Iterator[Snapshot]:
     """Disappearing messages are left out, since a copy would outlive their timer."""
-    names = PastMessage.__struct_fields__
     sql = (
-        f"SELECT cursor, {', '.join(names)} FROM messages LEFT JOIN offers USING (cursor) "
-        f"WHERE cursor > ? AND NOT timer AND {condition} ORDER BY cursor LIMIT 20"
+        f"SELECT cursor, {', '.join(_COLUMNS)}, offer, (SELECT answer = 'refusal' FROM seen "
+        "WHERE peer = author AND seen.id = messages.id) FROM messages LEFT JOIN offers "
+        f"USING (cursor) WHERE cursor > ? AND NOT timer AND {condition} ORDER BY cursor LIMIT 20"
     )
     page, size = [], 0
     while rows := local.store.query(sql, after):
         after = rows[-1][0]
         for _, *values in rows:
-            fields = dict(zip(names, values, strict=True))
-            fields |= {flag: bool(fields[flag]) for flag in ("outgoing", "unread")}
+            fields = dict(zip(PastMessage.__struct_fields__, values, strict=True))
+            fields |= {flag: bool(fields[flag]) for flag in ("outgoing", "unread", "refused")}
+            if fields["details"]:
+                # A folder's lists of names have no bound that fits an envelope.
+                details = decode(fields["details"], Details)
+                fields["details"] = encode(Details(details.recipients, details.reasons))
             page.append(PastMessage(**fields))
-            size += 200 + len((fields["text"] or "").encode()) + len(fields["details"] or b"")
+            size += len(encode(page[-1]))
             if len(page) == PAGE_LENGTH or size >= _PAGE_BYTES:
                 yield Snapshot(messages=page)
                 page, size = [], 0
@@ -89,8 +93,14 @@ def _messages(local: Local, condition: str, after: int) -> Iterator[Snapshot]:
 def apply(local: Local, snapshot: Snapshot) -> None:
     for known in snapshot.contacts:
         profile = Profile.verify(known.profile)
-        if profile.card.name != local.name:
-            peers.pin(local, profile, verified=known.verified, weak_allowed=known.weak_allowed)
+        name, before = profile.card.name, peers.pinned(local, profile.card.name)
+        if name == local.name:
+            continue
+        peers.pin(local, profile, verified=known.verified, weak_allowed=known.weak_allowed)
+        if before and before.profile.card != profile.card:
+            outbox.fail_for_card(local, before)
+            text = f"Another of your devices accepted a new identity key for {name}."
+            history.notice(local, "key_accepted", name, text)
     for name, blocked in snapshot.blocks:
         peers.set_blocked(local, name, blocked)
     for alias, roster in snapshot.groups:
@@ -109,7 +119,8 @@ def _add(local: Local, message: PastMessage) -> None:
         decode(message.details, Details)  # Refused now, or it would spoil every later reading.
     offer = decode(message.offer, Offer) if message.offer else None
     sql = "INSERT OR IGNORE INTO seen VALUES (?, ?, ?) RETURNING 1"
-    if local.store.value(sql, message.author, message.id, None if offer else "receipt"):
+    answer = None if offer else "refusal" if message.refused else "receipt"
+    if local.store.value(sql, message.author, message.id, answer):
         cursor = history.add(local, **{name: getattr(message, name) for name in _COLUMNS})
         if offer:
             offers.announce(local, cursor, offer, None)

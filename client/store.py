@@ -42,12 +42,7 @@ class Store:
         try:
             rows: list[Row] = self._connection().execute(sql, values).fetchall()
         except (sqlcipher3.DatabaseError, MemoryError) as error:
-            raise EcmsgError(
-                f"cannot use the account's store {self._path}: {error}",
-                hint="check the free space and the folder's permissions; "
-                "if the file is damaged, restore a backup",
-                code="store_failed",
-            ) from None
+            raise self._failure(error) from None
         return rows
 
     def column(self, sql: str, *values: object) -> list[Any]:
@@ -88,8 +83,16 @@ class Store:
         return int(self.value("PRAGMA data_version"))
 
     def scrub_log(self) -> None:
-        """Empty the write-ahead log, where deleted rows and old keys would linger."""
-        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Empty the write-ahead log, where deleted rows and old keys would linger.
+
+        A transaction that erases calls `note_erasure`, so a crash or a reader only delays this.
+        """
+        erasure = self.get("log_dirty")
+        if erasure and self.value("PRAGMA wal_checkpoint(TRUNCATE)") == 0:
+            self.query("DELETE FROM settings WHERE name = 'log_dirty' AND value = ?", erasure)
+
+    def note_erasure(self) -> None:
+        self.query("INSERT OR REPLACE INTO settings VALUES ('log_dirty', randomblob(8))")
 
     def close(self) -> None:
         self._closed = True
@@ -101,21 +104,36 @@ class Store:
             raise EcmsgError("the account is closed", hint="open it again", code="closed")
         connection: _Connection | None = getattr(self._local, "connection", None)
         if connection is None:
-            connection = self._local.connection = _Connection(
-                str(self._path), _BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            try:
+                connection = self._local.connection = self._connect()
+            except (sqlcipher3.DatabaseError, MemoryError) as error:
+                raise self._failure(error) from None
             self._connections.add(connection)
-            connection.create_function("casefold", 1, lambda text: text and text.casefold())
-            for pragma in (
-                "cipher_log_level = NONE",
-                f"key = \"x'{self._key.hex()}'\"",
-                "synchronous = FULL",
-                "foreign_keys = ON",
-                "secure_delete = ON",
-                "temp_store = MEMORY",
-            ):
-                self.query(f"PRAGMA {pragma}")
         return connection
+
+    def _connect(self) -> _Connection:
+        connection = _Connection(
+            str(self._path), _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        connection.create_function("casefold", 1, lambda text: text and text.casefold())
+        for pragma in (
+            "cipher_log_level = NONE",
+            f"key = \"x'{self._key.hex()}'\"",
+            "synchronous = FULL",
+            "foreign_keys = ON",
+            "secure_delete = ON",
+            "temp_store = MEMORY",
+        ):
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    def _failure(self, error: Exception) -> EcmsgError:
+        return EcmsgError(
+            f"cannot use the account's store {self._path}: {error}",
+            hint="check the free space and the folder's permissions; "
+            "if the file is damaged, restore a backup",
+            code="store_failed",
+        )
 
     def _migrate(self) -> None:
         if self.value("PRAGMA user_version") > len(MIGRATIONS):

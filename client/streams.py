@@ -53,8 +53,9 @@ class Stream:
 
     def save(self) -> None:
         self.local.store.query(
-            "UPDATE streams SET state = ?, due = CASE WHEN removed IS NULL THEN ? END "
-            "WHERE device = ?",
+            # A needless write would wake every other reader of the store.
+            "UPDATE streams SET state = ?1, due = CASE WHEN removed IS NULL THEN ?2 END "
+            "WHERE device = ?3 AND (state IS NOT ?1 OR due IS NOT ?2)",
             *(encode(self.state), self._due(), self.device),
         )
 

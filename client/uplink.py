@@ -26,6 +26,8 @@ R = TypeVar("R")
 _LOGIN_LIFETIME = 600
 # A relay that claims to keep mail for ever must not make us keep old keys for ever.
 _RETENTION_BOUNDS = (86400, 365 * 86400)
+# One batch can come again after a lost connection, but for ever would be a loop.
+_MAX_REPEATS = 3
 
 _PASSING = {"rate_limited", "storage_full", "quota_exceeded", "incomplete_blob"}
 # The advice is ours, since a relay could use its own to mislead.
@@ -121,6 +123,17 @@ class Uplink:
             return letters
 
         return self._on_line(fetch)
+
+    def stored(self, line: Line, letters: list[calls.Letter]) -> None:
+        """Have the next fetch on `line` acknowledge these, which are safely on disk."""
+        line.unacknowledged = [letter.position for letter in letters]
+        first, repeats = getattr(self._thread, "last_stored", (None, 0))
+        repeats = repeats + 1 if first == letters[0] else 0
+        self._thread.last_stored = letters[0], repeats
+        if repeats >= _MAX_REPEATS:
+            raise RelayAway(
+                "the relay keeps failing to delete fetched mail", hint="try again later"
+            )
 
     def line(self) -> Line:
         """This thread's present connection, or a new one."""

@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta
 
-from ecmsg.errors import Malformed
+from ecmsg.errors import InvalidPoint, Malformed
 
 T = TypeVar("T")
 
@@ -40,6 +40,13 @@ def decode(data: bytes, kind: type[T]) -> T:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         # The decoder's own message may quote the input, which can be secret.
         raise Malformed(f"the data is not a well-formed {kind.__name__}") from None
+
+
+def compressed(point: bytes) -> bytes:
+    """`point`, if it has the one encoding that the protocol allows."""
+    if point[:1] not in (b"\x02", b"\x03"):
+        raise InvalidPoint("the point is not in compressed form")
+    return point
 
 
 def labelled(label: str, *parts: bytes) -> bytes:

@@ -27,9 +27,10 @@ from ecmsg.protocol.signing import Signed
 from ecmsg.protocol.symmetric import digest
 
 MAX_DEVICES = 8
+_MAX_PROFILE_SIZE = 4096
 _STRONG_ORDER = 2**250
 
-ProfileBytes = Annotated[bytes, Meta(max_length=4096)]
+ProfileBytes = Annotated[bytes, Meta(max_length=_MAX_PROFILE_SIZE)]
 
 
 def clean_name(typed: str) -> str:
@@ -95,6 +96,8 @@ class Profile:
     @classmethod
     def verify(cls, encoded: bytes) -> Self:
         """A profile from elsewhere."""
+        if len(encoded) > _MAX_PROFILE_SIZE:
+            raise Malformed("the profile is too large")
         signed = decode(encoded, _SignedProfile)
         card = signed.card
         if card.curve not in PRIME_CURVES:

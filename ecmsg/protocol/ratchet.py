@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import Undecryptable
-from ecmsg.protocol.encoding import Count, PointBytes, Record, labelled
+from ecmsg.protocol.encoding import Count, PointBytes, Record, compressed, labelled
 from ecmsg.protocol.symmetric import KEY_SIZE, derive_pair
 from ecmsg.trace import KeysAgreed, MessageKeyDerived, Observer, RatchetTurned
 
@@ -57,7 +57,7 @@ class _SkippedKey(Secret, frozen=True):
 
 def agree(own: PrivateKey, their_key: bytes, observer: Observer) -> bytes:
     """Cofactor ECDH with a point that is checked to lie on our own key's curve."""
-    secret = own.exchange(own.curve.decode_point(their_key))
+    secret = own.exchange(own.curve.decode_point(compressed(their_key)))
     if observer:
         observer(KeysAgreed(own.curve.name, own.public_key.to_bytes(), their_key, secret))
     return secret

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ecmsg.curves import PrivateKey, PublicKey, Signature, get_curve
 from ecmsg.curves.ecdsa import message_scalar
-from ecmsg.protocol.encoding import Record, SignatureBytes, labelled
+from ecmsg.protocol.encoding import Record, SignatureBytes, compressed, labelled
 from ecmsg.trace import Observer, SignatureChecked, SignatureMade
 
 
@@ -17,7 +17,7 @@ class Signed(Record, frozen=True):
 @lru_cache(maxsize=128)
 def signing_key(curve: str, encoded: bytes) -> PublicKey:
     """Validated once and kept, since a key that verifies often grows a table."""
-    return PublicKey.from_bytes(get_curve(curve), encoded)
+    return PublicKey.from_bytes(get_curve(curve), compressed(encoded))
 
 
 def sign(key: PrivateKey, label: str, body: bytes, observer: Observer = None) -> Signed:

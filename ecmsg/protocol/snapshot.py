@@ -40,6 +40,8 @@ class PastMessage(Table, frozen=True):
     details: bytes | None = None
     # Of a file that still waits on the relay.
     offer: bytes | None = None
+    # Of a file that could not be saved, so that its sender may offer it again.
+    refused: bool = False
 
 
 class Snapshot(Table, frozen=True):

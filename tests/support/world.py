@@ -6,10 +6,13 @@ import time
 from contextlib import ExitStack
 from queue import Queue
 
-from ecmsg.client import Account
+from msgspec.structs import replace
+
+from ecmsg.client import Account, outbox
 from ecmsg.server import directory, node
 from ecmsg.server.limits import Limits
 from ecmsg.server.storage import Location
+from ecmsg.transport.dialer import Connection
 
 DAY = 86400
 
@@ -186,3 +189,22 @@ def received(account):
 
 def statuses(account):
     return [message.status for message in account.history() if message.outgoing]
+
+
+def intercept(monkeypatch, hook):
+    """Pass every relay call through `hook(request, send)`, where `send()` makes the real call."""
+    real = Connection.call
+
+    def call(self, request, wait=0):
+        return hook(request, lambda: real(self, request, wait))
+
+    monkeypatch.setattr(Connection, "call", call)
+
+
+def forge(account, recipients, kind, body, **fields):
+    """Send a content that the account's own commands would never make."""
+    local = account._local
+    content = replace(outbox.new_content(local, kind, body), **fields)
+    with local.store.transaction():
+        outbox.enqueue(local, content, dict.fromkeys(recipients))
+    account.sync()

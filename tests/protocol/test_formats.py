@@ -1,0 +1,132 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ecmsg.errors import InvalidInput, InvalidSignature, Malformed, Undecryptable
+from ecmsg.protocol import files, symmetric
+from ecmsg.protocol.address import Address, to_text
+from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.files import CHUNK_SIZE, Entry, EntryKind
+from ecmsg.protocol.identity import Profile, clean_name, safety_number
+from ecmsg.protocol.linking import LinkCode
+from ecmsg.protocol.roster import Role, Roster, Seat
+from tests.protocol.parties import Party
+
+KEY, PIN = bytes(range(32)), bytes(range(32, 64))
+
+
+@pytest.mark.parametrize("typed", ["bob", "Bob", "@bob", " BOB\r\n"])
+def test_names_as_typed(typed):
+    assert clean_name(typed) == "bob"
+
+
+@pytest.mark.parametrize("typed", ["", "a" * 33, ".bob", "bo b", "böb", "../x", "a\nb"])
+def test_bad_names(typed):
+    assert clean_name("a" * 32)
+    with pytest.raises(InvalidInput):
+        clean_name(typed)
+
+
+def test_a_profile_must_be_signed_by_its_own_card():
+    alice, bob = Party("alice").me.profile, Party("bob").me.profile
+    assert Profile.verify(alice.encoded) == alice
+    (card, device_list), (_, other_list) = decode(alice.encoded, list), decode(bob.encoded, list)
+    with pytest.raises(InvalidSignature):
+        Profile.verify(encode([card, other_list]))
+    with pytest.raises(Malformed, match="another card"):
+        Profile.verify(encode([["bob", *card[1:]], device_list]))
+    with pytest.raises(Malformed, match="curve"):
+        Profile.verify(encode([["alice", "B-283", card[2]], device_list]))
+
+
+def test_the_safety_number_is_the_same_from_both_sides():
+    number = safety_number(KEY, PIN)
+    assert re.fullmatch(r"\d{5}( \d{5}){11}", number)
+    assert number == safety_number(PIN, KEY) != safety_number(KEY, bytes(32))
+
+
+@given(st.binary(max_size=5000))
+def test_padding(data):
+    padded = symmetric.pad(data)
+    assert symmetric.unpad(padded) == data
+    assert len(data) < len(padded) <= len(data) * 1.125 + 257
+
+
+@pytest.mark.parametrize("size", [0, 1, CHUNK_SIZE - 1, CHUNK_SIZE, CHUNK_SIZE + 1])
+def test_chunks(size):
+    data, count = b"\x80" * size, files.chunk_count(size)
+    parts = [data[i * CHUNK_SIZE : (i + 1) * CHUNK_SIZE] for i in range(count)]
+    boxes = [files.seal_chunk(KEY, index, part) for index, part in enumerate(parts)]
+    assert sum(map(len, boxes)) == files.blob_size(size)
+    assert [files.open_chunk(KEY, index, box, size) for index, box in enumerate(boxes)] == parts
+
+
+def test_a_chunk_opens_only_in_its_place():
+    box = files.seal_chunk(KEY, 0, bytes(CHUNK_SIZE))
+    with pytest.raises(Undecryptable):
+        files.open_chunk(KEY, 1, box, 3 * CHUNK_SIZE)
+    with pytest.raises(Undecryptable):
+        files.open_chunk(KEY, 0, box, CHUNK_SIZE - 1)
+
+
+def _decoded(entries, extra=0):
+    manifest = files.encode_manifest(entries)
+    return files.decode_manifest(manifest[4:], len(manifest) + extra)
+
+
+def test_manifests():
+    file = Entry(0, b"f", EntryKind.FILE, 0, 0)
+    assert len(_decoded([file] * files.MAX_ENTRIES)) == files.MAX_ENTRIES
+    for entries, extra in (
+        ([file] * (files.MAX_ENTRIES + 1), 0),
+        ([file, Entry(1, b"under a file", EntryKind.FILE, 0, 0)], 0),
+        ([Entry(1, b"under itself", EntryKind.FOLDER, 0, 0)], 0),
+        ([Entry(0, b"a link", 3, 0, 0)], 0),
+        ([file], 1),
+    ):
+        with pytest.raises(Malformed):
+            _decoded(entries, extra)
+
+
+@pytest.mark.parametrize("form", ["{}", " {}/\r\n", "<{}>", "\ufeff'{}'", "{}."])
+@pytest.mark.parametrize("host", ["relay.example.org", "127.0.0.1", "::1"])
+def test_addresses_as_pasted(form, host):
+    address = Address(host, 7447, PIN, bytes(20))
+    assert Address.parse(form.format(address.with_invitation().upper())) == address
+    assert to_text(bytes(20)) not in f"{address} {address!r}"
+
+
+@pytest.mark.parametrize(
+    "typed", ["", "http://x", "x:0", "x:65536", "x:1/abc", f"x:1/{to_text(PIN)}/é", "a" * 64, "[x]"]
+)
+def test_bad_addresses(typed):
+    with pytest.raises(InvalidInput, match="not a relay address"):
+        Address.parse(typed)
+
+
+def test_link_codes():
+    code = LinkCode("::1", 7447, PIN, "alice", "P-256", KEY, bytes(16))
+    text = code.export()
+    assert LinkCode.parse(f"ecmsg link {text[:50].upper()}\n {text[50:]}") == code
+    for typed in (text[:-8], text.replace(text[60], "a" if text[60] != "a" else "b"), ""):
+        with pytest.raises(InvalidInput, match="mistyped"):
+            LinkCode.parse(typed)
+
+
+seats = st.lists(
+    st.builds(Seat, st.sampled_from("abc"), st.just(KEY), st.integers(1, 3), st.sampled_from(Role))
+)
+
+
+@given(seats, seats)
+def test_rosters_merge_alike_in_any_order(one, other):
+    roster = Roster(KEY, bytes(16), "team", [Seat("a", KEY, 1, Role.ADMIN)])
+    assert roster.merged(one).merged(other) == roster.merged(other).merged(one).merged(other)
+
+
+def test_a_profile_cannot_be_swollen():
+    profile = decode(Party("alice").me.profile.encoded, list)
+    with pytest.raises(Malformed, match="too large"):
+        Profile.verify(encode([*profile, bytes(4096)]))
