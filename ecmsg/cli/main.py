@@ -1,5 +1,7 @@
 """The `ecmsg` command: finds the subcommand, and turns every error into a cause and a next step."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -81,6 +83,9 @@ def _fail(error: EcmsgError, status: int) -> NoReturn:
 
 
 def main() -> None:
+    # A short command's objects nearly all live to its end, so searching them for cycles is waste.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
