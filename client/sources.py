@@ -42,7 +42,7 @@ class Source:
 
 def text_name(name: str) -> str:
     """A name from the system as valid text, whatever its bytes and the locale."""
-    return os.fsencode(name).decode(errors="replace")
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:

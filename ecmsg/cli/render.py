@@ -1,8 +1,10 @@
 """Messages and contacts as lines or JSON. Every line is safe to print as it is."""
 
+import os
 import shutil
 import sys
 from datetime import datetime
+from pathlib import Path
 
 from ecmsg.cli import output
 from ecmsg.client import Contact, Message
@@ -12,6 +14,11 @@ from ecmsg.quantities import size_text
 # No first line of a message begins like this, so text cannot pose as another message.
 CONTINUED = "    | "
 _MAX_LISTED = 20
+
+
+def _path_text(path: Path) -> str:
+    """As UTF-8 even where the locale is not."""
+    return os.fsencode(path).decode(errors="surrogateescape")
 
 
 def message_json(message: Message) -> dict[str, object]:
@@ -29,7 +36,7 @@ def message_json(message: Message) -> dict[str, object]:
     if message.kind == "file":
         record |= {"name": message.name, "size": message.size, "waiting": message.waiting}
     extras = {
-        "path": message.path and str(message.path),
+        "path": message.path and _path_text(message.path),
         "event": message.event,
         "recipients": message.to.startswith("+") and message.recipients,
         "reasons": message.reasons,
@@ -61,7 +68,7 @@ def body_lines(message: Message) -> list[str]:
     if message.kind == "file":
         lines = [f"[file] {message.name} ({size_text(message.size or 0)})"]
         if message.path:
-            lines.append(f"saved to {message.path}")
+            lines.append(f"saved to {_path_text(message.path)}")
         elif message.waiting and not message.reasons:
             lines.append(f"not downloaded yet; run: ecmsg fetch {message.id[:8]}")
         lines += _listed("skipped, not a regular file", message.skipped)
