@@ -54,10 +54,12 @@ class Shell:
         stderr = self.run(*arguments, "--json", status=status, **options).stderr
         return json.loads(stderr.splitlines()[-1])
 
-    def serve(self, *options):
+    def serve(self, *options, data="relay"):
         """Again on the same port, if it has run before."""
         port = getattr(self, "port", 0)
-        self.relay = self.start("serve", "--port", port, "--data", "relay", *options)
+        self.relay = self.start(
+            "serve", "--port", port, *(["--data", data] if data else []), *options
+        )
         line = self.relay.stdout.readline()
         assert "ecmsg://" in line, self.relay.stderr.read()
         self.address = line.split()[-1]
