@@ -1,7 +1,8 @@
 """What a decrypted content does to the account: once, and only if its sender may do it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ecmsg.client import history, offers, peers, rosters, snapshots, streams
 from ecmsg.client.history import Details
@@ -24,8 +25,7 @@ _MAX_VERSION_LEAP = 2**20
 _MEMBERSHIP = (Kind.ROSTER, Kind.LEAVE)
 
 
-@dataclass(frozen=True, slots=True)
-class _Arrival:
+class _Arrival(Struct, frozen=True):
     local: Local
     peer: Peer
     device: bytes

@@ -1,6 +1,6 @@
 """Emptying the outbox: sealing copies, depositing them, and acting on the relay's verdicts."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ecmsg.client import history, outbox, peers
 from ecmsg.client.store import marks
@@ -23,8 +23,7 @@ _OFFER_RESENDS = 4
 _LONGEST_WAIT = GRACE_SECONDS << outbox.MAX_RESENDS
 
 
-@dataclass(frozen=True, slots=True)
-class _Posted:
+class _Posted(Struct, frozen=True):
     copy: int
     item: int | None
     parcel: Parcel

@@ -5,7 +5,8 @@ import threading
 import time
 from collections.abc import Generator
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ecmsg.client import courier, forgetting, inbox, prekeys, uploads
 from ecmsg.client.uplink import Line, Uplink, timeout
@@ -45,8 +46,7 @@ def sync(uplink: Uplink, batches: float = BOUNDED_BATCHES) -> None:
     send_out(uplink, drained=take_in(uplink, batches))
 
 
-@dataclass(frozen=True, slots=True)
-class Round:
+class Round(Struct, frozen=True):
     # False while there is more to do at once.
     settled: bool
     away: TryLater | None = None

@@ -1,8 +1,9 @@
 """The cards that we know: the one pinned for each name, and others that have claimed it."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
+
+from msgspec import Struct
 
 from ecmsg.client import history
 from ecmsg.client.local import Local
@@ -15,8 +16,7 @@ _MAX_CANDIDATES = 8
 _stored_profile = lru_cache(maxsize=1024)(Profile.stored)
 
 
-@dataclass(frozen=True, slots=True)
-class Peer:
+class Peer(Struct, frozen=True):
     fingerprint: bytes
     name: str
     state: Literal["pinned", "candidate", "former"]

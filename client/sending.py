@@ -4,9 +4,10 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from msgspec import Struct
 
 from ecmsg.client import (
     arrivals,
@@ -42,8 +43,7 @@ def clean_conversation(typed: str) -> str:
     return f"+{clean_name(typed[1:])}" if typed.startswith("+") else clean_name(typed)
 
 
-@dataclass(slots=True)
-class Destination:
+class Destination(Struct):
     conversation: str
     recipients: outbox.Recipients
     # The fields that tell the other end which conversation a content belongs in.

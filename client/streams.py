@@ -1,6 +1,5 @@
 """What passes between this device and one other: its sessions, sequence numbers and debts."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import msgspec
@@ -33,8 +32,7 @@ class _State(msgspec.Struct, omit_defaults=True):
     repaired_at: float = 0
 
 
-@dataclass(slots=True)
-class Stream:
+class Stream(msgspec.Struct):
     """Loaded, changed and saved within one transaction."""
 
     local: Local

@@ -1,8 +1,8 @@
 """One ratchet message, encrypted and then signed."""
 
-from dataclasses import dataclass
 from typing import Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ecmsg.curves import PublicKey
@@ -33,8 +33,7 @@ class _Body(Record, frozen=True):
     box: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Envelope:
+class Envelope(Struct, frozen=True):
     """Well-formed, but nothing in it can be believed before `authenticate`."""
 
     header: Header
@@ -62,8 +61,7 @@ class Envelope:
         return AuthenticEnvelope(self.header, self._body)
 
 
-@dataclass(frozen=True, slots=True)
-class AuthenticEnvelope:
+class AuthenticEnvelope(Struct, frozen=True):
     """Holding one means that its signature held, so only these ever meet a secret."""
 
     header: Header
@@ -87,8 +85,7 @@ class AuthenticEnvelope:
         return replace(session, ratchet=ratchet, handshake=None), plaintext
 
 
-@dataclass(frozen=True, slots=True)
-class Sealed:
+class Sealed(Struct, frozen=True):
     id: bytes
     wire: bytes
 

@@ -1,10 +1,9 @@
 """Signed prekeys, and the ECDH + ML-KEM-768 agreement that opens a session."""
 
 import secrets
-from dataclasses import dataclass
 from typing import Annotated, Self
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import Malformed
@@ -17,8 +16,7 @@ from ecmsg.protocol.symmetric import derive_pair, digest
 from ecmsg.trace import KemUsed, Observer, PrekeyUsed, RootDerived
 
 
-@dataclass(frozen=True, slots=True)
-class LocalDevice:
+class LocalDevice(Struct, frozen=True):
     """This device: its account's profile and its own signing key."""
 
     profile: Profile

@@ -2,10 +2,9 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
 from typing import Annotated, Self
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from ecmsg.curves import PRIME_CURVES, PrivateKey, PublicKey, get_curve
 from ecmsg.errors import InvalidInput, Malformed
@@ -78,8 +77,7 @@ class _SignedProfile(Record, frozen=True):
     device_list: Signed
 
 
-@dataclass(frozen=True, slots=True)
-class Profile:
+class Profile(Struct, frozen=True):
     """A card with a device list that it signed."""
 
     card: Card
