@@ -16,9 +16,10 @@ from ecmsg.protocol import calls, ratchet, signing, symmetric
 BURST = 10_000
 TURNS_A_ROUND = 40
 PADDED_TEXT = symmetric.pad(b"a short text")
-# What one message needs when the ends take turns. Each end makes one ECDH. The syncs are for
-# queueing, sealing, the relay and the recipient; the calls are Deposit, Wait and Fetch.
-ONE_WAY = {"keygen": 1, "ECDH": 2, "sign": 1, "verify": 1, "EAX": 2, "call": 3, "sync": 4}
+# What one message needs when the ends take turns. Each end makes one ECDH. The calls deposit it,
+# wait for it, fetch it and acknowledge it. Queueing, sealing and storing it each sync the disk,
+# and the relay does so for the deposit and the acknowledgement.
+ONE_WAY = {"keygen": 1, "ECDH": 2, "sign": 1, "verify": 1, "EAX": 2, "call": 4, "sync": 5}
 
 
 class Primitives:
