@@ -66,7 +66,7 @@ class WeierstrassCurve(PrimeCurve):
 
     @property
     def equation(self) -> str:
-        a = "" if self.a == 0 else " - 3x" if self.a == self.p - 3 else f" + {self.a}x"
+        a = {self.p - 3: " - 3x", 0: "", 1: " + x"}.get(self.a, f" + {self.a}x")
         return f"y² = x³{a}" + (f" + {self.b}" if self.b else "")
 
     def y_squared(self, x: int) -> int:

@@ -29,7 +29,12 @@ class Party:
         parsed, profile = Envelope.from_bytes(wire), self.peer.profile
         authentic = parsed.authenticate(profile.device_key(self.peer.id), observer)
         session = self.session or handshake.respond(
-            self.me, profile.card.fingerprint, self.peer.id, self.prekey, parsed.header.handshake
+            self.me,
+            profile.card.fingerprint,
+            self.peer.id,
+            self.prekey,
+            parsed.header.handshake,
+            observer,
         )
         self.session, plaintext = authentic.open(session, now, observer)
         return plaintext

@@ -20,17 +20,17 @@ DAY = 86400
 class Clock:
     """Stands still until it is moved."""
 
-    def __init__(self):
-        self.now = float(int(time.time()))
+    def __init__(self, now=None):
+        self.now = float(now or int(time.time()))
 
     def __call__(self):
         return self.now
 
 
 class World:
-    def __init__(self, folder):
+    def __init__(self, folder, now=None):
         self.folder = folder
-        self.clock = Clock()
+        self.clock = Clock(now)
         self.out = folder / "out"
         self.port = 0
         self._node = ExitStack()

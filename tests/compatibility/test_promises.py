@@ -1,0 +1,93 @@
+import json
+import shutil
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from ecmsg.client import Account
+from ecmsg.curves import PrivateKey, get_curve
+from ecmsg.protocol.encoding import decode
+from ecmsg.protocol.handshake import LocalDevice, OwnPrekey, Session
+from ecmsg.protocol.identity import Profile
+from ecmsg.server import backup
+from ecmsg.server.storage import Location
+from tests.compatibility import surface
+from tests.compatibility.make_fixtures import NOW, PASSPHRASE
+from tests.protocol.parties import Party
+from tests.support.world import World, events, received, statuses
+
+HERE = Path(__file__).parent
+V1 = HERE / "v1"
+
+
+def test_the_public_surface_is_the_pinned_one():
+    pinned, present = set((HERE / "surface.txt").read_text().splitlines()), set(surface.lines())
+    assert sorted(pinned - present) == [], "this would break programs written against a release"
+    assert sorted(present - pinned) == [], "new public names: see surface.py"
+
+
+@pytest.fixture(params=["data folder", "backup"])
+def world(request, tmp_path):
+    shutil.copytree(V1 / "home", tmp_path / "home")
+    if request.param == "backup":
+        backup.restore(Location(tmp_path / "relay"), V1 / "relay.backup")
+    else:
+        shutil.copytree(V1 / "relay", tmp_path / "relay")
+    with closing(World(tmp_path, NOW)) as world:
+        yield world
+
+
+def test_accounts_and_relay_data_of_version_1_open_and_go_on(world):
+    alice, bob = (
+        world.open(None, home="home"),
+        world.open("bob", home="home", passphrase=PASSPHRASE),
+    )
+    assert statuses(alice) == ["delivered"] * 2 + ["sent"] * 2 + ["queued"] * 2
+    assert [(c.name, c.trust) for c in alice.contacts()] == [("bob", "verified")]
+    assert received(bob) == ["Hello, Bob!", "Hello, team!"]
+    for account in (alice, bob):
+        account.set_relay(world.address)
+    assert [m.text or m.path.read_text() for m in world.read(bob)] == [
+        "waiting at the relay",
+        "a waiting file",
+        "in the outbox",
+        "a queued file",
+    ]
+    bob.send("+team", "and on")
+    assert [(m.to, m.text) for m in world.read(alice)] == [("+team", "and on")]
+    assert set(statuses(alice)) == {"delivered"}
+    assert events(alice.history() + bob.history()) == ["group_changed"] * 2
+
+
+def test_a_backup_of_version_1_restores(world):
+    bob = world.open("bob", home="home", passphrase=PASSPHRASE)
+    bob.set_relay(world.address)
+    options = {"home": world.folder / "new", "passphrase": PASSPHRASE, "clock": world.clock}
+    with Account.restore(V1 / "alice.backup", relay=world.address, **options) as alice:
+        texts = [message.text for message in alice.history() if message.kind == "text"]
+        assert texts == ["Hello, Bob!", "Hello, Alice!", "Hello, team!"]
+        alice.send("+team", "restored")
+    assert world.texts(bob)[-1] == "restored"
+
+
+def test_the_recorded_exchange_gives_the_same_keys():
+    record, parties = json.loads((V1 / "exchange.json").read_text()), {}
+    for name in ("alice", "bob"):
+        values = {field: bytes.fromhex(text) for field, text in record[name].items()}
+        profile = Profile.verify(values["profile"])
+        assert profile.card.fingerprint == values["fingerprint"]
+        key = PrivateKey.from_scalar(get_curve(profile.card.curve), values["device_key"])
+        party = parties[name] = Party(name)
+        party.me = LocalDevice(profile, next(iter(profile.devices)), key)
+        party.prekey = decode(values["prekey"], OwnPrekey)
+    parties["alice"].peer, parties["bob"].peer = parties["bob"].me, parties["alice"].me
+    assert len(record["messages"]) == 4
+    for message in record["messages"]:
+        reader, before, steps = parties[message["to"]], message["session_before"], []
+        reader.session = before and decode(bytes.fromhex(before), Session)
+        plaintext = reader.open(bytes.fromhex(message["envelope"]), observer=steps.append)
+        assert plaintext.decode() == message["plaintext"]
+        traced = [{type(step).__name__: asdict(step)} for step in steps]
+        assert json.loads(json.dumps(traced, default=bytes.hex)) == message["steps"]
