@@ -206,9 +206,13 @@ def send_file(
         offer = upload.offer
         with local.store.transaction():
             columns = {"name": offer.name, "size": offer.size, "skipped": skipped}
-            cursor, item = _queue(local, destination, Kind.FILE, b"", key, **columns)
-            if item is not None:
+            # Whoever repeats an interrupted command wants it finished, not done twice.
+            twin = None if key else uploads.unfinished(local, destination.conversation, upload)
+            cursor, item = twin or _queue(local, destination, Kind.FILE, b"", key, **columns)
+            if item is not None and twin is None:
                 uploads.attach(local, item, upload)
+            else:
+                uploads.spool_path(local, offer.blob).unlink(missing_ok=True)
         if item is not None and destination.online:
             with suppress(TryLater):
                 uploads.run(uplink, item, wait=-1)

@@ -89,6 +89,22 @@ def pending(local: Local) -> list[int]:
     return local.store.column("SELECT item FROM outbox WHERE uploading ORDER BY item")
 
 
+def unfinished(local: Local, conversation: str, upload: Upload) -> tuple[int, int] | None:
+    """The cursor and item of an upload of the same, unchanged source that was left partway."""
+    for cursor, item, encoded in local.store.query(
+        "SELECT cursor, item, upload FROM outbox INDEXED BY outbox_uploading JOIN messages "
+        "USING (cursor) WHERE uploading AND conversation = ? AND name = ?",
+        *(conversation, upload.offer.name),
+    ):
+        earlier = decode(encoded, Upload)
+        if not earlier.offer.sha512 and (earlier.path, earlier.stamp) == (
+            upload.path,
+            upload.stamp,
+        ):
+            return cursor, item
+    return None
+
+
 def resume_all(uplink: Uplink) -> None:
     """Every upload that no other process is busy with."""
     for item in pending(uplink.local):

@@ -116,7 +116,15 @@ def _send_all(
             )
     for path in paths:
         source = sys.stdin.buffer if path == "-" else path
-        yield account.send_file(to, source, name=file_name, id=next(keys) if keys else None)
+        try:
+            message = account.send_file(to, source, name=file_name, id=next(keys) if keys else None)
+        except KeyboardInterrupt:
+            for stopped in (m for m in account.outbox() if m.kind == "file"):
+                if stopped.status == "queued":
+                    output.note(f"{stopped.name} is queued, and goes on with the next command.")
+                    output.note(f"To give it up, run: ecmsg outbox cancel {stopped.id[:8]}")
+            raise
+        yield message
 
 
 def _awaited(account: Account, messages: list[Message], seconds: float) -> Iterator[Message]:

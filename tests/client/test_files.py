@@ -166,6 +166,16 @@ def test_only_missing_chunks_move_after_an_interruption(relay, alice, bob, sourc
     assert tree(relay.out) == {path.name: path.read_bytes()}
 
 
+def test_repeating_an_interrupted_send_finishes_it(relay, alice, bob, source, monkeypatch):
+    path = source(2 * CHUNK_SIZE)
+    with monkeypatch.context() as patch:
+        cut_at(patch, calls.PutChunk, 1)
+        first = alice.send_file("bob", path)
+    assert alice.send_file("bob", path).id == first.id
+    assert alice.send_file("bob", path).id != first.id
+    assert len(relay.read(bob)) == 2
+
+
 def test_a_torn_partial_download_starts_over(relay, alice, bob, source, monkeypatch):
     path = source(3 * CHUNK_SIZE)
     alice.send_file("bob", path)
