@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.commands import file, group, history, memory, text
 from benchmarks.live import burst, live
 from benchmarks.relay_load import Bench, sync_seconds
-from benchmarks.rig import compile_children_into
+from benchmarks.rig import scratch_folder
 
 PARTS = {part.__name__: part for part in (text, file, memory, live, burst, history, group)}
 
@@ -32,9 +32,7 @@ def main():
     if options.rounds < 1 or set(options.parts) - PARTS.keys():
         parser.error(f"give at least one round, and parts from: {', '.join(PARTS)}")
     missed = 0
-    with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
-        folder = Path(scratch).absolute()
-        compile_children_into(folder)
+    with scratch_folder(options.folder) as folder:
         print(f"{os.cpu_count()} cores, a disk sync takes {sync_seconds(folder) * 1e3:.2f} ms")
         for name in options.parts or PARTS:
             with tempfile.TemporaryDirectory(dir=folder) as own, ExitStack() as stack:

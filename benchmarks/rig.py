@@ -2,16 +2,25 @@
 
 import os
 import secrets
+import signal
+import tempfile
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 from ecmsg.client import Account
 from tests.support.shell import Shell
 
 
-def compile_children_into(folder):
-    """Child processes of any installation then keep their bytecode, as installed programs do."""
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+@contextmanager
+def scratch_folder(parent=None):
+    """Deleted even on SIGTERM. Children keep their bytecode there, as installed programs do."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(dir=parent) as name:
+        folder = Path(name).absolute()
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+        yield folder
 
 
 def require(condition, otherwise):

@@ -13,15 +13,13 @@ import json
 import random
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
-from pathlib import Path
 
 from benchmarks.relay_load import Bench
-from benchmarks.rig import Rig, compile_children_into, require
+from benchmarks.rig import Rig, require, scratch_folder
 
 # In this share of the rounds a second kill follows, while the first is being recovered from.
 SECOND_KILL = 0.2
@@ -192,9 +190,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=30, help="give up after this long")
     options = parser.parse_args()
     started = time.monotonic()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        compile_children_into(folder)
+    with scratch_folder() as folder, ExitStack() as stack:
         soak = Soak(Rig(Bench(stack, folder, 1, None)), random.Random(options.seed))
         finished = soak.run(options.messages // 2, options.kills, started + 60 * options.minutes)
         counts = soak.counts()
