@@ -20,6 +20,7 @@ from ecmsg.client import (
     forgetting,
     groups,
     history,
+    reports,
     sending,
 )
 from ecmsg.client.home import Home, StrPath, write_key
@@ -28,7 +29,6 @@ from ecmsg.client.reading import Reader
 from ecmsg.client.records import AccountStatus, Contact, Conversation, Device, Event, Group, Message
 from ecmsg.client.uplink import Uplink
 from ecmsg.errors import Refused, TryLater
-from ecmsg.protocol import calls
 from ecmsg.protocol.identity import clean_name
 from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.roster import Role
@@ -190,8 +190,7 @@ class Account:
         return message
 
     def outbox(self) -> list[Message]:
-        clause = "WHERE cursor IN (SELECT cursor FROM outbox) AND status != 'delivered'"
-        return history.select(self._local, f"{clause} ORDER BY cursor")
+        return reports.undelivered(self._local)
 
     def retry(self, id: str) -> Message:
         return sending.retry(self._uplink, id)
@@ -288,15 +287,7 @@ class Account:
 
     def users(self) -> dict[str, str]:
         """Each name on the relay, with the curve that the relay gives for it."""
-        exchange.sync(self._uplink)
-        found: dict[str, str] = {}
-        after = ""
-        while page := self._uplink.call(calls.ListUsers(after)).users:
-            if page[-1][0] in found:
-                break
-            found.update(page)
-            after = page[-1][0]
-        return dict(sorted(found.items()))
+        return reports.users(self._uplink)
 
     def contacts(self) -> list[Contact]:
         return contacts.everyone(self._local)
@@ -352,27 +343,7 @@ class Account:
     # The account itself
 
     def status(self) -> AccountStatus:
-        usage = None
-        with suppress(TryLater):
-            exchange.sync(self._uplink)
-            usage = self._uplink.call(calls.GetUsage())
-        me, store = self._local.me, self._local.store
-        sql = "SELECT status, COUNT(*) FROM outbox JOIN messages USING (cursor) GROUP BY status"
-        counts: dict[str, int] = dict(store.query(sql))
-        return AccountStatus(
-            name=self.name,
-            curve=me.profile.card.curve,
-            fingerprint=me.profile.card.fingerprint.hex(),
-            device=me.id.hex(),
-            relay=self.relay,
-            online=usage is not None,
-            unread=store.value("SELECT COUNT(*) FROM messages WHERE unread"),
-            queued=counts.get("queued", 0),
-            sent=counts.get("sent", 0),
-            failed=counts.get("failed", 0),
-            blob_bytes=usage.blob_bytes if usage else None,
-            blob_quota=usage.blob_quota if usage else None,
-        )
+        return reports.status(self._uplink)
 
     def devices(self) -> list[Device]:
         return devices.listed(self._local)
@@ -384,8 +355,8 @@ class Account:
     def remove_device(self, id: str) -> Device:
         return devices.remove(self._uplink, id)
 
-    def backup(self, path: StrPath, passphrase: str) -> None:
-        backups.write(self._local, Path(path), passphrase)
+    def backup(self, path: StrPath, passphrase: str, *, overwrite: bool = False) -> None:
+        backups.write(self._local, Path(path), passphrase, overwrite)
 
     def set_passphrase(self, passphrase: str | None) -> None:
         """Set or change the store's passphrase, or with None remove it."""

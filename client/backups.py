@@ -37,10 +37,18 @@ def _place(index: int) -> bytes:
     return labelled("backup", index.to_bytes(8))
 
 
-def write(local: Local, path: Path, passphrase: str) -> None:
-    scalar = local.identity_key("make a backup").export_scalar()
+def check_target(path: Path, overwrite: bool) -> None:
     if path.exists() and not _is_backup(path):
         raise InvalidInput(f"{path} exists and is not a backup", hint="choose another name")
+    if path.exists() and not overwrite:
+        raise InvalidInput(
+            f"{path} is a backup already", hint="choose another name, or add --force to replace it"
+        )
+
+
+def write(local: Local, path: Path, passphrase: str, overwrite: bool) -> None:
+    check_target(path, overwrite)
+    scalar = local.identity_key("make a backup").export_scalar()
     key = secrets.token_bytes(symmetric.KEY_SIZE)
     vault = encode(Vault.holding(key, passphrase))
     identity = _Identity(local.me.profile.encoded, scalar, local.store.get("relay"))

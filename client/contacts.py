@@ -72,7 +72,7 @@ def _matching(local: Local, choices: list[Peer], typed: str) -> Peer:
     digits = re.sub(r"[\W_]", "", typed[:1000])
     if not digits.isdecimal() or len(digits) != _DIGITS:
         raise InvalidInput(
-            f"a safety number has {_DIGITS} digits and nothing else; that has {len(digits)} signs",
+            f"a safety number has {_DIGITS} digits; that has {len(digits)} characters",
             hint="copy all twelve groups, with any spacing",
         )
     for peer in choices:

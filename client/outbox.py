@@ -82,7 +82,10 @@ def address(local: Local) -> None:
                 if peer is None:
                     continue
                 if fingerprint not in (None, peer.fingerprint):
-                    fail(local, item, name, "key_changed")
+                    replaced = peers.select(
+                        local, "WHERE fingerprint = ? AND replaced", fingerprint
+                    )
+                    fail(local, item, name, "old_key" if replaced else "key_changed")
                 elif peer.needs_consent:
                     fail(local, item, name, "weak_curve")
                 else:

@@ -54,6 +54,13 @@ def _problem(message: Message, name: str, reason: str) -> EcmsgError:
     queued = message.recipients.get(name) == "queued"
     if reason == "key_changed":
         return KeyChanged(name)
+    if reason == "old_key":
+        error, group = KeyChanged(name), message.to.removeprefix("+")
+        error.hint = (
+            f"{message.to} still has the old key. An admin must run: "
+            f"ecmsg group add {group} {name}. If {name} was its only admin, make a new group"
+        )
+        return error
     if reason == "weak_curve":
         return weak_contact(name)
     if reason == "unknown_recipient" and not queued:

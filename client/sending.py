@@ -75,7 +75,10 @@ def contact(uplink: Uplink, name: str, online: bool) -> peers.Peer | None:
         with suppress(TryLater):
             peer = courier.look_up(uplink, [name]).get(name)
             if peer is None:
-                raise problems.unknown_recipient(name)
+                error = problems.unknown_recipient(name)
+                if local.store.value("SELECT 1 FROM groups WHERE alias = ?", name):
+                    error.hint = f"for your group of that name, write +{name}"
+                raise error
             doubted = peer.state != "pinned"
     if doubted:
         raise KeyChanged(name)

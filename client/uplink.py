@@ -34,10 +34,11 @@ _PASSING = {"rate_limited", "storage_full", "quota_exceeded", "incomplete_blob"}
 _HINTS = {
     "name_taken": "choose another name, or ask the operator to run: ecmsg relay remove NAME",
     "invitation_needed": "ask the operator to run `ecmsg relay invite`, and use its address",
-    "bad_invitation": "ask the operator for a new invitation",
+    "bad_invitation": "use the whole command that the operator sent, or ask for a new one",
     "registration_closed": "ask the operator, or use another relay",
     "account_removed": "make a new identity with: ecmsg register NAME --replace",
-    "device_removed": "history still works here. To come back, run `ecmsg device add` on the "
+    "device_removed": "it was removed, or a restore replaced it. History still works here. "
+    "To come back, run `ecmsg device add` on the "
     "primary device and link into a new --home",
     "bad_link_code": "run `ecmsg device add` again for a new code",
     "wrong_version": "upgrade whichever of the two is older",

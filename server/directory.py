@@ -50,7 +50,7 @@ def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfil
 
     holds = relay.database.write(work)
     if holds == profile.encoded:
-        log.info("%s has device list %d, published from %s", card.name, profile.number, peer)
+        log.info("%s is registered with device list %d, from %s", card.name, profile.number, peer)
     return calls.CurrentProfile(holds)
 
 

@@ -47,8 +47,10 @@ def register(
         output.show_json(asdict(made))
         return
     output.show(f"Registered {made.name} on {made.curve}, at {Address.parse(made.relay).location}.")
-    default = Home(chosen().home).names()[0] == made.name
-    prefix = "ecmsg" if default else f"ecmsg --as {made.name}"
+    default, prefix = Home(chosen().home).names()[0], "ecmsg"
+    if default != made.name:
+        output.note(f"{default} stays the default account here.")
+        prefix = f"ecmsg --as {made.name}"
     output.note(f'Next: {prefix} send NAME "Hello!", {prefix} recv, or {prefix} chat')
 
 

@@ -63,6 +63,17 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            likely = get_close_matches(args[0].lower(), _MODULES, n=1)
+            guess = f" Did you mean {likely[0]!r}?" if likely and args[0] != "help" else ""
+            raise click.UsageError(f"No such command {args[0]!r}.{guess}", ctx)
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _SECTIONS.items():
             commands = [(name, self.get_command(ctx, name)) for name in names]
@@ -82,6 +93,14 @@ def _fail(error: EcmsgError, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _usage_hint(error: click.ClickException) -> str | None:
+    if not isinstance(error, click.NoSuchOption) or error.ctx is None:
+        return None
+    if isinstance(error.ctx.command, click.Group):
+        return "a command's own options go after it"
+    return "put -- before a text that starts with a dash" if error.ctx.info_name == "send" else None
+
+
 def main() -> None:
     # A short command's objects nearly all live to its end, so searching them for cycles is waste.
     gc.set_threshold(50_000)
@@ -92,9 +111,12 @@ def main() -> None:
     try:
         sys.exit(cli.main(prog_name="ecmsg", standalone_mode=False))
     except click.ClickException as error:
+        hint = _usage_hint(error)
         if "--json" in sys.argv[1:]:
-            _fail(EcmsgError(error.format_message(), code="usage"), error.exit_code)
+            _fail(EcmsgError(error.format_message(), hint=hint, code="usage"), error.exit_code)
         error.show()
+        if hint:
+            output.note(f"hint: {hint}")
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(130)

@@ -8,6 +8,7 @@ from ecmsg.cli import output
 from ecmsg.cli.opening import account_options, chosen, open_account, with_passphrase
 from ecmsg.cli.options import given_passphrase, json_option
 from ecmsg.client import Account
+from ecmsg.client.backups import check_target
 from ecmsg.client.home import Home
 from ecmsg.errors import InvalidInput
 
@@ -62,14 +63,17 @@ def passphrase(remove: bool, new_passphrase_file: Path | None, as_json: bool) ->
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
+@click.option("--force", is_flag=True, help="Replace an earlier backup of that name.")
 @_new_file_option
 @json_option
 @account_options
-def backup(file: Path, new_passphrase_file: Path | None, as_json: bool) -> None:
+def backup(file: Path, force: bool, new_passphrase_file: Path | None, as_json: bool) -> None:
     """Write identity, contacts, groups and history to a file."""
+    check_target(file, force)
     with open_account() as account:
         question = "Passphrase for the backup"
-        account.backup(file, _new_passphrase(new_passphrase_file, question, may_be_present=True))
+        phrase = _new_passphrase(new_passphrase_file, question, may_be_present=True)
+        account.backup(file, phrase, overwrite=force)
     if as_json:
         output.show_json({"name": account.name, "path": str(file.absolute())})
     else:

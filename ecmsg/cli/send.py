@@ -1,6 +1,7 @@
 """`ecmsg send`, and the commands about what is on its way."""
 
 import itertools
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from ecmsg.cli.options import explain_option, json_option, seconds_option, secre
 from ecmsg.cli.watching import Watching
 from ecmsg.client import Account, Message
 from ecmsg.client.problems import problems
+from ecmsg.client.reports import outbox_counts
+from ecmsg.client.sending import clean_conversation
 from ecmsg.client.sources import check_readable
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.quantities import count_text, duration_text, parse_duration
@@ -26,7 +29,6 @@ _QUEUED = "the message is queued, and goes with the next command (or: ecmsg sync
 @click.argument("words", nargs=-1, metavar="[TEXT]...")
 @click.option(
     "--file",
-    "-f",
     "paths",
     multiple=True,
     type=click.Path(allow_dash=True, readable=False),
@@ -35,7 +37,7 @@ _QUEUED = "the message is queued, and goes with the next command (or: ecmsg sync
 @click.option("--name", "file_name", help="The name that the file arrives under.")
 @click.option("--lines", is_flag=True, help="Send each line of stdin as a message.")
 @click.option("--id", "key", metavar="KEY", help="A repeat with this key sends nothing new.")
-@seconds_option("--wait-delivered", help="Wait this long for the recipient's receipt.")
+@seconds_option("--wait-delivered", help="Wait this long (30, 5m) for the recipient's receipt.")
 @explain_option
 @secrets_option
 @json_option
@@ -54,8 +56,12 @@ def send(
 ) -> None:
     """Send text and files to a name or a +group.
 
-    With neither TEXT nor --file, the text is read from stdin.
+    With neither TEXT nor --file, the text is read from stdin. Put -- before a
+    text that starts with a dash.
     """
+    if words == ("-",) and not paths:
+        words = ()
+    _catch_paths_as_text(words, paths)
     if lines and (words or paths):
         raise click.UsageError("--lines reads stdin, so it goes with neither TEXT nor --file")
     if file_name and len(paths) != 1:
@@ -76,6 +82,13 @@ def send(
             found = _troubles(message, watching.away, wait_delivered is not None)
             trouble |= {str(error): error for error in found}
     _raise_worst(list(trouble.values()), as_json)
+
+
+def _catch_paths_as_text(words: tuple[str, ...], paths: tuple[str, ...]) -> None:
+    if words and all(map(os.path.isfile, words)):
+        if paths:  # What `--file *.jpg` expands to.
+            raise click.UsageError("give --file before each file, or send their folder")
+        output.note("That is sent as text. To send the file itself, put --file before it.")
 
 
 def _keys(key: str | None) -> Iterator[str] | None:
@@ -172,7 +185,7 @@ def sync(as_json: bool) -> None:
         account.sync()
         unread = sum(conversation.unread for conversation in account.conversations())
         waiting = account.outbox()
-    counts = {s: sum(m.status == s for m in waiting) for s in ("queued", "sent", "failed")}
+    counts = outbox_counts(waiting)
     if as_json:
         output.show_json({"unread": unread, **counts})
     else:
@@ -234,18 +247,19 @@ def cancel(message_id: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("conversation", metavar="WITH", shell_complete=complete_conversation)
-@click.argument("duration", nargs=-1, required=True)
+@click.argument("duration", nargs=-1, metavar="[DURATION]")
 @json_option
 @account_options
 def timer(conversation: str, duration: tuple[str, ...], as_json: bool) -> None:
     """Make later messages disappear on both sides (1h, 7d, off)."""
-    typed = " ".join(duration)
-    seconds = 0 if typed.strip().lower() in ("off", "0") else parse_duration(typed)
+    name, typed = clean_conversation(conversation), " ".join(duration).strip().lower()
     with open_account() as account:
-        account.set_timer(conversation, seconds)
+        if duration:
+            account.set_timer(name, 0 if typed in ("off", "0") else parse_duration(typed))
+        seconds = next((c.timer for c in account.conversations() if c.name == name), 0)
     if as_json:
-        output.show_json({"with": conversation, "seconds": seconds})
+        output.show_json({"with": name, "seconds": seconds})
     elif seconds:
-        output.show(f"Messages with {conversation} now disappear after {duration_text(seconds)}.")
+        output.show(f"Messages with {name} disappear after {duration_text(seconds)}.")
     else:
-        output.show(f"Messages with {conversation} no longer disappear.")
+        output.show(f"Messages with {name} do not disappear.")

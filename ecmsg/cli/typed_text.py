@@ -1,14 +1,18 @@
 """Text from arguments and stdin: UTF-8 under any locale, and read no further than the limit."""
 
 import codecs
+import itertools
 import os
+import re
 import sys
 from collections.abc import Iterator
 
+from ecmsg.cli import output
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.content import MAX_TEXT_SIZE
 
 _READ_SIZE = 2**16
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def from_argument(argument: str) -> str:
@@ -27,27 +31,28 @@ def _too_long() -> InvalidInput:
 
 
 def _pieces() -> Iterator[str]:
-    """What stdin has, as soon as it has it."""
+    """What stdin has, as soon as it has it. A byte that is not text becomes a lone surrogate."""
     if sys.stdin is None:
         return
     data = os.read(sys.stdin.fileno(), _READ_SIZE)
-    utf16 = data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    decoder = codecs.getincrementaldecoder("utf-16" if utf16 else "utf-8-sig")()
-    try:
-        while data:
-            yield decoder.decode(data)
-            data = os.read(sys.stdin.fileno(), _READ_SIZE)
-        yield decoder.decode(b"", final=True)
-    except UnicodeError:
-        raise InvalidInput(
-            "stdin is not UTF-8 text",
-            hint="convert it with iconv, or send it as a file: --file - --name NAME",
-        ) from None
+    if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        decoder = codecs.getincrementaldecoder("utf-16")("replace")
+    else:
+        decoder = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
+    while data:
+        yield decoder.decode(data)
+        data = os.read(sys.stdin.fileno(), _READ_SIZE)
+    yield decoder.decode(b"", final=True)
 
 
 def whole_stdin() -> str:
     text = ""
     for piece in _pieces():
+        if _UNDECODED.search(piece):
+            raise InvalidInput(
+                "stdin is not UTF-8 text",
+                hint="convert it with iconv, or send it as a file: --file - --name NAME",
+            )
         text += piece
         if len(text) > MAX_TEXT_SIZE + len("\r\n"):
             raise _too_long()
@@ -56,12 +61,19 @@ def whole_stdin() -> str:
 
 def stdin_lines() -> Iterator[list[str]]:
     """The lines that are not empty, in batches of those that came together."""
-    unfinished = ""
-    for piece in _pieces():
+    unfinished, number = "", 0
+    for piece in itertools.chain(_pieces(), ["\n"]):
         *lines, unfinished = (unfinished + piece).split("\n")
-        if batch := [text for line in lines if (text := line.removesuffix("\r"))]:
+        batch = []
+        for line in lines:
+            number += 1
+            # One odd byte in a log must not end the alerts.
+            text, replaced = _UNDECODED.subn("\ufffd", line.removesuffix("\r"))
+            if replaced:
+                output.note(f"line {number} is not UTF-8; its odd bytes are sent as \ufffd")
+            if text:
+                batch.append(text)
+        if batch:
             yield batch
         if len(unfinished) > MAX_TEXT_SIZE + len("\r"):
             raise _too_long()
-    if last := unfinished.removesuffix("\r"):
-        yield [last]

@@ -188,6 +188,17 @@ def test_text_is_utf8_under_any_locale(pair):
     assert (pair.downloads / "é.txt").read_text() == "ü"
 
 
+def test_common_slips_are_caught(pair):
+    for name in "ab":
+        (pair.folder / name).touch()
+    assert "before each file" in pair.run("send", "bob", "--file", "a", "b", status=2).stderr
+    assert "put -- before" in pair.run("send", "bob", "-5 degrees", status=2).stderr
+    assert "Did you mean 'send'?" in pair.run("sned", status=2).stderr
+    pair.run("send", "bob", "-", stdin="piped")
+    assert "line 2" in pair.run("send", "bob", "--lines", stdin="a\nh\udce9\nb").stderr
+    assert texts(pair.json("recv", *BOB)) == ["piped", "a", "h\ufffd", "b"]
+
+
 def test_remote_text_cannot_drive_the_terminal(pair):
     pair.run("send", "bob", NASTY, "--file", "-", "--name", NASTY, stdin="x")
     shown = pair.run("recv", *BOB).stdout + pair.run("outbox").stdout

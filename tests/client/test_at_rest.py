@@ -96,8 +96,14 @@ def test_a_bad_backup_or_passphrase_changes_nothing(relay, alice, bob, acquainte
 def test_a_backup_replaces_only_a_backup(alice, tmp_path):
     (tmp_path / "thesis").write_text("years of work")
     with pytest.raises(EcmsgError, match="not a backup"):
-        alice.backup(tmp_path / "thesis", "x")
+        alice.backup(tmp_path / "thesis", "x", overwrite=True)
     assert (tmp_path / "thesis").read_text() == "years of work"
+    alice.backup(tmp_path / "backup", "x")
+    first = (tmp_path / "backup").read_bytes()
+    with pytest.raises(EcmsgError, match="backup already"):
+        alice.backup(tmp_path / "backup", "x")
+    alice.backup(tmp_path / "backup", "x", overwrite=True)
+    assert (tmp_path / "backup").read_bytes() != first
 
 
 def test_a_store_from_a_newer_release_is_refused_untouched(relay, alice):

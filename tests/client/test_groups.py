@@ -121,8 +121,12 @@ def test_one_members_trouble_stops_nobody_else(relay, alice, bob, carol, team):
     assert message.recipients == {"bob": "sent", "carol": "failed", "dave": "queued"}
     assert message.reasons == {"carol": "key_changed", "dave": "mailbox_full"}
     alice.trust("carol")
-    assert alice.send("+team", "more").recipients["carol"] == "failed"
+    assert alice.send("+team", "more").reasons["carol"] == "old_key"
     assert relay.take(impostor) == []
+    alice.add_member("team", "carol")
+    impostor.sync()
+    alice.send("+team", "welcome")
+    assert relay.texts(impostor) == ["welcome"]
 
 
 def test_the_limit_on_members(relay, alice, bob, carol, monkeypatch):

@@ -162,7 +162,7 @@ def test_the_log_helps_and_holds_no_secret(launch, location):
     assert node.process.wait(60) == 0
 
     log = node.log.read_text()
-    for helpful in ("listens on", "alice has device list 1", "bad signature", "bad_invitation"):
+    for helpful in ("listens on", "alice is registered", "bad signature", "bad_invitation"):
         assert helpful in log
     for secret in (invitation, alice.token, envelope, chunk):
         forms = secret.hex(), to_text(secret), base64.b64encode(secret).decode(), repr(secret)[2:-1]
