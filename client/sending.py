@@ -189,10 +189,12 @@ def send_texts(
 
     def queue(destination: Destination) -> list[int]:
         with local.store.transaction():
-            return [
+            cursors = [
                 _queue(local, destination, Kind.TEXT, body, key, text=text)[0]
                 for body, (text, key) in zip(bodies, texts, strict=True)
             ]
+            outbox.address(local)  # The courier would do it, at the cost of another commit.
+        return cursors
 
     return _send(uplink, to, flush, queue)
 

@@ -134,11 +134,10 @@ class Stream(msgspec.Struct):
     def next_packet(self, content: bytes | None, sequence: int) -> Packet:
         """A packet with everything that the device is owed, which is then owed no more."""
         store, state = self.local.store, self.state
-        answers = store.query(
-            "DELETE FROM answers_due WHERE device = ?1 AND id IN "
-            "(SELECT id FROM answers_due WHERE device = ?1 LIMIT ?2) RETURNING id, answer",
-            *(self.device, MAX_RECEIPTS),
-        )
+        sql = "SELECT id, answer FROM answers_due WHERE device = ? LIMIT ?"
+        answers = store.query(sql, self.device, MAX_RECEIPTS)
+        for id_, _ in answers:
+            store.query("DELETE FROM answers_due WHERE device = ? AND id = ?", self.device, id_)
         oldest = store.value("SELECT MIN(sequence) FROM copies WHERE device = ?", self.device)
         packet = Packet(
             content=content,

@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TypeVar, cast
 
 from ecmsg.client import history, peers
 from ecmsg.client.local import Local
@@ -16,9 +16,6 @@ from ecmsg.protocol import calls, signing
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.identity import Profile
-
-if TYPE_CHECKING:
-    pass
 
 R = TypeVar("R")
 

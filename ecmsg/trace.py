@@ -1,53 +1,59 @@
-"""The steps of sealing and opening a message, as an optional observer sees them.
-
-A field with `repr=False` is a secret. Renderers show it only when asked to.
-"""
+"""The steps of sealing and opening a message, as an optional observer sees them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+# No repr shows these fields, and a renderer shows them only when asked to.
+SECRET_FIELDS = frozenset({"shared_secret", "root_key", "chain_key", "message_key"})
 
 
-@dataclass(frozen=True, slots=True)
-class PrekeyUsed:
+class _Record(Struct, frozen=True):
+    """Every command defines these types, and a dataclass takes a millisecond to define."""
+
+    def __rich_repr__(self) -> list[tuple[str, object]]:
+        names = (name for name in self.__struct_fields__ if name not in SECRET_FIELDS)
+        return [(name, getattr(self, name)) for name in names]
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
+        return f"{type(self).__name__}({shown})"
+
+
+class PrekeyUsed(_Record, frozen=True):
     id: bytes
     last_resort: bool
 
 
-@dataclass(frozen=True, slots=True)
-class KeysAgreed:
+class KeysAgreed(_Record, frozen=True):
     curve: str
     own_key: bytes
     their_key: bytes
-    shared_secret: bytes = field(repr=False)
+    shared_secret: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class KemUsed:
+class KemUsed(_Record, frozen=True):
     encapsulated: bool
     ciphertext: bytes
-    shared_secret: bytes = field(repr=False)
+    shared_secret: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class RootDerived:
+class RootDerived(_Record, frozen=True):
     transcript: bytes
-    root_key: bytes = field(repr=False)
+    root_key: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class RatchetTurned:
-    root_key: bytes = field(repr=False)
-    chain_key: bytes = field(repr=False)
+class RatchetTurned(_Record, frozen=True):
+    root_key: bytes
+    chain_key: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class MessageKeyDerived:
+class MessageKeyDerived(_Record, frozen=True):
     index: int
-    message_key: bytes = field(repr=False)
+    message_key: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class CipherUsed:
+class CipherUsed(_Record, frozen=True):
     encrypted: bool
     plaintext_size: int
     nonce: bytes
@@ -55,16 +61,14 @@ class CipherUsed:
     tag: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class SignatureMade:
+class SignatureMade(_Record, frozen=True):
     curve: str
     e: int
     r: int
     s: int
 
 
-@dataclass(frozen=True, slots=True)
-class SignatureChecked:
+class SignatureChecked(_Record, frozen=True):
     curve: str
     e: int
     r: int
@@ -74,8 +78,7 @@ class SignatureChecked:
     v: int
 
 
-@dataclass(frozen=True, slots=True)
-class RelaySaw:
+class RelaySaw(_Record, frozen=True):
     sender: str
     recipient_device: bytes
     size: int
@@ -97,8 +100,7 @@ Step = (
 Observer = Callable[[Step], None] | None
 
 
-@dataclass(frozen=True, slots=True)
-class Trace:
+class Trace(_Record, frozen=True):
     """Every step of one envelope, reported once its effects are on disk."""
 
     message_id: str

@@ -1,7 +1,8 @@
 """A message's trace in words, and at the second level with its numbers."""
 
-from dataclasses import fields
 from typing import assert_never
+
+from msgspec.structs import asdict
 
 from ecmsg import trace
 from ecmsg.trace import Step, Trace
@@ -62,10 +63,9 @@ def _words(step: Step, peer: str, outgoing: bool) -> tuple[str, str]:
 
 def _numbers(step: Step, show_secrets: bool) -> list[str]:
     found = []
-    for field in fields(step):
-        if field.name in _LABELS:
-            value = getattr(step, field.name)
-            if not (field.repr or show_secrets):
+    for name, value in asdict(step).items():
+        if name in _LABELS:
+            if name in trace.SECRET_FIELDS and not show_secrets:
                 text = "(secret; --show-secrets prints it)"
             elif isinstance(value, int):
                 text = f"{value:x}"
@@ -73,7 +73,7 @@ def _numbers(step: Step, show_secrets: bool) -> list[str]:
                 text = f"{value[:20].hex()}… ({len(value):,} bytes)"
             else:
                 text = value.hex()
-            found.append(f"      {_LABELS[field.name]} = {text}")
+            found.append(f"      {_LABELS[name]} = {text}")
     return found
 
 

@@ -9,8 +9,9 @@ import shutil
 import sys
 import tempfile
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from ecmsg.client import prekeys
 from ecmsg.protocol.encoding import encode

@@ -1,10 +1,10 @@
 import json
 import shutil
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from msgspec.structs import asdict
 
 from ecmsg.client import Account
 from ecmsg.curves import PrivateKey, get_curve
