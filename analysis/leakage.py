@@ -45,9 +45,6 @@ class Measurement:
     classes: Sequence[int]
     nanoseconds: Sequence[int]
 
-    def times_of(self, class_: int) -> list[int]:
-        return [ns for c, ns in zip(self.classes, self.nanoseconds, strict=True) if c == class_]
-
     def t_by_crop(self) -> dict[float, float]:
         """Welch's t for each crop that keeps two samples of both classes."""
         classes, times = np.array(self.classes), np.array(self.nanoseconds, dtype=float)

@@ -50,7 +50,8 @@ def test_a_clock_that_counts_additions_catches_double_and_add(operation, monkeyp
     options = {"samples": 3, "clock": ticks.__next__}
     textbook = leakage.measure(CURVE, operation, "weight", implementation="textbook", **options)
     assert textbook.leaks
-    assert max(textbook.times_of(0)) < min(textbook.times_of(1))
+    by_time = sorted(zip(textbook.nanoseconds, textbook.classes, strict=True))
+    assert [class_ for _, class_ in by_time] == [0, 0, 0, 1, 1, 1]
     assert set(leakage.measure(CURVE, operation, "weight", **options).nanoseconds) == {1}
 
 
