@@ -273,7 +273,7 @@ def backup_files(folder):
     """The home has this account already, so a whole backup is refused before a relay is called."""
     _cheapen_argon2()
     (home, local, _), path = _account(folder), folder / "backup"
-    backups.write(local, path, PASSPHRASE)
+    backups.write(local, path, PASSPHRASE, overwrite=False)
 
     def feed(data):
         path.write_bytes(data)

@@ -113,7 +113,7 @@ class Store:
 
     def _connect(self) -> _Connection:
         connection = _Connection(
-            str(self._path), _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            str(self._path), timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.create_function("casefold", 1, lambda text: text and text.casefold())
         for pragma in (

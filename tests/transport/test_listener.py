@@ -211,11 +211,17 @@ def test_silence_and_dripping_both_run_out(server, monkeypatch):
     monkeypatch.setattr(listener, "STALL_SECONDS", 0.3)
     with socket.create_connection((server.host, server.port), 30) as silent:
         assert silent.recv(1) == b""
-    with pytest.raises(OSError):
+
+    def drip():
         dripping = server.raw()
         for byte in frame(encode(("Echo", {"data": bytes(600)}))):
             dripping.sendall(bytes([byte]))
             time.sleep(0.02)
+
+    # On its own thread: with OpenSSL 3.4 or later, Python reports a broken pipe again on the
+    # thread's next TLS call, whichever the connection (CPython gh-148594).
+    with ThreadPoolExecutor(1) as pool, pytest.raises(OSError):
+        pool.submit(drip).result()
     assert member.call(Echo(b"here")) == server.calls[-1]
     assert len(server.calls) == 2
 
