@@ -37,7 +37,9 @@ def multiply_generator(curve: Curve, secret: int) -> Point:
         product = _split_product(curve, secret, generator.base)
     else:
         blind = generator.take_blind(table)
-        product = table.add_multiple(blind.point, (secret - blind.scalar) % curve.order)
+        # With 2n added, the reduction divides whichever of the two is larger.
+        rest = (2 * curve.order - blind.scalar + secret) % curve.order
+        product = table.add_multiple(blind.point, rest)
     return Point(curve, group.affine(product))
 
 
@@ -164,10 +166,11 @@ def _split_product(curve: Curve, secret: int, base: Projective) -> Projective:
     group, n = curve.coordinates, curve.order
     bits = min(_DIVISOR_BITS, n.bit_length() // 2)
     r = secrets.randbits(bits) | 1 << (bits - 1) | 1
-    # Regular digits need r, q and m odd. With r and q odd, an even scalar leaves m odd.
-    q, m = divmod(secret - n * (secret & 1), r)
+    # Regular digits need r, q and m odd. With r and q odd, an even scalar leaves m odd. Adding 2n
+    # or 3n makes it even by one path: a zero or a negative number here shows the lowest bit.
+    q, m = divmod(secret + n * ((secret | 2) & 3), r)
     q, m = q | 1, m - r * (~q & 1)
     (row,) = odd_multiples(group, [base], _ROW_WIDTH)
     (scaled_row,) = odd_multiples(group, [evaluate(group, regular_terms(r, bits, row))], _ROW_WIDTH)
-    q_bits = n.bit_length() - bits + 1
+    q_bits = (4 * n).bit_length() - bits + 1
     return evaluate(group, regular_terms(q, q_bits, scaled_row) + regular_terms(m, bits, row))

@@ -20,7 +20,7 @@ from ecmsg.curves.multiply import (
     multiply_with_cofactor,
 )
 from ecmsg.curves.subgroup import has_prime_order
-from ecmsg.curves.windows import FixedBase
+from ecmsg.curves.windows import FixedBase, regular_terms
 from ecmsg.errors import InvalidPoint
 from tests.curves.support import finite_points, with_largest_subgroup
 
@@ -149,6 +149,22 @@ def test_secrets_take_the_same_operations_on_fresh_numbers(name, monkeypatch):
         results.append(operands[-1])
     assert len(sequences) == 1
     assert len(set(results)) == len(results)
+
+
+@pytest.mark.parametrize("name", ["Curve25519", "P-256", "M-511"])
+def test_the_split_is_positive_and_long_whatever_the_secret(name, monkeypatch):
+    curve, parts = get_curve(name), []
+
+    def spy(scalar, bits, row):
+        parts.append((scalar, bits))
+        return regular_terms(scalar, bits, row)
+
+    monkeypatch.setattr(multiply, "regular_terms", spy)
+    for secret in (1, 2, curve.order - 2, curve.order - 1):
+        parts.clear()
+        multiply_with_cofactor(secret, curve.generator)
+        _, (quotient, bits), _ = parts
+        assert 1 << (bits - 4) <= quotient < 1 << bits
 
 
 def test_tables_are_built_only_for_points_that_are_used_again():
