@@ -21,7 +21,7 @@ from ecmsg.curves.multiply import multiply_generator
 from ecmsg.errors import InvalidInput
 
 Operation = Literal["keygen", "sign", "ecdh"]
-Comparison = Literal["weight", "short", "fixed", "null"]
+Comparison = Literal["weight", "short", "parity", "fixed", "null"]
 Implementation = Literal["textbook", "hardened"]
 
 OPERATIONS: tuple[Operation, ...] = ("keygen", "sign", "ecdh")
@@ -29,6 +29,7 @@ OPERATIONS: tuple[Operation, ...] = ("keygen", "sign", "ecdh")
 COMPARISONS: dict[Comparison, tuple[str, str]] = {
     "weight": ("low weight", "high weight"),
     "short": ("short", "full length"),
+    "parity": ("even", "odd"),
     "fixed": ("fixed", "random"),
     "null": ("random", "also random"),
 }
@@ -93,6 +94,8 @@ def scalar_classes(
     if comparison == "short":
         most = min(64, bits // 2)
         return lambda: of_length(bits - rng.randint(most // 4, most)), lambda: of_length(bits)
+    if comparison == "parity":
+        return lambda: of_length(bits) & ~1, lambda: of_length(bits) | 1
     if comparison == "fixed":
         fixed = uniform()
         return lambda: fixed, uniform

@@ -115,7 +115,7 @@ def _growth_chart(data: Trials) -> Chart:
             heights = [trial.first(int(size)).largest_t for size in sizes]
             leaky = trial.implementation == "textbook"
             style = charts.series(
-                1 if leaky else (0, 2, 3, 7)[[*COMPARISONS].index(trial.comparison)]
+                1 if leaky else (0, 2, 4, 3, 7)[[*COMPARISONS].index(trial.comparison)]
             )
             axes.plot(sizes / 2, heights, label=trial.label, **style)
         axes.axhline(THRESHOLD, color=charts.BLACK, linestyle="--", label=f"threshold, {THRESHOLD}")

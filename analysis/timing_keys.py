@@ -92,7 +92,7 @@ def measure(run: Run, data: KeyTimes) -> None:
 
     # The paper's cure waits "until a given time", which must cover the slowest key: all ones.
     slowest_key = (1 << (curve.order.bit_length() - 1)) - 1
-    data.deadline_seconds = max(sample(_TEXTBOOK, slowest_key).wall_seconds for _ in range(3))
+    data.deadline_seconds = max(sample(_TEXTBOOK, slowest_key).wall_seconds for _ in range(6))
     jobs = [(method, key) for method in generators for key in keys]
     run.random.shuffle(jobs)
     for method, key in run.each(f"{count} keys on {curve.name}, by each method", jobs):
@@ -167,7 +167,7 @@ def against_weight(data: KeyTimes) -> Iterator[Block]:
     yield (
         f"Each method made the same {len(before.weights)} random keys on {data.curve}, all in one "
         "random order. Times are CPU time, rescaled to a steady machine speed by a small fixed job "
-        "that interrupts each call every millisecond; the wall-clock panel is not rescaled. "
+        "that interrupts each call every 2 ms; the wall-clock panel is not rescaled. "
         f"Brackets hold 95% confidence intervals. A slope of {THRESHOLD} standard errors counts as "
         "a leak. "
         "The quick methods scatter more for their size, so this test alone says little about them; "

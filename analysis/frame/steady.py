@@ -2,7 +2,7 @@
 
 A shared or throttled processor can halve its speed within a tenth of a second, which buries a
 difference of a few per cent. So a small fixed job, the probe, is timed before the call, after it
-and every millisecond in between. The call's time can then be rescaled to a steady speed.
+and every two milliseconds in between. The call's time can then be rescaled to a steady speed.
 """
 
 import signal
@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from ecmsg.curves.modular import inverse
 
-_PROBE_INTERVAL_SECONDS = 0.001
-_PROBE_VALUE, _PROBE_MODULUS = 3**160, 2**255 - 19
+_PROBE_INTERVAL_SECONDS = 0.002
+# The work of double-and-add on M-511, whose small leak needs the closest match.
+_PROBE_VALUE, _PROBE_MODULUS = 3**322, 2**511 - 187
 
 
 class Probed(NamedTuple):
@@ -26,6 +27,7 @@ class Probed(NamedTuple):
 def time_with_probe(call: Callable[[], object], times: int = 1) -> Probed:
     """Only the main thread may call this, since only it receives signals."""
     probe_ns: list[int] = []
+    probe_cpu_ns: list[int] = []
     probing = False
 
     def probe(*_: object) -> None:
@@ -33,19 +35,21 @@ def time_with_probe(call: Callable[[], object], times: int = 1) -> Probed:
         if probing:  # The timer fires again if the probe is preempted.
             return
         probing = True
-        start = time.thread_time_ns()
+        # Its speed is read off the wall clock, as a virtual machine's CPU clock can stand still.
+        cpu_start, start = time.thread_time_ns(), time.perf_counter_ns()
         inverse(_PROBE_VALUE, _PROBE_MODULUS)
-        probe_ns.append(time.thread_time_ns() - start)
+        probe_ns.append(time.perf_counter_ns() - start)
+        probe_cpu_ns.append(time.thread_time_ns() - cpu_start)
         probing = False
 
     previous = signal.signal(signal.SIGALRM, probe)
     try:
         probe()
         signal.setitimer(signal.ITIMER_REAL, _PROBE_INTERVAL_SECONDS, _PROBE_INTERVAL_SECONDS)
-        first, start = len(probe_ns), time.thread_time_ns()
+        first, start = len(probe_cpu_ns), time.thread_time_ns()
         for _ in range(times):
             call()
-        during = probe_ns[first:]
+        during = probe_cpu_ns[first:]
         elapsed = time.thread_time_ns() - start - sum(during)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

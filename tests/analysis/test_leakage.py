@@ -40,6 +40,7 @@ def test_the_classes_differ_as_named():
     assert max(map(int.bit_count, low)) * 6 < min(map(int.bit_count, high))
     short, full = draw("short")
     assert max(short).bit_length() + 16 <= min(full).bit_length()
+    assert [{k & 1 for k in scalars} for scalars in draw("parity")] == [{0}, {1}]
     assert [len(scalars) for scalars in draw("fixed") + draw("null")] == [1, 50, 50, 50]
 
 

@@ -3,6 +3,7 @@
 import math
 import random
 import signal
+import time
 
 import pytest
 from scipy import stats
@@ -47,6 +48,11 @@ def test_the_probe_stops_when_the_call_fails():
         time_with_probe(lambda: 1 / 0)
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
     assert signal.getsignal(signal.SIGALRM) == handler
+
+
+def test_the_probe_outlasts_a_cpu_clock_that_stands_still(monkeypatch):
+    monkeypatch.setattr(time, "thread_time_ns", lambda: 7)
+    assert time_with_probe(lambda: None).probe_seconds > 0
 
 
 def key_times(seconds_per_one_bit):
