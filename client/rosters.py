@@ -106,7 +106,7 @@ def apply_roster(local: Local, sender: Peer, content: Content) -> None:
     known = by_id(local, offered.id)
     if known and known[1].role_of(sender.name, sender.fingerprint) == Role.ADMIN:
         alias, old = known
-        new = offered if _disowns_inviter(local, sender, offered) else old.merged(offered.seats)
+        new = offered if _disowns_inviter(local, sender, offered) else _merge(local, old, offered)
         update(local, alias, old, new, sender.name)
         # Two changes crossed, so whoever either of them added has seen only one.
         if my_role(local, new) == Role.ADMIN and new.members not in (old.members, offered.members):
@@ -119,11 +119,19 @@ def apply_roster(local: Local, sender: Peer, content: Content) -> None:
         _join(local, sender, offered)
 
 
+def _merge(local: Local, old: Roster, offered: Roster) -> Roster:
+    new = old.merged(offered.seats)
+    if my_role(local, old) == Role.ADMIN or old.admins <= new.admins:
+        return new
+    # The sender refuses whatever the admin that it removed was doing meanwhile, and takes no
+    # roster from us. So we drop those seats, or would write to people whom no admin can see.
+    return offered.merged(seat for seat in old.seats if seat.role == Role.GONE)
+
+
 def _disowns_inviter(local: Local, sender: Peer, offered: Roster) -> bool:
     """Our first roster was one sender's word. If that was no admin, its seats must not spread."""
     inviter = local.store.value("SELECT inviter FROM groups WHERE id = ?", offered.id)
-    admins = {seat.fingerprint for seat in offered.seats if seat.role == Role.ADMIN}
-    if inviter is None or inviter in admins or my_role(local, offered) == Role.GONE:
+    if inviter is None or inviter in offered.admins or my_role(local, offered) == Role.GONE:
         return False
     local.store.query("UPDATE groups SET inviter = ? WHERE id = ?", sender.fingerprint, offered.id)
     return True

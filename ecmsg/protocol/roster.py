@@ -48,6 +48,11 @@ class Roster(Record, frozen=True):
     def members(self) -> dict[str, Seat]:
         return {seat.name: seat for seat in self.seats if seat.role != Role.GONE}
 
+    @property
+    def admins(self) -> set[bytes]:
+        """Their fingerprints."""
+        return {seat.fingerprint for seat in self.seats if seat.role == Role.ADMIN}
+
     def role_of(self, name: str, fingerprint: bytes) -> Role:
         seat = self.members.get(name)
         return seat.role if seat and seat.fingerprint == fingerprint else Role.GONE

@@ -91,6 +91,41 @@ def test_changes_that_cross_both_take_effect(relay, alice, bob, carol, team):
     assert {members(account) for account in (alice, bob, dave)} == {("alice", "bob", "dave")}
 
 
+def test_an_addition_falls_with_its_admin(relay, alice, bob, carol, team):
+    dave = relay.register("dave")
+    alice.make_admin("team", "bob")
+    relay.settle(alice, bob, carol)
+    alice.remove_member("team", "bob")
+    for_bob, for_carol = relay.take(bob), relay.take(carol)
+    bob.add_member("team", "dave")
+    carol.sync()
+    assert "dave" in members(carol)
+    relay.put(bob, for_bob)
+    relay.put(carol, for_carol)
+    relay.settle(alice, bob, carol, dave)
+    assert members(alice) == members(carol) == ("alice", "carol")
+    assert list(carol.send("+team", "between us").recipients) == ["alice"]
+
+
+def test_an_addition_by_a_remaining_admin_outlasts_anothers_removal(relay, alice, bob, carol, team):
+    dave, erin = relay.register("dave"), relay.register("erin")
+    alice.add_member("team", "erin")
+    alice.make_admin("team", "bob")
+    alice.make_admin("team", "erin")
+    relay.settle(alice, bob, carol, erin)
+    alice.remove_member("team", "bob")
+    for_erin, for_carol = relay.take(erin), relay.take(carol)
+    erin.add_member("team", "dave")
+    carol.sync()
+    relay.put(erin, for_erin)
+    relay.put(carol, for_carol)
+    relay.settle(erin, carol, dave)  # It needs nothing more from alice.
+    expected = {("alice", "carol", "dave", "erin")}
+    assert {members(account) for account in (carol, dave, erin)} == expected
+    relay.settle(alice, bob, carol, dave, erin)
+    assert {members(account) for account in (alice, carol, dave, erin)} == expected
+
+
 def test_leaving(relay, alice, bob, carol, team):
     with pytest.raises(EcmsgError, match="only admin"):
         alice.leave_group("team")
