@@ -28,6 +28,7 @@ _TEXTBOOK, _DELAYED, _HARDENED = "double-and-add", "fixed delay", "ecmsg, harden
 _DELAYED_WALL, _DELAYED_CPU = f"{_DELAYED}, wall clock", f"{_DELAYED}, CPU time"
 _PAPER_KEYS, _PAPER_KEY_BITS, _PAPER_LOWEST_WEIGHT = 300, 508, 220
 _STRONG_CORRELATION = 0.5
+_DELAY_MARGIN = 1.5  # The machine may slow down after the delay is chosen.
 
 
 class Sample(msgspec.Struct):
@@ -92,7 +93,8 @@ def measure(run: Run, data: KeyTimes) -> None:
 
     # The paper's cure waits "until a given time", which must cover the slowest key: all ones.
     slowest_key = (1 << (curve.order.bit_length() - 1)) - 1
-    data.deadline_seconds = max(sample(_TEXTBOOK, slowest_key).wall_seconds for _ in range(6))
+    slowest = statistics.median(sample(_TEXTBOOK, slowest_key).wall_seconds for _ in range(5))
+    data.deadline_seconds = _DELAY_MARGIN * slowest
     jobs = [(method, key) for method in generators for key in keys]
     run.random.shuffle(jobs)
     for method, key in run.each(f"{count} keys on {curve.name}, by each method", jobs):
@@ -206,9 +208,10 @@ def against_weight(data: KeyTimes) -> Iterator[Block]:
     plain = [sample.wall_seconds for sample in data.samples if sample.method == _TEXTBOOK]
     wall, cpu = series[_DELAYED_WALL].by_weight, series[_DELAYED_CPU].by_weight
     overruns = sum(ms > 1.05e3 * data.deadline_seconds for ms in series[_DELAYED_WALL].raw)
+    cost = statistics.median(series[_DELAYED_WALL].raw) / 1e3 / statistics.median(plain)
     yield Finding(
-        f"The paper's fixed delay of {duration(data.deadline_seconds)} costs "
-        f"{times(data.deadline_seconds / statistics.median(plain))} the usual time, and {overruns} "
+        f"The paper's fixed delay, set to {duration(data.deadline_seconds)} ({_DELAY_MARGIN}× the "
+        f"slowest key's time), costs {times(cost)} the usual time, and {overruns} "
         f"keys overran it. On the wall clock: {leak_verdict(wall.t)}. In CPU time: "
         f"{leak_verdict(cpu.t)}, with r = {_interval(cpu)}."
     )

@@ -15,6 +15,8 @@ from ecmsg.curves.modular import inverse
 _PROBE_INTERVAL_SECONDS = 0.002
 # The work of double-and-add on M-511, whose small leak needs the closest match.
 _PROBE_VALUE, _PROBE_MODULUS = 3**322, 2**511 - 187
+# A probe this many times slower than the fastest spent its time waiting for another process.
+_PREEMPTED = 3
 
 
 class Probed(NamedTuple):
@@ -55,4 +57,6 @@ def time_with_probe(call: Callable[[], object], times: int = 1) -> Probed:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
     probe()
-    return Probed(elapsed / 1e9, len(probe_ns) / sum(1e9 / ns for ns in probe_ns))
+    longest = _PREEMPTED * min(probe_ns)
+    speeds = [1e9 / ns for ns in probe_ns if ns <= longest]
+    return Probed(elapsed / 1e9, len(speeds) / sum(speeds))
