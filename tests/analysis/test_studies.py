@@ -31,7 +31,7 @@ def test_timing(run_study):
     assert methods >= {"double-and-add", "fixed delay", "ladder", "ecmsg, hardened"}
     delayed = [sample for sample in data.keys.samples if sample.method == "fixed delay"]
     assert all(sample.wall_seconds >= data.keys.deadline_seconds for sample in delayed)
-    assert len(data.classes.trials) == 3 * (4 + 1)
+    assert len(data.classes.trials) == 3 * (5 + 1)  # Five comparisons and a control.
     assert "constant" not in " ".join(drawn.findings)
 
 
