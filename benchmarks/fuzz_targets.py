@@ -14,7 +14,7 @@ from unittest import mock
 from Crypto.IO import PEM
 from cryptography.hazmat.primitives.kdf import argon2
 
-from ecmsg.cli import render
+from ecmsg.cli.shared import render
 from ecmsg.client import (
     arrivals,
     backups,

@@ -10,44 +10,44 @@ from typing import NoReturn
 import click
 
 from ecmsg import __version__
-from ecmsg.cli import output
-from ecmsg.cli.opening import account_options
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.opening import account_options
 from ecmsg.errors import EcmsgError
 
 # Section of the help, then command, then its module. A module is imported only when it is needed.
 _SECTIONS = {
     "Messages": {
-        "demo": "demo",
-        "send": "send",
-        "recv": "read",
-        "fetch": "read",
+        "demo": "messages.demo",
+        "send": "messages.send",
+        "recv": "messages.read",
+        "fetch": "messages.read",
         "chat": "chat",
-        "history": "read",
-        "sync": "send",
-        "outbox": "send",
-        "timer": "send",
+        "history": "messages.read",
+        "sync": "messages.send",
+        "outbox": "messages.send",
+        "timer": "messages.send",
     },
     "People and account": {
-        "register": "account",
-        "users": "people",
-        "contacts": "people",
-        "accounts": "account",
-        "status": "account",
-        "verify": "people",
-        "trust": "people",
-        "block": "people",
-        "unblock": "people",
-        "group": "group",
-        "device": "device",
-        "link": "device",
-        "passphrase": "safekeeping",
-        "backup": "safekeeping",
-        "restore": "safekeeping",
-        "set-relay": "account",
-        "completion": "account",
+        "register": "people.account",
+        "users": "people.contacts",
+        "contacts": "people.contacts",
+        "accounts": "people.account",
+        "status": "people.account",
+        "verify": "people.contacts",
+        "trust": "people.contacts",
+        "block": "people.contacts",
+        "unblock": "people.contacts",
+        "group": "people.group",
+        "device": "people.device",
+        "link": "people.device",
+        "passphrase": "people.safekeeping",
+        "backup": "people.safekeeping",
+        "restore": "people.safekeeping",
+        "set-relay": "people.account",
+        "completion": "people.account",
     },
-    "Relay": {"serve": "serve", "relay": "relay"},
-    "Cryptography": {"curve": "curve", "key": "key", "analyze": "analyze"},
+    "Relay": {"serve": "hosting.serve", "relay": "hosting.relay"},
+    "Cryptography": {"curve": "crypto.curve", "key": "crypto.key", "analyze": "crypto.analyze"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from ecmsg.analysis.frame.registry import SUMMARIES, load_study
 from ecmsg.analysis.frame.study import Run
-from ecmsg.cli.analyze import analyze as command
+from ecmsg.cli.crypto.analyze import analyze as command
 from ecmsg.errors import InvalidCurve, InvalidInput
 
 
@@ -47,7 +47,7 @@ def test_every_listed_study_exists():
 
 def test_help_imports_nothing_heavy():
     code = (
-        "import sys, ecmsg.cli.analyze, ecmsg.cli.curve;"
+        "import sys, ecmsg.cli.crypto.analyze, ecmsg.cli.crypto.curve;"
         "print({'matplotlib', 'numpy', 'scipy', 'rich'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from ecmsg.cli.curve import curve as group
+from ecmsg.cli.crypto.curve import curve as group
 from ecmsg.curves import BINARY_CURVES, PRIME_CURVES, get_curve
 from ecmsg.errors import InvalidCurve, InvalidInput, InvalidPoint
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from ecmsg.cli.key import key as key_group
+from ecmsg.cli.crypto.key import key as key_group
 from ecmsg.errors import InvalidInput, InvalidKey, InvalidSignature
 
 

@@ -8,7 +8,7 @@ import socket
 import pytest
 from click.testing import CliRunner
 
-from ecmsg.cli.relay import relay as relay_group
+from ecmsg.cli.hosting.relay import relay as relay_group
 from ecmsg.errors import EcmsgError
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import Address

@@ -11,8 +11,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from ecmsg.cli import render
 from ecmsg.cli.main import cli
+from ecmsg.cli.shared import render
 from ecmsg.client import Message
 from ecmsg.client.account import Options
 from ecmsg.protocol import calls

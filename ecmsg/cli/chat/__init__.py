@@ -10,13 +10,13 @@ from typing import Any
 import click
 
 from ecmsg import folders
-from ecmsg.cli import opening, output
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.live import Live, Preferences
 from ecmsg.cli.chat.news import News
 from ecmsg.cli.chat.people_commands import conversation_named
 from ecmsg.cli.chat.plain import LineChat
-from ecmsg.cli.options import explain_option, out_option, secrets_option
+from ecmsg.cli.shared import opening, output
+from ecmsg.cli.shared.options import explain_option, out_option, secrets_option
 from ecmsg.client import Account
 from ecmsg.errors import EcmsgError, NoAccount
 from ecmsg.quantities import count_text

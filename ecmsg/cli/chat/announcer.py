@@ -2,10 +2,10 @@
 
 import time
 
-from ecmsg.cli import explain, output, render
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
 from ecmsg.cli.chat.terminal import Terminal
+from ecmsg.cli.shared import explain, output, render
 from ecmsg.client import ConnectionChanged, Message
 
 _PAGE = 32

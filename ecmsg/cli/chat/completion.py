@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ecmsg.cli.chat.commands import COMMANDS
 from ecmsg.cli.chat.message_commands import expand_home
 from ecmsg.cli.chat.people_commands import GROUP_ACTIONS
-from ecmsg.cli.output import visible
+from ecmsg.cli.shared.output import visible
 from ecmsg.client import Account
 
 _TAKE_A_NAME = ("/open", "/verify", "/trust", "/block", "/unblock", "/group")

@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.widgets import TextArea
 
 from ecmsg.cli.chat.completion import Completion
-from ecmsg.cli.output import visible
+from ecmsg.cli.shared.output import visible
 
 _REMEMBERED = 500
 

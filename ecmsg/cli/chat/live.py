@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from ecmsg.cli.chat.news import News
-from ecmsg.cli.output import explained
+from ecmsg.cli.shared.output import explained
 from ecmsg.client import Account, ConnectionChanged, Message
 from ecmsg.client.downloads import DEFAULT_MAX_SIZE
 from ecmsg.client.uplink import timeout

@@ -5,9 +5,9 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from ecmsg.cli import explain, render
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.requests import Place, Queued, Reply, Say, Search, Sheet
+from ecmsg.cli.shared import explain, render
 from ecmsg.client import Message
 from ecmsg.errors import InvalidInput
 from ecmsg.quantities import count_text, duration_text, parse_duration

@@ -1,7 +1,7 @@
 """The slash commands on conversations, contacts and groups."""
 
-from ecmsg.cli import render
 from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet
+from ecmsg.cli.shared import render
 from ecmsg.client import Account, Contact, Group
 from ecmsg.client.sending import clean_conversation
 from ecmsg.errors import InvalidInput

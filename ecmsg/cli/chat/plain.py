@@ -3,12 +3,12 @@
 import threading
 from functools import partial
 
-from ecmsg.cli import output, render
 from ecmsg.cli.chat import commands, completion, wording
 from ecmsg.cli.chat.announcer import Announcer
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
 from ecmsg.cli.chat.requests import Open, Place, Queued, Reply, Say, Search, Sheet
 from ecmsg.cli.chat.terminal import Terminal
+from ecmsg.cli.shared import output, render
 from ecmsg.client import Message
 from ecmsg.client.problems import problems
 from ecmsg.errors import EcmsgError, TryLater

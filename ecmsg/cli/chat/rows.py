@@ -8,10 +8,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from ecmsg.cli import render
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.live import Live
-from ecmsg.cli.output import visible
+from ecmsg.cli.shared import render
+from ecmsg.cli.shared.output import visible
 from ecmsg.client import Message, Progress
 from ecmsg.quantities import count_text, size_text
 

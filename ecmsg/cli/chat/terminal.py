@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ecmsg.cli import output, typed_text
 from ecmsg.cli.chat.completion import Completion
+from ecmsg.cli.shared import output, typed_text
 
 _ERASE_LINE = "\r\x1b[K"
 

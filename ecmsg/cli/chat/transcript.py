@@ -3,10 +3,10 @@
 from rich.text import Text
 from textual import events
 
-from ecmsg.cli import render
 from ecmsg.cli.chat import rows
 from ecmsg.cli.chat.canvas import WHEEL_ROWS, Canvas
 from ecmsg.cli.chat.live import Live
+from ecmsg.cli.shared import render
 from ecmsg.client import Message
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from ecmsg.cli import explain
 from ecmsg.cli.chat.live import Live
+from ecmsg.cli.shared import explain
 from ecmsg.client import Message, Progress
 from ecmsg.client.problems import problems
 from ecmsg.errors import EcmsgError, TryLater

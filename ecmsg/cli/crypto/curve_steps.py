@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import isqrt
 
 from ecmsg.analysis.algorithms.logarithm import security_bits
-from ecmsg.cli.curve_text import Notation
+from ecmsg.cli.crypto.curve_text import Notation
 from ecmsg.curves import Curve, Point
 from ecmsg.curves.curve import double_and_add_steps
 from ecmsg.curves.modular import euclid_steps, inverse

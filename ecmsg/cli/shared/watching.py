@@ -3,8 +3,8 @@
 import sys
 from typing import TYPE_CHECKING, Any, Self
 
-from ecmsg.cli import explain, output
-from ecmsg.cli.opening import show_warnings
+from ecmsg.cli.shared import explain, output
+from ecmsg.cli.shared.opening import show_warnings
 from ecmsg.client import ConnectionChanged, Event, Message, Progress
 from ecmsg.errors import EcmsgError
 from ecmsg.trace import Trace

@@ -5,10 +5,10 @@ from dataclasses import asdict
 
 import click
 
-from ecmsg.cli import output
-from ecmsg.cli.opening import account_options, chosen, open_account, register_account
-from ecmsg.cli.options import json_option
-from ecmsg.cli.watching import Watching
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.opening import account_options, chosen, open_account, register_account
+from ecmsg.cli.shared.options import json_option
+from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import AccountStatus
 from ecmsg.client.enrolment import DEFAULT_CURVE
 from ecmsg.client.home import Home

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from ecmsg.cli import output
-from ecmsg.cli.opening import account_options, chosen, open_account, with_passphrase
-from ecmsg.cli.options import given_passphrase, json_option
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.opening import account_options, chosen, open_account, with_passphrase
+from ecmsg.cli.shared.options import given_passphrase, json_option
 from ecmsg.client import Account
 from ecmsg.client.backups import check_target
 from ecmsg.client.home import Home

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ecmsg.analysis.frame.registry import SUMMARIES, load_study
-from ecmsg.cli import output
-from ecmsg.cli.options import json_option
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.options import json_option
 from ecmsg.errors import InvalidInput
 
 if TYPE_CHECKING:

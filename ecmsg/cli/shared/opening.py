@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ecmsg.cli import output
-from ecmsg.cli.options import F, given_passphrase
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.options import F, given_passphrase
 from ecmsg.errors import EcmsgError, WrongPassphrase
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import BinaryIO, Literal
 
 import click
 
-from ecmsg.cli import output
-from ecmsg.cli.options import given_passphrase, json_option
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.options import given_passphrase, json_option
 from ecmsg.curves import PrivateKey, PublicKey, Signature, get_curve
 from ecmsg.curves.hashes import HASHES, hash_name
 from ecmsg.curves.x25519 import X25519PrivateKey, X25519PublicKey

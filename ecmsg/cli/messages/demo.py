@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ecmsg.cli import explain as explaining
-from ecmsg.cli import output, render
-from ecmsg.cli.options import explain_option, json_option
+from ecmsg.cli.shared import explain as explaining
+from ecmsg.cli.shared import output, render
+from ecmsg.cli.shared.options import explain_option, json_option
 from ecmsg.client import Account, Message
 from ecmsg.client.enrolment import DEFAULT_CURVE, account_curve
 from ecmsg.errors import EcmsgError

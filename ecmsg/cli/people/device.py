@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 import click
 
-from ecmsg.cli import output
-from ecmsg.cli.opening import account_options, chosen, open_account, with_passphrase
-from ecmsg.cli.options import json_option
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.opening import account_options, chosen, open_account, with_passphrase
+from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Account, Device
 
 

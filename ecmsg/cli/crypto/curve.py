@@ -9,10 +9,10 @@ import click
 
 from ecmsg.analysis.algorithms import toy
 from ecmsg.analysis.algorithms.logarithm import security_bits
-from ecmsg.cli import output
-from ecmsg.cli.curve_steps import explain_product, explain_soundness, explain_sum
-from ecmsg.cli.curve_text import Notation, parse_integer, parse_point
-from ecmsg.cli.options import explain_option, json_option
+from ecmsg.cli.crypto.curve_steps import explain_product, explain_soundness, explain_sum
+from ecmsg.cli.crypto.curve_text import Notation, parse_integer, parse_point
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.options import explain_option, json_option
 from ecmsg.curves import BINARY_CURVES, PRIME_CURVES, Curve, Point, get_curve, parse_curve
 from ecmsg.curves.named import ALIASES
 from ecmsg.curves.prime import MontgomeryCurve, PrimeCurve, WeierstrassCurve

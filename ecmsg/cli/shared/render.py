@@ -6,7 +6,7 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
-from ecmsg.cli import output
+from ecmsg.cli.shared import output
 from ecmsg.client import Contact, Message
 from ecmsg.client.problems import problems
 from ecmsg.quantities import size_text

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import click
 
-from ecmsg.cli import output, render, typed_text
-from ecmsg.cli.opening import account_options, complete_conversation, open_account
-from ecmsg.cli.options import explain_option, json_option, seconds_option, secrets_option
-from ecmsg.cli.watching import Watching
+from ecmsg.cli.shared import output, render, typed_text
+from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
+from ecmsg.cli.shared.options import explain_option, json_option, seconds_option, secrets_option
+from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Message
 from ecmsg.client.problems import problems
 from ecmsg.client.reports import outbox_counts

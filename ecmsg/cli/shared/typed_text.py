@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from ecmsg.cli import output
+from ecmsg.cli.shared import output
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.content import MAX_TEXT_SIZE
 

@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import click
 
-from ecmsg.cli import output, render
-from ecmsg.cli.opening import account_options, complete_conversation, open_account
-from ecmsg.cli.options import json_option
+from ecmsg.cli.shared import output, render
+from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
+from ecmsg.cli.shared.options import json_option
 from ecmsg.protocol.identity import clean_name
 from ecmsg.quantities import count_text
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ecmsg import folders
-from ecmsg.cli import output
-from ecmsg.cli.options import json_option
-from ecmsg.cli.relay import blobs_option, located, variable_option
+from ecmsg.cli.hosting.relay import blobs_option, located, variable_option
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.options import json_option
 from ecmsg.durable import replacing
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ecmsg import folders
-from ecmsg.cli import output
-from ecmsg.cli.options import json_option
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.options import json_option
 from ecmsg.errors import InvalidInput
 from ecmsg.quantities import count_text, duration_text, parse_duration, size_text
 

@@ -1,0 +1,1 @@
+"""The commands for contacts, groups, devices and the account itself."""

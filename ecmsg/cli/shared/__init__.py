@@ -1,0 +1,1 @@
+"""What several commands need: options, opening an account, and all rendering."""
