@@ -18,6 +18,8 @@ def until(condition, seconds=60):
 
 
 class Shell:
+    command = COMMAND
+
     def __init__(self, folder):
         self.folder = folder
         self.home = folder / "home"
@@ -29,7 +31,7 @@ class Shell:
     def start(self, *arguments, env=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
-            [*COMMAND, *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             cwd=self.folder,
             env=self.environment | (env or {}),
             encoding="utf-8",
@@ -39,11 +41,15 @@ class Shell:
         self._started.append(process)
         return process
 
-    def run(self, *arguments, status=0, stdin="", **options):
+    def _complete(self, arguments, stdin, **options):
         process = self.start(*arguments, stdin=subprocess.PIPE, **options)
         stdout, stderr = process.communicate(stdin, timeout=120)
+        return process.returncode, stdout, stderr
+
+    def run(self, *arguments, status=0, stdin="", **options):
+        returned, stdout, stderr = self._complete(arguments, stdin, **options)
         assert "Traceback" not in stderr, stderr
-        assert process.returncode == status, stdout + stderr
+        assert returned == status, stdout + stderr
         return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 
     def json(self, *arguments, **options):

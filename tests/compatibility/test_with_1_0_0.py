@@ -1,0 +1,308 @@
+"""The real 1.0.0 against the present code. Only commands, exit codes and JSON are relied on."""
+
+import os
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.compatibility import release
+from tests.compatibility.network import NEW, OLD
+from tests.support.shell import until
+
+QUEUED, KEY_CHANGED = 75, 3
+PASSPHRASE = "correct horse"
+# Notices that honest parties never give each other cause for.
+TROUBLE = {"envelope_rejected", "relay_tampered", "session_repaired", "messages_missing"}
+TROUBLE |= {"unknown_kind", "copied"}
+
+either_way = pytest.mark.parametrize(("one", "other"), [(OLD, NEW), (NEW, OLD)])
+
+
+def new_file(device, name, size=3000):
+    path = device.folder / name
+    path.write_bytes(random.Random(name).randbytes(size))
+    return path
+
+
+def saved(message):
+    return Path(message["path"]).read_bytes()
+
+
+def tree(root):
+    """Each entry's contents, date and executable bit."""
+    return {
+        path.relative_to(root): (
+            path.is_file() and path.read_bytes(),
+            int(path.stat().st_mtime),
+            os.access(path, os.X_OK),
+        )
+        for path in root.rglob("*")
+    }
+
+
+def said(messages):
+    return [(m["from"], m["to"], m["text"] or m["name"]) for m in messages]
+
+
+def assert_kept(now, before):
+    """The same records, to which a later version may only add fields."""
+    assert len(now) == len(before)
+    assert [{key: new[key] for key in old} for new, old in zip(now, before, strict=True)] == before
+
+
+def assert_settled(*devices):
+    for device in devices:
+        assert device.undelivered() == []
+        assert not device.events() & TROUBLE
+
+
+def test_each_side_runs_its_own_code(network, versions):
+    def source(version):
+        python, ask = versions[version].python, "import ecmsg.client as c; print(c.__file__)"
+        # Even from inside the checkout.
+        printed = subprocess.check_output([*python, "-c", ask], cwd=release.ROOT, text=True)
+        return Path(printed.strip()).resolve()
+
+    assert source(OLD).is_relative_to(release.FOLDER.resolve())
+    assert source(NEW) == (release.ROOT / "client" / "__init__.py").resolve()
+    assert release.VERSION in network.device(OLD).run("--version").stdout
+
+
+@either_way
+def test_old_and_new_talk_through_either_relay(network, one, other):
+    network.serve(one)
+    alice, bob = network.register("alice", one), network.register("bob", other, "--curve=P-256")
+    assert {user["name"] for user in bob.json("users")} == {"alice", "bob"}
+    burst = ["héllo, 世界 🙂", "long " * 5000, *map(str, range(300))]
+    alice.send("bob", "--lines", stdin="\n".join(burst))
+    assert bob.texts() == burst
+
+    follower = alice.start("recv", "--follow", "--json")
+    assert bob.send("alice", "live", "--wait-delivered=60")["status"] == "delivered"
+    assert '"live"' in follower.stdout.readline()
+    alice.kill(follower)
+
+    number = alice.contacts()["bob"]["safety_number"]
+    assert bob.json("verify", "alice", number)[0]["trust"] == "verified"
+    assert_settled(alice, bob)
+
+
+@pytest.mark.parametrize("relay", [OLD, NEW])
+def test_files_and_folders_go_both_ways(network, relay):
+    network.serve(relay)
+    alice, bob = network.register("alice", OLD), network.register("bob", NEW)
+    for sender, name, recipient in (alice, "bob", bob), (bob, "alice", alice):
+        large, empty = new_file(sender, f"for {name}", 5 * 2**19 + 1), new_file(sender, "empty", 0)
+        folder = sender.folder / "photos"
+        (folder / "été" / "nothing").mkdir(parents=True)
+        new_file(sender, "photos/run.sh").chmod(0o755)
+        os.utime(new_file(sender, "photos/été/sea.jpg"), (1e9, 1e9))
+        sender.send(name, "--file", large, "--file", empty, "--file", folder)
+
+        got = {message["name"]: message for message in recipient.read("--max-size=1MiB")}
+        assert saved(got["empty"]) == b""
+        assert tree(Path(got["photos"]["path"])) == tree(folder)
+        assert got[large.name]["waiting"]
+        [fetched] = recipient.json("fetch", "--all")
+        assert saved(fetched) == large.read_bytes()
+    assert_settled(alice, bob)
+
+
+@either_way
+def test_old_and_new_share_a_group(network, one, other):
+    network.serve(other)
+    alice, bob = network.register("alice", one), network.register("bob", other)
+    carol = network.register("carol", one)
+    alice.run("group", "create", "team", "bob")
+    alice.send("+team", "before carol")
+    alice.run("group", "admin", "team", "bob")
+    alice.run("timer", "+team", "7d")
+    assert said(bob.read()) == [("alice", "+team", "before carol")]
+    assert bob.timer("+team") == 7 * 86400
+
+    bob.run("group", "add", "team", "carol")
+    plan = new_file(bob, "plan")
+    bob.send("+team", "--file", plan)
+    assert [saved(m) for member in (alice, carol) for m in member.read()] == [plan.read_bytes()] * 2
+    carol.send("+team", "thanks")
+    assert alice.texts() == bob.texts() == ["thanks"]
+    teams = [member.groups()["team"] for member in (alice, bob, carol)]
+    [(_, _, members, admins)] = {
+        (t["id"], t["epoch"], frozenset(t["members"]), frozenset(t["admins"])) for t in teams
+    }
+    assert (members, admins) == ({"alice", "bob", "carol"}, {"alice", "bob"})
+
+    bob.run("group", "remove", "team", "carol")
+    alice.sync()
+    assert list(alice.send("+team", "after carol")["recipients"]) == ["bob"]
+    assert (bob.texts(), carol.texts()) == (["after carol"], [])
+    assert not carol.groups()["team"]["joined"]
+    alice.run("group", "leave", "team")
+    assert_settled(bob, alice, carol)
+    assert bob.groups()["team"]["members"] == ["bob"]
+
+
+@either_way
+def test_old_and_new_are_two_devices_of_one_account(network, one, other):
+    network.serve(one)
+    first, bob = network.register("alice", one), network.register("bob", one)
+    first.run("group", "create", "team", "bob")
+    first.send("bob", "before the link")
+    assert bob.texts() == ["before the link"]
+
+    laptop = network.link(first, other)
+    assert said(laptop.mail()) == [("alice", "bob", "before the link")]
+    first.send("bob", "from the first")
+    laptop.send("+team", "from the laptop")
+    assert bob.texts() == ["from the first", "from the laptop"]
+    notes = new_file(bob, "notes")
+    bob.send("alice", "--file", notes)
+    for device in first, laptop:
+        assert [saved(m) for m in device.read()] == [notes.read_bytes()]
+    assert sorted(said(first.mail())) == sorted(said(laptop.mail()))
+
+    laptop.run("timer", "bob", "1h")
+    first.run("verify", "bob", bob.contacts()["alice"]["safety_number"])
+    assert_settled(bob, laptop, first)
+    assert first.timer("bob") == bob.timer("alice") == 3600
+    assert laptop.contacts()["bob"]["trust"] == "verified"
+
+    first.run("device", "remove", "laptop")
+    bob.send("alice", "after the removal")
+    assert first.texts() == ["after the removal"]
+    assert laptop.error("recv")["code"] == "device_removed"
+
+
+@either_way
+def test_a_changed_key_is_set_aside_until_it_is_trusted(network, one, other):
+    network.serve(one)
+    alice, bob = network.register("alice", one), network.register("bob", other)
+    alice.send("bob", "first key")
+    assert bob.texts() == ["first key"]
+    network.operate(one, "remove", "alice")
+    alice.run("register", "alice", "--replace")
+    alice.send("bob", "second key")
+    assert bob.texts() == []
+    assert bob.error("send", "alice", "who?", status=KEY_CHANGED)["code"] == "key_changed"
+    bob.install(NEW)  # What 1.0.0 set aside is released after an upgrade too.
+    bob.run("trust", "alice", alice.contacts()["bob"]["safety_number"])
+    assert bob.texts() == ["second key"]
+    bob.send("alice", "welcome back")
+    assert alice.texts() == ["welcome back"]
+
+
+@pytest.mark.parametrize("through", ["folder", "backup"])
+def test_the_new_relay_serves_what_the_old_one_stored(network, through):
+    network.serve(OLD)
+    alice, bob = network.register("alice", OLD), network.register("bob", NEW)
+    network.register("carol", OLD)
+    report = new_file(alice, "report", 3 * 2**19)
+    alice.send("bob", "kept", "--file", report)
+    address = network.address
+    network.stop()
+    if through == "backup":
+        network.operate(OLD, "backup", network.folder / "relay.backup")
+        shutil.rmtree(network.relay_data)
+        network.operate(NEW, "restore", network.folder / "relay.backup")
+
+    network.serve(NEW)
+    assert network.address == address
+    text, file = bob.read()
+    assert (text["text"], saved(file)) == ("kept", report.read_bytes())
+    # Carol has not been back, so this takes the card and prekeys that the old relay stored.
+    assert bob.send("carol", "hello")["status"] == "sent"
+    assert_settled(alice)
+
+
+def test_a_home_that_the_old_one_filled_opens_whole_and_goes_on(network):
+    network.serve(OLD)
+    alice, bob, carol = (network.register(name, OLD) for name in ("alice", "bob", "carol"))
+    alice.run("group", "create", "team", "bob")
+    once = alice.send("bob", "delivered", "--id=once")
+    alice.run("verify", "bob", alice.json("verify", "bob")[0]["safety_number"])
+    carol.send("alice", "before the block")
+    assert bob.texts() == ["delivered"]
+    waiting = new_file(bob, "waiting")
+    bob.send("alice", "read", "--file", waiting)
+    assert len(alice.read("--max-size=1KiB")) == 3
+    alice.run("block", "carol")
+    alice.run("timer", "+team", "7d")
+    bob.send("+team", "unread")
+    alice.send("bob", "sent")
+    alice.sync()
+    bob.send("alice", "at the relay")
+    queued = new_file(alice, "queued")
+    contents = queued.read_bytes()
+    with network.relay_away():
+        alice.send("+team", "queued", status=QUEUED)
+        alice.send("bob", "--file", queued, status=QUEUED)
+        queued.unlink()  # The account's folder has a copy.
+        listings = ["history"], ["contacts"], ["group", "list"], ["device", "list"], ["outbox"]
+        before = [alice.json(*listing) for listing in listings]
+        assert [m["status"] for m in before[-1]] == ["sent", "queued", "queued"]
+        alice.install(NEW)
+        for listing, records in zip(listings, before, strict=True):
+            assert_kept(alice.json(*listing), records)
+        assert alice.timer("+team") == 7 * 86400
+
+    carol.send("alice", "blocked")
+    news = alice.read("--max-size=1KiB")
+    assert [m["text"] for m in news] == ["unread", "at the relay"]
+    assert news[-1]["cursor"] > max(m["cursor"] for m in before[0])
+    assert [saved(m) for m in alice.json("fetch", "--all")] == [waiting.read_bytes()]
+    assert alice.send("bob", "delivered", "--id=once")["id"] == once["id"]
+    assert [m["text"] or saved(m) for m in bob.read()] == ["sent", "queued", contents]
+    assert_settled(alice, bob)
+
+
+def test_a_locked_home_opens_and_its_messages_still_disappear(network):
+    network.serve(NEW)
+    alice, bob = network.register("alice", OLD), network.register("bob", NEW)
+    alice.run("passphrase", env={"ECMSG_NEW_PASSPHRASE": PASSPHRASE})
+    bob.send("alice", "stays")
+    bob.run("timer", "alice", "1s")
+    bob.send("alice", "goes")
+    unlocked = {"env": {"ECMSG_PASSPHRASE": PASSPHRASE}}
+    alice.run("sync", **unlocked)
+
+    def texts(command):
+        return [m["text"] for m in alice.json(command, **unlocked) if m["kind"] == "text"]
+
+    alice.install(NEW)
+    assert alice.error("history", env={"ECMSG_PASSPHRASE": "wrong"})["code"] == "wrong_passphrase"
+    assert texts("recv") == ["stays", "goes"]
+    until(lambda: texts("history") == ["stays"], seconds=30)
+
+
+def test_a_backup_that_the_old_one_made_restores_and_goes_on(network):
+    network.serve(NEW)
+    lost, bob = network.register("alice", OLD), network.register("bob", OLD)
+    network.register("carol", OLD)
+    lost.run("group", "create", "team", "bob")
+    lost.send("+team", "hello", "--file", new_file(lost, "plan"))
+    assert len(bob.read()) == 2
+    bob.send("alice", "hello to you")
+    assert lost.texts() == ["hello to you"]
+    lost.run("verify", "bob", bob.contacts()["alice"]["safety_number"])
+    lost.run("block", "carol")
+    lost.run("timer", "bob", "7d")
+    backup = network.folder / "alice.backup"
+    lost.run("backup", backup, env={"ECMSG_NEW_PASSPHRASE": PASSPHRASE})
+    mail, contacts, groups = lost.mail(), lost.json("contacts"), lost.json("group", "list")
+    bob.send("alice", "never confirmed")
+
+    alice = network.device(NEW)
+    alice.run("restore", backup, env={"ECMSG_PASSPHRASE": PASSPHRASE})
+    fields = "id", "kind", "from", "to", "time", "text", "status"
+    assert_kept(alice.mail(), [{field: m[field] for field in fields} for m in mail])
+    assert_kept(alice.json("contacts"), contacts)
+    assert_kept(alice.json("group", "list"), groups)
+    assert alice.timer("bob") == 7 * 86400
+    alice.send("+team", "restored")
+    assert bob.texts() == ["restored"]
+    assert alice.texts() == ["never confirmed"]
+    assert lost.error("sync")["code"] == "device_removed"
+    assert_settled(bob, alice)
