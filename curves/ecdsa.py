@@ -38,13 +38,13 @@ class Signature(NamedTuple):
     def to_der(self) -> bytes:
         from ecmsg.curves.keyfiles import signature_der
 
-        return signature_der(self)
+        return signature_der(self.r, self.s)
 
     @staticmethod
     def from_der(data: bytes) -> "Signature":
         from ecmsg.curves.keyfiles import signature_from_der
 
-        return signature_from_der(data)
+        return Signature(*signature_from_der(data))
 
 
 def message_scalar(curve: Curve, digest: bytes) -> int:

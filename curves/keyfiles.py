@@ -7,10 +7,8 @@ from Crypto.Util.asn1 import DerBitString, DerObjectId, DerOctetString, DerSeque
 
 from ecmsg.curves import pem
 from ecmsg.curves.curve import Curve
-from ecmsg.curves.ecdsa import Signature
-from ecmsg.curves.keys import PrivateKey, PublicKey
 from ecmsg.curves.named import get_curve
-from ecmsg.curves.x25519 import X25519PrivateKey, X25519PublicKey
+from ecmsg.curves.stored import StoredKey, damaged
 from ecmsg.errors import InvalidInput, InvalidKey, InvalidSignature
 
 _EC, _X25519 = "1.2.840.10045.2.1", "1.3.101.110"
@@ -44,7 +42,7 @@ _PARAMETERS, _PUBLIC_KEY = 0xA0, 0xA1  # The optional fields of an ECPrivateKey.
 _MAX_SIGNATURE_BYTES = 512
 
 
-def load_key(data: bytes | str, passphrase: str | None = None) -> PrivateKey | PublicKey:
+def read(data: bytes | str, passphrase: str | None = None) -> StoredKey:
     """The key in a PEM or DER file. Its structure says what it is."""
     der = pem.key_der(data.encode(errors="ignore") if isinstance(data, str) else data, passphrase)
     try:
@@ -59,14 +57,14 @@ def load_key(data: bytes | str, passphrase: str | None = None) -> PrivateKey | P
         if tags[:2] == [None, _OCTET_STRING]:
             return _private_key(_EC, der, None)
     except pem.DER_ERRORS:
-        raise pem.damaged() from None
+        raise damaged() from None
     if tags == [_SEQUENCE, _SEQUENCE, _BIT_STRING]:
         raise pem.unsupported("a certificate")
     if tags == [None] * 9:
         raise pem.unsupported("an RSA key")
     if tags == [None] * 2:
         raise pem.unsupported("an RSA key" if fields[1].bit_length() <= 64 else "a signature")
-    raise pem.damaged()
+    raise damaged()
 
 
 def _require_ec(algorithm: str) -> None:
@@ -90,17 +88,17 @@ def _curve(parameters: bytes) -> Curve:
     )
 
 
-def _public_key(identifier: list[Any], point: bytes) -> PublicKey:
+def _public_key(identifier: list[Any], point: bytes) -> StoredKey:
     algorithm = DerObjectId().decode(identifier[0]).value
     if algorithm == _X25519:
-        return X25519PublicKey(point)
+        return StoredKey("X25519", public=point)
     _require_ec(algorithm)
-    return PublicKey.from_bytes(_curve(identifier[1]), point)
+    return StoredKey(_curve(identifier[1]), public=point)
 
 
-def _private_key(algorithm: str, der: bytes, parameters: bytes | None) -> PrivateKey:
+def _private_key(algorithm: str, der: bytes, parameters: bytes | None) -> StoredKey:
     if algorithm == _X25519:
-        return X25519PrivateKey(DerOctetString().decode(der).payload)
+        return StoredKey("X25519", secret=DerOctetString().decode(der).payload)
     _require_ec(algorithm)
     version, scalar, *rest = pem.members(der)
     optional = {field[0]: field for field in rest}
@@ -108,13 +106,11 @@ def _private_key(algorithm: str, der: bytes, parameters: bytes | None) -> Privat
     if _PARAMETERS in optional:
         curves.add(_curve(DerSequence(implicit=0).decode(optional[_PARAMETERS])[0]))
     if version != 1 or len(curves) != 1:
-        raise pem.damaged()
-    key = PrivateKey(curves.pop(), int.from_bytes(DerOctetString().decode(scalar).payload))
+        raise damaged()
+    point = None
     if _PUBLIC_KEY in optional:
         point = DerBitString(explicit=1).decode(optional[_PUBLIC_KEY]).value
-        if point not in (key.public_key.to_bytes(), key.public_key.to_bytes(compressed=False)):
-            raise pem.damaged()
-    return key
+    return StoredKey(curves.pop(), DerOctetString().decode(scalar).payload, point)
 
 
 def _oid(curve: Curve) -> str:
@@ -132,60 +128,56 @@ def _file(der: bytes, label: str, encoding: str) -> bytes:
     return der if encoding == "der" else pem.armour(der, label)
 
 
-def public_key_file(key: PublicKey, encoding: Literal["pem", "der"], compressed: bool) -> bytes:
-    if isinstance(key, X25519PublicKey):
-        oids, point = [_X25519], key.raw
-    else:
-        oids, point = [_EC, _oid(key.curve)], key.to_bytes(compressed=compressed)
+def public_key_file(key: StoredKey, encoding: Literal["pem", "der"]) -> bytes:
+    oids = [_EC, _oid(key.kind)] if isinstance(key.kind, Curve) else [_X25519]
     identifier = DerSequence([DerObjectId(oid) for oid in oids])
-    return _file(DerSequence([identifier, DerBitString(point)]).encode(), "PUBLIC KEY", encoding)
+    der = DerSequence([identifier, DerBitString(key.public or b"")]).encode()
+    return _file(der, "PUBLIC KEY", encoding)
 
 
 def private_key_file(
-    key: PrivateKey,
+    key: StoredKey,
     encoding: Literal["pem", "der"],
     format: Literal["pkcs8", "sec1"],
     passphrase: str | None,
 ) -> bytes:
-    is_x25519 = isinstance(key, X25519PrivateKey)
-    if format == "sec1" and passphrase is None and not is_x25519:
-        return _file(_ec_private_key(key, name_curve=True), "EC PRIVATE KEY", encoding)
+    if format == "sec1" and passphrase is None and isinstance(key.kind, Curve):
+        parameters = DerObjectId(_oid(key.kind), explicit=0)
+        return _file(_ec_private_key(key, parameters), "EC PRIVATE KEY", encoding)
     if format != "pkcs8":
         raise InvalidInput(
             f"this key cannot be written as {format}",
             hint="use pkcs8: sec1 holds neither a passphrase nor an X25519 key",
         )
-    if isinstance(key, X25519PrivateKey):
-        inner, algorithm, curve = DerOctetString(key.export_raw()).encode(), _X25519, None
+    if isinstance(key.kind, Curve):
+        inner, algorithm, curve = _ec_private_key(key), _EC, DerObjectId(_oid(key.kind))
     else:
-        inner, algorithm = _ec_private_key(key, name_curve=False), _EC
-        curve = DerObjectId(_oid(key.curve))
+        inner, algorithm, curve = DerOctetString(key.secret or b"").encode(), _X25519, None
     if passphrase is None:
         return _file(PKCS8.wrap(inner, algorithm, key_params=curve), "PRIVATE KEY", encoding)
     der = pem.encrypt(inner, algorithm, curve, passphrase)
     return _file(der, "ENCRYPTED PRIVATE KEY", encoding)
 
 
-def _ec_private_key(key: PrivateKey, *, name_curve: bool) -> bytes:
-    parameters = [DerObjectId(_oid(key.curve), explicit=0)] if name_curve else []
-    point = DerBitString(key.public_key.to_bytes(compressed=False), explicit=1)
-    return DerSequence([1, DerOctetString(key.export_scalar()), *parameters, point]).encode()
+def _ec_private_key(key: StoredKey, *parameters: DerObjectId) -> bytes:
+    point = DerBitString(key.public or b"", explicit=1)
+    return DerSequence([1, DerOctetString(key.secret or b""), *parameters, point]).encode()
 
 
-def signature_der(signature: Signature) -> bytes:
-    return DerSequence(list(signature)).encode()
+def signature_der(r: int, s: int) -> bytes:
+    return DerSequence([r, s]).encode()
 
 
-def signature_from_der(der: bytes) -> Signature:
+def signature_from_der(der: bytes) -> tuple[int, int]:
     """Only the canonical encoding, so that nobody can make a second valid one from it."""
     try:
         fields = pem.members(der) if len(der) <= _MAX_SIGNATURE_BYTES else []
     except pem.DER_ERRORS:
         fields = []
     if len(fields) == 2 and all(isinstance(field, int) and field >= 0 for field in fields):
-        signature = Signature(*fields)
-        if signature_der(signature) == der:
-            return signature
+        r, s = fields
+        if signature_der(r, s) == der:
+            return r, s
     raise InvalidSignature(
         "this is not an ECDSA signature in DER", hint="check that it is complete and unchanged"
     )

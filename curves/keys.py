@@ -8,12 +8,13 @@ from __future__ import annotations
 import secrets
 from typing import Literal
 
-from ecmsg.curves import ecdsa
+from ecmsg.curves import ecdsa, ladder
 from ecmsg.curves.curve import Curve, Point
 from ecmsg.curves.ecdsa import Signature
 from ecmsg.curves.hashes import checked_hash_name, digest_of
 from ecmsg.curves.modular import random_unit
 from ecmsg.curves.multiply import Multiples, multiply_generator, multiply_with_cofactor
+from ecmsg.curves.stored import StoredKey, damaged
 from ecmsg.curves.subgroup import has_prime_order
 from ecmsg.errors import InvalidKey, InvalidPoint, InvalidSignature
 
@@ -48,8 +49,6 @@ class PublicKey:
     @staticmethod
     def load(data: bytes | str) -> PublicKey:
         """From a SubjectPublicKeyInfo in PEM or DER."""
-        from ecmsg.curves.keyfiles import load_key
-
         key = load_key(data)
         if not isinstance(key, PublicKey):
             raise InvalidKey("this is a private key", hint="use PrivateKey.load(…).public_key")
@@ -58,7 +57,10 @@ class PublicKey:
     def export(self, encoding: Literal["pem", "der"] = "pem", *, compressed: bool = False) -> bytes:
         from ecmsg.curves.keyfiles import public_key_file
 
-        return public_key_file(self, encoding, compressed)
+        return public_key_file(self._stored(compressed), encoding)
+
+    def _stored(self, compressed: bool) -> StoredKey:
+        return StoredKey(self.curve, public=self.to_bytes(compressed=compressed))
 
     def precompute(self) -> None:
         """Reach full verification speed now, rather than over some hundreds of uses."""
@@ -119,8 +121,6 @@ class PrivateKey:
     @staticmethod
     def load(data: bytes | str, passphrase: str | None = None) -> PrivateKey:
         """From PKCS#8 or SEC 1, in PEM or DER."""
-        from ecmsg.curves.keyfiles import load_key
-
         key = load_key(data, passphrase)
         if not isinstance(key, PrivateKey):
             raise InvalidKey("this is a public key", hint="use PublicKey.load")
@@ -136,7 +136,11 @@ class PrivateKey:
         """The secret as a key file, in the clear unless there is a passphrase."""
         from ecmsg.curves.keyfiles import private_key_file
 
-        return private_key_file(self, encoding, format, passphrase)
+        return private_key_file(self._stored(), encoding, format, passphrase)
+
+    def _stored(self) -> StoredKey:
+        point = self.public_key.to_bytes(compressed=False)
+        return StoredKey(self.curve, self.export_scalar(), point)
 
     @property
     def public_key(self) -> PublicKey:
@@ -183,3 +187,79 @@ class PrivateKey:
 
     def __repr__(self) -> str:
         return f"<PrivateKey on {self.curve.name}>"
+
+
+class X25519PublicKey(PublicKey):
+    """Only u is stored, so y is the even one of its two values."""
+
+    def __init__(self, raw: bytes) -> None:
+        point = ladder.CURVE.decode_point(b"\x02" + ladder.decode_u(raw).to_bytes(ladder.KEY_BYTES))
+        super().__init__(ladder.CURVE, *point.finite)
+
+    @property
+    def raw(self) -> bytes:
+        return self.x.to_bytes(ladder.KEY_BYTES, "little")
+
+    def _stored(self, compressed: bool) -> StoredKey:
+        return StoredKey("X25519", public=self.raw)
+
+    def verify_digest(self, signature: Signature, digest: bytes, hash: str = "sha512") -> None:
+        raise _only_for_agreement()
+
+
+class X25519PrivateKey(PrivateKey):
+    """What `PrivateKey.load` gives for an X25519 key file (RFC 8410)."""
+
+    def __init__(self, raw: bytes) -> None:
+        super().__init__(ladder.CURVE, ladder.clamp(raw) % ladder.CURVE.order)
+        self._raw = raw
+
+    @classmethod
+    def random(cls) -> X25519PrivateKey:
+        return cls(secrets.token_bytes(ladder.KEY_BYTES))
+
+    def export_raw(self) -> bytes:
+        return self._raw
+
+    def _stored(self) -> StoredKey:
+        return StoredKey("X25519", secret=self._raw)
+
+    def _derive_public_key(self) -> X25519PublicKey:
+        u = multiply_generator(self.curve, self._d).x
+        return X25519PublicKey(u.to_bytes(ladder.KEY_BYTES, "little"))
+
+    def exchange(self, peer: PublicKey | Point) -> bytes:
+        """RFC 7748, 6.1."""
+        if not isinstance(peer, X25519PublicKey):
+            raise InvalidKey(
+                "an X25519 key agrees only with another X25519 key",
+                hint="both sides must use the same kind of key",
+            )
+        return ladder.x25519(self._raw, peer.raw)
+
+    def sign_digest(
+        self, digest: bytes, hash: str = "sha512", *, deterministic: bool = False
+    ) -> Signature:
+        raise _only_for_agreement()
+
+
+def _only_for_agreement() -> InvalidKey:
+    return InvalidKey(
+        "an X25519 key is for key agreement, not signatures",
+        hint="make a signing key with: ecmsg key generate",
+    )
+
+
+def load_key(data: bytes | str, passphrase: str | None = None) -> PrivateKey | PublicKey:
+    """The key in a PEM or DER file."""
+    from ecmsg.curves.keyfiles import read
+
+    kind, secret, public = read(data, passphrase)
+    if not isinstance(kind, Curve):
+        return X25519PublicKey(public or b"") if secret is None else X25519PrivateKey(secret)
+    if secret is None:
+        return PublicKey.from_bytes(kind, public or b"")
+    key = PrivateKey(kind, int.from_bytes(secret))
+    if public not in (None, key.public_key.to_bytes(), key.public_key.to_bytes(compressed=False)):
+        raise damaged()
+    return key

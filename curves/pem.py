@@ -7,6 +7,7 @@ from typing import Any
 from Crypto.IO import PEM, PKCS8
 from Crypto.Util.asn1 import DerObject, DerObjectId, DerSequence
 
+from ecmsg.curves.stored import damaged
 from ecmsg.errors import InvalidKey, WrongPassphrase
 
 MAX_FILE_BYTES = 1 << 20  # Room for a key in a bundle of certificates.
@@ -43,10 +44,6 @@ def unsupported(kind: str) -> InvalidKey:
 
 def cut_short() -> InvalidKey:
     return InvalidKey("the key file is cut short", hint="copy the whole file again")
-
-
-def damaged() -> InvalidKey:
-    return InvalidKey("the key file is damaged", hint="copy it again, without changing it")
 
 
 def _not_a_key() -> InvalidKey:

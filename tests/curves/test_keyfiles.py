@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import serialization as ser
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from ecmsg.curves import BINARY_CURVES, PRIME_CURVES, PrivateKey, PublicKey, Signature, get_curve
-from ecmsg.curves.keyfiles import load_key
+from ecmsg.curves.keys import load_key
 from ecmsg.curves.pem import members
 from ecmsg.errors import InvalidInput, InvalidKey, InvalidSignature, WrongPassphrase
 from tests.curves.support import with_largest_subgroup

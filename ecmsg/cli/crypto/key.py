@@ -14,6 +14,7 @@ from ecmsg.cli.shared import output
 from ecmsg.cli.shared.options import given_passphrase, json_option
 from ecmsg.curves import PrivateKey, PublicKey, Signature, get_curve
 from ecmsg.curves.hashes import HASHES, hash_name
+from ecmsg.curves.keys import load_key
 from ecmsg.curves.x25519 import X25519PrivateKey, X25519PublicKey
 from ecmsg.errors import InvalidInput, InvalidKey, WrongPassphrase
 
@@ -218,7 +219,6 @@ def _digest(path: Path, hash: str) -> bytes:
 
 def _load(path: Path, passphrase_file: Path | None) -> PrivateKey | PublicKey:
     # pycryptodome takes a while to import, and `ecmsg --help` imports this module.
-    from ecmsg.curves.keyfiles import load_key
     from ecmsg.curves.pem import MAX_FILE_BYTES
 
     with _open(path) as stream:
