@@ -12,8 +12,8 @@ from statistics import median
 from benchmarks.relay_load import MIB, ratio
 from benchmarks.rig import Rig, in_turns, require, seconds
 from benchmarks.wormhole import Wormhole
-from ecmsg.client import arrivals, outbox, peers
-from ecmsg.client.history import mark_read
+from ecmsg.client.mail import applying, queueing
+from ecmsg.client.mail.arrival import Arrival
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.roster import MAX_MEMBERS
 
@@ -120,17 +120,14 @@ def memory(bench, options):
 
 def _fill_history(account, sender):
     """The rows that so many texts leave once they are read, without their cryptography."""
-    local = account._local
-    peer = peers.pinned(local, sender)
-    with local.store.transaction():
+    with account._store.write() as tx:
         for _ in range(HISTORY):
             body = secrets.token_hex(40).encode()
-            content = outbox.new_content(local, Kind.TEXT, body, to=account.name)
-            arrivals.accept(local, peer, None, content)
-            sql = "INSERT INTO seen_envelopes VALUES (randomblob(16), ?, ?)"
-            local.store.query(sql, content.id, local.clock())
-        mark_read(local, local.store.column("SELECT cursor FROM messages"))
-    stored = local.store.value("SELECT COUNT(*) FROM messages")
+            content = queueing.new_content(tx, Kind.TEXT, body, to=account.name)
+            applying.accept(tx, Arrival(tx.peers.pinned(sender), b"", content))
+            tx.seen.add_envelope(secrets.token_bytes(16), content.id)
+    account.mark_read(account.unread())
+    stored = account.history(limit=1)[0].cursor
     require(stored >= HISTORY, "the history was not stored")
 
 

@@ -15,32 +15,25 @@ from Crypto.IO import PEM
 from cryptography.hazmat.primitives.kdf import argon2
 
 from ecmsg.cli.shared import render
-from ecmsg.client import (
-    arrivals,
-    backups,
-    enrolment,
-    history,
-    inbox,
-    outbox,
-    peers,
-    placing,
-    snapshots,
-)
-from ecmsg.client.home import Home
-from ecmsg.client.local import Local
-from ecmsg.client.streams import Stream
-from ecmsg.client.vault import Vault
+from ecmsg.client.actions import backups, enrolment
+from ecmsg.client.files import placing
+from ecmsg.client.mail import applying, effects, queueing, trust
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.store import Home
 from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve, keyfiles, pem
 from ecmsg.curves.x25519 import X25519PrivateKey
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol import calls, envelope, files, handshake, signing
+from ecmsg.protocol import channel as rules
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.content import Content, Kind, Outcome, Packet, TimerSetting
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Entry, EntryKind, Offer
-from ecmsg.protocol.identity import Profile
+from ecmsg.protocol.identity import Profile, new_device, new_identity
 from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.roster import Role, Roster, Seat
+from ecmsg.protocol.vault import Vault
 from ecmsg.transport import dialer, pyro
 
 ID, KEY = bytes(range(16)), bytes(range(32))
@@ -49,19 +42,19 @@ PASSPHRASE = "correct horse"
 
 
 def _device(name, curve="Curve25519"):
-    profile, key, _ = enrolment.new_identity(name, get_curve(curve))
+    profile, key, _ = new_identity(name, get_curve(curve))
     return handshake.LocalDevice(profile, next(iter(profile.devices)), key)
 
 
 def _account(folder):
     """Alice, who knows Bob and has a message from him. She has no relay."""
-    home, identity = Home(folder), enrolment.new_identity("alice", get_curve("Curve25519"))
-    with home.creating("alice", None) as (store, draft):
-        enrolment.install(store, draft, time.time, ADDRESS, *identity)
-    local = Local(home.folder("alice"), home.open_store("alice", None)[0], time.time)
-    bob = peers.learn(local, _device("bob").profile)
-    arrivals.accept(local, bob, None, outbox.new_content(local, Kind.TEXT, b"hi", to="alice"))
-    return home, local, bob
+    home = Home(folder, time.time)
+    with home.creating("alice", None) as tx:
+        enrolment.install(tx, ADDRESS, *new_identity("alice", get_curve("Curve25519")))
+        bob = trust.learn(tx, _device("bob").profile)
+        hello = queueing.new_content(tx, Kind.TEXT, b"hi", to="alice")
+        applying.accept(tx, Arrival(bob, b"", hello))
+    return home.open("alice", None, None), bob
 
 
 def _cheapen_argon2():
@@ -93,8 +86,8 @@ class _Undo(Exception):
     pass
 
 
-def _contents(local, bob):
-    me = local.fingerprint
+def _contents(tx, bob):
+    me = tx.card.fingerprint
     seats = [Seat("alice", me, 1, Role.MEMBER), Seat("bob", bob.fingerprint, 1, Role.ADMIN)]
     roster = Roster(bob.fingerprint, ID, "team", seats)
     bodies = [
@@ -105,7 +98,7 @@ def _contents(local, bob):
         (Kind.LEAVE, b""),
         (Kind.PROFILE, bob.profile.encoded),
         (Kind.OUTCOME, encode(Outcome("bob", "delivered", [ID]))),
-        *((Kind.SNAPSHOT, encode(page)) for page in snapshots.for_backup(local)),
+        *((Kind.SNAPSHOT, encode(page)) for page in snapshot.for_backup(tx)),
     ]
     for kind, body in bodies:
         yield Content(ID, kind, 1, body, to="alice", timer=60)
@@ -114,31 +107,32 @@ def _contents(local, bob):
 
 def packets(folder):
     """Into a real store, from a contact and from an own device, and out again as it is shown."""
-    _, local, bob = _account(folder)
+    store, bob = _account(folder)
 
-    def take(packet, device):
-        stream = Stream.load(local, device)
-        inbox._heed(stream, packet)
+    def take(tx, packet, device):
+        channel = tx.channels.get(device)
+        effects.carry_out(tx, channel, *rules.received(channel.state, packet, ID, False, {}))
         if packet.content is not None:
             with suppress(InvalidInput):
-                arrivals.accept(local, stream.peer, device, decode(packet.content, Content))
-        encode(stream.next_packet(None, 0))
-        stream.save()
-        for message in history.select(local, ""):
+                content = decode(packet.content, Content)
+                applying.accept(tx, Arrival(tx.peers.get(channel.peer), device, content))
+        encode(rules.sending(channel.state, None, 0, None, {}, tx.now)[1])
+        tx.save()
+        for message in tx.messages.page(None, None, None, None, None):
             render.message_json(message)
             render.body_lines(message)
 
     def feed(data):
         packet = decode(data, Packet)
-        for device in (*bob.profile.devices, local.me.id):
+        for device in (*bob.profile.devices, store.read().me.id):
             try:
-                with suppress(_Undo), local.store.transaction(durable=False):
-                    take(packet, device)
+                with suppress(_Undo), store.write(durable=False) as tx:
+                    take(tx, packet, device)
                     raise _Undo
             except EcmsgError as error:
                 raise AssertionError("this would block the mailbox or the history") from error
 
-    seeds = [Packet(encode(content), 1) for content in _contents(local, bob)]
+    seeds = [Packet(encode(content), 1) for content in _contents(store.read(), bob)]
     seeds.append(Packet(None, 9, 3, 2, [ID], [ID], [(1, 2)], [ID]))
     return list(map(encode, seeds)), feed
 
@@ -259,7 +253,7 @@ def link_codes(folder):
             code.open_request(data)
         LinkCode.parse(decode(data, LinkCode).export())
 
-    request = code.seal_request(enrolment.new_device(get_curve("P-256"), "laptop")[1])
+    request = code.seal_request(new_device(get_curve("P-256"), "laptop")[1])
     return [code.export().encode(), encode(code), request], feed
 
 
@@ -272,12 +266,12 @@ def vaults(folder):
 def backup_files(folder):
     """The home has this account already, so a whole backup is refused before a relay is called."""
     _cheapen_argon2()
-    (home, local, _), path = _account(folder), folder / "backup"
-    backups.write(local, path, PASSPHRASE, overwrite=False)
+    (store, _), path = _account(folder), folder / "backup"
+    backups.write(store.read(), path, PASSPHRASE, overwrite=False)
 
     def feed(data):
         path.write_bytes(data)
-        backups.restore(home, path, PASSPHRASE, None, time.time)
+        backups.restore(path, None, {"home": folder, "passphrase": PASSPHRASE})
 
     return [path.read_bytes()], feed
 

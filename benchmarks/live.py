@@ -9,9 +9,9 @@ from statistics import median
 from benchmarks.relay_load import join, ratio, sync_seconds
 from benchmarks.rig import Rig, in_turns, require, seconds
 from ecmsg.client import Account
-from ecmsg.client.enrolment import DEFAULT_CURVE
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.protocol import calls, ratchet, signing, symmetric
+from ecmsg.protocol.identity import DEFAULT_CURVE
 
 BURST = 10_000
 TURNS_A_ROUND = 40
@@ -100,7 +100,7 @@ def live(bench, options):
     print(f"One way: {median(times) * 1e3:.1f} ms, and {median(sums) * 1e3:.1f} ms for its parts")
     for name, count in ONE_WAY.items():
         print(f"  {count} × {name}: {median(cost[name] for cost in costs) * 1e3:.2f} ms")
-    bench.judge("time", ratio(times, sums), "×", at_most=2)
+    bench.judge("time", ratio(times, sums), "×", at_most=1.7)
 
 
 def burst(bench, options):

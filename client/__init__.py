@@ -2,6 +2,7 @@
 
 from ecmsg.client.account import Account
 from ecmsg.client.records import (
+    AccountEntry,
     AccountStatus,
     ConnectionChanged,
     Contact,
@@ -16,6 +17,7 @@ from ecmsg.client.records import (
 
 __all__ = [
     "Account",
+    "AccountEntry",
     "AccountStatus",
     "ConnectionChanged",
     "Contact",

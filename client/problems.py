@@ -1,6 +1,5 @@
 """Why a message is stuck, failed or not saved, as an error with the next step."""
 
-from ecmsg.client.records import Message
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater, WeakCurve
 
 _LATER = "it is queued, and goes with the next command (or: ecmsg sync)"
@@ -46,18 +45,13 @@ def weak_contact(name: str) -> WeakCurve:
     )
 
 
-def problems(message: Message) -> dict[str, EcmsgError]:
-    return {name: _problem(message, name, reason) for name, reason in message.reasons.items()}
-
-
-def _problem(message: Message, name: str, reason: str) -> EcmsgError:
-    queued = message.recipients.get(name) == "queued"
+def explain(reason: str, name: str, to: str, message_id: str, queued: bool) -> EcmsgError:
     if reason == "key_changed":
         return KeyChanged(name)
     if reason == "old_key":
-        error, group = KeyChanged(name), message.to.removeprefix("+")
+        error, group = KeyChanged(name), to.removeprefix("+")
         error.hint = (
-            f"{message.to} still has the old key. An admin must run: "
+            f"{to} still has the old key. An admin must run: "
             f"ecmsg group add {group} {name}. If {name} was its only admin, make a new group"
         )
         return error
@@ -67,5 +61,5 @@ def _problem(message: Message, name: str, reason: str) -> EcmsgError:
         return unknown_recipient(name)
     cause, hint = _CAUSES.get(reason, (f"the relay refused it ({reason})", _RETRY))
     kind, hint = (TryLater, _LATER) if queued else (EcmsgError, hint)
-    words = {"name": name, "id": message.id[:8]}
+    words = {"name": name, "id": message_id[:8]}
     return kind(cause.format(**words), hint=hint.format(**words), code=reason)

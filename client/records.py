@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+from ecmsg.client.problems import explain
 from ecmsg.errors import EcmsgError
 from ecmsg.protocol.snapshot import Status
 
@@ -39,6 +40,13 @@ class Message:
     # Of a folder: entries that were left out, and names that had to change.
     skipped: list[str] = field(repr=False)
     renamed: dict[str, str] = field(repr=False)
+
+    def problems(self) -> dict[str, EcmsgError]:
+        """Each of `reasons` as an error, with its cause in words and the next step."""
+        return {
+            name: explain(reason, name, self.to, self.id, self.recipients.get(name) == "queued")
+            for name, reason in self.reasons.items()
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +91,14 @@ class Device:
     current: bool
     # Whether it holds the identity key.
     primary: bool
+
+
+@dataclass(frozen=True, slots=True)
+class AccountEntry:
+    name: str
+    default: bool
+    # Whether it needs a passphrase.
+    locked: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,11 +11,22 @@ from typing import BinaryIO
 def sync_folder(folder: Path) -> None:
     """Make the folder's names durable. Windows has no such call, and needs none."""
     if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync_file(folder)
+
+
+def sync_file(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_behind(file: BinaryIO, start: int = 0, length: int = 0) -> None:
+    """Have the disk begin on what was written, so that a later sync has little to wait for."""
+    file.flush()
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), start, length, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager

@@ -3,13 +3,15 @@
 import os
 from pathlib import Path
 
+StrPath = str | os.PathLike[str]
 
-def default_home() -> Path:
-    if home := os.environ.get("ECMSG_HOME"):
-        return Path(home).expanduser()
+
+def home(given: StrPath | None) -> Path:
+    if chosen := given or os.environ.get("ECMSG_HOME"):
+        return Path(chosen).expanduser().absolute()
     import platformdirs
 
-    return platformdirs.user_data_path("ecmsg", appauthor=False)
+    return platformdirs.user_data_path("ecmsg", appauthor=False).absolute()
 
 
 def default_relay_data() -> Path:
@@ -18,7 +20,9 @@ def default_relay_data() -> Path:
     return platformdirs.user_data_path("ecmsg-relay", appauthor=False)
 
 
-def default_downloads() -> Path:
+def downloads(given: StrPath | None) -> Path:
+    if given:
+        return Path(given).expanduser().absolute()
     import platformdirs
 
     return platformdirs.user_downloads_path() / "ecmsg"

@@ -44,7 +44,8 @@ def test_no_module_needs_posix_to_be_imported():
 
 
 def test_the_messenger_starts_without_the_studies_or_the_screen():
-    code = "import sys, ecmsg.cli.main, ecmsg.cli.messages.send, ecmsg.cli.messages.read; print(*sys.modules)"
+    commands = "ecmsg.cli.main, ecmsg.cli.messages.send, ecmsg.cli.messages.read"
+    code = f"import sys, {commands}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "ecmsg.client" in loaded
     heavy = (

@@ -105,6 +105,9 @@ def main() -> None:
     # A short command's objects nearly all live to its end, so searching them for cycles is waste.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # glibc keeps freed memory up to twice the largest block that it has seen freed. Without this
+    # one, it returns each chunk's buffers to the system, and the next chunk faults them in again.
+    bytes(4 * 2**20)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

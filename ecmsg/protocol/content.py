@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from ecmsg.errors import InvalidInput
 from ecmsg.protocol.encoding import Count, Id, Name, Record, Table, Word
 
 MAX_TEXT_SIZE = 2**20
@@ -71,3 +72,16 @@ class Outcome(Record, frozen=True):
     recipient: Name
     status: Literal["delivered", "failed"]
     ids: Ids
+
+
+def check_text(text: str) -> None:
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise InvalidInput("the text is not valid UTF-8", hint="send it with --file") from None
+    if size > MAX_TEXT_SIZE:
+        raise InvalidInput(
+            "the text is over the limit of 1 MiB", hint="send it with --file", code="too_large"
+        )
+    if not size:
+        raise InvalidInput("the text is empty", hint="give some text to send", code="empty_message")

@@ -4,6 +4,7 @@ import secrets
 from typing import Annotated, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import Malformed
@@ -65,6 +66,9 @@ class Session(Secret, frozen=True):
     peer_device: bytes
     ratchet: Ratchet
     handshake: Handshake | None = None
+
+    def forgetting(self, before: float) -> Self:
+        return replace(self, ratchet=self.ratchet.forgetting(before))
 
 
 def initiate(

@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from msgspec import Meta, Struct
 
-from ecmsg.curves import PRIME_CURVES, PrivateKey, PublicKey, get_curve
-from ecmsg.errors import InvalidInput, Malformed
+from ecmsg.curves import PRIME_CURVES, Curve, PrivateKey, PublicKey, get_curve
+from ecmsg.errors import InvalidCurve, InvalidInput, Malformed, WeakCurve
 from ecmsg.protocol import signing
 from ecmsg.protocol.encoding import (
     ID_SIZE,
@@ -25,6 +25,7 @@ from ecmsg.protocol.encoding import (
 from ecmsg.protocol.signing import Signed
 from ecmsg.protocol.symmetric import digest
 
+DEFAULT_CURVE = "Curve25519"
 MAX_DEVICES = 8
 _MAX_PROFILE_SIZE = 4096
 _STRONG_ORDER = 2**250
@@ -44,8 +45,28 @@ def clean_name(typed: str) -> str:
     return name
 
 
+def clean_conversation(typed: str) -> str:
+    """A name, or a group's name behind a plus sign."""
+    typed = typed.strip()
+    return f"+{clean_name(typed[1:])}" if typed.startswith("+") else clean_name(typed)
+
+
 def is_weak(curve: str) -> bool:
     return get_curve(curve).order < _STRONG_ORDER
+
+
+def account_curve(typed: str, allow_weak: bool) -> Curve:
+    curve = get_curve(typed)
+    if curve.name not in PRIME_CURVES:
+        raise InvalidCurve(
+            f"{curve.name} is for study only", hint=f"choose one of {', '.join(PRIME_CURVES)}"
+        )
+    if is_weak(curve.name) and not allow_weak:
+        raise WeakCurve(
+            f"{curve.name} is too weak for today: its order is under 2^250",
+            hint=f"use {DEFAULT_CURVE}, or add --allow-weak-curve if this is for study",
+        )
+    return curve
 
 
 class Card(Record, frozen=True):
@@ -119,6 +140,20 @@ class Profile(Struct, frozen=True):
         if device_id not in self.devices:
             raise Malformed(f"the device is not in {self.card.name}'s list")
         return signing.signing_key(self.card.curve, self.devices[device_id].key)
+
+
+def new_device(curve: Curve, label: str) -> tuple[PrivateKey, Device]:
+    label = label.strip()
+    if not 0 < len(label) <= 64 or not label.isprintable():
+        raise InvalidInput("a label is 1 to 64 printable characters", hint="try --label laptop")
+    key = PrivateKey.generate(curve)
+    return key, Device(key.public_key.to_bytes(), label)
+
+
+def new_identity(name: str, curve: Curve) -> tuple[Profile, PrivateKey, PrivateKey]:
+    """A first profile, its device key and its identity key."""
+    identity, (device_key, device) = PrivateKey.generate(curve), new_device(curve, "first")
+    return Profile.issue(name, identity, 1, [device]), device_key, identity
 
 
 def safety_number(one: bytes, other: bytes) -> str:

@@ -8,7 +8,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from ecmsg.curves import PrivateKey, get_curve
+from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve
 from ecmsg.errors import Undecryptable
 from ecmsg.protocol.encoding import Count, PointBytes, Record, compressed, labelled
 from ecmsg.protocol.symmetric import KEY_SIZE, derive_pair
@@ -74,6 +74,14 @@ class Ratchet(Secret, frozen=True):
     receiving: _Chain | None = None
     previous: int = 0
     skipped: tuple[_SkippedKey, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Decoding turns this error into its own, so a damaged state is never put to use."""
+        scalar = self.own_scalar
+        if self.curve not in PRIME_CURVES or (scalar is None) == (self.their_key is None):
+            raise ValueError("the ratchet has no curve, or it is nobody's turn")
+        if scalar is not None and not 0 < int.from_bytes(scalar) < get_curve(self.curve).order:
+            raise ValueError("the ratchet's private key is out of range")
 
     def next_sending_key(self, observer: Observer = None) -> tuple[Self, Position, bytes]:
         state, chain = self, self.sending

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from ecmsg.protocol.content import Time, TimerSetting
 from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
@@ -19,6 +19,19 @@ class KnownContact(Record, frozen=True):
     profile: ProfileBytes
     verified: bool
     weak_allowed: bool
+
+
+class Details(Struct, omit_defaults=True):
+    recipients: dict[str, Status] = {}
+    reasons: dict[str, str] = {}
+    skipped: list[str] = []
+    renamed: dict[str, str] = {}
+
+    @property
+    def status(self) -> Status:
+        """That of the recipient for whom it is least far along."""
+        order: tuple[Status, ...] = ("queued", "sent", "failed")
+        return next((s for s in order if s in self.recipients.values()), "delivered")
 
 
 class PastMessage(Table, frozen=True):

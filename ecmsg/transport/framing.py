@@ -12,10 +12,6 @@ _READ_SIZE = 16384
 # Pyro4 attaches a correlation id, or nothing.
 _ANNOTATION_SIZES = (0, 22)
 
-# glibc keeps freed memory up to twice the largest block that it has seen freed. Without this
-# one, it returns each chunk's buffers to the system, and the next chunk faults them in again.
-bytes(MAX_FRAME)
-
 
 class VettedConnection(socketutil.SocketConnection):  # type: ignore[misc]
     """`patience` is the wait for a frame to begin, `stall` that for each further piece of it."""

@@ -24,7 +24,7 @@ def decrypted_pages(relay, account):
     pages = [database[at : at + size] for at in range(size, len(database), size)]
     pages += [log[at + 24 : at + 24 + size] for at in range(32, len(log), size + 24)]
     return b"".join(
-        AES.new(account._key, AES.MODE_CBC, page[-reserve:][:16]).decrypt(page[:-reserve])
+        AES.new(account._store.key, AES.MODE_CBC, page[-reserve:][:16]).decrypt(page[:-reserve])
         for page in pages
     )
 
@@ -42,7 +42,7 @@ def test_a_passphrase_is_set_changed_and_removed(relay, alice):
     key_file = folder_of(relay, alice) / "key"
     alice.set_passphrase("caf\u00e9")
     locked = key_file.read_bytes()
-    assert alice._key not in locked
+    assert alice._store.key not in locked
     for wrong in (None, "cafe"):
         with pytest.raises(WrongPassphrase):
             relay.open("alice", passphrase=wrong)
@@ -110,7 +110,9 @@ def test_a_store_from_a_newer_release_is_refused_untouched(relay, alice):
     path = folder_of(relay, alice) / "store.db"
     alice.close()
     connection = sqlcipher3.connect(str(path))
-    connection.executescript(f"PRAGMA key = \"x'{alice._key.hex()}'\"; PRAGMA user_version = 99")
+    connection.executescript(
+        f"PRAGMA key = \"x'{alice._store.key.hex()}'\"; PRAGMA user_version = 99"
+    )
     connection.close()
     before = path.read_bytes()
     with pytest.raises(EcmsgError, match="newer ecmsg"):

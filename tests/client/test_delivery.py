@@ -3,16 +3,17 @@
 import pytest
 from msgspec.structs import replace
 
-from ecmsg.client import courier, outbox, prekeys
-from ecmsg.client.store import Store
-from ecmsg.client.streams import Stream
+from ecmsg.client.store.database import Database
+from ecmsg.client.sync import prekeys
 from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls, envelope
+from ecmsg.protocol.channel import GRACE_SECONDS, MAX_RESENDS
 from ecmsg.protocol.content import Kind, Packet
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.envelope import Envelope
 from tests.support.world import (
     DAY,
+    database,
     device_id,
     events,
     flipped,
@@ -25,22 +26,21 @@ from tests.support.world import (
 
 def sealed_by(account, other, plaintext, count=1, spoil=False):
     """Envelopes made with the account's real keys, behind its outbox's back."""
-    local = account._local
-    with local.store.transaction():
-        stream = Stream.load(local, device_id(other))
-        session, letters = stream.session(stream.state.session), []
+    with account._store.write() as tx:
+        channel = tx.channels.get(device_id(other))
+        session, letters = channel.sessions[channel.state.session], []
         if spoil:
             session = replace(session, ratchet=replace(session.ratchet, root=bytes(32)))
         for _ in range(count):
-            session, sealed = envelope.seal(local.me, session, plaintext)
+            session, sealed = envelope.seal(tx.me, session, plaintext)
             letters.append((account.name, sealed.wire))
         if not spoil:
-            stream.keep(session, new=False)
+            channel.sessions[session.id] = session
     return letters
 
 
 def sessions(account):
-    return account._local.store.value("SELECT COUNT(*) FROM sessions")
+    return database(account).value("SELECT COUNT(*) FROM sessions")
 
 
 def test_a_message_goes_from_queued_to_delivered(relay, alice, bob):
@@ -184,7 +184,7 @@ def test_a_replayed_last_resort_handshake_opens_nothing(relay, alice, bob):
     relay.put(bob, letters)
     assert relay.texts(bob) == ["once"]
     for table in ("sessions", "seen", "seen_envelopes"):
-        bob._local.store.query(f"DELETE FROM {table}")
+        database(bob).query(f"DELETE FROM {table}")
     relay.put(bob, letters)
     assert relay.texts(bob) == []
 
@@ -192,31 +192,31 @@ def test_a_replayed_last_resort_handshake_opens_nothing(relay, alice, bob):
 def test_a_damaged_first_message_changes_no_key_state(relay, alice, bob):
     alice.send("bob", "intact")
     [(sender, wire)] = relay.take(bob)
-    tables = ("(SELECT secret FROM prekeys)", "sessions", "seen_envelopes", "streams")
-    before = [bob._local.store.query(f"SELECT * FROM {table}") for table in tables]
+    tables = ("(SELECT secret FROM prekeys)", "sessions", "seen_envelopes", "channels")
+    before = [database(bob).query(f"SELECT * FROM {table}") for table in tables]
     relay.put(bob, [(sender, flipped(wire, at)) for at in (5, 400, len(wire) - 100, -1)])
     assert events(relay.read(bob)) == ["envelope_rejected"]
-    assert [bob._local.store.query(f"SELECT * FROM {table}") for table in tables] == before
+    assert [database(bob).query(f"SELECT * FROM {table}") for table in tables] == before
     relay.put(bob, [(sender, wire)])
     assert relay.texts(bob) == ["intact"]
 
 
 @pytest.mark.parametrize("side", ["alice", "bob"])
 def test_a_failure_at_each_write_loses_and_doubles_nothing(relay, alice, bob, monkeypatch, side):
-    real, accepted, accounts = Store.query, [], {"alice": alice, "bob": bob}
+    real, accepted, accounts = Database.query, [], {"alice": alice, "bob": bob}
     for failing in range(1, 100):
         writes = 0
 
-        def query(store, sql, *values, failing=failing):
+        def query(store, sql, *values, failing=failing, **options):
             nonlocal writes
-            if store is accounts[side]._local.store and sql.startswith(("IN", "UP", "DE", "COM")):
+            if store is database(accounts[side]) and sql.startswith(("IN", "UP", "DE", "COM")):
                 writes += 1
                 if writes >= failing:
                     raise EcmsgError("the disk is full")
-            return real(store, sql, *values)
+            return real(store, sql, *values, **options)
 
         with monkeypatch.context() as patch:
-            patch.setattr(Store, "query", query)
+            patch.setattr(Database, "query", query)
             try:
                 accounts["alice"].send("bob", str(failing), id=str(failing))
                 relay.read(accounts["bob"])
@@ -312,7 +312,7 @@ def test_a_last_message_or_its_receipt_is_lost(relay, alice, bob, lost):
     assert relay.take(alice if lost == "receipt" else bob)
     relay.settle(alice, bob)
     assert statuses(alice)[-1] == "sent"
-    relay.clock.now += courier.GRACE_SECONDS
+    relay.clock.now += GRACE_SECONDS
     relay.settle(alice, bob)
     assert received(bob) == ["hello", "last"]
     assert statuses(alice)[-1] == "delivered"
@@ -342,7 +342,7 @@ def test_a_message_that_never_arrives_fails_and_can_be_retried(relay, alice, bob
         tries += 1
         relay.clock.now += DAY
         alice.sync()
-    assert tries == outbox.MAX_RESENDS + 1
+    assert tries == MAX_RESENDS + 1
     assert [(m.status, m.reasons) for m in alice.outbox()] == [("failed", {"bob": "no_receipt"})]
     alice.send("bob", "next")
     assert events(relay.read(bob)) == ["messages_missing"]
@@ -423,7 +423,7 @@ def test_the_limit_on_text(relay, alice, bob):
 
 @pytest.mark.usefixtures("acquainted")
 def test_old_keys_are_forgotten_and_talk_goes_on(relay, alice, bob):
-    store = bob._local.store
+    store = database(bob)
     last_resort = store.value("SELECT id FROM prekeys WHERE last_resort")
     relay.clock.now += 59 * DAY
     bob = relay.reopen(bob)
@@ -432,7 +432,7 @@ def test_old_keys_are_forgotten_and_talk_goes_on(relay, alice, bob):
     relay.clock.now += 61 * DAY
     bob.sync()
     assert sessions(bob) == 0
-    assert not bob._local.store.query("SELECT 1 FROM prekeys WHERE id = ?", last_resort)
+    assert not database(bob).query("SELECT 1 FROM prekeys WHERE id = ?", last_resort)
     alice.send("bob", "still there?")
     relay.settle(alice, bob)
     assert received(bob)[-1] == "still there?"

@@ -4,12 +4,22 @@ from queue import Queue
 
 import pytest
 
-from ecmsg.client import Account, devices
+from ecmsg.client import Account
+from ecmsg.client.actions import devices
 from ecmsg.errors import EcmsgError, Refused
 from ecmsg.protocol import calls, linking
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.linking import LinkCode
-from tests.support.world import DAY, device_id, events, forge, intercept, received, statuses
+from tests.support.world import (
+    DAY,
+    device_id,
+    events,
+    forge,
+    intercept,
+    me,
+    received,
+    statuses,
+)
 
 
 def texts(account):
@@ -25,7 +35,7 @@ def test_a_new_device_gets_contacts_groups_and_history_but_no_identity_key(
     laptop = relay.link(alice, "laptop")
     assert (texts(laptop), laptop.groups()) == (texts(alice), alice.groups())
     assert laptop.contacts() == alice.contacts()
-    assert laptop._local.store.get("identity_key") is None
+    assert laptop._store.read().settings.identity_key is None
     assert [(d.label, d.current) for d in laptop.devices()] == [("first", False), ("laptop", True)]
     assert "new_device" in events(relay.read(bob))
     assert bob.contact("alice").safety_number == number
@@ -142,7 +152,7 @@ def test_the_relay_cannot_slip_in_a_device(relay, alice, monkeypatch):
     guess = LinkCode(
         parsed.host, parsed.port, parsed.pin, "alice", "x", parsed.fingerprint, parsed.slot
     )
-    device = next(iter(alice._local.me.profile.devices.values()))
+    device = next(iter(me(alice).profile.devices.values()))
     relay.sql("UPDATE links SET request = ?", guess.seal_request(device))
     assert "nothing was added" in str(error())
     assert len(alice.devices()) == 1

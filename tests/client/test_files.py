@@ -8,7 +8,8 @@ from collections import namedtuple
 import pytest
 from msgspec.structs import replace
 
-from ecmsg.client import placing, uploads
+from ecmsg.client.files import placing
+from ecmsg.client.sync import uploads
 from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls, files
 from ecmsg.protocol.files import CHUNK_SIZE, Entry, EntryKind

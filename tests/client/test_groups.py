@@ -3,19 +3,20 @@ import io
 import pytest
 from msgspec.structs import replace
 
-from ecmsg.client import groups, rosters
+from ecmsg.client.actions import groups
+from ecmsg.client.mail.kinds import roster as rosters
 from ecmsg.errors import EcmsgError
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.roster import Role, Seat
-from tests.support.world import forge, received
+from tests.support.world import forge, me, received
 
 
 @pytest.fixture
 def team(relay, alice, bob, carol):
     alice.create_group("Team", ["bob", "@Carol"])
     relay.settle(alice, bob, carol)
-    return rosters.by_alias(alice._local, "team")
+    return alice._store.read().groups.by_alias("team").roster
 
 
 def members(account):
@@ -56,7 +57,7 @@ def test_a_removed_member_reads_and_posts_nothing_later(relay, alice, bob, carol
 @pytest.mark.parametrize("who", ["mallory", "bob"])
 def test_only_an_admin_changes_the_roster(relay, alice, bob, carol, team, who, epoch):
     sender = bob if who == "bob" else relay.register(who)
-    seized = team.merged([Seat(who, sender._local.fingerprint, epoch, Role.ADMIN)])
+    seized = team.merged([Seat(who, me(sender).profile.card.fingerprint, epoch, Role.ADMIN)])
     forge(sender, ["carol"], Kind.ROSTER, encode(seized), group=team.id, epoch=epoch)
     gone = replace(team.members["alice"], role=Role.GONE)
     if who == "mallory":
@@ -177,7 +178,7 @@ def test_the_limit_on_members(relay, alice, bob, carol, monkeypatch):
 def test_a_member_cannot_become_admin_through_a_newcomer(relay, alice, bob, carol, team):
     dave = relay.register("dave")
     seats = [replace(team.members["bob"], epoch=50, role=Role.ADMIN)]
-    seats.append(Seat("dave", dave._local.fingerprint, 1, Role.MEMBER))
+    seats.append(Seat("dave", me(dave).profile.card.fingerprint, 1, Role.MEMBER))
     forge(bob, ["dave"], Kind.ROSTER, encode(team.merged(seats)), group=team.id)
     dave.sync()
     alice.add_member("team", "dave")
@@ -189,10 +190,10 @@ def test_a_member_cannot_become_admin_through_a_newcomer(relay, alice, bob, caro
 def test_a_long_chain_of_held_rosters_blocks_no_mail(relay, alice, bob, carol, team):
     alice.make_admin("team", "bob")
     delayed = relay.take(carol)
-    with bob._local.store.transaction():
+    with bob._store.write() as tx:
         for epoch in range(3, 600):
             seat = replace(team.members["bob"], epoch=epoch, role=Role.ADMIN)
-            rosters.announce(bob._local, team.merged([seat]), [team.members["carol"]])
+            rosters.send(tx, team.merged([seat]), [team.members["carol"]])
     bob.sync()
     relay.put(carol, delayed)
     alice.send("carol", "behind them")

@@ -10,10 +10,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
-from ecmsg.client import prekeys
-from ecmsg.client.store import Store
+from ecmsg.client.store.database import Database
+from ecmsg.client.sync import prekeys
 from ecmsg.errors import TryLater
-from tests.support.world import DAY, World, flipped, intercept, received
+from tests.support.world import DAY, World, database, flipped, intercept, received
 
 NAMES = ("alice", "bob", "carol")
 picks = st.integers(0, 11)
@@ -82,20 +82,20 @@ class Delivery(RuleBasedStateMachine):
     @rule(pick=picks, to=picks, step=st.integers(1, 12))
     def crash(self, pick, to, step):
         """Die just before a commit, or just after a call."""
-        account, real, left = self.device(pick), Store.query, [step]
+        account, real, left = self.device(pick), Database.query, [step]
 
         def tick():
             left[0] -= 1
             if left[0] <= 0:
                 raise Crash
 
-        def query(store, sql, *values):
+        def query(store, sql, *values, **options):
             if sql == "COMMIT":
                 tick()
-            return real(store, sql, *values)
+            return real(store, sql, *values, **options)
 
         with pytest.MonkeyPatch.context() as patch, suppress(Crash):
-            patch.setattr(Store, "query", query)
+            patch.setattr(Database, "query", query)
             intercept(patch, lambda request, send: (send(), tick())[0])
             self.act(account, to)
         self.swap(account, self.world.reopen(account))
@@ -156,7 +156,7 @@ class Delivery(RuleBasedStateMachine):
             assert set(texts.values()) <= {1}, "a message is stored twice"
             stored[device.name].update(received(device))
         for device in self.devices:
-            own = device._local.store.column("SELECT lower(hex(id)) FROM outbox")
+            own = database(device).column("SELECT lower(hex(id)) FROM outbox")
             for message in device.history():
                 if message.outgoing and message.status != "failed":
                     assert message.id not in own, "a message is stuck"

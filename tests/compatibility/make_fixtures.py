@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from ecmsg.client import prekeys
+from ecmsg.client.sync import prekeys
 from ecmsg.protocol.encoding import encode
 from ecmsg.server import backup
 from ecmsg.server.storage import Location

@@ -14,7 +14,7 @@ import msgspec
 from ecmsg.cli.main import cli
 from ecmsg.cli.shared import render
 from ecmsg.client import Message
-from ecmsg.client.account import Options
+from ecmsg.client.actions.opening import Options
 from ecmsg.protocol import calls
 
 MODULES = ["client", "curves", "curves.elgamal", "curves.mqv", "curves.x25519", "errors", "trace"]

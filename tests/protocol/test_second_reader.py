@@ -8,7 +8,7 @@ from msgspec.msgpack import decode, encode
 
 from tests.protocol import second_reader
 from tests.protocol.second_reader import CHUNK, Profile, Reader, Rejected
-from tests.support.world import device_id, flipped
+from tests.support.world import database, device_id, flipped
 
 
 class Wiretap:
@@ -18,7 +18,7 @@ class Wiretap:
         self.relay = relay
         self.alice = relay.register("alice", curve="P-256")
         self.bob = relay.register("bob", curve="P-256")
-        self.store = self.bob._local.store
+        self.store = database(self.bob)
         secrets = map(decode, self.store.column("SELECT secret FROM prekeys"))
         prekeys = [(signed, int.from_bytes(scalar), seed) for *_, scalar, seed, signed in secrets]
         self.reader = Reader(self.profile("bob"), device_id(self.bob), prekeys)
@@ -83,7 +83,7 @@ def test_a_handshake_and_its_ids(tap):
     assert (packet["sequence"], content["kind"], content["to"]) == (1, "text", "bob")
     assert (content["id"].hex(), content["body"].decode()) == (message.id, "grüße")
     assert content["time"] == tap.relay.clock() * 1000
-    assert list(tap.reader.sessions) == tap.alice._local.store.column("SELECT id FROM sessions")
+    assert list(tap.reader.sessions) == database(tap.alice).column("SELECT id FROM sessions")
 
 
 def test_turns_of_the_ratchet(tap):

@@ -8,7 +8,8 @@ from queue import Queue
 
 from msgspec.structs import replace
 
-from ecmsg.client import Account, outbox
+from ecmsg.client import Account
+from ecmsg.client.mail import queueing
 from ecmsg.server import directory, node
 from ecmsg.server.limits import Limits
 from ecmsg.server.storage import Location
@@ -173,6 +174,14 @@ def device_id(account):
     return bytes.fromhex(next(device.id for device in account.devices() if device.current))
 
 
+def database(account):
+    return account._store._db
+
+
+def me(account):
+    return account._store.read().me
+
+
 def flipped(data, at):
     altered = bytearray(data)
     altered[at] ^= 1
@@ -203,8 +212,7 @@ def intercept(monkeypatch, hook):
 
 def forge(account, recipients, kind, body, **fields):
     """Send a content that the account's own commands would never make."""
-    local = account._local
-    content = replace(outbox.new_content(local, kind, body), **fields)
-    with local.store.transaction():
-        outbox.enqueue(local, content, dict.fromkeys(recipients))
+    with account._store.write() as tx:
+        content = replace(queueing.new_content(tx, kind, body), **fields)
+        queueing.enqueue(tx, content, dict.fromkeys(recipients))
     account.sync()

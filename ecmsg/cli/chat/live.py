@@ -12,8 +12,7 @@ from typing import Self
 from ecmsg.cli.chat.news import News
 from ecmsg.cli.shared.output import explained
 from ecmsg.client import Account, ConnectionChanged, Message
-from ecmsg.client.downloads import DEFAULT_MAX_SIZE
-from ecmsg.client.uplink import timeout
+from ecmsg.defaults import MAX_DOWNLOAD_SIZE, timeout
 from ecmsg.errors import EcmsgError, TryLater
 
 POLL_SECONDS = 0.1
@@ -82,7 +81,7 @@ class Live:
     def will_download(self, message: Message) -> bool:
         if not message.waiting or message.id in self.news.unsaved:
             return False
-        return message.id in self._asked_for or (message.size or 0) <= DEFAULT_MAX_SIZE
+        return message.id in self._asked_for or (message.size or 0) <= MAX_DOWNLOAD_SIZE
 
     def queued(self) -> list[Message]:
         return [message for message in self.account.outbox() if message.status == "queued"]

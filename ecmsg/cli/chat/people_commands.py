@@ -3,9 +3,8 @@
 from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet
 from ecmsg.cli.shared import render
 from ecmsg.client import Account, Contact, Group
-from ecmsg.client.sending import clean_conversation
 from ecmsg.errors import InvalidInput
-from ecmsg.protocol.identity import clean_name
+from ecmsg.protocol.identity import clean_conversation, clean_name
 
 WEAK_FLAG = "--allow-weak-curve"
 _MEMBER_CHANGES = {

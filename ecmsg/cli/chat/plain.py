@@ -10,7 +10,6 @@ from ecmsg.cli.chat.requests import Open, Place, Queued, Reply, Say, Search, She
 from ecmsg.cli.chat.terminal import Terminal
 from ecmsg.cli.shared import output, render
 from ecmsg.client import Message
-from ecmsg.client.problems import problems
 from ecmsg.errors import EcmsgError, TryLater
 
 _RECENT = 10
@@ -128,7 +127,7 @@ class LineChat:
         errors = [] if self._terminal.interactive else list(self._refusals)
         for message in self._live.account.outbox():
             if message.cursor in self._sent:
-                errors += [e for e in problems(message).values() if e.code != "cancelled"]
+                errors += [e for e in message.problems().values() if e.code != "cancelled"]
                 if message.status == "queued":
                     errors.append(self._live.news.outage or TryLater("it is queued"))
         # A changed key matters most, and what merely has to wait matters least.

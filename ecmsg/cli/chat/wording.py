@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from ecmsg.cli.chat.live import Live
 from ecmsg.cli.shared import explain
 from ecmsg.client import Message, Progress
-from ecmsg.client.problems import problems
 from ecmsg.errors import EcmsgError, TryLater
 from ecmsg.quantities import size_text
 
@@ -64,7 +63,7 @@ def troubles(live: Live, message: Message) -> Iterator[str]:
     elif message.waiting and not live.will_download(message):
         yield f"it is over the size limit; to download it, run: /fetch {message.id[:8]}"
     elif not message.waiting:
-        for error in problems(message).values():
+        for error in message.problems().values():
             yield str(error) if isinstance(error, TryLater) else error_text(error)
 
 

@@ -16,8 +16,8 @@ from ecmsg.cli.shared import explain as explaining
 from ecmsg.cli.shared import output, render
 from ecmsg.cli.shared.options import explain_option, json_option
 from ecmsg.client import Account, Message
-from ecmsg.client.enrolment import DEFAULT_CURVE, account_curve
 from ecmsg.errors import EcmsgError
+from ecmsg.protocol.identity import DEFAULT_CURVE, account_curve
 from ecmsg.quantities import size_text
 from ecmsg.trace import Trace
 

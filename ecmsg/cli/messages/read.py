@@ -14,7 +14,6 @@ from ecmsg.cli.shared.options import (
     secrets_option,
 )
 from ecmsg.cli.shared.watching import Watching
-from ecmsg.client.problems import problems
 from ecmsg.quantities import parse_size
 
 _PAGE = 32
@@ -75,7 +74,7 @@ def fetch(message_id: str | None, everything: bool, out: Path | None, as_json: b
         output.note("No file is waiting.")
     for message in messages:
         if message.path is None:
-            for error in problems(message).values():
+            for error in message.problems().values():
                 raise error
 
 

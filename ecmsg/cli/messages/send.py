@@ -14,12 +14,10 @@ from ecmsg.cli.shared.opening import account_options, complete_conversation, ope
 from ecmsg.cli.shared.options import explain_option, json_option, seconds_option, secrets_option
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Message
-from ecmsg.client.problems import problems
-from ecmsg.client.reports import outbox_counts
-from ecmsg.client.sending import clean_conversation
-from ecmsg.client.sources import check_readable
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
+from ecmsg.protocol.identity import clean_conversation
 from ecmsg.quantities import count_text, duration_text, parse_duration
+from ecmsg.readable import check_readable
 
 _QUEUED = "the message is queued, and goes with the next command (or: ecmsg sync)"
 
@@ -157,7 +155,7 @@ def _show_sent(message: Message, as_json: bool) -> None:
 
 
 def _troubles(message: Message, away: EcmsgError | None, awaited: bool) -> list[EcmsgError]:
-    found = list(problems(message).values())
+    found = list(message.problems().values())
     statuses = {s for name, s in message.recipients.items() if name not in message.reasons}
     if "queued" in statuses:
         cause = away or TryLater("the relay could not take it just now")
@@ -185,13 +183,16 @@ def sync(as_json: bool) -> None:
         account.sync()
         unread = sum(conversation.unread for conversation in account.conversations())
         waiting = account.outbox()
-    counts = outbox_counts(waiting)
+    counts = {
+        status: sum(status in message.recipients.values() for message in waiting)
+        for status in ("queued", "sent", "failed")
+    }
     if as_json:
         output.show_json({"unread": unread, **counts})
     else:
         outgoing = ", ".join(f"{count} {status}" for status, count in counts.items() if count)
         output.show(f"{count_text(unread, 'unread message')}; outbox: {outgoing or 'empty'}")
-    stuck = [e for m in waiting if m.status == "queued" for e in problems(m).values()]
+    stuck = [e for m in waiting if m.status == "queued" for e in m.problems().values()]
     for error in stuck:
         if isinstance(error, TryLater):
             raise error
@@ -213,7 +214,7 @@ def outbox(context: click.Context, as_json: bool) -> None:
             continue
         summary = render.body_lines(message)[0][:40]
         output.show(f"{message.id[:8]} -> {message.to} [{render.status_text(message)}]: {summary}")
-        for error in problems(message).values():
+        for error in message.problems().values():
             output.show(f"{render.CONTINUED}{error}; {error.hint}")
     if not messages and not as_json:
         output.note("The outbox is empty.")

@@ -5,14 +5,14 @@ from dataclasses import asdict
 
 import click
 
+from ecmsg import folders
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.opening import account_options, chosen, open_account, register_account
 from ecmsg.cli.shared.options import json_option
 from ecmsg.cli.shared.watching import Watching
-from ecmsg.client import AccountStatus
-from ecmsg.client.enrolment import DEFAULT_CURVE
-from ecmsg.client.home import Home
+from ecmsg.client import Account, AccountStatus
 from ecmsg.protocol.address import Address
+from ecmsg.protocol.identity import DEFAULT_CURVE
 from ecmsg.quantities import size_text
 
 
@@ -47,7 +47,7 @@ def register(
         output.show_json(asdict(made))
         return
     output.show(f"Registered {made.name} on {made.curve}, at {Address.parse(made.relay).location}.")
-    default, prefix = Home(chosen().home).names()[0], "ecmsg"
+    default, prefix = Account.entries(chosen().home)[0].name, "ecmsg"
     if default != made.name:
         output.note(f"{default} stays the default account here.")
         prefix = f"ecmsg --as {made.name}"
@@ -65,11 +65,7 @@ def _note_first_use(typed: str | None, stored: str) -> None:
 @account_options
 def accounts(as_json: bool) -> None:
     """List the accounts in this home."""
-    home = Home(chosen().home)
-    rows = [
-        {"name": name, "default": place == 0, "locked": home.vault(name).stretch is not None}
-        for place, name in enumerate(home.names())
-    ]
+    rows = [asdict(entry) for entry in Account.entries(chosen().home)]
     for row in rows:
         flags = [flag for flag in ("default", "locked") if row[flag]]
         if as_json:
@@ -77,7 +73,8 @@ def accounts(as_json: bool) -> None:
         else:
             output.show(f"{row['name']}" + (f" ({', '.join(flags)})" if flags else ""))
     if not rows and not as_json:
-        output.note(f"No account in {home.path} yet. Make one with: ecmsg register NAME")
+        home = folders.home(chosen().home)
+        output.note(f"No account in {home} yet. Make one with: ecmsg register NAME")
 
 
 @click.command()

@@ -8,8 +8,6 @@ from ecmsg.cli.shared import output
 from ecmsg.cli.shared.opening import account_options, chosen, open_account, with_passphrase
 from ecmsg.cli.shared.options import given_passphrase, json_option
 from ecmsg.client import Account
-from ecmsg.client.backups import check_target
-from ecmsg.client.home import Home
 from ecmsg.errors import InvalidInput
 
 _new_file_option = click.option(
@@ -47,7 +45,7 @@ def _new_passphrase(file: Path | None, question: str, *, may_be_present: bool) -
 def passphrase(remove: bool, new_passphrase_file: Path | None, as_json: bool) -> None:
     """Set, change or remove the passphrase on this device."""
     with open_account() as account:
-        bare = Home(chosen().home).vault(account.name).stretch is None
+        bare = not any(e.locked for e in Account.entries(chosen().home) if e.name == account.name)
         account.set_passphrase(
             None
             if remove
@@ -69,8 +67,8 @@ def passphrase(remove: bool, new_passphrase_file: Path | None, as_json: bool) ->
 @account_options
 def backup(file: Path, force: bool, new_passphrase_file: Path | None, as_json: bool) -> None:
     """Write identity, contacts, groups and history to a file."""
-    check_target(file, force)
     with open_account() as account:
+        account.check_backup(file, overwrite=force)
         question = "Passphrase for the backup"
         phrase = _new_passphrase(new_passphrase_file, question, may_be_present=True)
         account.backup(file, phrase, overwrite=force)

@@ -34,9 +34,11 @@ def _remember(context: click.Context, parameter: click.Parameter, value: object)
 
 
 def _complete_account(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    from ecmsg.client.home import Home
+    from ecmsg.client import Account
 
-    return [name for name in Home(chosen(context).home).names() if name.startswith(start)]
+    with suppress(EcmsgError, OSError):
+        return [e.name for e in Account.entries(chosen(context).home) if e.name.startswith(start)]
+    return []
 
 
 def account_options(command: F) -> F:
@@ -89,7 +91,7 @@ def show_warnings(event: "Event") -> None:
     from ecmsg.client import Warned
 
     if isinstance(event, Warned):
-        output.note(f"WARNING: {event.text}")
+        output.note(event.text if event.event == "waiting" else f"WARNING: {event.text}")
 
 
 def open_account(**options: Any) -> "Account":

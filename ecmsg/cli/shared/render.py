@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ecmsg.cli.shared import output
 from ecmsg.client import Contact, Message
-from ecmsg.client.problems import problems
 from ecmsg.quantities import size_text
 
 # No first line of a message begins like this, so text cannot pose as another message.
@@ -75,7 +74,7 @@ def body_lines(message: Message) -> list[str]:
         lines += _listed("renamed", [f"{old} -> {new}" for old, new in message.renamed.items()])
     else:
         lines = (message.text or "").replace("\r\n", "\n").split("\n")
-    for name, error in problems(message).items():
+    for name, error in message.problems().items():
         state = message.recipients.get(name, "not saved")
         lines.append(f"{state}: {error}; {error.hint}")
     return [output.visible(line) for line in lines]

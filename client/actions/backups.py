@@ -1,0 +1,94 @@
+"""Writing a backup, and making a new first device from one."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from ecmsg.client.actions import devices, enrolment, opening
+from ecmsg.client.mail.kinds import profile as profiles
+from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.store import Home, Transaction
+from ecmsg.client.sync.line import Line
+from ecmsg.curves import PrivateKey, get_curve
+from ecmsg.durable import replacing
+from ecmsg.errors import InvalidInput, Malformed, Undecryptable
+from ecmsg.protocol import backup, calls
+from ecmsg.protocol.address import Address
+from ecmsg.protocol.identity import Profile, new_device
+from ecmsg.protocol.snapshot import Snapshot
+
+
+def check(tx: Transaction, path: Path, overwrite: bool) -> PrivateKey:
+    """The identity key, if a backup can be made."""
+    if path.exists() and not _is_backup(path):
+        raise InvalidInput(f"{path} exists and is not a backup", hint="choose another name")
+    if path.exists() and not overwrite:
+        hint = "choose another name, or add --force to replace it"
+        raise InvalidInput(f"{path} is a backup already", hint=hint)
+    return devices.identity_key(tx, "make a backup")
+
+
+def write(tx: Transaction, path: Path, passphrase: str, overwrite: bool) -> None:
+    scalar = check(tx, path, overwrite).export_scalar()
+    if passphrase is None:
+        raise InvalidInput("a backup needs a passphrase", hint="choose one of several words")
+    identity = backup.Identity(tx.me.profile.encoded, scalar, tx.settings.relay)
+    with replacing(path) as file:
+        file.writelines(backup.pieces(passphrase, identity, snapshot.for_backup(tx)))
+
+
+def _is_backup(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(backup.MAGIC)) == backup.MAGIC
+
+
+def restore(path: Path, relay: str | None, options: opening.Options) -> str:
+    """The account's name. The relay hears of it only after the whole file has been read."""
+    home = opening.home_of(options)
+    with path.open("rb") as file:
+        if file.read(len(backup.MAGIC)) != backup.MAGIC:
+            raise _bad(path, "is not an ecmsg backup")
+        try:
+            identity, pages = backup.read(file, options.get("passphrase"))
+        except (Malformed, Undecryptable):
+            raise _bad(path, "is cut short or damaged") from None
+        return _take_over(home, identity, pages, relay)
+
+
+def _bad(path: Path, fault: str) -> InvalidInput:
+    hint = "use a whole, unaltered copy of what `ecmsg backup` wrote"
+    return InvalidInput(f"{path} {fault}; nothing was changed", hint=hint, code="bad_backup")
+
+
+def _take_over(
+    home: Home, saved: backup.Identity, pages: Iterator[Snapshot], relay: str | None
+) -> str:
+    profile = Profile.verify(saved.profile)
+    name, curve = profile.card.name, get_curve(profile.card.curve)
+    home.refuse_existing(name)
+    address = Address.parse(relay or saved.relay)
+    with closing(Line(address)) as line:
+        current = Profile.verify(line.call(calls.Publish(profile.encoded, address.invite)).profile)
+        address = replace(address, pin=line.pin)
+    if current.card == profile.card and current.number > profile.number:
+        profile = current
+    identity = PrivateKey.from_scalar(curve, saved.scalar)
+    device_key, device = new_device(curve, "restored")
+    linked = list(profile.devices.values())[1:]
+    # Contacts may hold a newer list than the backup and a rebuilt relay do. The time is past both.
+    number = max(profile.number + 1, int(home.clock()))
+    profile = Profile.issue(name, identity, number, [device, *linked])
+    with home.creating(name, None) as tx:
+        enrolment.install(tx, address, profile, device_key, identity)
+        for page in pages:
+            snapshot.take(tx, page)
+        unsent = tx.messages.details(message.cursor for message in tx.messages.queued())
+        for details in unsent.values():
+            for member in [m for m, status in details.recipients.items() if status == "queued"]:
+                details.recipients[member], details.reasons[member] = "failed", "interrupted"
+        tx.messages.set_details(unsent)
+        profiles.send(tx)
+    return name

@@ -1,0 +1,160 @@
+"""The user's say on contacts: verifying, trusting and blocking. Other devices follow."""
+
+import re
+from contextlib import suppress
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ecmsg.client import problems
+from ecmsg.client.mail import applying, queueing
+from ecmsg.client.mail import trust as pins
+from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.records import Contact
+from ecmsg.client.store import Peer, Transaction
+from ecmsg.client.sync import directory, loop
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater
+from ecmsg.protocol.content import Kind
+from ecmsg.protocol.identity import clean_name, safety_number
+from ecmsg.protocol.snapshot import Snapshot
+
+_DIGITS = 60
+
+
+def _number(tx: Transaction, peer: Peer) -> str:
+    return safety_number(tx.card.fingerprint, peer.fingerprint)
+
+
+def describe(tx: Transaction, peer: Peer) -> Contact:
+    rivals = tx.peers.candidates(peer.name)
+    known: Literal["verified", "unverified"] = "verified" if peer.verified else "unverified"
+    return Contact(
+        name=peer.name,
+        curve=peer.profile.card.curve,
+        fingerprint=peer.fingerprint.hex(),
+        safety_number=_number(tx, peer),
+        trust="changed" if rivals else "weak" if peer.needs_consent else known,
+        blocked=tx.peers.is_blocked(peer.name),
+        devices=len(peer.profile.devices),
+        new_safety_numbers=tuple(_number(tx, rival) for rival in rivals),
+        quarantined=tx.held.quarantined(peer.name),
+    )
+
+
+def everyone(tx: Transaction) -> list[Contact]:
+    return [describe(tx, peer) for peer in tx.peers.all_but(tx.name)]
+
+
+def find(uplink: Uplink, typed: str, *, refresh: bool) -> tuple[Transaction, Peer]:
+    """The pinned card, from the relay if there is none yet."""
+    before, name = uplink.store.read(), clean_name(typed)
+    if name == before.name:
+        raise InvalidInput(f"{name} is this account", hint="name one of your contacts")
+    if before.peers.pinned(name) is None:
+        directory.look_up(uplink, [name])
+    elif refresh:
+        with suppress(TryLater):
+            directory.look_up(uplink, [name])
+    tx = uplink.store.read()
+    if peer := tx.peers.pinned(name):
+        return tx, peer
+    raise problems.unknown_recipient(name)
+
+
+def addressee(uplink: Uplink, name: str, answered: bool) -> Peer | None:
+    """The card to write to. None only if the relay is away and the name is new to us."""
+    tx = uplink.store.read()
+    peer, doubted = tx.peers.pinned(name), bool(tx.peers.candidates(name))
+    if answered and (peer is None or doubted):
+        with suppress(TryLater):
+            peer = directory.look_up(uplink, [name]).get(name)
+            if peer is None:
+                error = problems.unknown_recipient(name)
+                if tx.groups.by_alias(name):
+                    error.hint = f"for your group of that name, write +{name}"
+                raise error
+            doubted = peer.state != "pinned"
+    if doubted:
+        raise KeyChanged(name)
+    if peer and peer.needs_consent:
+        raise problems.weak_contact(name)
+    return peer
+
+
+def _matching(tx: Transaction, choices: list[Peer], typed: str) -> Peer:
+    digits = re.sub(r"[\W_]", "", typed[:1000])
+    if not digits.isdecimal() or len(digits) != _DIGITS:
+        raise InvalidInput(
+            f"a safety number has {_DIGITS} digits; that has {len(digits)} characters",
+            hint="copy all twelve groups, with any spacing",
+        )
+    for peer in choices:
+        if int(_number(tx, peer).replace(" ", "")) == int(digits):
+            return peer
+    raise EcmsgError(
+        f"the number DOES NOT MATCH the key that this account has for {choices[0].name}",
+        hint="check the digits. If they are right, somebody may be in between: send nothing secret",
+        code="number_mismatch",
+    )
+
+
+def _decide(uplink: Uplink, peer: Peer, rivals: list[Peer]) -> Contact:
+    with uplink.store.write() as tx:
+        # Choosing one card answers for the others. They are announced again if they return.
+        for rival in rivals:
+            tx.peers.put(replace(tx.peers.get(rival.fingerprint), state="former"))
+        peer = pins.pin(tx, peer.profile, verified=peer.verified, weak_allowed=peer.weak_allowed)
+        queueing.tell_own_devices(tx, Kind.SNAPSHOT, Snapshot(contacts=[snapshot.contact(peer)]))
+        applying.release(tx)
+        contact = describe(tx, peer)
+    with suppress(TryLater):
+        loop.sync(uplink)
+    return contact
+
+
+def verify(uplink: Uplink, typed: str, number: str) -> Contact:
+    tx, pinned = find(uplink, typed, refresh=True)
+    peer = _matching(tx, [pinned, *tx.peers.candidates(pinned.name)], number)
+    if peer != pinned:
+        raise EcmsgError(
+            f"the number matches {peer.name}'s NEW key, which you have not accepted yet",
+            hint=f"to accept it as verified, run: ecmsg trust {peer.name} {_number(tx, peer)}",
+            code="key_changed",
+        )
+    return _decide(uplink, replace(peer, verified=True), [])
+
+
+def trust(uplink: Uplink, typed: str, number: str | None, allow_weak_curve: bool) -> Contact:
+    """Without a number the relay is not asked again, so the card is the one that was shown."""
+    tx, pinned = find(uplink, typed, refresh=number is not None)
+    rivals = tx.peers.candidates(pinned.name)
+    if number is not None:
+        peer = _matching(tx, [pinned, *rivals], number)
+    elif len(rivals) > 1:
+        raise InvalidInput(
+            f"several new keys claim to be {pinned.name}",
+            hint=f"get the safety number from them, then run: ecmsg trust {pinned.name} NUMBER",
+        )
+    elif rivals and rivals[0].replaced:
+        raise InvalidInput(
+            f"that is a key of {pinned.name}'s which you replaced earlier",
+            hint=f"get the safety number from them, then run: ecmsg trust {pinned.name} NUMBER",
+        )
+    else:
+        peer = rivals[0] if rivals else pinned
+    if peer.needs_consent and not allow_weak_curve:
+        raise problems.weak_contact(peer.name)
+    verified, weak_allowed = peer.verified or bool(number), peer.weak_allowed or allow_weak_curve
+    return _decide(uplink, replace(peer, verified=verified, weak_allowed=weak_allowed), rivals)
+
+
+def set_blocked(uplink: Uplink, typed: str, blocked: bool) -> None:
+    name = clean_name(typed)
+    with uplink.store.write() as tx:
+        if name == tx.name:
+            raise InvalidInput(f"{name} is this account", hint="name somebody else")
+        tx.peers.set_blocked(name, blocked)
+        queueing.tell_own_devices(tx, Kind.SNAPSHOT, Snapshot(blocks=[(name, blocked)]))
+    with suppress(TryLater):
+        loop.sync(uplink)

@@ -1,0 +1,191 @@
+"""Linking and removing an account's devices."""
+
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from ecmsg.client.actions import enrolment, opening
+from ecmsg.client.mail import queueing, trust
+from ecmsg.client.mail.kinds import profile as profiles
+from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.records import Device as DeviceRecord
+from ecmsg.client.store import Transaction
+from ecmsg.client.sync import loop
+from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.curves import PrivateKey, get_curve
+from ecmsg.errors import EcmsgError, InvalidInput, Malformed, RelayAway, TryLater
+from ecmsg.protocol import calls, linking, signing
+from ecmsg.protocol.address import Address
+from ecmsg.protocol.content import Kind
+from ecmsg.protocol.encoding import ID_SIZE, encode
+from ecmsg.protocol.identity import MAX_DEVICES, Device, Profile, new_device
+from ecmsg.protocol.linking import LinkCode
+
+_POLL_SECONDS = 0.2
+_HANDOVER_SECONDS = 60
+
+
+def listed(tx: Transaction) -> list[DeviceRecord]:
+    """The first in the list is the one that holds the identity key."""
+    return [
+        DeviceRecord(device_id.hex(), device.label, device_id == tx.me.id, place == 0)
+        for place, (device_id, device) in enumerate(tx.me.profile.devices.items())
+    ]
+
+
+def identity_key(tx: Transaction, purpose: str) -> PrivateKey:
+    if tx.settings.identity_key is None:
+        raise EcmsgError(
+            f"only the device that holds the identity key can {purpose}",
+            hint="run this on the device that `ecmsg device list` marks as primary",
+            code="not_primary",
+        )
+    return PrivateKey.from_scalar(tx.me.key.curve, tx.settings.identity_key)
+
+
+def _issue(tx: Transaction, identity: PrivateKey, devices: list[Device]) -> Profile:
+    """Store the next list, and queue it for contacts. The next login publishes it if we cannot."""
+    profile = Profile.issue(tx.name, identity, tx.me.profile.number + 1, devices)
+    trust.learn(tx, profile)
+    profiles.send(tx)
+    return profile
+
+
+def remove(uplink: Uplink, typed_id: str) -> DeviceRecord:
+    identity, wanted = identity_key(uplink.store.read(), "remove devices"), typed_id.strip().lower()
+    loop.take_in(uplink)
+    with uplink.store.write() as tx:
+        found = [
+            device
+            for device in listed(tx)
+            if wanted == device.label.lower() or (len(wanted) >= 4 and device.id.startswith(wanted))
+        ]
+        if len(found) != 1:
+            raise InvalidInput(
+                f"{typed_id!r} does not name exactly one device",
+                hint="copy its id from: ecmsg device list",
+                code="unknown_id",
+            )
+        if found[0].current:
+            raise InvalidInput(
+                "this device holds the identity key, and cannot remove itself",
+                hint="to move to another machine, use `ecmsg backup` and `ecmsg restore`",
+            )
+        kept = [d for id_, d in tx.me.profile.devices.items() if id_.hex() != found[0].id]
+        profile = _issue(tx, identity, kept)
+    uplink.call(calls.Publish(profile.encoded))
+    loop.sync(uplink)
+    return found[0]
+
+
+def add(uplink: Uplink, show_code: Callable[[str], None]) -> DeviceRecord:
+    store, identity = uplink.store, identity_key(uplink.store.read(), "add devices")
+    loop.sync(uplink)
+    _check_room(tx := store.read())
+    card, address = tx.card, Address.parse(tx.settings.relay)
+    where = address.host, address.port, uplink.line().pin
+    code = LinkCode(*where, card.name, card.curve, card.fingerprint, secrets.token_bytes(ID_SIZE))
+    uplink.call(calls.OpenLink(code.slot))
+    try:
+        show_code(code.export())
+        device = _await_request(uplink, code)
+        device_id = card.device_id(device.key)
+        with store.write() as tx:
+            _check_room(tx)
+            profile = _issue(tx, identity, [*tx.me.profile.devices.values(), device])
+        try:
+            uplink.call(calls.Publish(profile.encoded))
+            loop.take_in(uplink)  # What came before the new list belongs in the history.
+        finally:
+            with store.write() as tx:
+                for page in snapshot.for_new_device(tx):
+                    content = queueing.new_content(tx, Kind.SNAPSHOT, encode(page))
+                    queueing.enqueue(tx, content, {}, only_device=device_id)
+        _hand_over(uplink, device_id)
+    finally:
+        with suppress(TryLater):
+            uplink.call(calls.CloseLink(code.slot))
+    return next(record for record in listed(store.read()) if record.id == device_id.hex())
+
+
+def _check_room(tx: Transaction) -> None:
+    if len(tx.me.profile.devices) >= MAX_DEVICES:
+        raise InvalidInput(
+            f"an account has at most {MAX_DEVICES} devices",
+            hint="first run: ecmsg device remove ID",
+            code="too_large",
+        )
+
+
+def _expired() -> EcmsgError:
+    return EcmsgError(
+        "the link code expired", hint="run `ecmsg device add` again", code="bad_link_code"
+    )
+
+
+def _await_request(uplink: Uplink, code: LinkCode) -> Device:
+    deadline = uplink.store.clock() + linking.LIFETIME
+    while uplink.store.clock() < deadline:
+        with suppress(RelayAway):
+            if request := uplink.call(calls.OpenLink(code.slot)).request:
+                try:
+                    device = code.open_request(request)
+                    signing.signing_key(code.curve, device.key)
+                except InvalidInput:
+                    raise EcmsgError(
+                        "something that does not have the code tried to link; nothing was added",
+                        hint="run `ecmsg device add` again",
+                        code="bad_link_code",
+                    ) from None
+                return device
+        if uplink.closing.wait(_POLL_SECONDS):
+            break
+    raise _expired()
+
+
+def _hand_over(uplink: Uplink, device_id: bytes) -> None:
+    """The snapshot can go once the new device has logged in and stocked its prekeys."""
+    deadline = time.monotonic() + _HANDOVER_SECONDS
+    loop.sync(uplink)
+    while uplink.store.read().outbox.has_undeposited(device_id) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        loop.sync(uplink)
+
+
+def link(typed_code: str, label: str, options: opening.Options) -> str:
+    """The account's name."""
+    home, code = opening.home_of(options), LinkCode.parse(typed_code)
+    with home.creating(code.name, options.get("passphrase")) as tx:
+        enrolment.install(tx, *_join(code, label), None)
+    return code.name
+
+
+def _join(code: LinkCode, label: str) -> tuple[Address, Profile, PrivateKey]:
+    """Ask to be listed, and wait until the identity key has signed a list that says so."""
+    address = Address(code.host, code.port, code.pin)
+    key, device = new_device(get_curve(code.curve), label)
+    request = calls.JoinLink(code.slot, code.seal_request(device))
+    deadline = time.monotonic() + _HANDOVER_SECONDS
+    with closing(Line(address)) as line:
+        while time.monotonic() < deadline:
+            profile = Profile.verify(line.call(request).profile)
+            if profile.card.fingerprint != code.fingerprint:
+                raise Malformed("the relay answered with another account", hint="tell its operator")
+            if device in profile.devices.values():
+                return address, profile, key
+            time.sleep(_POLL_SECONDS)
+    raise EcmsgError(
+        "the first device did not answer",
+        hint="run `ecmsg device add` there again, and leave it running",
+        code="bad_link_code",
+    )
+
+
+def await_snapshot(uplink: Uplink) -> None:
+    """If it takes longer than this, it comes with a later command."""
+    with closing(loop.rounds(uplink, time.monotonic() + _HANDOVER_SECONDS)) as rounds:
+        for round_ in rounds:
+            if round_.settled and uplink.store.read().settings.snapshot_complete:
+                return

@@ -1,0 +1,121 @@
+"""Giving a store its keys, and making them known to a relay."""
+
+import secrets
+from contextlib import closing
+from dataclasses import replace
+
+from ecmsg import folders
+from ecmsg.client.actions import opening
+from ecmsg.client.mail import delivery, notices, trust
+from ecmsg.client.store import Store, Transaction
+from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.login import log_in
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.curves import Curve, PrivateKey
+from ecmsg.errors import InvalidInput, WrongPin
+from ecmsg.protocol import calls
+from ecmsg.protocol.address import Address
+from ecmsg.protocol.encoding import ID_SIZE
+from ecmsg.protocol.identity import Profile, new_identity
+
+
+def register(
+    name: str, relay: str | None, curve: Curve, replacing: bool, options: opening.Options
+) -> bool:
+    """Make the account ready for its first login. False if its folder was there before."""
+    home = opening.home_of(options)
+    if name not in home.names():
+        with closing(Line(address := _relay_address(relay))) as line:
+            address = replace(address, pin=line.pin)
+        with home.creating(name, options.get("passphrase")) as tx:
+            install(tx, address, *new_identity(name, curve))
+        return True
+    with closing(opening.open_account(name, options)) as existing:
+        settings = existing.store.read().settings
+        address = _relay_address(relay or settings.relay)
+        if replacing:
+            _replace_identity(existing.store, address, curve)
+        elif settings.registered:
+            home.refuse_existing(name)
+        else:  # An earlier attempt saved its key, but never heard the relay's answer.
+            move(existing, address.with_invitation(), new_pin=True)
+    return False
+
+
+def _relay_address(typed: str | None) -> Address:
+    if typed is None:
+        path = folders.last_relay_file()
+        if not path.is_file():
+            raise InvalidInput(
+                "no relay was given, and none has been started here",
+                hint="run `ecmsg serve` in another terminal, or add --relay ecmsg://HOST:PORT/PIN",
+                code="no_relay",
+            )
+        typed = path.read_text("utf-8", "replace")
+    return Address.parse(typed)
+
+
+def install(
+    tx: Transaction,
+    address: Address,
+    profile: Profile,
+    key: PrivateKey,
+    identity: PrivateKey | None,
+) -> None:
+    """Make the store that of a new device."""
+    saved = tx.settings
+    saved.name, saved.relay, saved.invite = profile.card.name, str(address), address.invite
+    saved.identity_key = identity.export_scalar() if identity else None
+    saved.device_key = key.export_scalar()
+    saved.device_id = profile.card.device_id(key.public_key.to_bytes())
+    saved.token, saved.next_token = secrets.token_bytes(ID_SIZE), secrets.token_bytes(ID_SIZE)
+    trust.pin(tx, profile, verified=True, weak_allowed=True)
+
+
+def _replace_identity(store: Store, address: Address, curve: Curve) -> None:
+    """The old identity stays until the relay has taken the new one."""
+    with store.write() as tx:
+        saved = tx.settings
+        if saved.next_curve != curve.name:
+            profile, *keys = new_identity(tx.name, curve)
+            saved.next_curve, saved.next_profile = curve.name, profile.encoded
+            saved.next_device, saved.next_key = (key.export_scalar() for key in keys)
+    profile = Profile.stored(saved.next_profile or b"")
+    keys = [
+        PrivateKey.from_scalar(curve, key or b"") for key in (saved.next_device, saved.next_key)
+    ]
+    with closing(Line(address)) as line:
+        line.call(calls.Publish(profile.encoded, address.invite))
+    with store.write() as tx:
+        delivery.fail(tx, tx.outbox.routes(), "interrupted")
+        for clear in (
+            tx.outbox.clear_unshown,
+            tx.prekeys.clear,
+            tx.channels.clear,
+            tx.note_erasure,
+        ):
+            clear()
+        tx.peers.delete(tx.name)
+        saved = tx.settings
+        saved.next_curve = saved.next_profile = saved.next_device = saved.next_key = None
+        install(tx, replace(address, pin=line.pin), profile, keys[0], keys[1])
+        text = "This account has a new identity. Contacts must trust it, and groups add it again."
+        notices.add(tx, "identity_replaced", tx.name, text, unread=False)
+    store.scrub()
+
+
+def move(uplink: Uplink, typed: str, new_pin: bool) -> None:
+    """Follow the relay to `typed`. Nothing changes unless it lets us in."""
+    store, address = uplink.store, Address.parse(typed)
+    with closing(Line(address)) as line:
+        if line.pin != Address.parse(store.read().settings.relay).pin and not new_pin:
+            raise WrongPin(
+                "that relay has another certificate than the one that this account knows",
+                hint="if its operator confirms that it was rebuilt, add --new-pin",
+            )
+        log_in(store, line, address.invite)
+        with store.write() as tx:
+            tx.settings.relay = str(replace(address, pin=line.pin))
+            tx.outbox.check_all_now()
+    uplink.interrupt()
+    uplink.hang_up()

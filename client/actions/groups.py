@@ -1,0 +1,116 @@
+"""The user's changes to groups."""
+
+import secrets
+from collections.abc import Iterable
+
+from ecmsg.client.actions import contacts, online
+from ecmsg.client.mail.kinds import leave as leaving
+from ecmsg.client.mail.kinds import roster as rosters
+from ecmsg.client.records import Group
+from ecmsg.client.store import StoredGroup, Transaction
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.errors import InvalidInput, RelayAway
+from ecmsg.protocol.encoding import ID_SIZE, MAX_COUNT
+from ecmsg.protocol.identity import clean_name
+from ecmsg.protocol.roster import MAX_MEMBERS, Role, Roster, Seat, Taken
+
+
+def _alias(typed: str) -> str:
+    return clean_name(typed.strip().removeprefix("+"))
+
+
+def named(tx: Transaction, typed: str) -> StoredGroup:
+    if group := tx.groups.by_alias(_alias(typed)):
+        return group
+    hint = "list yours with: ecmsg group list"
+    raise InvalidInput(f"there is no group named +{_alias(typed)}", hint=hint, code="unknown_group")
+
+
+def describe(tx: Transaction, typed: str) -> Group:
+    group = named(tx, typed)
+    roster, members = group.roster, group.roster.members
+    admins = tuple(name for name, seat in members.items() if seat.role == Role.ADMIN)
+    joined = roster.role_of(tx.card) != Role.GONE
+    return Group(group.alias, roster.id.hex(), roster.epoch, tuple(members), admins, joined)
+
+
+def everything(tx: Transaction) -> list[Group]:
+    return [describe(tx, group.alias) for group in tx.groups.all(superseded=True)]
+
+
+def _check_size(count: int) -> None:
+    if count > MAX_MEMBERS:
+        raise InvalidInput(
+            f"a group has at most {MAX_MEMBERS} members", hint="make two groups", code="too_large"
+        )
+
+
+def _fingerprint(uplink: Uplink, name: str, answered: bool) -> bytes:
+    if peer := contacts.addressee(uplink, name, answered):
+        return peer.fingerprint
+    raise RelayAway(
+        f"the relay is out of reach, and {name}'s card is not known yet; nothing was changed",
+        hint="try again when it is back",
+    )
+
+
+def create(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
+    alias, me = _alias(typed), uplink.store.read().card
+    names = sorted({clean_name(member) for member in members} - {me.name})
+    _check_size(len(names) + 1)
+    with online.exchanging(uplink) as answered:
+        seats = [Seat(name, _fingerprint(uplink, name, answered), 1, Role.MEMBER) for name in names]
+        mine = Seat(me.name, me.fingerprint, 1, Role.ADMIN)
+        roster = Roster(me.fingerprint, secrets.token_bytes(ID_SIZE), alias, [mine]).merged(seats)
+        with uplink.store.write() as tx:
+            if tx.groups.by_alias(alias):
+                raise InvalidInput(f"you have a group named +{alias}", hint="choose another name")
+            rosters.report(tx, rosters.add(tx, alias, roster), me.name, f"{me.name} made +{alias}.")
+            rosters.send(tx, roster, seats)
+    return describe(uplink.store.read(), alias)
+
+
+def set_role(uplink: Uplink, typed: str, member: str, role: Role) -> Group:
+    """MEMBER adds, ADMIN promotes and GONE removes."""
+    alias, name = _alias(typed), clean_name(member)
+    if name == uplink.store.read().name and role == Role.GONE:
+        return leave(uplink, alias)
+    with online.exchanging(uplink) as answered:
+        added = _fingerprint(uplink, name, answered) if role == Role.MEMBER else None
+        with uplink.store.write() as tx:
+            _change_seat(tx, named(tx, alias), name, role, added)
+    return describe(uplink.store.read(), alias)
+
+
+def _change_seat(
+    tx: Transaction, group: StoredGroup, name: str, role: Role, added: bytes | None
+) -> None:
+    old, where, seat = group.roster, group.conversation, group.roster.members.get(name)
+    if old.role_of(tx.card) != Role.ADMIN:
+        hint = f"ask {', '.join(describe(tx, where).admins)}"
+        raise InvalidInput(f"only an admin can change {where}", hint=hint, code="not_admin")
+    if seat and seat.fingerprint == added:
+        return
+    fingerprint = added or (seat and seat.fingerprint)
+    if not fingerprint:
+        raise InvalidInput(f"{name} is not in {where}", hint="see who is with: ecmsg group list")
+    if old.epoch == MAX_COUNT:
+        raise InvalidInput(f"{where} can take no more changes", hint="make a new group")
+    changed = Seat(name, fingerprint, old.epoch + 1, role)
+    new = old.merged([changed])
+    _check_size(len(new.members))
+    rosters.update(tx, group, Taken(new, group.inviter), tx.name)
+    rosters.send(tx, new, [*new.members.values(), changed])
+
+
+def leave(uplink: Uplink, typed: str) -> Group:
+    with online.exchanging(uplink), uplink.store.write() as tx:
+        group = describe(tx, typed)
+        if group.joined and group.admins == (tx.name,) and len(group.members) > 1:
+            raise InvalidInput(
+                f"you are the only admin of +{group.name}",
+                hint=f"first name another: ecmsg group admin {group.name} MEMBER",
+            )
+        if group.joined:
+            leaving.send(tx, named(tx, typed))
+    return describe(uplink.store.read(), typed)

@@ -1,0 +1,35 @@
+"""Exchanging mail with the relay, by itself or around something else that the user asked for."""
+
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ecmsg.client.sync import loop
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.errors import TryLater
+
+
+def sync(uplink: Uplink) -> None:
+    loop.sync(uplink, math.inf)
+
+
+def stay(uplink: Uplink, stop: threading.Event) -> None:
+    for _ in loop.rounds(uplink, stop=stop):
+        pass
+
+
+@contextmanager
+def exchanging(uplink: Uplink, *, flush: bool = True) -> Iterator[bool]:
+    """Take in mail, let the block queue some, and send. Yields whether the relay answered.
+
+    Mail comes first, since it may hold a roster or a device list that changes the recipients.
+    """
+    drained = None
+    if flush:
+        with suppress(TryLater):
+            drained = loop.take_in(uplink)
+    yield drained is not None
+    if drained is not None:
+        with suppress(TryLater):
+            loop.send_out(uplink, drained=drained)

@@ -1,0 +1,185 @@
+"""From what the user wants to say, and to whom, to items in the outbox."""
+
+import math
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ecmsg.client import problems
+from ecmsg.client.actions import contacts, groups, online
+from ecmsg.client.files import sources, spool
+from ecmsg.client.mail import delivery
+from ecmsg.client.mail.kinds import file, text, timer
+from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.records import Message
+from ecmsg.client.store import Store, Transaction, Upload
+from ecmsg.client.sync import uploads
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.errors import InvalidInput, TryLater
+from ecmsg.protocol.content import MAX_TIMER, check_text
+from ecmsg.protocol.encoding import ID_SIZE
+from ecmsg.protocol.files import CHUNK_SIZE, MAX_NAME_SIZE, Offer
+from ecmsg.protocol.identity import clean_conversation
+from ecmsg.protocol.roster import Role
+from ecmsg.protocol.symmetric import KEY_SIZE
+from ecmsg.readable import unreadable
+
+# With the relay away, a file up to this size is copied, so that the sender may delete it.
+_SPOOL_LIMIT = 256 * 2**20
+_MAX_KEY_LENGTH = 1000
+
+
+def destination(tx: Transaction, conversation: str) -> Destination:
+    if not conversation.startswith("+"):
+        peer = tx.peers.pinned(conversation)
+        recipients = {conversation: peer.fingerprint if peer else None}
+        return Destination(conversation, recipients, {"to": conversation})
+    roster = groups.named(tx, conversation).roster
+    if roster.role_of(tx.card) == Role.GONE:
+        raise InvalidInput(
+            f"you are no longer in {conversation}",
+            hint="ask one of its admins to add you",
+            code="not_a_member",
+        )
+    members = {name: seat.fingerprint for name, seat in roster.members.items() if name != tx.name}
+    return Destination(conversation, members, {"group": roster.id, "epoch": roster.epoch})
+
+
+def send(
+    uplink: Uplink, typed: str, flush: bool, queue: Callable[[str, bool], list[int]]
+) -> list[Message]:
+    """`queue` gets the conversation and whether the relay answered, and gives the cursors."""
+    conversation, lone = clean_conversation(typed), not typed.strip().startswith("+")
+    with online.exchanging(uplink, flush=flush) as answered:
+        if lone:
+            contacts.addressee(uplink, conversation, answered)
+        cursors = queue(conversation, answered)
+    found = {message.cursor: message for message in uplink.store.read().messages.at(cursors)}
+    messages = [found[cursor] for cursor in cursors if cursor in found]
+    if messages and lone:
+        _raise_if_hopeless(uplink.store, messages)
+    return messages
+
+
+def _raise_if_hopeless(store: Store, messages: list[Message]) -> None:
+    """In a group one member's trouble is only reported. For a lone recipient it is an error."""
+    last = messages[-1]
+    if last.status == "queued" and last.reasons.get(last.to) == "unknown_recipient":
+        with store.write() as tx:
+            items = tx.outbox.items_of(message.cursor for message in messages)
+            routes = [route for item in items for route in tx.outbox.routes(item=item)]
+            delivery.fail(tx, routes, "unknown_recipient")
+        raise problems.unknown_recipient(last.to)
+    if last.status == "failed" and last.reasons:
+        raise next(iter(last.problems().values()))
+
+
+def _sent_before(tx: Transaction, key: str | None) -> int | None:
+    if key is None:
+        return None
+    if not isinstance(key, str) or not 0 < len(key) <= _MAX_KEY_LENGTH or not key.isprintable():
+        raise InvalidInput("the id is empty, too long or not text", hint="use a short unique word")
+    return tx.messages.with_key(key)
+
+
+def send_texts(
+    uplink: Uplink, to: str, texts: Iterable[str], keys: Iterable[str | None] | None, flush: bool
+) -> list[Message]:
+    texts = list(texts)
+    keyed = list(zip(texts, [None] * len(texts) if keys is None else keys, strict=False))
+    if len(keyed) < len(texts) or isinstance(keys, str):
+        raise InvalidInput("there are fewer ids than texts", hint="give a list with one for each")
+    for words in texts:
+        check_text(words)
+
+    def queue(conversation: str, answered: bool) -> list[int]:
+        with uplink.store.write() as tx:
+            to = destination(tx, conversation)
+            return [_sent_before(tx, key) or text.send(tx, to, words, key) for words, key in keyed]
+
+    return send(uplink, to, flush, queue)
+
+
+def send_file(
+    uplink: Uplink, to: str, origin: Path | BinaryIO, name: str | None, key: str | None, flush: bool
+) -> Message:
+    store = uplink.store
+
+    def queue(conversation: str, answered: bool) -> list[int]:
+        destination(store.read(), conversation)  # Before a long stream is read in vain.
+        if earlier := _sent_before(store.read(), key):
+            return [earlier]
+        upload, skipped = prepare(store, origin, name, spooled=flush and not answered)
+        with store.write() as tx:
+            # Whoever repeats an interrupted command wants it finished, not done twice.
+            twin = _sent_before(tx, key) if key else _unfinished(tx, conversation, upload)
+            cursor = twin or file.send(tx, destination(tx, conversation), upload, skipped, key)
+        if twin:
+            spool.path(store.folder, upload.offer).unlink(missing_ok=True)
+        for item in store.read().outbox.items_of([cursor]) if answered else ():
+            with suppress(TryLater):
+                uploads.run(uplink, item, wait=math.inf)
+        return [cursor]
+
+    return send(uplink, to, flush, queue)[0]
+
+
+def _unfinished(tx: Transaction, conversation: str, new: Upload) -> int | None:
+    """The cursor of an upload of the same, unchanged source that was left partway."""
+    pending = (tx.outbox.upload(item, unfinished=True) for item in tx.outbox.uploading())
+    for old, _, cursor in filter(None, pending):
+        same = (old.offer.name, old.path, old.stamp) == (new.offer.name, new.path, new.stamp)
+        message = tx.messages.get(cursor) if same and not old.offer.sha512 else None
+        if message and message.conversation == conversation:
+            return cursor
+    return None
+
+
+def prepare(
+    store: Store, origin: Path | BinaryIO, name: str | None, spooled: bool
+) -> tuple[Upload, list[str]]:
+    """The upload, and the entries of a folder that it leaves out."""
+    limit = store.read().settings.file_size
+    if not isinstance(origin, Path):
+        if not name:
+            raise InvalidInput("a stream has no name of its own", hint="give one with --name")
+        pieces = iter(lambda: origin.read(CHUNK_SIZE), b"")
+        return Upload(spool.write(store.folder, _new_offer(name), pieces, limit), None, b""), []
+    path = Path(os.path.normpath(origin.absolute())) if origin.name in ("", "..") else origin
+    name = name or path.name or "folder"
+    try:
+        status = origin.stat()
+        # A pipe cannot be read twice, and a file that reports no size may still have contents.
+        if not (stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_size)):
+            with origin.open("rb") as stream:
+                return prepare(store, stream, name, spooled)
+    except OSError as error:
+        raise unreadable(error) from None
+    source = sources.scan(origin.absolute())
+    offer = _new_offer(name, source.size, source.folder, source.executable)
+    spool.check_size(offer.name, offer.size, limit)
+    if spooled and source.size <= _SPOOL_LIMIT:
+        offer = spool.write(store.folder, offer, source.pieces(), limit)
+    return Upload(offer, os.fsencode(source.path), source.stamp), source.skipped
+
+
+def _new_offer(name: str, size: int = 0, folder: bool = False, executable: bool = False) -> Offer:
+    blob, key = secrets.token_bytes(ID_SIZE), secrets.token_bytes(KEY_SIZE)
+    return Offer(blob, key, sources.text_name(name)[:MAX_NAME_SIZE], size, b"", folder, executable)
+
+
+def set_timer(uplink: Uplink, typed: str, seconds: int) -> None:
+    if not 0 <= seconds <= MAX_TIMER or seconds % 1:
+        hint = "try 1h, 7d or off"
+        raise InvalidInput("a timer runs for whole seconds, and at most ten years", hint=hint)
+
+    def queue(conversation: str, answered: bool) -> list[int]:
+        with uplink.store.write() as tx:
+            timer.send(tx, destination(tx, conversation), int(seconds))
+        return []
+
+    send(uplink, typed, True, queue)

@@ -1,0 +1,1 @@
+"""Files on disk, with no store or relay."""

@@ -1,0 +1,173 @@
+"""Turning names that somebody else chose into new files inside one folder, and nowhere else."""
+
+import bisect
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ecmsg.durable import write_behind
+from ecmsg.errors import Malformed
+from ecmsg.protocol import files
+from ecmsg.protocol.files import Entry, EntryKind, Offer
+from ecmsg.protocol.symmetric import digest
+
+_UNSAFE = re.compile(
+    "[/\\\\\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufffd"
+    + ("]" if os.name == "posix" else ':*?"<>|]')
+)
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+_MAX_NAME_BYTES = 255
+_MAX_PATH_BYTES = 3000
+_MAX_DEPTH = 200
+# Full paths can be hundreds of times the size of the manifest that implies them.
+_MAX_LISTED = 1000
+
+
+def safe_name(name: str, *, top: bool) -> str:
+    """One plain path component. At the top it is neither hidden nor read as an option."""
+    name = _UNSAFE.sub("_", name)
+    if top:
+        name = re.sub(r"\A[.-]", "_", name)
+    if not name.strip(". ") or (os.name == "nt" and _WINDOWS_DEVICE.match(name)):
+        name = f"_{name}"
+    return name
+
+
+def _spellings(name: str, first: int = 1) -> Iterator[tuple[int, str]]:
+    """`a.txt`, `a (2).txt` and so on, each short enough for a file system, in UTF-8."""
+    stem, dot, extension = name.rpartition(".")
+    if not stem or len(extension) > 16:
+        stem, dot, extension = name, "", ""
+    for number in itertools.count(first):
+        ending = f"{f' ({number})' if number > 1 else ''}{dot}{extension}".encode()
+        start = stem.encode()[: _MAX_NAME_BYTES - len(ending)].decode(errors="ignore")
+        yield number, os.fsdecode(start.encode() + ending)
+
+
+def free_path(folder: Path, name: str) -> Path:
+    """Found by doubling and halving, so that many files of one name take no quadratic time."""
+
+    def path(number: int) -> Path:
+        return folder / next(_spellings(safe_name(name, top=True), number))[1]
+
+    def is_free(number: int) -> bool:
+        return not os.path.lexists(path(number))
+
+    high = next(filter(is_free, (2**power for power in itertools.count())))
+    return path(bisect.bisect(range(high), False, lo=high // 2 + 1, key=is_free))
+
+
+def partial_paths(folder: Path, device: bytes, offer: Offer) -> tuple[Path, Path]:
+    """Where the stream collects, and where a folder is unpacked. No sender can choose them."""
+    stem = digest("partial", device, offer.blob, offer.key)[:12].hex()
+    return folder / f".ecmsg-{stem}.part", folder / f".ecmsg-{stem}.tree"
+
+
+def remove_partial(folder: Path, device: bytes, offer: Offer) -> None:
+    stream, tree = partial_paths(folder, device, offer)
+    shutil.rmtree(tree, ignore_errors=True)
+    with suppress(OSError):
+        stream.unlink()
+
+
+def move_new(source: Path, target: Path) -> bool:
+    """Give `source` the name `target`, unless that is taken."""
+    try:
+        if source.is_dir():
+            target.mkdir()
+        else:
+            try:
+                os.link(source, target)
+            except FileExistsError:
+                raise
+            except OSError:  # This file system has no hard links.
+                target.touch(exist_ok=False)
+            else:
+                source.unlink()
+                return True
+    except FileExistsError:
+        return False
+    if os.name == "nt" and source.is_dir():
+        target.rmdir()
+    source.replace(target)
+    return True
+
+
+def make_executable(path: Path) -> None:
+    mode = path.stat().st_mode
+    with suppress(OSError):
+        path.chmod(mode | (mode & 0o444) >> 2)
+
+
+def unpack(stream: BinaryIO, size: int, root: Path) -> dict[str, str]:
+    """Fill the new folder `root`. The result maps each name that changed to its new one."""
+    length = files.manifest_size(stream.read(files.MANIFEST_PREFIX_SIZE))
+    entries = files.decode_manifest(stream.read(length), size)
+    root.mkdir()
+    # Each folder's path as it was sent and as it is here.
+    folders: dict[int, tuple[str, str]] = {0: ("", "")}
+    renamed: dict[str, str] = {}
+    taken: dict[str, int] = {}
+    for number, entry in enumerate(entries, 1):
+        sent_parent, parent = folders[entry.parent]
+        name = entry.name.decode(errors="replace")
+        too_deep = len(os.fsencode(parent)) > _MAX_PATH_BYTES or parent.count("/") >= _MAX_DEPTH
+        if too_deep:
+            parent = ""
+        created = _create(root, parent, safe_name(name, top=False), entry, stream, taken)
+        sent = f"{sent_parent}{name}"[-_MAX_PATH_BYTES:]
+        if (too_deep or os.fsencode(created) != entry.name) and len(renamed) < _MAX_LISTED:
+            renamed[sent] = os.fsencode(parent + created).decode()
+        if entry.kind == EntryKind.FOLDER:
+            folders[number] = f"{sent}/", f"{parent}{created}/"
+    # Last, since filling a folder changes its date.
+    for number, (_, path) in folders.items():
+        if number:
+            _set_date(root / path, entries[number - 1])
+    return renamed
+
+
+def _create(
+    root: Path, parent: str, name: str, entry: Entry, stream: BinaryIO, taken: dict[str, int]
+) -> str:
+    # Counting on from the last clash keeps many equal names from taking quadratic time.
+    key = (parent + name[:50]).casefold()
+    for number, spelling in itertools.chain(
+        itertools.islice(_spellings(name), 1), _spellings(name, taken.get(key, 1) + 1)
+    ):
+        path = root / parent / spelling
+        try:
+            if entry.kind == EntryKind.FOLDER:
+                path.mkdir()
+            else:
+                _write(path, entry, stream)
+        except FileExistsError:
+            continue
+        if number > 1:
+            taken[key] = number
+        break
+    return spelling
+
+
+def _write(path: Path, entry: Entry, stream: BinaryIO) -> None:
+    with path.open("xb") as file:
+        left = entry.size
+        while left:
+            piece = stream.read(min(left, files.CHUNK_SIZE))
+            if not piece:
+                raise Malformed("the folder's stream ends early")
+            left -= file.write(piece)
+        write_behind(file)
+    if entry.kind == EntryKind.EXECUTABLE:
+        make_executable(path)
+    _set_date(path, entry)
+
+
+def _set_date(path: Path, entry: Entry) -> None:
+    with suppress(OSError, OverflowError):
+        os.utime(path, (entry.modified, entry.modified))

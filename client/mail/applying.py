@@ -1,0 +1,76 @@
+"""What a decrypted content does to the account: once, and only if its sender may do it."""
+
+from functools import cache
+from importlib import import_module
+from typing import Protocol
+
+from ecmsg.client.mail import notices
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.store import Transaction
+from ecmsg.errors import InvalidInput
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import Kind
+from ecmsg.protocol.roster import NotYet
+
+_KINDS = frozenset(Kind)
+_MEMBERSHIP = (Kind.ROSTER, Kind.LEAVE)
+
+
+class _Handler(Protocol):
+    def apply(self, tx: Transaction, arrival: Arrival) -> Answer | None:
+        """The answer, or None if that comes later. `InvalidInput` undoes all, and refuses it."""
+
+
+@cache
+def _handler(kind: str) -> _Handler:
+    return import_module(f"ecmsg.client.mail.kinds.{kind}")
+
+
+def accept(tx: Transaction, arrival: Arrival) -> None:
+    _apply(tx, arrival)
+    release(tx)
+
+
+def release(tx: Transaction) -> None:
+    """Try again the held mail that a decision or a roster has woken."""
+    for fingerprint, device, content in tx.held.take_woken():
+        _apply(tx, Arrival(tx.peers.get(fingerprint), device, content))
+
+
+def _apply(tx: Transaction, arrival: Arrival) -> None:
+    peer, content, name = arrival.peer, arrival.content, arrival.peer.name
+    # Who is in our groups must stay true, whoever says so.
+    if tx.peers.is_blocked(name) and not (
+        content.kind in _MEMBERSHIP and tx.groups.by_id(content.group)
+    ):
+        return
+    if not peer.trusted:
+        tx.held.add(peer.fingerprint, arrival.device, content, group=None)
+        if peer.state == "pinned":
+            text = f"{name} uses the weak curve {peer.profile.card.curve}, so mail from them is "
+            text += f"set aside. To read it, run: ecmsg trust {name} --allow-weak-curve"
+            notices.add(tx, "weak_curve", name, text)
+        return
+    seen, answer = tx.seen.content(peer.fingerprint, content.id)
+    try:
+        # A file that was not saved may come again with a new blob.
+        if not seen or (answer != "receipt" and content.kind == Kind.FILE):
+            with tx.savepoint():
+                apply = _handler(content.kind).apply if content.kind in _KINDS else _unknown
+                answer = apply(tx, arrival)
+            tx.seen.add_content(peer.fingerprint, content.id, answer)
+    except NotYet:
+        tx.held.add(peer.fingerprint, arrival.device, content, content.group)
+        return
+    except InvalidInput:
+        answer = "refusal"
+    if answer:
+        tx.channels.owe(arrival.device, content.id, answer)
+
+
+def _unknown(tx: Transaction, arrival: Arrival) -> Answer:
+    if not arrival.content.silent:
+        name = arrival.peer.name
+        text = f"{name} sent a kind of message that this ecmsg cannot show. Upgrade to read such."
+        notices.add(tx, "unknown_kind", name, text, arrival.conversation(tx))
+    return "receipt"

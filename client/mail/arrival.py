@@ -1,0 +1,40 @@
+"""A decrypted content with its sender, and the conversation that it belongs in."""
+
+from msgspec import Struct
+
+from ecmsg.client.store import Peer, StoredGroup, Transaction
+from ecmsg.errors import Malformed
+from ecmsg.protocol import roster
+from ecmsg.protocol.content import Content
+
+
+class Arrival(Struct, frozen=True):
+    peer: Peer
+    device: bytes
+    content: Content
+
+    def is_own(self, tx: Transaction) -> bool:
+        """By fingerprint, so that no namesake counts as one of our devices."""
+        return self.peer.profile.card == tx.card
+
+    def own_body(self, tx: Transaction) -> bytes:
+        if not self.is_own(tx):
+            raise Malformed("only our own devices may send this")
+        return self.content.body
+
+    def group(self, tx: Transaction) -> StoredGroup:
+        group = tx.groups.by_id(self.content.group)
+        if group is None:
+            raise roster.NotYet
+        return group
+
+    def conversation(self, tx: Transaction) -> str:
+        if self.content.group is not None:
+            group = self.group(tx)
+            roster.admit(group.roster, self.content.epoch, self.peer.profile.card, tx.card)
+            return group.conversation
+        if self.is_own(tx):
+            return self.content.to or tx.name
+        if self.content.to != tx.name:
+            raise Malformed("the message is for somebody else")
+        return self.peer.name

@@ -1,0 +1,110 @@
+"""How each recipient of an item stands, from its addressing to its receipt or failure."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ecmsg.client.mail.kinds import outcome
+from ecmsg.client.store import Item, Peer, Route, Transaction
+from ecmsg.protocol.channel import Answered, SendAgain
+
+
+def address(tx: Transaction) -> None:
+    """Give each open delivery a copy for every device of its recipient."""
+    copies, ended = [], []
+    for (name, fingerprint, only_device, is_open), items in tx.outbox.unaddressed().items():
+        peer, routes, devices = tx.peers.pinned(name), [(item, name) for item in items], set()
+        if is_open:
+            if peer is None:
+                continue
+            if fingerprint and fingerprint != peer.fingerprint:
+                meant = tx.peers.find(fingerprint)
+                fail(tx, routes, "old_key" if meant and meant.replaced else "key_changed")
+            elif peer.needs_consent:
+                fail(tx, routes, "weak_curve")
+            else:
+                fingerprint = peer.fingerprint
+                devices = {d for d in peer.profile.devices if only_device in (None, d)} - {tx.me.id}
+                if not devices:
+                    tx.outbox.set_status(routes, "delivered")
+        copies += [(item, name, device) for item in items for device in devices]
+        ended += [] if devices else items
+        tx.outbox.addressed(items, name, fingerprint)
+    tx.outbox.add_copies(sorted(copies))
+    settle(tx, ended)
+
+
+def fail(tx: Transaction, routes: list[Route], reason: str) -> None:
+    """End these deliveries. One that has arrived stays delivered."""
+    tx.outbox.delete_copies(tx.outbox.copies_of(routes))
+    tx.outbox.set_status(routes, "failed", reason)
+    settle(tx, (item for item, _ in routes))
+
+
+def hold_up(tx: Transaction, routes: list[Route], reason: str, *, overwrite: bool = True) -> None:
+    settle(tx, tx.outbox.hold_up(routes, reason, overwrite))
+
+
+def deposited(tx: Transaction, routes: list[Route]) -> None:
+    tx.outbox.set_status(routes, "sent")
+    settle(tx, (item for item, _ in routes))
+
+
+def answered(tx: Transaction, peer: Peer, device: bytes, effect: Answered) -> None:
+    routes = tx.outbox.routes_of(effect.ids, peer.name, peer.fingerprint)
+    without_copies = tx.outbox.delete_copies(tx.outbox.copies_of(routes, device))
+    if effect.answer == "receipt":
+        tx.outbox.set_status(routes, "delivered")
+    else:
+        tx.outbox.set_status(without_copies, "failed", "refused")
+    settle(tx, (item for item, _ in routes))
+
+
+def send_again(tx: Transaction, device: bytes, effect: SendAgain) -> None:
+    seal_anew(tx, [n for n, copy in tx.outbox.sealed_for(device).items() if effect.covers(copy)])
+
+
+def seal_anew(tx: Transaction, copies: list[int]) -> None:
+    give_up(tx, tx.outbox.unseal(copies), "no_receipt")
+
+
+def give_up(tx: Transaction, copies: list[int], reason: str) -> None:
+    """A delivery fails with its last copy."""
+    fail(tx, tx.outbox.delete_copies(copies), reason)
+
+
+def settle(tx: Transaction, numbers: Iterable[int]) -> None:
+    """Bring each item's message up to date, and drop what is no longer needed."""
+    if not (numbers := set(numbers)):
+        return
+    items = tx.outbox.items(numbers)
+    _show(tx, {item.cursor: item for item in items.values() if item.cursor})
+    placed, done = [], []
+    for number, item in items.items():
+        statuses = {status for status, _ in item.deliveries.values()}
+        if "queued" not in statuses and not item.undeposited:
+            placed.append(number)
+            may_retry = item.cursor and any(s == "failed" for s, _ in item.shown(tx.name).values())
+            if not item.copies and "sent" not in statuses and not may_retry:
+                done.append(number)
+    # Our own claim kept the blob while its recipients were being named.
+    tx.offers.release(tx.outbox.unclaim(placed))
+    tx.outbox.delete(done)
+
+
+def drop(tx: Transaction, items: list[int]) -> None:
+    tx.offers.release(tx.outbox.unclaim(items))
+    tx.outbox.delete(items)
+
+
+def _show(tx: Transaction, items: dict[int, Item]) -> None:
+    all_details, ended = tx.messages.details(items), defaultdict(list)
+    for cursor, details in all_details.items():
+        shown = items[cursor].shown(tx.name)
+        for name, (status, _) in shown.items():
+            if status in ("delivered", "failed") and details.recipients.get(name) != status:
+                ended[name, status].append(items[cursor].id)
+        details.recipients = {name: status for name, (status, _) in shown.items()}
+        details.reasons = {name: reason for name, (_, reason) in shown.items() if reason}
+    tx.messages.set_details(all_details)
+    for (name, status), ids in ended.items():
+        outcome.tell(tx, name, status, ids)

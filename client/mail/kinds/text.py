@@ -1,0 +1,25 @@
+"""A text."""
+
+from ecmsg.client.mail import history
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.store import Transaction
+from ecmsg.errors import Malformed
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import MAX_TEXT_SIZE, Kind
+
+
+def send(tx: Transaction, to: Destination, text: str, key: str | None) -> int:
+    """The message's cursor."""
+    return history.send(tx, to, Kind.TEXT, text.encode(), key, text=text)[0]
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    if len(arrival.content.body) > MAX_TEXT_SIZE:
+        raise Malformed("the text is too long")
+    try:
+        text = arrival.content.body.decode()
+    except UnicodeDecodeError:
+        raise Malformed("the text is not UTF-8") from None
+    history.receive(tx, arrival, text=text)
+    return "receipt"

@@ -1,0 +1,21 @@
+"""What the account itself has to tell its user, as messages among the others."""
+
+import secrets
+
+from ecmsg.client.store import Transaction
+from ecmsg.protocol.encoding import ID_SIZE
+from ecmsg.protocol.snapshot import PastMessage
+
+_CHANGES = {"group_changed", "timer_changed", "new_device"}
+
+
+def add(
+    tx: Transaction, event: str, sender: str, text: str, where: str = "", *, unread: bool = True
+) -> None:
+    """Unless it is of a fault, and the same notice is still unread."""
+    where = where or sender
+    if event in _CHANGES or not tx.messages.has_unread_notice(event, text, where):
+        to = where if where.startswith("+") else tx.name
+        heading = secrets.token_bytes(ID_SIZE), bytes(32), where, sender, to, False
+        notice = PastMessage(*heading, "notice", tx.time, "received", unread, text, event=event)
+        tx.messages.add(notice)

@@ -1,0 +1,101 @@
+"""Turning copies into parcels for the relay."""
+
+from ecmsg.client.mail import delivery, effects, notices
+from ecmsg.client.store import Copy, OpenChannel, Transaction
+from ecmsg.errors import InvalidInput
+from ecmsg.protocol import channel as rules
+from ecmsg.protocol import envelope, handshake
+from ecmsg.protocol.calls import Parcel
+from ecmsg.protocol.content import MAX_RECEIPTS
+from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.handshake import Session
+from ecmsg.protocol.signing import Signed
+from ecmsg.trace import Observer, Step, Trace
+
+
+class Sealer:
+    """One pass over the outbox. A device that stalls is left alone for the rest of it."""
+
+    def __init__(self, observed: bool) -> None:
+        self._observed = observed
+        self.stalled: set[bytes] = set()
+        # Devices that need a prekey, with their names, and what the relay then gave for each.
+        self.wanted: dict[bytes, str] = {}
+        self.prekeys: dict[bytes, bytes | None] = {}
+        self.traces: list[Trace] = []
+        self._oldest: dict[bytes, int | None] = {}
+        self._answered: set[bytes] = set()
+
+    def next_batch(self, tx: Transaction) -> list[tuple[Copy, Parcel]] | None:
+        """None when nothing is left that could move."""
+        delivery.address(tx)
+        for device in owed_a_packet(tx):
+            tx.outbox.add_bare_packet(device)
+        self._oldest, self._answered, batch = {}, set(), []
+        copies = tx.outbox.next_batch(self.stalled)
+        for copy in copies:
+            channel = tx.channels.get(copy.device)
+            if channel is None:
+                tx.outbox.delete_copies([copy.n])
+            elif copy.device not in self.stalled and copy.device not in self.wanted:
+                if copy.wire is None:
+                    self._seal(tx, channel, copy)
+                if copy.wire and copy.envelope_id:
+                    peer = tx.peers.get(channel.peer)
+                    to = peer.name, peer.fingerprint, peer.profile.number, copy.device
+                    batch.append((copy, Parcel(*to, copy.envelope_id, copy.wire, copy.blob)))
+        return batch if copies else None
+
+    def _seal(self, tx: Transaction, channel: OpenChannel, copy: Copy) -> None:
+        steps: list[Step] = []
+        device, observer = copy.device, steps.append if self._observed and copy.content else None
+        session = self._session(tx, channel, observer)
+        if session is None:
+            return
+        state = channel.state
+        if copy.content is not None and copy.sequence is None:
+            state, copy.sequence = rules.numbered(state)
+        if device not in self._oldest:
+            self._oldest[device] = tx.outbox.oldest_sequence(device)
+        oldest = self._oldest[device] = self._oldest[device] or copy.sequence
+        answers = {} if device in self._answered else tx.channels.take_answers(device)
+        if len(answers) < MAX_RECEIPTS:
+            self._answered.add(device)
+        numbers = copy.sequence or 0, oldest
+        state, packet, caused = rules.sending(state, copy.content, *numbers, answers, tx.now)
+        channel.sessions[session.id], sealed = envelope.seal(
+            tx.me, session, encode(packet), observer
+        )
+        copy.session, copy.envelope_id, copy.wire = session.id, sealed.id, sealed.wire
+        tx.outbox.sealed(copy)
+        effects.carry_out(tx, channel, state, caused)
+        if steps and copy.content_id:
+            name = tx.peers.get(channel.peer).name
+            self.traces.append(Trace(copy.content_id.hex(), name, True, tuple(steps)))
+
+    def _session(self, tx: Transaction, channel: OpenChannel, observer: Observer) -> Session | None:
+        if session := channel.sessions.get(channel.state.session or b""):
+            return session
+        peer, device = tx.peers.get(channel.peer), channel.device
+        if device not in self.prekeys:
+            self.wanted[device] = peer.name
+            effects.carry_out(tx, channel, channel.state, [])
+            return None
+        try:
+            if prekey := self.prekeys.pop(device):
+                signed = decode(prekey, Signed)
+                session = handshake.initiate(tx.me, peer.profile, device, signed, observer)
+                channel.state = rules.opened(channel.state, session.id)
+                return session
+        except InvalidInput:
+            text = f"The relay gave a false prekey for {peer.name}. It was not used."
+            notices.add(tx, "relay_tampered", peer.name, text)
+        self.stalled.add(device)
+        delivery.hold_up(tx, tx.outbox.routes(name=peer.name), "no_prekey", overwrite=False)
+        return None
+
+
+def owed_a_packet(tx: Transaction) -> list[bytes]:
+    """Nothing answers a card that is not trusted, or a name that is blocked."""
+    due = ((device, tx.peers.get(fingerprint)) for device, fingerprint in tx.channels.due())
+    return [device for device, peer in due if peer.trusted and not tx.peers.is_blocked(peer.name)]

@@ -1,0 +1,146 @@
+"""Checking and decrypting envelopes. Only their own faults are caught: ours undo the batch."""
+
+from ecmsg.client.mail import applying, effects, notices, trust
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.store import Damaged, OpenChannel, Transaction
+from ecmsg.errors import InvalidInput, InvalidPoint, Malformed, Undecryptable
+from ecmsg.protocol import calls, handshake, signing
+from ecmsg.protocol import channel as rules
+from ecmsg.protocol.content import Content, Packet
+from ecmsg.protocol.encoding import decode
+from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope
+from ecmsg.protocol.handshake import OwnPrekey
+from ecmsg.protocol.identity import Profile
+from ecmsg.trace import Observer, Step, Trace
+
+
+class _RemovedDevice(InvalidInput):
+    pass
+
+
+def parse(letter: calls.Letter, own_device: bytes) -> Envelope | None:
+    try:
+        envelope = Envelope.from_bytes(letter.envelope)
+    except Malformed:
+        return None
+    # The relay's word on the sender keeps one user from being first to claim another's name.
+    header = envelope.header
+    addressed = (header.sender, header.recipient_device) == (letter.sender, own_device)
+    return envelope if addressed else None
+
+
+def take(tx: Transaction, mail: list[tuple[str, Envelope | None]], observed: bool) -> list[Trace]:
+    """Each envelope comes with its sender's name, as the relay gave it."""
+    ids = [envelope.id if envelope else b"" for _, envelope in mail]
+    seen, traces = tx.seen.envelopes(ids), []
+    for id_, (sender, envelope) in zip(ids, mail, strict=True):
+        steps: list[Step] = []
+        try:
+            if envelope is None:
+                raise Malformed("not an envelope for this device")
+            if id_ in seen:
+                _answer_again(tx, envelope.header.sender_device, seen[id_])
+                continue
+            arrival = _open(tx, envelope, steps.append if observed else None)
+        except InvalidInput as fault:
+            _reject(tx, sender, fault)
+            continue
+        seen[id_] = arrival.content.id if arrival else None
+        tx.seen.add_envelope(id_, seen[id_])
+        if arrival:
+            applying.accept(tx, arrival)
+            if steps:
+                traces.append(Trace(arrival.content.id.hex(), sender, False, tuple(steps)))
+    return traces
+
+
+def _reject(tx: Transaction, sender: str, fault: InvalidInput) -> None:
+    if not tx.peers.is_blocked(sender):
+        removed = isinstance(fault, _RemovedDevice)
+        why = "came from a device that is not in the list" if removed else "was altered or forged"
+        text = f"An envelope said to be from {sender} {why}, and was discarded."
+        notices.add(tx, "envelope_rejected", sender, text)
+
+
+def _answer_again(tx: Transaction, device: bytes, content: bytes | None) -> None:
+    channel = tx.channels.get(device)
+    if channel and content and (answer := tx.seen.content(channel.peer, content)[1]):
+        tx.channels.owe(device, content, answer)
+
+
+def _open(tx: Transaction, envelope: Envelope, observer: Observer) -> Arrival | None:
+    """Raises only if the envelope is not authentic."""
+    channel, authentic = _authenticate(tx, envelope, observer)
+    peer, session = tx.peers.get(channel.peer), envelope.header.session
+    try:
+        new = session not in channel.sessions
+        packet = decode(_decrypt(tx, channel, authentic, observer), Packet)
+        step = rules.received(channel.state, packet, session, new, channel.standings())
+        effects.carry_out(tx, channel, *step)
+        if packet.content is not None:
+            return Arrival(peer, channel.device, decode(packet.content, Content))
+    except Undecryptable:
+        effects.carry_out(tx, channel, *rules.undecryptable(channel.state, session))
+    except Malformed as fault:
+        _reject(tx, peer.name, fault)
+    return None
+
+
+def _authenticate(
+    tx: Transaction, envelope: Envelope, observer: Observer
+) -> tuple[OpenChannel, AuthenticEnvelope]:
+    header, device = envelope.header, envelope.header.sender_device
+    channel = tx.channels.get(device)
+    peer = tx.peers.get(channel.peer) if channel else None
+    carried = header.handshake and header.handshake.profile
+    if carried and not (peer and peer.profile.encoded == carried):
+        profile = Profile.verify(carried)
+        if profile.card.name != header.sender:
+            raise Malformed("the envelope carries another name's card")
+        authentic = envelope.authenticate(profile.device_key(device), observer)
+        trust.learn(tx, profile)
+        channel = tx.channels.get(device)
+    elif channel and peer:
+        if peer.name != header.sender:
+            raise Malformed("the device belongs to another name")
+        key = peer.profile.devices.get(device, channel).key
+        authentic = envelope.authenticate(
+            signing.signing_key(peer.profile.card.curve, key), observer
+        )
+        if peer.state == "former":
+            trust.learn(tx, peer.profile)
+    if channel is None:
+        raise _RemovedDevice("the device is not in its account's list")
+    return channel, authentic
+
+
+def _decrypt(
+    tx: Transaction, channel: OpenChannel, envelope: AuthenticEnvelope, observer: Observer
+) -> bytes:
+    """Nothing is kept until the message has authenticated."""
+    header = envelope.header
+    session, prekey = channel.sessions.get(header.session), None
+    if session is None:
+        if header.handshake is None:
+            raise Undecryptable("the session is unknown")
+        prekey = _prekey(tx, channel, header.handshake.prekey_id, header.session)
+        try:
+            session = handshake.respond(
+                tx.me, channel.peer, channel.device, prekey, header.handshake, observer
+            )
+        except InvalidPoint:
+            raise Undecryptable("the ephemeral key is not a usable point") from None
+    channel.sessions[session.id], plaintext = envelope.open(session, tx.now, observer)
+    if prekey:
+        tx.prekeys.spend(prekey, session.id)
+    return plaintext
+
+
+def _prekey(tx: Transaction, channel: OpenChannel, prekey_id: bytes, session: bytes) -> OwnPrekey:
+    try:
+        if prekey := tx.prekeys.unspent(prekey_id, session):
+            return prekey
+    except Damaged:
+        tx.prekeys.delete(prekey_id)
+        channel.damaged = True
+    raise Undecryptable("the handshake's prekey is gone, or has opened this session before")

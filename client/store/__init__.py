@@ -1,0 +1,30 @@
+"""All the SQL. Each table has one module that writes it."""
+
+from ecmsg.client.store.channels import OpenChannel
+from ecmsg.client.store.database import Damaged, stored
+from ecmsg.client.store.groups import StoredGroup
+from ecmsg.client.store.home import Home, write_key
+from ecmsg.client.store.locks import Busy
+from ecmsg.client.store.offers import WaitingFile
+from ecmsg.client.store.outbox import Copy, Item, Recipients, Route, Upload
+from ecmsg.client.store.peers import Peer
+from ecmsg.client.store.transaction import Store, Transaction
+
+__all__ = [
+    "Busy",
+    "Copy",
+    "Damaged",
+    "Home",
+    "Item",
+    "OpenChannel",
+    "Peer",
+    "Recipients",
+    "Route",
+    "Store",
+    "StoredGroup",
+    "Transaction",
+    "Upload",
+    "WaitingFile",
+    "stored",
+    "write_key",
+]

@@ -1,0 +1,150 @@
+"""For each device that we may hear from: its channel, its sessions and the answers it is owed."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from ecmsg.client.store.database import AMONG_IDS, Damaged, Database, Tables, batch, stored
+from ecmsg.protocol import channel as rules
+from ecmsg.protocol.channel import Answer, Channel, Standing
+from ecmsg.protocol.content import MAX_RECEIPTS
+from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.handshake import Session
+from ecmsg.protocol.identity import Profile
+
+_MAX_SESSIONS = 8
+
+
+class OpenChannel(Struct):
+    """Changed in memory, and saved when its transaction ends."""
+
+    device: bytes
+    peer: bytes
+    key: bytes
+    state: Channel = Channel()
+    # Oldest first.
+    sessions: dict[bytes, Session] = {}
+    retired: set[bytes] = field(default_factory=set)
+    # Whether some of it could not be read, and was left out.
+    damaged: bool = False
+
+    def standings(self) -> dict[bytes, Standing]:
+        live = {
+            id_: Standing.OFFERED if session.handshake else Standing.ANSWERED
+            for id_, session in self.sessions.items()
+        }
+        return live | dict.fromkeys(self.retired & live.keys(), Standing.RETIRED)
+
+
+class Channels(Tables):
+    def __init__(self, db: Database, now: float) -> None:
+        super().__init__(db, now)
+        # Each with the state and the sessions' rows that it was loaded from.
+        self._open: dict[bytes, tuple[OpenChannel, bytes | None, dict[bytes, object]]] = {}
+
+    def get(self, device: bytes) -> OpenChannel | None:
+        if device in self._open:
+            return self._open[device][0]
+        rows = self._db.query(
+            "SELECT peer, key, c.state, id, retired, s.state FROM channels c "
+            "LEFT JOIN sessions s USING (device) WHERE device = ? ORDER BY s.rowid",
+            device,
+        )
+        if not rows:
+            return None
+        channel, state = OpenChannel(device, *rows[0][:2]), rows[0][2]
+        try:
+            channel.state = stored(state, Channel) if state else Channel()
+        except Damaged:
+            channel.damaged = True
+        for *_, id_, retired, encoded in rows if rows[0][3] else ():
+            try:
+                channel.sessions[id_] = stored(encoded, Session)
+                channel.retired |= {id_} if retired else set()
+            except Damaged:
+                channel.damaged = True
+        self._open[device] = channel, state, {row[3]: (row[4], row[5]) for row in rows if row[3]}
+        return channel
+
+    def save(self) -> None:
+        """Only what changed, since a needless write would wake every other reader."""
+        for device, (channel, loaded, rows) in self._open.items():
+            if (state := encode(channel.state)) != loaded:
+                sql = "UPDATE channels SET state = ?, due = ? WHERE device = ?"
+                self._db.query(sql, state, rules.due(channel.state, self._now), device)
+            kept = {*list(channel.sessions)[-_MAX_SESSIONS:], channel.state.session}
+            for id_ in rows.keys() - (kept & channel.sessions.keys()):
+                self._db.query("DELETE FROM sessions WHERE device = ? AND id = ?", device, id_)
+            for id_, session in channel.sessions.items():
+                row = id_ in channel.retired, encode(session)
+                if id_ in kept and rows.get(id_) != row:
+                    self._db.query(
+                        "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5) "
+                        "ON CONFLICT DO UPDATE SET used = ?3, retired = ?4, state = ?5",
+                        *(device, id_, self._now, *row),
+                    )
+
+    def known(self, devices: Iterable[bytes]) -> set[bytes]:
+        sql = f"SELECT device FROM channels WHERE device {AMONG_IDS}"
+        return set(self._db.column(sql, batch(devices)))
+
+    def follow(self, profile: Profile) -> list[bytes]:
+        """Give each listed device a channel. The result is the devices that this removes."""
+        peer = profile.card.fingerprint
+        self._db.each(
+            "INSERT INTO channels (device, peer, key) VALUES (?, ?, ?) "
+            "ON CONFLICT (device) DO UPDATE SET removed = NULL",
+            ((id_, peer, device.key) for id_, device in profile.devices.items()),
+        )
+        return self._db.column(
+            "UPDATE channels SET removed = ? WHERE peer = ? AND removed IS NULL "
+            f"AND device NOT {AMONG_IDS} RETURNING device",
+            *(self._now, peer, batch(profile.devices)),
+        )
+
+    def removed(self) -> dict[bytes, float]:
+        sql = "SELECT device, removed FROM channels WHERE removed IS NOT NULL"
+        return dict(self._db.query(sql))
+
+    def delete_removed(self, devices: Iterable[bytes]) -> None:
+        sql = f"DELETE FROM channels WHERE removed IS NOT NULL AND device {AMONG_IDS}"
+        self._db.query(sql, batch(devices))
+
+    def due(self) -> list[tuple[bytes, bytes]]:
+        """Each device that is owed a packet now, with its card's fingerprint."""
+        return self._db.query(
+            "SELECT device, peer FROM channels WHERE removed IS NULL AND device IN "
+            "(SELECT device FROM channels WHERE due <= ? UNION ALL SELECT device FROM answers_due)",
+            self._now,
+        )
+
+    def owe(self, device: bytes | None, content: bytes, answer: Answer) -> None:
+        """Owe the device a receipt or a refusal, unless it is gone."""
+        self._db.query(
+            "INSERT OR REPLACE INTO answers_due SELECT device, ?, ? FROM channels "
+            "WHERE device = ? AND removed IS NULL",
+            *(content, answer, device),
+        )
+
+    def take_answers(self, device: bytes) -> dict[bytes, Answer]:
+        """As many as fit a packet. They are owed no more."""
+        sql = (
+            "DELETE FROM answers_due WHERE device = ?1 AND id IN "
+            "(SELECT id FROM answers_due WHERE device = ?1 LIMIT ?2) RETURNING id, answer"
+        )
+        return dict(self._db.query(sql, device, MAX_RECEIPTS))
+
+    def forget(self, before: float) -> None:
+        """Sessions that were last used, and skipped keys that were made, before then."""
+        self._db.query("DELETE FROM sessions WHERE used < ?", before)
+        for device in self._db.column("SELECT DISTINCT device FROM sessions"):
+            channel = Channels(self._db, self._now).get(device)
+            for session in channel.sessions.values() if channel else ():
+                if (kept := session.forgetting(before)) != session:
+                    sql = "UPDATE sessions SET state = ? WHERE device = ? AND id = ?"
+                    self._db.query(sql, encode(kept), device, session.id)
+
+    def clear(self) -> None:
+        self._db.query("DELETE FROM sessions")
+        self._db.query("DELETE FROM answers_due")
+        self._db.query("UPDATE channels SET state = NULL, due = NULL")

@@ -1,0 +1,195 @@
+"""An account's SQLCipher database, which any number of threads and processes may use at once."""
+
+import itertools
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import sqlcipher3
+
+from ecmsg.client.store.locks import TRY_SECONDS, Locks
+from ecmsg.errors import EcmsgError, Malformed
+from ecmsg.protocol.encoding import decode
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+
+# Each takes one parameter, from `batch`, so a batch of any size is one prepared statement.
+AMONG = "IN (SELECT value FROM json_each(?))"
+AMONG_IDS = "IN (SELECT unhex(value) FROM json_each(?))"
+
+
+def batch(values: Iterable[int | bytes]) -> str:
+    return msgspec.json.encode([v.hex() if isinstance(v, bytes) else v for v in values]).decode()
+
+
+class Damaged(EcmsgError):
+    """Our own fault. It is no `InvalidInput`, so it is never laid to a sender's charge."""
+
+    code = "store_failed"
+
+    def __init__(self, what: str) -> None:
+        hint = "put back a copy of the account's folder, or move it and run: ecmsg restore FILE"
+        super().__init__(f"{what} is missing or damaged", hint=hint)
+
+
+def stored(data: bytes, kind: type[T]) -> T:
+    try:
+        return decode(data, kind)
+    except Malformed:
+        raise Damaged(f"a record ({kind.__name__}) in this account's store") from None
+
+
+class _Connection(sqlcipher3.Connection):  # type: ignore[misc]
+    open = False
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path), TRY_SECONDS, isolation_level=None, check_same_thread=False)
+        self.path, self.number, self.durable, self.open = path, next(_numbers), True, True
+        self.in_use = threading.RLock()
+        _connections.add(self)
+
+    def close(self) -> None:
+        was_open, self.open = self.open, False
+        if was_open and self not in _inherited:
+            super().close()
+
+    __del__ = close
+
+
+# A child inherits SQLite's belief in its file locks, but not the locks, and would lose writes.
+# So connections close before a fork. One that was in use bars its store to the child.
+_numbers = itertools.count()
+_connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
+_inherited: list[_Connection] = []
+
+
+def _close_idle() -> None:
+    for connection in list(_connections):
+        if connection.open and connection.in_use.acquire(timeout=TRY_SECONDS):
+            if connection.open and not connection.in_transaction:
+                connection.close()
+            connection.in_use.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_close_idle,
+        after_in_child=lambda: _inherited.extend(c for c in _connections if c.open),
+    )
+
+
+class Database:
+    def __init__(self, path: Path, key: bytes, locks: Locks) -> None:
+        self._path, self._key, self._locks = path.resolve(), key, locks
+        self._thread = threading.local()
+        self._connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
+        self._closed = False
+
+    def query(self, sql: str, *values: object, seconds: float | None = None) -> list[Row]:
+        connection, rows = self._connection(), []
+
+        def attempt() -> bool:
+            try:
+                with connection.in_use:
+                    rows.extend(connection.execute(sql, values))
+            except (sqlcipher3.DatabaseError, MemoryError) as error:
+                if not connection.open:
+                    rows.extend(self.query(sql, *values, seconds=seconds))
+                elif "database is locked" in str(error):
+                    return False
+                else:
+                    raise self._failure(error) from None
+            return True
+
+        if not attempt():
+            self._locks.wait(attempt, "writing to this account", seconds)
+        return rows
+
+    def column(self, sql: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.query(sql, *values)]
+
+    def value(self, sql: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.query(sql, *values)
+        return rows[0][0] if rows else None
+
+    def each(self, sql: str, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self.query(sql, *row)
+
+    @contextmanager
+    def transaction(self, durable: bool = True, seconds: float | None = None) -> Iterator[None]:
+        """All or nothing. One that is not `durable` may be lost to a power cut, never torn."""
+        with self._connection().in_use:
+            connection = self._connection()
+            if connection.durable != durable:
+                self.query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                connection.durable = durable
+            self.query("BEGIN IMMEDIATE", seconds=seconds)
+            try:
+                yield
+                self.query("COMMIT")
+            finally:
+                if connection.open and connection.in_transaction:
+                    connection.rollback()
+
+    def revision(self) -> int:
+        """Changes whenever another thread or process has written."""
+        return int(self.value("PRAGMA data_version")) + (self._connection().number << 32)
+
+    def close(self) -> None:
+        self._closed = True
+        for connection in list(self._connections):
+            connection.close()
+
+    def _connection(self) -> _Connection:
+        connection: _Connection | None = getattr(self._thread, "connection", None)
+        if _inherited and any(other.path == self._path for other in _inherited):
+            raise EcmsgError(
+                "this process was forked while the account was in use, and cannot use it safely",
+                hint="fork before other threads use the account, or start processes by spawning",
+                code="forked",
+            )
+        if self._closed:
+            raise EcmsgError("the account is closed", hint="open it again", code="closed")
+        return connection if connection and connection.open else self._connect()
+
+    def _connect(self) -> _Connection:
+        try:
+            connection = self._thread.connection = _Connection(self._path)
+        except sqlcipher3.DatabaseError as error:
+            raise self._failure(error) from None
+        connection.create_function("casefold", 1, lambda text: text and text.casefold())
+        self._connections.add(connection)
+        with connection.in_use:
+            try:
+                self.query("PRAGMA cipher_log_level = NONE")
+                self.query(f"PRAGMA key = \"x'{self._key.hex()}'\"")
+                for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+                    self.query(f"PRAGMA {pragma}")
+                self.query("PRAGMA temp_store = MEMORY")
+            except BaseException:
+                connection.close()
+                raise
+        return connection
+
+    def _failure(self, error: Exception) -> EcmsgError:
+        return EcmsgError(
+            f"cannot use the account's store {self._path}: {error}",
+            hint="check the free space and the folder's permissions; "
+            "if the file is damaged, restore a backup",
+            code="store_failed",
+        )
+
+
+class Tables:
+    """Some of the store's tables, as one transaction sees them."""
+
+    def __init__(self, db: Database, now: float) -> None:
+        self._db, self._now = db, now

@@ -1,0 +1,75 @@
+"""Which envelopes and contents have come before, and the contents that must wait."""
+
+from collections.abc import Iterable, Iterator
+
+from ecmsg.client.store.database import AMONG, AMONG_IDS, Database, Tables, batch, stored
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import Content
+from ecmsg.protocol.encoding import encode
+
+# For each card. What does not fit gets no receipt, so its sender keeps it.
+_MAX_QUARANTINED = 10_000
+_MAX_AWAITING_ROSTER = 200
+_MAX_HELD_BYTES = 64 * 2**20
+
+
+class Seen(Tables):
+    def envelopes(self, ids: Iterable[bytes]) -> dict[bytes, bytes | None]:
+        """Those that were opened before, each with the id of its content."""
+        sql = f"SELECT id, content FROM seen_envelopes WHERE id {AMONG_IDS}"
+        return dict(self._db.query(sql, batch(ids)))
+
+    def add_envelope(self, envelope: bytes, content: bytes | None) -> None:
+        self._db.query("INSERT INTO seen_envelopes VALUES (?, ?, ?)", envelope, content, self._now)
+
+    def content(self, author: bytes, id_: bytes) -> tuple[bool, Answer | None]:
+        """Whether it has come before, and its answer. A file that waits has none yet."""
+        answers = self._db.column("SELECT answer FROM seen WHERE peer = ? AND id = ?", author, id_)
+        return bool(answers), next(iter(answers), None)
+
+    def add_content(self, author: bytes, id_: bytes, answer: Answer | None) -> None:
+        self._db.query("INSERT OR REPLACE INTO seen VALUES (?, ?, ?)", author, id_, answer)
+
+    def forget(self, before: float) -> None:
+        self._db.query("DELETE FROM seen_envelopes WHERE time < ?", before)
+
+
+class Held(Tables):
+    """Mail that waits for trust in its sender or, with a group, for a roster."""
+
+    def __init__(self, db: Database, now: float) -> None:
+        super().__init__(db, now)
+        self._loads: dict[bytes, tuple[int, int]] = {}
+        self._woken: set[int] = set()
+
+    def add(self, peer: bytes, device: bytes, content: Content, group: bytes | None) -> None:
+        sql = "SELECT COUNT(*), TOTAL(length(content)) FROM held WHERE peer = ?"
+        count, size = self._loads[peer] = self._loads.get(peer) or self._db.query(sql, peer)[0]
+        if count < (_MAX_AWAITING_ROSTER if group else _MAX_QUARANTINED) and size < _MAX_HELD_BYTES:
+            sql = "INSERT OR IGNORE INTO held VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING 1"
+            encoded = encode(content)
+            if self._db.value(sql, peer, content.id, device, group, self._now, encoded):
+                self._loads[peer] = count + 1, size + len(encoded)
+
+    def quarantined(self, name: str) -> int:
+        sql = "SELECT COUNT(*) FROM held JOIN peers ON peer = fingerprint WHERE name = ?"
+        return int(self._db.value(f"{sql} AND group_id IS NULL", name))
+
+    def wake(self, *, peer: bytes | None = None, group: bytes | None = None) -> None:
+        """Have `take_woken` give this card's mail, or this group's."""
+        sql = "SELECT n FROM held WHERE peer = ? UNION ALL SELECT n FROM held WHERE group_id = ?"
+        self._woken.update(self._db.column(sql, peer, group))
+
+    def take_woken(self) -> Iterator[tuple[bytes, bytes, Content]]:
+        """In order of arrival, and again for whatever is woken meanwhile."""
+        while self._woken:
+            woken, self._woken = batch(self._woken), set()
+            for n in self._db.column(f"SELECT n FROM held WHERE n {AMONG} ORDER BY n", woken):
+                sql = "DELETE FROM held WHERE n = ? RETURNING peer, device, content"
+                [(peer, device, encoded)] = self._db.query(sql, n)
+                if load := self._loads.get(peer):
+                    self._loads[peer] = load[0] - 1, load[1] - len(encoded)
+                yield peer, device, stored(encoded, Content)
+
+    def forget(self, before: float) -> None:
+        self._db.query("DELETE FROM held WHERE group_id IS NOT NULL AND time < ?", before)

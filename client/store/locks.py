@@ -1,0 +1,57 @@
+"""Waiting for the account's other threads and processes, and saying so when it takes long."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ecmsg.client.records import Event, Warned
+from ecmsg.errors import TryLater
+
+TRY_SECONDS = 0.1
+_QUIET_SECONDS = 2
+_LONGEST_WAIT = 60
+
+
+class Busy(TryLater):
+    code = "busy"
+
+
+class Locks:
+    def __init__(self, folder: Path, listener: Callable[[Event], None] | None) -> None:
+        self.folder = folder / "locks"
+        self.tell = listener or (lambda event: None)
+        self.closing = threading.Event()
+
+    def wait(self, attempt: Callable[[], bool], doing: str, seconds: float | None) -> None:
+        """Repeat `attempt`, which takes `TRY_SECONDS` to fail, while another is `doing` its job."""
+        started, told = time.monotonic(), False
+        cause, hint = f"another ecmsg process is {doing}", "if it was suspended, resume it (fg)"
+        while not attempt():
+            waited = time.monotonic() - started
+            if waited >= (_LONGEST_WAIT if seconds is None else seconds):
+                raise Busy(cause, hint=f"let it finish; {hint}")
+            if waited >= _QUIET_SECONDS and self.closing.is_set():
+                raise Busy("the account is closing")
+            if waited >= _QUIET_SECONDS and not told:
+                told = True
+                self.tell(Warned("waiting", f"Waiting, since {cause}; {hint}."))
+
+    @contextmanager
+    def holding(self, name: str, doing: str, seconds: float | None = None) -> Iterator[None]:
+        """Keep out other threads and processes. The system frees the lock if its holder dies."""
+        lock = FileLock(self.folder / name, thread_local=False)
+
+        def attempt() -> bool:
+            with suppress(Timeout):
+                lock.acquire(0 if seconds == 0 else TRY_SECONDS, poll_interval=0.005)
+            return lock.is_locked
+
+        self.wait(attempt, doing, seconds)
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,334 @@
+"""What is on its way. An item is one content, a delivery is it for a name, a copy for a device."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+from msgspec import Struct
+
+from ecmsg.client.store.database import AMONG, AMONG_IDS, Tables, batch, stored
+from ecmsg.protocol import calls
+from ecmsg.protocol.channel import GRACE_SECONDS, MAX_RESENDS, SealedCopy
+from ecmsg.protocol.content import Content
+from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.files import Offer
+from ecmsg.protocol.ratchet import Secret
+from ecmsg.protocol.snapshot import Status
+
+K = TypeVar("K")
+# A delivery's key: its item and its recipient.
+Route = tuple[int, str]
+# Each name with the fingerprint that it must have, if one is known yet.
+Recipients = Mapping[str, bytes | None]
+
+
+class Upload(Secret, frozen=True):
+    """Until a spool or the upload has hashed the stream, the offer's hash is empty."""
+
+    offer: Offer
+    path: bytes | None
+    stamp: bytes
+
+
+class Item(Struct):
+    id: bytes
+    cursor: int | None
+    # Whether we hold a claim on its blob.
+    claimed: bool
+    copies: int
+    undeposited: int
+    # Each recipient's status, and the reason if it is stuck or has failed.
+    deliveries: dict[str, tuple[Status, str | None]] = {}
+
+    def shown(self, own_name: str) -> dict[str, tuple[Status, str | None]]:
+        """Our own devices count only when they are the sole recipient."""
+        return {
+            n: state for n, state in self.deliveries.items() if n != own_name
+        } or self.deliveries
+
+
+class Copy(Struct):
+    """Without an item it is a bare packet."""
+
+    n: int
+    item: int | None
+    device: bytes
+    sequence: int | None
+    session: bytes | None
+    envelope_id: bytes | None
+    wire: bytes | None
+    content_id: bytes | None
+    content: bytes | None
+    blob: bytes | None
+
+
+def _grouped(pairs: Iterable[tuple[int, K]]) -> list[tuple[K, str]]:
+    groups = defaultdict(list)
+    for item, key in pairs:
+        groups[key].append(item)
+    return [(key, batch(items)) for key, items in groups.items()]
+
+
+class Outbox(Tables):
+    # Items
+
+    def add(
+        self,
+        content: Content,
+        recipients: Recipients,
+        cursor: int | None,
+        group: bytes | None,
+        only_device: bytes | None,
+    ) -> int:
+        sql = "INSERT INTO outbox (id, cursor, group_id, content) VALUES (?, ?, ?, ?)"
+        row = content.id, cursor, group, encode(content)
+        item: int = self._db.value(f"{sql} RETURNING item", *row)
+        self._db.each(
+            "INSERT INTO deliveries (item, name, fingerprint, only_device) VALUES (?, ?, ?, ?)",
+            ((item, name, fingerprint, only_device) for name, fingerprint in recipients.items()),
+        )
+        return item
+
+    def items_of(self, cursors: Iterable[int]) -> list[int]:
+        return self._db.column(f"SELECT item FROM outbox WHERE cursor {AMONG}", batch(cursors))
+
+    def items(self, numbers: Iterable[int]) -> dict[int, Item]:
+        wanted = batch(numbers)
+        rows = self._db.query(
+            "SELECT item, id, cursor, claimed, COUNT(n), COUNT(n) - COUNT(check_at) FROM outbox "
+            f"LEFT JOIN copies USING (item) WHERE item {AMONG} GROUP BY item ORDER BY item",
+            wanted,
+        )
+        items = {item: Item(*values) for item, *values in rows}
+        sql = f"SELECT item, name, status, reason FROM deliveries WHERE item {AMONG}"
+        for item, name, status, reason in self._db.query(sql, wanted):
+            items[item].deliveries[name] = status, reason
+        return items
+
+    def delete(self, items: Iterable[int]) -> None:
+        self._db.query(f"DELETE FROM outbox WHERE item {AMONG}", batch(items))
+
+    def has_work(self) -> bool:
+        sql = (
+            "SELECT 1 FROM deliveries WHERE NOT addressed UNION ALL SELECT 1 FROM releases "
+            "UNION ALL SELECT 1 FROM copies WHERE check_at IS NULL LIMIT 1"
+        )
+        return bool(self._db.value(sql))
+
+    def clear_unshown(self) -> None:
+        """Everything but the items that stand for a message."""
+        self._db.query("DELETE FROM copies")
+        self._db.query("DELETE FROM outbox WHERE cursor IS NULL")
+
+    # Uploads
+
+    def attach(self, item: int, upload: Upload) -> None:
+        """Copies of an earlier offer name a blob that is being replaced, so they go."""
+        sql = "UPDATE outbox SET uploading = 1, claimed = 1, blob = ?, upload = ? WHERE item = ?"
+        self._db.query(sql, upload.offer.blob, encode(upload), item)
+        self._db.query("DELETE FROM copies WHERE item = ?", item)
+        self._db.query("UPDATE deliveries SET addressed = 0 WHERE item = ?", item)
+
+    def uploading(self) -> list[int]:
+        return self._db.column("SELECT item FROM outbox WHERE uploading ORDER BY item")
+
+    def upload(self, item: int, *, unfinished: bool) -> tuple[Upload, Content, int] | None:
+        """With its content and its message's cursor."""
+        sql = "SELECT upload, content, cursor FROM outbox WHERE item = ? AND uploading >= ?"
+        for upload, content, cursor in self._db.query(sql, item, unfinished):
+            return stored(upload, Upload), stored(content, Content), cursor
+        return None
+
+    def uploaded(self, item: int, blob: bytes, content: Content) -> None:
+        sql = "UPDATE outbox SET uploading = 0, content = ? WHERE item = ? AND blob = ?"
+        self._db.query(sql, encode(content), item, blob)
+
+    def blobs(self) -> dict[int, bytes]:
+        return dict(self._db.query("SELECT item, blob FROM outbox WHERE blob IS NOT NULL"))
+
+    def unclaim(self, items: Iterable[int]) -> list[bytes]:
+        """The blobs that were claimed."""
+        sql = f"UPDATE outbox SET claimed = 0, uploading = 0 WHERE claimed AND item {AMONG}"
+        return self._db.column(f"{sql} RETURNING blob", batch(items))
+
+    # Deliveries
+
+    def routes(
+        self,
+        *,
+        item: int | None = None,
+        name: str | None = None,
+        fingerprint: bytes | None = None,
+        group: bytes | None = None,
+    ) -> list[Route]:
+        """Those that match all that is given, and have not failed."""
+        tests = {"item": item, "name": name, "fingerprint": fingerprint, "group_id": group}
+        given = {f" AND {column} = ?": v for column, v in tests.items() if v is not None}
+        sql = "SELECT item, name FROM deliveries JOIN outbox USING (item) WHERE status != 'failed'"
+        return self._db.query(sql + "".join(given), *given.values())
+
+    def routes_of(self, ids: Iterable[bytes], name: str, fingerprint: bytes) -> list[Route]:
+        """For those of the contents that were sealed for this very card."""
+        return self._db.query(
+            f"SELECT item, name FROM outbox CROSS JOIN deliveries USING (item) WHERE id {AMONG_IDS}"
+            " AND name = ? AND fingerprint = ? AND NOT uploading",
+            *(batch(ids), name, fingerprint),
+        )
+
+    def unknown_names(self) -> list[str]:
+        """Recipients whose card we have yet to look up."""
+        return self._db.column(
+            "SELECT DISTINCT name FROM deliveries INDEXED BY deliveries_to_address "
+            "WHERE NOT addressed AND status = 'queued' "
+            "AND name NOT IN (SELECT name FROM peers WHERE state = 'pinned')"
+        )
+
+    def unaddressed(self) -> dict[tuple[str, bytes | None, bytes | None, bool], list[int]]:
+        """Items by name, fingerprint, sole device and whether the delivery is still open."""
+        found = defaultdict(list)
+        for item, *key in self._db.query(
+            "SELECT item, name, fingerprint, only_device, status IN ('queued', 'sent') "
+            "FROM deliveries INDEXED BY deliveries_to_address JOIN outbox USING (item) "
+            "WHERE NOT addressed AND NOT uploading ORDER BY item"
+        ):
+            found[tuple(key)].append(item)
+        return found
+
+    def addressed(self, items: list[int], name: str, fingerprint: bytes | None) -> None:
+        sql = (
+            f"UPDATE deliveries SET addressed = 1, fingerprint = ? WHERE name = ? AND item {AMONG}"
+        )
+        self._db.query(sql, fingerprint, name, batch(items))
+
+    def readdress(self, fingerprint: bytes) -> None:
+        self._db.query("UPDATE deliveries SET addressed = 0 WHERE fingerprint = ?", fingerprint)
+
+    def requeue(self, item: int, recipients: Recipients) -> None:
+        self._db.each(
+            "UPDATE deliveries SET status = 'queued', reason = NULL, addressed = 0, "
+            "fingerprint = ? WHERE item = ? AND name = ? AND status = 'failed'",
+            ((fingerprint, item, name) for name, fingerprint in recipients.items()),
+        )
+
+    def set_status(
+        self, routes: Iterable[Route], status: Status, reason: str | None = None
+    ) -> None:
+        """One that has arrived stays delivered."""
+        self._db.each(
+            "UPDATE deliveries SET status = ?, reason = ? "
+            f"WHERE name = ? AND item {AMONG} AND status != 'delivered'",
+            ((status, reason, *group) for group in _grouped(routes)),
+        )
+
+    def hold_up(self, routes: Iterable[Route], reason: str, overwrite: bool) -> list[int]:
+        """Record why those that are queued are so. The result is the items that this changed."""
+        sql = (
+            "UPDATE deliveries SET reason = ?1 WHERE status = 'queued' AND reason IS NOT ?1 "
+            f"AND (?2 OR reason IS NULL) AND name = ?3 AND item {AMONG} RETURNING item"
+        )
+        changes = (self._db.column(sql, reason, overwrite, *group) for group in _grouped(routes))
+        return [item for items in changes for item in items]
+
+    # Copies
+
+    def add_copies(self, copies: Iterable[tuple[int, str, bytes]]) -> None:
+        self._db.each("INSERT OR IGNORE INTO copies (item, name, device) VALUES (?, ?, ?)", copies)
+
+    def add_bare_packet(self, device: bytes) -> None:
+        """Unless a content is coming that can carry what the device is owed."""
+        if not self.has_undeposited(device):
+            self._db.query("INSERT INTO copies (device) VALUES (?)", device)
+
+    def has_undeposited(self, device: bytes) -> bool:
+        sql = (
+            "SELECT 1 FROM copies INDEXED BY copies_by_check WHERE check_at IS NULL AND device = ?"
+        )
+        return bool(self._db.value(f"{sql} LIMIT 1", device))
+
+    def next_batch(self, skipping: Iterable[bytes]) -> list[Copy]:
+        """The oldest that are not deposited, as many as one call takes."""
+        chosen, total = [], 0
+        for n, size in self._db.query(
+            "SELECT n, COALESCE(length(wire), length(content), 0) FROM copies LEFT JOIN outbox "
+            f"USING (item) WHERE check_at IS NULL AND device NOT {AMONG_IDS} ORDER BY n LIMIT ?",
+            *(batch(skipping), calls.MAX_BATCH),
+        ):
+            if total < calls.BATCH_BYTES:
+                chosen.append(n)
+                total += size
+        sql = (
+            "SELECT n, item, device, sequence, session, envelope_id, wire, id, content, blob "
+            f"FROM copies LEFT JOIN outbox USING (item) WHERE n {AMONG} ORDER BY n"
+        )
+        return [Copy(*row) for row in self._db.query(sql, batch(chosen))] if chosen else []
+
+    def oldest_sequence(self, device: bytes) -> int | None:
+        return self._db.value("SELECT MIN(sequence) FROM copies WHERE device = ?", device) or None
+
+    def sealed(self, copy: Copy) -> None:
+        sql = "UPDATE copies SET sequence = ?, session = ?, envelope_id = ?, wire = ? WHERE n = ?"
+        self._db.query(sql, copy.sequence, copy.session, copy.envelope_id, copy.wire, copy.n)
+
+    def deposited(self, copies: list[Copy]) -> list[Route]:
+        """Those of them that nobody has had sealed anew meanwhile."""
+        self.delete_copies(copy.n for copy in copies if copy.item is None)
+        return self._db.query(
+            "UPDATE copies SET wire = NULL, check_at = ? + (? << attempts) "
+            f"WHERE n {AMONG} AND envelope_id {AMONG_IDS} RETURNING item, name",
+            *(self._now, GRACE_SECONDS, batch(copy.n for copy in copies)),
+            batch(copy.envelope_id or b"" for copy in copies),
+        )
+
+    def sealed_for(self, device: bytes) -> dict[int, SealedCopy]:
+        rows = self._db.query(
+            "SELECT n, sequence, session, wire IS NULL FROM copies "
+            "WHERE device = ? AND item IS NOT NULL AND envelope_id IS NOT NULL",
+            device,
+        )
+        return {n: SealedCopy(*values) for n, *values in rows}
+
+    def unseal(self, copies: Iterable[int]) -> list[int]:
+        """Have them sealed anew. The result is those that have been sent too often for that."""
+        rows = self._db.query(
+            "UPDATE copies SET attempts = attempts + 1, session = NULL, envelope_id = NULL, "
+            f"wire = NULL, check_at = NULL WHERE n {AMONG} RETURNING n, attempts",
+            batch(copies),
+        )
+        return [n for n, attempts in rows if attempts > MAX_RESENDS]
+
+    def overdue(self) -> list[tuple[int, bytes, bytes, bytes | None, int]]:
+        """Copies that should have a receipt by now: number, device, envelope, blob and attempts."""
+        # A date too far ahead was set by a clock that has been corrected since.
+        return self._db.query(
+            "SELECT n, device, envelope_id, blob, attempts FROM copies JOIN outbox USING (item) "
+            "WHERE n IN (SELECT n FROM copies WHERE check_at <= ? UNION ALL "
+            "SELECT n FROM copies WHERE check_at > ? LIMIT ?)",
+            *(self._now, self._now + (2 * GRACE_SECONDS << MAX_RESENDS), calls.MAX_BATCH),
+        )
+
+    def check_at(self, when: float, copies: Mapping[int, bytes]) -> list[int]:
+        """For those of the copies that still wait in these envelopes, which are the result."""
+        return self._db.column(
+            f"UPDATE copies SET check_at = ? WHERE n {AMONG} AND envelope_id {AMONG_IDS} "
+            "AND check_at IS NOT NULL RETURNING n",
+            *(when, batch(copies), batch(copies.values())),
+        )
+
+    def check_all_now(self) -> None:
+        self._db.query("UPDATE copies SET check_at = 0 WHERE check_at IS NOT NULL")
+
+    def copies_of(self, routes: Iterable[Route], device: bytes | None = None) -> list[int]:
+        sql = (
+            f"SELECT n FROM copies WHERE (?1 IS NULL OR device = ?1) AND name = ?2 AND item {AMONG}"
+        )
+        return [n for group in _grouped(routes) for n in self._db.column(sql, device, *group)]
+
+    def delete_copies(self, copies: Iterable[int]) -> list[Route]:
+        """The result is the deliveries that this leaves without a copy."""
+        sql = f"DELETE FROM copies WHERE n {AMONG} RETURNING item, name"
+        routes = {route for route in self._db.query(sql, batch(copies)) if route[0]}
+        sql = f"SELECT item, name FROM copies WHERE item {AMONG}"
+        return list(routes and routes - set(self._db.query(sql, batch(r[0] for r in routes))))
+
+    def delete_copies_for(self, devices: Iterable[bytes]) -> None:
+        self._db.query(f"DELETE FROM copies WHERE device {AMONG_IDS}", batch(devices))

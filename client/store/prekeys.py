@@ -1,0 +1,43 @@
+"""This device's prekeys, and the sessions that each last-resort one has opened."""
+
+from collections.abc import Iterable
+
+from ecmsg.client.store.database import AMONG_IDS, Tables, batch, stored
+from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.handshake import OwnPrekey
+
+
+class Prekeys(Tables):
+    def in_stock(self) -> list[tuple[bytes, bool, float]]:
+        """Each one's id, whether it is the last resort, and when it was made."""
+        sql = "SELECT id, last_resort, created FROM prekeys WHERE withdrawn IS NULL"
+        return self._db.query(sql)
+
+    def add(self, prekeys: Iterable[OwnPrekey]) -> None:
+        rows = ((prekey.id, prekey.last_resort, self._now, encode(prekey)) for prekey in prekeys)
+        self._db.each("INSERT INTO prekeys VALUES (?, ?, ?, NULL, ?)", rows)
+
+    def withdraw(self, ids: Iterable[bytes]) -> None:
+        """They stay for a while, since a handshake made with one may be on its way."""
+        sql = f"UPDATE prekeys SET withdrawn = ? WHERE id {AMONG_IDS}"
+        self._db.query(sql, self._now, batch(ids))
+
+    def unspent(self, prekey: bytes, session: bytes) -> OwnPrekey | None:
+        spent = self._db.value("SELECT 1 FROM handshakes WHERE session = ?", session)
+        secret = self._db.value("SELECT secret FROM prekeys WHERE id = ?", prekey)
+        return None if spent or secret is None else stored(secret, OwnPrekey)
+
+    def spend(self, prekey: OwnPrekey, session: bytes) -> None:
+        if prekey.last_resort:
+            self._db.query("INSERT INTO handshakes VALUES (?, ?)", session, prekey.id)
+        else:
+            self.delete(prekey.id)
+
+    def delete(self, prekey: bytes) -> None:
+        self._db.query("DELETE FROM prekeys WHERE id = ?", prekey)
+
+    def forget(self, before: float) -> None:
+        self._db.query("DELETE FROM prekeys WHERE withdrawn < ?", before)
+
+    def clear(self) -> None:
+        self._db.query("DELETE FROM prekeys")

@@ -1,0 +1,110 @@
+"""The tables of an account's store. Each script takes it one version further."""
+
+from ecmsg.client.store.database import Database
+from ecmsg.errors import EcmsgError
+
+_VERSION_1 = """
+CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+-- Every card that we have seen, our own among them. `state` is pinned, candidate or former.
+CREATE TABLE peers (
+    fingerprint BLOB PRIMARY KEY, name TEXT NOT NULL, state TEXT NOT NULL, profile BLOB NOT NULL,
+    verified INTEGER NOT NULL DEFAULT 0, weak_allowed INTEGER NOT NULL DEFAULT 0,
+    replaced INTEGER NOT NULL DEFAULT 0);
+CREATE INDEX peers_by_name ON peers (name);
+CREATE UNIQUE INDEX one_pin_a_name ON peers (name) WHERE state = 'pinned';
+CREATE TABLE blocked (name TEXT PRIMARY KEY);
+CREATE TABLE groups (alias TEXT PRIMARY KEY, id BLOB UNIQUE, roster BLOB NOT NULL, inviter BLOB);
+CREATE TABLE conversations (
+    name TEXT PRIMARY KEY, timer INTEGER NOT NULL DEFAULT 0, version INTEGER NOT NULL DEFAULT 0);
+
+CREATE TABLE prekeys (
+    id BLOB PRIMARY KEY, last_resort INTEGER NOT NULL, created REAL NOT NULL, withdrawn REAL,
+    secret BLOB NOT NULL);
+CREATE TABLE handshakes (
+    session BLOB PRIMARY KEY, prekey BLOB NOT NULL REFERENCES prekeys ON DELETE CASCADE);
+-- One row for each device that we may hear from. `due` is when it is owed a packet.
+CREATE TABLE streams (
+    device BLOB PRIMARY KEY, peer BLOB NOT NULL REFERENCES peers ON DELETE CASCADE,
+    key BLOB NOT NULL, removed REAL, due REAL, state BLOB);
+CREATE INDEX streams_by_peer ON streams (peer);
+CREATE INDEX streams_due ON streams (due) WHERE due IS NOT NULL;
+CREATE INDEX streams_removed ON streams (removed) WHERE removed IS NOT NULL;
+CREATE TABLE sessions (
+    device BLOB REFERENCES streams ON DELETE CASCADE, id BLOB, used REAL NOT NULL,
+    retired INTEGER NOT NULL DEFAULT 0, state BLOB NOT NULL, PRIMARY KEY (device, id));
+
+CREATE TABLE messages (
+    cursor INTEGER PRIMARY KEY AUTOINCREMENT, id BLOB NOT NULL, author BLOB NOT NULL,
+    conversation TEXT NOT NULL, sender TEXT NOT NULL, recipient TEXT NOT NULL,
+    outgoing INTEGER NOT NULL, kind TEXT NOT NULL, time INTEGER NOT NULL, status TEXT NOT NULL,
+    unread INTEGER NOT NULL, text TEXT, name TEXT, size INTEGER, path BLOB, event TEXT,
+    details BLOB, timer INTEGER NOT NULL DEFAULT 0, expires REAL, send_key TEXT);
+CREATE INDEX messages_by_id ON messages (id);
+CREATE INDEX messages_by_conversation ON messages (conversation);
+CREATE INDEX messages_unread ON messages (cursor, conversation) WHERE unread;
+CREATE INDEX notices_unread ON messages (event) WHERE unread AND event IS NOT NULL;
+CREATE INDEX messages_expiring ON messages (expires) WHERE expires IS NOT NULL;
+CREATE UNIQUE INDEX messages_by_key ON messages (send_key) WHERE send_key IS NOT NULL;
+-- Files that wait on the relay. `folder` holds the partial download, `target` its final name.
+CREATE TABLE offers (
+    cursor INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE, offer BLOB NOT NULL,
+    blob BLOB NOT NULL, device BLOB, folder BLOB, target BLOB);
+CREATE INDEX offers_by_blob ON offers (blob);
+CREATE TABLE lost_blobs (
+    cursor INTEGER PRIMARY KEY REFERENCES messages ON DELETE CASCADE, blob BLOB NOT NULL);
+
+CREATE TABLE seen_envelopes (id BLOB PRIMARY KEY, content BLOB, time REAL NOT NULL) WITHOUT ROWID;
+CREATE INDEX seen_envelopes_by_age ON seen_envelopes (time);
+-- `answer` is receipt or refusal, or NULL while a file waits.
+CREATE TABLE seen (peer BLOB, id BLOB, answer TEXT, PRIMARY KEY (peer, id)) WITHOUT ROWID;
+CREATE TABLE answers_due (
+    device BLOB REFERENCES streams ON DELETE CASCADE, id BLOB, answer TEXT NOT NULL,
+    PRIMARY KEY (device, id)) WITHOUT ROWID;
+-- Mail that waits for trust in its sender or, with `group_id`, for a roster.
+CREATE TABLE held (
+    n INTEGER PRIMARY KEY, peer BLOB NOT NULL REFERENCES peers ON DELETE CASCADE,
+    id BLOB NOT NULL, device BLOB NOT NULL, group_id BLOB, time REAL NOT NULL,
+    content BLOB NOT NULL, UNIQUE (peer, id));
+
+-- An item is one content, a delivery is that item for one name, a copy for one device.
+CREATE TABLE outbox (
+    item INTEGER PRIMARY KEY AUTOINCREMENT, id BLOB NOT NULL UNIQUE, cursor INTEGER UNIQUE,
+    group_id BLOB, uploading INTEGER NOT NULL DEFAULT 0, blob BLOB,
+    claimed INTEGER NOT NULL DEFAULT 0, upload BLOB, content BLOB NOT NULL);
+CREATE INDEX outbox_uploading ON outbox (item) WHERE uploading;
+CREATE TABLE deliveries (
+    item INTEGER REFERENCES outbox ON DELETE CASCADE, name TEXT, fingerprint BLOB,
+    only_device BLOB, status TEXT NOT NULL DEFAULT 'queued', reason TEXT,
+    addressed INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (item, name)) WITHOUT ROWID;
+CREATE INDEX deliveries_to_address ON deliveries (item) WHERE NOT addressed;
+-- Without an item it is a bare packet. `check_at` is set once the relay has it.
+CREATE TABLE copies (
+    n INTEGER PRIMARY KEY AUTOINCREMENT, item INTEGER REFERENCES outbox ON DELETE CASCADE,
+    name TEXT, device BLOB NOT NULL, sequence INTEGER, session BLOB, envelope_id BLOB,
+    attempts INTEGER NOT NULL DEFAULT 0, check_at REAL, wire BLOB, UNIQUE (item, device));
+CREATE INDEX copies_by_device ON copies (device, sequence);
+CREATE INDEX copies_by_check ON copies (check_at);
+CREATE TABLE releases (blob BLOB PRIMARY KEY)
+"""
+_VERSION_2 = """
+ALTER TABLE streams RENAME TO channels
+"""
+_MIGRATIONS = (_VERSION_1, _VERSION_2)
+
+
+def migrate(db: Database) -> None:
+    version = db.value("PRAGMA user_version")
+    if version > len(_MIGRATIONS):
+        raise EcmsgError(
+            "this account was last used by a newer ecmsg, and was left untouched",
+            hint="upgrade ecmsg",
+            code="newer_format",
+        )
+    if version < len(_MIGRATIONS):
+        db.query("PRAGMA journal_mode = WAL")
+        with db.transaction():
+            for script in _MIGRATIONS[db.value("PRAGMA user_version") :]:
+                for statement in script.split(";"):
+                    db.query(statement)
+            db.query(f"PRAGMA user_version = {len(_MIGRATIONS)}")

@@ -1,0 +1,43 @@
+"""The account's single values."""
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from ecmsg.client.store.database import Database
+
+
+class Settings(Struct):
+    name: str = ""
+    relay: str = ""
+    invite: bytes | None = None
+    # Only the first device has it.
+    identity_key: bytes | None = None
+    device_key: bytes = b""
+    device_id: bytes = b""
+    token: bytes = b""
+    next_token: bytes = b""
+    registered: bool = False
+    snapshot_complete: bool = False
+    # What the relay said at the last login.
+    file_size: int | None = None
+    retention: int = 30 * 86400
+    tidied: float = 0
+    # Set by an erasure, until the write-ahead log has been emptied.
+    log_dirty: bytes | None = None
+    # An identity that is to replace this one, once the relay has taken it.
+    next_curve: str | None = None
+    next_profile: bytes | None = None
+    next_device: bytes | None = None
+    next_key: bytes | None = None
+
+    def __repr__(self) -> str:
+        return "<Settings>"
+
+
+def load(db: Database) -> Settings:
+    return Settings(**dict(db.query("SELECT name, value FROM settings")))
+
+
+def save(db: Database, settings: Settings, before: Settings) -> None:
+    changed = asdict(settings).items() - asdict(before).items()
+    db.each("INSERT OR REPLACE INTO settings VALUES (?, ?)", changed)

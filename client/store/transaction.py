@@ -1,0 +1,131 @@
+"""An open store, and the transaction through which all of it is read and written."""
+
+import copy
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ecmsg.client.records import Event
+from ecmsg.client.store import schema, settings
+from ecmsg.client.store.channels import Channels
+from ecmsg.client.store.database import Damaged, Database
+from ecmsg.client.store.groups import Groups
+from ecmsg.client.store.inbox import Held, Seen
+from ecmsg.client.store.locks import Busy, Locks
+from ecmsg.client.store.messages import Messages
+from ecmsg.client.store.offers import Offers
+from ecmsg.client.store.outbox import Outbox
+from ecmsg.client.store.peers import Peers
+from ecmsg.client.store.prekeys import Prekeys
+from ecmsg.curves import PrivateKey, get_curve
+from ecmsg.errors import InvalidInput
+from ecmsg.protocol.handshake import LocalDevice
+from ecmsg.protocol.identity import Card
+from ecmsg.protocol.roster import NotYet
+
+# A restore writes all over two indexes. While they fit this cache, its time grows only linearly.
+_FILLING_CACHE_KIB = 256 * 1024
+
+
+class Transaction:
+    """Settings, peers and channels are loaded once, and changes to them are written once."""
+
+    def __init__(self, db: Database, now: float) -> None:
+        self._db, self.now = db, now
+        # As contents and messages carry it, in milliseconds.
+        self.time = max(0, int(now * 1000))
+        self._settings: tuple[settings.Settings, settings.Settings] | None = None
+        self._me: LocalDevice | None = None
+        self.peers, self.groups = Peers(db, now), Groups(db, now)
+        self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
+        self.messages, self.offers = Messages(db, now), Offers(db, now)
+        self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)
+
+    @property
+    def settings(self) -> settings.Settings:
+        if self._settings is None:
+            loaded = settings.load(self._db)
+            self._settings = loaded, copy.copy(loaded)
+        return self._settings[0]
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @property
+    def me(self) -> LocalDevice:
+        own = self.peers.pinned(self.name)
+        if own is None:
+            raise Damaged("this account's own card")
+        if self._me is None or self._me.profile is not own.profile:
+            curve = get_curve(own.profile.card.curve)
+            key = PrivateKey.from_scalar(curve, self.settings.device_key)
+            self._me = LocalDevice(own.profile, self.settings.device_id, key)
+        return self._me
+
+    @property
+    def card(self) -> Card:
+        return self.me.profile.card
+
+    def note_erasure(self) -> None:
+        """Have `Store.scrub` empty the log. A crash or a reader only delays that."""
+        self.settings.log_dirty = secrets.token_bytes(8)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undo the block if it meets a fault of its input."""
+        self._db.query("SAVEPOINT input")
+        try:
+            yield
+        except (InvalidInput, NotYet):
+            self._db.query("ROLLBACK TO input")
+            self._db.query("RELEASE input")
+            self.peers, self.messages = Peers(self._db, self.now), Messages(self._db, self.now)
+            raise
+        self._db.query("RELEASE input")
+
+    def save(self) -> None:
+        self.channels.save()
+        if self._settings:
+            settings.save(self._db, *self._settings)
+
+
+class Store:
+    def __init__(
+        self,
+        folder: Path,
+        key: bytes,
+        clock: Callable[[], float],
+        listener: Callable[[Event], None] | None = None,
+    ) -> None:
+        self.folder, self.key, self.clock = folder, key, clock
+        self.locks = Locks(folder, listener)
+        self._db = Database(folder / "store.db", key, self.locks)
+        self.revision, self.close = self._db.revision, self._db.close
+        schema.migrate(self._db)
+
+    def read(self) -> Transaction:
+        """For looking only. It takes no lock, so no writer holds it up."""
+        return Transaction(self._db, self.clock())
+
+    @contextmanager
+    def write(self, *, durable: bool = True, seconds: float | None = None) -> Iterator[Transaction]:
+        with self._db.transaction(durable, seconds):
+            tx = self.read()
+            yield tx
+            tx.save()
+
+    @contextmanager
+    def filling(self) -> Iterator[Transaction]:
+        self._db.query(f"PRAGMA cache_size = -{_FILLING_CACHE_KIB}")
+        with self.write() as tx:
+            yield tx
+
+    def scrub(self) -> None:
+        """After an erasure, empty the write-ahead log, where deleted rows and old keys linger."""
+        erasure = self.read().settings.log_dirty
+        if erasure and self._db.value("PRAGMA wal_checkpoint(TRUNCATE)") == 0:
+            with suppress(Busy), self.write(durable=False, seconds=0) as tx:
+                if tx.settings.log_dirty == erasure:
+                    tx.settings.log_dirty = None

@@ -1,0 +1,1 @@
+"""The exchange with the relay: the only sockets and threads."""

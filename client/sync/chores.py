@@ -1,0 +1,35 @@
+"""Erasing in good time. None of it waits for another process: it is simply tried again."""
+
+import time
+from contextlib import suppress
+
+from ecmsg.client.mail import expiry
+from ecmsg.client.store import Busy, Store
+
+_TIDY_SECONDS = 3600
+_LEFTOVER_SECONDS = 86400
+
+
+def erase_expired(store: Store) -> None:
+    if store.read().messages.expired():
+        with suppress(Busy), store.write(seconds=0) as tx:
+            expiry.erase_expired(tx)
+    store.scrub()
+
+
+def tidy(store: Store) -> None:
+    """Call when the mailbox was just seen empty."""
+    if abs(store.clock() - store.read().settings.tidied) < _TIDY_SECONDS:
+        return
+    with suppress(Busy), store.write(seconds=0) as tx:
+        tx.settings.tidied = tx.now
+        expiry.forget_old_keys(tx)
+    store.scrub()
+    # Spools and locks of transfers that have ended, however they ended.
+    needed = {f"download-{cursor}" for cursor in store.read().offers.cursors()}
+    for item, blob in store.read().outbox.blobs().items():
+        needed |= {f"upload-{item}", blob.hex()}
+    for path in (*store.folder.glob("spool/*"), *store.locks.folder.glob("*load-*")):
+        with suppress(OSError):
+            if path.name not in needed and time.time() - path.stat().st_mtime > _LEFTOVER_SECONDS:
+                path.unlink()

@@ -1,0 +1,33 @@
+"""Asking the relay for cards."""
+
+from ecmsg.client.mail import notices, trust
+from ecmsg.client.store import Peer, Transaction
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.errors import InvalidInput, Malformed
+from ecmsg.protocol import calls
+from ecmsg.protocol.identity import Profile
+
+
+def look_up(uplink: Uplink, names: list[str]) -> dict[str, Peer]:
+    """The card that the relay gives for each name that it knows, pinned here or not."""
+    found = {}
+    for start in range(0, len(names), calls.MAX_BATCH):
+        asked = names[start : start + calls.MAX_BATCH]
+        profiles = uplink.call(calls.LookUp(asked)).profiles
+        with uplink.store.write() as tx:
+            for name, encoded in zip(asked, profiles, strict=False):
+                if encoded is not None and (peer := learn(tx, name, encoded)):
+                    found[name] = peer
+    return found
+
+
+def learn(tx: Transaction, name: str, encoded: bytes) -> Peer | None:
+    try:
+        profile = Profile.verify(encoded)
+        if profile.card.name != name:
+            raise Malformed("it is another name's")
+        return trust.learn(tx, profile)
+    except InvalidInput:
+        text = f"The relay gave a false card for {name}. It was not used."
+        notices.add(tx, "relay_tampered", name, text)
+        return None

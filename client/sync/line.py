@@ -1,0 +1,68 @@
+"""One connection to a relay. Every way to a relay leads through `Line`."""
+
+import os
+import time
+from typing import TypeVar, cast
+
+from ecmsg.defaults import timeout
+from ecmsg.errors import EcmsgError, Refused, RelayAway, TryLater
+from ecmsg.protocol import calls
+from ecmsg.protocol.address import Address
+
+R = TypeVar("R")
+
+_PASSING = {"rate_limited", "storage_full", "quota_exceeded", "incomplete_blob"}
+# The advice is ours, since a relay could use its own to mislead.
+_HINTS = {
+    "name_taken": "choose another name, or ask the operator to run: ecmsg relay remove NAME",
+    "invitation_needed": "ask the operator to run `ecmsg relay invite`, and use its address",
+    "bad_invitation": "use the whole command that the operator sent, or ask for a new one",
+    "registration_closed": "ask the operator, or use another relay",
+    "account_removed": "make a new identity with: ecmsg register NAME --replace",
+    "device_removed": "it was removed, or a restore replaced it. History still works here. "
+    "To come back, run `ecmsg device add` on the "
+    "primary device and link into a new --home",
+    "bad_link_code": "run `ecmsg device add` again for a new code",
+    "wrong_version": "upgrade whichever of the two is older",
+    "quota_exceeded": "space is freed as recipients fetch your files",
+}
+
+
+class Line:
+    """One connection that has said hello."""
+
+    def __init__(self, address: Address) -> None:
+        from ecmsg.transport.dialer import Connection  # Offline commands skip Pyro4's import.
+
+        self._connection: Connection = Connection(
+            address.host, address.port, address.pin, calls.METHODS, timeout()
+        )
+        self.pin = self._connection.pin
+        self.opened, self.process = time.monotonic(), os.getpid()
+        self.prekeys_checked = False
+        # Stored here but not yet deleted there. Positions mean nothing on another connection.
+        self.unacknowledged: list[int] = []
+        self.welcome = self.call(calls.Hello([calls.VERSION]))
+
+    def call(self, request: calls.Call[R]) -> R:
+        wait = request.seconds if isinstance(request, calls.Wait) else 0
+        try:
+            return cast("R", self._connection.call(request, wait))
+        except Refused as refusal:
+            raise _explained(refusal) from None
+
+    def interrupt(self) -> None:
+        if self.process == os.getpid():  # After a fork, the socket is still the parent's.
+            self._connection.interrupt()
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def _explained(refusal: Refused) -> EcmsgError:
+    text, code = f"the relay refused: {refusal}", refusal.code
+    if code in ("unavailable", "logged_out"):
+        return RelayAway(text, hint="try again shortly")
+    kind = TryLater if code in _PASSING else Refused
+    fallback = "try again later" if code in _PASSING else "ask the relay's operator"
+    return kind(text, hint=_HINTS.get(code, fallback), code=code)

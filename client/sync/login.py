@@ -1,0 +1,62 @@
+"""Proving to the relay which device this is."""
+
+import secrets
+
+from ecmsg.client.mail import notices, trust
+from ecmsg.client.records import Warned
+from ecmsg.client.store import Store
+from ecmsg.client.sync.line import Line
+from ecmsg.errors import Refused
+from ecmsg.protocol import calls, signing
+from ecmsg.protocol.encoding import ID_SIZE
+from ecmsg.protocol.identity import Profile
+
+# A relay that claims to keep mail for ever must not make us keep old keys for ever.
+_SHORTEST_RETENTION, _LONGEST_RETENTION = 86400, 365 * 86400
+_RESTORED = (
+    "This account's folder was put back from a copy. Sessions mend by themselves, but messages "
+    "received since the copy was made are not here."
+)
+_COPIED = (
+    "This account's folder seems to be IN USE IN TWO PLACES, so each gets only part of the mail. "
+    "Stop using one, and give it a device of its own with: ecmsg device add"
+)
+
+
+def log_in(store: Store, line: Line, invite: bytes | None) -> None:
+    with store.locks.holding("login", "logging in to the relay"):
+        reply, welcome = _prove(store, line, invite), line.welcome
+        with store.write() as tx:
+            saved = tx.settings
+            saved.token, saved.next_token = saved.next_token, secrets.token_bytes(ID_SIZE)
+            saved.registered, saved.invite, saved.file_size = True, None, welcome.file_size
+            saved.retention = min(max(welcome.retention, _SHORTEST_RETENTION), _LONGEST_RETENTION)
+            if reply.profile:
+                trust.learn(tx, Profile.verify(reply.profile))
+            if reply.mismatches == 1:
+                notices.add(tx, "restored", tx.name, _RESTORED)
+            elif reply.mismatches:
+                notices.add(tx, "copied", tx.name, _COPIED)
+    if reply.mismatches > 1:
+        store.locks.tell(Warned("copied", _COPIED))
+
+
+def _prove(store: Store, line: Line, invite: bytes | None) -> calls.LoggedIn:
+    """A relay that lacks our profile is given it first."""
+    tx = store.read()
+    me, tokens = tx.me, (tx.settings.token, tx.settings.next_token)
+    who = tx.name, tx.card.fingerprint, me.profile.number, me.id
+
+    def attempt() -> calls.LoggedIn:
+        statement = calls.login_statement(line.pin, line.welcome.nonce, me.id)
+        signed = signing.sign(me.key, "login", statement)
+        return line.call(calls.Login(*who, *tokens, signed.signature))
+
+    try:
+        return attempt()
+    except Refused as refusal:
+        if refusal.code != "not_published":
+            raise
+    line.call(calls.Publish(me.profile.encoded, invite))
+    line.welcome = line.call(calls.Hello([calls.VERSION]))
+    return attempt()

@@ -1,0 +1,107 @@
+"""Emptying the outbox: depositing parcels, and acting on the relay's verdicts."""
+
+from ecmsg.client.mail import delivery, sealing
+from ecmsg.client.mail.sealing import Sealer
+from ecmsg.client.store import Copy, Peer, Transaction
+from ecmsg.client.sync import directory
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.errors import Malformed
+from ecmsg.protocol import calls
+from ecmsg.protocol.calls import Parcel, Verdict
+
+_HELD_RECHECK_SECONDS = 3600
+# A file with no receipt may only be unfetched. After this many offers we wait while its blob does.
+_OFFER_RESENDS = 4
+
+
+def flush(uplink: Uplink) -> None:
+    store = uplink.store
+    if not _has_work(store.read()):
+        return
+    with store.locks.holding("outbox", "sending this account's mail"):
+        names = store.read().outbox.unknown_names()
+        for name in set(names) - directory.look_up(uplink, names).keys():
+            with store.write() as tx:
+                delivery.fail(tx, tx.outbox.routes(name=name), "unknown_recipient")
+        sealer = Sealer(uplink.observer is not None)
+        while _post_batch(uplink, sealer) and _has_work(store.read()):
+            pass
+        while blobs := store.read().offers.to_release():
+            uplink.call(calls.ReleaseBlobs(blobs))
+            with store.write(durable=False) as tx:
+                tx.offers.released(blobs)
+
+
+def chase(uplink: Uplink) -> None:
+    """Queue again what has no receipt though the relay no longer holds it."""
+    while rows := uplink.store.read().outbox.overdue():
+        asked = [(to, id_, blob if n >= _OFFER_RESENDS else None) for _, to, id_, blob, n in rows]
+        held = uplink.call(calls.StillHeld(asked)).held
+        gone = {row[0] for row, still in zip(rows, held, strict=False) if not still}
+        with uplink.store.write(durable=False) as tx:
+            later = tx.now + _HELD_RECHECK_SECONDS
+            waiting = tx.outbox.check_at(later, {row[0]: row[2] for row in rows})
+            delivery.seal_anew(tx, [copy for copy in waiting if copy in gone])
+
+
+def _has_work(tx: Transaction) -> bool:
+    return tx.outbox.has_work() or bool(sealing.owed_a_packet(tx))
+
+
+def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
+    with uplink.store.write() as tx:
+        batch = sealer.next_batch(tx)
+    uplink.report(sealer.traces)
+    if batch:
+        reply = uplink.call(calls.Deposit([parcel for _, parcel in batch]))
+        if len(reply.verdicts) != len(batch):
+            raise Malformed("the relay's answer does not fit the deposit", hint="tell its operator")
+        # Depositing twice is harmless, so this need not wait for the disk.
+        with uplink.store.write(durable=False) as tx:
+            _record(tx, sealer, batch, reply)
+    if sealer.wanted:
+        _claim_prekeys(uplink, sealer)
+    return batch is not None
+
+
+def _claim_prekeys(uplink: Uplink, sealer: Sealer) -> None:
+    wanted, sealer.wanted = sealer.wanted, {}
+    claimed = uplink.call(calls.ClaimPrekeys(list(wanted))).prekeys
+    sealer.prekeys |= dict.fromkeys(wanted) | dict(zip(wanted, claimed, strict=False))
+    # A device with no prekey may have been removed, or its whole account.
+    lacking = sorted({name for device, name in wanted.items() if sealer.prekeys[device] is None})
+    found = directory.look_up(uplink, lacking)
+    for name in lacking:
+        with uplink.store.write() as tx:
+            if name in found:
+                _follow_card(tx, sealer, found[name])
+            else:
+                delivery.hold_up(tx, tx.outbox.routes(name=name), "unknown_recipient")
+
+
+def _follow_card(tx: Transaction, sealer: Sealer, served: Peer) -> None:
+    """If the relay now serves another card, what was meant for the pinned one cannot go."""
+    if served.state != "pinned" and (pinned := tx.peers.pinned(served.name)):
+        delivery.fail(tx, tx.outbox.routes(name=served.name), "key_changed")
+        sealer.stalled.update(pinned.profile.devices)
+
+
+def _record(
+    tx: Transaction, sealer: Sealer, batch: list[tuple[Copy, Parcel]], reply: calls.Verdicts
+) -> None:
+    stored, refused = [], dict[bytes, tuple[Parcel, Verdict]]()
+    for (copy, parcel), verdict in zip(batch, reply.verdicts, strict=True):
+        if verdict == Verdict.STORED:
+            stored.append(copy)
+        else:
+            refused.setdefault(parcel.device, (parcel, verdict))
+    delivery.deposited(tx, tx.outbox.deposited(stored))
+    stale = dict.fromkeys(parcel.name for parcel, v in refused.values() if v == Verdict.STALE)
+    for name, encoded in zip(stale, reply.profiles, strict=False):
+        if served := directory.learn(tx, name, encoded):
+            _follow_card(tx, sealer, served)
+    for parcel, verdict in refused.values():
+        learnt = tx.peers.get(parcel.fingerprint).profile.number > parcel.number
+        if verdict != Verdict.STALE or not learnt:
+            sealer.stalled.add(parcel.device)
+            delivery.hold_up(tx, tx.outbox.routes(name=parcel.name), verdict.value)
