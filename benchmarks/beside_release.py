@@ -28,7 +28,7 @@ from tests.compatibility import release
 
 WORK = Path(__file__).with_name("beside_release_work.py")
 NOW, OLD = "now", release.VERSION
-BURST, HISTORY, QUARANTINED, FILES = 2000, 10_000, 500, 500
+BURST, HISTORY, QUARANTINED, FILES = 2000, 100_000, 500, 500
 
 
 def step(version, name, **parameters):

@@ -15,6 +15,7 @@ from ecmsg.client.files import sources, spool
 from ecmsg.client.mail import delivery
 from ecmsg.client.mail.kinds import file, text, timer
 from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.mail.sealing import Sealer
 from ecmsg.client.records import Message
 from ecmsg.client.store import Store, Transaction, Upload
 from ecmsg.client.sync import uploads
@@ -97,9 +98,14 @@ def send_texts(
         check_text(words)
 
     def queue(conversation: str, answered: bool) -> list[int]:
+        sealer = Sealer(uplink.observer is not None)
         with uplink.store.write() as tx:
             to = destination(tx, conversation)
-            return [_sent_before(tx, key) or text.send(tx, to, words, key) for words, key in keyed]
+            cursors = [_sent_before(tx, key) or text.send(tx, to, body, key) for body, key in keyed]
+            if answered and not tx.messages.expired():
+                sealer.next_batch(tx)  # Posting would do it, at the cost of another commit.
+        uplink.report(sealer.traces)
+        return cursors
 
     return send(uplink, to, flush, queue)
 

@@ -8,7 +8,7 @@ from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
-from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.channel import Answer, is_new
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.roster import NotYet
 
@@ -53,8 +53,7 @@ def _apply(tx: Transaction, arrival: Arrival) -> None:
         return
     seen, answer = tx.seen.content(peer.fingerprint, content.id)
     try:
-        # A file that was not saved may come again with a new blob.
-        if not seen or (answer != "receipt" and content.kind == Kind.FILE):
+        if is_new(content.kind, seen, answer):
             with tx.savepoint():
                 apply = _handler(content.kind).apply if content.kind in _KINDS else _unknown
                 answer = apply(tx, arrival)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from ecmsg.client.store.database import AMONG_IDS, Damaged, Database, Tables, batch, stored
+from ecmsg.client.store.database import AMONG_IDS, LIMIT, Damaged, Database, Tables, batch, stored
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol.channel import Answer, Channel, Standing
 from ecmsg.protocol.content import MAX_RECEIPTS
@@ -130,7 +130,7 @@ class Channels(Tables):
         """As many as fit a packet. They are owed no more."""
         sql = (
             "DELETE FROM answers_due WHERE device = ?1 AND id IN "
-            "(SELECT id FROM answers_due WHERE device = ?1 LIMIT ?2) RETURNING id, answer"
+            f"(SELECT id FROM answers_due WHERE device = ?1 {LIMIT}) RETURNING id, answer"
         )
         return dict(self._db.query(sql, device, MAX_RECEIPTS))
 

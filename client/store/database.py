@@ -22,6 +22,8 @@ Row = tuple[Any, ...]
 # Each takes one parameter, from `batch`, so a batch of any size is one prepared statement.
 AMONG = "IN (SELECT value FROM json_each(?))"
 AMONG_IDS = "IN (SELECT unhex(value) FROM json_each(?))"
+# With a bare parameter there, SQLite would prepare the statement anew for every run.
+LIMIT = "LIMIT 0 + ?"
 
 
 def batch(values: Iterable[int | bytes]) -> str:
@@ -97,7 +99,9 @@ class Database:
         def attempt() -> bool:
             try:
                 with connection.in_use:
-                    rows.extend(connection.execute(sql, values))
+                    cursor = connection.execute(sql, values)
+                    rows.extend(cursor)
+                    connection.last_row = cursor.lastrowid
             except (sqlcipher3.DatabaseError, MemoryError) as error:
                 if not connection.open:
                     rows.extend(self.query(sql, *values, seconds=seconds))
@@ -118,6 +122,11 @@ class Database:
         """The first column of the first row, or None."""
         rows = self.query(sql, *values)
         return rows[0][0] if rows else None
+
+    def insert(self, sql: str, *values: object) -> int:
+        """The new row's number, at half the cost of RETURNING."""
+        self.query(sql, *values)
+        return int(self._connection().last_row)
 
     def each(self, sql: str, rows: Iterable[Row]) -> None:
         for row in rows:

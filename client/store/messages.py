@@ -9,7 +9,16 @@ from pathlib import Path
 from msgspec.structs import astuple, replace
 
 from ecmsg.client.records import Conversation, Message
-from ecmsg.client.store.database import AMONG, AMONG_IDS, Database, Row, Tables, batch, stored
+from ecmsg.client.store.database import (
+    AMONG,
+    AMONG_IDS,
+    LIMIT,
+    Database,
+    Row,
+    Tables,
+    batch,
+    stored,
+)
 from ecmsg.protocol.content import TimerSetting
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.snapshot import Details, PastMessage
@@ -56,11 +65,11 @@ class Messages(Tables):
     def unread(self, conversation: str | None, after: int, limit: int) -> list[Message]:
         test = "unread AND cursor > ?2 AND (?3 IS NULL OR conversation = ?3)"
         index = "INDEXED BY messages_unread"
-        clause = f"{test} ORDER BY cursor LIMIT ?4"
+        clause = f"{test} ORDER BY cursor {LIMIT}"
         return self._select(clause, after, conversation, limit, index=index)
 
     def incoming(self, after: int, limit: int) -> list[Message]:
-        return self._select("NOT outgoing AND cursor > ? ORDER BY cursor LIMIT ?", after, limit)
+        return self._select(f"NOT outgoing AND cursor > ? ORDER BY cursor {LIMIT}", after, limit)
 
     def waiting_files(self, after: int = 0) -> list[Message]:
         test = "cursor IN (SELECT cursor FROM offers WHERE cursor > ?)"
@@ -93,7 +102,7 @@ class Messages(Tables):
         }
         given = {test: value for test, value in tests.items() if value is not None}
         order = "DESC" if after is None else "ASC"
-        clause = f"{' AND '.join(given) or 1} ORDER BY cursor {order} LIMIT ?"
+        clause = f"{' AND '.join(given) or 1} ORDER BY cursor {order} {LIMIT}"
         found = self._select(clause, *given.values(), -1 if limit is None else limit)
         return found[::-1] if after is None else found
 
@@ -159,7 +168,7 @@ class Messages(Tables):
         expires = self._now + timer if timer and message.status == "sent" else None
         sql = f"INSERT INTO messages ({_COLUMNS}, timer, expires, send_key) VALUES ({_VALUES})"
         values = *astuple(message)[:16], timer, expires, send_key
-        return int(self._db.value(f"{sql} RETURNING cursor", *values))
+        return self._db.insert(sql, *values)
 
     def set_details(self, changed: Mapping[int, Details]) -> None:
         alike = defaultdict(list)

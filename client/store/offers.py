@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ecmsg.client.store.database import AMONG_IDS, Tables, batch, stored
+from ecmsg.client.store.database import AMONG_IDS, LIMIT, Tables, batch, stored
 from ecmsg.protocol import calls
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer
@@ -59,7 +59,7 @@ class Offers(Tables):
         )
 
     def to_release(self) -> list[bytes]:
-        return self._db.column("SELECT blob FROM releases LIMIT ?", calls.MAX_BATCH)
+        return self._db.column(f"SELECT blob FROM releases {LIMIT}", calls.MAX_BATCH)
 
     def released(self, blobs: Iterable[bytes]) -> None:
         self._db.query(f"DELETE FROM releases WHERE blob {AMONG_IDS}", batch(blobs))

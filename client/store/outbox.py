@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from ecmsg.client.store.database import AMONG, AMONG_IDS, Tables, batch, stored
+from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, Tables, batch, stored
 from ecmsg.protocol import calls
 from ecmsg.protocol.channel import GRACE_SECONDS, MAX_RESENDS, SealedCopy
 from ecmsg.protocol.content import Content
@@ -81,8 +81,7 @@ class Outbox(Tables):
         only_device: bytes | None,
     ) -> int:
         sql = "INSERT INTO outbox (id, cursor, group_id, content) VALUES (?, ?, ?, ?)"
-        row = content.id, cursor, group, encode(content)
-        item: int = self._db.value(f"{sql} RETURNING item", *row)
+        item = self._db.insert(sql, content.id, cursor, group, encode(content))
         self._db.each(
             "INSERT INTO deliveries (item, name, fingerprint, only_device) VALUES (?, ?, ?, ?)",
             ((item, name, fingerprint, only_device) for name, fingerprint in recipients.items()),
@@ -250,7 +249,7 @@ class Outbox(Tables):
         chosen, total = [], 0
         for n, size in self._db.query(
             "SELECT n, COALESCE(length(wire), length(content), 0) FROM copies LEFT JOIN outbox "
-            f"USING (item) WHERE check_at IS NULL AND device NOT {AMONG_IDS} ORDER BY n LIMIT ?",
+            f"USING (item) WHERE check_at IS NULL AND device NOT {AMONG_IDS} ORDER BY n {LIMIT}",
             *(batch(skipping), calls.MAX_BATCH),
         ):
             if total < calls.BATCH_BYTES:
@@ -302,7 +301,7 @@ class Outbox(Tables):
         return self._db.query(
             "SELECT n, device, envelope_id, blob, attempts FROM copies JOIN outbox USING (item) "
             "WHERE n IN (SELECT n FROM copies WHERE check_at <= ? UNION ALL "
-            "SELECT n FROM copies WHERE check_at > ? LIMIT ?)",
+            f"SELECT n FROM copies WHERE check_at > ? {LIMIT})",
             *(self._now, self._now + (2 * GRACE_SECONDS << MAX_RESENDS), calls.MAX_BATCH),
         )
 
@@ -325,6 +324,8 @@ class Outbox(Tables):
 
     def delete_copies(self, copies: Iterable[int]) -> list[Route]:
         """The result is the deliveries that this leaves without a copy."""
+        if not (copies := list(copies)):
+            return []
         sql = f"DELETE FROM copies WHERE n {AMONG} RETURNING item, name"
         routes = {route for route in self._db.query(sql, batch(copies)) if route[0]}
         sql = f"SELECT item, name FROM copies WHERE item {AMONG}"

@@ -15,7 +15,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ecmsg.protocol.content import MAX_BROKEN_SESSIONS, MAX_GAPS, Packet
+from ecmsg.protocol.content import MAX_BROKEN_SESSIONS, MAX_GAPS, Kind, Packet
 from ecmsg.protocol.encoding import MAX_COUNT
 
 # How often one copy is sent again before its message is called failed.
@@ -127,6 +127,10 @@ def received(
         for id_, standing in held.items()
         if standing is not Standing.RETIRED and id_ not in packet.broken
     }
+    if held.get(session) is Standing.RETIRED and session not in channel.broken:
+        # The sender may have forgotten. With a session for each way, no ratchet would turn again.
+        broken, repaired = _with(channel.broken, session), _with(channel.repaired, session)
+        channel = replace(channel, broken=broken, repaired=repaired)
     chosen = _choose(channel.session, session, new, live)
     # Even with nothing to send again, the asker learns what it must stop waiting for.
     tell_floor = channel.tell_floor or bool(packet.missing)
@@ -137,10 +141,16 @@ def undecryptable(channel: Channel, session: bytes) -> Step:
     """The other device signed an envelope in `session` that we cannot open."""
     if session in channel.broken:
         return channel, []
-    channel = replace(channel, broken=(*channel.broken, session)[-MAX_BROKEN_SESSIONS:])
+    channel = replace(channel, broken=_with(channel.broken, session))
     if session in channel.repaired:
         return channel, []
     return replace(channel, session=None), [Retire(session), Repairing()]
+
+
+def is_new(kind: str, seen: bool, answer: Answer | None) -> bool:
+    """Whether to apply a content, or only to repeat its `answer`."""
+    # A file that was not saved may come again with a new blob.
+    return not seen or (kind == Kind.FILE and answer != "receipt")
 
 
 def opened(channel: Channel, session: bytes) -> Channel:
@@ -174,7 +184,7 @@ def sending(
     )
     effects: list[Effect] = []
     if channel.broken:
-        repaired = tuple(dict.fromkeys(channel.repaired + channel.broken))[-MAX_BROKEN_SESSIONS:]
+        repaired = _with(channel.repaired, *channel.broken)
         repairs = _recent_repairs(channel, now) + 1
         channel = replace(channel, repaired=repaired, repairs=repairs, repaired_at=now)
         # What we sent before the repair may be as unreadable as what we got.
@@ -230,3 +240,7 @@ def _count(channel: Channel, packet: Packet) -> tuple[Channel, int]:
 
 def _recent_repairs(channel: Channel, now: float) -> int:
     return 0 if abs(now - channel.repaired_at) > _CALM_SECONDS else channel.repairs
+
+
+def _with(sessions: tuple[bytes, ...], *more: bytes) -> tuple[bytes, ...]:
+    return tuple(dict.fromkeys(sessions + more))[-MAX_BROKEN_SESSIONS:]
