@@ -19,6 +19,10 @@ _CAUSES = {
     "removed": ("{name} is no longer in the group", "nothing needs to be done"),
     "cancelled": ("it was cancelled", "nothing needs to be done"),
     "interrupted": ("it had not gone when this device took over", "send it again"),
+    "unconfirmed": ("this device never learnt whether {name} got it", "ask {name}"),
+    "disappeared": ("its timer ran out before it could be sent", "send it again"),
+    "file_lost": ("the relay lost the file before {name} had it", _RETRY),
+    "file_altered": ("the file was altered on its way to {name}", _RETRY),
     "over_max_size": ("it is over the size limit", "to download it, run: ecmsg fetch {id}"),
     "no_room": ("there is no room for it", "free some space, then run: ecmsg fetch {id}"),
     "unfit_name": (
@@ -58,7 +62,10 @@ def explain(reason: str, name: str, to: str, message_id: str, queued: bool) -> E
     if reason == "weak_curve":
         return weak_contact(name)
     if reason == "unknown_recipient" and not queued:
-        return unknown_recipient(name)
+        absent = unknown_recipient(name)
+        if to.startswith("+"):
+            absent.hint = f"if they have left, an admin can run: ecmsg group remove {to[1:]} {name}"
+        return absent
     cause, hint = _CAUSES.get(reason, (f"the relay refused it ({reason})", _RETRY))
     kind, hint = (TryLater, _LATER) if queued else (EcmsgError, hint)
     words = {"name": name, "id": message_id[:8]}

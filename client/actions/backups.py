@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ecmsg.client.actions import devices, enrolment, opening
+from ecmsg.client.mail import catching_up, history
 from ecmsg.client.mail.kinds import profile as profiles
-from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.mail.kinds import snapshot, text
 from ecmsg.client.store import Home, Transaction
 from ecmsg.client.sync.line import Line
 from ecmsg.curves import PrivateKey, get_curve
@@ -85,10 +86,14 @@ def _take_over(
         enrolment.install(tx, address, profile, device_key, identity)
         for page in pages:
             snapshot.take(tx, page)
-        unsent = tx.messages.details(message.cursor for message in tx.messages.queued())
-        for details in unsent.values():
-            for member in [m for m, status in details.recipients.items() if status == "queued"]:
-                details.recipients[member], details.reasons[member] = "failed", "interrupted"
-        tx.messages.set_details(unsent)
+        profiles.remove_again(tx, [])
         profiles.send(tx)
+        catching_up.begin_era(tx, at_least=number)
+        tx.settings.restored_at = tx.now
+        if any(p.trusted and not tx.peers.is_blocked(p.name) for p in tx.peers.all_but(name)):
+            tx.settings.unvouched = b"".join(list(tx.own.devices)[1:])
+        unsettled = tx.messages.unsettled()
+        history.give_up(tx, [message.cursor for message in unsettled], "queued", "interrupted")
+        for message in unsettled:
+            text.send_again(tx, message)
     return name

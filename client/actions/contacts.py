@@ -36,7 +36,7 @@ def describe(tx: Transaction, peer: Peer) -> Contact:
         safety_number=_number(tx, peer),
         trust="changed" if rivals else "weak" if peer.needs_consent else known,
         blocked=tx.peers.is_blocked(peer.name),
-        devices=len(peer.profile.devices),
+        devices=len(peer.devices),
         new_safety_numbers=tuple(_number(tx, rival) for rival in rivals),
         quarantined=tx.held.quarantined(peer.name),
     )
@@ -104,7 +104,8 @@ def _decide(uplink: Uplink, peer: Peer, rivals: list[Peer]) -> Contact:
         # Choosing one card answers for the others. They are announced again if they return.
         for rival in rivals:
             tx.peers.put(replace(tx.peers.get(rival.fingerprint), state="former"))
-        peer = pins.pin(tx, peer.profile, verified=peer.verified, weak_allowed=peer.weak_allowed)
+        decided = max(tx.time, (tx.peers.pinned(peer.name) or peer).decided + 1)
+        peer = pins.pin(tx, peer.profile, peer.verified, peer.weak_allowed, decided)
         queueing.tell_own_devices(tx, Kind.SNAPSHOT, Snapshot(contacts=[snapshot.contact(peer)]))
         applying.release(tx)
         contact = describe(tx, peer)
@@ -154,7 +155,9 @@ def set_blocked(uplink: Uplink, typed: str, blocked: bool) -> None:
     with uplink.store.write() as tx:
         if name == tx.name:
             raise InvalidInput(f"{name} is this account", hint="name somebody else")
-        tx.peers.set_blocked(name, blocked)
-        queueing.tell_own_devices(tx, Kind.SNAPSHOT, Snapshot(blocks=[(name, blocked)]))
+        decided = max(tx.time, tx.peers.block(name)[0] + 1)
+        pins.set_blocked(tx, name, blocked, decided)
+        told = Snapshot(blocks=[(name, blocked)], decided=[decided])
+        queueing.tell_own_devices(tx, Kind.SNAPSHOT, told)
     with suppress(TryLater):
         loop.sync(uplink)

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from ecmsg.client.actions import enrolment, opening
-from ecmsg.client.mail import queueing, trust
+from ecmsg.client.mail import queueing
 from ecmsg.client.mail.kinds import profile as profiles
 from ecmsg.client.mail.kinds import snapshot
 from ecmsg.client.records import Device as DeviceRecord
 from ecmsg.client.store import Transaction
-from ecmsg.client.sync import loop
+from ecmsg.client.sync import loop, posting
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.curves import PrivateKey, get_curve
@@ -32,25 +32,18 @@ def listed(tx: Transaction) -> list[DeviceRecord]:
     return [
         DeviceRecord(device_id.hex(), device.label, device_id == tx.me.id, place == 0)
         for place, (device_id, device) in enumerate(tx.me.profile.devices.items())
+        if device_id not in tx.own.removed
     ]
 
 
 def identity_key(tx: Transaction, purpose: str) -> PrivateKey:
-    if tx.settings.identity_key is None:
-        raise EcmsgError(
-            f"only the device that holds the identity key can {purpose}",
-            hint="run this on the device that `ecmsg device list` marks as primary",
-            code="not_primary",
-        )
-    return PrivateKey.from_scalar(tx.me.key.curve, tx.settings.identity_key)
-
-
-def _issue(tx: Transaction, identity: PrivateKey, devices: list[Device]) -> Profile:
-    """Store the next list, and queue it for contacts. The next login publishes it if we cannot."""
-    profile = Profile.issue(tx.name, identity, tx.me.profile.number + 1, devices)
-    trust.learn(tx, profile)
-    profiles.send(tx)
-    return profile
+    if key := tx.identity_key:
+        return key
+    raise EcmsgError(
+        f"only the device that holds the identity key can {purpose}",
+        hint="run this on the device that `ecmsg device list` marks as primary",
+        code="not_primary",
+    )
 
 
 def remove(uplink: Uplink, typed_id: str) -> DeviceRecord:
@@ -73,9 +66,9 @@ def remove(uplink: Uplink, typed_id: str) -> DeviceRecord:
                 "this device holds the identity key, and cannot remove itself",
                 hint="to move to another machine, use `ecmsg backup` and `ecmsg restore`",
             )
-        kept = [d for id_, d in tx.me.profile.devices.items() if id_.hex() != found[0].id]
-        profile = _issue(tx, identity, kept)
-    uplink.call(calls.Publish(profile.encoded))
+        kept = [d for id_, d in tx.own.devices.items() if id_.hex() != found[0].id]
+        profiles.issue(tx, identity, kept)
+    posting.publish(uplink)
     loop.sync(uplink)
     return found[0]
 
@@ -94,15 +87,15 @@ def add(uplink: Uplink, show_code: Callable[[str], None]) -> DeviceRecord:
         device_id = card.device_id(device.key)
         with store.write() as tx:
             _check_room(tx)
-            profile = _issue(tx, identity, [*tx.me.profile.devices.values(), device])
+            profiles.issue(tx, identity, [*tx.own.devices.values(), device])
         try:
-            uplink.call(calls.Publish(profile.encoded))
+            posting.publish(uplink)
             loop.take_in(uplink)  # What came before the new list belongs in the history.
         finally:
             with store.write() as tx:
                 for page in snapshot.for_new_device(tx):
                     content = queueing.new_content(tx, Kind.SNAPSHOT, encode(page))
-                    queueing.enqueue(tx, content, {}, only_device=device_id)
+                    queueing.enqueue_for(tx, content, tx.own, device_id)
         _hand_over(uplink, device_id)
     finally:
         with suppress(TryLater):

@@ -68,7 +68,7 @@ def install(
     saved.identity_key = identity.export_scalar() if identity else None
     saved.device_key = key.export_scalar()
     saved.device_id = profile.card.device_id(key.public_key.to_bytes())
-    saved.token, saved.next_token = secrets.token_bytes(ID_SIZE), secrets.token_bytes(ID_SIZE)
+    saved.token, saved.next_token = secrets.token_bytes(ID_SIZE), b""
     trust.pin(tx, profile, verified=True, weak_allowed=True)
 
 

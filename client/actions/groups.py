@@ -4,15 +4,21 @@ import secrets
 from collections.abc import Iterable
 
 from ecmsg.client.actions import contacts, online
+from ecmsg.client.mail import membership, queueing
 from ecmsg.client.mail.kinds import leave as leaving
 from ecmsg.client.mail.kinds import roster as rosters
+from ecmsg.client.mail.kinds import timer
 from ecmsg.client.records import Group
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, RelayAway
+from ecmsg.protocol import roster as rules
 from ecmsg.protocol.encoding import ID_SIZE, MAX_COUNT
 from ecmsg.protocol.identity import clean_name
-from ecmsg.protocol.roster import MAX_MEMBERS, Role, Roster, Seat, Taken
+from ecmsg.protocol.roster import MAX_MEMBERS, MAX_NAMES, Role, Roster, Seat
+
+# Each second of an era leaves room for this many changes, as bits.
+_ERA_BITS = 10
 
 
 def _alias(typed: str) -> str:
@@ -65,8 +71,11 @@ def create(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
         with uplink.store.write() as tx:
             if tx.groups.by_alias(alias):
                 raise InvalidInput(f"you have a group named +{alias}", hint="choose another name")
-            rosters.report(tx, rosters.add(tx, alias, roster), me.name, f"{me.name} made +{alias}.")
-            rosters.send(tx, roster, seats)
+            group = membership.add(tx, alias, roster)
+            membership.report(tx, group, me.name, f"{me.name} made +{alias}.")
+            tx.outbox.describe(
+                rosters.send(tx, roster, seats), group.conversation, "The invitation"
+            )
     return describe(uplink.store.read(), alias)
 
 
@@ -91,16 +100,19 @@ def _change_seat(
         raise InvalidInput(f"only an admin can change {where}", hint=hint, code="not_admin")
     if seat and seat.fingerprint == added:
         return
-    fingerprint = added or (seat and seat.fingerprint)
-    if not fingerprint:
-        raise InvalidInput(f"{name} is not in {where}", hint="see who is with: ecmsg group list")
-    if old.epoch == MAX_COUNT:
+    if old.epoch == MAX_COUNT or (added and not old.seat(name) and len(old.seats) >= MAX_NAMES):
         raise InvalidInput(f"{where} can take no more changes", hint="make a new group")
-    changed = Seat(name, fingerprint, old.epoch + 1, role)
-    new = old.merged([changed])
-    _check_size(len(new.members))
-    rosters.update(tx, group, Taken(new, group.inviter), tx.name)
-    rosters.send(tx, new, [*new.members.values(), changed])
+    if added:
+        _check_size(len(old.members.keys() | {name}))
+        rosters.change(tx, group, rules.added(old, name, added))
+        if peer := tx.peers.find(added):
+            timer.offer(tx, queueing.to_group(tx, named(tx, where)), peer)
+    elif seat is None:
+        raise InvalidInput(f"{name} is not in {where}", hint="see who is with: ecmsg group list")
+    elif role == Role.ADMIN:
+        rosters.change(tx, group, rules.promoted(seat))
+    else:
+        rosters.change(tx, group, rules.removed(old, name, tx.card, tx.settings.era << _ERA_BITS))
 
 
 def leave(uplink: Uplink, typed: str) -> Group:

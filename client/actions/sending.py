@@ -9,10 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ecmsg.client import problems
 from ecmsg.client.actions import contacts, groups, online
 from ecmsg.client.files import sources, spool
-from ecmsg.client.mail import delivery
+from ecmsg.client.mail import delivery, queueing
 from ecmsg.client.mail.kinds import file, text, timer
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.mail.sealing import Sealer
@@ -25,7 +24,6 @@ from ecmsg.protocol.content import MAX_TIMER, check_text
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.files import CHUNK_SIZE, MAX_NAME_SIZE, Offer
 from ecmsg.protocol.identity import clean_conversation
-from ecmsg.protocol.roster import Role
 from ecmsg.protocol.symmetric import KEY_SIZE
 from ecmsg.readable import unreadable
 
@@ -35,19 +33,10 @@ _MAX_KEY_LENGTH = 1000
 
 
 def destination(tx: Transaction, conversation: str) -> Destination:
-    if not conversation.startswith("+"):
-        peer = tx.peers.pinned(conversation)
-        recipients = {conversation: peer.fingerprint if peer else None}
-        return Destination(conversation, recipients, {"to": conversation})
-    roster = groups.named(tx, conversation).roster
-    if roster.role_of(tx.card) == Role.GONE:
-        raise InvalidInput(
-            f"you are no longer in {conversation}",
-            hint="ask one of its admins to add you",
-            code="not_a_member",
-        )
-    members = {name: seat.fingerprint for name, seat in roster.members.items() if name != tx.name}
-    return Destination(conversation, members, {"group": roster.id, "epoch": roster.epoch})
+    if to := queueing.to_conversation(tx, conversation):
+        return to
+    cause = f"you are no longer in {groups.named(tx, conversation).conversation}"
+    raise InvalidInput(cause, hint="ask one of its admins to add you", code="not_a_member")
 
 
 def send(
@@ -59,24 +48,29 @@ def send(
         if lone:
             contacts.addressee(uplink, conversation, answered)
         cursors = queue(conversation, answered)
-    found = {message.cursor: message for message in uplink.store.read().messages.at(cursors)}
-    messages = [found[cursor] for cursor in cursors if cursor in found]
-    if messages and lone:
-        _raise_if_hopeless(uplink.store, messages)
+    messages = _without_the_departed(uplink.store, cursors)
+    # In a group one member's trouble is only reported. For a lone recipient it is an error.
+    if lone and messages and messages[-1].status == "failed" and messages[-1].reasons:
+        raise next(iter(messages[-1].problems().values()))
     return messages
 
 
-def _raise_if_hopeless(store: Store, messages: list[Message]) -> None:
-    """In a group one member's trouble is only reported. For a lone recipient it is an error."""
-    last = messages[-1]
-    if last.status == "queued" and last.reasons.get(last.to) == "unknown_recipient":
-        with store.write() as tx:
-            items = tx.outbox.items_of(message.cursor for message in messages)
-            routes = [route for item in items for route in tx.outbox.routes(item=item)]
-            delivery.fail(tx, routes, "unknown_recipient")
-        raise problems.unknown_recipient(last.to)
-    if last.status == "failed" and last.reasons:
-        raise next(iter(last.problems().values()))
+def _without_the_departed(store: Store, cursors: list[int]) -> list[Message]:
+    """The messages, failed for whoever is not on the relay: a user who is here can act on that."""
+    found = {message.cursor: message for message in store.read().messages.at(cursors)}
+    departed = [
+        (message.cursor, name)
+        for message in found.values()
+        for name, reason in message.reasons.items()
+        if reason == "unknown_recipient" and message.recipients.get(name) == "queued"
+    ]
+    if not departed:
+        return [found[cursor] for cursor in cursors if cursor in found]
+    with store.write() as tx:
+        routes = [(item, name) for at, name in departed for item in tx.outbox.items_of([at])]
+        delivery.fail(tx, routes, "unknown_recipient")
+        found = {message.cursor: message for message in tx.messages.at(cursors)}
+    return [found[cursor] for cursor in cursors if cursor in found]
 
 
 def _sent_before(tx: Transaction, key: str | None) -> int | None:

@@ -4,7 +4,7 @@ from functools import cache
 from importlib import import_module
 from typing import Protocol
 
-from ecmsg.client.mail import notices
+from ecmsg.client.mail import catching_up, notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
@@ -40,9 +40,8 @@ def release(tx: Transaction) -> None:
 def _apply(tx: Transaction, arrival: Arrival) -> None:
     peer, content, name = arrival.peer, arrival.content, arrival.peer.name
     # Who is in our groups must stay true, whoever says so.
-    if tx.peers.is_blocked(name) and not (
-        content.kind in _MEMBERSHIP and tx.groups.by_id(content.group)
-    ):
+    counts = content.kind in _MEMBERSHIP and tx.groups.by_id(content.group)
+    if tx.peers.is_blocked(name) and not (counts or _is_members_summary(tx, arrival)):
         return
     if not peer.trusted:
         tx.held.add(peer.fingerprint, arrival.device, content, group=None)
@@ -60,11 +59,21 @@ def _apply(tx: Transaction, arrival: Arrival) -> None:
             tx.seen.add_content(peer.fingerprint, content.id, answer)
     except NotYet:
         tx.held.add(peer.fingerprint, arrival.device, content, content.group)
-        return
+        answer = None
     except InvalidInput:
         answer = "refusal"
     if answer:
         tx.channels.owe(arrival.device, content.id, answer)
+    if not seen:
+        catching_up.compare(tx, arrival)
+
+
+def _is_members_summary(tx: Transaction, arrival: Arrival) -> bool:
+    name, groups = (
+        arrival.peer.name,
+        tx.groups.all() if arrival.content.kind == Kind.SUMMARY else [],
+    )
+    return any(name in group.roster.members for group in groups)
 
 
 def _unknown(tx: Transaction, arrival: Arrival) -> Answer:

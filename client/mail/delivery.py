@@ -3,9 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ecmsg.client import problems
+from ecmsg.client.mail import notices
 from ecmsg.client.mail.kinds import outcome
 from ecmsg.client.store import Item, Peer, Route, Transaction
 from ecmsg.protocol.channel import Answered, SendAgain
+from ecmsg.protocol.content import Outcome
+
+_REASONS = {"refusal": "refused"}
 
 
 def address(tx: Transaction) -> None:
@@ -23,7 +28,7 @@ def address(tx: Transaction) -> None:
                 fail(tx, routes, "weak_curve")
             else:
                 fingerprint = peer.fingerprint
-                devices = {d for d in peer.profile.devices if only_device in (None, d)} - {tx.me.id}
+                devices = {d for d in peer.devices if only_device in (None, d)} - {tx.me.id}
                 if not devices:
                     tx.outbox.set_status(routes, "delivered")
         copies += [(item, name, device) for item in items for device in devices]
@@ -40,8 +45,8 @@ def fail(tx: Transaction, routes: list[Route], reason: str) -> None:
     settle(tx, (item for item, _ in routes))
 
 
-def hold_up(tx: Transaction, routes: list[Route], reason: str, *, overwrite: bool = True) -> None:
-    settle(tx, tx.outbox.hold_up(routes, reason, overwrite))
+def hold_up(tx: Transaction, routes: list[Route], reason: str) -> None:
+    settle(tx, tx.outbox.hold_up(routes, reason))
 
 
 def deposited(tx: Transaction, routes: list[Route]) -> None:
@@ -55,7 +60,7 @@ def answered(tx: Transaction, peer: Peer, device: bytes, effect: Answered) -> No
     if effect.answer == "receipt":
         tx.outbox.set_status(routes, "delivered")
     else:
-        tx.outbox.set_status(without_copies, "failed", "refused")
+        tx.outbox.set_status(without_copies, "failed", _REASONS.get(effect.answer, effect.answer))
     settle(tx, (item for item, _ in routes))
 
 
@@ -86,6 +91,7 @@ def settle(tx: Transaction, numbers: Iterable[int]) -> None:
             may_retry = item.cursor and any(s == "failed" for s, _ in item.shown(tx.name).values())
             if not item.copies and "sent" not in statuses and not may_retry:
                 done.append(number)
+                _tell_of_failure(tx, item)
     # Our own claim kept the blob while its recipients were being named.
     tx.offers.release(tx.outbox.unclaim(placed))
     tx.outbox.delete(done)
@@ -96,15 +102,34 @@ def drop(tx: Transaction, items: list[int]) -> None:
     tx.outbox.delete(items)
 
 
+def disappear(tx: Transaction, cursors: list[int]) -> None:
+    """Erase these messages' contents. What the relay holds may yet arrive, so we wait to hear."""
+    for number, item in tx.outbox.items(tx.outbox.items_of(cursors)).items():
+        conversation, time = tx.messages.sent_at(item.cursor or 0)
+        tx.outbox.describe(number, conversation, f"Your disappearing message of {time:%F %R} UTC")
+        unsent = tx.outbox.delete_copies(tx.outbox.erase_content(number))
+        unsent += [(number, name) for name, (s, _) in item.deliveries.items() if s == "queued"]
+        tx.offers.release(tx.outbox.unclaim([number]))
+        fail(tx, unsent, "disappeared")
+        settle(tx, [number])
+
+
+def _tell_of_failure(tx: Transaction, item: Item) -> None:
+    for name, (status, reason) in item.deliveries.items():
+        failed = status == "failed" and reason != "removed" and name != tx.name
+        if failed and reason and item.about and item.conversation:
+            cause = problems.explain(reason, name, item.conversation, item.id.hex(), queued=False)
+            text = f"{item.about} may not have reached {name}: {cause}."
+            notices.add(tx, "not_delivered", name, text, item.conversation)
+
+
 def _show(tx: Transaction, items: dict[int, Item]) -> None:
     all_details, ended = tx.messages.details(items), defaultdict(list)
     for cursor, details in all_details.items():
-        shown = items[cursor].shown(tx.name)
-        for name, (status, _) in shown.items():
+        for name, (status, reason) in items[cursor].shown(tx.name).items():
             if status in ("delivered", "failed") and details.recipients.get(name) != status:
-                ended[name, status].append(items[cursor].id)
-        details.recipients = {name: status for name, (status, _) in shown.items()}
-        details.reasons = {name: reason for name, (_, reason) in shown.items() if reason}
+                ended[name, status, reason].append(items[cursor].id)
+            details.note(name, status, reason)
     tx.messages.set_details(all_details)
-    for (name, status), ids in ended.items():
-        outcome.tell(tx, name, status, ids)
+    for (name, status, reason), ids in ended.items():
+        outcome.tell(tx, Outcome(name, status, ids, reason))

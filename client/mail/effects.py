@@ -2,7 +2,16 @@
 
 from ecmsg.client.mail import delivery, notices
 from ecmsg.client.store import OpenChannel, Transaction
-from ecmsg.protocol.channel import Answered, Channel, Effect, Lost, Repairing, Retire, SendAgain
+from ecmsg.protocol.channel import (
+    Answered,
+    Channel,
+    Effect,
+    Lost,
+    OutOfStep,
+    Repairing,
+    Retire,
+    SendAgain,
+)
 from ecmsg.quantities import count_text
 
 
@@ -16,6 +25,8 @@ def carry_out(tx: Transaction, channel: OpenChannel, state: Channel, effects: li
                 delivery.answered(tx, peer, channel.device, effect)
             case SendAgain():
                 delivery.send_again(tx, channel.device, effect)
+            case OutOfStep():
+                tx.catch_ups.want(peer.name)
             case Repairing() if peer.trusted and not channel.damaged:
                 text = f"A message from {peer.name} could not be decrypted. A new session is being"
                 text += " opened, and the message will be sent again."

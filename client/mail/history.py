@@ -1,5 +1,6 @@
 """How a text or a file, sent or received, becomes a stored message."""
 
+import hmac
 from typing import Any
 
 from ecmsg.client.mail import queueing
@@ -7,23 +8,29 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.content import Kind
-from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.snapshot import Details, PastMessage
+from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
+from ecmsg.protocol.snapshot import Details, PastMessage, Status
 
 
 def send(
     tx: Transaction, to: Destination, kind: Kind, body: bytes, key: str | None, **shown: Any
 ) -> tuple[int, int]:
     """The message's cursor, and its item in the outbox."""
-    timer = tx.messages.timer(to.conversation).seconds
-    content = queueing.new_content(tx, kind, body, timer=timer, **to.fields)
+    timer = tx.messages.timer(to.conversation)
+    fields = {"timer": timer.seconds, "timer_version": timer.version, **to.fields}
+    if key is not None and not timer.seconds:
+        # A store that has forgotten the key makes the same id, which the recipient has seen.
+        secret = tx.settings.identity_key or tx.settings.device_key
+        keyed = labelled("send key", key.encode(), fields.get("group") or to.conversation.encode())
+        fields["id"] = hmac.digest(secret, keyed, "sha256")[:ID_SIZE]
+    content = queueing.new_content(tx, kind, body, **fields)
     statuses = Details(dict.fromkeys(to.recipients or [tx.name], "queued"))
     statuses.skipped = shown.pop("skipped", [])
     shown |= {"kind": kind.value, "time": content.time, "details": encode(statuses)}
     heading = content.id, tx.card.fingerprint, to.conversation, tx.name, to.conversation, True
-    message = PastMessage(*heading, status="queued", unread=False, **shown)
-    cursor = tx.messages.add(message, timer, key)
-    return cursor, queueing.enqueue(tx, content, to.recipients, cursor=cursor)
+    message = PastMessage(*heading, status="queued", unread=False, send_key=key, **shown)
+    cursor = tx.messages.add(message, timer.seconds)
+    return cursor, queueing.enqueue(tx, content, to.recipients, cursor)
 
 
 def receive(tx: Transaction, arrival: Arrival, **shown: Any) -> int:
@@ -35,7 +42,16 @@ def receive(tx: Transaction, arrival: Arrival, **shown: Any) -> int:
     if outgoing:
         members = arrival.group(tx).roster.members if content.group else [conversation]
         statuses = Details({name: "sent" for name in members if name != tx.name})
-        shown |= {"status": "sent", "details": encode(statuses)}
+        shown |= {"status": statuses.status, "details": encode(statuses)}
     to = conversation if outgoing or content.group else tx.name
     heading = content.id, peer.fingerprint, conversation, peer.name, to, outgoing
     return tx.messages.add(PastMessage(*heading, unread=not outgoing, **shown), content.timer)
+
+
+def give_up(tx: Transaction, cursors: list[int], status: Status, reason: str) -> None:
+    """Of messages outside the outbox, fail the recipients that have this status."""
+    all_details = tx.messages.details(cursors)
+    for details in all_details.values():
+        for name in [name for name, present in details.recipients.items() if present == status]:
+            details.note(name, "failed", reason)
+    tx.messages.set_details(all_details)

@@ -6,7 +6,7 @@ from ecmsg.client.store import Transaction
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.snapshot import PastMessage
 
-_CHANGES = {"group_changed", "timer_changed", "new_device"}
+_CHANGES = {"group_changed", "timer_changed", "new_device", "caught_up"}
 
 
 def add(

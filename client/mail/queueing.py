@@ -5,9 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from ecmsg.client.store import Recipients, Transaction
+from ecmsg.client.store import Peer, Recipients, StoredGroup, Transaction
 from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import ID_SIZE, encode
+from ecmsg.protocol.roster import Role
 
 
 class Destination(Struct, frozen=True):
@@ -17,27 +18,51 @@ class Destination(Struct, frozen=True):
     fields: dict[str, Any]
 
 
+def to_person(tx: Transaction, name: str) -> Destination:
+    peer = tx.peers.pinned(name)
+    return Destination(name, {name: peer.fingerprint if peer else None}, {"to": name})
+
+
+def to_group(tx: Transaction, group: StoredGroup) -> Destination:
+    roster = group.roster
+    members = {name: seat.fingerprint for name, seat in roster.members.items() if name != tx.name}
+    fields = {"group": roster.id, "epoch": roster.epoch, "members": roster.digest}
+    return Destination(group.conversation, members, fields)
+
+
+def to_conversation(tx: Transaction, conversation: str) -> Destination | None:
+    """None for a group that we are not in."""
+    if not conversation.startswith("+"):
+        return to_person(tx, conversation)
+    group = tx.groups.by_alias(conversation[1:])
+    return to_group(tx, group) if group and group.roster.role_of(tx.card) != Role.GONE else None
+
+
 def new_content(tx: Transaction, kind: Kind, body: bytes, **fields: Any) -> Content:
     silent = kind not in (Kind.TEXT, Kind.FILE)
-    return Content(secrets.token_bytes(ID_SIZE), kind, tx.time, body, silent=silent, **fields)
+    fields = {"id": secrets.token_bytes(ID_SIZE), "time": tx.time, **fields}
+    return Content(kind=kind, body=body, silent=silent, **fields)
 
 
 def enqueue(
-    tx: Transaction,
-    content: Content,
-    recipients: Recipients,
-    *,
-    cursor: int | None = None,
-    only_device: bytes | None = None,
+    tx: Transaction, content: Content, recipients: Recipients, cursor: int | None = None
 ) -> int:
     """Queue `content` for the recipients and for this account's other devices."""
-    # A roster is also for those whom it removes; nothing else of a group is.
-    group = None if content.kind in (Kind.ROSTER, Kind.LEAVE) else content.group
-    if len(tx.me.profile.devices) > 1 or not recipients:
+    if len(tx.own.devices) > 1 or not recipients:
         recipients = {**recipients, tx.name: tx.card.fingerprint}
-    return tx.outbox.add(content, recipients, cursor, group, only_device)
+    return tx.outbox.add(content, recipients, cursor, _group(content), None)
+
+
+def enqueue_for(tx: Transaction, content: Content, peer: Peer, device: bytes | None = None) -> None:
+    """For one account alone, or just one of its devices."""
+    tx.outbox.add(content, {peer.name: peer.fingerprint}, None, _group(content), device)
 
 
 def tell_own_devices(tx: Transaction, kind: Kind, body: object) -> None:
-    if len(tx.me.profile.devices) > 1:
+    if len(tx.own.devices) > 1:
         enqueue(tx, new_content(tx, kind, encode(body)), {})
+
+
+def _group(content: Content) -> bytes | None:
+    """A roster is also for those whom it removes; nothing else of a group is."""
+    return None if content.kind in (Kind.ROSTER, Kind.LEAVE) else content.group

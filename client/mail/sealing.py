@@ -1,7 +1,7 @@
 """Turning copies into parcels for the relay."""
 
-from ecmsg.client.mail import delivery, effects, notices
-from ecmsg.client.store import Copy, OpenChannel, Transaction
+from ecmsg.client.mail import catching_up, delivery, effects, notices
+from ecmsg.client.store import Copy, OpenChannel, Peer, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol import envelope, handshake
@@ -19,8 +19,8 @@ class Sealer:
     def __init__(self, observed: bool) -> None:
         self._observed = observed
         self.stalled: set[bytes] = set()
-        # Devices that need a prekey, with their names, and what the relay then gave for each.
-        self.wanted: dict[bytes, str] = {}
+        # Devices that need a prekey, with their cards, and what the relay then gave for each.
+        self.wanted: dict[bytes, Peer] = {}
         self.prekeys: dict[bytes, bytes | None] = {}
         self.traces: list[Trace] = []
         self._oldest: dict[bytes, int | None] = {}
@@ -28,7 +28,9 @@ class Sealer:
 
     def next_batch(self, tx: Transaction) -> list[tuple[Copy, Parcel]] | None:
         """None when nothing is left that could move."""
+        catching_up.send_due(tx)
         delivery.address(tx)
+        self.stalled |= catching_up.unvouched(tx)
         for device in owed_a_packet(tx):
             tx.outbox.add_bare_packet(device)
         self._oldest, self._answered, batch = {}, set(), []
@@ -45,6 +47,14 @@ class Sealer:
                     to = peer.name, peer.fingerprint, peer.profile.number, copy.device
                     batch.append((copy, Parcel(*to, copy.envelope_id, copy.wire, copy.blob)))
         return batch if copies else None
+
+    def stall(self, tx: Transaction, peer: Peer, device: bytes, reason: str) -> None:
+        """What cannot go for as long as the relay would have kept it has failed."""
+        self.stalled.add(device)
+        delivery.hold_up(tx, tx.outbox.routes(name=peer.name), reason)
+        delivery.give_up(
+            tx, tx.outbox.held_up_since(device, tx.now - tx.settings.retention), reason
+        )
 
     def _seal(self, tx: Transaction, channel: OpenChannel, copy: Copy) -> None:
         steps: list[Step] = []
@@ -78,7 +88,7 @@ class Sealer:
             return session
         peer, device = tx.peers.get(channel.peer), channel.device
         if device not in self.prekeys:
-            self.wanted[device] = peer.name
+            self.wanted[device] = peer
             effects.carry_out(tx, channel, channel.state, [])
             return None
         try:
@@ -90,8 +100,7 @@ class Sealer:
         except InvalidInput:
             text = f"The relay gave a false prekey for {peer.name}. It was not used."
             notices.add(tx, "relay_tampered", peer.name, text)
-        self.stalled.add(device)
-        delivery.hold_up(tx, tx.outbox.routes(name=peer.name), "no_prekey", overwrite=False)
+        self.stall(tx, peer, device, "no_prekey")
         return None
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ecmsg.client.mail import delivery, notices
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import Malformed
-from ecmsg.protocol.identity import Profile
+from ecmsg.protocol.identity import Profile, Removal
 
 # Each holds quarantined mail, so their number is bounded.
 _MAX_CANDIDATES = 8
@@ -16,25 +16,56 @@ def learn(tx: Transaction, profile: Profile) -> Peer:
     known = tx.peers.find(profile.card.fingerprint)
     peer = known if known and known.state != "former" else _meet(tx, profile, known)
     if known is None or profile.number > known.profile.number:
-        peer = tx.peers.put(replace(peer, profile=profile))
-        tx.outbox.delete_copies_for(tx.channels.follow(profile))
-        tx.outbox.readdress(peer.fingerprint)
-        if known and known.state == "pinned" and profile.devices.keys() - known.profile.devices:
-            who = "Your account" if profile.card == tx.card else peer.name
-            notices.add(tx, "new_device", peer.name, f"{who} has a new device.")
+        tx.peers.put(replace(peer, profile=profile))
+        old = known.profile if known else profile
+        proof = Removal(old.encoded, profile.encoded)
+        peer = note_removal(tx, peer, old.devices.keys() - profile.devices.keys(), proof)
+        if known and known.state == "pinned" and peer.devices.keys() - old.devices:
+            _greet_new_devices(tx, peer, old)
     return peer
 
 
-def pin(tx: Transaction, profile: Profile, *, verified: bool, weak_allowed: bool) -> Peer:
+def note_removal(tx: Transaction, peer: Peer, devices: set[bytes], proof: Removal) -> Peer:
+    """Also after a new list: copies go to the devices that the card has now."""
+    tx.peers.add_removal(peer.fingerprint, devices - {tx.settings.device_id}, proof)
+    peer = tx.peers.get(peer.fingerprint)
+    removed = tx.channels.follow(peer.fingerprint, peer.devices)
+    delivery.fail(tx, tx.outbox.delete_copies_for(removed), "disappeared")
+    tx.outbox.readdress(peer.fingerprint)
+    return peer
+
+
+def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
+    own, first = peer.profile.card == tx.card, next(iter(peer.profile.devices))
+    who = "Your account" if own else peer.name
+    notices.add(tx, "new_device", peer.name, f"{who} has a new device.")
+    if first not in old.devices:  # It was restored from a backup.
+        tx.catch_ups.want(peer.name, first)
+    if first not in old.devices or not own:
+        tx.catch_ups.want(peer.name)
+
+
+def pin(
+    tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool, decided: int = 0
+) -> Peer:
     """Make this card the one for its name, by the user's word."""
-    if before := tx.peers.pinned(profile.card.name):
-        replaced = before.profile.card != profile.card
-        tx.peers.put(replace(before, state="former", replaced=replaced))
-        if replaced:  # Nothing that was meant for a card goes to its successor.
-            delivery.fail(tx, tx.outbox.routes(fingerprint=before.fingerprint), "key_changed")
-    peer = tx.peers.put(replace(learn(tx, profile), verified=verified, weak_allowed=weak_allowed))
+    before = tx.peers.pinned(profile.card.name)
+    if before and before.profile.card != profile.card:
+        tx.peers.put(replace(before, state="former", replaced=True))
+        # Nothing that was meant for a card goes to its successor.
+        delivery.fail(tx, tx.outbox.routes(fingerprint=before.fingerprint), "key_changed")
+    decision = {"verified": verified, "weak_allowed": weak_allowed, "decided": decided}
+    peer = tx.peers.put(replace(learn(tx, profile), state="pinned", **decision))
     tx.held.wake(peer=peer.fingerprint)
+    if before and (before.fingerprint != peer.fingerprint or not before.trusted):
+        tx.catch_ups.want(peer.name)
     return peer
+
+
+def set_blocked(tx: Transaction, name: str, blocked: bool, decided: int) -> None:
+    if tx.peers.is_blocked(name) and not blocked:
+        tx.catch_ups.want(name)  # What they changed meanwhile was dropped.
+    tx.peers.set_blocked(name, blocked, decided)
 
 
 def _meet(tx: Transaction, profile: Profile, known: Peer | None) -> Peer:

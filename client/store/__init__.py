@@ -1,5 +1,6 @@
 """All the SQL. Each table has one module that writes it."""
 
+from ecmsg.client.store.catch_ups import Doubt
 from ecmsg.client.store.channels import OpenChannel
 from ecmsg.client.store.database import Damaged, stored
 from ecmsg.client.store.groups import StoredGroup
@@ -14,6 +15,7 @@ __all__ = [
     "Busy",
     "Copy",
     "Damaged",
+    "Doubt",
     "Home",
     "Item",
     "OpenChannel",

@@ -10,7 +10,7 @@ from ecmsg.protocol.channel import Answer, Channel, Standing
 from ecmsg.protocol.content import MAX_RECEIPTS
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.handshake import Session
-from ecmsg.protocol.identity import Profile
+from ecmsg.protocol.identity import Device
 
 _MAX_SESSIONS = 8
 
@@ -84,22 +84,25 @@ class Channels(Tables):
                         *(device, id_, self._now, *row),
                     )
 
+    def features(self, device: bytes) -> tuple[str, ...]:
+        channel = self.get(device)
+        return channel.state.features if channel else ()
+
     def known(self, devices: Iterable[bytes]) -> set[bytes]:
         sql = f"SELECT device FROM channels WHERE device {AMONG_IDS}"
         return set(self._db.column(sql, batch(devices)))
 
-    def follow(self, profile: Profile) -> list[bytes]:
+    def follow(self, peer: bytes, devices: dict[bytes, Device]) -> list[bytes]:
         """Give each listed device a channel. The result is the devices that this removes."""
-        peer = profile.card.fingerprint
         self._db.each(
             "INSERT INTO channels (device, peer, key) VALUES (?, ?, ?) "
             "ON CONFLICT (device) DO UPDATE SET removed = NULL",
-            ((id_, peer, device.key) for id_, device in profile.devices.items()),
+            ((id_, peer, device.key) for id_, device in devices.items()),
         )
         return self._db.column(
             "UPDATE channels SET removed = ? WHERE peer = ? AND removed IS NULL "
             f"AND device NOT {AMONG_IDS} RETURNING device",
-            *(self._now, peer, batch(profile.devices)),
+            *(self._now, peer, batch(devices)),
         )
 
     def removed(self) -> dict[bytes, float]:

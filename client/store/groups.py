@@ -4,13 +4,18 @@ from msgspec import Struct
 
 from ecmsg.client.store.database import Tables, stored
 from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.roster import Roster
+from ecmsg.protocol.roster import Roster, Seat
+
+# Of one admin's rosters, those that no later one contains. There are several only after a restore.
+_MAX_SEALED = 4
 
 
 class StoredGroup(Struct, frozen=True):
     alias: str
     roster: Roster
     inviter: bytes | None
+    # The user's changes that no other admin is known to have.
+    intents: list[Seat] = []
 
     @property
     def conversation(self) -> str:
@@ -31,12 +36,24 @@ class Groups(Tables):
         """An earlier group with this id is superseded, and keeps only its history."""
         self._db.query("UPDATE groups SET id = NULL WHERE id = ?", group.roster.id)
         row = group.alias, group.roster.id, encode(group.roster), group.inviter
-        self._db.query("INSERT INTO groups VALUES (?, ?, ?, ?)", *row)
+        self._db.query("INSERT INTO groups VALUES (?, ?, ?, ?, NULL)", *row)
 
     def update(self, group: StoredGroup) -> None:
-        sql = "UPDATE groups SET roster = ?, inviter = ? WHERE alias = ?"
-        self._db.query(sql, encode(group.roster), group.inviter, group.alias)
+        sql = "UPDATE groups SET roster = ?, inviter = ?, intents = ? WHERE alias = ?"
+        self._db.query(sql, encode(group.roster), group.inviter, encode(group.intents), group.alias)
+
+    def sealed(self, group: bytes, admin: bytes) -> list[tuple[bytes, bytes]]:
+        """The admin's latest rosters as they were sent, each with its seal."""
+        sql = "SELECT rosters FROM sealed_rosters WHERE group_id = ? AND admin = ?"
+        return stored(self._db.value(sql, group, admin) or encode([]), list[tuple[bytes, bytes]])
+
+    def keep_sealed(self, group: bytes, admin: bytes, rosters: list[tuple[bytes, bytes]]) -> None:
+        sql = "INSERT OR REPLACE INTO sealed_rosters VALUES (?, ?, ?)"
+        self._db.query(sql, group, admin, encode(rosters[-_MAX_SEALED:]))
 
     def _select(self, clause: str, value: object) -> list[StoredGroup]:
-        rows = self._db.query(f"SELECT alias, roster, inviter FROM groups {clause}", value)
-        return [StoredGroup(alias, stored(data, Roster), inviter) for alias, data, inviter in rows]
+        sql = f"SELECT alias, roster, inviter, intents FROM groups {clause}"
+        return [
+            StoredGroup(alias, stored(roster, Roster), by, stored(own, list[Seat]) if own else [])
+            for alias, roster, by, own in self._db.query(sql, value)
+        ]

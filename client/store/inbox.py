@@ -55,6 +55,9 @@ class Held(Tables):
         sql = "SELECT COUNT(*) FROM held JOIN peers ON peer = fingerprint WHERE name = ?"
         return int(self._db.value(f"{sql} AND group_id IS NULL", name))
 
+    def waits_for(self, group: bytes) -> bool:
+        return bool(self._db.value("SELECT 1 FROM held WHERE group_id = ?", group))
+
     def wake(self, *, peer: bytes | None = None, group: bytes | None = None) -> None:
         """Have `take_woken` give this card's mail, or this group's."""
         sql = "SELECT n FROM held WHERE peer = ? UNION ALL SELECT n FROM held WHERE group_id = ?"

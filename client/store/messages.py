@@ -25,7 +25,7 @@ from ecmsg.protocol.snapshot import Details, PastMessage
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COLUMNS = ", ".join(PastMessage.__struct_fields__[:16])
-_VALUES = ", ".join("?" * 19)
+_VALUES = ", ".join("?" * 20)
 _RECENT_MESSAGES = 2000
 _RECENT_BYTES = 16 * 2**20
 _SELECT = (
@@ -53,6 +53,7 @@ class Messages(Tables):
     def __init__(self, db: Database, now: float) -> None:
         super().__init__(db, now)
         self._opened: set[str] = set()
+        self._timers: dict[str, TimerSetting] = {}
 
     # Reading. What has expired is never handed out, even before it has been erased.
 
@@ -78,8 +79,15 @@ class Messages(Tables):
     def in_outbox(self) -> list[Message]:
         return self._select("cursor IN (SELECT cursor FROM outbox) ORDER BY cursor")
 
-    def queued(self) -> list[Message]:
-        return self._select("status = 'queued'")
+    def unconfirmed(self, before: int) -> list[int]:
+        """Those from before then whose fate only another device, or an earlier one, could learn."""
+        sql = "SELECT cursor FROM messages WHERE status = 'sent' AND time < ? AND cursor NOT IN"
+        return self._db.column(
+            f"{sql} (SELECT cursor FROM outbox WHERE cursor IS NOT NULL)", before
+        )
+
+    def unsettled(self) -> list[Message]:
+        return self._select("status IN ('queued', 'sent')")
 
     def with_id_prefix(self, prefix: str) -> list[Message]:
         ends = (bytes.fromhex(prefix.ljust(32, digit)) for digit in "0f")
@@ -145,13 +153,14 @@ class Messages(Tables):
     def lasting(self, after: int) -> Iterator[PastMessage]:
         """All but disappearing messages, since a copy would outlive their timer."""
         sql = (
-            f"SELECT cursor, {_COLUMNS}, offer, kind = 'file' AND (SELECT answer = 'refusal' "
-            "FROM seen WHERE peer = author AND seen.id = messages.id) FROM messages "
-            "LEFT JOIN offers USING (cursor) WHERE cursor > ? AND NOT timer ORDER BY 1 LIMIT 20"
+            f"SELECT {_COLUMNS}, offer, kind = 'file' AND (SELECT answer != 'receipt' FROM seen "
+            "WHERE peer = author AND seen.id = messages.id), cursor, send_key FROM messages "
+            "LEFT JOIN offers USING (cursor) WHERE cursor > ? AND NOT timer "
+            "ORDER BY cursor LIMIT 20"
         )
         while rows := self._db.query(sql, after):
-            after = rows[-1][0]
-            for _, *values in rows:
+            after = rows[-1][-2]
+            for values in rows:
                 fields = dict(zip(PastMessage.__struct_fields__, values, strict=True))
                 flags = {flag: bool(fields[flag]) for flag in ("outgoing", "unread", "refused")}
                 yield replace(PastMessage(**fields), **flags)
@@ -162,23 +171,32 @@ class Messages(Tables):
 
     # Writing
 
-    def add(self, message: PastMessage, timer: int = 0, send_key: str | None = None) -> int:
+    def add(self, message: PastMessage, timer: int = 0) -> int:
         """The new message's cursor."""
         self.open_conversation(message.conversation)
-        expires = self._now + timer if timer and message.status == "sent" else None
-        sql = f"INSERT INTO messages ({_COLUMNS}, timer, expires, send_key) VALUES ({_VALUES})"
-        values = *astuple(message)[:16], timer, expires, send_key
-        return self._db.insert(sql, *values)
+        expires = self._now + timer if timer and message.status in ("sent", "delivered") else None
+        sql = f"INSERT INTO messages ({_COLUMNS}, cursor, send_key, timer, expires)"
+        values = *astuple(message)[:16], message.cursor, message.send_key, timer, expires
+        return self._db.insert(f"{sql} VALUES ({_VALUES})", *values)
+
+    def last_cursor(self) -> int:
+        return self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'messages'") or 0
+
+    def skip_to(self, cursor: int) -> None:
+        self._db.query("DELETE FROM sqlite_sequence WHERE name = 'messages'")
+        self._db.query("INSERT INTO sqlite_sequence VALUES ('messages', ?)", cursor)
 
     def set_details(self, changed: Mapping[int, Details]) -> None:
         alike = defaultdict(list)
         for cursor, details in changed.items():
-            alike[encode(details), details.status if details.recipients else None].append(cursor)
-        # A sent message's timer starts when it leaves, so that one sent offline is not lost.
+            left = bool({*details.recipients.values()} - {"queued"})
+            status = details.status if details.recipients else None
+            alike[encode(details), status, left].append(cursor)
+        # A sent message's timer starts when it first leaves, so that one sent offline is not lost.
         self._db.each(
-            "UPDATE messages SET details = ?1, status = COALESCE(?2, status), expires = CASE "
-            "WHEN ?2 IS NULL THEN expires WHEN timer AND ?2 != 'queued' "
-            f"THEN COALESCE(expires, ?3 + timer) END WHERE cursor {AMONG}",
+            "UPDATE messages SET details = ?1, status = COALESCE(?2, status), "
+            f"expires = COALESCE(expires, IIF(timer AND ?3, ?4 + timer, NULL)) "
+            f"WHERE cursor {AMONG}",
             ((*key, self._now, batch(cursors)) for key, cursors in alike.items()),
         )
 
@@ -218,13 +236,34 @@ class Messages(Tables):
         return [Conversation(name, unread.get(name, 0), *rest) for name, *rest in rows]
 
     def timer(self, conversation: str) -> TimerSetting:
-        sql = "SELECT version, timer FROM conversations WHERE name = ?"
-        return TimerSetting(*next(iter(self._db.query(sql, conversation)), (0, 0)))
+        if conversation not in self._timers:
+            sql = "SELECT version, timer FROM conversations WHERE name = ?"
+            row = next(iter(self._db.query(sql, conversation)), (0, 0))
+            self._timers[conversation] = TimerSetting(*row)
+        return self._timers[conversation]
+
+    def timer_intent(self, conversation: str) -> tuple[int, bool]:
+        """The era of the user's last change, and whether that is to be made again if it loses."""
+        sql = "SELECT era, insist FROM conversations WHERE name = ?"
+        return next(iter(self._db.query(sql, conversation)), (0, False))
 
     def timers(self) -> list[tuple[str, TimerSetting]]:
         rows = self._db.query("SELECT name, version, timer FROM conversations WHERE version")
         return [(name, TimerSetting(*setting)) for name, *setting in rows]
 
-    def set_timer(self, conversation: str, setting: TimerSetting) -> None:
-        sql = "INSERT OR REPLACE INTO conversations VALUES (?, ?, ?)"
-        self._db.query(sql, conversation, setting.seconds, setting.version)
+    def set_timer(
+        self, conversation: str, setting: TimerSetting, era: int | None = None, insist: bool = False
+    ) -> None:
+        self.open_conversation(conversation)
+        self._timers[conversation] = setting
+        self._db.query(
+            "UPDATE conversations SET timer = ?, version = ?, era = COALESCE(?, era), insist = ? "
+            "WHERE name = ?",
+            *(setting.seconds, setting.version, era, insist, conversation),
+        )
+
+    def sent_at(self, cursor: int) -> tuple[str, datetime]:
+        """The conversation and time of a message, even one that has expired."""
+        sql = "SELECT conversation, time FROM messages WHERE cursor = ?"
+        [(conversation, time)] = self._db.query(sql, cursor)
+        return conversation, _EPOCH + timedelta(milliseconds=time)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, Tables, batch, stored
 from ecmsg.protocol import calls
-from ecmsg.protocol.channel import GRACE_SECONDS, MAX_RESENDS, SealedCopy
+from ecmsg.protocol.channel import GRACE_SECONDS, MAX_RESENDS, SealedCopy, grace
 from ecmsg.protocol.content import Content
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer
@@ -35,6 +35,9 @@ class Item(Struct):
     cursor: int | None
     # Whether we hold a claim on its blob.
     claimed: bool
+    # For a notice, if it fails and has no message to show that.
+    conversation: str | None
+    about: str | None
     copies: int
     undeposited: int
     # Each recipient's status, and the reason if it is stuck or has failed.
@@ -62,6 +65,17 @@ class Copy(Struct):
     blob: bytes | None
 
 
+class Overdue(Struct, frozen=True):
+    n: int
+    device: bytes
+    envelope_id: bytes
+    blob: bytes | None
+    attempts: int
+    # Whether its message has disappeared.
+    erased: bool
+    deposited: float | None
+
+
 def _grouped(pairs: Iterable[tuple[int, K]]) -> list[tuple[K, str]]:
     groups = defaultdict(list)
     for item, key in pairs:
@@ -80,8 +94,8 @@ class Outbox(Tables):
         group: bytes | None,
         only_device: bytes | None,
     ) -> int:
-        sql = "INSERT INTO outbox (id, cursor, group_id, content) VALUES (?, ?, ?, ?)"
-        item = self._db.insert(sql, content.id, cursor, group, encode(content))
+        sql = "INSERT INTO outbox (id, cursor, group_id, grace, content) VALUES (?, ?, ?, ?, ?)"
+        item = self._db.insert(sql, content.id, cursor, group, grace(content), encode(content))
         self._db.each(
             "INSERT INTO deliveries (item, name, fingerprint, only_device) VALUES (?, ?, ?, ?)",
             ((item, name, fingerprint, only_device) for name, fingerprint in recipients.items()),
@@ -94,8 +108,9 @@ class Outbox(Tables):
     def items(self, numbers: Iterable[int]) -> dict[int, Item]:
         wanted = batch(numbers)
         rows = self._db.query(
-            "SELECT item, id, cursor, claimed, COUNT(n), COUNT(n) - COUNT(check_at) FROM outbox "
-            f"LEFT JOIN copies USING (item) WHERE item {AMONG} GROUP BY item ORDER BY item",
+            "SELECT item, id, cursor, claimed, conversation, about, COUNT(n), "
+            "COUNT(n) - COUNT(check_at) FROM outbox LEFT JOIN copies USING (item) "
+            f"WHERE item {AMONG} GROUP BY item ORDER BY item",
             wanted,
         )
         items = {item: Item(*values) for item, *values in rows}
@@ -103,6 +118,16 @@ class Outbox(Tables):
         for item, name, status, reason in self._db.query(sql, wanted):
             items[item].deliveries[name] = status, reason
         return items
+
+    def describe(self, item: int, conversation: str, about: str) -> None:
+        sql = "UPDATE outbox SET conversation = ?, about = ? WHERE item = ?"
+        self._db.query(sql, conversation, about, item)
+
+    def erase_content(self, item: int) -> list[int]:
+        """Keep only what is needed to wait for its receipts. The result is the unsent copies."""
+        sql = "UPDATE outbox SET cursor = NULL, upload = NULL, content = x'' WHERE item = ?"
+        self._db.query(sql, item)
+        return self._db.column("SELECT n FROM copies WHERE item = ? AND +check_at IS NULL", item)
 
     def delete(self, items: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM outbox WHERE item {AMONG}", batch(items))
@@ -123,8 +148,8 @@ class Outbox(Tables):
 
     def attach(self, item: int, upload: Upload) -> None:
         """Copies of an earlier offer name a blob that is being replaced, so they go."""
-        sql = "UPDATE outbox SET uploading = 1, claimed = 1, blob = ?, upload = ? WHERE item = ?"
-        self._db.query(sql, upload.offer.blob, encode(upload), item)
+        sql = "UPDATE outbox SET uploading = 1, claimed = 1, since = NULL, blob = ?, upload = ?"
+        self._db.query(f"{sql} WHERE item = ?", upload.offer.blob, encode(upload), item)
         self._db.query("DELETE FROM copies WHERE item = ?", item)
         self._db.query("UPDATE deliveries SET addressed = 0 WHERE item = ?", item)
 
@@ -141,6 +166,11 @@ class Outbox(Tables):
     def uploaded(self, item: int, blob: bytes, content: Content) -> None:
         sql = "UPDATE outbox SET uploading = 0, content = ? WHERE item = ? AND blob = ?"
         self._db.query(sql, encode(content), item, blob)
+
+    def upload_waited(self, item: int) -> float:
+        """The seconds since it was first held up."""
+        sql = "UPDATE outbox SET since = MIN(COALESCE(since, ?1), ?1) WHERE item = ?2"
+        return self._db.value(f"{sql} RETURNING ?1 - since", self._now, item) or 0
 
     def blobs(self) -> dict[int, bytes]:
         return dict(self._db.query("SELECT item, blob FROM outbox WHERE blob IS NOT NULL"))
@@ -186,7 +216,8 @@ class Outbox(Tables):
         """Items by name, fingerprint, sole device and whether the delivery is still open."""
         found = defaultdict(list)
         for item, *key in self._db.query(
-            "SELECT item, name, fingerprint, only_device, status IN ('queued', 'sent') "
+            "SELECT item, name, fingerprint, only_device, "
+            "status IN ('queued', 'sent') AND content != x'' "
             "FROM deliveries INDEXED BY deliveries_to_address JOIN outbox USING (item) "
             "WHERE NOT addressed AND NOT uploading ORDER BY item"
         ):
@@ -200,7 +231,8 @@ class Outbox(Tables):
         self._db.query(sql, fingerprint, name, batch(items))
 
     def readdress(self, fingerprint: bytes) -> None:
-        self._db.query("UPDATE deliveries SET addressed = 0 WHERE fingerprint = ?", fingerprint)
+        sql = "UPDATE deliveries SET addressed = 0 WHERE fingerprint = ?"
+        self._db.query(sql, fingerprint)
 
     def requeue(self, item: int, recipients: Recipients) -> None:
         self._db.each(
@@ -219,13 +251,13 @@ class Outbox(Tables):
             ((status, reason, *group) for group in _grouped(routes)),
         )
 
-    def hold_up(self, routes: Iterable[Route], reason: str, overwrite: bool) -> list[int]:
+    def hold_up(self, routes: Iterable[Route], reason: str) -> list[int]:
         """Record why those that are queued are so. The result is the items that this changed."""
         sql = (
             "UPDATE deliveries SET reason = ?1 WHERE status = 'queued' AND reason IS NOT ?1 "
-            f"AND (?2 OR reason IS NULL) AND name = ?3 AND item {AMONG} RETURNING item"
+            f"AND name = ?2 AND item {AMONG} RETURNING item"
         )
-        changes = (self._db.column(sql, reason, overwrite, *group) for group in _grouped(routes))
+        changes = (self._db.column(sql, reason, *group) for group in _grouped(routes))
         return [item for items in changes for item in items]
 
     # Copies
@@ -272,9 +304,10 @@ class Outbox(Tables):
         """Those of them that nobody has had sealed anew meanwhile."""
         self.delete_copies(copy.n for copy in copies if copy.item is None)
         return self._db.query(
-            "UPDATE copies SET wire = NULL, check_at = ? + (? << attempts) "
+            "UPDATE copies SET wire = NULL, since = ?1, check_at = ?1 + "
+            "((SELECT grace FROM outbox WHERE item = copies.item) << attempts) "
             f"WHERE n {AMONG} AND envelope_id {AMONG_IDS} RETURNING item, name",
-            *(self._now, GRACE_SECONDS, batch(copy.n for copy in copies)),
+            *(self._now, batch(copy.n for copy in copies)),
             batch(copy.envelope_id or b"" for copy in copies),
         )
 
@@ -287,30 +320,41 @@ class Outbox(Tables):
         return {n: SealedCopy(*values) for n, *values in rows}
 
     def unseal(self, copies: Iterable[int]) -> list[int]:
-        """Have them sealed anew. The result is those that have been sent too often for that."""
-        rows = self._db.query(
+        """Have them sealed anew. The result is those that were sent too often, or are erased."""
+        spent = self._db.column(
             "UPDATE copies SET attempts = attempts + 1, session = NULL, envelope_id = NULL, "
-            f"wire = NULL, check_at = NULL WHERE n {AMONG} RETURNING n, attempts",
-            batch(copies),
+            f"wire = NULL, check_at = NULL, since = NULL WHERE n {AMONG} RETURNING IIF(attempts > ?"
+            " OR (SELECT content = x'' FROM outbox WHERE item = copies.item), n, 0)",
+            *(batch(copies), MAX_RESENDS),
         )
-        return [n for n, attempts in rows if attempts > MAX_RESENDS]
+        return list(filter(None, spent))
 
-    def overdue(self) -> list[tuple[int, bytes, bytes, bytes | None, int]]:
-        """Copies that should have a receipt by now: number, device, envelope, blob and attempts."""
+    def held_up_since(self, device: bytes, before: float) -> list[int]:
+        """Note that the device's copies cannot go. The result is those held up since then."""
+        waiting = "+device = ?2 AND check_at IS NULL"
+        sql = f"UPDATE copies SET since = ?1 WHERE {waiting} AND COALESCE(since > ?1, 1)"
+        self._db.query(sql, self._now, device)
+        return self._db.column(
+            f"SELECT n FROM copies WHERE since < ?1 AND {waiting}", before, device
+        )
+
+    def overdue(self) -> list[Overdue]:
+        """Copies that should have a receipt by now."""
         # A date too far ahead was set by a clock that has been corrected since.
-        return self._db.query(
-            "SELECT n, device, envelope_id, blob, attempts FROM copies JOIN outbox USING (item) "
-            "WHERE n IN (SELECT n FROM copies WHERE check_at <= ? UNION ALL "
-            f"SELECT n FROM copies WHERE check_at > ? {LIMIT})",
+        rows = self._db.query(
+            "SELECT n, device, envelope_id, blob, attempts, content = x'', c.since FROM copies c "
+            "JOIN outbox USING (item) WHERE n IN (SELECT n FROM copies WHERE check_at <= ? "
+            f"UNION ALL SELECT n FROM copies WHERE check_at > ? {LIMIT})",
             *(self._now, self._now + (2 * GRACE_SECONDS << MAX_RESENDS), calls.MAX_BATCH),
         )
+        return [Overdue(*row) for row in rows]
 
     def check_at(self, when: float, copies: Mapping[int, bytes]) -> list[int]:
         """For those of the copies that still wait in these envelopes, which are the result."""
         return self._db.column(
-            f"UPDATE copies SET check_at = ? WHERE n {AMONG} AND envelope_id {AMONG_IDS} "
-            "AND check_at IS NOT NULL RETURNING n",
-            *(when, batch(copies), batch(copies.values())),
+            "UPDATE copies SET since = MIN(COALESCE(since, ?1), ?1), check_at = ?2 "
+            f"WHERE n {AMONG} AND envelope_id {AMONG_IDS} AND check_at IS NOT NULL RETURNING n",
+            *(self._now, when, batch(copies), batch(copies.values())),
         )
 
     def check_all_now(self) -> None:
@@ -331,5 +375,10 @@ class Outbox(Tables):
         sql = f"SELECT item, name FROM copies WHERE item {AMONG}"
         return list(routes and routes - set(self._db.query(sql, batch(r[0] for r in routes))))
 
-    def delete_copies_for(self, devices: Iterable[bytes]) -> None:
-        self._db.query(f"DELETE FROM copies WHERE device {AMONG_IDS}", batch(devices))
+    def delete_copies_for(self, devices: Iterable[bytes]) -> list[Route]:
+        """The result is the deliveries that are left with neither a copy nor a content."""
+        sql = f"SELECT n FROM copies WHERE device {AMONG_IDS}"
+        routes = self.delete_copies(self._db.column(sql, batch(devices)))
+        sql = f"SELECT item FROM outbox WHERE item {AMONG} AND content = x''"
+        erased = set(self._db.column(sql, batch(item for item, _ in routes)))
+        return [route for route in routes if route[0] in erased]

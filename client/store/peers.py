@@ -5,13 +5,17 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ecmsg.client.store.database import Damaged, Database, Tables
+from ecmsg.client.store.database import Damaged, Database, Row, Tables, stored
 from ecmsg.errors import Malformed
-from ecmsg.protocol.identity import Profile, is_weak
+from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.identity import Device, Profile, Removal, is_weak
 
 State = Literal["pinned", "candidate", "former"]
 
-_SELECT = "SELECT fingerprint, name, state, profile, verified, weak_allowed, replaced FROM peers"
+_SELECT = (
+    "SELECT fingerprint, name, state, profile, verified, weak_allowed, replaced, decided, "
+    "(SELECT group_concat(hex(device)) FROM removals WHERE peer = fingerprint) FROM peers"
+)
 
 
 class Peer(Struct, frozen=True):
@@ -23,6 +27,14 @@ class Peer(Struct, frozen=True):
     weak_allowed: bool
     # Whether it was once pinned and gave way to another.
     replaced: bool
+    # When the user last said so, in milliseconds.
+    decided: int = 0
+    removed: frozenset[bytes] = frozenset()
+
+    @property
+    def devices(self) -> dict[bytes, Device]:
+        """A device that was once removed never counts again, whatever a later list says."""
+        return {id_: d for id_, d in self.profile.devices.items() if id_ not in self.removed}
 
     @property
     def needs_consent(self) -> bool:
@@ -41,11 +53,18 @@ def _profile(encoded: bytes) -> Profile:
         raise Damaged("a contact's card in this account's store") from None
 
 
+def _peer(row: Row) -> Peer:
+    fingerprint, name, state, profile, verified, weak, replaced, decided, removed = row
+    gone = frozenset(map(bytes.fromhex, removed.split(",") if removed else ()))
+    flags = bool(verified), bool(weak), bool(replaced)
+    return Peer(fingerprint, name, state, _profile(profile), *flags, decided, gone)
+
+
 class Peers(Tables):
     def __init__(self, db: Database, now: float) -> None:
         super().__init__(db, now)
         self._found: dict[tuple[object, ...], list[Peer]] = {}
-        self._blocked: dict[str, bool] = {}
+        self._blocked: dict[str, tuple[int, bool]] = {}
 
     def find(self, fingerprint: bytes) -> Peer | None:
         return next(iter(self._select("WHERE fingerprint = ?", fingerprint)), None)
@@ -65,10 +84,11 @@ class Peers(Tables):
     def put(self, peer: Peer) -> Peer:
         self._found.clear()
         self._db.query(
-            "INSERT INTO peers VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (fingerprint) DO "
-            "UPDATE SET state = ?3, profile = ?4, verified = ?5, weak_allowed = ?6, replaced = ?7",
+            "INSERT INTO peers VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (fingerprint) "
+            "DO UPDATE SET (state, profile, verified, weak_allowed, replaced, decided) = "
+            "(?3, ?4, ?5, ?6, ?7, ?8)",
             *(peer.fingerprint, peer.name, peer.state, peer.profile.encoded),
-            *(peer.verified, peer.weak_allowed, peer.replaced),
+            *(peer.verified, peer.weak_allowed, peer.replaced, peer.decided),
         )
         return peer
 
@@ -76,24 +96,35 @@ class Peers(Tables):
         self._found.clear()
         self._db.query("DELETE FROM peers WHERE name = ?", name)
 
+    def add_removal(self, peer: bytes, devices: set[bytes], proof: Removal) -> None:
+        self._found.clear()
+        rows = ((peer, device, encode(proof)) for device in devices)
+        self._db.each("INSERT OR IGNORE INTO removals VALUES (?, ?, ?)", rows)
+
+    def removals(self, peer: bytes) -> dict[bytes, Removal]:
+        rows = self._db.query("SELECT device, proof FROM removals WHERE peer = ?", peer)
+        return {device: stored(proof, Removal) for device, proof in rows}
+
     def is_blocked(self, name: str) -> bool:
+        return self.block(name)[1]
+
+    def block(self, name: str) -> tuple[int, bool]:
+        """When it was last decided whether the name is blocked, and how."""
         if name not in self._blocked:
-            self._blocked[name] = bool(self._db.value("SELECT 1 FROM blocked WHERE name = ?", name))
+            rows = self._db.query("SELECT decided, blocked FROM blocked WHERE name = ?", name)
+            self._blocked[name] = (rows[0][0], bool(rows[0][1])) if rows else (0, False)
         return self._blocked[name]
 
-    def blocked(self) -> list[str]:
-        return self._db.column("SELECT name FROM blocked")
+    def blocks(self) -> list[tuple[str, bool, int]]:
+        rows = self._db.query("SELECT name, blocked, decided FROM blocked ORDER BY name")
+        return [(name, bool(blocked), decided) for name, blocked, decided in rows]
 
-    def set_blocked(self, name: str, blocked: bool) -> None:
-        self._blocked[name] = blocked
-        add, drop = "INSERT OR IGNORE INTO blocked VALUES (?)", "DELETE FROM blocked WHERE name = ?"
-        self._db.query(add if blocked else drop, name)
+    def set_blocked(self, name: str, blocked: bool, decided: int) -> None:
+        self._blocked[name] = decided, blocked
+        self._db.query("INSERT OR REPLACE INTO blocked VALUES (?, ?, ?)", name, blocked, decided)
 
     def _select(self, clause: str, value: object) -> list[Peer]:
         if (clause, value) not in self._found:
             rows = self._db.query(f"{_SELECT} {clause}", value)
-            self._found[clause, value] = [
-                Peer(fingerprint, name, state, _profile(profile), *map(bool, flags))
-                for fingerprint, name, state, profile, *flags in rows
-            ]
+            self._found[clause, value] = list(map(_peer, rows))
         return self._found[clause, value]

@@ -88,7 +88,42 @@ CREATE INDEX copies_by_check ON copies (check_at);
 CREATE TABLE releases (blob BLOB PRIMARY KEY)
 """
 _VERSION_2 = """
-ALTER TABLE streams RENAME TO channels
+ALTER TABLE streams RENAME TO channels;
+
+-- Decisions carry their time, and an unblock is kept, so that a stale one never wins.
+ALTER TABLE peers ADD decided INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE blocked ADD blocked INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE blocked ADD decided INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE removals (
+    peer BLOB REFERENCES peers ON DELETE CASCADE, device BLOB, proof BLOB NOT NULL,
+    PRIMARY KEY (peer, device));
+
+-- `era` is that of the user's last change. `insist` is set if that was made from stale state.
+ALTER TABLE conversations ADD era INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD insist INTEGER NOT NULL DEFAULT 0;
+-- The user's changes that no other admin is known to have.
+ALTER TABLE groups ADD intents BLOB;
+CREATE TABLE sealed_rosters (
+    group_id BLOB, admin BLOB, rosters BLOB NOT NULL, PRIMARY KEY (group_id, admin));
+-- How somebody last differed from us on a conversation.
+CREATE TABLE doubts (
+    topic BLOB, name TEXT, key BLOB NOT NULL, time REAL NOT NULL, told INTEGER NOT NULL,
+    epoch INTEGER NOT NULL, roster BLOB, PRIMARY KEY (topic, name));
+CREATE INDEX doubts_untold ON doubts (topic) WHERE NOT told;
+-- With a device, it is new in its list and is offered the present state.
+CREATE TABLE catch_ups (
+    name TEXT, device BLOB, due REAL, rounds INTEGER NOT NULL DEFAULT 0,
+    since REAL NOT NULL DEFAULT 0, PRIMARY KEY (name, device));
+CREATE INDEX catch_ups_due ON catch_ups (due) WHERE due IS NOT NULL;
+
+-- An item with no message to show its failure names itself in `about`, for a notice.
+ALTER TABLE outbox ADD conversation TEXT;
+ALTER TABLE outbox ADD about TEXT;
+ALTER TABLE outbox ADD grace INTEGER NOT NULL DEFAULT 120;
+-- When it was deposited, or first held up.
+ALTER TABLE outbox ADD since REAL;
+ALTER TABLE copies ADD since REAL;
+CREATE INDEX messages_sent ON messages (time) WHERE status = 'sent'
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2)
 

@@ -22,6 +22,13 @@ class Settings(Struct):
     file_size: int | None = None
     retention: int = 30 * 86400
     tidied: float = 0
+    # Grows whenever the store is restored or put back, to at least the Unix time.
+    era: int = 0
+    # The devices that a restore kept, which get nothing until a contact has had its say.
+    unvouched: bytes = b""
+    restored_at: float = 0
+    # Whether the relay may lack our latest device list.
+    unpublished: bool = False
     # Set by an erasure, until the write-ahead log has been emptied.
     log_dirty: bytes | None = None
     # An identity that is to replace this one, once the relay has taken it.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ecmsg.client.records import Event
 from ecmsg.client.store import schema, settings
+from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
 from ecmsg.client.store.database import Damaged, Database
 from ecmsg.client.store.groups import Groups
@@ -16,7 +17,7 @@ from ecmsg.client.store.locks import Busy, Locks
 from ecmsg.client.store.messages import Messages
 from ecmsg.client.store.offers import Offers
 from ecmsg.client.store.outbox import Outbox
-from ecmsg.client.store.peers import Peers
+from ecmsg.client.store.peers import Peer, Peers
 from ecmsg.client.store.prekeys import Prekeys
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import InvalidInput
@@ -39,6 +40,7 @@ class Transaction:
         self._me: LocalDevice | None = None
         self.peers, self.groups = Peers(db, now), Groups(db, now)
         self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
+        self.catch_ups = CatchUps(db, now)
         self.messages, self.offers = Messages(db, now), Offers(db, now)
         self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)
 
@@ -54,10 +56,14 @@ class Transaction:
         return self.settings.name
 
     @property
+    def own(self) -> Peer:
+        if own := self.peers.pinned(self.name):
+            return own
+        raise Damaged("this account's own card")
+
+    @property
     def me(self) -> LocalDevice:
-        own = self.peers.pinned(self.name)
-        if own is None:
-            raise Damaged("this account's own card")
+        own = self.own
         if self._me is None or self._me.profile is not own.profile:
             curve = get_curve(own.profile.card.curve)
             key = PrivateKey.from_scalar(curve, self.settings.device_key)
@@ -66,7 +72,12 @@ class Transaction:
 
     @property
     def card(self) -> Card:
-        return self.me.profile.card
+        return self.own.profile.card
+
+    @property
+    def identity_key(self) -> PrivateKey | None:
+        scalar = self.settings.identity_key
+        return PrivateKey.from_scalar(self.me.key.curve, scalar) if scalar else None
 
     def note_erasure(self) -> None:
         """Have `Store.scrub` empty the log. A crash or a reader only delays that."""

@@ -1,9 +1,9 @@
-"""Erasing in good time. None of it waits for another process: it is simply tried again."""
+"""Erasing, and telling the user, in good time. None of it waits for another process."""
 
 import time
 from contextlib import suppress
 
-from ecmsg.client.mail import expiry
+from ecmsg.client.mail import behind, expiry
 from ecmsg.client.store import Busy, Store
 
 _TIDY_SECONDS = 3600
@@ -15,6 +15,12 @@ def erase_expired(store: Store) -> None:
         with suppress(Busy), store.write(seconds=0) as tx:
             expiry.erase_expired(tx)
     store.scrub()
+
+
+def tell_if_behind(store: Store) -> None:
+    if store.read().catch_ups.has_untold():
+        with suppress(Busy), store.write(seconds=0) as tx:
+            behind.tell(tx)
 
 
 def tidy(store: Store) -> None:

@@ -15,11 +15,13 @@ from ecmsg.client.sync.uplink import Uplink
 from ecmsg.durable import sync_file, sync_folder, write_behind
 from ecmsg.errors import Malformed, Refused, Undecryptable
 from ecmsg.protocol import calls, files
+from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.files import CHUNK_SIZE, Offer
 
 # Left free, so that a download never takes the room that the store needs.
 _SPARE_ROOM = 32 * 2**20
 _WRITE_BEHIND = 16 * CHUNK_SIZE
+_ANSWERS: dict[str, Answer] = {"file_gone": "file_lost", "file_damaged": "file_altered"}
 
 
 def fetch(uplink: Uplink, message: Message, folder: Path, max_size: int | None) -> None:
@@ -39,8 +41,8 @@ def fetch(uplink: Uplink, message: Message, folder: Path, max_size: int | None) 
         if reason:
             with store.write() as tx:
                 offers.explain(tx, cursor, reason, {})
-                if reason in ("file_gone", "file_damaged"):
-                    offers.close(tx, cursor, saved=False)
+                if reason in _ANSWERS:
+                    offers.close(tx, cursor, _ANSWERS[reason])
 
 
 def _attempt(uplink: Uplink, message: Message, offer: Offer, folder: Path) -> str | None:
@@ -143,4 +145,4 @@ def _was_placed(uplink: Uplink, target: Path, offer: Offer) -> bool:
 def _finish(uplink: Uplink, cursor: int, target: Path) -> None:
     with uplink.store.write() as tx:
         tx.messages.set_path(cursor, target)
-        offers.close(tx, cursor, saved=True)
+        offers.close(tx, cursor, "receipt")

@@ -2,7 +2,7 @@
 
 import secrets
 
-from ecmsg.client.mail import notices, trust
+from ecmsg.client.mail import catching_up, notices, trust
 from ecmsg.client.records import Warned
 from ecmsg.client.store import Store
 from ecmsg.client.sync.line import Line
@@ -13,6 +13,8 @@ from ecmsg.protocol.identity import Profile
 
 # A relay that claims to keep mail for ever must not make us keep old keys for ever.
 _SHORTEST_RETENTION, _LONGEST_RETENTION = 86400, 365 * 86400
+# Nor may it use up our cursors.
+_MAX_MISMATCHES = 100
 _RESTORED = (
     "This account's folder was put back from a copy. Sessions mend by themselves, but messages "
     "received since the copy was made are not here."
@@ -25,14 +27,19 @@ _COPIED = (
 
 def log_in(store: Store, line: Line, invite: bytes | None) -> None:
     with store.locks.holding("login", "logging in to the relay"):
+        # Made only now, so that a copy of the folder does not hold the token that comes next.
+        with store.write(durable=False) as tx:
+            tx.settings.next_token = tx.settings.next_token or secrets.token_bytes(ID_SIZE)
         reply, welcome = _prove(store, line, invite), line.welcome
         with store.write() as tx:
             saved = tx.settings
-            saved.token, saved.next_token = saved.next_token, secrets.token_bytes(ID_SIZE)
+            saved.token, saved.next_token = saved.next_token, b""
             saved.registered, saved.invite, saved.file_size = True, None, welcome.file_size
             saved.retention = min(max(welcome.retention, _SHORTEST_RETENTION), _LONGEST_RETENTION)
             if reply.profile:
                 trust.learn(tx, Profile.verify(reply.profile))
+            if reply.mismatches:
+                catching_up.begin_era(tx, times=min(reply.mismatches, _MAX_MISMATCHES))
             if reply.mismatches == 1:
                 notices.add(tx, "restored", tx.name, _RESTORED)
             elif reply.mismatches:

@@ -35,9 +35,11 @@ def take_in(uplink: Uplink, batches: float = BOUNDED_BATCHES) -> bool:
 def send_out(uplink: Uplink, *, drained: bool, with_uploads: bool = True) -> None:
     uplink.fetch(limit=0)
     chores.erase_expired(uplink.store)
+    posting.publish(uplink)
     if drained:  # Otherwise a receipt, or mail for an old key, may still be waiting.
         posting.chase(uplink)
         chores.tidy(uplink.store)
+        chores.tell_if_behind(uplink.store)
     if with_uploads:
         uploads.resume_all(uplink)
     posting.flush(uplink)

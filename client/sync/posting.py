@@ -10,6 +10,7 @@ from ecmsg.protocol import calls
 from ecmsg.protocol.calls import Parcel, Verdict
 
 _HELD_RECHECK_SECONDS = 3600
+_SWEEP_SECONDS = 86400
 # A file with no receipt may only be unfetched. After this many offers we wait while its blob does.
 _OFFER_RESENDS = 4
 
@@ -19,10 +20,6 @@ def flush(uplink: Uplink) -> None:
     if not _has_work(store.read()):
         return
     with store.locks.holding("outbox", "sending this account's mail"):
-        names = store.read().outbox.unknown_names()
-        for name in set(names) - directory.look_up(uplink, names).keys():
-            with store.write() as tx:
-                delivery.fail(tx, tx.outbox.routes(name=name), "unknown_recipient")
         sealer = Sealer(uplink.observer is not None)
         while _post_batch(uplink, sealer) and _has_work(store.read()):
             pass
@@ -34,23 +31,36 @@ def flush(uplink: Uplink) -> None:
 
 def chase(uplink: Uplink) -> None:
     """Queue again what has no receipt though the relay no longer holds it."""
-    while rows := uplink.store.read().outbox.overdue():
-        asked = [(to, id_, blob if n >= _OFFER_RESENDS else None) for _, to, id_, blob, n in rows]
+    while copies := (tx := uplink.store.read()).outbox.overdue():
+        asked = [
+            (c.device, c.envelope_id, c.blob if c.erased or c.attempts >= _OFFER_RESENDS else None)
+            for c in copies
+        ]
         held = uplink.call(calls.StillHeld(asked)).held
-        gone = {row[0] for row, still in zip(rows, held, strict=False) if not still}
+        gone = {copy.n for copy, still in zip(copies, held, strict=False) if not still}
+        # A relay that claims to hold an envelope past its retention is not believed.
+        too_old = tx.now - tx.settings.retention - _SWEEP_SECONDS
+        gone |= {copy.n for copy in copies if copy.deposited and copy.deposited < too_old}
         with uplink.store.write(durable=False) as tx:
             later = tx.now + _HELD_RECHECK_SECONDS
-            waiting = tx.outbox.check_at(later, {row[0]: row[2] for row in rows})
+            waiting = tx.outbox.check_at(later, {copy.n: copy.envelope_id for copy in copies})
             delivery.seal_anew(tx, [copy for copy in waiting if copy in gone])
 
 
+def publish(uplink: Uplink) -> None:
+    if (before := uplink.store.read()).settings.unpublished:
+        uplink.call(calls.Publish(before.me.profile.encoded))
+        with uplink.store.write() as tx:
+            tx.settings.unpublished = tx.me.profile.number != before.me.profile.number
+
+
 def _has_work(tx: Transaction) -> bool:
-    return tx.outbox.has_work() or bool(sealing.owed_a_packet(tx))
+    return tx.outbox.has_work() or bool(sealing.owed_a_packet(tx) or tx.catch_ups.due())
 
 
 def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
     with uplink.store.write() as tx:
-        batch = sealer.next_batch(tx)
+        batch, names = sealer.next_batch(tx), tx.outbox.unknown_names()
     uplink.report(sealer.traces)
     if batch:
         reply = uplink.call(calls.Deposit([parcel for _, parcel in batch]))
@@ -61,7 +71,10 @@ def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
             _record(tx, sealer, batch, reply)
     if sealer.wanted:
         _claim_prekeys(uplink, sealer)
-    return batch is not None
+    for name in set(names) - directory.look_up(uplink, names).keys():
+        with uplink.store.write() as tx:
+            delivery.fail(tx, tx.outbox.routes(name=name), "unknown_recipient")
+    return batch is not None or bool(names)
 
 
 def _claim_prekeys(uplink: Uplink, sealer: Sealer) -> None:
@@ -69,14 +82,14 @@ def _claim_prekeys(uplink: Uplink, sealer: Sealer) -> None:
     claimed = uplink.call(calls.ClaimPrekeys(list(wanted))).prekeys
     sealer.prekeys |= dict.fromkeys(wanted) | dict(zip(wanted, claimed, strict=False))
     # A device with no prekey may have been removed, or its whole account.
-    lacking = sorted({name for device, name in wanted.items() if sealer.prekeys[device] is None})
-    found = directory.look_up(uplink, lacking)
-    for name in lacking:
+    lacking = {device: peer for device, peer in wanted.items() if sealer.prekeys[device] is None}
+    found = directory.look_up(uplink, sorted({peer.name for peer in lacking.values()}))
+    for device, peer in lacking.items():
         with uplink.store.write() as tx:
-            if name in found:
-                _follow_card(tx, sealer, found[name])
+            if peer.name in found:
+                _follow_card(tx, sealer, found[peer.name])
             else:
-                delivery.hold_up(tx, tx.outbox.routes(name=name), "unknown_recipient")
+                sealer.stall(tx, peer, device, "unknown_recipient")
 
 
 def _follow_card(tx: Transaction, sealer: Sealer, served: Peer) -> None:
@@ -101,7 +114,6 @@ def _record(
         if served := directory.learn(tx, name, encoded):
             _follow_card(tx, sealer, served)
     for parcel, verdict in refused.values():
-        learnt = tx.peers.get(parcel.fingerprint).profile.number > parcel.number
-        if verdict != Verdict.STALE or not learnt:
-            sealer.stalled.add(parcel.device)
-            delivery.hold_up(tx, tx.outbox.routes(name=parcel.name), verdict.value)
+        peer = tx.peers.get(parcel.fingerprint)
+        if verdict != Verdict.STALE or peer.profile.number <= parcel.number:
+            sealer.stall(tx, peer, parcel.device, verdict.value)

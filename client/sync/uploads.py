@@ -43,9 +43,9 @@ def run(uplink: Uplink, item: int, *, wait: float) -> None:
             reason = getattr(error, "code", "unreadable_file")
             passing = isinstance(error, TryLater) or reason == "no_blob"
             with store.write() as tx:
-                (delivery.hold_up if passing else delivery.fail)(
-                    tx, tx.outbox.routes(item=item), reason
-                )
+                passing = passing and tx.outbox.upload_waited(item) <= tx.settings.retention
+                routes = tx.outbox.routes(item=item)
+                (delivery.hold_up if passing else delivery.fail)(tx, routes, reason)
             return
         with store.write() as tx:
             tx.outbox.uploaded(item, offer.blob, replace(content, body=encode(offer)))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar, get_args
 
 from msgspec import Meta
 
+from ecmsg.protocol.content import Features
 from ecmsg.protocol.encoding import (
     Bytes32,
     Count,
@@ -52,6 +53,8 @@ class Welcome(Table, frozen=True):
     nonce: Bytes32
     retention: Count
     file_size: Count
+    # What it understands beyond version 1. A client makes no other new call.
+    features: Features = []
 
 
 class Hello(Call[Welcome], frozen=True):

@@ -15,7 +15,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ecmsg.protocol.content import MAX_BROKEN_SESSIONS, MAX_GAPS, Kind, Packet
+from ecmsg.protocol.content import MAX_BROKEN_SESSIONS, MAX_GAPS, Content, Feature, Kind, Packet
 from ecmsg.protocol.encoding import MAX_COUNT
 
 # How often one copy is sent again before its message is called failed.
@@ -27,7 +27,8 @@ _REPAIR_DELAYS = (0, 0, 0, 10, 60, 600, 3600)
 _REPEATED_REQUEST_DELAY = 60
 _CALM_SECONDS = 86400
 
-Answer = Literal["receipt", "refusal"]
+# The last two are refusals too.
+Answer = Literal["receipt", "refusal", "file_lost", "file_altered"]
 Ranges = tuple[tuple[int, int], ...]
 
 
@@ -44,6 +45,8 @@ class Channel(Struct, frozen=True, omit_defaults=True):
     repaired: tuple[bytes, ...] = ()
     repairs: int = 0
     repaired_at: float = 0
+    # As its latest packet listed them.
+    features: tuple[str, ...] = ()
 
 
 class Standing(Enum):
@@ -81,6 +84,10 @@ class Lost(Struct, frozen=True):
     count: int
 
 
+class OutOfStep(Struct, frozen=True):
+    """One end has forgotten something, or is newly able to catch up."""
+
+
 class Answered(Struct, frozen=True):
     ids: Sequence[bytes]
     answer: Answer
@@ -101,7 +108,7 @@ class SendAgain(Struct, frozen=True):
         return copy.deposited and (outdated or asked_for)
 
 
-Effect = Retire | Repairing | Lost | Answered | SendAgain
+Effect = Retire | Repairing | Lost | OutOfStep | Answered | SendAgain
 Step = tuple[Channel, list[Effect]]
 
 
@@ -113,13 +120,20 @@ def received(
 ) -> Step:
     """`packet` came in `session`, which it opened if `new`."""
     effects: list[Effect] = [Retire(broken) for broken in packet.broken]
+    upgraded = channel.highest and not channel.features and packet.features
+    forgot = packet.highest >= channel.next_sequence
     channel, lost = _count(channel, packet)
     if lost:
         effects.append(Lost(lost))
-    if packet.receipts:
-        effects.append(Answered(packet.receipts, "receipt"))
-    if packet.refusals:
-        effects.append(Answered(packet.refusals, "refusal"))
+    if lost or forgot or upgraded:
+        effects.append(OutOfStep())
+    answers: dict[Answer, list[bytes]] = {
+        "receipt": packet.receipts,
+        "file_lost": packet.lost,
+        "file_altered": packet.altered,
+        "refusal": packet.refusals,
+    }
+    effects += [Answered(ids, answer) for answer, ids in answers.items() if ids]
     if packet.broken or packet.missing:
         effects.append(SendAgain(packet.broken, packet.missing))
     live = {
@@ -134,7 +148,8 @@ def received(
     chosen = _choose(channel.session, session, new, live)
     # Even with nothing to send again, the asker learns what it must stop waiting for.
     tell_floor = channel.tell_floor or bool(packet.missing)
-    return replace(channel, session=chosen, tell_floor=tell_floor), effects
+    features = tuple(packet.features)
+    return replace(channel, session=chosen, tell_floor=tell_floor, features=features), effects
 
 
 def undecryptable(channel: Channel, session: bytes) -> Step:
@@ -178,9 +193,12 @@ def sending(
         floor=oldest or channel.next_sequence,
         highest=channel.highest,
         receipts=[id_ for id_, answer in answers.items() if answer == "receipt"],
-        refusals=[id_ for id_, answer in answers.items() if answer == "refusal"],
+        refusals=[id_ for id_, answer in answers.items() if answer != "receipt"],
+        lost=[id_ for id_, answer in answers.items() if answer == "file_lost"],
+        altered=[id_ for id_, answer in answers.items() if answer == "file_altered"],
         missing=list(channel.gaps) if channel.ask_for_gaps else [],
         broken=list(channel.broken),
+        features=list(Feature),
     )
     effects: list[Effect] = []
     if channel.broken:
@@ -190,6 +208,11 @@ def sending(
         # What we sent before the repair may be as unreadable as what we got.
         effects.append(SendAgain(unless_in=channel.session))
     return replace(channel, broken=(), ask_for_gaps=False, tell_floor=False), packet, effects
+
+
+def grace(content: Content) -> int:
+    """Shorter for a message that would otherwise disappear before it could be sent again."""
+    return min(GRACE_SECONDS, max(5, content.timer // 4)) if content.timer else GRACE_SECONDS
 
 
 def due(channel: Channel, now: float) -> float | None:

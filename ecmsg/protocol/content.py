@@ -6,18 +6,27 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ecmsg.errors import InvalidInput
-from ecmsg.protocol.encoding import Count, Id, Name, Record, Table, Word
+from ecmsg.protocol.encoding import Count, Id, Name, Record, SignatureBytes, Table, Word
 
 MAX_TEXT_SIZE = 2**20
 MAX_RECEIPTS = 2000
 MAX_GAPS = 64
 MAX_BROKEN_SESSIONS = 16
+MAX_FEATURES = 32
 MAX_TIMER = 10 * 365 * 86400
 
 Ids = Annotated[list[Id], Meta(max_length=MAX_RECEIPTS)]
 Seconds = Annotated[int, Meta(ge=0, le=MAX_TIMER)]
 # Milliseconds since 1970, up to the year 9999.
 Time = Annotated[int, Meta(ge=0, le=253_402_000_000_000)]
+Features = Annotated[list[Word], Meta(max_length=MAX_FEATURES)]
+Digest = Annotated[bytes, Meta(max_length=16)]
+
+
+class Feature(StrEnum):
+    """What a device understands beyond version 1."""
+
+    CATCH_UP = "catch-up"
 
 
 class Kind(StrEnum):
@@ -27,6 +36,7 @@ class Kind(StrEnum):
     ROSTER = "roster"
     LEAVE = "leave"
     PROFILE = "profile"
+    SUMMARY = "summary"
     # These two pass only between the devices of one account.
     SNAPSHOT = "snapshot"
     OUTCOME = "outcome"
@@ -42,6 +52,13 @@ class Content(Table, frozen=True):
     epoch: Count = 0
     timer: Seconds = 0
     silent: bool = False
+    # How the sender stands, so that a reader who differs finds out.
+    members: Digest | None = None
+    timer_version: Count = 0
+    # Whether a roster, timer or snapshot repeats the present state, instead of changing it.
+    repeat: bool = False
+    # Over a roster, by the admin who issued it.
+    seal: SignatureBytes | None = None
 
 
 class Packet(Table, frozen=True):
@@ -57,6 +74,10 @@ class Packet(Table, frozen=True):
     refusals: Ids = []
     missing: Annotated[list[tuple[Count, Count]], Meta(max_length=MAX_GAPS)] = []
     broken: Annotated[list[Id], Meta(max_length=MAX_BROKEN_SESSIONS)] = []
+    features: Features = []
+    # Of the refusals, those of files that could not be downloaded or were altered.
+    lost: Ids = []
+    altered: Ids = []
 
 
 class TimerSetting(Record, frozen=True):
@@ -72,6 +93,7 @@ class Outcome(Record, frozen=True):
     recipient: Name
     status: Literal["delivered", "failed"]
     ids: Ids
+    reason: Word | None = None
 
 
 def check_text(text: str) -> None:

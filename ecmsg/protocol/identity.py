@@ -142,6 +142,19 @@ class Profile(Struct, frozen=True):
         return signing.signing_key(self.card.curve, self.devices[device_id].key)
 
 
+class Removal(Record, frozen=True):
+    """Two device lists of one card. Anyone can check which devices the later one left out."""
+
+    before: ProfileBytes
+    after: ProfileBytes
+
+    def verify(self, card: Card) -> set[bytes]:
+        before, after = Profile.verify(self.before), Profile.verify(self.after)
+        if not (before.card == after.card == card and before.number < after.number):
+            raise Malformed("the lists do not show a removal")
+        return before.devices.keys() - after.devices.keys()
+
+
 def new_device(curve: Curve, label: str) -> tuple[PrivateKey, Device]:
     label = label.strip()
     if not 0 < len(label) <= 64 or not label.isprintable():

@@ -8,13 +8,15 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ecmsg.errors import Malformed
-from ecmsg.protocol.encoding import ID_SIZE, Bytes32, Count, Id, Name, Record
+from ecmsg.protocol.encoding import ID_SIZE, Bytes32, Count, Id, Name, Record, encode
 from ecmsg.protocol.identity import Card
 from ecmsg.protocol.symmetric import digest
 
 MAX_MEMBERS = 100
 # Former members keep a seat, so that an old roster cannot bring them back.
 MAX_SEATS = 1000
+# No name is added past this, which leaves room for additions that cross.
+MAX_NAMES = 900
 
 
 class Role(IntEnum):
@@ -26,6 +28,8 @@ class Role(IntEnum):
 
 
 class Seat(Record, frozen=True):
+    """A seat that is gone has the fingerprint of whoever ended it."""
+
     name: Name
     fingerprint: Bytes32
     epoch: Count
@@ -55,6 +59,25 @@ class Roster(Record, frozen=True):
         """Their fingerprints."""
         return {seat.fingerprint for seat in self.seats if seat.role == Role.ADMIN}
 
+    @property
+    def gone(self) -> list[Seat]:
+        return [seat for seat in self.seats if seat.role == Role.GONE]
+
+    @property
+    def digest(self) -> bytes:
+        """The same for two rosters that a user could not tell apart."""
+        seats = [(seat.name, seat.fingerprint, seat.role) for seat in self.members.values()]
+        return digest("members", encode(seats))[:8]
+
+    def seat(self, name: str) -> Seat | None:
+        return next((seat for seat in self.seats if seat.name == name), None)
+
+    def shows(self, change: Seat) -> bool:
+        seat = self.members.get(change.name)
+        if change.role == Role.GONE or seat is None:
+            return change.role == Role.GONE and seat is None
+        return seat.fingerprint == change.fingerprint and seat.role >= change.role
+
     def role_of(self, card: Card) -> Role:
         seat = self.members.get(card.name)
         return seat.role if seat and seat.fingerprint == card.fingerprint else Role.GONE
@@ -66,7 +89,29 @@ class Roster(Record, frozen=True):
         return replace(self, seats=sorted(kept, key=lambda seat: seat.name))
 
 
-# Which roster is taken: "Groups" in docs/protocol.md.
+# The rules of "Groups" in docs/protocol.md: how a change is numbered, and which roster is taken.
+
+
+def added(held: Roster, name: str, fingerprint: bytes) -> Seat:
+    """Just above the seat that we know of, so it undoes no removal that we have not heard of."""
+    seat = held.seat(name)
+    return Seat(name, fingerprint, seat.epoch + 1 if seat else 1, Role.MEMBER)
+
+
+def promoted(seat: Seat) -> Seat:
+    """In the same epoch, so any removal beats it."""
+    return replace(seat, role=Role.ADMIN)
+
+
+def removed(held: Roster, name: str, by: Card, at_least: int) -> Seat:
+    """A device that may have forgotten changes numbers it `at_least` so high, to pass them."""
+    return Seat(name, by.fingerprint, max(held.epoch + 1, at_least), Role.GONE)
+
+
+def changed(held: Roster, seat: Seat) -> Roster:
+    """Every change begins an epoch, by which mail that depends on it knows to wait."""
+    counter = Seat(held.id.hex(), bytes(32), held.epoch + 1, Role.GONE)
+    return held.merged([seat] if seat.epoch > held.epoch else [seat, counter])
 
 
 class NotYet(Exception):
@@ -85,52 +130,92 @@ class Taken(Struct, frozen=True):
 
 def admit(held: Roster, epoch: int, sender: Card, me: Card) -> None:
     """Raise unless mail that was written in `epoch` belongs in the group."""
-    if epoch > held.epoch:
+    outside = [held.seat(card.name) for card in (sender, me) if held.role_of(card) == Role.GONE]
+    if any(seat and seat.epoch >= epoch for seat in outside):
+        raise Malformed("the mail is from or to somebody who has no seat any more")
+    if outside:
         raise NotYet
-    if Role.GONE in (held.role_of(sender), held.role_of(me)):
-        raise Malformed("the mail is from or to somebody outside the group")
 
 
 def take(
     held: Roster | None, inviter: bytes | None, offered: Roster, sender: Card, me: Card
 ) -> Taken:
     if held and held.role_of(sender) == Role.ADMIN:
-        # Our first roster was one sender's word. If that was no admin, its seats must not spread.
+        # Our first roster was one sender's word. If that was no admin, its members must not spread.
         if inviter and inviter not in offered.admins and offered.role_of(me) != Role.GONE:
-            return Taken(offered, sender.fingerprint)
-        new = _merge(held, offered, me)
-        # Two changes crossed, so whoever either of them added has seen only one.
-        crossed = new.members not in (held.members, offered.members)
-        return Taken(new, inviter, pass_on=crossed and new.role_of(me) == Role.ADMIN)
-    if held and held.role_of(me) != Role.GONE:
-        if offered.epoch > held.epoch:
-            raise NotYet  # The roster that makes the sender an admin may be on its way.
+            return Taken(offered.merged(held.gone), sender.fingerprint)
+        return _merge(held, inviter, offered, me)
+    new = offered.merged(held.gone if held else [])
+    if new.role_of(sender) != Role.ADMIN:
         raise Malformed("the sender is not an admin")
-    if offered.role_of(me) == Role.GONE:
-        raise NotYet
-    if offered.role_of(sender) != Role.ADMIN:
-        raise Malformed("the sender is not an admin")
+    if new.role_of(me) == Role.GONE or (held and held.role_of(me) != Role.GONE):
+        raise NotYet  # The roster that adds us, or makes the sender an admin, may be on its way.
     # Nobody we know of vouches that this is the group that we once left, so it starts afresh.
-    return Taken(offered, sender.fingerprint, joined=True)
+    return Taken(new, sender.fingerprint, joined=True)
 
 
-def _merge(held: Roster, offered: Roster, me: Card) -> Roster:
+def take_back(held: Roster | None, inviter: bytes | None, sealed: Roster, me: Card) -> Taken:
+    """A roster that our own account issued, from a member who kept it."""
+    if held is None:
+        return Taken(sealed, None, pass_on=True, joined=True)
+    if held.merged(sealed.seats).role_of(me) != Role.ADMIN:
+        return Taken(held, inviter)
+    return _merge(held, inviter, sealed, me)
+
+
+def _merge(held: Roster, inviter: bytes | None, offered: Roster, me: Card) -> Taken:
     new = held.merged(offered.seats)
-    if held.role_of(me) == Role.ADMIN or held.admins <= new.admins:
-        return new
+    if new.role_of(me) == Role.ADMIN:
+        # If two changes crossed, whoever either of them added has seen only one.
+        return Taken(new, inviter, pass_on=new.digest not in (held.digest, offered.digest))
+    if held.admins <= new.admins:
+        return Taken(new, inviter)
     # The sender refuses whatever the admin that it removed was doing meanwhile, and takes no
-    # roster from us. So we drop those seats, or would write to people whom no admin can see.
-    return offered.merged(seat for seat in held.seats if seat.role == Role.GONE)
+    # roster from us. So we drop those members, or would write to people whom no admin can see.
+    return Taken(offered.merged(held.gone), inviter)
 
 
 def take_leave(
     held: Roster, inviter: bytes | None, seat: Seat, epoch: int, sender: Card, me: Card
 ) -> Taken:
-    if epoch > held.epoch:
-        raise NotYet
     if held.role_of(sender) == Role.GONE:
+        if epoch > held.epoch or held.seat(sender.name) is None:
+            raise NotYet
         return Taken(held, inviter)
+    if seat.epoch > held.epoch and epoch > held.epoch:
+        raise NotYet
     gone = Seat(sender.name, sender.fingerprint, min(seat.epoch, held.epoch), Role.GONE)
     new = held.merged([gone])
     # A leaver who did not know of the latest members has not told them.
     return Taken(new, inviter, pass_on=epoch < held.epoch and new.role_of(me) == Role.ADMIN)
+
+
+def has_news(held: Roster, other: Roster) -> bool:
+    return held.merged(other.seats).digest != held.digest
+
+
+def contested(one: Roster, other: Roster) -> list[Seat]:
+    """Removals in `one` that the holder of `other` will never take, as it has lost their author."""
+    return [
+        seat
+        for seat in one.gone
+        if (live := other.members.get(seat.name))
+        and live.epoch <= seat.epoch
+        and seat.fingerprint != live.fingerprint
+        and seat.fingerprint not in (member.fingerprint for member in other.members.values())
+        and _is_gone(seat.fingerprint, one, other)
+    ]
+
+
+def _is_gone(author: bytes, one: Roster, other: Roster) -> bool:
+    """A gone seat no longer has its holder's fingerprint, so `one` may have to name the author."""
+    names = [seat.name for seat in one.members.values() if seat.fingerprint == author]
+    return not names or other.seat(names[0]) is not None
+
+
+def correction(held: Roster, other: Roster, me: Card) -> Roster | None:
+    """For somebody outside the group: only the removals that `other` lacks, and our authority."""
+    ended = [seat for seat in held.gone if seat.name in other.members]
+    if held.role_of(me) != Role.ADMIN or not has_news(other, replace(held, seats=ended)):
+        return None
+    return replace(held, seats=[held.members[me.name], *ended])

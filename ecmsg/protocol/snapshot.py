@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from ecmsg.protocol.content import Time, TimerSetting
 from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
-from ecmsg.protocol.identity import ProfileBytes
+from ecmsg.protocol.identity import ProfileBytes, Removal
 from ecmsg.protocol.roster import Roster
 
 PAGE_LENGTH = 500
@@ -19,6 +19,8 @@ class KnownContact(Record, frozen=True):
     profile: ProfileBytes
     verified: bool
     weak_allowed: bool
+    # Of two decisions the later holds. One without a time is an event, and holds from now.
+    decided: Count | None = None
 
 
 class Details(Struct, omit_defaults=True):
@@ -26,6 +28,12 @@ class Details(Struct, omit_defaults=True):
     reasons: dict[str, str] = {}
     skipped: list[str] = []
     renamed: dict[str, str] = {}
+
+    def note(self, name: str, status: Status, reason: str | None) -> None:
+        self.recipients[name] = status
+        self.reasons.pop(name, None)
+        if reason:
+            self.reasons[name] = reason
 
     @property
     def status(self) -> Status:
@@ -55,6 +63,9 @@ class PastMessage(Table, frozen=True):
     offer: bytes | None = None
     # Of a file that could not be saved, so that its sender may offer it again.
     refused: bool = False
+    # Only in a backup.
+    cursor: Count | None = None
+    send_key: str | None = None
 
 
 class Snapshot(Table, frozen=True):
@@ -64,3 +75,6 @@ class Snapshot(Table, frozen=True):
     timers: Annotated[list[tuple[Word, TimerSetting]], Page] = []
     messages: Annotated[list[PastMessage], Page] = []
     last: bool = False
+    # When each of `blocks` was decided.
+    decided: Annotated[list[Count], Page] = []
+    removals: Annotated[list[Removal], Page] = []

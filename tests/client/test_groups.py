@@ -158,7 +158,7 @@ def test_one_members_trouble_stops_nobody_else(relay, alice, bob, carol, team):
     assert message.reasons == {"carol": "key_changed", "dave": "mailbox_full"}
     alice.trust("carol")
     assert alice.send("+team", "more").reasons["carol"] == "old_key"
-    assert relay.take(impostor) == []
+    assert (relay.texts(impostor), impostor.groups()) == ([], [])
     alice.add_member("team", "carol")
     impostor.sync()
     alice.send("+team", "welcome")

@@ -29,11 +29,11 @@ class Clock:
 
 
 class World:
-    def __init__(self, folder, now=None):
+    def __init__(self, folder, now=None, port=0):
         self.folder = folder
         self.clock = Clock(now)
         self.out = folder / "out"
-        self.port = 0
+        self.port = port
         self._node = ExitStack()
         self._opened = {}
         self.start()
@@ -79,9 +79,9 @@ class World:
     def open(self, name, *, home=None, **options):
         return self._made(lambda **options: Account.open(name, **options), home or name, options)
 
-    def restore(self, path, home, passphrase="correct horse"):
+    def restore(self, path, home, passphrase="correct horse", relay=None):
         options = {"passphrase": passphrase}
-        return self._made(lambda **options: Account.restore(path, **options), home, options)
+        return self._made(lambda **o: Account.restore(path, relay=relay, **o), home, options)
 
     def link(self, primary, home):
         codes = Queue()

@@ -31,7 +31,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
             return "refusal"  # It disappeared by its timer before it was fetched.
         cursor = history.receive(tx, arrival, name=offer.name, size=offer.size)
     if tx.offers.is_lost(cursor, offer.blob):
-        return "refusal"
+        return tx.seen.content(*key)[1] or "refusal"
     present = tx.offers.get(cursor)
     if present is None or present.offer != offer:
         if present:
@@ -41,14 +41,13 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
     return None
 
 
-def close(tx: Transaction, cursor: int, *, saved: bool) -> None:
+def close(tx: Transaction, cursor: int, answer: Answer) -> None:
     """End the wait: answer the sender, and let the relay delete the blob."""
     if file := tx.offers.get(cursor):
         author, content_id, _ = tx.messages.origin(cursor)
-        answer: Answer = "receipt" if saved else "refusal"
         tx.seen.add_content(author, content_id, answer)
         tx.channels.owe(file.device, content_id, answer)
-        if not saved:
+        if answer != "receipt":
             tx.offers.note_lost(cursor, file.offer.blob)
         _discard(tx, cursor, file)
 
@@ -56,7 +55,8 @@ def close(tx: Transaction, cursor: int, *, saved: bool) -> None:
 def explain(tx: Transaction, cursor: int, reason: str | None, renamed: dict[str, str]) -> None:
     """Record why the file is not saved, or which of its names changed."""
     for details in tx.messages.details([cursor]).values():
-        reasons = {tx.messages.origin(cursor)[2]: reason} if reason else {}
+        sender = tx.messages.origin(cursor)[2]
+        reasons = {name: why for name, why in (details.reasons | {sender: reason}).items() if why}
         tx.messages.set_details({cursor: replace(details, reasons=reasons, renamed=renamed)})
 
 

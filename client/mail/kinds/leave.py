@@ -2,28 +2,46 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import queueing
+from ecmsg.client.mail import membership, queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.kinds import roster
-from ecmsg.client.store import StoredGroup, Transaction
+from ecmsg.client.store import Peer, StoredGroup, Transaction
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import decode, encode
-from ecmsg.protocol.roster import Role, Seat, Taken, take_leave
+from ecmsg.protocol.roster import Role, Seat, take_leave
 
 
 def send(tx: Transaction, group: StoredGroup) -> None:
     old = group.roster
     seat = replace(old.members[tx.name], role=Role.GONE)
     new = old.merged([seat])
-    roster.update(tx, group, Taken(new, group.inviter), tx.name)
-    content = queueing.new_content(tx, Kind.LEAVE, encode(seat), group=old.id, epoch=old.epoch)
-    queueing.enqueue(tx, content, {name: s.fingerprint for name, s in new.members.items()})
+    membership.update(tx, group, replace(group, roster=new, intents=[seat]), tx.name)
+    if old.role_of(tx.card) == Role.ADMIN:
+        # Its last changes would be refused if its leaving overtook them.
+        roster.send(tx, new, new.members.values())
+    else:
+        fields = queueing.to_group(tx, group).fields
+        content = queueing.new_content(tx, Kind.LEAVE, encode(seat), **fields)
+        queueing.enqueue(tx, content, {name: s.fingerprint for name, s in new.members.items()})
+
+
+def offer(tx: Transaction, group: StoredGroup, peer: Peer, device: bytes) -> None:
+    seat = group.roster.seat(tx.name)
+    if seat and seat.role == Role.GONE and seat.fingerprint == tx.card.fingerprint:
+        fields = {"group": group.roster.id, "repeat": True}
+        content = queueing.new_content(tx, Kind.LEAVE, encode(seat), **fields)
+        queueing.enqueue_for(tx, content, peer, device)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     group, content, sender = arrival.group(tx), arrival.content, arrival.peer.profile.card
     seat = decode(content.body, Seat)
     taken = take_leave(group.roster, group.inviter, seat, content.epoch, sender, tx.card)
-    roster.update(tx, group, taken, sender.name)
+    crossed = content.members not in (None, group.roster.digest)
+    if crossed and taken.roster.role_of(tx.card) == Role.ADMIN:
+        taken = replace(taken, pass_on=True)
+    # A leaver undoes nobody's change, and so the user's intents for that seat end here.
+    group = replace(group, intents=[s for s in group.intents if s.name != sender.name])
+    roster.adopt(tx, group, taken, None if content.repeat else sender.name, None)
     return "receipt"

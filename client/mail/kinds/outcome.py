@@ -1,6 +1,6 @@
 """How messages fared, from the device that sent them to the account's others."""
 
-from typing import Literal
+from msgspec.structs import replace
 
 from ecmsg.client.mail import queueing
 from ecmsg.client.mail.arrival import Arrival
@@ -10,12 +10,10 @@ from ecmsg.protocol.content import MAX_RECEIPTS, Kind, Outcome
 from ecmsg.protocol.encoding import decode
 
 
-def tell(
-    tx: Transaction, recipient: str, status: Literal["delivered", "failed"], ids: list[bytes]
-) -> None:
-    for start in range(0, len(ids), MAX_RECEIPTS):
-        outcome = Outcome(recipient, status, ids[start : start + MAX_RECEIPTS])
-        queueing.tell_own_devices(tx, Kind.OUTCOME, outcome)
+def tell(tx: Transaction, outcome: Outcome) -> None:
+    for start in range(0, len(outcome.ids), MAX_RECEIPTS):
+        part = replace(outcome, ids=outcome.ids[start : start + MAX_RECEIPTS])
+        queueing.tell_own_devices(tx, Kind.OUTCOME, part)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
@@ -23,6 +21,6 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     all_details = tx.messages.details(tx.messages.sent_with_ids(outcome.ids))
     for details in all_details.values():
         if details.recipients.get(outcome.recipient) != "delivered":
-            details.recipients[outcome.recipient] = outcome.status
+            details.note(outcome.recipient, outcome.status, outcome.reason)
     tx.messages.set_details(all_details)
     return "receipt"

@@ -1,12 +1,21 @@
 """An account's new device list. We tell contacts ourselves, since a relay could hide it."""
 
-from ecmsg.client.mail import queueing, trust
+from ecmsg.client.mail import notices, queueing, trust
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.store import Transaction
+from ecmsg.client.store import Peer, Transaction
+from ecmsg.curves import PrivateKey
 from ecmsg.errors import Malformed
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind
-from ecmsg.protocol.identity import Profile
+from ecmsg.protocol.identity import Device, Profile, Removal
+
+
+def issue(tx: Transaction, identity: PrivateKey, devices: list[Device]) -> None:
+    """Store the next list, to be published and sent. It passes any that this store forgot."""
+    number = max(tx.me.profile.number + 1, tx.settings.era)
+    trust.learn(tx, Profile.issue(tx.name, identity, number, devices))
+    tx.settings.unpublished = True
+    send(tx)
 
 
 def send(tx: Transaction) -> None:
@@ -16,8 +25,24 @@ def send(tx: Transaction) -> None:
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
-    profile = Profile.verify(arrival.content.body)
-    if profile.card != arrival.peer.profile.card:
-        raise Malformed("the profile is not the sender's")
-    trust.learn(tx, profile)
+    take(tx, arrival.peer, arrival.content.body)
     return "receipt"
+
+
+def take(tx: Transaction, sender: Peer, encoded: bytes) -> None:
+    if encoded != sender.profile.encoded:
+        profile = Profile.verify(encoded)
+        if profile.card != sender.profile.card:
+            raise Malformed("the profile is not the sender's")
+        trust.learn(tx, profile)
+
+
+def remove_again(tx: Transaction, proofs: list[Removal]) -> None:
+    """Devices that this account removed, and a restore brought back."""
+    for proof in proofs:
+        trust.note_removal(tx, tx.own, proof.verify(tx.card), proof)
+    revived = [d.label for id_, d in tx.me.profile.devices.items() if id_ in tx.own.removed]
+    if revived and (identity := tx.identity_key):
+        issue(tx, identity, list(tx.own.devices.values()))
+        text = f"Removed again, since you had removed it after the backup: {', '.join(revived)}."
+        notices.add(tx, "caught_up", tx.name, text)

@@ -1,75 +1,127 @@
-"""A group's whole roster, from one of its admins."""
+"""A group's whole roster. It counts from an admin; from anybody else it shows how they stand."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
 
-from ecmsg.client.mail import delivery, notices, queueing
+from msgspec.structs import replace
+
+from ecmsg.client.mail import membership, queueing
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.store import StoredGroup, Transaction
-from ecmsg.errors import Malformed
+from ecmsg.client.store import Peer, StoredGroup, Transaction
+from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import roster as rules
+from ecmsg.protocol import signing
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import decode, encode
-from ecmsg.protocol.roster import MAX_MEMBERS, Roster, Seat, Taken
+from ecmsg.protocol.roster import MAX_MEMBERS, Role, Roster, Seat, Taken
 
 
-def send(tx: Transaction, roster: Roster, to: Iterable[Seat]) -> None:
-    fields = {"group": roster.id, "epoch": roster.epoch}
-    content = queueing.new_content(tx, Kind.ROSTER, encode(roster), **fields)
-    queueing.enqueue(tx, content, {s.name: s.fingerprint for s in to if s.name != tx.name})
+def change(tx: Transaction, group: StoredGroup, seat: Seat) -> None:
+    """Make the user's change, and send it to all who are members before or after it."""
+    roster = rules.changed(group.roster, seat)
+    intents = [*(other for other in group.intents if other.name != seat.name), seat]
+    membership.update(tx, group, replace(group, roster=roster, intents=intents), tx.name)
+    item = send(tx, roster, (group.roster.members | roster.members).values())
+    tx.outbox.describe(item, group.conversation, "Your change of the members")
+
+
+def send(tx: Transaction, roster: Roster, to: Iterable[Seat], **fields: Any) -> int:
+    recipients = {seat.name: seat.fingerprint for seat in to if seat.name != tx.name}
+    return queueing.enqueue(tx, _content(tx, roster, **fields), recipients)
+
+
+def offer(tx: Transaction, roster: Roster, peer: Peer, device: bytes | None) -> None:
+    queueing.enqueue_for(tx, _content(tx, roster, repeat=True), peer, device)
+
+
+def hand_back(tx: Transaction, roster: Roster, peer: Peer, device: bytes) -> None:
+    """Give an admin what it sent us, which it may have forgotten and nobody else can vouch for."""
+    for body, seal in tx.groups.sealed(roster.id, peer.fingerprint):
+        fields = {"group": roster.id, "seal": seal, "to": peer.name, "repeat": True}
+        queueing.enqueue_for(
+            tx, queueing.new_content(tx, Kind.ROSTER, body, **fields), peer, device
+        )
+
+
+def _content(tx: Transaction, roster: Roster, **fields: Any) -> Content:
+    body = encode(roster)
+    if roster.role_of(tx.card) == Role.ADMIN:
+        fields["seal"] = signing.sign(tx.identity_key or tx.me.key, "roster", body).signature
+    return queueing.new_content(
+        tx, Kind.ROSTER, body, group=roster.id, epoch=roster.epoch, **fields
+    )
+
+
+def read(content: Content) -> Roster:
+    roster = decode(content.body, Roster).merged([])
+    if roster.id != content.group or len(roster.members) > MAX_MEMBERS:
+        raise Malformed("the roster does not fit its group")
+    return roster
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
-    offered, sender = decode(arrival.content.body, Roster).merged([]), arrival.peer.profile.card
-    if offered.id != arrival.content.group or len(offered.members) > MAX_MEMBERS:
-        raise Malformed("the roster does not fit its group")
+    content, sender, offered = arrival.content, arrival.peer.profile.card, read(arrival.content)
     group = tx.groups.by_id(offered.id)
     held, inviter = (group.roster, group.inviter) if group else (None, None)
-    taken = rules.take(held, inviter, offered, sender, tx.card)
-    if group and not taken.joined:
-        update(tx, group, taken, sender.name)
+    if content.to:
+        _check_own_seal(tx, content)
+        taken = rules.take_back(held, inviter, offered, tx.card)
     else:
-        group = add(tx, offered.title, taken.roster, taken.inviter)
-        text = f"{sender.name} added you to {group.conversation}: {', '.join(offered.members)}."
-        report(tx, group, sender.name, text)
+        taken = rules.take(held, inviter, offered, sender, tx.card)
+        _keep_sealed(tx, arrival, offered)
+    by = None if content.repeat else sender.name
+    if group and not taken.joined:
+        adopt(tx, group, taken, by, offered)
+        return "receipt"
+    group = membership.add(tx, offered.title, taken.roster, taken.inviter)
+    how = f"{by} added you to" if by else "You are in"
+    membership.report(tx, group, by, f"{how} {group.conversation}: {', '.join(offered.members)}.")
+    if content.repeat:
+        for name in taken.roster.members:
+            tx.catch_ups.want(name)
     return "receipt"
 
 
-def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = None) -> StoredGroup:
-    """Store a new group under a free alias, so that no mail can rebind one."""
-    alias, number = wanted, 1
-    while tx.groups.by_alias(alias):
-        number += 1
-        alias = f"{wanted[:24]}-{number}"
-    group = StoredGroup(alias, roster, inviter)
-    tx.groups.add(group)
-    tx.messages.open_conversation(group.conversation)
-    tx.held.wake(group=roster.id)
-    return group
+def adopt(
+    tx: Transaction, group: StoredGroup, taken: Taken, by: str | None, offered: Roster | None
+) -> None:
+    old, new, intents = group.roster, taken.roster, []
+    was_admin, is_admin = (roster.role_of(tx.card) == Role.ADMIN for roster in (old, new))
+    for intent in group.intents:
+        # Once we are no admin, nobody takes from us what they do not have already.
+        ousted = was_admin and not is_admin and intent.name != tx.name
+        if offered and not (offered if ousted else new).shows(intent):
+            # A change that followed ours has its own notice.
+            if ousted or by in (None, tx.name) or offered.epoch <= old.epoch:
+                membership.report_undone(tx, group, intent)
+        elif not (ousted or (offered and intent in offered.seats)):
+            intents.append(intent)
+    membership.update(tx, group, StoredGroup(group.alias, new, taken.inviter, intents), by)
+    late = by is None and new.digest != old.digest
+    if taken.pass_on or (late and is_admin):
+        send(tx, new, (old.members | new.members).values(), repeat=True)
+    elif was_admin and (dropped := [s for s in old.members.values() if not new.seat(s.name)]):
+        send(tx, new, dropped, repeat=True)  # We added them, and nobody else knows of them.
+    if late:  # The timer may have passed somebody by as well.
+        for name in (tx.name, *(new.members.keys() - old.members.keys())):
+            tx.catch_ups.want(name)
 
 
-def update(tx: Transaction, group: StoredGroup, taken: Taken, by: str) -> None:
-    old, new, changes = group.roster.members, taken.roster.members, []
-    tx.groups.update(StoredGroup(group.alias, taken.roster, taken.inviter))
-    for name, seat in old.items():
-        if name not in new:
-            changes.append(f"{name} left." if name == by else f"{by} removed {name}.")
-            # Not even a message that is queued, or due to be sent again, may reach them now.
-            delivery.fail(tx, tx.outbox.routes(group=group.roster.id, name=name), "removed")
-        elif new[name].fingerprint != seat.fingerprint:
-            changes.append(f"{by} added {name} again, with a new key.")
-    for name, seat in new.items():
-        if name not in old:
-            changes.append(f"{by} added {name}.")
-        elif seat.role > old[name].role:
-            changes.append(f"{by} made {name} an admin.")
-    if changes:
-        report(tx, group, by, " ".join(changes))
-    if taken.pass_on:
-        send(tx, taken.roster, new.values())
-    if taken.roster != group.roster:
-        tx.held.wake(group=group.roster.id)
+def _check_own_seal(tx: Transaction, content: Content) -> None:
+    signed, card = signing.Signed(content.body, content.seal or b""), tx.card
+    for key in (card.key, *(device.key for device in tx.own.devices.values())):
+        with suppress(InvalidInput):
+            signing.verify(signing.signing_key(card.curve, key), "roster", signed)
+            return
+    raise Malformed("this account did not issue the roster")
 
 
-def report(tx: Transaction, group: StoredGroup, by: str, text: str) -> None:
-    notices.add(tx, "group_changed", by, text, group.conversation, unread=by != tx.name)
+def _keep_sealed(tx: Transaction, arrival: Arrival, offered: Roster) -> None:
+    content, admin = arrival.content, arrival.peer.fingerprint
+    if content.seal and not arrival.is_own(tx):
+        kept = [(decode(b, Roster), (b, seal)) for b, seal in tx.groups.sealed(offered.id, admin)]
+        if all(old.merged(offered.seats) != old for old, _ in kept):
+            others = [pair for old, pair in kept if offered.merged(old.seats) != offered]
+            tx.groups.keep_sealed(offered.id, admin, [*others, (content.body, content.seal)])

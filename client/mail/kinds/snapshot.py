@@ -1,14 +1,18 @@
 """An account's contacts, groups and history as pages: for its other devices, and for backups."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import zip_longest
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from ecmsg.client.mail import notices, trust
+from ecmsg.client.mail import membership, notices, queueing, trust
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import roster, timer
 from ecmsg.client.store import Peer, Transaction, stored
+from ecmsg.errors import Malformed
 from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.identity import Profile
@@ -18,8 +22,23 @@ _PAGE_BYTES = 2**18
 _CONTACTS_A_PAGE = 100
 
 
+def decisions(tx: Transaction) -> Iterator[Snapshot]:
+    known, blocks = tx.peers.all_but(tx.name), tx.peers.blocks()
+    for start in range(0, len(known), _CONTACTS_A_PAGE):
+        yield Snapshot(contacts=list(map(contact, known[start : start + _CONTACTS_A_PAGE])))
+    for start in range(0, len(blocks), PAGE_LENGTH):
+        part = blocks[start : start + PAGE_LENGTH]
+        yield Snapshot(blocks=[row[:2] for row in part], decided=[row[2] for row in part])
+
+
 def contact(peer: Peer) -> KnownContact:
-    return KnownContact(peer.profile.encoded, peer.verified, peer.weak_allowed)
+    return KnownContact(peer.profile.encoded, peer.verified, peer.weak_allowed, peer.decided)
+
+
+def offer(tx: Transaction, device: bytes) -> None:
+    for page in decisions(tx):
+        content = queueing.new_content(tx, Kind.SNAPSHOT, encode(page), repeat=True)
+        queueing.enqueue_for(tx, content, tx.own, device)
 
 
 def for_backup(tx: Transaction) -> Iterator[Snapshot]:
@@ -30,18 +49,19 @@ def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
     """Recent history only. A file that still waits comes from its sender, with a claim."""
     recent = tx.messages.lasting(tx.messages.start_of_recent())
     kept = (m for m in recent if m.offer is None and m.kind != "notice")
-    return _pages(tx, (replace(message, path=None, unread=False) for message in kept))
+    local: dict[str, Any] = {"path": None, "unread": False, "cursor": None, "send_key": None}
+    return _pages(tx, (replace(message, **local) for message in kept))
 
 
 def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapshot]:
-    known = tx.peers.all_but(tx.name)
-    for start in range(0, len(known), _CONTACTS_A_PAGE):
-        yield Snapshot(contacts=[contact(peer) for peer in known[start : start + _CONTACTS_A_PAGE]])
+    yield from decisions(tx)
+    for peer in (tx.own, *tx.peers.all_but(tx.name)):
+        proofs = tx.peers.removals(peer.fingerprint) if peer.removed else {}
+        yield from (Snapshot(removals=[proof]) for proof in set(proofs.values()))
     yield from (Snapshot(groups=[(group.alias, group.roster)]) for group in tx.groups.all())
-    blocks, timers = [(name, True) for name in tx.peers.blocked()], tx.messages.timers()
-    for start in range(0, max(len(blocks), len(timers)), PAGE_LENGTH):
-        part = slice(start, start + PAGE_LENGTH)
-        yield Snapshot(blocks=blocks[part], timers=timers[part])
+    timers = tx.messages.timers()
+    for start in range(0, len(timers), PAGE_LENGTH):
+        yield Snapshot(timers=timers[start : start + PAGE_LENGTH])
     page, size = [], 0
     for message in messages:
         if message.details:  # A folder's lists of names have no bound that fits an envelope.
@@ -56,30 +76,65 @@ def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapsho
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
-    take(tx, decode(arrival.own_body(tx), Snapshot))
+    snapshot = decode(arrival.own_body(tx), Snapshot)
+    past = [replace(message, cursor=None, send_key=None) for message in snapshot.messages]
+    take(tx, replace(snapshot, messages=past), arrival.content.time, arrival.content.repeat)
+    if snapshot.last:  # The first device may itself have been behind.
+        for peer in tx.peers.all_but(tx.name):
+            tx.catch_ups.want(peer.name)
     return "receipt"
 
 
-def take(tx: Transaction, snapshot: Snapshot) -> None:
+def take(tx: Transaction, snapshot: Snapshot, time: int = 0, late: bool = False) -> None:
+    """`time` is that of decisions which carry none. Those that come `late` are announced."""
     for known in snapshot.contacts:
-        profile = Profile.verify(known.profile)
-        name, before = profile.card.name, tx.peers.pinned(profile.card.name)
-        if name == tx.name:
-            continue
-        trust.pin(tx, profile, verified=known.verified, weak_allowed=known.weak_allowed)
-        if before and before.profile.card != profile.card:
-            text = f"Another of your devices accepted a new identity key for {name}."
-            notices.add(tx, "key_accepted", name, text)
-    for name, blocked in snapshot.blocks:
-        tx.peers.set_blocked(name, blocked)
+        _take_contact(tx, known, time, late)
+    for (name, blocked), decided in zip_longest(
+        snapshot.blocks, snapshot.decided[: len(snapshot.blocks)]
+    ):
+        ours = tx.peers.block(name)
+        theirs = (max(time, ours[0] + 1) if decided is None else decided), blocked
+        if theirs > ours:
+            trust.set_blocked(tx, name, blocked, theirs[0])
+            if late and blocked != ours[1]:
+                text = f"{name} is {'' if blocked else 'not '}blocked, as another device has it."
+                notices.add(tx, "caught_up", tx.name, text)
+        if theirs < ours or (late and theirs > ours):
+            tx.catch_ups.want(tx.name)
+    for proof in snapshot.removals:
+        if peer := tx.peers.find(Profile.verify(proof.after).card.fingerprint):
+            trust.note_removal(tx, peer, proof.verify(peer.profile.card), proof)
     for alias, offered in snapshot.groups:
         if tx.groups.by_id(offered.id) is None:
-            roster.add(tx, alias, offered)
+            membership.add(tx, alias, offered)
     for conversation, setting in snapshot.timers:
-        timer.adopt(tx, conversation, setting)
+        if astuple(setting) > astuple(tx.messages.timer(conversation)):
+            tx.messages.set_timer(conversation, setting)
     for message in snapshot.messages:
         _add(tx, message)
     tx.settings.snapshot_complete |= snapshot.last
+
+
+def _take_contact(tx: Transaction, known: KnownContact, time: int, late: bool) -> None:
+    profile = Profile.verify(known.profile)
+    name, before = profile.card.name, tx.peers.pinned(profile.card.name)
+    if name == tx.name:
+        return
+    ours = (before.decided, before.verified, before.weak_allowed) if before else (-1, False, False)
+    decided = max(time, ours[0] + 1) if known.decided is None else known.decided
+    theirs = decided, known.verified, known.weak_allowed
+    if theirs <= ours:
+        with suppress(Malformed):
+            trust.learn(tx, profile)
+    else:
+        trust.pin(tx, profile, known.verified, known.weak_allowed, decided)
+        if before and before.profile.card != profile.card:
+            text = f"Another of your devices accepted a new identity key for {name}."
+            notices.add(tx, "key_accepted", name, text)
+        if late and not before:
+            tx.catch_ups.want(name)
+    if theirs < ours or (late and theirs > ours):
+        tx.catch_ups.want(tx.name)
 
 
 def _add(tx: Transaction, message: PastMessage) -> None:

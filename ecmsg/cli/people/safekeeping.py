@@ -1,5 +1,6 @@
 """`ecmsg passphrase`, `backup` and `restore`."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -90,10 +91,14 @@ def restore(file: Path, relay: str | None, as_json: bool) -> None:
         lambda phrase: Account.restore(file, relay=relay, home=home, passphrase=phrase),
         "Passphrase of the backup",
     ) as account:
-        name = account.name
+        name, kept = account.name, [device for device in account.devices() if not device.current]
     if as_json:
-        output.show_json({"name": name})
+        output.show_json({"name": name, "devices": list(map(asdict, kept))})
     else:
         output.show(f"Restored {name}. This device replaces the old first one, which is cut off.")
+        for device in kept:
+            output.show(f"Kept the linked device {output.visible(device.label)} ({device.id[:8]}).")
+        if kept:
+            output.note("If one of them should be gone, run: ecmsg device remove ID")
         output.note("To lock the account here, run: ecmsg passphrase")
     output.note(_THEFT.format(name=name))

@@ -1,0 +1,63 @@
+"""What a new roster does to the stored group, and what the user is told of it."""
+
+from ecmsg.client.mail import delivery, notices
+from ecmsg.client.store import StoredGroup, Transaction
+from ecmsg.protocol.roster import Role, Roster, Seat
+
+_UNDONE = {
+    Role.MEMBER: ("is not a member", "add"),
+    Role.ADMIN: ("is not an admin", "admin"),
+    Role.GONE: ("is a member", "remove"),
+}
+
+
+def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = None) -> StoredGroup:
+    """Store a new group under a free alias, so that no mail can rebind one."""
+    alias, number = wanted, 1
+    while tx.groups.by_alias(alias):
+        number += 1
+        alias = f"{wanted[:24]}-{number}"
+    group = StoredGroup(alias, roster, inviter)
+    tx.groups.add(group)
+    tx.messages.open_conversation(group.conversation)
+    tx.held.wake(group=roster.id)
+    return group
+
+
+def update(tx: Transaction, before: StoredGroup, after: StoredGroup, by: str | None) -> None:
+    """`by` made the changes. Without one, they are what catching up has brought."""
+    tx.groups.update(after)
+    old, new, changes = before.roster.members, after.roster.members, []
+    for name, seat in old.items():
+        if name not in new:
+            changes.append(f"{name} left." if name == by else _said(by, "removed", name))
+            # Not even a message that is queued, or due to be sent again, may reach them now.
+            delivery.fail(tx, tx.outbox.routes(group=after.roster.id, name=name), "removed")
+        elif new[name].fingerprint != seat.fingerprint:
+            changes.append(_said(by, "added", name, " again, with a new key"))
+    for name, seat in new.items():
+        if name not in old:
+            changes.append(_said(by, "added", name))
+        elif seat.role > old[name].role:
+            changes.append(_said(by, "made", name, " an admin"))
+    if changes:
+        report(tx, after, by, " ".join(changes))
+    if after.roster != before.roster:
+        tx.held.wake(group=after.roster.id)
+
+
+def _said(by: str | None, verb: str, name: str, rest: str = "") -> str:
+    if by is None and verb == "removed":
+        return f"{name} is no longer a member."
+    return f"{by} {verb} {name}{rest}." if by else f"{name} was {verb}{rest}."
+
+
+def report(tx: Transaction, group: StoredGroup, by: str | None, text: str) -> None:
+    notices.add(tx, "group_changed", by or tx.name, text, group.conversation, unread=by != tx.name)
+
+
+def report_undone(tx: Transaction, group: StoredGroup, change: Seat) -> None:
+    state, command = _UNDONE[change.role]
+    text = f"Your change to {group.conversation} does not hold: {change.name} {state}. To make it "
+    text += f"again, an admin can run: ecmsg group {command} {group.alias} {change.name}"
+    notices.add(tx, "change_undone", tx.name, text, group.conversation)
