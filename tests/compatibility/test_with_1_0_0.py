@@ -306,3 +306,62 @@ def test_a_backup_that_the_old_one_made_restores_and_goes_on(network):
     assert alice.texts() == ["never confirmed"]
     assert lost.error("sync")["code"] == "device_removed"
     assert_settled(bob, alice)
+
+
+def restored(network, device, version):
+    """A backup now, and a function that restores it with this version."""
+    secret = {"ECMSG_NEW_PASSPHRASE": PASSPHRASE}
+    device.run("backup", "backup", env=secret)
+
+    def restore():
+        heir = network.device(version)
+        heir.run("restore", device.folder / "backup", env={"ECMSG_PASSPHRASE": PASSPHRASE})
+        return heir
+
+    return restore
+
+
+def test_a_new_admin_brings_a_restored_old_member_up_to_date(network):
+    network.serve(OLD)
+    alice, bob = network.register("alice", NEW), network.register("bob", OLD)
+    carol = network.register("carol", OLD)
+    alice.run("group", "create", "team", "bob")
+    bob.sync()
+    restore = restored(network, bob, OLD)
+    alice.run("group", "add", "team", "carol")
+    alice.run("timer", "+team", "7d")
+    bob.sync()
+    assert alice.undelivered() == []
+    bob = restore()
+    alice.sync()
+    carol.send("+team", "from the newcomer")
+    assert bob.texts() == ["from the newcomer"]
+    assert bob.timer("+team") == carol.timer("+team") == 7 * 86400
+
+
+def test_with_an_old_admin_a_restored_member_is_told_what_mends_it(network):
+    network.serve(NEW)
+    alice, bob = network.register("alice", OLD), network.register("bob", NEW)
+    carol = network.register("carol", OLD)
+    alice.run("group", "create", "team", "bob")
+    bob.sync()
+    restore = restored(network, bob, NEW)
+    alice.run("group", "add", "team", "carol")
+    alice.run("timer", "bob", "7d")
+    alice.run("timer", "bob", "8d")
+    bob.sync()
+    assert alice.undelivered() == []
+    bob = restore()
+    carol.send("+team", "waits")
+    alice.send("bob", "with a timer")
+    mail = bob.json("recv")
+    assert (
+        "ecmsg group admin team"
+        in [m for m in mail if m.get("event") == "group_behind"][-1]["text"]
+    )
+    assert bob.timer("alice") == 8 * 86400
+    alice.run("group", "admin", "team", "alice")
+    assert bob.texts() == ["waits"]
+    bob.run("timer", "alice", "1d")
+    alice.sync()
+    assert alice.timer("bob") == 86400

@@ -79,11 +79,11 @@ def _everybody_reads(system):
 
 def _run_dry(system):
     """Let time pass until no device waits for a receipt."""
-    for _ in range(12):
+    for days in [2] * 9 + [32] * 6:  # A file that nobody answers waits for its blob to expire.
         _everybody_reads(system)
         if not any(database(a).value("SELECT 1 FROM copies") for a in system.devices.values()):
             return
-        system.jump(2 * DAY)
+        system.jump(days * DAY)
     raise AssertionError("the traffic does not stop")
 
 
