@@ -66,7 +66,7 @@ def envelopes(folder):
     alice, bob = _device("alice"), _device("bob")
     prekey = handshake.OwnPrekey.generate(bob, last_resort=False)
     session = handshake.initiate(alice, bob.profile, bob.id, prekey.signed)
-    wire = envelope.seal(alice, session, b"hello")[1].wire
+    wire = envelope.seal(alice, session, b"hello", 0)[1].wire
 
     def read(wire):
         opened = envelope.Envelope.from_bytes(wire).authenticate(alice.key.public_key)

@@ -71,6 +71,8 @@ class Contact:
     # The safety numbers of other keys that have claimed this name.
     new_safety_numbers: tuple[str, ...]
     quarantined: int
+    # Whether all of its devices renew the session's keys with ML-KEM as they talk.
+    post_quantum: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,6 +48,13 @@ class RatchetTurned(_Record, frozen=True):
     chain_key: bytes
 
 
+class RatchetRekeyed(_Record, frozen=True):
+    encapsulated: bool
+    offer: bytes
+    ciphertext: bytes
+    shared_secret: bytes
+
+
 class MessageKeyDerived(_Record, frozen=True):
     index: int
     message_key: bytes
@@ -91,6 +98,7 @@ Step = (
     | KemUsed
     | RootDerived
     | RatchetTurned
+    | RatchetRekeyed
     | MessageKeyDerived
     | CipherUsed
     | SignatureMade

@@ -15,7 +15,7 @@ from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync import directory, loop
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.content import Feature, Kind
 from ecmsg.protocol.identity import clean_name, safety_number
 from ecmsg.protocol.snapshot import Snapshot
 
@@ -39,7 +39,14 @@ def describe(tx: Transaction, peer: Peer) -> Contact:
         devices=len(peer.devices),
         new_safety_numbers=tuple(_number(tx, rival) for rival in rivals),
         quarantined=tx.held.quarantined(peer.name),
+        post_quantum=all(_rekeys(tx, device) for device in peer.devices),
     )
+
+
+def _rekeys(tx: Transaction, device: bytes) -> bool:
+    channel = tx.channels.get(device)
+    able = Feature.POST_QUANTUM in tx.channels.features(device)
+    return able and channel is not None and channel.state.rekeys is not False
 
 
 def everyone(tx: Transaction) -> list[Contact]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ecmsg.client.sync import loop
+from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
 
@@ -27,8 +28,10 @@ def exchanging(uplink: Uplink, *, flush: bool = True) -> Iterator[bool]:
     """
     drained = None
     if flush:
-        with suppress(TryLater):
+        try:
             drained = loop.take_in(uplink)
+        except TryLater as error:  # A full disk stops only what comes in.
+            drained = False if isinstance(error, DiskFull) else None
     yield drained is not None
     if drained is not None:
         with suppress(TryLater):

@@ -1,6 +1,7 @@
 """Turning names that somebody else chose into new files inside one folder, and nowhere else."""
 
 import bisect
+import errno
 import itertools
 import os
 import re
@@ -10,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from ecmsg.client.files import room
 from ecmsg.durable import write_behind
 from ecmsg.errors import Malformed
 from ecmsg.protocol import files
@@ -108,6 +110,8 @@ def unpack(stream: BinaryIO, size: int, root: Path) -> dict[str, str]:
     """Fill the new folder `root`. The result maps each name that changed to its new one."""
     length = files.manifest_size(stream.read(files.MANIFEST_PREFIX_SIZE))
     entries = files.decode_manifest(stream.read(length), size)
+    if not room.for_files(root.parent, size, len(entries)):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     root.mkdir()
     # Each folder's path as it was sent and as it is here.
     folders: dict[int, tuple[str, str]] = {0: ("", "")}

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from ecmsg.client.mail import catching_up, notices
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.kinds import snapshot
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.channel import Answer, is_new
@@ -29,6 +30,7 @@ def _handler(kind: str) -> _Handler:
 def accept(tx: Transaction, arrival: Arrival) -> None:
     _apply(tx, arrival)
     release(tx)
+    snapshot.end_linking(tx)
 
 
 def release(tx: Transaction) -> None:

@@ -2,36 +2,42 @@
 
 from ecmsg.client.mail import delivery, notices
 from ecmsg.client.store import OpenChannel, Transaction
-from ecmsg.protocol.channel import (
-    Answered,
-    Channel,
-    Effect,
-    Lost,
-    OutOfStep,
-    Repairing,
-    Retire,
-    SendAgain,
-)
+from ecmsg.protocol import channel as rules
+from ecmsg.protocol.channel import Channel, Effect
 from ecmsg.quantities import count_text
 
 
 def carry_out(tx: Transaction, channel: OpenChannel, state: Channel, effects: list[Effect]) -> None:
     channel.state, peer = state, tx.peers.get(channel.peer)
+    heeded = peer.trusted and not tx.peers.is_blocked(peer.name)
     for effect in effects:
         match effect:
-            case Retire(session):
+            case rules.Retire(session):
                 channel.retired.add(session)
-            case Answered():
+            case rules.EraseSkippedKeys():
+                sessions = channel.sessions.items()
+                channel.sessions = {
+                    id_: session.without_skipped_keys() for id_, session in sessions
+                }
+            case rules.StoppedRekeying() if heeded:
+                text = (
+                    f"A device of {peer.name}'s has stopped renewing its post-quantum keys. It may"
+                )
+                text += (
+                    " have gone back to ecmsg 1.0.0; if not, somebody may be using a copy of it."
+                )
+                notices.add(tx, "post_quantum_stopped", peer.name, text)
+            case rules.Answered():
                 delivery.answered(tx, peer, channel.device, effect)
-            case SendAgain():
+            case rules.SendAgain():
                 delivery.send_again(tx, channel.device, effect)
-            case OutOfStep():
+            case rules.OutOfStep():
                 tx.catch_ups.want(peer.name)
-            case Repairing() if peer.trusted and not channel.damaged:
-                text = f"A message from {peer.name} could not be decrypted. A new session is being"
-                text += " opened, and the message will be sent again."
+            case rules.Repairing() if heeded and not channel.damaged:
+                text = f"An envelope from {peer.name} could not be decrypted, so a new session is"
+                text += " being opened. Whatever has no receipt yet will come through that."
                 notices.add(tx, "session_repaired", peer.name, text)
-            case Lost(count) if peer.trusted:
+            case rules.Lost(count) if heeded:
                 text = f"Up to {count_text(count, 'message')} from {peer.name} did not reach this"
                 text += " store and can no longer be sent again."
                 notices.add(tx, "messages_missing", peer.name, text)

@@ -74,7 +74,7 @@ class Sealer:
         numbers = copy.sequence or 0, oldest
         state, packet, caused = rules.sending(state, copy.content, *numbers, answers, tx.now)
         channel.sessions[session.id], sealed = envelope.seal(
-            tx.me, session, encode(packet), observer
+            tx.me, session, encode(packet), tx.now, observer
         )
         copy.session, copy.envelope_id, copy.wire = session.id, sealed.id, sealed.wire
         tx.outbox.sealed(copy)

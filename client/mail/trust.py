@@ -38,7 +38,8 @@ def note_removal(tx: Transaction, peer: Peer, devices: set[bytes], proof: Remova
 def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
     own, first = peer.profile.card == tx.card, next(iter(peer.profile.devices))
     who = "Your account" if own else peer.name
-    notices.add(tx, "new_device", peer.name, f"{who} has a new device.")
+    if not tx.peers.is_blocked(peer.name):
+        notices.add(tx, "new_device", peer.name, f"{who} has a new device.")
     if first not in old.devices:  # It was restored from a backup.
         tx.catch_ups.want(peer.name, first)
     if first not in old.devices or not own:
@@ -77,5 +78,6 @@ def _meet(tx: Transaction, profile: Profile, known: Peer | None) -> Peer:
         raise Malformed(f"yet another key claims the name {name}")
     text = f"{name}'s identity key has CHANGED. Mail from the new key is set aside. Compare "
     text += f"safety numbers (ecmsg verify {name}), then run: ecmsg trust {name}"
-    notices.add(tx, "key_changed", name, text)
+    if not tx.peers.is_blocked(name):
+        notices.add(tx, "key_changed", name, text)
     return tx.peers.put(replace(peer, state="candidate"))

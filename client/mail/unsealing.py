@@ -11,6 +11,7 @@ from ecmsg.protocol.encoding import decode
 from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope
 from ecmsg.protocol.handshake import OwnPrekey
 from ecmsg.protocol.identity import Profile
+from ecmsg.protocol.ratchet import Superseded
 from ecmsg.trace import Observer, Step, Trace
 
 
@@ -79,6 +80,8 @@ def _open(tx: Transaction, envelope: Envelope, observer: Observer) -> Arrival | 
         effects.carry_out(tx, channel, *step)
         if packet.content is not None:
             return Arrival(peer, channel.device, decode(packet.content, Content))
+    except Superseded:
+        pass
     except Undecryptable:
         effects.carry_out(tx, channel, *rules.undecryptable(channel.state, session))
     except Malformed as fault:
@@ -131,6 +134,9 @@ def _decrypt(
         except InvalidPoint:
             raise Undecryptable("the ephemeral key is not a usable point") from None
     channel.sessions[session.id], plaintext = envelope.open(session, tx.now, observer)
+    if session.ratchet.seed and not channel.sessions[session.id].ratchet.seed:
+        answered = header.position.answer is not None
+        effects.carry_out(tx, channel, *rules.offer_met(channel.state, answered))
     if prekey:
         tx.prekeys.spend(prekey, session.id)
     return plaintext

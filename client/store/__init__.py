@@ -9,9 +9,10 @@ from ecmsg.client.store.locks import Busy
 from ecmsg.client.store.offers import WaitingFile
 from ecmsg.client.store.outbox import Copy, Item, Recipients, Route, Upload
 from ecmsg.client.store.peers import Peer
-from ecmsg.client.store.transaction import Store, Transaction
+from ecmsg.client.store.transaction import SCRUB_SECONDS, Store, Transaction
 
 __all__ = [
+    "SCRUB_SECONDS",
     "Busy",
     "Copy",
     "Damaged",

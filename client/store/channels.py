@@ -13,6 +13,7 @@ from ecmsg.protocol.handshake import Session
 from ecmsg.protocol.identity import Device
 
 _MAX_SESSIONS = 8
+_SUPERSEDED_SECONDS = 3600
 
 
 class OpenChannel(Struct):
@@ -66,8 +67,9 @@ class Channels(Tables):
         self._open[device] = channel, state, {row[3]: (row[4], row[5]) for row in rows if row[3]}
         return channel
 
-    def save(self) -> None:
-        """Only what changed, since a needless write would wake every other reader."""
+    def save(self) -> bool:
+        """Only what changed, since a needless write wakes every reader. True if a session did."""
+        spent = False
         for device, (channel, loaded, rows) in self._open.items():
             if (state := encode(channel.state)) != loaded:
                 sql = "UPDATE channels SET state = ?, due = ? WHERE device = ?"
@@ -83,6 +85,8 @@ class Channels(Tables):
                         "ON CONFLICT DO UPDATE SET used = ?3, retired = ?4, state = ?5",
                         *(device, id_, self._now, *row),
                     )
+                    spent = True
+        return spent
 
     def features(self, device: bytes) -> tuple[str, ...]:
         channel = self.get(device)
@@ -142,6 +146,12 @@ class Channels(Tables):
         self._db.query("DELETE FROM sessions WHERE used < ?", before)
         for device in self._db.column("SELECT DISTINCT device FROM sessions"):
             channel = Channels(self._db, self._now).get(device)
+            if channel and channel.state.session and not channel.state.gaps:
+                # Its chain could open an envelope that was lost, and sent again in another session.
+                self._db.query(
+                    "DELETE FROM sessions WHERE device = ? AND id != ? AND used < ?",
+                    *(device, channel.state.session, self._now - _SUPERSEDED_SECONDS),
+                )
             for session in channel.sessions.values() if channel else ():
                 if (kept := session.forgetting(before)) != session:
                     sql = "UPDATE sessions SET state = ? WHERE device = ? AND id = ?"

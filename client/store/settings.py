@@ -17,6 +17,8 @@ class Settings(Struct):
     token: bytes = b""
     next_token: bytes = b""
     registered: bool = False
+    # Of linking: whether the history's last page has come, and whether all have.
+    snapshot_ended: bool = False
     snapshot_complete: bool = False
     # What the relay said at the last login.
     file_size: int | None = None

@@ -27,6 +27,8 @@ from ecmsg.protocol.roster import NotYet
 
 # A restore writes all over two indexes. While they fit this cache, its time grows only linearly.
 _FILLING_CACHE_KIB = 256 * 1024
+# Scrubbing syncs the disk twice, so it is done for many messages at once.
+SCRUB_SECONDS = 20
 
 
 class Transaction:
@@ -96,10 +98,11 @@ class Transaction:
             raise
         self._db.query("RELEASE input")
 
-    def save(self) -> None:
-        self.channels.save()
+    def save(self) -> bool:
+        """Whether keys were spent."""
         if self._settings:
             settings.save(self._db, *self._settings)
+        return self.channels.save()
 
 
 class Store:
@@ -114,6 +117,9 @@ class Store:
         self.locks = Locks(folder, listener)
         self._db = Database(folder / "store.db", key, self.locks)
         self.revision, self.close = self._db.revision, self._db.close
+        # Since when the store's files may hold keys that its tables no longer do.
+        self.spent_since: float | None = None
+        self.on_spending: Callable[[], None] = lambda: None
         schema.migrate(self._db)
 
     def read(self) -> Transaction:
@@ -125,7 +131,10 @@ class Store:
         with self._db.transaction(durable, seconds):
             tx = self.read()
             yield tx
-            tx.save()
+            spent = tx.save()
+        if spent and self.spent_since is None:
+            self.spent_since = tx.now
+            self.on_spending()
 
     @contextmanager
     def filling(self) -> Iterator[Transaction]:
@@ -134,9 +143,16 @@ class Store:
             yield tx
 
     def scrub(self) -> None:
-        """After an erasure, empty the write-ahead log, where deleted rows and old keys linger."""
-        erasure = self.read().settings.log_dirty
-        if erasure and self._db.value("PRAGMA wal_checkpoint(TRUNCATE)") == 0:
+        """Empty the write-ahead log, where deleted rows and spent keys linger, if that is due."""
+        erasure, since = self.read().settings.log_dirty, self.spent_since
+        if erasure or (since is not None and abs(self.clock() - since) >= SCRUB_SECONDS):
+            self.scrub_now(erasure)
+
+    def scrub_now(self, erasure: bytes | None = None) -> None:
+        since, self.spent_since = self.spent_since, None
+        if self._db.value("PRAGMA wal_checkpoint(TRUNCATE)"):  # Somebody is in the way.
+            self.spent_since = since
+        elif erasure:
             with suppress(Busy), self.write(durable=False, seconds=0) as tx:
                 if tx.settings.log_dirty == erasure:
                     tx.settings.log_dirty = None

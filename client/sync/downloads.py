@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from ecmsg.client.files import placing
+from ecmsg.client.files import placing, room
 from ecmsg.client.mail.kinds import file as offers
 from ecmsg.client.records import Message, Progress
 from ecmsg.client.sync import pipeline
@@ -18,8 +18,6 @@ from ecmsg.protocol import calls, files
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.files import CHUNK_SIZE, Offer
 
-# Left free, so that a download never takes the room that the store needs.
-_SPARE_ROOM = 32 * 2**20
 _WRITE_BEHIND = 16 * CHUNK_SIZE
 _ANSWERS: dict[str, Answer] = {"file_gone": "file_lost", "file_damaged": "file_altered"}
 
@@ -50,7 +48,7 @@ def _attempt(uplink: Uplink, message: Message, offer: Offer, folder: Path) -> st
     folder.mkdir(parents=True, exist_ok=True)
     stream, tree = placing.partial_paths(folder, uplink.device, offer)
     have = stream.stat().st_size if stream.exists() else 0
-    if shutil.disk_usage(folder).free < offer.size * (1 + offer.folder) - have + _SPARE_ROOM:
+    if not room.for_files(folder, offer.size * (1 + offer.folder) - have):
         return "no_room"
     with uplink.store.write() as tx:
         tx.offers.place(message.cursor, folder, None)

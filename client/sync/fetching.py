@@ -1,12 +1,22 @@
 """Taking envelopes from the relay. They are acknowledged only once they are stored."""
 
+from collections import Counter
+
+from ecmsg.client.files import room
 from ecmsg.client.mail import unsealing
 from ecmsg.client.sync import directory
+from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
+from ecmsg.errors import TryLater
+from ecmsg.protocol.calls import Letter
 
 # What a device deposited before its removal is still read, until the mailbox has been seen
 # empty. This bounds how long a relay that never shows it empty can stretch that.
 _REMOVED_DEVICE_GRACE = 3600
+
+
+class DiskFull(TryLater):
+    code = "disk_full"
 
 
 def take_batch(uplink: Uplink) -> bool:
@@ -19,6 +29,9 @@ def take_batch(uplink: Uplink) -> bool:
             tx.channels.delete_removed(ended)
     if not letters:
         return False
+    if not room.for_mail(store.folder):
+        _drop_only_the_blocked(uplink, line, letters)
+        return True
     mail = [(letter.sender, unsealing.parse(letter, uplink.device)) for letter in letters]
     headers = [envelope.header for _, envelope in mail if envelope]
     # A store that was put back may lack a sender whose handshake it once had.
@@ -27,7 +40,20 @@ def take_batch(uplink: Uplink) -> bool:
     directory.look_up(uplink, sorted({h.sender for h in headers if h.sender_device not in known}))
     with store.write() as tx:
         traces = unsealing.take(tx, mail, uplink.observer is not None)
-    line.prekeys_checked &= not greeting
+    if greeting:
+        line.prekeys_checked = None
     uplink.report(traces)
     uplink.stored(line, letters)
     return True
+
+
+def _drop_only_the_blocked(uplink: Uplink, line: Line, letters: list[Letter]) -> None:
+    peers = uplink.store.read().peers
+    if blocked := [letter for letter in letters if peers.is_blocked(letter.sender)]:
+        uplink.stored(line, blocked)
+        return
+    [(busiest, _)] = Counter(letter.sender for letter in letters).most_common(1)
+    raise DiskFull(
+        f"the disk is nearly full, so new mail waits at the relay; most of it is from {busiest}",
+        hint=f"free some space. If that mail is unwanted, run: ecmsg block {busiest}",
+    )

@@ -39,7 +39,8 @@ class Line:
         )
         self.pin = self._connection.pin
         self.opened, self.process = time.monotonic(), os.getpid()
-        self.prekeys_checked = False
+        # On which day.
+        self.prekeys_checked: float | None = None
         # Stored here but not yet deleted there. Positions mean nothing on another connection.
         self.unacknowledged: list[int] = []
         self.welcome = self.call(calls.Hello([calls.VERSION]))

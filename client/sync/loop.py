@@ -9,6 +9,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from ecmsg.client.sync import chores, fetching, posting, prekeys, uploads
+from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.defaults import timeout
@@ -47,7 +48,11 @@ def send_out(uplink: Uplink, *, drained: bool, with_uploads: bool = True) -> Non
 
 
 def sync(uplink: Uplink, batches: float = BOUNDED_BATCHES) -> None:
-    send_out(uplink, drained=take_in(uplink, batches))
+    try:
+        send_out(uplink, drained=take_in(uplink, batches))
+    except DiskFull:
+        send_out(uplink, drained=False)
+        raise
 
 
 class Round(Struct, frozen=True):
@@ -80,6 +85,9 @@ def rounds(
                 failures = 0
             except TryLater as error:
                 away, failures = error, failures + 1
+                if isinstance(error, DiskFull):
+                    with suppress(TryLater):
+                        send_out(uplink, drained=False, with_uploads=not lasting)
             yield Round(settled=True, away=away)
             if time.monotonic() >= deadline:
                 return

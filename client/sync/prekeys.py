@@ -10,16 +10,18 @@ from ecmsg.protocol.handshake import OwnPrekey
 
 STOCK = 32
 _LAST_RESORT_LIFETIME = 7 * 86400
+# So that a copy of this folder soon opens no new session.
+_ONE_TIME_LIFETIME = 30 * 86400
 
 
 def restock(uplink: Uplink) -> None:
-    """Once for each login, and again after a handshake has used a prekey."""
-    line = uplink.line()
-    if not line.prekeys_checked:
+    """Once for each login or day, and again after a handshake has used a prekey."""
+    line, today = uplink.line(), uplink.store.clock() // 86400
+    if line.prekeys_checked != today:
         # If another process is at it, that will do.
         with suppress(Busy), uplink.store.locks.holding("prekeys", "making prekeys", seconds=0):
             _reconcile(uplink)
-        line.prekeys_checked = True
+        line.prekeys_checked = today
 
 
 def _reconcile(uplink: Uplink) -> None:
@@ -29,7 +31,8 @@ def _reconcile(uplink: Uplink) -> None:
     keep = {
         prekey_id: last_resort
         for prekey_id, last_resort, created in rows
-        if prekey_id in stocked and not (last_resort and abs(now - created) > _LAST_RESORT_LIFETIME)
+        if prekey_id in stocked
+        and abs(now - created) <= (_LAST_RESORT_LIFETIME if last_resort else _ONE_TIME_LIFETIME)
     }
     one_time = list(keep.values()).count(False)
     wanted = [False] * (STOCK - one_time if one_time <= STOCK * 3 // 4 else 0)

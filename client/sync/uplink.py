@@ -11,6 +11,7 @@ from ecmsg.client.records import ConnectionChanged
 from ecmsg.client.store import Store
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.login import log_in
+from ecmsg.client.sync.scrubber import Scrubber
 from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import Address
@@ -31,6 +32,7 @@ class Uplink:
         self.device = store.read().settings.device_id
         # Threads that must end before the store closes.
         self.background: list[threading.Thread] = []
+        self._scrubber = Scrubber(store)
         self._thread = threading.local()
         self._lines: weakref.WeakSet[Line] = weakref.WeakSet()
         self._online: bool | None = None
@@ -86,6 +88,7 @@ class Uplink:
         for thread in self.background:
             thread.join()
         self.hang_up()
+        self._scrubber.finish()
         self.store.close()
 
     def _on_line(self, use: Callable[[Line], R]) -> R:

@@ -47,6 +47,8 @@ class Channel(Struct, frozen=True, omit_defaults=True):
     repaired_at: float = 0
     # As its latest packet listed them.
     features: tuple[str, ...] = ()
+    # Whether it answered our last ML-KEM offer. None until it has answered one.
+    rekeys: bool | None = None
 
 
 class Standing(Enum):
@@ -72,6 +74,14 @@ class Retire(Struct, frozen=True):
     """Never send on this session again."""
 
     session: bytes
+
+
+class EraseSkippedKeys(Struct, frozen=True):
+    """Nothing is missing, so they could only open what has come another way."""
+
+
+class StoppedRekeying(Struct, frozen=True):
+    """A device that used to answer ML-KEM offers has let one pass."""
 
 
 class Repairing(Struct, frozen=True):
@@ -108,7 +118,16 @@ class SendAgain(Struct, frozen=True):
         return copy.deposited and (outdated or asked_for)
 
 
-Effect = Retire | Repairing | Lost | OutOfStep | Answered | SendAgain
+Effect = (
+    Retire
+    | EraseSkippedKeys
+    | StoppedRekeying
+    | Repairing
+    | Lost
+    | OutOfStep
+    | Answered
+    | SendAgain
+)
 Step = tuple[Channel, list[Effect]]
 
 
@@ -146,6 +165,8 @@ def received(
         broken, repaired = _with(channel.broken, session), _with(channel.repaired, session)
         channel = replace(channel, broken=broken, repaired=repaired)
     chosen = _choose(channel.session, session, new, live)
+    if not channel.gaps:
+        effects.append(EraseSkippedKeys())
     # Even with nothing to send again, the asker learns what it must stop waiting for.
     tell_floor = channel.tell_floor or bool(packet.missing)
     features = tuple(packet.features)
@@ -160,6 +181,13 @@ def undecryptable(channel: Channel, session: bytes) -> Step:
     if session in channel.repaired:
         return channel, []
     return replace(channel, session=None), [Retire(session), Repairing()]
+
+
+def offer_met(channel: Channel, answered: bool) -> Step:
+    """The other device's turn has come after our ML-KEM offer."""
+    if answered or not channel.rekeys:
+        return replace(channel, rekeys=answered or channel.rekeys), []
+    return replace(channel, rekeys=False), [StoppedRekeying()]
 
 
 def is_new(kind: str, seen: bool, answer: Answer | None) -> bool:

@@ -27,6 +27,7 @@ class Feature(StrEnum):
     """What a device understands beyond version 1."""
 
     CATCH_UP = "catch-up"
+    POST_QUANTUM = "post-quantum"
 
 
 class Kind(StrEnum):

@@ -91,10 +91,10 @@ class Sealed(Struct, frozen=True):
 
 
 def seal(
-    me: LocalDevice, session: Session, plaintext: bytes, observer: Observer = None
+    me: LocalDevice, session: Session, plaintext: bytes, now: float, observer: Observer = None
 ) -> tuple[Session, Sealed]:
     """The next state and the envelope. `session` never changes."""
-    ratchet, position, key = session.ratchet.next_sending_key(observer)
+    ratchet, position, key = session.ratchet.next_sending_key(now, observer)
     handshake = session.handshake and replace(session.handshake, profile=me.profile.encoded)
     header = Header(
         VERSION, me.profile.card.name, me.id, session.peer_device, session.id, handshake, position

@@ -1,14 +1,14 @@
 """Signed prekeys, and the ECDH + ML-KEM-768 agreement that opens a session."""
 
 import secrets
-from typing import Annotated, Self
+from typing import Self
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import Malformed
-from ecmsg.protocol import signing
+from ecmsg.protocol import kem, signing
 from ecmsg.protocol.encoding import ID_SIZE, Id, PointBytes, Record, decode, encode
 from ecmsg.protocol.identity import Profile, ProfileBytes
 from ecmsg.protocol.ratchet import Ratchet, Secret, agree
@@ -30,33 +30,32 @@ class _Prekey(Record, frozen=True):
     device: Id
     last_resort: bool
     ecdh_key: PointBytes
-    kem_key: Annotated[bytes, Meta(min_length=1184, max_length=1184)]
+    kem_key: kem.Key
 
 
 class OwnPrekey(Secret, frozen=True):
     id: bytes
     last_resort: bool
     scalar: bytes
-    kem_seed: bytes
+    kem_seed: kem.Seed
     signed: Signed
 
     @classmethod
     def generate(cls, owner: LocalDevice, *, last_resort: bool) -> Self:
-        from cryptography.hazmat.primitives.asymmetric import mlkem  # Only handshakes need it.
-
         prekey_id = secrets.token_bytes(ID_SIZE)
-        ecdh, kem = PrivateKey.generate(owner.key.curve), mlkem.MLKEM768PrivateKey.generate()
-        public_keys = ecdh.public_key.to_bytes(), kem.public_key().public_bytes_raw()
-        body = encode(_Prekey(prekey_id, owner.id, last_resort, *public_keys))
+        ecdh, (seed, kem_key) = PrivateKey.generate(owner.key.curve), kem.generate()
+        body = encode(
+            _Prekey(prekey_id, owner.id, last_resort, ecdh.public_key.to_bytes(), kem_key)
+        )
         signed = signing.sign(owner.key, "prekey", body)
-        return cls(prekey_id, last_resort, ecdh.export_scalar(), kem.private_bytes_raw(), signed)
+        return cls(prekey_id, last_resort, ecdh.export_scalar(), seed, signed)
 
 
 class Handshake(Record, frozen=True):
     profile: ProfileBytes
     prekey_id: Id
     ephemeral_key: PointBytes
-    kem_ciphertext: Annotated[bytes, Meta(min_length=1088, max_length=1088)]
+    kem_ciphertext: kem.Ciphertext
 
 
 class Session(Secret, frozen=True):
@@ -70,12 +69,13 @@ class Session(Secret, frozen=True):
     def forgetting(self, before: float) -> Self:
         return replace(self, ratchet=self.ratchet.forgetting(before))
 
+    def without_skipped_keys(self) -> Self:
+        return replace(self, ratchet=self.ratchet.without_skipped_keys())
+
 
 def initiate(
     me: LocalDevice, peer: Profile, device: bytes, signed_prekey: Signed, observer: Observer = None
 ) -> Session:
-    from cryptography.hazmat.primitives.asymmetric import mlkem
-
     body = signing.verify(peer.device_key(device), "prekey", signed_prekey)
     prekey = decode(body, _Prekey)
     if prekey.device != device:
@@ -84,11 +84,7 @@ def initiate(
         observer(PrekeyUsed(prekey.id, prekey.last_resort))
     ephemeral = PrivateKey.generate(get_curve(peer.card.curve))
     ecdh_secret = agree(ephemeral, prekey.ecdh_key, observer)
-    try:
-        kem_key = mlkem.MLKEM768PublicKey.from_public_bytes(prekey.kem_key)
-    except ValueError:
-        raise Malformed("the prekey's ML-KEM key is invalid") from None
-    kem_secret, ciphertext = kem_key.encapsulate()
+    kem_secret, ciphertext = kem.encapsulate(prekey.kem_key)
     if observer:
         observer(KemUsed(True, ciphertext, kem_secret))
     handshake = Handshake(
@@ -108,14 +104,11 @@ def respond(
     handshake: Handshake,
     observer: Observer = None,
 ) -> Session:
-    from cryptography.hazmat.primitives.asymmetric import mlkem
-
     if observer:
         observer(PrekeyUsed(prekey.id, prekey.last_resort))
     own = PrivateKey.from_scalar(me.key.curve, prekey.scalar)
     ecdh_secret = agree(own, handshake.ephemeral_key, observer)
-    kem = mlkem.MLKEM768PrivateKey.from_seed_bytes(prekey.kem_seed)
-    kem_secret = kem.decapsulate(handshake.kem_ciphertext)
+    kem_secret = kem.decapsulate(prekey.kem_seed, handshake.kem_ciphertext)
     if observer:
         observer(KemUsed(False, handshake.kem_ciphertext, kem_secret))
     parties = peer_fingerprint, device, me.profile.card.fingerprint, me.id

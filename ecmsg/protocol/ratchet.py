@@ -1,23 +1,34 @@
 """The Double Ratchet (Perrin and Marlinspike), as values: no step changes the state it is given.
 
-One departure: a new ratchet key is made when it is first needed to send, not on receipt.
+A new ratchet key is made when it is first needed to send, not on receipt. And now and then a turn
+also mixes in an ML-KEM secret, as in Apple's PQ3: one side offers a key with its turn, and the
+other's next turn answers it.
 """
 
 import hmac
+from contextlib import suppress
 from typing import Self
 
 from msgspec.structs import replace
 
 from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve
-from ecmsg.errors import Undecryptable
+from ecmsg.errors import Malformed, Undecryptable
+from ecmsg.protocol import kem
 from ecmsg.protocol.encoding import Count, PointBytes, Record, compressed, labelled
-from ecmsg.protocol.symmetric import KEY_SIZE, derive_pair
-from ecmsg.trace import KeysAgreed, MessageKeyDerived, Observer, RatchetTurned
+from ecmsg.protocol.symmetric import KEY_SIZE, derive_pair, digest
+from ecmsg.trace import KeysAgreed, MessageKeyDerived, Observer, RatchetRekeyed, RatchetTurned
 
 # One header can demand this many derivations in a chain. A longer gap is mended by a new session.
 MAX_SKIP = 1000
 # Beyond this many keys for late messages, the oldest go; those messages are then sent again.
 MAX_SKIPPED_KEYS = 2000
+# An exchange adds a kilobyte to every envelope of two chains, so not every turn has one.
+REKEY_ENVELOPES = 50
+REKEY_SECONDS = 86400
+
+
+class Superseded(Undecryptable):
+    """An envelope that came after we had stopped waiting for it. Nothing is broken."""
 
 
 class Secret(Record, frozen=True):
@@ -30,12 +41,15 @@ class Secret(Record, frozen=True):
         return []
 
 
-class Position(Record, frozen=True):
+class Position(Record, frozen=True, omit_defaults=True):
     """The ratchet header: which chain, how long the last one was, and where in this one."""
 
     key: PointBytes
     previous: Count
     index: Count
+    # Every envelope of a chain repeats these, so that any one of them suffices.
+    offer: kem.Key | None = None
+    answer: kem.Ciphertext | None = None
 
 
 class _Chain(Secret, frozen=True):
@@ -51,6 +65,7 @@ class _Chain(Secret, frozen=True):
 class _SkippedKey(Secret, frozen=True):
     ratchet_key: bytes
     index: int
+    # Empty once it is erased.
     key: bytes
     since: float
 
@@ -74,6 +89,15 @@ class Ratchet(Secret, frozen=True):
     receiving: _Chain | None = None
     previous: int = 0
     skipped: tuple[_SkippedKey, ...] = ()
+    # What our sending chain carries, and the seed of its offer until the peer has turned.
+    offer: kem.Key | None = None
+    answer: kem.Ciphertext | None = None
+    seed: kem.Seed | None = None
+    # What our next turn answers.
+    their_offer: kem.Key | None = None
+    # When ML-KEM was last used or offered, and the envelopes since.
+    rekeyed_at: float | None = None
+    since_rekey: int = 0
 
     def __post_init__(self) -> None:
         """Decoding turns this error into its own, so a damaged state is never put to use."""
@@ -83,28 +107,27 @@ class Ratchet(Secret, frozen=True):
         if scalar is not None and not 0 < int.from_bytes(scalar) < get_curve(self.curve).order:
             raise ValueError("the ratchet's private key is out of range")
 
-    def next_sending_key(self, observer: Observer = None) -> tuple[Self, Position, bytes]:
-        state, chain = self, self.sending
-        if self.their_key is not None:
-            own = PrivateKey.generate(get_curve(self.curve))
-            root, chain_key = self._turn(own, self.their_key, observer)
-            previous = chain.index if chain else 0
-            chain = _Chain(own.public_key.to_bytes(), chain_key)
-            state = replace(
-                self, root=root, own_scalar=own.export_scalar(), their_key=None, previous=previous
-            )
-        if chain is None:
+    def next_sending_key(
+        self, now: float, observer: Observer = None
+    ) -> tuple[Self, Position, bytes]:
+        state = self._our_turn(self.their_key, now, observer) if self.their_key else self
+        if state.sending is None:
             raise ValueError("a responder cannot send before it has received")
-        position = Position(chain.ratchet_key, state.previous, chain.index)
-        chain, message_key = chain.step()
+        ratchet_key, index = state.sending.ratchet_key, state.sending.index
+        position = Position(ratchet_key, state.previous, index, state.offer, state.answer)
+        chain, message_key = state.sending.step()
         if observer:
-            observer(MessageKeyDerived(position.index, message_key))
-        return replace(state, sending=chain), position, message_key
+            observer(MessageKeyDerived(index, message_key))
+        return (
+            replace(state, sending=chain, since_rekey=state.since_rekey + 1),
+            position,
+            message_key,
+        )
 
     def receiving_key(
         self, position: Position, now: float, observer: Observer = None
     ) -> tuple[Self, bytes]:
-        """The key for `position`, and the state to keep if that key opens the message."""
+        """The key for `position`, and the state to keep only if that key opens the message."""
         state, message_key = self._late_key(position) or self._new_key(position, now, observer)
         if observer:
             observer(MessageKeyDerived(position.index, message_key))
@@ -113,8 +136,67 @@ class Ratchet(Secret, frozen=True):
     def forgetting(self, before: float) -> Self:
         return replace(self, skipped=tuple(key for key in self.skipped if key.since >= before))
 
-    def _turn(self, own: PrivateKey, their_key: bytes, observer: Observer) -> tuple[bytes, bytes]:
-        root, chain_key = derive_pair(agree(own, their_key, observer), self.root, "ratchet")
+    def without_skipped_keys(self) -> Self:
+        """Their places stay, to tell a late envelope from a sender that has lost its state."""
+        if not (self.skipped and self.skipped[-1].key):
+            return self
+        return replace(self, skipped=tuple(replace(key, key=b"") for key in self.skipped))
+
+    def _our_turn(self, their_key: bytes, now: float, observer: Observer) -> Self:
+        own = PrivateKey.generate(get_curve(self.curve))
+        rekey = answer = seed = offer = None
+        if self.their_offer:
+            with suppress(Malformed):  # An offer that is no key goes unanswered.
+                secret, answer = kem.encapsulate(self.their_offer)
+                rekey = RatchetRekeyed(True, self.their_offer, answer, secret)
+        # The initiator's first turn follows the handshake's own ML-KEM secret.
+        fresh = answer is not None or self.receiving is None
+        if not fresh and self._is_due_a_rekey(now):
+            seed, offer = kem.generate()
+        root, chain_key = self._turn(own, their_key, rekey, observer)
+        state = replace(self, rekeyed_at=now, since_rekey=0) if fresh or offer else self
+        return replace(
+            state,
+            root=root,
+            own_scalar=own.export_scalar(),
+            their_key=None,
+            sending=_Chain(own.public_key.to_bytes(), chain_key),
+            previous=self.sending.index if self.sending else 0,
+            offer=offer,
+            answer=answer,
+            seed=seed,
+            their_offer=None,
+        )
+
+    def _is_due_a_rekey(self, now: float) -> bool:
+        if self.rekeyed_at is None or self.since_rekey >= REKEY_ENVELOPES:
+            return True
+        return abs(now - self.rekeyed_at) >= REKEY_SECONDS
+
+    def _their_turn(self, position: Position, observer: Observer) -> tuple[Self, _Chain]:
+        if self.own_scalar is None:
+            raise Undecryptable("the message is from a chain that this session does not have")
+        rekey = None
+        if position.answer:
+            if not (self.seed and self.offer):
+                raise Undecryptable("the message answers an offer that this session did not make")
+            secret = kem.decapsulate(self.seed, position.answer)
+            rekey = RatchetRekeyed(False, self.offer, position.answer, secret)
+        own = PrivateKey.from_scalar(get_curve(self.curve), self.own_scalar)
+        root, chain_key = self._turn(own, position.key, rekey, observer)
+        state = replace(self, root=root, own_scalar=None, their_key=position.key, seed=None)
+        return state, _Chain(position.key, chain_key)
+
+    def _turn(
+        self, own: PrivateKey, their_key: bytes, rekey: RatchetRekeyed | None, observer: Observer
+    ) -> tuple[bytes, bytes]:
+        secret, label = agree(own, their_key, observer), "ratchet"
+        if rekey:
+            secret += rekey.shared_secret + digest("rekey", rekey.offer, rekey.ciphertext)
+            label = "hybrid ratchet"
+            if observer:
+                observer(rekey)
+        root, chain_key = derive_pair(secret, self.root, label)
         if observer:
             observer(RatchetTurned(root, chain_key))
         return root, chain_key
@@ -122,25 +204,27 @@ class Ratchet(Secret, frozen=True):
     def _late_key(self, position: Position) -> tuple[Self, bytes] | None:
         for at, key in enumerate(self.skipped):
             if key.index == position.index and key.ratchet_key == position.key:
+                if not key.key:
+                    raise Superseded("the message's key was erased when its gap closed")
                 return replace(self, skipped=self.skipped[:at] + self.skipped[at + 1 :]), key.key
         return None
 
     def _new_key(self, position: Position, now: float, observer: Observer) -> tuple[Self, bytes]:
         state, chain, skipped = self, self.receiving, list(self.skipped)
         if chain is None or chain.ratchet_key != position.key:
-            if self.own_scalar is None:
-                raise Undecryptable("the message is from a chain that this session does not have")
-            if chain is not None:
+            if chain is not None and self.own_scalar is not None:
                 _skip(chain, position.previous, now, skipped)
-            own = PrivateKey.from_scalar(get_curve(self.curve), self.own_scalar)
-            root, chain_key = self._turn(own, position.key, observer)
-            chain = _Chain(position.key, chain_key)
-            state = replace(self, root=root, own_scalar=None, their_key=position.key)
+            state, chain = self._their_turn(position, observer)
         if position.index < chain.index:
             raise Undecryptable("the message's key was used and erased")
         chain, message_key = _skip(chain, position.index, now, skipped).step()
-        kept = tuple(skipped[-MAX_SKIPPED_KEYS:])
-        return replace(state, receiving=chain, skipped=kept), message_key
+        return replace(
+            state,
+            receiving=chain,
+            skipped=tuple(skipped[-MAX_SKIPPED_KEYS:]),
+            their_offer=position.offer if state.their_key else None,
+            since_rekey=state.since_rekey + 1,
+        ), message_key
 
 
 def _skip(chain: _Chain, until: int, now: float, skipped: list[_SkippedKey]) -> _Chain:

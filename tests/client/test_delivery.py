@@ -32,7 +32,7 @@ def sealed_by(account, other, plaintext, count=1, spoil=False):
         if spoil:
             session = replace(session, ratchet=replace(session.ratchet, root=bytes(32)))
         for _ in range(count):
-            session, sealed = envelope.seal(tx.me, session, plaintext)
+            session, sealed = envelope.seal(tx.me, session, plaintext, tx.now)
             letters.append((account.name, sealed.wire))
         if not spoil:
             channel.sessions[session.id] = session
@@ -365,7 +365,7 @@ def test_a_thousand_undecryptable_envelopes_cause_one_repair(relay, alice, bob):
         relay.settle(bob, alice)
         relay.clock.now += 3600
     assert events(bob.history()) == ["session_repaired"]
-    assert sessions(bob) == 2
+    assert sessions(bob) == 1
     assert relay.deposits() - before == 1
     alice.send("bob", "fine")
     assert relay.texts(bob) == ["fine"]

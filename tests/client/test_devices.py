@@ -34,7 +34,7 @@ def test_a_new_device_gets_contacts_groups_and_history_but_no_identity_key(
     alice.block("mallory")
     laptop = relay.link(alice, "laptop")
     assert (texts(laptop), laptop.groups()) == (texts(alice), alice.groups())
-    assert laptop.contacts() == alice.contacts()
+    assert [(c.name, c.trust) for c in laptop.contacts()] == [("bob", "verified")]
     assert laptop._store.read().settings.identity_key is None
     assert [(d.label, d.current) for d in laptop.devices()] == [("first", False), ("laptop", True)]
     assert "new_device" in events(relay.read(bob))

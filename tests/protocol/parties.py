@@ -21,8 +21,8 @@ class Party:
             self.me, other.me.profile, other.me.id, other.prekey.signed
         )
 
-    def seal(self, plaintext, observer=None):
-        self.session, sealed = envelope.seal(self.me, self.session, plaintext, observer)
+    def seal(self, plaintext, observer=None, now=0):
+        self.session, sealed = envelope.seal(self.me, self.session, plaintext, now, observer)
         return sealed.wire
 
     def open(self, wire, now=0, observer=None):

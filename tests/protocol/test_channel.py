@@ -42,26 +42,26 @@ class End(NamedTuple):
     copies: tuple = ()
     owed: frozenset = frozenset()
     stored: tuple = ()
-    delivered: frozenset = frozenset()
+    # Sessions whose prekey is spent.
+    begun: frozenset = frozenset()
     # Stands for randomness, so it is never put back.
     life: int = 0
     opened: int = 0
 
 
 def carry_out(end, channel, effects):
-    sessions, copies, delivered = dict(end.sessions), dict(end.copies), end.delivered
+    sessions, copies = dict(end.sessions), dict(end.copies)
     for effect in effects:
         if isinstance(effect, Retire) and effect.session in sessions:
             sessions[effect.session] = sessions[effect.session]._replace(standing=Standing.RETIRED)
         elif isinstance(effect, Answered):
-            delivered |= copies.keys() & set(effect.ids)
             copies = {id_: copy for id_, copy in copies.items() if id_ not in effect.ids}
         elif isinstance(effect, SendAgain):
             for id_, (sequence, session) in copies.items():
                 if session and effect.covers(SealedCopy(sequence, session, deposited=True)):
                     copies[id_] = sequence, None
     tables = {"sessions": tuple(sorted(sessions.items())), "copies": tuple(copies.items())}
-    return end._replace(channel=channel, delivered=delivered, **tables)
+    return end._replace(channel=channel, **tables)
 
 
 def seal(end, content, low_ids):
@@ -106,7 +106,8 @@ def take(end, envelope):
     new = envelope.session not in sessions
     session = Session(Standing.ANSWERED, our_turn=False) if new else sessions[envelope.session]
     if chain not in session.receiving:
-        if session.our_turn or chain[:-1] != session.latest or (new and not envelope.handshake):
+        unknown = new and (not envelope.handshake or envelope.session in end.begun)
+        if unknown or session.our_turn or chain[:-1] != session.latest:
             return carry_out(end, *rules.undecryptable(end.channel, envelope.session))
         receiving = session.receiving | {chain}
         session = session._replace(latest=chain, our_turn=True, receiving=receiving)
@@ -115,7 +116,7 @@ def take(end, envelope):
     sessions[envelope.session] = session
     held = {name: session.standing for name, session in sessions.items()}
     step = rules.received(end.channel, decode(envelope.packet, Packet), envelope.session, new, held)
-    end = carry_out(end._replace(sessions=sessions.items()), *step)
+    end = carry_out(end._replace(sessions=sessions.items(), begun=end.begun.union(held)), *step)
     if envelope.content:
         if rules.is_new("text", envelope.content in end.stored, "receipt"):
             end = end._replace(stored=tuple(sorted((*end.stored, envelope.content))))

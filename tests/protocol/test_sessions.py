@@ -117,7 +117,7 @@ def test_a_second_signature_gives_the_same_id():
 def _skip(party, count):
     ratchet = party.session.ratchet
     for _ in range(count):
-        ratchet, _, _ = ratchet.next_sending_key()
+        ratchet, _, _ = ratchet.next_sending_key(0)
     party.session = replace(party.session, ratchet=ratchet)
 
 

@@ -90,9 +90,8 @@ class System:
         kind, *arguments = step
         self.world.clock.now += 1
         self.count += 1
-        if kind not in ("meddle", "jump", "link", "unlink", "save_relay", "roll_back", "settle"):
-            if arguments[0] not in self.devices:
-                arguments[0] = arguments[0].removesuffix("2")
+        if arguments and kind not in ("meddle", "jump") and arguments[0] not in self.devices:
+            arguments[0] = arguments[0].removesuffix("2")
         # As for a user, some commands are refused: by one who is no admin, say.
         with suppress(InvalidInput):
             getattr(self, kind)(*arguments)

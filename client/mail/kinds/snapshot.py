@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import zip_longest
-from typing import Any
 
 from msgspec.structs import astuple, replace
 
@@ -49,8 +48,7 @@ def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
     """Recent history only. A file that still waits comes from its sender, with a claim."""
     recent = tx.messages.lasting(tx.messages.start_of_recent())
     kept = (m for m in recent if m.offer is None and m.kind != "notice")
-    local: dict[str, Any] = {"path": None, "unread": False, "cursor": None, "send_key": None}
-    return _pages(tx, (replace(message, **local) for message in kept))
+    return _pages(tx, map(_as_history, kept))
 
 
 def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapshot]:
@@ -77,12 +75,32 @@ def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapsho
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     snapshot = decode(arrival.own_body(tx), Snapshot)
-    past = [replace(message, cursor=None, send_key=None) for message in snapshot.messages]
+    if (snapshot.messages or snapshot.last) and not _is_linking_with(tx, arrival.device):
+        raise Malformed("past messages come only from the first device, while linking")
+    past = list(map(_as_history, snapshot.messages))
     take(tx, replace(snapshot, messages=past), arrival.content.time, arrival.content.repeat)
-    if snapshot.last:  # The first device may itself have been behind.
+    if snapshot.last:
+        tx.settings.snapshot_ended = True
+        # The first device may itself have been behind.
         for peer in tx.peers.all_but(tx.name):
             tx.catch_ups.want(peer.name)
     return "receipt"
+
+
+def _is_linking_with(tx: Transaction, device: bytes) -> bool:
+    first = next(iter(tx.me.profile.devices))
+    return device == first != tx.me.id and not tx.settings.snapshot_complete
+
+
+def end_linking(tx: Transaction) -> None:
+    """Once the last page has come, and none before it is missing."""
+    if tx.settings.snapshot_ended and not tx.settings.snapshot_complete:
+        channel = tx.channels.get(next(iter(tx.me.profile.devices)))
+        tx.settings.snapshot_complete = not (channel and channel.state.gaps)
+
+
+def _as_history(message: PastMessage) -> PastMessage:
+    return replace(message, unread=False, path=None, offer=None, cursor=None, send_key=None)
 
 
 def take(tx: Transaction, snapshot: Snapshot, time: int = 0, late: bool = False) -> None:
@@ -112,7 +130,6 @@ def take(tx: Transaction, snapshot: Snapshot, time: int = 0, late: bool = False)
             tx.messages.set_timer(conversation, setting)
     for message in snapshot.messages:
         _add(tx, message)
-    tx.settings.snapshot_complete |= snapshot.last
 
 
 def _take_contact(tx: Transaction, known: KnownContact, time: int, late: bool) -> None:

@@ -46,7 +46,10 @@ def trust_text(contact: Contact) -> str:
 
 
 def contacts(place: Place, typed: str) -> Reply:
-    lines = [f"{c.name}  {c.curve}  {trust_text(c)}" for c in place.live.account.contacts()]
+    lines = [
+        f"{c.name}  {c.curve}  {trust_text(c)}" + "  post-quantum ratchet" * c.post_quantum
+        for c in place.live.account.contacts()
+    ]
     return Sheet("Contacts", lines or ["None yet. See who is on the relay with: /users"])
 
 

@@ -45,9 +45,12 @@ def contacts(as_json: bool) -> None:
         return
     words = {"changed": "KEY CHANGED", "weak": "weak curve, not accepted"}
     output.show_table(
-        ("NAME", "CURVE", "DEVICES", "TRUST"),
+        ("NAME", "CURVE", "DEVICES", "PQ RATCHET", "TRUST"),
         (
-            (c.name, c.curve, c.devices, words.get(c.trust, c.trust) + ", blocked" * c.blocked)
+            (
+                *(c.name, c.curve, c.devices, "yes" if c.post_quantum else "not seen"),
+                words.get(c.trust, c.trust) + ", blocked" * c.blocked,
+            )
             for c in known
         ),
     )

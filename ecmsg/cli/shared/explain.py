@@ -18,6 +18,7 @@ _LABELS = {
     "own_key": "our public key",
     "their_key": "their public key",
     "shared_secret": "shared secret",
+    "offer": "offered key",
     "root_key": "root key",
     "chain_key": "chain key",
     "message_key": "message key",
@@ -41,8 +42,15 @@ def _words(step: Step, peer: str, outgoing: bool) -> tuple[str, str]:
             return "ML-KEM-768", f"{verb} a second secret, against future quantum computers"
         case trace.RootDerived():
             return "Key derivation", "HKDF-SHA-512 made the root key from both secrets"
+        case trace.RatchetRekeyed():
+            if step.encapsulated:
+                return (
+                    "Post-quantum step",
+                    f"encapsulated a fresh secret to {peer}'s ML-KEM-768 key",
+                )
+            return "Post-quantum step", f"decapsulated {peer}'s answer to our ML-KEM-768 key"
         case trace.RatchetTurned():
-            return "Ratchet step", "mixed that ECDH secret into the root key, for a new chain"
+            return "Ratchet step", "mixed what was agreed into the root key, for a new chain"
         case trace.MessageKeyDerived():
             return "Message key", f"took key number {step.index} of the chain, used only once"
         case trace.CipherUsed() if step.encrypted:
