@@ -2,11 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, Self, Unpack
 
-from ecmsg import defaults, folders
+from ecmsg import defaults
 from ecmsg.client.actions import (
     backups,
     contacts,
@@ -17,6 +16,7 @@ from ecmsg.client.actions import (
     online,
     opening,
     reading,
+    receiving,
     sending,
     status,
 )
@@ -143,8 +143,14 @@ class Account:
         flush: bool = True,
     ) -> Message:
         """A file, a folder, or a binary stream with a `name`."""
-        origin = Path(source) if isinstance(source, str | PathLike) else source
-        return sending.send_file(self._uplink, to, origin, name, id, flush)
+        return sending.send_files(self._uplink, to, [(source, name)], [id], flush, raising=True)[0]
+
+    def send_files(
+        self, to: str, paths: Iterable[StrPath], *, ids: Iterable[str] | None = None
+    ) -> list[Message]:
+        """Like `send_file` for each, but sharing round trips. One that fails is `failed`."""
+        named = ((path, None) for path in paths)
+        return sending.send_files(self._uplink, to, named, ids, flush=True, raising=False)
 
     def wait_delivered(self, message: Message, seconds: float) -> Message:
         """The message as it stands when it is delivered or failed, or the time is up."""
@@ -173,18 +179,28 @@ class Account:
         follow: bool = False,
         out: StrPath | None = None,
         max_size: int = defaults.MAX_DOWNLOAD_SIZE,
+        conversation: str | None = None,
+        count: int | None = None,
+        peek: bool = False,
     ) -> Iterator[Message]:
         """Unread mail, or with `after` all incoming mail past that cursor, its files saved.
 
         A message counts as read once the loop asks for the next. If the relay is away, stored
-        mail is handed over and `RelayAway` is raised; with `follow`, it is waited for.
+        mail is handed over and `RelayAway` is raised; with `follow`, it is waited for. With
+        `peek`, nothing is marked read or downloaded.
         """
-        reader = reading.Reader(self._uplink, after, folders.downloads(out), max_size)
-        return reader.receive(wait, follow)
+        name = None if conversation is None else clean_conversation(conversation)
+        wanted = receiving.Wanted(after, name, count, peek)
+        folder = reading.download_folder(self._uplink, out)
+        return receiving.Reader(self._uplink, wanted, folder, max_size).receive(wait, follow)
 
     def fetch(self, id: str | None = None, *, out: StrPath | None = None) -> list[Message]:
         """Download one waiting file, or all of them."""
-        return reading.fetch(self._uplink, id, folders.downloads(out))
+        return reading.fetch(self._uplink, id, reading.download_folder(self._uplink, out))
+
+    def fetch_into(self, id: str, stream: BinaryIO) -> Message:
+        """Write one file to a binary stream. If it fails its checks, that raises at its end."""
+        return reading.pour(self._uplink, id, stream)
 
     def waiting_files(self) -> list[Message]:
         return reading.current(self._uplink).messages.waiting_files()

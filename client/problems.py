@@ -4,6 +4,7 @@ from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater, WeakCur
 
 _LATER = "it is queued, and goes with the next command (or: ecmsg sync)"
 _RETRY = "to send it again, run: ecmsg outbox retry {id}"
+_FOLLOWS = "`ecmsg recv` goes on with it, and says when it is saved (or: ecmsg fetch {id})"
 _CAUSES = {
     "mailbox_full": ("{name}'s mailbox is full", _LATER),
     "no_prekey": ("the relay has no valid prekey for {name}", _LATER),
@@ -24,6 +25,13 @@ _CAUSES = {
     "file_lost": ("the relay lost the file before {name} had it", _RETRY),
     "file_altered": ("the file was altered on its way to {name}", _RETRY),
     "over_max_size": ("it is over the size limit", "to download it, run: ecmsg fetch {id}"),
+    "downloading": ("it is still being downloaded", _FOLLOWS),
+    "offered_again": ("it was sent again, and is not downloaded yet", _FOLLOWS),
+    "stalled": ("its download has stalled", _FOLLOWS),
+    "unwritable": (
+        "the folder for downloads cannot be written",
+        "choose another: ecmsg fetch {id} --out DIR",
+    ),
     "no_room": ("there is no room for it", "free some space, then run: ecmsg fetch {id}"),
     "unfit_name": (
         "a name in it does not fit this file system",

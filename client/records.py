@@ -40,6 +40,8 @@ class Message:
     # Of a folder: entries that were left out, and names that had to change.
     skipped: list[str] = field(repr=False)
     renamed: dict[str, str] = field(repr=False)
+    # Of a notice: the id of the message that has changed.
+    about: str | None = None
 
     def problems(self) -> dict[str, EcmsgError]:
         """Each of `reasons` as an error, with its cause in words and the next step."""
@@ -118,6 +120,8 @@ class AccountStatus:
     # Known only when online.
     blob_bytes: int | None
     blob_quota: int | None
+    # Without its password.
+    proxy: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

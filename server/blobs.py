@@ -115,6 +115,20 @@ def release(relay: Relay, caller: Caller, call: calls.ReleaseBlobs) -> calls.Don
     return calls.Done()
 
 
+def withdraw(relay: Relay, caller: Caller, call: calls.WithdrawBlobs) -> calls.Done:
+    def work(tx: Transaction) -> list[bytes]:
+        tx.lock(*call.blobs)
+        sql = "DELETE FROM blobs WHERE id = ? AND owner = ? RETURNING id"
+        gone = [blob for blob in call.blobs if tx.query(sql, blob, caller.name)]
+        for blob in gone:
+            tx.query("DELETE FROM claims WHERE blob = ?", blob)
+        return gone
+
+    for blob in relay.database.write(work):
+        relay.chunks.delete(blob)
+    return calls.Done()
+
+
 def _delete_if_unclaimed(tx: Transaction, blob: bytes) -> bool:
     sql = (
         "DELETE FROM blobs WHERE id = ? AND NOT EXISTS (SELECT 1 FROM claims WHERE blob = ?) "

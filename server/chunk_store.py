@@ -1,17 +1,22 @@
 """The seam between the relay's rules and where chunks lie, and its form as a folder."""
 
 import errno
-import os
 import re
 import secrets
 import shutil
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
-from ecmsg.durable import sync_folder
+from ecmsg.durable import sync_file, sync_folder
 from ecmsg.server.database import storage_full
 
 BLOB_NAME = re.compile("[0-9a-f]{32}")
+# Syncs that wait together share the journal's commit.
+_SYNCERS = 8
+_MAX_UNSYNCED = 64
 
 
 class ChunkStore(Protocol):
@@ -31,34 +36,60 @@ class ChunkStore(Protocol):
 
 
 class FolderStore:
-    def __init__(self, root: Path) -> None:
+    """A chunk takes its name once it is on disk.
+
+    Unless other nodes `share` the folder, `put` does not wait for that, and all who look do.
+    """
+
+    def __init__(self, root: Path, *, shared: bool = True) -> None:
         root.mkdir(0o700, parents=True, exist_ok=True)
-        self._root = root
+        self._root, self._shared = root, shared
+        self._syncer = ThreadPoolExecutor(_SYNCERS, "sync")
+        self._unsynced: Counter[bytes] = Counter()
+        self._synced = threading.Condition()
 
     def put(self, blob: bytes, index: int, data: bytes) -> None:
         folder = self._root / blob.hex()
         partial = folder / f"partial-{secrets.token_hex(8)}"
         try:
             folder.mkdir(exist_ok=True)
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(folder / str(index))
+            partial.write_bytes(data)
+            if self._shared:
+                _name(partial, index)
+                return
         except OSError as error:
             partial.unlink(missing_ok=True)
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise storage_full() from None
             raise
+        with self._synced:
+            self._synced.wait_for(lambda: self._unsynced.total() < _MAX_UNSYNCED)
+            self._unsynced[blob] += 1
+        self._syncer.submit(self._name_later, blob, partial, index)
+
+    def _name_later(self, blob: bytes, partial: Path, index: int) -> None:
+        try:
+            _name(partial, index)
+        except OSError:
+            partial.unlink(missing_ok=True)  # It is then not listed, and is sent again.
+        finally:
+            with self._synced:
+                self._unsynced -= Counter([blob])
+                self._synced.notify_all()
+
+    def _folder(self, blob: bytes) -> Path:
+        with self._synced:
+            self._synced.wait_for(lambda: blob not in self._unsynced)
+        return self._root / blob.hex()
 
     def get(self, blob: bytes, index: int) -> bytes | None:
         try:
-            return (self._root / blob.hex() / str(index)).read_bytes()
+            return (self._folder(blob) / str(index)).read_bytes()
         except FileNotFoundError:
             return None
 
     def stored(self, blob: bytes) -> list[int]:
-        folder = self._root / blob.hex()
+        folder = self._folder(blob)
         try:
             indexes = sorted(int(path.name) for path in folder.iterdir() if path.name.isdigit())
             sync_folder(folder)
@@ -68,7 +99,7 @@ class FolderStore:
         return indexes
 
     def delete(self, blob: bytes) -> None:
-        shutil.rmtree(self._root / blob.hex(), ignore_errors=True)
+        shutil.rmtree(self._folder(blob), ignore_errors=True)
 
     def blobs(self) -> list[bytes]:
         names = (path.name for path in self._root.iterdir())
@@ -76,3 +107,8 @@ class FolderStore:
 
     def free_space(self) -> int:
         return shutil.disk_usage(self._root).free
+
+
+def _name(partial: Path, index: int) -> None:
+    sync_file(partial)
+    partial.replace(partial.with_name(str(index)))

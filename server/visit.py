@@ -35,6 +35,7 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.FinishBlob: blobs.finish,
     calls.GetChunk: blobs.get,
     calls.ReleaseBlobs: blobs.release,
+    calls.WithdrawBlobs: blobs.withdraw,
 }
 
 
@@ -56,6 +57,7 @@ class Visit:
         self._peer = network_of(address)
         self._nonce: bytes | None = None
         self._caller: Caller | None = None
+        self.wants_pulses = False
 
     @property
     def logged_in(self) -> bool:
@@ -103,8 +105,11 @@ class Visit:
         if calls.VERSION not in hello.versions:
             raise Refused(f"it speaks version {calls.VERSION} only", code="wrong_version")
         self._nonce = secrets.token_bytes(32)
-        limits = self._relay.limits
-        return calls.Welcome(calls.VERSION, self._nonce, limits.retention, limits.file_size)
+        self.wants_pulses = calls.RelayFeature.PULSE in hello.features
+        limits, features = self._relay.limits, list(map(str, calls.RelayFeature))
+        return calls.Welcome(
+            calls.VERSION, self._nonce, limits.retention, limits.file_size, features
+        )
 
     def _log_in(self, login: calls.Login) -> calls.LoggedIn:
         nonce, self._nonce = self._nonce, None

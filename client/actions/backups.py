@@ -9,8 +9,7 @@ from ecmsg.client.actions import devices, enrolment, opening
 from ecmsg.client.mail import catching_up, history
 from ecmsg.client.mail.kinds import profile as profiles
 from ecmsg.client.mail.kinds import snapshot, text
-from ecmsg.client.store import Home, Transaction
-from ecmsg.client.sync.line import Line
+from ecmsg.client.store import Transaction
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.durable import replacing
 from ecmsg.errors import InvalidInput, Malformed, Undecryptable
@@ -48,7 +47,7 @@ def _is_backup(path: Path) -> bool:
 
 def restore(path: Path, relay: str | None, options: opening.Options) -> str:
     """The account's name. The relay hears of it only after the whole file has been read."""
-    home = opening.home_of(options)
+    opening.home_of(options)
     with path.open("rb") as file:
         if file.read(len(backup.MAGIC)) != backup.MAGIC:
             raise _bad(path, "is not an ecmsg backup")
@@ -56,7 +55,7 @@ def restore(path: Path, relay: str | None, options: opening.Options) -> str:
             identity, pages = backup.read(file, options.get("passphrase"))
         except (Malformed, Undecryptable):
             raise _bad(path, "is cut short or damaged") from None
-        return _take_over(home, identity, pages, relay)
+        return _take_over(options, identity, pages, relay)
 
 
 def _bad(path: Path, fault: str) -> InvalidInput:
@@ -65,13 +64,13 @@ def _bad(path: Path, fault: str) -> InvalidInput:
 
 
 def _take_over(
-    home: Home, saved: backup.Identity, pages: Iterator[Snapshot], relay: str | None
+    options: opening.Options, saved: backup.Identity, pages: Iterator[Snapshot], relay: str | None
 ) -> str:
-    profile = Profile.verify(saved.profile)
+    home, profile = opening.home_of(options), Profile.verify(saved.profile)
     name, curve = profile.card.name, get_curve(profile.card.curve)
     home.refuse_existing(name)
     address = Address.parse(relay or saved.relay)
-    with closing(Line(address)) as line:
+    with closing(opening.dial(address, options)) as line:
         current = Profile.verify(line.call(calls.Publish(profile.encoded, address.invite)).profile)
         address = replace(address, pin=line.pin)
     if current.card == profile.card and current.number > profile.number:

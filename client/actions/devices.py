@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from ecmsg.client.actions import enrolment, opening
+from ecmsg.client.actions import enrolment, online, opening
 from ecmsg.client.mail import queueing
 from ecmsg.client.mail.kinds import profile as profiles
 from ecmsg.client.mail.kinds import snapshot
 from ecmsg.client.records import Device as DeviceRecord
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import loop, posting
-from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import EcmsgError, InvalidInput, Malformed, RelayAway, TryLater
@@ -144,24 +143,26 @@ def _hand_over(uplink: Uplink, device_id: bytes) -> None:
     loop.sync(uplink)
     while uplink.store.read().outbox.has_undeposited(device_id) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
-        loop.sync(uplink)
+        online.exchange(uplink)
 
 
 def link(typed_code: str, label: str, options: opening.Options) -> str:
     """The account's name."""
     home, code = opening.home_of(options), LinkCode.parse(typed_code)
     with home.creating(code.name, options.get("passphrase")) as tx:
-        enrolment.install(tx, *_join(code, label), None)
+        enrolment.install(tx, *_join(code, label, options), None)
     return code.name
 
 
-def _join(code: LinkCode, label: str) -> tuple[Address, Profile, PrivateKey]:
+def _join(
+    code: LinkCode, label: str, options: opening.Options
+) -> tuple[Address, Profile, PrivateKey]:
     """Ask to be listed, and wait until the identity key has signed a list that says so."""
     address = Address(code.host, code.port, code.pin)
     key, device = new_device(get_curve(code.curve), label)
     request = calls.JoinLink(code.slot, code.seal_request(device))
     deadline = time.monotonic() + _HANDOVER_SECONDS
-    with closing(Line(address)) as line:
+    with closing(opening.dial(address, options)) as line:
         while time.monotonic() < deadline:
             profile = Profile.verify(line.call(request).profile)
             if profile.card.fingerprint != code.fingerprint:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ecmsg import folders
 from ecmsg.client.actions import opening
 from ecmsg.client.mail import delivery, notices, trust
-from ecmsg.client.store import Store, Transaction
+from ecmsg.client.store import Transaction
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.login import log_in
 from ecmsg.client.sync.uplink import Uplink
@@ -25,7 +25,7 @@ def register(
     """Make the account ready for its first login. False if its folder was there before."""
     home = opening.home_of(options)
     if name not in home.names():
-        with closing(Line(address := _relay_address(relay))) as line:
+        with closing(opening.dial(address := _relay_address(relay), options)) as line:
             address = replace(address, pin=line.pin)
         with home.creating(name, options.get("passphrase")) as tx:
             install(tx, address, *new_identity(name, curve))
@@ -34,7 +34,7 @@ def register(
         settings = existing.store.read().settings
         address = _relay_address(relay or settings.relay)
         if replacing:
-            _replace_identity(existing.store, address, curve)
+            _replace_identity(existing, address, curve)
         elif settings.registered:
             home.refuse_existing(name)
         else:  # An earlier attempt saved its key, but never heard the relay's answer.
@@ -72,8 +72,9 @@ def install(
     trust.pin(tx, profile, verified=True, weak_allowed=True)
 
 
-def _replace_identity(store: Store, address: Address, curve: Curve) -> None:
+def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
     """The old identity stays until the relay has taken the new one."""
+    store = uplink.store
     with store.write() as tx:
         saved = tx.settings
         if saved.next_curve != curve.name:
@@ -84,7 +85,7 @@ def _replace_identity(store: Store, address: Address, curve: Curve) -> None:
     keys = [
         PrivateKey.from_scalar(curve, key or b"") for key in (saved.next_device, saved.next_key)
     ]
-    with closing(Line(address)) as line:
+    with closing(Line(address, uplink.proxy)) as line:
         line.call(calls.Publish(profile.encoded, address.invite))
     with store.write() as tx:
         delivery.fail(tx, tx.outbox.routes(), "interrupted")
@@ -107,7 +108,7 @@ def _replace_identity(store: Store, address: Address, curve: Curve) -> None:
 def move(uplink: Uplink, typed: str, new_pin: bool) -> None:
     """Follow the relay to `typed`. Nothing changes unless it lets us in."""
     store, address = uplink.store, Address.parse(typed)
-    with closing(Line(address)) as line:
+    with closing(Line(address, uplink.proxy)) as line:
         if line.pin != Address.parse(store.read().settings.relay).pin and not new_pin:
             raise WrongPin(
                 "that relay has another certificate than the one that this account knows",

@@ -4,12 +4,15 @@ import time
 from collections.abc import Callable
 from typing import TypedDict
 
+from ecmsg import proxies
 from ecmsg.client.records import AccountEntry, Event
 from ecmsg.client.store import Home, write_key
 from ecmsg.client.sync import chores
+from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput
 from ecmsg.folders import StrPath
+from ecmsg.protocol.address import Address
 from ecmsg.trace import Trace
 
 
@@ -17,6 +20,8 @@ class Options(TypedDict, total=False):
     home: StrPath | None
     passphrase: str | None
     clock: Callable[[], float]
+    # A URL, or `off`. Without it, ECMSG_PROXY counts, and then the account's own setting.
+    proxy: str | None
     # Both may be called from any thread that uses the account.
     observer: Callable[[Trace], None] | None
     listener: Callable[[Event], None] | None
@@ -27,6 +32,7 @@ def home_of(options: Options) -> Home:
     for option in options.keys() - Options.__optional_keys__:
         known = ", ".join(Options.__annotations__)
         raise InvalidInput(f"there is no option named {option!r}", hint=f"choose from {known}")
+    proxies.choose(options.get("proxy"))
     return Home(options.get("home"), options.get("clock", time.time))
 
 
@@ -34,7 +40,12 @@ def open_account(name: str | None, options: Options) -> Uplink:
     home = home_of(options)
     store = home.open(home.choose(name), options.get("passphrase"), options.get("listener"))
     chores.erase_expired(store)
-    return Uplink(store, options.get("observer"))
+    return Uplink(store, options.get("observer"), options.get("proxy"))
+
+
+def dial(address: Address, options: Options) -> Line:
+    """For an account that is not there yet."""
+    return Line(address, proxies.choose(options.get("proxy")))
 
 
 def entries(path: StrPath | None) -> list[AccountEntry]:

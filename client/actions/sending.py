@@ -1,13 +1,11 @@
 """From what the user wants to say, and to whom, to items in the outbox."""
 
-import math
 import os
 import secrets
 import stat
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from ecmsg.client.actions import contacts, groups, online
 from ecmsg.client.files import sources, spool
@@ -17,15 +15,17 @@ from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.mail.sealing import Sealer
 from ecmsg.client.records import Message
 from ecmsg.client.store import Store, Transaction, Upload
-from ecmsg.client.sync import uploads
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import InvalidInput, TryLater
+from ecmsg.errors import InvalidInput
+from ecmsg.folders import StrPath
 from ecmsg.protocol.content import MAX_TIMER, check_text
-from ecmsg.protocol.encoding import ID_SIZE
+from ecmsg.protocol.encoding import ID_SIZE, encode
 from ecmsg.protocol.files import CHUNK_SIZE, MAX_NAME_SIZE, Offer
 from ecmsg.protocol.identity import clean_conversation
 from ecmsg.protocol.symmetric import KEY_SIZE
 from ecmsg.readable import unreadable
+
+T = TypeVar("T")
 
 # With the relay away, a file up to this size is copied, so that the sender may delete it.
 _SPOOL_LIMIT = 256 * 2**20
@@ -40,17 +40,25 @@ def destination(tx: Transaction, conversation: str) -> Destination:
 
 
 def send(
-    uplink: Uplink, typed: str, flush: bool, queue: Callable[[str, bool], list[int]]
+    uplink: Uplink,
+    typed: str,
+    flush: bool,
+    queue: Callable[[str, bool], list[int]],
+    *,
+    raising: bool = True,
 ) -> list[Message]:
     """`queue` gets the conversation and whether the relay answered, and gives the cursors."""
     conversation, lone = clean_conversation(typed), not typed.strip().startswith("+")
-    with online.exchanging(uplink, flush=flush) as answered:
+    own_uploads: list[int] = []
+    with online.exchanging(uplink, flush=flush, own_uploads=own_uploads) as answered:
         if lone:
             contacts.addressee(uplink, conversation, answered)
         cursors = queue(conversation, answered)
+        if uploading := uplink.store.read().outbox.uploading():
+            own_uploads += sorted({*uploading} & {*uplink.store.read().outbox.items_of(cursors)})
     messages = _without_the_departed(uplink.store, cursors)
     # In a group one member's trouble is only reported. For a lone recipient it is an error.
-    if lone and messages and messages[-1].status == "failed" and messages[-1].reasons:
+    if raising and lone and messages and messages[-1].status == "failed" and messages[-1].reasons:
         raise next(iter(messages[-1].problems().values()))
     return messages
 
@@ -81,14 +89,21 @@ def _sent_before(tx: Transaction, key: str | None) -> int | None:
     return tx.messages.with_key(key)
 
 
+def _keyed(things: Iterable[T], keys: Iterable[str | None] | None) -> list[tuple[T, str | None]]:
+    things = list(things)
+    keyed = list(zip(things, [None] * len(things) if keys is None else keys, strict=False))
+    if len(keyed) < len(things) or isinstance(keys, str):
+        raise InvalidInput(
+            "there are fewer ids than messages", hint="give a list with one for each"
+        )
+    return keyed
+
+
 def send_texts(
     uplink: Uplink, to: str, texts: Iterable[str], keys: Iterable[str | None] | None, flush: bool
 ) -> list[Message]:
-    texts = list(texts)
-    keyed = list(zip(texts, [None] * len(texts) if keys is None else keys, strict=False))
-    if len(keyed) < len(texts) or isinstance(keys, str):
-        raise InvalidInput("there are fewer ids than texts", hint="give a list with one for each")
-    for words in texts:
+    keyed = _keyed(texts, keys)
+    for words, _ in keyed:
         check_text(words)
 
     def queue(conversation: str, answered: bool) -> list[int]:
@@ -104,39 +119,57 @@ def send_texts(
     return send(uplink, to, flush, queue)
 
 
-def send_file(
-    uplink: Uplink, to: str, origin: Path | BinaryIO, name: str | None, key: str | None, flush: bool
-) -> Message:
-    store = uplink.store
+def send_files(
+    uplink: Uplink,
+    to: str,
+    named: Iterable[tuple[StrPath | BinaryIO, str | None]],
+    keys: Iterable[str | None] | None,
+    flush: bool,
+    raising: bool,
+) -> list[Message]:
+    """Each source comes with its name, if it is to have another than its own."""
+    store, keyed = uplink.store, _keyed(named, keys)
 
     def queue(conversation: str, answered: bool) -> list[int]:
         destination(store.read(), conversation)  # Before a long stream is read in vain.
-        if earlier := _sent_before(store.read(), key):
-            return [earlier]
-        upload, skipped = prepare(store, origin, name, spooled=flush and not answered)
-        with store.write() as tx:
-            # Whoever repeats an interrupted command wants it finished, not done twice.
-            twin = _sent_before(tx, key) if key else _unfinished(tx, conversation, upload)
-            cursor = twin or file.send(tx, destination(tx, conversation), upload, skipped, key)
-        if twin:
-            spool.path(store.folder, upload.offer).unlink(missing_ok=True)
-        for item in store.read().outbox.items_of([cursor]) if answered else ():
-            with suppress(TryLater):
-                uploads.run(uplink, item, wait=math.inf)
-        return [cursor]
+        prepared, cursors, unused = {}, [], set[Path]()
+        try:
+            for place, ((source, name), key) in enumerate(keyed):
+                if not _sent_before(store.read(), key):
+                    origin = Path(source) if isinstance(source, str | os.PathLike) else source
+                    prepared[place] = prepare(store, origin, name, spooled=flush and not answered)
+                    unused.add(spool.path(store.folder, prepared[place][0].offer))
+            with store.write() as tx:
+                to, unfinished = destination(tx, conversation), _unfinished(tx, conversation)
+                for place, (_, key) in enumerate(keyed):
+                    if not (cursor := _sent_before(tx, key)):
+                        upload, skipped = prepared[place]
+                        # Whoever repeats an interrupted command wants it finished, not done twice.
+                        cursor = None if key else unfinished.pop(_identity(upload), None)
+                        if not cursor:
+                            cursor = file.send(tx, to, upload, skipped, key)
+                            unused.remove(spool.path(store.folder, upload.offer))
+                    cursors.append(cursor)
+        finally:
+            for path in unused:
+                path.unlink(missing_ok=True)
+        return cursors
 
-    return send(uplink, to, flush, queue)[0]
+    return send(uplink, to, flush, queue, raising=raising)
 
 
-def _unfinished(tx: Transaction, conversation: str, new: Upload) -> int | None:
-    """The cursor of an upload of the same, unchanged source that was left partway."""
+def _identity(upload: Upload) -> object:
+    return upload.offer.name, upload.path, upload.stamp
+
+
+def _unfinished(tx: Transaction, conversation: str) -> dict[object, int]:
+    """The cursors of uploads that were left partway, by their sources."""
     pending = (tx.outbox.upload(item, unfinished=True) for item in tx.outbox.uploading())
-    for old, _, cursor in filter(None, pending):
-        same = (old.offer.name, old.path, old.stamp) == (new.offer.name, new.path, new.stamp)
-        message = tx.messages.get(cursor) if same and not old.offer.sha512 else None
-        if message and message.conversation == conversation:
-            return cursor
-    return None
+    return {
+        _identity(upload): cursor
+        for upload, _, cursor in filter(None, pending)
+        if not upload.offer.sha512 and tx.messages.sent_at(cursor)[0] == conversation
+    }
 
 
 def prepare(
@@ -164,7 +197,8 @@ def prepare(
     spool.check_size(offer.name, offer.size, limit)
     if spooled and source.size <= _SPOOL_LIMIT:
         offer = spool.write(store.folder, offer, source.pieces(), limit)
-    return Upload(offer, os.fsencode(source.path), source.stamp), source.skipped
+    listing = b"" if offer.sha512 else encode(source)
+    return Upload(offer, os.fsencode(origin.absolute()), source.stamp, listing), source.skipped
 
 
 def _new_offer(name: str, size: int = 0, folder: bool = False, executable: bool = False) -> Offer:

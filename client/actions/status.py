@@ -42,4 +42,5 @@ def status(uplink: Uplink) -> AccountStatus:
         failed=counts["failed"],
         blob_bytes=usage.blob_bytes if usage else None,
         blob_quota=usage.blob_quota if usage else None,
+        proxy=str(uplink.proxy) if uplink.proxy else None,
     )

@@ -18,10 +18,10 @@ from ecmsg.protocol import files
 from ecmsg.protocol.files import Entry, EntryKind, Offer
 from ecmsg.protocol.symmetric import digest
 
-_UNSAFE = re.compile(
-    "[/\\\\\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufffd"
-    + ("]" if os.name == "posix" else ':*?"<>|]')
-)
+_UNSAFE = re.compile("[/\\\\\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufffd]")
+# What FAT, exFAT, NTFS and their network shares refuse, or drop at a name's end.
+_UNPORTABLE = re.compile(r'[:*?"<>|]|[. ]\Z')
+_UNFIT = (errno.EINVAL, errno.EILSEQ)
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 3000
@@ -37,7 +37,17 @@ def safe_name(name: str, *, top: bool) -> str:
         name = re.sub(r"\A[.-]", "_", name)
     if not name.strip(". ") or (os.name == "nt" and _WINDOWS_DEVICE.match(name)):
         name = f"_{name}"
-    return name
+    return name if os.name == "posix" else _UNPORTABLE.sub("_", name)
+
+
+def plainer(name: str, error: OSError) -> str:
+    """A name for the file system that refused this one. Raises if that was not the trouble."""
+    simpler = _UNPORTABLE.sub("_", name)
+    if simpler == name:
+        simpler = re.sub("[^ -~]", "_", name)
+    if error.errno not in _UNFIT or simpler == name:
+        raise error
+    return simpler
 
 
 def _spellings(name: str, first: int = 1) -> Iterator[tuple[int, str]]:
@@ -152,6 +162,10 @@ def _create(
                 _write(path, entry, stream)
         except FileExistsError:
             continue
+        except OSError as error:
+            if os.path.lexists(path):  # Its name was not the trouble.
+                raise
+            return _create(root, parent, plainer(name, error), entry, stream, taken)
         if number > 1:
             taken[key] = number
         break

@@ -4,41 +4,75 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
+
+from msgspec import Struct
 
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import files
+from ecmsg.protocol.encoding import Record
 from ecmsg.protocol.files import CHUNK_SIZE, Entry, EntryKind
-from ecmsg.readable import check_readable, unreadable
+from ecmsg.readable import unreadable
+
+# So much of each end tells a file that was written anew from one that has only grown.
+_SAMPLE_SIZE = 4096
 
 
 class SourceChanged(InvalidInput):
     code = "source_changed"
 
 
-@dataclass(slots=True)
-class Source:
-    path: Path
+class Part(Record, frozen=True):
+    """One file, as it stood when it was queued."""
+
+    path: bytes
+    size: int
+    stamp: bytes
+    inode: bytes
+    sample: bytes
+
+
+class Source(Struct, array_like=True):
     folder: bool
     executable: bool = False
     size: int = 0
     # Differs if anything in it was touched since.
     stamp: bytes = b""
-    skipped: list[str] = field(default_factory=list)
+    skipped: list[str] = []
     manifest: bytes = b""
-    parts: list[tuple[str, int]] = field(default_factory=list)
+    parts: list[Part] = []
 
     def pieces(self) -> Iterator[bytes]:
         yield self.manifest
-        for path, size in self.parts:
-            with Path(path).open("rb", buffering=0) as file:
+        for part in self.parts:
+            path, size = Path(os.fsdecode(part.path)), part.size
+            with path.open("rb", buffering=0) as file:
                 while size:
                     piece = file.read(min(size, CHUNK_SIZE))
                     if not piece:
                         raise SourceChanged(f"{path} shrank while it was being read")
                     size -= len(piece)
                     yield piece
+
+    def check(self, sha512: bytes | None = None) -> None:
+        """A file may only have grown, as a log does. `sha512` is that of what was just read."""
+        grown = False
+        for part in self.parts:
+            path = Path(os.fsdecode(part.path))
+            if _stamp(status := path.stat()) != part.stamp:
+                grown, now = True, _part(path, status, part.size)
+                if status.st_size <= part.size or (now.inode, now.sample) != (
+                    part.inode,
+                    part.sample,
+                ):
+                    raise SourceChanged(f"{path} changed after it was queued")
+        if grown and sha512:
+            hasher = hashlib.sha512()
+            for piece in self.pieces():
+                hasher.update(piece)
+            if hasher.digest() != sha512:
+                raise SourceChanged("a file changed while it was being read")
 
 
 def text_name(name: str) -> str:
@@ -65,11 +99,20 @@ def scan(path: Path) -> Source:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
             return _scan_folder(path)
+        parts = [_part(path, status, status.st_size)]
     except OSError as error:
         raise unreadable(error) from None
-    check_readable(path)
-    parts = [(str(path), status.st_size)]
-    return Source(path, False, _is_executable(status), status.st_size, _stamp(status), parts=parts)
+    return Source(False, _is_executable(status), status.st_size, _stamp(status), parts=parts)
+
+
+def _part(path: Path, status: os.stat_result, size: int) -> Part:
+    with path.open("rb", buffering=0) as file:
+        ends = file.read(min(size, _SAMPLE_SIZE))
+        if size > _SAMPLE_SIZE:
+            file.seek(size - _SAMPLE_SIZE)
+            ends += file.read(_SAMPLE_SIZE)
+    sample = hashlib.sha256(ends).digest()[:8]
+    return Part(os.fsencode(path), size, _stamp(status), b"%x" % status.st_ino, sample)
 
 
 def _is_executable(status: os.stat_result) -> bool:
@@ -81,37 +124,36 @@ def _stamp(status: os.stat_result) -> bytes:
 
 
 def _scan_folder(root: Path) -> Source:
-    source, stamp = Source(root, folder=True), hashlib.sha256()
+    source, stamp = Source(folder=True), hashlib.sha256()
     entries: list[Entry] = []
-    unvisited = [(0, str(root))]
+    unvisited = [(0, root, _names(root, files.MAX_ENTRIES, root))]
+    room = files.MAX_ENTRIES - len(unvisited[0][2])
     while unvisited:
-        parent, folder = unvisited.pop()
-        for name in _names(folder, files.MAX_ENTRIES - len(entries) - len(source.skipped), root):
-            path = f"{folder}{os.sep}{name}"
-            status, size = os.lstat(path), 0
-            if stat.S_ISDIR(status.st_mode):
-                kind = EntryKind.FOLDER
-                unvisited.append((len(entries) + 1, path))
-            elif stat.S_ISREG(status.st_mode):
-                check_readable(Path(path))
-                kind = EntryKind.EXECUTABLE if _is_executable(status) else EntryKind.FILE
-                size = status.st_size
-                source.parts.append((path, size))
-                stamp.update(_stamp(status))
-            else:
+        parent, folder, names = unvisited.pop()
+        for name in names:
+            path, kind, size = folder / name, None, 0
+            with suppress(PermissionError, FileNotFoundError):
+                status = path.lstat()
+                if stat.S_ISDIR(status.st_mode):
+                    unvisited.append((len(entries) + 1, path, _names(path, room, root)))
+                    kind, room = EntryKind.FOLDER, room - len(unvisited[-1][2])
+                elif stat.S_ISREG(status.st_mode):
+                    source.parts.append(_part(path, status, size := status.st_size))
+                    kind = EntryKind.EXECUTABLE if _is_executable(status) else EntryKind.FILE
+                    stamp.update(_stamp(status))
+            if kind is None:
                 source.skipped.append(text_name(os.path.relpath(path, root)))
-                continue
-            entries.append(
-                Entry(parent, os.fsencode(name), kind, size, status.st_mtime_ns // 10**9)
-            )
+            else:
+                modified = status.st_mtime_ns // 10**9
+                entries.append(Entry(parent, os.fsencode(name), kind, size, modified))
     source.manifest = files.encode_manifest(entries)
     stamp.update(source.manifest)
     source.stamp = stamp.digest()
-    source.size = len(source.manifest) + sum(size for _, size in source.parts)
+    source.size = len(source.manifest) + sum(part.size for part in source.parts)
     return source
 
 
-def _names(folder: str, room: int, root: Path) -> list[str]:
+def _names(folder: Path, room: int, root: Path) -> list[str]:
     names = []
     with os.scandir(folder) as listing:
         for entry in listing:

@@ -7,7 +7,7 @@ from ecmsg.client import problems
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.kinds import outcome
 from ecmsg.client.store import Item, Peer, Route, Transaction
-from ecmsg.protocol.channel import Answered, SendAgain
+from ecmsg.protocol.channel import Answered, SendAgain, numbered
 from ecmsg.protocol.content import Outcome
 
 _REASONS = {"refusal": "refused"}
@@ -34,7 +34,9 @@ def address(tx: Transaction) -> None:
         copies += [(item, name, device) for item in items for device in devices]
         ended += [] if devices else items
         tx.outbox.addressed(items, name, fingerprint)
-    tx.outbox.add_copies(sorted(copies))
+    if copies:
+        tx.outbox.add_copies(sorted(copies))
+        tx.outbox.end_pauses({device for *_, device in copies})  # New mail learns why it waits.
     settle(tx, ended)
 
 
@@ -100,6 +102,26 @@ def settle(tx: Transaction, numbers: Iterable[int]) -> None:
 def drop(tx: Transaction, items: list[int]) -> None:
     tx.offers.release(tx.outbox.unclaim(items))
     tx.outbox.delete(items)
+
+
+def drop_spare_copies(tx: Transaction) -> None:
+    """A device that stays away costs a bounded amount. What the relay holds still reaches it."""
+    for device, copies in tx.outbox.spare_copies(tx.name).items():
+        if channel := tx.channels.get(device):
+            # The numbers that are skipped tell it how much it has missed.
+            for _ in range(list(copies.values()).count(False)):
+                channel.state, _ = numbered(channel.state)
+        routes = tx.outbox.delete_copies(copies)
+        tx.outbox.set_status(routes, "delivered")
+        settle(tx, (item for item, _ in routes))
+
+
+def withdraw_spare_files(tx: Transaction) -> bool:
+    """Whether there were any."""
+    spare = tx.outbox.spare_files(tx.name)
+    drop(tx, list(spare))
+    tx.offers.withdraw(spare.values())
+    return bool(spare)
 
 
 def disappear(tx: Transaction, cursors: list[int]) -> None:

@@ -34,6 +34,7 @@ def carry_out(tx: Transaction, channel: OpenChannel, state: Channel, effects: li
             case rules.OutOfStep():
                 tx.catch_ups.want(peer.name)
             case rules.Repairing() if heeded and not channel.damaged:
+                tx.catch_ups.want(peer.name)  # Whatever lost us the session may have lost us more.
                 text = f"An envelope from {peer.name} could not be decrypted, so a new session is"
                 text += " being opened. Whatever has no receipt yet will come through that."
                 notices.add(tx, "session_repaired", peer.name, text)

@@ -1,7 +1,11 @@
 """What the account itself has to tell its user, as messages among the others."""
 
+import os
 import secrets
 
+from msgspec.structs import replace
+
+from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.snapshot import PastMessage
@@ -19,3 +23,14 @@ def add(
         heading = secrets.token_bytes(ID_SIZE), bytes(32), where, sender, to, False
         notice = PastMessage(*heading, "notice", tx.time, "received", unread, text, event=event)
         tx.messages.add(notice)
+
+
+def about(
+    tx: Transaction, message: Message, event: str, sender: str, text: str, *, unread: bool
+) -> None:
+    """Of a change to a message that a reader may have been handed. It goes when that does."""
+    to = message.conversation if message.conversation.startswith("+") else tx.name
+    heading = secrets.token_bytes(ID_SIZE), bytes(32), message.conversation, sender, to, False
+    path = os.fsencode(message.path) if message.path and event == "file_saved" else None
+    notice = PastMessage(*heading, "notice", tx.time, "received", unread, text, event=event)
+    tx.messages.add(replace(notice, path=path), about=message.cursor)

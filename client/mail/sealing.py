@@ -19,6 +19,8 @@ class Sealer:
     def __init__(self, observed: bool) -> None:
         self._observed = observed
         self.stalled: set[bytes] = set()
+        # Those that stalled in an earlier pass get one parcel, until that has gone.
+        self.doubted: set[bytes] = set()
         # Devices that need a prekey, with their cards, and what the relay then gave for each.
         self.wanted: dict[bytes, Peer] = {}
         self.prekeys: dict[bytes, bytes | None] = {}
@@ -34,8 +36,14 @@ class Sealer:
         for device in owed_a_packet(tx):
             tx.outbox.add_bare_packet(device)
         self._oldest, self._answered, batch = {}, set(), []
-        copies = tx.outbox.next_batch(self.stalled)
+        stalls = tx.outbox.stalls()
+        self.doubted = stalls.keys() - self.stalled
+        self.stalled |= {device for device, paused in stalls.items() if paused}
+        copies, probed = tx.outbox.next_batch(self.stalled), set()
         for copy in copies:
+            if copy.device in probed:
+                continue
+            probed |= {copy.device} & self.doubted
             channel = tx.channels.get(copy.device)
             if channel is None:
                 tx.outbox.delete_copies([copy.n])
@@ -51,6 +59,7 @@ class Sealer:
     def stall(self, tx: Transaction, peer: Peer, device: bytes, reason: str) -> None:
         """What cannot go for as long as the relay would have kept it has failed."""
         self.stalled.add(device)
+        tx.outbox.stall(device)
         delivery.hold_up(tx, tx.outbox.routes(name=peer.name), reason)
         delivery.give_up(
             tx, tx.outbox.held_up_since(device, tx.now - tx.settings.retention), reason

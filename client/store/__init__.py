@@ -7,7 +7,7 @@ from ecmsg.client.store.groups import StoredGroup
 from ecmsg.client.store.home import Home, write_key
 from ecmsg.client.store.locks import Busy
 from ecmsg.client.store.offers import WaitingFile
-from ecmsg.client.store.outbox import Copy, Item, Recipients, Route, Upload
+from ecmsg.client.store.outbox import Copy, Item, Overdue, Recipients, Route, Upload
 from ecmsg.client.store.peers import Peer
 from ecmsg.client.store.transaction import SCRUB_SECONDS, Store, Transaction
 
@@ -20,6 +20,7 @@ __all__ = [
     "Home",
     "Item",
     "OpenChannel",
+    "Overdue",
     "Peer",
     "Recipients",
     "Route",

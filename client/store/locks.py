@@ -41,11 +41,21 @@ class Locks:
                 self.tell(Warned("waiting", f"Waiting, since {cause}; {hint}."))
 
     @contextmanager
-    def holding(self, name: str, doing: str, seconds: float | None = None) -> Iterator[None]:
-        """Keep out other threads and processes. The system frees the lock if its holder dies."""
+    def holding(
+        self,
+        name: str,
+        doing: str,
+        seconds: float | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> Iterator[None]:
+        """Keep out other threads and processes. The system frees the lock if its holder dies.
+
+        `check` can end the wait, by raising.
+        """
         lock = FileLock(self.folder / name, thread_local=False)
 
         def attempt() -> bool:
+            check()
             with suppress(Timeout):
                 lock.acquire(0 if seconds == 0 else TRY_SECONDS, poll_interval=0.005)
             return lock.is_locked

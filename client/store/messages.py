@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import astuple, replace
 
@@ -25,14 +26,15 @@ from ecmsg.protocol.snapshot import Details, PastMessage
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COLUMNS = ", ".join(PastMessage.__struct_fields__[:16])
-_VALUES = ", ".join("?" * 20)
+_VALUES = ", ".join("?" * 21)
 _RECENT_MESSAGES = 2000
 _RECENT_BYTES = 16 * 2**20
 _SELECT = (
     "SELECT id, cursor, kind, sender, recipient, conversation, outgoing, time, status, "
     "(SELECT verified FROM peers WHERE fingerprint = author), "
     "(SELECT verified FROM peers WHERE name = recipient AND state = 'pinned'), unread, text, name, "
-    "size, path, cursor IN (SELECT cursor FROM offers), event, details FROM messages"
+    "size, path, cursor IN (SELECT cursor FROM offers), event, details, "
+    "(SELECT id FROM messages AS other WHERE cursor = messages.about) FROM messages"
 )
 
 
@@ -42,11 +44,12 @@ def _details(encoded: bytes | None) -> Details:
 
 def _message(row: Row) -> Message:
     id_, cursor, kind, sender, to, conversation, outgoing, time, status, *verified = row[:11]
-    unread, text, name, size, path, waiting, event, details = row[11:]
+    unread, text, name, size, path, waiting, event, details, about = row[11:]
     when, saved = _EPOCH + timedelta(milliseconds=time), Path(os.fsdecode(path)) if path else None
     heading = id_.hex(), cursor, kind, sender, to, conversation, bool(outgoing), when, status
     body = bool(verified[outgoing]), bool(unread), text, name, size, saved, bool(waiting), event
-    return Message(*heading, *body, *astuple(_details(details)))
+    rest: tuple[Any, ...] = *astuple(_details(details)), about and about.hex()
+    return Message(*heading, *body, *rest)
 
 
 class Messages(Tables):
@@ -69,12 +72,21 @@ class Messages(Tables):
         clause = f"{test} ORDER BY cursor {LIMIT}"
         return self._select(clause, after, conversation, limit, index=index)
 
-    def incoming(self, after: int, limit: int) -> list[Message]:
-        return self._select(f"NOT outgoing AND cursor > ? ORDER BY cursor {LIMIT}", after, limit)
+    def incoming(self, conversation: str | None, after: int, limit: int) -> list[Message]:
+        test = "NOT outgoing AND cursor > ?2 AND (?3 IS NULL OR conversation = ?3)"
+        return self._select(f"{test} ORDER BY cursor {LIMIT}", after, conversation, limit)
 
-    def waiting_files(self, after: int = 0) -> list[Message]:
-        test = "cursor IN (SELECT cursor FROM offers WHERE cursor > ?)"
-        return self._select(f"{test} ORDER BY cursor", after)
+    def kinds_behind(self, conversation: str | None, cursor: int, unread: bool) -> set[str]:
+        """Of later incoming messages that wait for no download."""
+        sql = (
+            "SELECT DISTINCT kind FROM messages WHERE cursor > ?1 AND NOT outgoing "
+            "AND unread >= ?2 AND (?3 IS NULL OR conversation = ?3) "
+            "AND cursor NOT IN (SELECT cursor FROM offers)"
+        )
+        return set(self._db.column(sql, cursor, unread, conversation))
+
+    def waiting_files(self) -> list[Message]:
+        return self._select("cursor IN (SELECT cursor FROM offers) ORDER BY cursor")
 
     def in_outbox(self) -> list[Message]:
         return self._select("cursor IN (SELECT cursor FROM outbox) ORDER BY cursor")
@@ -155,7 +167,7 @@ class Messages(Tables):
         sql = (
             f"SELECT {_COLUMNS}, offer, kind = 'file' AND (SELECT answer != 'receipt' FROM seen "
             "WHERE peer = author AND seen.id = messages.id), cursor, send_key FROM messages "
-            "LEFT JOIN offers USING (cursor) WHERE cursor > ? AND NOT timer "
+            "LEFT JOIN offers USING (cursor) WHERE cursor > ? AND NOT timer AND about IS NULL "
             "ORDER BY cursor LIMIT 20"
         )
         while rows := self._db.query(sql, after):
@@ -171,12 +183,12 @@ class Messages(Tables):
 
     # Writing
 
-    def add(self, message: PastMessage, timer: int = 0) -> int:
+    def add(self, message: PastMessage, timer: int = 0, about: int | None = None) -> int:
         """The new message's cursor."""
         self.open_conversation(message.conversation)
         expires = self._now + timer if timer and message.status in ("sent", "delivered") else None
-        sql = f"INSERT INTO messages ({_COLUMNS}, cursor, send_key, timer, expires)"
-        values = *astuple(message)[:16], message.cursor, message.send_key, timer, expires
+        sql = f"INSERT INTO messages ({_COLUMNS}, cursor, send_key, timer, expires, about)"
+        values = *astuple(message)[:16], message.cursor, message.send_key, timer, expires, about
         return self._db.insert(f"{sql} VALUES ({_VALUES})", *values)
 
     def last_cursor(self) -> int:
@@ -201,7 +213,7 @@ class Messages(Tables):
         )
 
     def set_file(self, cursor: int, name: str, size: int) -> None:
-        sql = "UPDATE messages SET name = ?, size = ?, unread = NOT outgoing WHERE cursor = ?"
+        sql = "UPDATE messages SET name = ?, size = ? WHERE cursor = ?"
         self._db.query(sql, name, size, cursor)
 
     def set_path(self, cursor: int, path: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ecmsg.client.store.database import AMONG_IDS, LIMIT, Tables, batch, stored
+from ecmsg.client.store.database import AMONG_IDS, LIMIT, RESTED, Tables, batch, stored
 from ecmsg.protocol import calls
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer
@@ -33,9 +33,17 @@ class Offers(Tables):
         return self._db.column("SELECT cursor FROM offers")
 
     def put(self, cursor: int, offer: Offer, device: bytes | None) -> None:
-        sql = "INSERT INTO offers VALUES (?1, ?2, ?3, ?4, NULL, NULL) ON CONFLICT DO UPDATE"
-        self._db.query(f"{sql} SET device = ?4", cursor, encode(offer), offer.blob, device)
+        sql = "INSERT INTO offers (cursor, offer, blob, device) VALUES (?1, ?2, ?3, ?4)"
+        row = cursor, encode(offer), offer.blob, device
+        self._db.query(f"{sql} ON CONFLICT DO UPDATE SET device = ?4", *row)
         self.released([offer.blob])
+
+    def rested(self) -> list[int]:
+        return self._db.column(f"SELECT cursor FROM offers WHERE {RESTED}", self._now)
+
+    def back_off(self, cursor: int) -> None:
+        sql = "UPDATE offers SET tries = tries + 1, tried = ? WHERE cursor = ?"
+        self._db.query(sql, self._now, cursor)
 
     def place(self, cursor: int, folder: Path, target: Path | None) -> None:
         sql = "UPDATE offers SET folder = ?, target = ? WHERE cursor = ?"
@@ -53,13 +61,17 @@ class Offers(Tables):
     def release(self, blobs: Iterable[bytes]) -> None:
         # Anyone who knows a blob's id can offer it, and must not cost us the true offer's claim.
         self._db.each(
-            "INSERT OR IGNORE INTO releases SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM offers WHERE "
-            "blob = ?1 UNION ALL SELECT 1 FROM outbox WHERE blob = ?1 AND claimed)",
+            "INSERT OR IGNORE INTO releases SELECT ?1, 0 WHERE NOT EXISTS (SELECT 1 FROM offers "
+            "WHERE blob = ?1 UNION ALL SELECT 1 FROM outbox WHERE blob = ?1 AND claimed)",
             zip(blobs),
         )
 
-    def to_release(self) -> list[bytes]:
-        return self._db.column(f"SELECT blob FROM releases {LIMIT}", calls.MAX_BATCH)
+    def withdraw(self, blobs: Iterable[bytes]) -> None:
+        self._db.each("INSERT OR REPLACE INTO releases VALUES (?, 1)", zip(blobs))
+
+    def to_release(self) -> dict[bytes, bool]:
+        """Each with whether it is withdrawn."""
+        return dict(self._db.query(f"SELECT blob, withdraw FROM releases {LIMIT}", calls.MAX_BATCH))
 
     def released(self, blobs: Iterable[bytes]) -> None:
         self._db.query(f"DELETE FROM releases WHERE blob {AMONG_IDS}", batch(blobs))

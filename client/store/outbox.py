@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, Tables, batch, stored
+from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, RESTED, Tables, batch, stored
 from ecmsg.protocol import calls
 from ecmsg.protocol.channel import GRACE_SECONDS, MAX_RESENDS, SealedCopy, grace
 from ecmsg.protocol.content import Content
@@ -21,6 +21,15 @@ Route = tuple[int, str]
 # Each name with the fingerprint that it must have, if one is known yet.
 Recipients = Mapping[str, bytes | None]
 
+# A copy is spare if its recipient has the content on another device. That is so for ourselves,
+# whose name is the first parameter, unless it is a message to nobody else.
+_SPARE = (
+    "(d.status = 'delivered' OR (d.name = ?1 AND (cursor IS NULL OR "
+    "EXISTS (SELECT 1 FROM deliveries WHERE item = d.item AND name != ?1))))"
+)
+MAX_SPARE_COPIES = 1000
+_LONGEST_PAUSE = 3600
+
 
 class Upload(Secret, frozen=True):
     """Until a spool or the upload has hashed the stream, the offer's hash is empty."""
@@ -28,6 +37,8 @@ class Upload(Secret, frozen=True):
     offer: Offer
     path: bytes | None
     stamp: bytes
+    # What was in it when it was queued.
+    source: bytes = b""
 
 
 class Item(Struct):
@@ -132,12 +143,13 @@ class Outbox(Tables):
     def delete(self, items: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM outbox WHERE item {AMONG}", batch(items))
 
-    def has_work(self) -> bool:
+    def has_work(self, skipping: Iterable[bytes]) -> bool:
         sql = (
-            "SELECT 1 FROM deliveries WHERE NOT addressed UNION ALL SELECT 1 FROM releases "
-            "UNION ALL SELECT 1 FROM copies WHERE check_at IS NULL LIMIT 1"
+            "SELECT 1 FROM deliveries INDEXED BY deliveries_to_address JOIN outbox USING (item) "
+            "WHERE NOT addressed AND NOT uploading UNION ALL SELECT 1 FROM releases UNION ALL "
+            f"SELECT 1 FROM copies WHERE check_at IS NULL AND device NOT {AMONG_IDS} LIMIT 1"
         )
-        return bool(self._db.value(sql))
+        return bool(self._db.value(sql, batch(skipping)))
 
     def clear_unshown(self) -> None:
         """Everything but the items that stand for a message."""
@@ -155,6 +167,14 @@ class Outbox(Tables):
 
     def uploading(self) -> list[int]:
         return self._db.column("SELECT item FROM outbox WHERE uploading ORDER BY item")
+
+    def uploads_due(self) -> list[int]:
+        sql = f"SELECT item FROM outbox WHERE uploading AND {RESTED} ORDER BY item"
+        return self._db.column(sql, self._now)
+
+    def upload_tried(self, item: int, *, in_vain: bool) -> None:
+        sql = "UPDATE outbox SET tries = IIF(?, tries + 1, 0), tried = ? WHERE item = ?"
+        self._db.query(sql, in_vain, self._now, item)
 
     def upload(self, item: int, *, unfinished: bool) -> tuple[Upload, Content, int] | None:
         """With its content and its message's cursor."""
@@ -338,13 +358,55 @@ class Outbox(Tables):
             f"SELECT n FROM copies WHERE since < ?1 AND {waiting}", before, device
         )
 
+    def stall(self, device: bytes) -> None:
+        self._db.query(
+            "INSERT INTO stalls SELECT device, ?1, ?1 FROM channels WHERE device = ?2 "
+            "ON CONFLICT DO UPDATE SET tried = ?1",
+            *(self._now, device),
+        )
+
+    def stalls(self) -> dict[bytes, bool]:
+        """Devices whose copies could not go, each with whether it is to be left alone for now."""
+        sql = "SELECT device, abs(? - tried) < MIN(abs(tried - since) / 2, ?) FROM stalls"
+        return dict(self._db.query(sql, self._now, _LONGEST_PAUSE))
+
+    def end_stalls(self, devices: Iterable[bytes]) -> None:
+        self._db.query(f"DELETE FROM stalls WHERE device {AMONG_IDS}", batch(devices))
+
+    def end_pauses(self, devices: Iterable[bytes] | None = None) -> None:
+        sql = f"UPDATE stalls SET tried = since WHERE tried != since AND (? OR device {AMONG_IDS})"
+        self._db.query(sql, devices is None, batch(devices or ()))
+
+    def spare_copies(self, own_name: str) -> dict[bytes, dict[int, bool]]:
+        """For each device with too many of them, the oldest, and whether each has its number."""
+        spare: dict[bytes, dict[int, bool]] = {}
+        sql = "SELECT device FROM copies GROUP BY device HAVING COUNT(*) > ?"
+        for device in self._db.column(sql, MAX_SPARE_COPIES):
+            rows = self._db.query(
+                "SELECT n, sequence IS NOT NULL FROM copies c JOIN deliveries d USING (item, name) "
+                f"JOIN outbox USING (item) WHERE {_SPARE} AND device = ?2 AND blob IS NULL "
+                "AND c.since IS NOT NULL ORDER BY n",
+                *(own_name, device),
+            )
+            if len(rows) > MAX_SPARE_COPIES:
+                spare[device] = dict(rows[: -MAX_SPARE_COPIES // 2])
+        return spare
+
+    def spare_files(self, own_name: str) -> dict[int, bytes]:
+        """Items, with their blobs, that every recipient has on some device."""
+        sql = (
+            "SELECT item, blob FROM outbox WHERE blob IS NOT NULL AND NOT uploading AND NOT EXISTS "
+            f"(SELECT 1 FROM deliveries d WHERE item = outbox.item AND NOT {_SPARE})"
+        )
+        return dict(self._db.query(sql, own_name))
+
     def overdue(self) -> list[Overdue]:
         """Copies that should have a receipt by now."""
         # A date too far ahead was set by a clock that has been corrected since.
         rows = self._db.query(
             "SELECT n, device, envelope_id, blob, attempts, content = x'', c.since FROM copies c "
             "JOIN outbox USING (item) WHERE n IN (SELECT n FROM copies WHERE check_at <= ? "
-            f"UNION ALL SELECT n FROM copies WHERE check_at > ? {LIMIT})",
+            f"UNION ALL SELECT n FROM copies WHERE check_at > ? {LIMIT}) ORDER BY n",
             *(self._now, self._now + (2 * GRACE_SECONDS << MAX_RESENDS), calls.MAX_BATCH),
         )
         return [Overdue(*row) for row in rows]
@@ -356,6 +418,10 @@ class Outbox(Tables):
             f"WHERE n {AMONG} AND envelope_id {AMONG_IDS} AND check_at IS NOT NULL RETURNING n",
             *(self._now, when, batch(copies), batch(copies.values())),
         )
+
+    def postpone(self, device: bytes, when: float) -> None:
+        sql = "UPDATE copies SET check_at = ? WHERE +device = ? AND check_at <= ?"
+        self._db.query(sql, when, device, self._now)
 
     def check_all_now(self) -> None:
         self._db.query("UPDATE copies SET check_at = 0 WHERE check_at IS NOT NULL")

@@ -123,7 +123,22 @@ ALTER TABLE outbox ADD grace INTEGER NOT NULL DEFAULT 120;
 -- When it was deposited, or first held up.
 ALTER TABLE outbox ADD since REAL;
 ALTER TABLE copies ADD since REAL;
-CREATE INDEX messages_sent ON messages (time) WHERE status = 'sent'
+CREATE INDEX messages_sent ON messages (time) WHERE status = 'sent';
+
+-- What keeps failing is tried ever more seldom.
+ALTER TABLE outbox ADD tries INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE outbox ADD tried REAL NOT NULL DEFAULT 0;
+ALTER TABLE offers ADD tries INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE offers ADD tried REAL NOT NULL DEFAULT 0;
+CREATE TABLE stalls (
+    device BLOB PRIMARY KEY REFERENCES channels ON DELETE CASCADE, since REAL NOT NULL,
+    tried REAL NOT NULL);
+-- A blob that is withdrawn goes at once, whoever else claims it.
+ALTER TABLE releases ADD withdraw INTEGER NOT NULL DEFAULT 0;
+
+-- The message that a notice tells of.
+ALTER TABLE messages ADD about INTEGER REFERENCES messages ON DELETE CASCADE;
+CREATE INDEX notices_about ON messages (about) WHERE about IS NOT NULL
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2)
 

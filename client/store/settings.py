@@ -33,6 +33,9 @@ class Settings(Struct):
     unpublished: bool = False
     # Set by an erasure, until the write-ahead log has been emptied.
     log_dirty: bytes | None = None
+    # What the user has set with `config`.
+    proxy: str | None = None
+    out: str | None = None
     # An identity that is to replace this one, once the relay has taken it.
     next_curve: str | None = None
     next_profile: bytes | None = None

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from ecmsg.client.mail import behind, expiry
+from ecmsg.client.mail import behind, delivery, expiry
 from ecmsg.client.store import Busy, Store
 
 _TIDY_SECONDS = 3600
@@ -21,6 +21,12 @@ def tell_if_behind(store: Store) -> None:
     if store.read().catch_ups.has_untold():
         with suppress(Busy), store.write(seconds=0) as tx:
             behind.tell(tx)
+
+
+def trim_outbox(store: Store) -> None:
+    if (tx := store.read()).outbox.spare_copies(tx.name):
+        with suppress(Busy), store.write(seconds=0) as tx:
+            delivery.drop_spare_copies(tx)
 
 
 def tidy(store: Store) -> None:

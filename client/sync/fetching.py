@@ -8,7 +8,7 @@ from ecmsg.client.sync import directory
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
-from ecmsg.protocol.calls import Letter
+from ecmsg.protocol.calls import BATCH_BYTES, MAX_BATCH, Letter
 
 # What a device deposited before its removal is still read, until the mailbox has been seen
 # empty. This bounds how long a relay that never shows it empty can stretch that.
@@ -19,19 +19,32 @@ class DiskFull(TryLater):
     code = "disk_full"
 
 
-def take_batch(uplink: Uplink) -> bool:
-    """False if the mailbox was empty."""
+def take_batch(uplink: Uplink) -> tuple[int, bool]:
+    """How many letters came, and whether they were the mailbox's last."""
     store, before = uplink.store, uplink.store.read()
-    removed, letters, line = before.channels.removed(), uplink.fetch(), uplink.line()
+    removed, (line, letters) = before.channels.removed(), uplink.fetch()
+    size = sum(len(letter.envelope) for letter in letters)
+    last = len(letters) < MAX_BATCH and size < BATCH_BYTES
     overdue = [d for d, at in removed.items() if abs(before.now - at) > _REMOVED_DEVICE_GRACE]
-    if ended := overdue if letters else list(removed):
-        with store.write() as tx:
-            tx.channels.delete_removed(ended)
-    if not letters:
-        return False
-    if not room.for_mail(store.folder):
+    _end_grace(uplink, overdue if letters else [])
+    if letters and not room.for_mail(store.folder):
         _drop_only_the_blocked(uplink, line, letters)
-        return True
+        return len(letters), False
+    if letters:
+        _store(uplink, line, letters)
+        uplink.stored(line, letters, last=last)
+    _end_grace(uplink, list(removed) if last else [])
+    return len(letters), last
+
+
+def _end_grace(uplink: Uplink, devices: list[bytes]) -> None:
+    if devices:
+        with uplink.store.write() as tx:
+            tx.channels.delete_removed(devices)
+
+
+def _store(uplink: Uplink, line: Line, letters: list[Letter]) -> None:
+    store, before = uplink.store, uplink.store.read()
     mail = [(letter.sender, unsealing.parse(letter, uplink.device)) for letter in letters]
     headers = [envelope.header for _, envelope in mail if envelope]
     # A store that was put back may lack a sender whose handshake it once had.
@@ -40,17 +53,16 @@ def take_batch(uplink: Uplink) -> bool:
     directory.look_up(uplink, sorted({h.sender for h in headers if h.sender_device not in known}))
     with store.write() as tx:
         traces = unsealing.take(tx, mail, uplink.observer is not None)
+        tx.outbox.end_pauses({header.sender_device for header in headers})
     if greeting:
         line.prekeys_checked = None
     uplink.report(traces)
-    uplink.stored(line, letters)
-    return True
 
 
 def _drop_only_the_blocked(uplink: Uplink, line: Line, letters: list[Letter]) -> None:
     peers = uplink.store.read().peers
     if blocked := [letter for letter in letters if peers.is_blocked(letter.sender)]:
-        uplink.stored(line, blocked)
+        uplink.stored(line, blocked, last=False)
         return
     [(busiest, _)] = Counter(letter.sender for letter in letters).most_common(1)
     raise DiskFull(

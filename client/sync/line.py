@@ -2,12 +2,14 @@
 
 import os
 import time
+from collections.abc import Callable
 from typing import TypeVar, cast
 
 from ecmsg.defaults import timeout
 from ecmsg.errors import EcmsgError, Refused, RelayAway, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import Address
+from ecmsg.proxies import Proxy
 
 R = TypeVar("R")
 
@@ -31,26 +33,42 @@ _HINTS = {
 class Line:
     """One connection that has said hello."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, proxy: Proxy | None) -> None:
         from ecmsg.transport.dialer import Connection  # Offline commands skip Pyro4's import.
 
         self._connection: Connection = Connection(
-            address.host, address.port, address.pin, calls.METHODS, timeout()
+            address.host, address.port, address.pin, calls.METHODS, timeout(), proxy
         )
         self.pin = self._connection.pin
         self.opened, self.process = time.monotonic(), os.getpid()
         # On which day.
         self.prekeys_checked: float | None = None
+        # The relay's stock of them, if that was asked for along with the login.
+        self.stock: Callable[[], calls.Stock] | None = None
         # Stored here but not yet deleted there. Positions mean nothing on another connection.
         self.unacknowledged: list[int] = []
-        self.welcome = self.call(calls.Hello([calls.VERSION]))
+        self.acknowledging: Callable[[], calls.Mail] | None = None
+        self.say_hello()
+
+    def say_hello(self) -> None:
+        self.welcome = self.call(calls.Hello([calls.VERSION], [calls.RelayFeature.PULSE]))
+        self._connection.pulsed = calls.RelayFeature.PULSE in self.welcome.features
 
     def call(self, request: calls.Call[R]) -> R:
+        return self.start(request)()
+
+    def start(self, request: calls.Call[R]) -> Callable[[], R]:
+        """Calls that are started together share a round trip. The result waits for the reply."""
         wait = request.seconds if isinstance(request, calls.Wait) else 0
-        try:
-            return cast("R", self._connection.call(request, wait))
-        except Refused as refusal:
-            raise _explained(refusal) from None
+        finish = self._connection.start(request, wait)
+
+        def reply() -> R:
+            try:
+                return cast("R", finish())
+            except Refused as refusal:
+                raise _explained(refusal) from None
+
+        return reply
 
     def interrupt(self) -> None:
         if self.process == os.getpid():  # After a fork, the socket is still the parent's.

@@ -1,6 +1,7 @@
 """Proving to the relay which device this is."""
 
 import secrets
+from collections.abc import Callable
 
 from ecmsg.client.mail import catching_up, notices, trust
 from ecmsg.client.records import Warned
@@ -25,12 +26,15 @@ _COPIED = (
 )
 
 
-def log_in(store: Store, line: Line, invite: bytes | None) -> None:
+def log_in(
+    store: Store, line: Line, invite: bytes | None, behind: Callable[[], None] = lambda: None
+) -> None:
+    """The calls that `behind` starts share the login's round trip."""
     with store.locks.holding("login", "logging in to the relay"):
         # Made only now, so that a copy of the folder does not hold the token that comes next.
         with store.write(durable=False) as tx:
             tx.settings.next_token = tx.settings.next_token or secrets.token_bytes(ID_SIZE)
-        reply, welcome = _prove(store, line, invite), line.welcome
+        reply, welcome = _prove(store, line, invite, behind), line.welcome
         with store.write() as tx:
             saved = tx.settings
             saved.token, saved.next_token = saved.next_token, b""
@@ -48,7 +52,9 @@ def log_in(store: Store, line: Line, invite: bytes | None) -> None:
         store.locks.tell(Warned("copied", _COPIED))
 
 
-def _prove(store: Store, line: Line, invite: bytes | None) -> calls.LoggedIn:
+def _prove(
+    store: Store, line: Line, invite: bytes | None, behind: Callable[[], None]
+) -> calls.LoggedIn:
     """A relay that lacks our profile is given it first."""
     tx = store.read()
     me, tokens = tx.me, (tx.settings.token, tx.settings.next_token)
@@ -57,7 +63,9 @@ def _prove(store: Store, line: Line, invite: bytes | None) -> calls.LoggedIn:
     def attempt() -> calls.LoggedIn:
         statement = calls.login_statement(line.pin, line.welcome.nonce, me.id)
         signed = signing.sign(me.key, "login", statement)
-        return line.call(calls.Login(*who, *tokens, signed.signature))
+        reply = line.start(calls.Login(*who, *tokens, signed.signature))
+        behind()
+        return reply()
 
     try:
         return attempt()
@@ -65,5 +73,5 @@ def _prove(store: Store, line: Line, invite: bytes | None) -> calls.LoggedIn:
         if refusal.code != "not_published":
             raise
     line.call(calls.Publish(me.profile.encoded, invite))
-    line.welcome = line.call(calls.Hello([calls.VERSION]))
+    line.say_hello()
     return attempt()

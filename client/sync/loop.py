@@ -3,21 +3,23 @@
 import math
 import threading
 import time
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
 
 from msgspec import Struct
 
 from ecmsg.client.sync import chores, fetching, posting, prekeys, uploads
+from ecmsg.client.sync.errands import Errands
 from ecmsg.client.sync.fetching import DiskFull
-from ecmsg.client.sync.line import Line
-from ecmsg.client.sync.uplink import Uplink
+from ecmsg.client.sync.uplink import Leash, Uplink
 from ecmsg.defaults import timeout
 from ecmsg.errors import EcmsgError, TryLater
 from ecmsg.protocol import calls
 
 # A command that is not there to read takes in this many batches, then gets on with its job.
 BOUNDED_BATCHES = 8
+# How long a file may keep a text, or a command that is not about it, waiting.
+HEAD_START_SECONDS = 3
 _STORE_POLL_SECONDS = 0.1
 _CHORE_SECONDS = 30
 _RETRY_SECONDS = (0.25, 0.5, 1, 2, 4, 8)
@@ -25,26 +27,25 @@ _RETRY_SECONDS = (0.25, 0.5, 1, 2, 4, 8)
 
 def take_in(uplink: Uplink, batches: float = BOUNDED_BATCHES) -> bool:
     """Whether the mailbox was emptied."""
-    prekeys.restock(uplink)
     while batches > 0:
-        if not fetching.take_batch(uplink):
+        if fetching.take_batch(uplink)[1]:
             return True
         batches -= 1
     return False
 
 
-def send_out(uplink: Uplink, *, drained: bool, with_uploads: bool = True) -> None:
-    uplink.fetch(limit=0)
+def send_out(uplink: Uplink, *, drained: bool) -> None:
+    """All but uploads, which must never hold back a text."""
+    prekeys.restock(uplink)
     chores.erase_expired(uplink.store)
     posting.publish(uplink)
     if drained:  # Otherwise a receipt, or mail for an old key, may still be waiting.
         posting.chase(uplink)
         chores.tidy(uplink.store)
         chores.tell_if_behind(uplink.store)
-    if with_uploads:
-        uploads.resume_all(uplink)
     posting.flush(uplink)
-    prekeys.restock(uplink)
+    chores.trim_outbox(uplink.store)
+    uplink.await_acknowledgement()
 
 
 def sync(uplink: Uplink, batches: float = BOUNDED_BATCHES) -> None:
@@ -55,49 +56,89 @@ def sync(uplink: Uplink, batches: float = BOUNDED_BATCHES) -> None:
         raise
 
 
-class Round(Struct, frozen=True):
+class Uploader(Errands):
+    """Resumes uploads that the present command is not there for."""
+
+    def __init__(self, uplink: Uplink) -> None:
+        super().__init__(uplink, lambda items: uploads.run(uplink, items, unasked=True))
+        self._store = uplink.store
+        self._tried: dict[int, float] = {}
+
+    def resume(self) -> None:
+        # One that another process is at would otherwise be tried in every round.
+        now = time.monotonic()
+        self._tried = {
+            item: at for item, at in self._tried.items() if now - at < _RETRY_SECONDS[-1]
+        }
+        due = [item for item in self._store.read().outbox.uploads_due() if item not in self._tried]
+        self.start(lambda: due)
+        self._tried |= dict.fromkeys(filter(self.has, due), now)
+
+    def finish(self) -> None:
+        """Give them a moment. The next command goes on from there."""
+        try:
+            self.wait(HEAD_START_SECONDS)
+        finally:
+            self.close()
+
+
+class Round(Struct):
     # False while there is more to do at once.
     settled: bool
     away: TryLater | None = None
+    # Set by a caller that need not wait for the deadline.
+    enough: bool = False
 
 
 def rounds(
-    uplink: Uplink, deadline: float = math.inf, stop: threading.Event | None = None
+    uplink: Uplink,
+    deadline: float = math.inf,
+    stop: threading.Event | None = None,
+    downloads: Errands | None = None,
 ) -> Generator[Round, None, None]:
-    """Yield whenever the store may have changed, until the monotonic `deadline` has passed."""
-    watcher, uploader = _Watcher(uplink), _Uploader(uplink)
-    lasting, failures = deadline == math.inf, 0
-    try:
-        while not (uplink.closing.is_set() or (stop and stop.is_set())):
+    """Yield whenever the store may have changed, until the monotonic `deadline` has passed.
+
+    They go on past it for as long as the caller's `downloads` are pending.
+    """
+    watcher, uploader, failures = _Watcher(uplink), Uploader(uplink), 0
+
+    def stopped() -> bool:
+        return uplink.closing.is_set() or bool(stop and stop.is_set())
+
+    def disturbed() -> bool:
+        ended = downloads is not None and downloads.any_ended
+        return ended or stopped() or uplink.store.revision() != revision
+
+    with closing(watcher), closing(uploader):
+        while not stopped():
             revision, away = uplink.store.revision(), None
             try:
-                prekeys.restock(uplink)
                 drained = False
                 for _ in range(BOUNDED_BATCHES):
-                    if drained := not fetching.take_batch(uplink):
+                    count, drained = fetching.take_batch(uplink)
+                    if count:
+                        yield Round(settled=False)
+                    if drained:
                         break
-                    yield Round(settled=False)
-                send_out(uplink, drained=drained, with_uploads=not lasting)
+                send_out(uplink, drained=drained)
                 if not drained:
                     continue
-                if lasting:
-                    uploader.start()
+                uploader.resume()
                 failures = 0
             except TryLater as error:
                 away, failures = error, failures + 1
                 if isinstance(error, DiskFull):
                     with suppress(TryLater):
-                        send_out(uplink, drained=False, with_uploads=not lasting)
-            yield Round(settled=True, away=away)
-            if time.monotonic() >= deadline:
-                return
+                        send_out(uplink, drained=False)
+            yield (round_ := Round(settled=True, away=away))
+            lingering = downloads is not None and downloads.pending
+            if (round_.enough or time.monotonic() >= deadline) and not lingering:
+                return uploader.finish()
             pause = (
                 _RETRY_SECONDS[min(failures, len(_RETRY_SECONDS)) - 1] if away else _CHORE_SECONDS
             )
-            until = min(deadline, time.monotonic() + pause)
-            watcher.wait(until, revision, stop, online=away is None)
-    finally:
-        watcher.close()
+            until = min(math.inf if lingering else deadline, time.monotonic() + pause)
+            watcher.wait(until, disturbed, online=away is None)
 
 
 class _Watcher:
@@ -107,83 +148,47 @@ class _Watcher:
         self._uplink = uplink
         self._armed = threading.Event()
         self._woken = threading.Event()
-        self._closed = False
-        self._line: Line | None = None
+        self._leash = Leash()
         self._thread: threading.Thread | None = None
 
-    def wait(self, until: float, revision: int, stop: threading.Event | None, online: bool) -> None:
+    def wait(self, until: float, disturbed: Callable[[], bool], online: bool) -> None:
         uplink = self._uplink
         if online:
             self._armed.set()
             if self._thread is None:
                 self._thread = threading.Thread(target=self._poll, name="long-poll", daemon=True)
                 self._thread.start()
+                uplink.background.add(self._thread)
         while (left := until - time.monotonic()) > 0:
             if self._woken.wait(min(left, _STORE_POLL_SECONDS)):
                 self._woken.clear()
                 return
-            if uplink.closing.is_set() or (stop and stop.is_set()):
-                return
-            if uplink.store.revision() != revision:
+            if disturbed():
                 return
             chores.erase_expired(uplink.store)
 
     def close(self) -> None:
-        self._closed = True
+        self._leash.pull()
         self._armed.set()
-        if self._line:
-            self._line.interrupt()
-        if self._thread:
-            self._thread.join(1)
 
     def _poll(self) -> None:
-        seconds = min(2 * timeout(), calls.MAX_WAIT)
-        while self._armed.wait() and not self._closed:
-            started = time.monotonic()
+        uplink, seconds = self._uplink, min(2 * timeout(), calls.MAX_WAIT)
+        uplink.wear(self._leash)
+        while self._armed.wait() and not self._leash.pulled:
+            started, mail, failed = time.monotonic(), False, False
             try:
-                self._line = self._uplink.line()
-                if self._closed:
-                    break
-                if not self._line.call(calls.Wait(seconds)).mail:
-                    time.sleep(max(0, started + 0.5 - time.monotonic()))
-                    continue
+                mail = uplink.line().call(calls.Wait(seconds)).mail
             except EcmsgError:
                 # The main thread's next call finds out what is wrong, and reports it.
-                self._uplink.hang_up()
-                if not self._closed:
-                    time.sleep(max(0, started + 0.5 - time.monotonic()))
-            if not self._closed:
-                self._armed.clear()
-            self._woken.set()
-            if self._closed:
+                failed = True
+                uplink.hang_up()
+            if self._leash.pulled:
                 break
-        self._uplink.hang_up()
-
-
-class _Uploader:
-    """Resumes uploads beside a lasting reader, which must not go deaf meanwhile."""
-
-    def __init__(self, uplink: Uplink) -> None:
-        self._uplink = uplink
-        self._thread: threading.Thread | None = None
-        self._tried: list[int] = []
-        self._retry_at = 0.0
-
-    def start(self) -> None:
-        pending = self._uplink.store.read().outbox.uploading()
-        if not pending or (self._thread and self._thread.is_alive()):
-            return
-        if pending != self._tried or time.monotonic() >= self._retry_at:
-            self._tried, self._retry_at = pending, time.monotonic() + _CHORE_SECONDS
-            self._thread = threading.Thread(target=self._run, name="upload", daemon=True)
-            self._uplink.background.append(self._thread)
-            self._thread.start()
-
-    def _run(self) -> None:
-        with suppress(EcmsgError):
-            try:
-                uploads.resume_all(self._uplink)
-                posting.flush(self._uplink)
-            except TryLater:
-                self._retry_at = 0
-        self._uplink.hang_up()
+            if not mail:
+                time.sleep(max(0, started + 0.5 - time.monotonic()))
+            if mail or failed:
+                self._armed.clear()
+                self._woken.set()
+            if self._leash.pulled:
+                break
+        uplink.hang_up()

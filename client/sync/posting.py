@@ -2,7 +2,7 @@
 
 from ecmsg.client.mail import delivery, sealing
 from ecmsg.client.mail.sealing import Sealer
-from ecmsg.client.store import Copy, Peer, Transaction
+from ecmsg.client.store import Copy, Overdue, Peer, Transaction
 from ecmsg.client.sync import directory
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import Malformed
@@ -13,6 +13,7 @@ _HELD_RECHECK_SECONDS = 3600
 _SWEEP_SECONDS = 86400
 # A file with no receipt may only be unfetched. After this many offers we wait while its blob does.
 _OFFER_RESENDS = 4
+_FEW_COPIES = 8
 
 
 def flush(uplink: Uplink) -> None:
@@ -23,28 +24,48 @@ def flush(uplink: Uplink) -> None:
         sealer = Sealer(uplink.observer is not None)
         while _post_batch(uplink, sealer) and _has_work(store.read()):
             pass
-        while blobs := store.read().offers.to_release():
-            uplink.call(calls.ReleaseBlobs(blobs))
-            with store.write(durable=False) as tx:
-                tx.offers.released(blobs)
+        release_blobs(uplink)
+
+
+def release_blobs(uplink: Uplink) -> None:
+    while blobs := uplink.store.read().offers.to_release():
+        withdrawn = [blob for blob, withdraw in blobs.items() if withdraw]
+        if withdrawn and calls.RelayFeature.WITHDRAW in uplink.line().welcome.features:
+            uplink.call(calls.WithdrawBlobs(withdrawn))
+        uplink.call(calls.ReleaseBlobs(list(blobs)))
+        with uplink.store.write(durable=False) as tx:
+            tx.offers.released(blobs)
 
 
 def chase(uplink: Uplink) -> None:
     """Queue again what has no receipt though the relay no longer holds it."""
     while copies := (tx := uplink.store.read()).outbox.overdue():
+        # A relay that claims to hold an envelope past its retention is not believed.
+        too_old = tx.now - tx.settings.retention - _SWEEP_SECONDS
+        if _is_away(uplink, copies, too_old):
+            with uplink.store.write(durable=False) as tx:
+                tx.outbox.postpone(copies[0].device, tx.now + _HELD_RECHECK_SECONDS)
+            continue
         asked = [
             (c.device, c.envelope_id, c.blob if c.erased or c.attempts >= _OFFER_RESENDS else None)
             for c in copies
         ]
         held = uplink.call(calls.StillHeld(asked)).held
         gone = {copy.n for copy, still in zip(copies, held, strict=False) if not still}
-        # A relay that claims to hold an envelope past its retention is not believed.
-        too_old = tx.now - tx.settings.retention - _SWEEP_SECONDS
         gone |= {copy.n for copy in copies if copy.deposited and copy.deposited < too_old}
         with uplink.store.write(durable=False) as tx:
             later = tx.now + _HELD_RECHECK_SECONDS
             waiting = tx.outbox.check_at(later, {copy.n: copy.envelope_id for copy in copies})
             delivery.seal_anew(tx, [copy for copy in waiting if copy in gone])
+
+
+def _is_away(uplink: Uplink, copies: list[Overdue], too_old: float) -> bool:
+    """Whether the first one's device, which has many, has yet to fetch even the oldest."""
+    first = copies[0]
+    many = sum(copy.device == first.device for copy in copies) > _FEW_COPIES
+    if not many or not first.deposited or not too_old <= first.deposited <= uplink.store.clock():
+        return False
+    return uplink.call(calls.StillHeld([(first.device, first.envelope_id, None)])).held == [True]
 
 
 def publish(uplink: Uplink) -> None:
@@ -55,7 +76,8 @@ def publish(uplink: Uplink) -> None:
 
 
 def _has_work(tx: Transaction) -> bool:
-    return tx.outbox.has_work() or bool(sealing.owed_a_packet(tx) or tx.catch_ups.due())
+    paused = [device for device, is_paused in tx.outbox.stalls().items() if is_paused]
+    return tx.outbox.has_work(paused) or bool(sealing.owed_a_packet(tx) or tx.catch_ups.due())
 
 
 def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
@@ -109,6 +131,8 @@ def _record(
         else:
             refused.setdefault(parcel.device, (parcel, verdict))
     delivery.deposited(tx, tx.outbox.deposited(stored))
+    if moving := sealer.doubted & {copy.device for copy in stored}:
+        tx.outbox.end_stalls(moving)
     stale = dict.fromkeys(parcel.name for parcel, v in refused.values() if v == Verdict.STALE)
     for name, encoded in zip(stale, reply.profiles, strict=False):
         if served := directory.learn(tx, name, encoded):

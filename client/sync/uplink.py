@@ -5,8 +5,10 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
+from ecmsg import proxies
 from ecmsg.client.records import ConnectionChanged
 from ecmsg.client.store import Store
 from ecmsg.client.sync.line import Line
@@ -15,6 +17,7 @@ from ecmsg.client.sync.scrubber import Scrubber
 from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import Address
+from ecmsg.proxies import Proxy
 from ecmsg.trace import Trace
 
 R = TypeVar("R")
@@ -23,19 +26,46 @@ R = TypeVar("R")
 _LOGIN_LIFETIME = 600
 # One batch can come again after a lost connection, but for ever would be a loop.
 _MAX_REPEATS = 3
+_JOIN_SECONDS = 0.3
+
+
+class Leash:
+    """Lets another thread stop the one that wears it."""
+
+    def __init__(self) -> None:
+        self.pulled = False
+        self.line: Line | None = None
+
+    def pull(self) -> None:
+        self.pulled = True
+        if self.line:
+            self.line.interrupt()
+
+
+class _ThreadState(threading.local):
+    line: Line | None = None
+    leash: Leash | None = None
+    # The first letter of the last batch, and how often it has come again.
+    last_stored: tuple[calls.Letter | None, int] = None, 0
 
 
 class Uplink:
-    def __init__(self, store: Store, observer: Callable[[Trace], None] | None) -> None:
-        self.store, self.observer = store, observer
+    def __init__(
+        self, store: Store, observer: Callable[[Trace], None] | None, proxy: str | None
+    ) -> None:
+        self.store, self.observer, self._given_proxy = store, observer, proxy
         self.tell, self.closing = store.locks.tell, store.locks.closing
         self.device = store.read().settings.device_id
-        # Threads that must end before the store closes.
-        self.background: list[threading.Thread] = []
+        # They get a moment to end before the store closes.
+        self.background: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         self._scrubber = Scrubber(store)
-        self._thread = threading.local()
+        self._thread = _ThreadState()
         self._lines: weakref.WeakSet[Line] = weakref.WeakSet()
         self._online: bool | None = None
+
+    @property
+    def proxy(self) -> Proxy | None:
+        return proxies.choose(self._given_proxy, self.store.read().settings.proxy)
 
     def report(self, traces: list[Trace]) -> None:
         while traces and self.observer:
@@ -44,36 +74,63 @@ class Uplink:
     def call(self, request: calls.Call[R]) -> R:
         return self._on_line(lambda line: line.call(request))
 
-    def fetch(self, limit: int = calls.MAX_BATCH) -> list[calls.Letter]:
+    def fetch(self) -> tuple[Line, list[calls.Letter]]:
         """Acknowledge what was marked as stored, and get the next letters."""
+        early: dict[Line, Callable[[], calls.Mail]] = {}
 
-        def fetch(line: Line) -> list[calls.Letter]:
-            if not limit and not line.unacknowledged:
-                return []
-            letters = line.call(calls.Fetch(line.unacknowledged, limit)).letters
+        def with_login(line: Line) -> None:
+            early[line], line.stock = line.start(calls.Fetch()), line.start(calls.Restock())
+
+        def fetch(line: Line) -> tuple[Line, list[calls.Letter]]:
+            mail = (early.get(line) or line.start(calls.Fetch(line.unacknowledged)))()
             line.unacknowledged = []
-            return letters
+            return line, mail.letters
 
-        return self._on_line(fetch)
+        return self._on_line(fetch, with_login)
 
-    def stored(self, line: Line, letters: list[calls.Letter]) -> None:
-        """Have the next fetch on `line` acknowledge these, which are safely on disk."""
-        line.unacknowledged = [letter.position for letter in letters]
-        first, repeats = getattr(self._thread, "last_stored", (None, 0))
+    def stored(self, line: Line, letters: list[calls.Letter], *, last: bool) -> None:
+        """Acknowledge these, which are safely on disk: with the next fetch, if there is one."""
+        first, repeats = self._thread.last_stored
         repeats = repeats + 1 if first == letters[0] else 0
         self._thread.last_stored = letters[0], repeats
+        positions = [letter.position for letter in letters]
+        if last:
+            line.acknowledging = line.start(calls.Fetch(positions, limit=0))
+        else:
+            line.unacknowledged = positions
         if repeats >= _MAX_REPEATS:
             raise RelayAway(
                 "the relay keeps failing to delete fetched mail", hint="try again later"
             )
 
+    def await_acknowledgement(self) -> None:
+        if (line := self._thread.line) and line.process == os.getpid():
+            reply, line.acknowledging = line.acknowledging, None
+            positions, line.unacknowledged = line.unacknowledged, []
+            # Mail that was not deleted comes again, and is known as a repeat.
+            with suppress(RelayAway):
+                if reply:
+                    reply()
+                if positions:
+                    line.call(calls.Fetch(positions, limit=0))
+
     def line(self) -> Line:
         """This thread's present connection, or a new one."""
         return self._on_line(lambda line: line)
 
+    def wear(self, leash: Leash) -> None:
+        """This thread works beside the main one, whose connection is the one to report on."""
+        self._thread.leash = leash
+
+    def check_running(self) -> None:
+        if self.closing.is_set():
+            raise RelayAway("the account is closing")
+        if self._thread.leash and self._thread.leash.pulled:
+            raise RelayAway("the transfer was stopped")
+
     def hang_up(self) -> None:
         """Close this thread's connection."""
-        line: Line | None = vars(self._thread).pop("line", None)
+        line, self._thread.line = self._thread.line, None
         if line:
             line.close()
 
@@ -85,14 +142,18 @@ class Uplink:
     def close(self) -> None:
         self.closing.set()
         self.interrupt()
-        for thread in self.background:
-            thread.join()
+        # Dialling a silent host cannot be interrupted. Such a thread finds the store closed.
+        deadline = time.monotonic() + _JOIN_SECONDS
+        for thread in list(self.background):
+            thread.join(max(0, deadline - time.monotonic()))
         self.hang_up()
         self._scrubber.finish()
         self.store.close()
 
-    def _on_line(self, use: Callable[[Line], R]) -> R:
-        line: Line | None = getattr(self._thread, "line", None)
+    def _on_line(
+        self, use: Callable[[Line], R], with_login: Callable[[Line], None] = lambda line: None
+    ) -> R:
+        line = self._thread.line
         fresh = line and (line.unacknowledged or time.monotonic() - line.opened < _LOGIN_LIFETIME)
         if line and fresh and line.process == os.getpid():
             try:
@@ -100,10 +161,9 @@ class Uplink:
             except RelayAway:
                 pass  # It may only have gone stale, and every call can be repeated.
         self.hang_up()
-        if self.closing.is_set():
-            raise RelayAway("the account is closing")
+        self.check_running()
         try:
-            line = self._thread.line = self._connect()
+            line = self._thread.line = self._connect(with_login)
             self._note_state(None)
             return use(line)
         except RelayAway as error:
@@ -112,16 +172,19 @@ class Uplink:
             raise
 
     def _note_state(self, error: EcmsgError | None) -> None:
-        if self._online != (error is None) and not self.closing.is_set():
+        if self._online != (error is None) and not (self.closing.is_set() or self._thread.leash):
             self._online = error is None
             self.tell(ConnectionChanged(error))
 
-    def _connect(self) -> Line:
+    def _connect(self, with_login: Callable[[Line], None]) -> Line:
         settings = self.store.read().settings
-        line = Line(Address.parse(settings.relay))
+        line = Line(Address.parse(settings.relay), self.proxy)
         self._lines.add(line)
+        if self._thread.leash:
+            self._thread.leash.line = line
         try:
-            log_in(self.store, line, settings.invite)
+            self.check_running()
+            log_in(self.store, line, settings.invite, lambda: with_login(line))
         except BaseException:
             line.close()
             raise

@@ -37,6 +37,13 @@ ChunkBytes = Annotated[bytes, Meta(max_length=SEALED_CHUNK_SIZE)]
 LinkRequest = Annotated[bytes, Meta(max_length=512)]
 
 
+class RelayFeature(StrEnum):
+    """What a relay understands beyond version 1."""
+
+    PULSE = "pulse"
+    WITHDRAW = "withdraw"
+
+
 class Call(Table, Generic[R], frozen=True):
     """A request whose reply is an `R`."""
 
@@ -59,6 +66,8 @@ class Welcome(Table, frozen=True):
 
 class Hello(Call[Welcome], frozen=True):
     versions: Annotated[list[Count], Meta(max_length=16)]
+    # Those that change what the relay sends, if the caller can take that.
+    features: Features = []
 
 
 class CurrentProfile(Table, frozen=True):
@@ -265,6 +274,12 @@ class GetChunk(Call[Chunk], frozen=True):
 
 
 class ReleaseBlobs(Call[Done], frozen=True):
+    blobs: Annotated[list[Id], Batch]
+
+
+class WithdrawBlobs(Call[Done], frozen=True):
+    """Delete the caller's own blobs, whoever still claims them."""
+
     blobs: Annotated[list[Id], Batch]
 
 

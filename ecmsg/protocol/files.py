@@ -45,14 +45,18 @@ def _place(index: int, last: bool) -> bytes:
 
 
 def seal_chunk(key: bytes, index: int, data: bytes) -> bytes:
+    from ecmsg.protocol import bulk_eax  # Slow to import, and most commands meet no file.
+
     last = len(data) < CHUNK_SIZE
-    return symmetric.encrypt(key, symmetric.pad(data) if last else data, _place(index, last))
+    return bulk_eax.encrypt(key, symmetric.pad(data) if last else data, _place(index, last))
 
 
 def open_chunk(key: bytes, index: int, box: bytes, size: int) -> bytes:
     """Chunk `index` of a stream of `size` bytes."""
+    from ecmsg.protocol import bulk_eax
+
     last = index == chunk_count(size) - 1
-    data = symmetric.decrypt(key, box, _place(index, last))
+    data = bulk_eax.decrypt(key, box, _place(index, last))
     if last:
         data = symmetric.unpad(data)
     if len(data) != (size % CHUNK_SIZE if last else CHUNK_SIZE):

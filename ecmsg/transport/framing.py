@@ -1,47 +1,69 @@
-"""A Pyro4 connection that vets each header before Pyro4 acts on it."""
+"""A Pyro4 connection that vets each header before Pyro4 acts on it, and bears with slow links."""
 
+import selectors
 import socket
+import ssl
 import time
+from collections.abc import Callable
+from contextlib import suppress
 
 from ecmsg.transport.pyro import MAX_FRAME, SERIALIZER_ID, errors, message, socketutil
 
-# The slowest link that can still carry a frame before its deadline.
-_MIN_BYTES_PER_SECOND = 8192
-# A frame's memory grows as its bytes arrive, not as its header claims.
-_READ_SIZE = 16384
+# In bytes a second: the slowest link that can still carry a frame before its deadline.
+SLOWEST_RATE = 256
+# The most that TLS hands over at once. A frame's memory grows as it arrives, not as it claims.
+_RECORD_SIZE = 16384
 # Pyro4 attaches a correlation id, or nothing.
 _ANNOTATION_SIZES = (0, 22)
+# Buffers can hold minutes of a slow link, so a sender cannot see for itself that its bytes move.
+_PULSE = message.Message(message.MSG_PING, b"", SERIALIZER_ID, 0, 0).to_bytes()
+_PULSE_SECONDS = 0.25
+# Unlike the default one, these need no descriptor of their own.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class VettedConnection(socketutil.SocketConnection):  # type: ignore[misc]
-    """`patience` is the wait for a frame to begin, `stall` that for each further piece of it."""
+    """`patience` is the wait for the other side to begin, `stall` that within one of its frames."""
 
-    def __init__(self, sock: socket.socket, expected_type: int, stall: float) -> None:
+    def __init__(self, sock: ssl.SSLSocket, expected_type: int, stall: float) -> None:
         super().__init__(sock, objectId="relay")
-        self.max_frame = MAX_FRAME
-        self.patience = stall
-        self._stall = stall
+        sock.setblocking(False)
+        self.max_frame, self.slowest_rate = MAX_FRAME, SLOWEST_RATE
+        self.patience = self.stall = stall
+        # Whether to tell the other side that its frame is trickling in.
+        self.pulses = False
         self._expected_type = expected_type
         self._reads_left = 0
         self._deadline = 0.0
+        self._pulse_due: float | None = None
 
-    def send(self, data: bytes) -> None:
-        deadline = self._deadline_for(len(data))
+    def send(self, data: bytes, listen: Callable[[], None] | None = None) -> None:
+        """While the other side takes nothing, `listen` reads each frame that it sends."""
+        deadline = self._deadline_for(len(data), self.patience)
+        events = selectors.EVENT_WRITE | (selectors.EVENT_READ if listen else 0)
         view = memoryview(data)
         try:
             while view:
-                self._set_timeout(deadline, self._stall)
-                view = view[self.sock.send(view[: 16 * _READ_SIZE]) :]
+                try:
+                    view = view[self.sock.send(view) :]
+                except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+                    if (
+                        self._wait(events, self.patience, deadline) & selectors.EVENT_READ
+                        and listen
+                    ):
+                        listen()
         except OSError as error:
-            raise errors.ConnectionClosedError(error.strerror or str(error)) from None
+            raise _closed(error) from None
 
     def recv(self, size: int) -> bytes:
         if self._reads_left:
             self._reads_left -= 1
-            return self._read(size, self._deadline, self._stall)
-        raw = self._read(size, time.monotonic() + self.patience, self.patience)
+            return self._read(size, self._deadline, self.stall)
+        self._pulse_due = None
+        raw = self._read(size, self._deadline_for(_RECORD_SIZE, self.patience), self.patience)
         header = message.Message.from_header(raw)
-        if (
+        is_pulse = raw == _PULSE and self._expected_type == message.MSG_RESULT
+        if not is_pulse and (
             header.type != self._expected_type
             or header.flags  # Compressed, oneway, batch, blob, exception: none is ours.
             or header.serializer_id != SERIALIZER_ID
@@ -50,30 +72,54 @@ class VettedConnection(socketutil.SocketConnection):  # type: ignore[misc]
         ):
             raise errors.ProtocolError("a frame that ecmsg never sends")
         self._reads_left = 2 if header.annotations_size else 1
-        self._deadline = self._deadline_for(header.data_size)
+        self._deadline = self._deadline_for(header.data_size, self.stall)
         return raw
 
-    def _deadline_for(self, size: int) -> float:
-        return time.monotonic() + self._stall + size / _MIN_BYTES_PER_SECOND
+    def _deadline_for(self, size: int, grace: float) -> float:
+        return time.monotonic() + grace + size / self.slowest_rate
 
-    def _set_timeout(self, deadline: float, longest: float) -> None:
-        left = deadline - time.monotonic()
-        if left <= 0:
-            raise TimeoutError("timed out")
-        timeout = min(left, longest)
-        if timeout != self.sock.gettimeout():
-            self.sock.settimeout(timeout)
+    def _wait(self, events: int, longest: float, deadline: float) -> int:
+        """The events that came. Any byte counts, even one that completes no TLS record."""
+        left = min(longest, deadline - time.monotonic())
+        if self.sock.fileno() < 0:
+            raise errors.ConnectionClosedError("the connection was closed")
+        with _Selector() as selector:
+            selector.register(self.sock, events)
+            for _, happened in selector.select(left) if left > 0 else ():
+                return int(happened)
+        raise TimeoutError("timed out")
 
     def _read(self, size: int, deadline: float, longest: float) -> bytes:
         pieces = []
         try:
             while size:
-                self._set_timeout(deadline, longest)
-                piece = self.sock.recv(min(size, _READ_SIZE))
+                try:
+                    piece = self.sock.read(min(size, _RECORD_SIZE))
+                except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+                    self._wait(selectors.EVENT_READ, longest, deadline)
+                    self._pulse()
+                    continue
                 if not piece:
                     raise errors.ConnectionClosedError("the connection was closed")
                 pieces.append(piece)
                 size -= len(piece)
-        except OSError as error:
-            raise errors.ConnectionClosedError(error.strerror or str(error)) from None
+        except (OSError, ValueError) as error:
+            raise _closed(error) from None
         return b"".join(pieces)
+
+    def _pulse(self) -> None:
+        if self.pulses and (now := time.monotonic()) >= (self._pulse_due or now):
+            if self._pulse_due:
+                self.send(_PULSE)
+            self._pulse_due = now + _PULSE_SECONDS
+
+
+def cut(sock: socket.socket) -> None:
+    """From any thread. It acts below TLS, whose state belongs to the connection's own."""
+    with suppress(OSError):
+        socket.socket.shutdown(sock, socket.SHUT_RDWR)
+
+
+def _closed(error: Exception) -> Exception:
+    closed: Exception = errors.ConnectionClosedError(getattr(error, "strerror", "") or str(error))
+    return closed

@@ -1,6 +1,5 @@
 """The listening side: our own accept loop, with a thread and Pyro4's dispatch for each caller."""
 
-import contextlib
 import errno
 import logging
 import socket
@@ -16,13 +15,14 @@ from msgspec import Raw
 
 from ecmsg.errors import EcmsgError
 from ecmsg.transport.dialer import Methods
-from ecmsg.transport.framing import VettedConnection
+from ecmsg.transport.framing import SLOWEST_RATE, VettedConnection, cut
 from ecmsg.transport.pyro import MAX_FRAME, OBJECT_ID, Failure, Pyro4, decode, errors, message
 
 log = logging.getLogger("ecmsg.relay")
 
 # Until it has logged in, a caller gets small frames, little time, and no safe place in the queue.
 STRANGER_FRAME = 8192
+_STRANGER_RATE = 8192
 MAX_STRANGERS = 512
 STALL_SECONDS = 15.0
 IDLE_SECONDS = 300.0
@@ -33,6 +33,9 @@ class Visit(Protocol):
 
     @property
     def logged_in(self) -> bool: ...
+
+    @property
+    def wants_pulses(self) -> bool: ...
 
     def handle(self, request: Any) -> object: ...
 
@@ -88,12 +91,12 @@ class Listener:
     def hang_up(self) -> None:
         """Take no more callers, and cut those that are here."""
         self._closing = True
-        _cut(self._socket)  # Ends the accept at once on Linux; elsewhere its timeout does.
+        cut(self._socket)  # Ends the accept at once on Linux; elsewhere its timeout does.
         self._acceptor.join()
         self._socket.close()
         with self._lock:
             for sock in self._threads:
-                _cut(sock)
+                cut(sock)
 
     def join(self, seconds: float) -> None:
         """Let the calls that were under way finish."""
@@ -144,20 +147,22 @@ class Listener:
         [(busiest, _)] = Counter(self._strangers.values()).most_common(1)
         oldest = next(sock for sock, peer in self._strangers.items() if peer == busiest)
         del self._strangers[oldest]
-        _cut(oldest)
+        cut(oldest)
 
     def _serve(self, sock: ssl.SSLSocket, peer: str) -> None:
         frames = VettedConnection(sock, message.MSG_INVOKE, STALL_SECONDS)
-        frames.max_frame = STRANGER_FRAME
+        frames.max_frame, frames.slowest_rate = STRANGER_FRAME, _STRANGER_RATE
         frames.visit = visit = self._open_visit(peer)
         try:
             sock.settimeout(STALL_SECONDS)
             sock.do_handshake()
+            sock.setblocking(False)
             while not visit.logged_in:
                 self._daemon.handleRequest(frames)
             with self._lock:
                 self._strangers.pop(sock, None)
             frames.max_frame, frames.patience = MAX_FRAME, IDLE_SECONDS
+            frames.slowest_rate, frames.pulses = SLOWEST_RATE, visit.wants_pulses
             while visit.logged_in:
                 self._daemon.handleRequest(frames)
         except (OSError, errors.PyroError, struct.error, UnicodeError) as error:
@@ -168,12 +173,6 @@ class Listener:
                 self._threads.pop(sock, None)
                 self._strangers.pop(sock, None)
             frames.close()
-
-
-def _cut(sock: socket.socket) -> None:
-    # Below TLS, whose state belongs to the connection's own thread.
-    with contextlib.suppress(OSError):
-        socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
 
 def _endpoint(name: str, request_type: type[Any]) -> object:

@@ -57,9 +57,6 @@ class Serializer(util.SerializerBase):  # type: ignore[misc]
 
     serializer_id = SERIALIZER_ID
 
-    def dumpsCall(self, obj: str, method: str, vargs: tuple[object], kwargs: object) -> bytes:
-        return msgspec.msgpack.encode((method, *vargs))
-
     def loadsCall(self, data: bytes) -> tuple[str, str, tuple[Raw], dict[str, object]]:
         request = decode(data, _Request)
         return OBJECT_ID, request.method, (request.argument,), {}
@@ -67,10 +64,6 @@ class Serializer(util.SerializerBase):  # type: ignore[misc]
     def dumps(self, data: object) -> bytes:
         # An exception carries a traceback with file paths, so only the fact of it is sent.
         return b"\xc0" if isinstance(data, BaseException) else msgspec.msgpack.encode(data)
-
-    def loads(self, data: bytes) -> Reply:
-        reply: Reply = decode(data, Reply)
-        return reply
 
 
 util._serializers[SERIALIZER] = util._serializers_by_id[SERIALIZER_ID] = Serializer()

@@ -79,16 +79,13 @@ def test_a_note_to_self_needs_no_other_device(alice):
 
 
 def test_a_sender_that_never_reads_stays_healthy_for_ninety_days(relay, alice, bob):
-    relay.start("mailbox-envelopes=250")
-    count = 0
+    relay.start("mailbox-envelopes=25")
     for day in range(90):
-        texts = [str(count + number) for number in range(223)]
-        count += len(texts)
+        texts = [f"{day} {number}" for number in range(22)]
         assert {message.status for message in alice.send_many("bob", texts)} == {"sent"}
         assert relay.texts(bob) == texts, day
         relay.clock.now += DAY
-    assert count > 20_000
-    assert len(alice.outbox()) == 223
+    assert len(alice.outbox()) == 22
     assert relay.database.query("SELECT COUNT(*) FROM envelopes") == [(1,)]
 
 

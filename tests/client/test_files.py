@@ -12,6 +12,7 @@ from ecmsg.client.files import placing
 from ecmsg.client.sync import uploads
 from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls, files
+from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import CHUNK_SIZE, Entry, EntryKind
 from tests.support.world import DAY, flipped, intercept, statuses
 
@@ -254,12 +255,12 @@ def test_a_spoilt_blob_is_never_saved_and_both_ends_know(relay, alice, bob, sour
     assert statuses(alice) == ["failed", "delivered"]
     alice.retry(sent.id)
     assert relay.read(bob)[0].path.read_bytes() == path.read_bytes()
-    assert len(bob.history()) == 2
+    assert [m.event or m.kind for m in bob.history()] == ["file", "text", "file_saved"]
 
 
 def test_a_wrong_hash_saves_nothing(relay, alice, bob, source, monkeypatch):
-    real, other = uploads._send, hashlib.sha512(b"other").digest()
-    monkeypatch.setattr(uploads, "_send", lambda *args: replace(real(*args), sha512=other))
+    other = hashlib.sha512(b"other").digest()
+    monkeypatch.setattr(uploads, "encode", lambda offer: encode(replace(offer, sha512=other)))
     alice.send_file("bob", source(10))
     assert relay.read(bob)[0].reasons == {"alice": "file_damaged"}
     assert tree(relay.out) == {}
@@ -283,7 +284,7 @@ def test_a_large_file_waits_for_fetch(relay, alice, bob, source):
 def test_a_file_with_no_room_waits_for_fetch(relay, alice, bob, source, monkeypatch):
     alice.send_file("bob", source(1000))
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(500))
+        patch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(50 * 2**20))
         assert relay.read(bob)[0].reasons == {"alice": "no_room"}
     assert bob.fetch(out=relay.out)[0].reasons == {}
 

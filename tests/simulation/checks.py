@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from ecmsg.protocol.roster import Role
 from tests.simulation.history import DAY, PEOPLE
-from tests.support.world import database
+from tests.support.world import database, device_id
 
 # Each reason for a failure, with the steps of which one must have happened for it to be true.
 _MEMBERSHIP = {"add", "remove", "leave", "create"}
@@ -62,6 +62,7 @@ def finish(system):
             if blocked and device in PEOPLE:
                 account.unblock(name)
     _run_dry(system)
+    _write_to_the_unaware(system)
     split = _check_groups(system)
     _check_direct_timers(system)
     _check_messages(system)
@@ -81,7 +82,10 @@ def _run_dry(system):
     """Let time pass until no device waits for a receipt."""
     for days in [2] * 9 + [32] * 6:  # A file that nobody answers waits for its blob to expire.
         _everybody_reads(system)
-        if not any(database(a).value("SELECT 1 FROM copies") for a in system.devices.values()):
+        # A removal that everybody has forgotten leaves a device that never answers.
+        present = {device_id(account) for account in system.devices.values()}
+        sql = "SELECT device FROM copies"
+        if not any(present & {*database(a).column(sql)} for a in system.devices.values()):
             return
         system.jump(days * DAY)
     raise AssertionError("the traffic does not stop")
@@ -138,6 +142,20 @@ def _check_own_devices(system):
         if any(id_ in heard for heard in system.heard.values()):
             listed = [device.id for device in system.devices[person].devices()]
             assert id_.hex() not in listed, f"{person}'s removed device is back"
+
+
+def _write_to_the_unaware(system):
+    """Whoever has forgotten a group and all who remember it can only learn of it from its mail."""
+    for account in system.devices.values():
+        for group in (group for group in account.groups() if group.joined):
+            members = [a for a in system.devices.values() if a.name in group.members]
+            aware = {member.name for member in members if _group(member, group.id)}
+            known = ({contact.name for contact in member.contacts()} for member in members)
+            if any(
+                m.name not in aware and not k & aware for m, k in zip(members, known, strict=True)
+            ):
+                account.send(f"+{group.name}", f"anybody in {group.id}, asks {device_id(account)}")
+                _run_dry(system)
 
 
 def _check_groups(system):

@@ -3,6 +3,7 @@
 import shutil
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import ExitStack
 from queue import Queue
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from ecmsg.client import Account
 from ecmsg.client.mail import queueing
+from ecmsg.errors import Refused
 from ecmsg.server import directory, node
 from ecmsg.server.limits import Limits
 from ecmsg.server.storage import Location
@@ -202,12 +204,17 @@ def statuses(account):
 
 def intercept(monkeypatch, hook):
     """Pass every relay call through `hook(request, send)`, where `send()` makes the real call."""
-    real = Connection.call
+    real = Connection.start
 
-    def call(self, request, wait=0):
-        return hook(request, lambda: real(self, request, wait))
+    def start(self, request, wait=0):
+        reply = Future()
+        try:
+            reply.set_result(hook(request, lambda: real(self, request, wait)()))
+        except Refused as refusal:
+            reply.set_exception(refusal)
+        return reply.result
 
-    monkeypatch.setattr(Connection, "call", call)
+    monkeypatch.setattr(Connection, "start", start)
 
 
 def forge(account, recipients, kind, body, **fields):

@@ -1,16 +1,24 @@
 """The offer of a file that waits on the relay. Its receipt follows the download."""
 
+import dataclasses
+from pathlib import Path
+
 from msgspec.structs import replace
 
+from ecmsg.client import problems
 from ecmsg.client.files import placing
-from ecmsg.client.mail import history
+from ecmsg.client.files.sources import text_name
+from ecmsg.client.mail import history, notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction, Upload, WaitingFile
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import decode
 from ecmsg.protocol.files import Offer
+
+_ANSWERS: dict[str, Answer] = {"file_gone": "file_lost", "file_damaged": "file_altered"}
 
 
 def send(
@@ -37,6 +45,8 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
         if present:
             _discard(tx, cursor, present)
         tx.messages.set_file(cursor, offer.name, offer.size)
+        if (message := tx.messages.get(cursor)) and not message.outgoing:
+            explain(tx, cursor, None if message.unread else "offered_again")
     tx.offers.put(cursor, offer, arrival.device)
     return None
 
@@ -52,12 +62,56 @@ def close(tx: Transaction, cursor: int, answer: Answer) -> None:
         _discard(tx, cursor, file)
 
 
-def explain(tx: Transaction, cursor: int, reason: str | None, renamed: dict[str, str]) -> None:
-    """Record why the file is not saved, or which of its names changed."""
+def saved(tx: Transaction, cursor: int, path: Path | None, news: bool) -> None:
+    if message := tx.messages.get(cursor):
+        if path:
+            tx.messages.set_path(cursor, path)
+            text = f"{message.name} from {message.sender} is saved to {text_name(str(path))}"
+            _follow_up(tx, dataclasses.replace(message, path=path), "file_saved", text, news)
+        explain(tx, cursor, None)
+    close(tx, cursor, "receipt")
+
+
+def not_saved(tx: Transaction, cursor: int, reason: str, news: bool) -> None:
+    message = tx.messages.get(cursor)
+    if message and news and message.reasons.get(message.sender) != reason:
+        error = problems.explain(reason, message.sender, message.to, message.id, queued=False)
+        text = f"{message.name} from {message.sender} was not saved: {error}; {error.hint}"
+        _follow_up(tx, message, "file_not_saved", text, news)
+    explain(tx, cursor, reason)
+    if reason in _ANSWERS:
+        close(tx, cursor, _ANSWERS[reason])
+
+
+def put_off(tx: Transaction, cursor: int, reason: str) -> None:
+    """For a reason that may pass. A reader that has not been handed the file yet may never know."""
+    if (message := tx.messages.get(cursor)) and _was_handed_over(message):
+        explain(tx, cursor, reason)
+        if reason == "stalled":
+            tx.offers.back_off(cursor)
+
+
+def _was_handed_over(message: Message) -> bool:
+    return not message.unread or message.sender in message.reasons
+
+
+def _follow_up(tx: Transaction, message: Message, event: str, text: str, unread: bool) -> None:
+    if _was_handed_over(message) and not message.outgoing:
+        notices.about(tx, message, event, message.sender, text, unread=unread)
+
+
+def explain(tx: Transaction, cursor: int, reason: str | None) -> None:
+    """Record why the file is not saved."""
     for details in tx.messages.details([cursor]).values():
         sender = tx.messages.origin(cursor)[2]
         reasons = {name: why for name, why in (details.reasons | {sender: reason}).items() if why}
-        tx.messages.set_details({cursor: replace(details, reasons=reasons, renamed=renamed)})
+        if reasons != details.reasons:
+            tx.messages.set_details({cursor: replace(details, reasons=reasons)})
+
+
+def note_renamed(tx: Transaction, cursor: int, renamed: dict[str, str]) -> None:
+    for details in tx.messages.details([cursor]).values():
+        tx.messages.set_details({cursor: replace(details, renamed=renamed)})
 
 
 def _discard(tx: Transaction, cursor: int, file: WaitingFile) -> None:

@@ -16,6 +16,7 @@ from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Message
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.protocol.identity import clean_conversation
+from ecmsg.proxies import unused_proxy_note
 from ecmsg.quantities import count_text, duration_text, parse_duration
 from ecmsg.readable import check_readable
 
@@ -125,17 +126,17 @@ def _send_all(
                 hint="give the text after the name, pipe it in, or use --file",
                 code="empty_message",
             )
-    for path in paths:
-        source = sys.stdin.buffer if path == "-" else path
-        try:
-            message = account.send_file(to, source, name=file_name, id=next(keys) if keys else None)
-        except KeyboardInterrupt:
-            for stopped in (m for m in account.outbox() if m.kind == "file"):
-                if stopped.status == "queued":
-                    output.note(f"{stopped.name} is queued, and goes on with the next command.")
-                    output.note(f"To give it up, run: ecmsg outbox cancel {stopped.id[:8]}")
-            raise
-        yield message
+    try:
+        if file_name:
+            source = sys.stdin.buffer if paths == ("-",) else paths[0]
+            yield account.send_file(to, source, name=file_name, id=next(keys) if keys else None)
+        elif paths:
+            yield from account.send_files(to, paths, ids=keys)
+    except KeyboardInterrupt:
+        for stopped in (m for m in account.outbox() if m.kind == "file" and m.status == "queued"):
+            output.note(f"{stopped.name} is queued. To go on with it, run: ecmsg sync")
+            output.note(f"To give it up, run: ecmsg outbox cancel {stopped.id[:8]}")
+        raise
 
 
 def _awaited(account: Account, messages: list[Message], seconds: float) -> Iterator[Message]:
@@ -151,15 +152,18 @@ def _show_sent(message: Message, as_json: bool) -> None:
     what = render.body_lines(message)[0] if message.kind == "file" else "text"
     output.show(f"{message.id[:8]} {what} -> {message.to}: {render.status_text(message)}")
     for name in message.skipped:
-        output.note(f"skipped, not a regular file: {name}")
+        output.note(f"skipped, not a readable file: {name}")
 
 
 def _troubles(message: Message, away: EcmsgError | None, awaited: bool) -> list[EcmsgError]:
     found = list(message.problems().values())
     statuses = {s for name, s in message.recipients.items() if name not in message.reasons}
     if "queued" in statuses:
-        cause = away or TryLater("the relay could not take it just now")
-        found.append(TryLater(str(cause), hint=_QUEUED, code=cause.code))
+        is_file = message.kind == "file"
+        stuck = "its upload has stalled" if is_file else "the relay could not take it just now"
+        cause, note = away or TryLater(stuck), unused_proxy_note()
+        hint = f"{_QUEUED}. {note}" if note and note in (cause.hint or "") else _QUEUED
+        found.append(TryLater(str(cause), hint=hint, code=cause.code))
     elif awaited and "sent" in statuses:
         hint = "the relay has it, so do not send it again; `ecmsg outbox` shows how it stands"
         found.append(TryLater("no receipt came in time", hint=hint, code="not_delivered"))

@@ -13,6 +13,7 @@ from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, AccountStatus
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.identity import DEFAULT_CURVE
+from ecmsg.proxies import unused_proxy_note
 from ecmsg.quantities import size_text
 
 
@@ -43,6 +44,9 @@ def register(
     ) as account:
         made = account.status()
     _note_first_use(relay, made.relay)
+    _note_unused_proxy(made)
+    if made.proxy and chosen().proxy:
+        output.note("To use this proxy for every command, run: ecmsg config proxy URL")
     if as_json:
         output.show_json(asdict(made))
         return
@@ -52,6 +56,11 @@ def register(
         output.note(f"{default} stays the default account here.")
         prefix = f"ecmsg --as {made.name}"
     output.note(f'Next: {prefix} send NAME "Hello!", {prefix} recv, or {prefix} chat')
+
+
+def _note_unused_proxy(now: AccountStatus) -> None:
+    if not now.proxy and now.online and (note := unused_proxy_note()):
+        output.note(note)
 
 
 def _note_first_use(typed: str | None, stored: str) -> None:
@@ -89,16 +98,18 @@ def status(as_json: bool) -> None:
     else:
         for label, text in _status_lines(now):
             output.show(f"{label:<9}{text}")
+    _note_unused_proxy(now)
     if not now.online and watching.away:
         raise watching.away
 
 
 def _status_lines(now: AccountStatus) -> list[tuple[str, str]]:
+    through = f" through {now.proxy}" if now.proxy else ""
     lines = [
         ("Account", f"{now.name}, on {now.curve}, device {now.device[:8]}"),
         ("Card", now.fingerprint),
         ("Relay", now.relay),
-        ("State", "connected" if now.online else "out of reach"),
+        ("State", ("connected" if now.online else "out of reach") + through),
         ("Unread", str(now.unread)),
         ("Outbox", f"{now.queued} queued, {now.sent} awaiting a receipt, {now.failed} failed"),
     ]

@@ -80,9 +80,9 @@ def remove(device_id: str, as_json: bool) -> None:
 @account_options
 def link(code: tuple[str, ...], label: str, as_json: bool) -> None:
     """Join an account as a new device."""
-    home = chosen().home
+    options = chosen().options
     with with_passphrase(
-        lambda phrase: Account.link(" ".join(code), label=label, home=home, passphrase=phrase)
+        lambda phrase: Account.link(" ".join(code), label=label, passphrase=phrase, **options)
     ) as account:
         current = next(found for found in account.devices() if found.current)
     _show(current, f"This device is now linked to {account.name}, as {current.id[:8]}.", as_json)

@@ -86,9 +86,9 @@ def backup(file: Path, force: bool, new_passphrase_file: Path | None, as_json: b
 @account_options
 def restore(file: Path, relay: str | None, as_json: bool) -> None:
     """Make this the account's first device, from a backup."""
-    home = chosen().home
+    options = chosen().options
     with with_passphrase(
-        lambda phrase: Account.restore(file, relay=relay, home=home, passphrase=phrase),
+        lambda phrase: Account.restore(file, relay=relay, passphrase=phrase, **options),
         "Passphrase of the backup",
     ) as account:
         name, kept = account.name, [device for device in account.devices() if not device.current]

@@ -26,6 +26,11 @@ class Chosen:
     home: str | None
     name: str | None
     passphrase_file: Path | None
+    proxy: str | None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"home": self.home, "proxy": self.proxy}
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -45,6 +50,12 @@ def account_options(command: F) -> F:
     """These stand before or after the subcommand, so they go to the shared context."""
     shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
     for option in (
+        click.option(
+            "--proxy",
+            metavar="URL",
+            help="socks5h://, socks5:// or http://HOST:PORT. [ECMSG_PROXY]",
+            **shared,
+        ),
         click.option(
             "--passphrase-file",
             type=click.Path(path_type=Path),
@@ -70,7 +81,9 @@ def account_options(command: F) -> F:
 def chosen(context: click.Context | None = None) -> Chosen:
     meta = (context or click.get_current_context()).meta
     name = meta.get("ecmsg.name") or os.environ.get("ECMSG_AS") or None
-    return Chosen(meta.get("ecmsg.home"), name, meta.get("ecmsg.passphrase_file"))
+    given = (meta.get(f"ecmsg.{key}") for key in ("home", "passphrase_file", "proxy"))
+    home, passphrase_file, proxy = given
+    return Chosen(home, name, passphrase_file, proxy)
 
 
 def with_passphrase(attempt: Callable[[str | None], T], question: str = "Passphrase") -> T:
@@ -97,19 +110,15 @@ def show_warnings(event: "Event") -> None:
 def open_account(**options: Any) -> "Account":
     from ecmsg.client import Account
 
-    choice, options = chosen(), {"listener": show_warnings, **options}
-    return with_passphrase(
-        lambda phrase: Account.open(choice.name, home=choice.home, passphrase=phrase, **options)
-    )
+    options = {"listener": show_warnings, **chosen().options, **options}
+    return with_passphrase(lambda phrase: Account.open(chosen().name, passphrase=phrase, **options))
 
 
 def register_account(name: str, **keywords: Any) -> "Account":
     from ecmsg.client import Account
 
-    home = chosen().home
-    return with_passphrase(
-        lambda phrase: Account.register(name, home=home, passphrase=phrase, **keywords)
-    )
+    keywords |= chosen().options
+    return with_passphrase(lambda phrase: Account.register(name, passphrase=phrase, **keywords))
 
 
 def complete_conversation(

@@ -37,6 +37,7 @@ def message_json(message: Message) -> dict[str, object]:
     extras = {
         "path": message.path and _path_text(message.path),
         "event": message.event,
+        "about": message.about,
         "recipients": message.to.startswith("+") and message.recipients,
         "reasons": message.reasons,
         "skipped": message.skipped,
@@ -70,7 +71,7 @@ def body_lines(message: Message) -> list[str]:
             lines.append(f"saved to {_path_text(message.path)}")
         elif message.waiting and not message.reasons:
             lines.append(f"not downloaded yet; run: ecmsg fetch {message.id[:8]}")
-        lines += _listed("skipped, not a regular file", message.skipped)
+        lines += _listed("skipped, not a readable file", message.skipped)
         lines += _listed("renamed", [f"{old} -> {new}" for old, new in message.renamed.items()])
     else:
         lines = (message.text or "").replace("\r\n", "\n").split("\n")

@@ -1,0 +1,83 @@
+"""Keeping a link full of chunks, and the processor busy meanwhile, in bounded memory."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.errors import RelayAway
+from ecmsg.protocol import calls
+from ecmsg.protocol.files import SEALED_CHUNK_SIZE
+
+T = TypeVar("T")
+
+# Bytes on their way lie in the network's buffers, not in ours.
+_WIDEST = 64 * SEALED_CHUNK_SIZE
+_MAX_CALLS = 256
+# An answer that takes longer has only waited in a queue, where it holds back texts too.
+_SLOW_SECONDS = 2
+_CHUNKS_BEHIND = 4
+
+
+def pipelined(
+    line: Line, jobs: Iterable[tuple[T, calls.Call[Any], int]]
+) -> Iterator[tuple[T, Callable[[], Any]]]:
+    """Start each call ahead of the replies, and yield it with its own, which must then be read.
+
+    Each job comes with the bytes that it moves. The window doubles in each quick round trip.
+    """
+    window, moving = SEALED_CHUNK_SIZE, 0
+    started: deque[tuple[T, Callable[[], Any], int, float]] = deque()
+    for job, request, size in jobs:
+        while started and (moving + size > window or len(started) >= _MAX_CALLS):
+            oldest, reply, moved, began = started.popleft()
+            yield oldest, reply
+            moving -= moved
+            quick = time.monotonic() - began < _SLOW_SECONDS
+            window = (
+                min(window + moved, _WIDEST) if quick else max(window - moved, SEALED_CHUNK_SIZE)
+            )
+        began = time.monotonic()
+        started.append((job, line.start(request), size, began))
+        moving += size
+    while started:
+        yield started.popleft()[:2]
+
+
+def persist(uplink: Uplink, attempt: Callable[[Line], None], progress: Callable[[], int]) -> None:
+    """Try again on a new connection, for as long as that gets the transfer further."""
+    in_vain = 0
+    while True:
+        line, before = uplink.line(), progress()
+        try:
+            return attempt(line)
+        except RelayAway:
+            uplink.hang_up()
+            # One failure may be a stale connection's, or hide what the relay had stored.
+            in_vain = 1 if progress() > before else in_vain + 1
+            if in_vain > 1:
+                raise
+
+
+@contextmanager
+def alongside(work: Callable[[bytes], object], chunks: int) -> Iterator[Callable[[bytes], object]]:
+    """Yields a function that has `work` done on each chunk, in order, by the end of the block."""
+    if chunks <= _CHUNKS_BEHIND:
+        yield work
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    behind: deque[Future[object]] = deque()
+
+    def feed(chunk: bytes) -> None:
+        behind.append(pool.submit(work, chunk))
+        if len(behind) > _CHUNKS_BEHIND:
+            behind.popleft().result()
+
+    with ThreadPoolExecutor(1, "chunks") as pool:
+        yield feed
+    for future in behind:
+        future.result()
