@@ -1,5 +1,7 @@
 """An account: its store, contacts, outbox, inbox, files and groups. Nothing here prints."""
 
+from typing import TYPE_CHECKING
+
 from ecmsg.client.account import Account
 from ecmsg.client.records import (
     AccountEntry,
@@ -12,13 +14,18 @@ from ecmsg.client.records import (
     Group,
     Message,
     Progress,
+    Quote,
     Warned,
 )
+
+if TYPE_CHECKING:
+    from ecmsg.client.aio import AsyncAccount
 
 __all__ = [
     "Account",
     "AccountEntry",
     "AccountStatus",
+    "AsyncAccount",
     "ConnectionChanged",
     "Contact",
     "Conversation",
@@ -27,5 +34,14 @@ __all__ = [
     "Group",
     "Message",
     "Progress",
+    "Quote",
     "Warned",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name != "AsyncAccount":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ecmsg.client.aio import AsyncAccount  # asyncio would slow every command's start.
+
+    return AsyncAccount

@@ -1,14 +1,17 @@
 """`Account`: the one door to the client, for commands, the chat screen and bots alike."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO, Self, Unpack
 
 from ecmsg import defaults
 from ecmsg.client.actions import (
     backups,
+    config,
     contacts,
+    conversing,
     devices,
     enrolment,
     following,
@@ -45,9 +48,13 @@ class Account:
         self.name = self._store.read().name
 
     @staticmethod
-    def entries(home: StrPath | None = None) -> list[AccountEntry]:
-        """The accounts in a home, the default one first. None is opened."""
-        return opening.entries(home)
+    def entries(home: StrPath | None = None, *, relays: bool = False) -> list[AccountEntry]:
+        """The accounts in a home, the default one first. Only for their `relays` are any opened."""
+        return opening.entries(home, relays)
+
+    @staticmethod
+    def set_default(name: str, home: StrPath | None = None) -> None:
+        opening.set_default(home, name)
 
     @classmethod
     def open(cls, name: str | None = None, **options: Unpack[Options]) -> Self:
@@ -120,18 +127,32 @@ class Account:
 
     # Sending
 
-    def send(self, to: str, text: str, *, id: str | None = None, flush: bool = True) -> Message:
+    def send(
+        self,
+        to: str,
+        text: str,
+        *,
+        id: str | None = None,
+        flush: bool = True,
+        reply: str | None = None,
+    ) -> Message:
         """The message is `queued` if the relay is away. A repeated `id` returns the first one.
 
-        Without `flush` it is only queued, for a later call or a reader that follows.
+        Without `flush` it is only queued, for a later call or a reader that follows. `reply` is
+        the id of the message that it answers.
         """
-        return sending.send_texts(self._uplink, to, [text], [id], flush)[0]
+        return sending.send_texts(self._uplink, to, [text], [id], flush, reply)[0]
 
     def send_many(
-        self, to: str, texts: Iterable[str], *, ids: Iterable[str] | None = None
+        self,
+        to: str,
+        texts: Iterable[str],
+        *,
+        ids: Iterable[str] | None = None,
+        reply: str | None = None,
     ) -> list[Message]:
         """Like `send` for each text, in order, but in batches and so much faster."""
-        return sending.send_texts(self._uplink, to, texts, ids, flush=True)
+        return sending.send_texts(self._uplink, to, texts, ids, True, reply)
 
     def send_file(
         self,
@@ -141,20 +162,29 @@ class Account:
         name: str | None = None,
         id: str | None = None,
         flush: bool = True,
+        reply: str | None = None,
     ) -> Message:
         """A file, a folder, or a binary stream with a `name`."""
-        return sending.send_files(self._uplink, to, [(source, name)], [id], flush, raising=True)[0]
+        named = [(source, name)]
+        return sending.send_files(self._uplink, to, named, [id], flush, reply, raising=True)[0]
 
     def send_files(
-        self, to: str, paths: Iterable[StrPath], *, ids: Iterable[str] | None = None
+        self,
+        to: str,
+        paths: Iterable[StrPath],
+        *,
+        ids: Iterable[str] | None = None,
+        reply: str | None = None,
     ) -> list[Message]:
         """Like `send_file` for each, but sharing round trips. One that fails is `failed`."""
         named = ((path, None) for path in paths)
-        return sending.send_files(self._uplink, to, named, ids, flush=True, raising=False)
+        return sending.send_files(self._uplink, to, named, ids, True, reply, raising=False)
 
-    def wait_delivered(self, message: Message, seconds: float) -> Message:
+    def wait_delivered(
+        self, message: Message, seconds: float, *, stop: threading.Event | None = None
+    ) -> Message:
         """The message as it stands when it is delivered or failed, or the time is up."""
-        return following.wait_delivered(self._uplink, message, seconds)
+        return following.wait_delivered(self._uplink, message, seconds, stop)
 
     def outbox(self) -> list[Message]:
         return following.undelivered(self._uplink)
@@ -169,6 +199,30 @@ class Account:
         """Later messages disappear on both sides after `seconds`; 0 turns that off."""
         sending.set_timer(self._uplink, conversation, seconds)
 
+    # Changing what was said. An id may be any unique prefix, and `flush` is as for `send`.
+
+    def edit(self, id: str, text: str, *, flush: bool = True) -> Message:
+        return conversing.edit(self._uplink, id, text, flush)
+
+    def delete(self, id: str, *, local: bool = False, flush: bool = True) -> Message:
+        """Withdraw one's own message for everyone, or with `local` erase any on one's devices."""
+        return conversing.delete(self._uplink, id, local, flush)
+
+    def react(self, id: str, emoji: str | None, *, flush: bool = True) -> Message:
+        """It replaces one's earlier reaction. None takes that back."""
+        return conversing.react(self._uplink, id, emoji, flush)
+
+    def mute(self, conversation: str, seconds: float | None = None, *, flush: bool = True) -> None:
+        """No notification but for mentions, for `seconds` or until `unmute`."""
+        conversing.mute(self._uplink, conversation, seconds, flush)
+
+    def unmute(self, conversation: str, *, flush: bool = True) -> None:
+        conversing.mute(self._uplink, conversation, 0, flush)
+
+    def forget(self, conversation: str, *, flush: bool = True) -> int:
+        """Erase a conversation on one's own devices. The result is how many messages it had."""
+        return conversing.forget(self._uplink, conversation, flush)
+
     # Receiving
 
     def receive(
@@ -182,17 +236,18 @@ class Account:
         conversation: str | None = None,
         count: int | None = None,
         peek: bool = False,
-    ) -> Iterator[Message]:
+        stop: threading.Event | None = None,
+    ) -> Generator[Message, None, None]:
         """Unread mail, or with `after` all incoming mail past that cursor, its files saved.
 
         A message counts as read once the loop asks for the next. If the relay is away, stored
         mail is handed over and `RelayAway` is raised; with `follow`, it is waited for. With
-        `peek`, nothing is marked read or downloaded.
+        `peek`, nothing is marked read or downloaded. Another thread can end it with `stop`.
         """
         name = None if conversation is None else clean_conversation(conversation)
         wanted = receiving.Wanted(after, name, count, peek)
         folder = reading.download_folder(self._uplink, out)
-        return receiving.Reader(self._uplink, wanted, folder, max_size).receive(wait, follow)
+        return receiving.Reader(self._uplink, wanted, folder, max_size).receive(wait, follow, stop)
 
     def fetch(self, id: str | None = None, *, out: StrPath | None = None) -> list[Message]:
         """Download one waiting file, or all of them."""
@@ -221,10 +276,17 @@ class Account:
         after: int | None = None,
         before: int | None = None,
         limit: int | None = None,
+        sender: str | None = None,
+        since: datetime | None = None,
+        changes: bool = True,
     ) -> list[Message]:
-        """Stored messages, oldest first. `limit` keeps the newest, or those next past `after`."""
-        name = None if conversation is None else clean_conversation(conversation)
-        return reading.current(self._uplink).messages.page(name, search, after, before, limit)
+        """Stored messages, oldest first. `limit` keeps the newest, or those next past `after`.
+
+        `search` finds those with all of its words, whatever their case, order and accents.
+        Without `changes`, the notices about other messages are left out.
+        """
+        wanted = conversation, search, sender, since, changes
+        return reading.history(self._uplink, *wanted, after, before, limit)
 
     def unread(
         self, conversation: str | None = None, *, after: int = 0, limit: int = -1
@@ -287,6 +349,10 @@ class Account:
     def make_admin(self, group: str, name: str) -> Group:
         return groups.set_role(self._uplink, group, name, Role.ADMIN)
 
+    def rename_group(self, group: str, name: str) -> Group:
+        """Change one's own name for it. The other members keep theirs."""
+        return groups.rename(self._uplink, group, name)
+
     def leave_group(self, group: str) -> Group:
         return groups.leave(self._uplink, group)
 
@@ -298,9 +364,11 @@ class Account:
     def devices(self) -> list[Device]:
         return devices.listed(self._store.read())
 
-    def add_device(self, show_code: Callable[[str], None]) -> Device:
+    def add_device(
+        self, show_code: Callable[[str], None], *, stop: threading.Event | None = None
+    ) -> Device:
         """Give `show_code` a one-time code for `link`, and wait up to ten minutes for its use."""
-        return devices.add(self._uplink, show_code)
+        return devices.add(self._uplink, show_code, stop)
 
     def remove_device(self, id: str) -> Device:
         return devices.remove(self._uplink, id)
@@ -319,3 +387,15 @@ class Account:
     def set_relay(self, address: str, *, new_pin: bool = False) -> None:
         enrolment.move(self._uplink, address, new_pin)
         online.sync(self._uplink)
+
+    def config(self, name: str | None = None) -> dict[str, str]:
+        """This device's settings, or just one. A proxy is given without its password."""
+        settings = config.show(self._store)
+        return {key: settings[key] for key in ([config.clean_setting(name)] if name else settings)}
+
+    def set_config(self, name: str, value: str) -> None:
+        config.change(self._store, name, value)
+
+    def unregister(self, *, local: bool = False) -> None:
+        """Delete the account at the relay and here, or with `local` only here, and close it."""
+        enrolment.unregister(self._uplink, local)

@@ -11,6 +11,15 @@ from ecmsg.protocol.snapshot import Status
 
 
 @dataclass(frozen=True, slots=True)
+class Quote:
+    """The start of another message as it stands now: its text, or its file's name."""
+
+    sender: str
+    text: str = field(repr=False)
+    deleted: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     id: str
     cursor: int
@@ -42,12 +51,31 @@ class Message:
     renamed: dict[str, str] = field(repr=False)
     # Of a notice: the id of the message that has changed.
     about: str | None = None
+    reply_to: str | None = None
+    # Of the message that either of those names, while this device has it.
+    quote: Quote | None = None
+    edited: bool = False
+    # A deleted message keeps its place. Its text or name is empty.
+    deleted: bool = False
+    # Each emoji with those who chose it.
+    reactions: dict[str, list[str]] = field(default_factory=dict)
+    # The recipients who have said that they read it.
+    read_by: list[str] = field(default_factory=list)
+    # Whether it has this account's @name in it, and whether its conversation is muted.
+    mentioned: bool = False
+    muted: bool = False
+
+    @property
+    def statuses(self) -> set[Status]:
+        """Those of its recipients, but for any who have left its group."""
+        return {s for name, s in self.recipients.items() if self.reasons.get(name) != "removed"}
 
     def problems(self) -> dict[str, EcmsgError]:
         """Each of `reasons` as an error, with its cause in words and the next step."""
         return {
             name: explain(reason, name, self.to, self.id, self.recipients.get(name) == "queued")
             for name, reason in self.reasons.items()
+            if reason != "removed" or self.status == "failed"
         }
 
 
@@ -59,6 +87,9 @@ class Conversation:
     latest: int
     # Seconds after which its messages disappear, or 0.
     timer: int
+    muted: bool = False
+    # How many of the unread messages have this account's @name in them.
+    mentions: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +117,8 @@ class Group:
     admins: tuple[str, ...]
     # False once this account has left or was removed.
     joined: bool
+    # Members whose seat has a key that they have since replaced. An admin must add them again.
+    outdated: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +136,8 @@ class AccountEntry:
     default: bool
     # Whether it needs a passphrase.
     locked: bool
+    # None if it is locked.
+    relay: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,8 @@
-"""Sizes and durations, as people write them."""
+"""Sizes, durations and times, as people write them."""
 
 import re
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from ecmsg.errors import InvalidInput
 
@@ -51,3 +53,17 @@ def duration_text(seconds: int) -> str:
 
 def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def parse_moment(text: str) -> datetime:
+    """`today`, `yesterday`, a duration back from now, or a date with an optional local time."""
+    word, now = text.strip().lower().removesuffix("ago"), datetime.now().astimezone()
+    if word in ("today", "yesterday"):
+        day = now.date() - timedelta(days=word == "yesterday")
+        return datetime(day.year, day.month, day.day).astimezone()
+    with suppress(ValueError, OverflowError, OSError):
+        return datetime.fromisoformat(word.upper()).astimezone()
+    with suppress(InvalidInput):
+        return now - timedelta(seconds=min(parse_duration(word), now.timestamp()))
+    hint = "write it like yesterday, 3d, 2026-05-01 or '2026-05-01 14:30'"
+    raise InvalidInput(f"{text!r} is not a time", hint=hint)

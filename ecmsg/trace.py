@@ -83,6 +83,8 @@ class SignatureChecked(_Record, frozen=True):
     u1: int
     u2: int
     v: int
+    # The public key.
+    signer: bytes = b""
 
 
 class RelaySaw(_Record, frozen=True):

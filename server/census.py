@@ -24,6 +24,9 @@ class User:
     devices: int
     seen: float | None
     waiting: int
+    # The mail that waits for it, and the files that it has sent and others have yet to fetch.
+    mail_bytes: int
+    file_bytes: int
 
 
 def last_start(database: Database) -> tuple[Address, str]:
@@ -44,7 +47,9 @@ def totals(database: Database) -> Totals:
 def users(database: Database) -> list[User]:
     rows = database.query(
         "SELECT a.name, a.curve, a.created, COUNT(*), MAX(d.seen), CAST(COALESCE(SUM("
-        "(SELECT SUM(envelopes) FROM waiting WHERE device = d.id)), 0) AS BIGINT) "
+        "(SELECT SUM(envelopes) FROM waiting WHERE device = d.id)), 0) AS BIGINT), "
+        "CAST(COALESCE(SUM((SELECT SUM(size) FROM waiting WHERE device = d.id)), 0) AS BIGINT), "
+        "CAST(COALESCE((SELECT SUM(size) FROM blobs WHERE owner = a.name), 0) AS BIGINT) "
         "FROM accounts a JOIN devices d ON d.name = a.name GROUP BY a.name ORDER BY a.name"
     )
     return [User(*row) for row in rows]

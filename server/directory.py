@@ -3,7 +3,7 @@
 import logging
 
 from ecmsg.errors import InvalidInput, Refused
-from ecmsg.protocol import calls
+from ecmsg.protocol import calls, signing
 from ecmsg.protocol.identity import Profile
 from ecmsg.server import invitations
 from ecmsg.server.database import Database, Reader, Transaction, marks
@@ -66,6 +66,16 @@ def list_users(relay: Relay, caller: Caller, call: calls.ListUsers) -> calls.Use
     return calls.UserPage(relay.database.query(sql, after, calls.MAX_BATCH))
 
 
+def unregister(relay: Relay, caller: Caller, call: calls.Unregister) -> calls.Done:
+    """A linked device may be lost or lent, so its login is not enough."""
+    if profile := profile_of(relay.database, caller.name):
+        key = signing.signing_key(profile.card.curve, profile.card.key)
+        signing.verify(key, "unregister", signing.Signed(relay.pin, call.signature))
+        remove(relay.database, caller.name)
+        log.info("%s has unregistered", caller.name)
+    return calls.Done()
+
+
 def remove(database: Database, name: str) -> None:
     """Free the name, ban its key, and drop what waits for it. What it sent is still delivered."""
 
@@ -97,7 +107,9 @@ def name_taken(name: str) -> Refused:
 
 def refuse_if_banned(reader: Reader, fingerprint: bytes) -> None:
     if reader.query("SELECT 1 FROM banned WHERE fingerprint = ?", fingerprint):
-        raise Refused("its operator removed this account", code="account_removed")
+        raise Refused(
+            "its operator removed this account, or it was unregistered", code="account_removed"
+        )
 
 
 def _drop_devices(tx: Transaction, devices: list[bytes], heir: bytes | None) -> None:

@@ -47,7 +47,9 @@ class Metrics(Collector):
 
     def healthy(self) -> bool:
         try:
-            self._relay.database.query("SELECT 1 FROM settings LIMIT 1")
+            # It changes nothing, but a database that cannot be written refuses it.
+            sql = "DELETE FROM settings WHERE name IS NULL"
+            self._relay.database.write(lambda tx: tx.query(sql))
         except EcmsgError:
             return False
         return True
@@ -77,7 +79,9 @@ def serve(metrics: Metrics, sock: socket.socket) -> Callable[[], None]:
             if path == "/metrics":
                 status, kind, body = 200, CONTENT_TYPE_LATEST, generate_latest(metrics.registry)
             elif path == "/health":
-                status, body = (200, b"ok\n") if metrics.healthy() else (503, b"no database\n")
+                status, body = (
+                    (200, b"ok\n") if metrics.healthy() else (503, b"no database to write to\n")
+                )
             else:
                 status, body = 404, b"try /metrics or /health\n"
             self.send_response(status)

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import logging
+import os
 import queue
 import re
 import secrets
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool
 
 from ecmsg.errors import EcmsgError, Refused
@@ -83,7 +85,13 @@ class PostgresDatabase:
         self._on_wake: Callable[[bytes | None], None] = lambda device: None
         self._node = secrets.token_hex(8)
         self._news: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._options = dict(_OPTIONS)
         try:
+            given = "target_session_attrs" in conninfo_to_dict(url)
+            if not (given or os.environ.get("PGTARGETSESSIONATTRS")):
+                self._options["target_session_attrs"] = (
+                    "read-write"  # Of several hosts, the primary.
+                )
             self._connect().close()
         except psycopg.Error as error:
             # A URL that does not parse as meant is quoted in the error, password and all.
@@ -96,7 +104,7 @@ class PostgresDatabase:
             ) from None
         self._pool = ConnectionPool[_Connection](
             url,
-            kwargs=_OPTIONS,
+            kwargs=self._options,
             configure=_configure,
             min_size=1,
             max_size=_POOL_SIZE,
@@ -148,13 +156,17 @@ class PostgresDatabase:
         self._pool.close()
 
     def _connect(self) -> _Connection:
-        return psycopg.connect(self._url, **_OPTIONS)
+        return psycopg.connect(self._url, **self._options)
 
     @contextmanager
     def _borrowed(self) -> Iterator[_Connection]:
         try:
             with self._pool.connection() as connection:
-                yield connection
+                try:
+                    yield connection
+                except psycopg.errors.ReadOnlySqlTransaction:
+                    connection.close()  # Its successor looks for the primary.
+                    raise
         except psycopg.errors.DiskFull:
             raise storage_full() from None
         except psycopg.errors.InsufficientPrivilege:

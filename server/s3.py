@@ -14,6 +14,9 @@ from ecmsg.server.chunk_store import BLOB_NAME
 
 log = logging.getLogger("ecmsg.relay")
 
+# In the order in which obstore counts them.
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+
 
 @contextmanager
 def _reaching() -> Iterator[None]:
@@ -26,7 +29,7 @@ def _reaching() -> Iterator[None]:
 
 class BucketStore:
     def __init__(self, url: str) -> None:
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+        endpoint = next(filter(None, map(os.environ.get, _ENDPOINT_VARIABLES)), "")
         try:
             self._store = S3Store.from_url(
                 url,

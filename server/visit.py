@@ -23,6 +23,7 @@ _FOR_ANYONE: dict[type, Callable[[Relay, str, Any], object]] = {
 _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.LookUp: directory.look_up,
     calls.ListUsers: directory.list_users,
+    calls.Unregister: directory.unregister,
     calls.Restock: prekeys.restock,
     calls.ClaimPrekeys: prekeys.claim,
     calls.OpenLink: links.open_link,

@@ -15,6 +15,7 @@ from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync import directory, loop
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater
+from ecmsg.protocol.address import as_pasted
 from ecmsg.protocol.content import Feature, Kind
 from ecmsg.protocol.identity import clean_name, safety_number
 from ecmsg.protocol.snapshot import Snapshot
@@ -90,7 +91,7 @@ def addressee(uplink: Uplink, name: str, answered: bool) -> Peer | None:
 
 
 def _matching(tx: Transaction, choices: list[Peer], typed: str) -> Peer:
-    digits = re.sub(r"[\W_]", "", typed[:1000])
+    digits = re.sub(r"[\W_]", "", as_pasted(typed))
     if not digits.isdecimal() or len(digits) != _DIGITS:
         raise InvalidInput(
             f"a safety number has {_DIGITS} digits; that has {len(digits)} characters",

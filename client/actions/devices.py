@@ -1,6 +1,7 @@
 """Linking and removing an account's devices."""
 
 import secrets
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -72,7 +73,9 @@ def remove(uplink: Uplink, typed_id: str) -> DeviceRecord:
     return found[0]
 
 
-def add(uplink: Uplink, show_code: Callable[[str], None]) -> DeviceRecord:
+def add(
+    uplink: Uplink, show_code: Callable[[str], None], stop: threading.Event | None
+) -> DeviceRecord:
     store, identity = uplink.store, identity_key(uplink.store.read(), "add devices")
     loop.sync(uplink)
     _check_room(tx := store.read())
@@ -82,7 +85,7 @@ def add(uplink: Uplink, show_code: Callable[[str], None]) -> DeviceRecord:
     uplink.call(calls.OpenLink(code.slot))
     try:
         show_code(code.export())
-        device = _await_request(uplink, code)
+        device = _await_request(uplink, code, stop)
         device_id = card.device_id(device.key)
         with store.write() as tx:
             _check_room(tx)
@@ -117,7 +120,7 @@ def _expired() -> EcmsgError:
     )
 
 
-def _await_request(uplink: Uplink, code: LinkCode) -> Device:
+def _await_request(uplink: Uplink, code: LinkCode, stop: threading.Event | None) -> Device:
     deadline = uplink.store.clock() + linking.LIFETIME
     while uplink.store.clock() < deadline:
         with suppress(RelayAway):
@@ -132,7 +135,7 @@ def _await_request(uplink: Uplink, code: LinkCode) -> Device:
                         code="bad_link_code",
                     ) from None
                 return device
-        if uplink.closing.wait(_POLL_SECONDS):
+        if uplink.closing.wait(_POLL_SECONDS) or (stop and stop.is_set()):
             break
     raise _expired()
 

@@ -7,16 +7,19 @@ from dataclasses import replace
 from ecmsg import folders
 from ecmsg.client.actions import opening
 from ecmsg.client.mail import delivery, notices, trust
-from ecmsg.client.store import Transaction
+from ecmsg.client.mail.kinds import leave
+from ecmsg.client.store import Home, Transaction
+from ecmsg.client.sync import loop, posting
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.login import log_in
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.curves import Curve, PrivateKey
-from ecmsg.errors import InvalidInput, WrongPin
-from ecmsg.protocol import calls
+from ecmsg.errors import EcmsgError, InvalidInput, Refused, WrongPin
+from ecmsg.protocol import calls, signing
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.identity import Profile, new_identity
+from ecmsg.protocol.roster import Role
 
 
 def register(
@@ -120,3 +123,38 @@ def move(uplink: Uplink, typed: str, new_pin: bool) -> None:
             tx.outbox.check_all_now()
     uplink.interrupt()
     uplink.hang_up()
+
+
+def unregister(uplink: Uplink, local: bool) -> None:
+    """The folder goes only once the relay has dropped the account, or with `local` at once."""
+    try:
+        if not local:
+            _leave_relay(uplink)
+    except Refused as refusal:
+        if refusal.code not in ("account_removed", "device_removed", "name_taken"):
+            raise
+    uplink.close()
+    Home(uplink.store.home, uplink.store.clock).discard(uplink.store.folder.name)
+
+
+def _leave_relay(uplink: Uplink) -> None:
+    loop.sync(uplink)
+    line, identity = uplink.line(), (tx := uplink.store.read()).identity_key
+    if identity is None:
+        raise EcmsgError(
+            "only the device that holds the identity key can delete the account",
+            hint="run this there; or, to erase it on this device alone, add --local",
+            code="not_primary",
+        )
+    if calls.RelayFeature.UNREGISTER not in line.welcome.features:
+        raise EcmsgError(
+            "this relay is too old to let an account delete itself; nothing was changed",
+            hint=f"ask its operator to run `ecmsg relay remove {tx.name}`, then run this again",
+            code="relay_too_old",
+        )
+    with uplink.store.write() as tx:
+        for group in tx.groups.all():
+            if group.roster.role_of(tx.card) != Role.GONE:
+                leave.send(tx, group)  # Or its members would go on writing to nobody.
+    posting.flush(uplink)
+    uplink.call(calls.Unregister(signing.sign(identity, "unregister", line.pin).signature))

@@ -1,6 +1,7 @@
 """Following up a message that is not delivered yet."""
 
 import os
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -11,15 +12,17 @@ from ecmsg.client.records import Message
 from ecmsg.client.store import Store, Transaction, Upload
 from ecmsg.client.sync import loop
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import EcmsgError
+from ecmsg.errors import EcmsgError, InvalidInput
 
 
 def undelivered(uplink: Uplink) -> list[Message]:
     return [m for m in reading.current(uplink).messages.in_outbox() if m.status != "delivered"]
 
 
-def wait_delivered(uplink: Uplink, message: Message, seconds: float) -> Message:
-    with closing(loop.rounds(uplink, time.monotonic() + seconds)) as rounds:
+def wait_delivered(
+    uplink: Uplink, message: Message, seconds: float, stop: threading.Event | None
+) -> Message:
+    with closing(loop.rounds(uplink, time.monotonic() + seconds, stop)) as rounds:
         while True:
             message = uplink.store.read().messages.get(message.cursor) or message
             if message.status not in ("queued", "sent") or not next(rounds, None):
@@ -42,6 +45,8 @@ def retry(uplink: Uplink, typed_id: str) -> Message:
 
     def queue(conversation: str, answered: bool) -> list[int]:
         recipients = sending.destination(store.read(), conversation).recipients
+        if message.deleted:
+            raise InvalidInput("that message was deleted", hint="send a new one", code="deleted")
         failed = {
             n: card for n, card in recipients.items() if message.recipients.get(n) == "failed"
         }

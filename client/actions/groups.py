@@ -13,9 +13,11 @@ from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, RelayAway
 from ecmsg.protocol import roster as rules
+from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import ID_SIZE, MAX_COUNT
 from ecmsg.protocol.identity import clean_name
 from ecmsg.protocol.roster import MAX_MEMBERS, MAX_NAMES, Role, Roster, Seat
+from ecmsg.protocol.snapshot import Snapshot
 
 # Each second of an era leaves room for this many changes, as bits.
 _ERA_BITS = 10
@@ -37,7 +39,10 @@ def describe(tx: Transaction, typed: str) -> Group:
     roster, members = group.roster, group.roster.members
     admins = tuple(name for name, seat in members.items() if seat.role == Role.ADMIN)
     joined = roster.role_of(tx.card) != Role.GONE
-    return Group(group.alias, roster.id.hex(), roster.epoch, tuple(members), admins, joined)
+    seated = (tx.peers.find(seat.fingerprint) for seat in members.values())
+    outdated = tuple(peer.name for peer in seated if peer and peer.replaced and not peer.trusted)
+    heading = group.alias, roster.id.hex(), roster.epoch
+    return Group(*heading, tuple(members), admins, joined, outdated)
 
 
 def everything(tx: Transaction) -> list[Group]:
@@ -113,6 +118,20 @@ def _change_seat(
         rosters.change(tx, group, rules.promoted(seat))
     else:
         rosters.change(tx, group, rules.removed(old, name, tx.card, tx.settings.era << _ERA_BITS))
+
+
+def rename(uplink: Uplink, typed: str, new: str) -> Group:
+    alias = _alias(new)
+    with online.exchanging(uplink), uplink.store.write() as tx:
+        group = named(tx, typed)
+        if alias != group.alias:
+            if tx.groups.by_alias(alias):
+                raise InvalidInput(f"you have a group named +{alias}", hint="choose another name")
+            if tx.groups.by_id(group.roster.id) == group:
+                told = Snapshot(aliases=[(group.roster.id, alias)])
+                queueing.tell_own_devices(tx, Kind.SNAPSHOT, told)
+            membership.rename(tx, group, alias)
+    return describe(uplink.store.read(), alias)
 
 
 def leave(uplink: Uplink, typed: str) -> Group:

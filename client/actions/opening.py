@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import TypedDict
 
 from ecmsg import proxies
@@ -10,7 +11,7 @@ from ecmsg.client.store import Home, write_key
 from ecmsg.client.sync import chores
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import InvalidInput
+from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.folders import StrPath
 from ecmsg.protocol.address import Address
 from ecmsg.trace import Trace
@@ -32,7 +33,8 @@ def home_of(options: Options) -> Home:
     for option in options.keys() - Options.__optional_keys__:
         known = ", ".join(Options.__annotations__)
         raise InvalidInput(f"there is no option named {option!r}", hint=f"choose from {known}")
-    proxies.choose(options.get("proxy"))
+    if proxy := options.get("proxy"):
+        proxies.choose(proxy)
     return Home(options.get("home"), options.get("clock", time.time))
 
 
@@ -48,12 +50,21 @@ def dial(address: Address, options: Options) -> Line:
     return Line(address, proxies.choose(options.get("proxy")))
 
 
-def entries(path: StrPath | None) -> list[AccountEntry]:
+def entries(path: StrPath | None, with_relays: bool) -> list[AccountEntry]:
     home = home_of({"home": path})
-    return [
-        AccountEntry(name, place == 0, home.vault(name).stretch is not None)
-        for place, name in enumerate(home.names())
-    ]
+    found = []
+    for place, name in enumerate(home.names()):
+        locked, relay = home.vault(name).stretch is not None, None
+        if with_relays and not locked:
+            with suppress(EcmsgError), closing(home.open(name, None, None)) as store:
+                relay = store.read().settings.relay
+        found.append(AccountEntry(name, place == 0, locked, relay))
+    return found
+
+
+def set_default(path: StrPath | None, typed: str) -> None:
+    home = home_of({"home": path})
+    home.set_default(home.choose(typed))
 
 
 def set_passphrase(uplink: Uplink, passphrase: str | None) -> None:

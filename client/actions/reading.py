@@ -4,16 +4,19 @@ import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
 from ecmsg import folders
+from ecmsg.client.mail.kinds import read
 from ecmsg.client.records import Message
-from ecmsg.client.store import Transaction
+from ecmsg.client.store import Search, Transaction
 from ecmsg.client.sync import chores, downloads, loop
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, TryLater
 from ecmsg.folders import StrPath
+from ecmsg.protocol.identity import clean_conversation, clean_name
 
 _FETCH_HINT = "`ecmsg fetch --all` downloads all that wait"
 
@@ -28,7 +31,7 @@ def find(
 ) -> list[Message]:
     """The messages that fit, and whose id begins as typed."""
     prefix = typed_id.strip().lower()
-    begun = tx.messages.with_id_prefix(prefix) if re.fullmatch("[0-9a-f]{4,32}", prefix) else []
+    begun = tx.messages.with_id_prefix(prefix) if re.fullmatch("[0-9a-f]{1,32}", prefix) else []
     found = list(filter(fits, begun))
     if not found:
         raise InvalidInput(f"no {what} has the id {typed_id!r}", hint=hint, code="unknown_id")
@@ -40,11 +43,25 @@ def find(
 def mark_read(uplink: Uplink, messages: list[Message], seconds: float | None = None) -> None:
     if cursors := [message.cursor for message in messages if message.unread]:
         with uplink.store.write(durable=False, seconds=seconds) as tx:
-            tx.messages.mark_read(cursors)
+            read.send(tx, cursors)
+
+
+def history(
+    uplink: Uplink,
+    conversation: str | None,
+    words: str | None,
+    sender: str | None,
+    since: datetime | None,
+    changes: bool,
+    *bounds: int | None,
+) -> list[Message]:
+    name = None if conversation is None else clean_conversation(conversation)
+    search = Search(name, words, sender and clean_name(sender), since, changes)
+    return current(uplink).messages.page(search, *bounds)
 
 
 def download_folder(uplink: Uplink, given: StrPath | None) -> Path:
-    return folders.downloads(given or uplink.store.read().settings.out)
+    return folders.downloads(given or uplink.store.read().settings.out, uplink.store.home)
 
 
 def fetch(uplink: Uplink, typed_id: str | None, folder: Path) -> list[Message]:

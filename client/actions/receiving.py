@@ -7,7 +7,7 @@ as waiting, and a notice follows when it is saved.
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -56,9 +56,11 @@ class Reader:
         # Why the next message, a file with nothing behind it, is not saved.
         self._stuck: Exception | None = None
 
-    def receive(self, wait: float, follow: bool) -> Iterator[Message]:
+    def receive(
+        self, wait: float, follow: bool, stop: threading.Event | None
+    ) -> Generator[Message, None, None]:
         self._follow, deadline = follow, math.inf if follow else time.monotonic() + wait
-        rounds = loop.rounds(self._uplink, deadline, downloads=self._errands)
+        rounds = loop.rounds(self._uplink, deadline, stop, self._errands)
         with closing(self._errands), closing(rounds):
             for round_ in rounds:
                 self._away = round_.away
@@ -66,6 +68,8 @@ class Reader:
                     self._retry_stalled()
                 try:
                     yield from self._hand_over(round_.settled)
+                    if round_.settled and not self._away:
+                        posting.flush(self._uplink)  # That they were read.
                 except TryLater as error:
                     self._away = error
                 ended = not follow and (self._handed_over or isinstance(self._stuck, OSError))
@@ -170,8 +174,8 @@ class Reader:
             if wanted.conversation not in (None, message.conversation):
                 continue
             cursor, reason = message.cursor, message.reasons.get(message.sender)
-            # What our other devices sent is saved here too, though it is not news.
-            resumed = cursor in rested and (reason in _PASSING or (message.outgoing and not reason))
+            # What our other devices sent or read is saved here too, though it is not news.
+            resumed = cursor in rested and (reason in _PASSING or not reason)
             is_news = not message.outgoing and cursor > self._position
             is_news = is_news and (message.unread or wanted.after is not None)
             news += is_news

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from ecmsg.client.actions import contacts, groups, online
+from msgspec.structs import replace
+
+from ecmsg.client.actions import contacts, groups, online, reading
 from ecmsg.client.files import sources, spool
 from ecmsg.client.mail import delivery, queueing
 from ecmsg.client.mail.kinds import file, text, timer
@@ -32,11 +34,21 @@ _SPOOL_LIMIT = 256 * 2**20
 _MAX_KEY_LENGTH = 1000
 
 
-def destination(tx: Transaction, conversation: str) -> Destination:
-    if to := queueing.to_conversation(tx, conversation):
+def destination(tx: Transaction, conversation: str, reply: str | None = None) -> Destination:
+    """`reply` is the id of the message that is answered."""
+    to = queueing.to_conversation(tx, conversation)
+    if to is None:
+        cause = f"you are no longer in {groups.named(tx, conversation).conversation}"
+        raise InvalidInput(cause, hint="ask one of its admins to add you", code="not_a_member")
+    if reply is None:
         return to
-    cause = f"you are no longer in {groups.named(tx, conversation).conversation}"
-    raise InvalidInput(cause, hint="ask one of its admins to add you", code="not_a_member")
+
+    def is_here(message: Message) -> bool:
+        return message.kind != "notice" and message.conversation == conversation
+
+    hint = f"list the ids with: ecmsg history {conversation} --ids"
+    answered = reading.find(tx, reply, is_here, f"message with {conversation}", hint)[0]
+    return replace(to, fields=to.fields | {"reply": tx.messages.refs([answered.cursor])[0]})
 
 
 def send(
@@ -100,7 +112,12 @@ def _keyed(things: Iterable[T], keys: Iterable[str | None] | None) -> list[tuple
 
 
 def send_texts(
-    uplink: Uplink, to: str, texts: Iterable[str], keys: Iterable[str | None] | None, flush: bool
+    uplink: Uplink,
+    to: str,
+    texts: Iterable[str],
+    keys: Iterable[str | None] | None,
+    flush: bool,
+    reply: str | None,
 ) -> list[Message]:
     keyed = _keyed(texts, keys)
     for words, _ in keyed:
@@ -109,7 +126,7 @@ def send_texts(
     def queue(conversation: str, answered: bool) -> list[int]:
         sealer = Sealer(uplink.observer is not None)
         with uplink.store.write() as tx:
-            to = destination(tx, conversation)
+            to = destination(tx, conversation, reply)
             cursors = [_sent_before(tx, key) or text.send(tx, to, body, key) for body, key in keyed]
             if answered and not tx.messages.expired():
                 sealer.next_batch(tx)  # Posting would do it, at the cost of another commit.
@@ -125,22 +142,24 @@ def send_files(
     named: Iterable[tuple[StrPath | BinaryIO, str | None]],
     keys: Iterable[str | None] | None,
     flush: bool,
+    reply: str | None,
     raising: bool,
 ) -> list[Message]:
     """Each source comes with its name, if it is to have another than its own."""
     store, keyed = uplink.store, _keyed(named, keys)
 
     def queue(conversation: str, answered: bool) -> list[int]:
-        destination(store.read(), conversation)  # Before a long stream is read in vain.
+        destination(store.read(), conversation, reply)  # Before a long stream is read in vain.
         prepared, cursors, unused = {}, [], set[Path]()
         try:
             for place, ((source, name), key) in enumerate(keyed):
                 if not _sent_before(store.read(), key):
                     origin = Path(source) if isinstance(source, str | os.PathLike) else source
                     prepared[place] = prepare(store, origin, name, spooled=flush and not answered)
-                    unused.add(spool.path(store.folder, prepared[place][0].offer))
+                    unused.add(spool.path(store.folder, prepared[place][0].offer.blob))
             with store.write() as tx:
-                to, unfinished = destination(tx, conversation), _unfinished(tx, conversation)
+                to = destination(tx, conversation, reply)
+                unfinished = _unfinished(tx, conversation)
                 for place, (_, key) in enumerate(keyed):
                     if not (cursor := _sent_before(tx, key)):
                         upload, skipped = prepared[place]
@@ -148,7 +167,7 @@ def send_files(
                         cursor = None if key else unfinished.pop(_identity(upload), None)
                         if not cursor:
                             cursor = file.send(tx, to, upload, skipped, key)
-                            unused.remove(spool.path(store.folder, upload.offer))
+                            unused.remove(spool.path(store.folder, upload.offer.blob))
                     cursors.append(cursor)
         finally:
             for path in unused:

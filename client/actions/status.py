@@ -27,7 +27,7 @@ def status(uplink: Uplink) -> AccountStatus:
         loop.sync(uplink)
         usage = uplink.call(calls.GetUsage())
     # A group's message counts under each status that one of its members has.
-    counts = Counter(s for m in following.undelivered(uplink) for s in {*m.recipients.values()})
+    counts = Counter(s for m in following.undelivered(uplink) for s in m.statuses)
     tx = uplink.store.read()
     return AccountStatus(
         name=tx.name,

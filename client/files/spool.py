@@ -14,8 +14,8 @@ from ecmsg.protocol.files import Offer
 from ecmsg.quantities import size_text
 
 
-def path(folder: Path, offer: Offer) -> Path:
-    return folder / "spool" / offer.blob.hex()
+def path(folder: Path, blob: bytes) -> Path:
+    return folder / "spool" / blob.hex()
 
 
 def check_size(name: str, size: int, limit: int | None) -> None:
@@ -30,8 +30,8 @@ def check_size(name: str, size: int, limit: int | None) -> None:
 def write(folder: Path, offer: Offer, pieces: Iterable[bytes], limit: int | None) -> Offer:
     """The offer, with the stream's size and hash."""
     hasher, size = hashlib.sha512(), 0
-    path(folder, offer).parent.mkdir(0o700, exist_ok=True)
-    with replacing(path(folder, offer)) as spool:
+    path(folder, offer.blob).parent.mkdir(0o700, exist_ok=True)
+    with replacing(path(folder, offer.blob)) as spool:
         for index, chunk in enumerate(sources.chunks(pieces)):
             size += len(chunk)
             check_size(offer.name, size, limit)
@@ -41,5 +41,5 @@ def write(folder: Path, offer: Offer, pieces: Iterable[bytes], limit: int | None
 
 
 def sealed_chunks(folder: Path, offer: Offer) -> Iterator[bytes]:
-    with path(folder, offer).open("rb") as spool:
+    with path(folder, offer.blob).open("rb") as spool:
         yield from iter(lambda: spool.read(files.SEALED_CHUNK_SIZE), b"")

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from ecmsg.client.mail import catching_up, notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.mail.kinds import file, snapshot
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.channel import Answer, is_new
@@ -44,6 +44,7 @@ def _apply(tx: Transaction, arrival: Arrival) -> None:
     # Who is in our groups must stay true, whoever says so.
     counts = content.kind in _MEMBERSHIP and tx.groups.by_id(content.group)
     if tx.peers.is_blocked(name) and not (counts or _is_members_summary(tx, arrival)):
+        file.decline(tx, arrival)
         return
     if not peer.trusted:
         tx.held.add(peer.fingerprint, arrival.device, content, group=None)
@@ -65,6 +66,7 @@ def _apply(tx: Transaction, arrival: Arrival) -> None:
     except InvalidInput:
         answer = "refusal"
     if answer:
+        file.decline(tx, arrival)
         tx.channels.owe(arrival.device, content.id, answer)
     if not seen:
         catching_up.compare(tx, arrival)

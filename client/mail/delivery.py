@@ -8,7 +8,7 @@ from ecmsg.client.mail import notices
 from ecmsg.client.mail.kinds import outcome
 from ecmsg.client.store import Item, Peer, Route, Transaction
 from ecmsg.protocol.channel import Answered, SendAgain, numbered
-from ecmsg.protocol.content import Outcome
+from ecmsg.protocol.content import Feature, Kind, Outcome
 
 _REASONS = {"refusal": "refused"}
 
@@ -61,9 +61,17 @@ def answered(tx: Transaction, peer: Peer, device: bytes, effect: Answered) -> No
     without_copies = tx.outbox.delete_copies(tx.outbox.copies_of(routes, device))
     if effect.answer == "receipt":
         tx.outbox.set_status(routes, "delivered")
+        if Feature.AMEND not in tx.channels.features(device):
+            for conversation, about in tx.outbox.amendments_among(item for item, _ in routes):
+                notices.add(tx, "not_amended", peer.name, too_old(tx, about, peer), conversation)
     else:
         tx.outbox.set_status(without_copies, "failed", _REASONS.get(effect.answer, effect.answer))
     settle(tx, (item for item, _ in routes))
+
+
+def too_old(tx: Transaction, change: str, peer: Peer) -> str:
+    whose = "yours" if peer.profile.card == tx.card else f"{peer.name}'s"
+    return f"{change} has no effect on a device of {whose}, which runs ecmsg 1.0.0."
 
 
 def send_again(tx: Transaction, device: bytes, effect: SendAgain) -> None:
@@ -90,7 +98,8 @@ def settle(tx: Transaction, numbers: Iterable[int]) -> None:
         statuses = {status for status, _ in item.deliveries.values()}
         if "queued" not in statuses and not item.undeposited:
             placed.append(number)
-            may_retry = item.cursor and any(s == "failed" for s, _ in item.shown(tx.name).values())
+            ends = item.shown(tx.name).values()
+            may_retry = item.cursor and any(s == "failed" and why != "removed" for s, why in ends)
             if not item.copies and "sent" not in statuses and not may_retry:
                 done.append(number)
                 _tell_of_failure(tx, item)
@@ -124,16 +133,21 @@ def withdraw_spare_files(tx: Transaction) -> bool:
     return bool(spare)
 
 
-def disappear(tx: Transaction, cursors: list[int]) -> None:
+def disappear(tx: Transaction, cursors: list[int], *, by_timer: bool) -> None:
     """Erase these messages' contents. What the relay holds may yet arrive, so we wait to hear."""
     for number, item in tx.outbox.items(tx.outbox.items_of(cursors)).items():
         conversation, time = tx.messages.sent_at(item.cursor or 0)
-        tx.outbox.describe(number, conversation, f"Your disappearing message of {time:%F %R} UTC")
+        which = "disappearing" if by_timer else "erased"
+        tx.outbox.describe(number, conversation, f"Your {which} message of {time:%F %R} UTC")
         unsent = tx.outbox.delete_copies(tx.outbox.erase_content(number))
         unsent += [(number, name) for name, (s, _) in item.deliveries.items() if s == "queued"]
         tx.offers.release(tx.outbox.unclaim([number]))
-        fail(tx, unsent, "disappeared")
+        fail(tx, unsent, "disappeared" if by_timer else "cancelled")
         settle(tx, [number])
+    for cursor in set(cursors).intersection(tx.outbox.amended()):
+        # A delete holds no text, and must still arrive.
+        contents = tx.outbox.contents_of(cursor).items()
+        tx.outbox.delete(item for item, content in contents if content.kind == Kind.EDIT)
 
 
 def _tell_of_failure(tx: Transaction, item: Item) -> None:

@@ -3,11 +3,12 @@
 import hmac
 from typing import Any
 
+from ecmsg import words
 from ecmsg.client.mail import queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.store import Transaction
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.content import Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
 from ecmsg.protocol.snapshot import Details, PastMessage, Status
 
@@ -23,10 +24,12 @@ def send(
         secret = tx.settings.identity_key or tx.settings.device_key
         keyed = labelled("send key", key.encode(), fields.get("group") or to.conversation.encode())
         fields["id"] = hmac.digest(secret, keyed, "sha256")[:ID_SIZE]
+        tx.outbox.delete_erased(fields["id"])
     content = queueing.new_content(tx, kind, body, **fields)
     statuses = Details(dict.fromkeys(to.recipients or [tx.name], "queued"))
     statuses.skipped = shown.pop("skipped", [])
     shown |= {"kind": kind.value, "time": content.time, "details": encode(statuses)}
+    shown["reply"] = content.reply
     heading = content.id, tx.card.fingerprint, to.conversation, tx.name, to.conversation, True
     message = PastMessage(*heading, status="queued", unread=False, send_key=key, **shown)
     cursor = tx.messages.add(message, timer.seconds)
@@ -38,14 +41,23 @@ def receive(tx: Transaction, arrival: Arrival, **shown: Any) -> int:
     peer, content, conversation = arrival.peer, arrival.content, arrival.conversation(tx)
     # What another of our devices sent to ourselves is mail for us.
     outgoing = arrival.is_own(tx) and conversation != tx.name
-    shown |= {"kind": content.kind, "time": content.time, "status": "received"}
+    shown |= {
+        "kind": content.kind,
+        "time": content.time,
+        "status": "received",
+        "reply": content.reply,
+    }
     if outgoing:
         members = arrival.group(tx).roster.members if content.group else [conversation]
         statuses = Details({name: "sent" for name in members if name != tx.name})
         shown |= {"status": statuses.status, "details": encode(statuses)}
     to = conversation if outgoing or content.group else tx.name
     heading = content.id, peer.fingerprint, conversation, peer.name, to, outgoing
-    return tx.messages.add(PastMessage(*heading, unread=not outgoing, **shown), content.timer)
+    ref, linked = Ref(peer.fingerprint, content.id), len(tx.own.devices) > 1
+    unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
+    mentioned = not outgoing and words.mentions(shown.get("text") or "", tx.name)
+    message = PastMessage(*heading, unread=unread, **shown)
+    return tx.messages.add(message, content.timer, mentioned=mentioned)
 
 
 def give_up(tx: Transaction, cursors: list[int], status: Status, reason: str) -> None:

@@ -24,6 +24,16 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     return group
 
 
+def rename(tx: Transaction, group: StoredGroup, alias: str) -> None:
+    tx.groups.rename(group.alias, alias)
+    for rename_in in (
+        tx.messages.rename_conversation,
+        tx.outbox.rename_conversation,
+        tx.marks.rename,
+    ):
+        rename_in(group.conversation, f"+{alias}")
+
+
 def update(tx: Transaction, before: StoredGroup, after: StoredGroup, by: str | None) -> None:
     """`by` made the changes. Without one, they are what catching up has brought."""
     tx.groups.update(after)
@@ -33,6 +43,7 @@ def update(tx: Transaction, before: StoredGroup, after: StoredGroup, by: str | N
             changes.append(f"{name} left." if name == by else _said(by, "removed", name))
             # Not even a message that is queued, or due to be sent again, may reach them now.
             delivery.fail(tx, tx.outbox.routes(group=after.roster.id, name=name), "removed")
+            delivery.settle(tx, tx.outbox.excuse(after.roster.id, name))
         elif new[name].fingerprint != seat.fingerprint:
             changes.append(_said(by, "added", name, " again, with a new key"))
     for name, seat in new.items():

@@ -26,11 +26,22 @@ def add(
 
 
 def about(
-    tx: Transaction, message: Message, event: str, sender: str, text: str, *, unread: bool
+    tx: Transaction,
+    message: Message,
+    event: str,
+    sender: str,
+    text: str,
+    *,
+    unread: bool = True,
+    cause: bytes | None = None,
 ) -> None:
-    """Of a change to a message that a reader may have been handed. It goes when that does."""
+    """Of a change to a message that a reader may have been handed. It goes when that does.
+
+    With the id of the content that is its `cause`, it is the same on all of our devices.
+    """
     to = message.conversation if message.conversation.startswith("+") else tx.name
-    heading = secrets.token_bytes(ID_SIZE), bytes(32), message.conversation, sender, to, False
+    id_ = cause or secrets.token_bytes(ID_SIZE)
+    heading = id_, bytes(32), message.conversation, sender, to, False
     path = os.fsencode(message.path) if message.path and event == "file_saved" else None
     notice = PastMessage(*heading, "notice", tx.time, "received", unread, text, event=event)
     tx.messages.add(replace(notice, path=path), about=message.cursor)

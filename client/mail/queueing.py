@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from ecmsg.client.store import Peer, Recipients, StoredGroup, Transaction
+from ecmsg.protocol.amendments import Topic
 from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import ID_SIZE, encode
 from ecmsg.protocol.roster import Role
@@ -36,6 +37,18 @@ def to_conversation(tx: Transaction, conversation: str) -> Destination | None:
         return to_person(tx, conversation)
     group = tx.groups.by_alias(conversation[1:])
     return to_group(tx, group) if group and group.roster.role_of(tx.card) != Role.GONE else None
+
+
+def topic_of(tx: Transaction, conversation: str) -> Topic:
+    group = tx.groups.by_alias(conversation[1:]) if conversation.startswith("+") else None
+    return group.roster.id if group else conversation
+
+
+def conversation_of(tx: Transaction, topic: Topic) -> str | None:
+    if isinstance(topic, str):
+        return topic
+    group = tx.groups.by_id(topic)
+    return group.conversation if group else None
 
 
 def new_content(tx: Transaction, kind: Kind, body: bytes, **fields: Any) -> Content:

@@ -6,6 +6,7 @@ from ecmsg.client.store.database import Damaged, stored
 from ecmsg.client.store.groups import StoredGroup
 from ecmsg.client.store.home import Home, write_key
 from ecmsg.client.store.locks import Busy
+from ecmsg.client.store.messages import Search
 from ecmsg.client.store.offers import WaitingFile
 from ecmsg.client.store.outbox import Copy, Item, Overdue, Recipients, Route, Upload
 from ecmsg.client.store.peers import Peer
@@ -24,6 +25,7 @@ __all__ = [
     "Peer",
     "Recipients",
     "Route",
+    "Search",
     "Store",
     "StoredGroup",
     "Transaction",

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 import sqlcipher3
 
+from ecmsg import words
 from ecmsg.client.store.locks import TRY_SECONDS, Locks
 from ecmsg.errors import EcmsgError, Malformed
 from ecmsg.protocol.encoding import decode
@@ -178,7 +179,7 @@ class Database:
             connection = self._thread.connection = _Connection(self._path)
         except sqlcipher3.DatabaseError as error:
             raise self._failure(error) from None
-        connection.create_function("casefold", 1, lambda text: text and text.casefold())
+        connection.create_function("folded", 1, words.folded)
         self._connections.add(connection)
         with connection.in_use:
             try:
@@ -187,6 +188,7 @@ class Database:
                 for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
                     self.query(f"PRAGMA {pragma}")
                 self.query("PRAGMA temp_store = MEMORY")
+                self.query("PRAGMA fullfsync = ON")  # Without it, macOS stops at the drive's cache.
             except BaseException:
                 connection.close()
                 raise

@@ -42,6 +42,9 @@ class Groups(Tables):
         sql = "UPDATE groups SET roster = ?, inviter = ?, intents = ? WHERE alias = ?"
         self._db.query(sql, encode(group.roster), group.inviter, encode(group.intents), group.alias)
 
+    def rename(self, old: str, new: str) -> None:
+        self._db.query("UPDATE groups SET alias = ? WHERE alias = ?", new, old)
+
     def sealed(self, group: bytes, admin: bytes) -> list[tuple[bytes, bytes]]:
         """The admin's latest rosters as they were sent, each with its seal."""
         sql = "SELECT rosters FROM sealed_rosters WHERE group_id = ? AND admin = ?"

@@ -92,10 +92,14 @@ class Home:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         if self.names() == [name]:
-            with replacing(self.path / "default") as file:
-                file.write(f"{name}\n".encode())
+            self.set_default(name)
+
+    def set_default(self, name: str) -> None:
+        with replacing(self.path / "default") as file:
+            file.write(f"{name}\n".encode())
 
     def discard(self, name: str) -> None:
+        (self.folder(name) / "key").unlink(missing_ok=True)  # First, as nothing opens without it.
         shutil.rmtree(self.folder(name))
 
 

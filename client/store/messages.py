@@ -3,53 +3,39 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
 
-from msgspec.structs import astuple, replace
+from msgspec import Struct
+from msgspec.structs import astuple
 
+from ecmsg import words
 from ecmsg.client.records import Conversation, Message
-from ecmsg.client.store.database import (
-    AMONG,
-    AMONG_IDS,
-    LIMIT,
-    Database,
-    Row,
-    Tables,
-    batch,
-    stored,
-)
-from ecmsg.protocol.content import TimerSetting
+from ecmsg.client.store import rows
+from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, Database, Tables, batch
+from ecmsg.protocol.amendments import Original
+from ecmsg.protocol.content import Ref, TimerSetting
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.snapshot import Details, PastMessage
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COLUMNS = ", ".join(PastMessage.__struct_fields__[:16])
-_VALUES = ", ".join("?" * 21)
+_FLAGS = "outgoing", "unread", "refused", "deleted"
 _RECENT_MESSAGES = 2000
 _RECENT_BYTES = 16 * 2**20
-_SELECT = (
-    "SELECT id, cursor, kind, sender, recipient, conversation, outgoing, time, status, "
-    "(SELECT verified FROM peers WHERE fingerprint = author), "
-    "(SELECT verified FROM peers WHERE name = recipient AND state = 'pinned'), unread, text, name, "
-    "size, path, cursor IN (SELECT cursor FROM offers), event, details, "
-    "(SELECT id FROM messages AS other WHERE cursor = messages.about) FROM messages"
-)
+_MAX_SEARCH_WORDS = 50
+# SQLite folds plain ASCII by itself, far faster.
+_SAID = "COALESCE(text, name)"
+_IS_ASCII = f"length({_SAID}) = length(CAST({_SAID} AS BLOB))"
+_HAS_WORD = f"instr(IIF({_IS_ASCII} IS NOT 0, lower({_SAID}), folded({_SAID})), ?)"
 
 
-def _details(encoded: bytes | None) -> Details:
-    return stored(encoded, Details) if encoded else Details()
-
-
-def _message(row: Row) -> Message:
-    id_, cursor, kind, sender, to, conversation, outgoing, time, status, *verified = row[:11]
-    unread, text, name, size, path, waiting, event, details, about = row[11:]
-    when, saved = _EPOCH + timedelta(milliseconds=time), Path(os.fsdecode(path)) if path else None
-    heading = id_.hex(), cursor, kind, sender, to, conversation, bool(outgoing), when, status
-    body = bool(verified[outgoing]), bool(unread), text, name, size, saved, bool(waiting), event
-    rest: tuple[Any, ...] = *astuple(_details(details)), about and about.hex()
-    return Message(*heading, *body, *rest)
+class Search(Struct, frozen=True):
+    conversation: str | None = None
+    words: str | None = None
+    sender: str | None = None
+    since: datetime | None = None
+    # Whether to include the notices of changes to other messages.
+    changes: bool = True
 
 
 class Messages(Tables):
@@ -106,32 +92,46 @@ class Messages(Tables):
         return self._select("id BETWEEN ? AND ? ORDER BY +cursor", *ends)
 
     def page(
-        self,
-        conversation: str | None,
-        search: str | None,
-        after: int | None,
-        before: int | None,
-        limit: int | None,
+        self, search: Search, after: int | None, before: int | None, limit: int | None
     ) -> list[Message]:
         """Oldest first. A `limit` keeps the newest, unless it counts on from `after`."""
-        tests = {
-            "conversation = ?": conversation,
-            "instr(casefold(COALESCE(text, name)), ?)": search.casefold() if search else None,
-            "cursor > ?": after,
-            "cursor < ?": before,
-        }
-        given = {test: value for test, value in tests.items() if value is not None}
-        order = "DESC" if after is None else "ASC"
-        clause = f"{' AND '.join(given) or 1} ORDER BY cursor {order} {LIMIT}"
-        found = self._select(clause, *given.values(), -1 if limit is None else limit)
+        wanted = sorted(set(words.folded(search.words or "").split()), key=len, reverse=True)
+        tests = [
+            ("conversation = ?", search.conversation),
+            ("sender = ? AND kind != 'notice'", search.sender),
+            ("time >= ?", search.since and search.since.timestamp() * 1000),
+            ("about IS NULL AND ?", True if wanted or not search.changes else None),
+            ("cursor > ?", after),
+            ("cursor < ?", before),
+            *((_HAS_WORD, word) for word in wanted[:_MAX_SEARCH_WORDS]),
+        ]
+        given = [(test, value) for test, value in tests if value is not None]
+        where, order = " AND ".join(t for t, _ in given) or 1, "DESC" if after is None else "ASC"
+        values = *(value for _, value in given), -1 if limit is None else limit
+        found = self._select(f"{where} ORDER BY cursor {order} {LIMIT}", *values)
         return found[::-1] if after is None else found
+
+    def find(self, message: Ref) -> int | None:
+        sql = "SELECT cursor FROM messages WHERE id = ? AND author = ?"
+        return self._db.value(sql, message.id, message.author) or None
+
+    def refs(self, cursors: Iterable[int]) -> list[Ref]:
+        sql = f"SELECT author, id FROM messages WHERE cursor {AMONG} AND kind != 'notice'"
+        return [Ref(*row) for row in self._db.query(sql, batch(cursors))]
+
+    def original(self, cursor: int) -> tuple[Original, int, int]:
+        """With its timer, and the version of its latest edit."""
+        sql = "SELECT id, kind, time, reply, timer, edited FROM messages WHERE cursor = ?"
+        [(id_, kind, time, reply, timer, edited)] = self._db.query(sql, cursor)
+        return Original(id_, kind, time, rows.unpacked(reply)), timer, edited
+
+    def in_conversation(self, name: str, read_until: int | None = None) -> list[int]:
+        sql = "SELECT cursor FROM messages WHERE conversation = ?1"
+        test = "(?2 IS NULL OR (time <= ?2 AND (NOT unread OR kind = 'notice')))"
+        return self._db.column(f"{sql} AND {test} ORDER BY cursor", name, read_until)
 
     def with_key(self, key: str) -> int | None:
         return self._db.value("SELECT cursor FROM messages WHERE send_key = ?", key) or None
-
-    def file_from(self, author: bytes, id_: bytes) -> int | None:
-        sql = "SELECT cursor FROM messages WHERE author = ? AND id = ? AND kind = 'file'"
-        return self._db.value(sql, author, id_) or None
 
     def sent_with_ids(self, ids: Iterable[bytes]) -> list[int]:
         sql = f"SELECT cursor FROM messages WHERE id {AMONG_IDS} AND outgoing"
@@ -148,7 +148,7 @@ class Messages(Tables):
 
     def details(self, cursors: Iterable[int]) -> dict[int, Details]:
         sql = f"SELECT cursor, details FROM messages WHERE cursor {AMONG}"
-        return {cursor: _details(data) for cursor, data in self._db.query(sql, batch(cursors))}
+        return {cursor: rows.details(data) for cursor, data in self._db.query(sql, batch(cursors))}
 
     def expired(self) -> list[int]:
         return self._db.column("SELECT cursor FROM messages WHERE expires <= ?", self._now)
@@ -166,30 +166,67 @@ class Messages(Tables):
         """All but disappearing messages, since a copy would outlive their timer."""
         sql = (
             f"SELECT {_COLUMNS}, offer, kind = 'file' AND (SELECT answer != 'receipt' FROM seen "
-            "WHERE peer = author AND seen.id = messages.id), cursor, send_key FROM messages "
-            "LEFT JOIN offers USING (cursor) WHERE cursor > ? AND NOT timer AND about IS NULL "
-            "ORDER BY cursor LIMIT 20"
+            "WHERE peer = author AND seen.id = m.id), cursor, send_key, reply, edited, deleted, "
+            f"{rows.MARKS} FROM messages m LEFT JOIN offers USING (cursor) "
+            "WHERE cursor > ? AND NOT timer AND about IS NULL ORDER BY cursor LIMIT 20"
         )
-        while rows := self._db.query(sql, after):
-            after = rows[-1][-2]
-            for values in rows:
+        while page := self._db.query(sql, after):
+            for values in page:
                 fields = dict(zip(PastMessage.__struct_fields__, values, strict=True))
-                flags = {flag: bool(fields[flag]) for flag in ("outgoing", "unread", "refused")}
-                yield replace(PastMessage(**fields), **flags)
+                fields |= {flag: bool(fields[flag]) for flag in _FLAGS}
+                fields |= {"reply": rows.unpacked(fields["reply"]), "marks": rows.marks(values[-1])}
+                after = fields["cursor"]
+                yield PastMessage(**fields)
 
     def _select(self, clause: str, *values: object, index: str = "") -> list[Message]:
-        sql = f"{_SELECT} {index} WHERE COALESCE(expires > ?, 1) AND {clause}"
-        return [_message(row) for row in self._db.query(sql, self._now, *values)]
+        sql = f"{rows.SELECT} {index} WHERE COALESCE(expires > ?1, 1) AND {clause}"
+        return list(map(rows.message, self._db.query(sql, self._now, *values)))
 
     # Writing
 
-    def add(self, message: PastMessage, timer: int = 0, about: int | None = None) -> int:
+    def add(
+        self,
+        message: PastMessage,
+        timer: int = 0,
+        about: int | None = None,
+        mentioned: bool = False,
+    ) -> int:
         """The new message's cursor."""
         self.open_conversation(message.conversation)
-        expires = self._now + timer if timer and message.status in ("sent", "delivered") else None
-        sql = f"INSERT INTO messages ({_COLUMNS}, cursor, send_key, timer, expires, about)"
-        values = *astuple(message)[:16], message.cursor, message.send_key, timer, expires, about
-        return self._db.insert(f"{sql} VALUES ({_VALUES})", *values)
+        running = timer and not message.unread and message.status != "queued"
+        more = {
+            "cursor": message.cursor,
+            "send_key": message.send_key,
+            "reply": rows.packed(message.reply),
+            "edited": message.edited,
+            "deleted": message.deleted,
+            "timer": timer,
+            "expires": self._now + timer if running else None,
+            "about": about,
+            "mentioned": mentioned,
+        }
+        values = *astuple(message)[:16], *more.values()
+        sql = f"INSERT INTO messages ({_COLUMNS}, {', '.join(more)})"
+        return self._db.insert(f"{sql} VALUES ({', '.join('?' * len(values))})", *values)
+
+    def edit(self, cursor: int, version: int, text: str, mentioned: bool) -> None:
+        sql = "UPDATE messages SET edited = ?, text = ?, mentioned = ? WHERE cursor = ?"
+        self._db.query(sql, version, text, mentioned, cursor)
+        self._db.query("DELETE FROM messages WHERE about = ? AND event = 'edited'", cursor)
+
+    def blank(self, cursor: int) -> None:
+        """It keeps its place, and how it fared."""
+        self._db.query(
+            "UPDATE messages SET deleted = 1, edited = 0, mentioned = 0, reply = NULL, "
+            "path = NULL, text = IIF(kind = 'text', '', NULL), "
+            "name = IIF(kind = 'file', '', NULL), size = IIF(kind = 'file', 0, NULL) WHERE cursor = ?",
+            cursor,
+        )
+        self._db.query("DELETE FROM messages WHERE about = ?", cursor)
+
+    def delete_notices(self, about: int, event: str, sender: str) -> None:
+        sql = "DELETE FROM messages WHERE about = ? AND event = ? AND sender = ?"
+        self._db.query(sql, about, event, sender)
 
     def last_cursor(self) -> int:
         return self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'messages'") or 0
@@ -219,13 +256,21 @@ class Messages(Tables):
     def set_path(self, cursor: int, path: Path) -> None:
         self._db.query("UPDATE messages SET path = ? WHERE cursor = ?", os.fsencode(path), cursor)
 
-    def mark_read(self, cursors: Iterable[int]) -> None:
-        """A received message's timer starts now, so that it never vanishes unseen."""
-        self._db.query(
+    def mark_read(self, cursors: Iterable[int]) -> list[tuple[Ref, str | None]]:
+        """A received message's timer starts now, so that it never vanishes unseen.
+
+        The result is those that our other devices have too, each with its sender if it has one.
+        """
+        marked = self._db.query(
             "UPDATE messages SET unread = 0, expires = CASE WHEN timer THEN ? + timer END "
-            f"WHERE cursor {AMONG} AND unread",
+            f"WHERE cursor {AMONG} AND unread RETURNING author, id, kind, about, sender",
             *(self._now, batch(cursors)),
         )
+        return [
+            (Ref(author, id_), None if about else sender)
+            for author, id_, kind, about, sender in marked
+            if kind != "notice" or about
+        ]
 
     def delete(self, cursors: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM messages WHERE cursor {AMONG}", batch(cursors))
@@ -237,15 +282,42 @@ class Messages(Tables):
             self._opened.add(name)
             self._db.query("INSERT OR IGNORE INTO conversations (name) VALUES (?)", name)
 
-    def conversations(self) -> list[Conversation]:
-        """The most recently active first."""
-        sql = "SELECT conversation, COUNT(*) FROM messages INDEXED BY messages_unread WHERE unread"
-        unread: dict[str, int] = dict(self._db.query(f"{sql} GROUP BY 1"))
-        rows = self._db.query(
-            "SELECT c.name, (SELECT COALESCE(MAX(cursor), 0) FROM messages "
-            "WHERE conversation = c.name), timer FROM conversations c ORDER BY 2 DESC, 1"
+    def close_conversation(self, name: str) -> None:
+        """Unless it has messages, or a timer that the other side still counts on."""
+        self._opened.discard(name)
+        self._db.query(
+            "DELETE FROM conversations WHERE name = ?1 AND NOT version "
+            "AND NOT EXISTS (SELECT 1 FROM messages WHERE conversation = ?1)",
+            name,
         )
-        return [Conversation(name, unread.get(name, 0), *rest) for name, *rest in rows]
+
+    def rename_conversation(self, old: str, new: str) -> None:
+        self._opened.clear()
+        self._timers.clear()
+        self._db.query("UPDATE OR REPLACE conversations SET name = ? WHERE name = ?", new, old)
+        sql = "UPDATE messages SET conversation = ?1, recipient = ?1 WHERE conversation = ?2"
+        self._db.query(sql, new, old)
+
+    def conversations(self) -> list[Conversation]:
+        """The most recently active first. Notices of changes do not count as unread."""
+        unread = {
+            name: counts
+            for name, *counts in self._db.query(
+                "SELECT conversation, COUNT(*), SUM(mentioned) FROM messages "
+                "INDEXED BY messages_unread WHERE unread AND about IS NULL GROUP BY 1"
+            )
+        }
+        found = self._db.query(
+            "SELECT c.name, (SELECT COALESCE(MAX(cursor), 0) FROM messages "
+            f"WHERE conversation = c.name), timer, {rows.IS_MUTED.format('c.name')} "
+            "FROM conversations c ORDER BY 2 DESC, 1",
+            self._now,
+        )
+        return [
+            Conversation(name, count, latest, timer, bool(muted), mentions)
+            for name, latest, timer, muted in found
+            for count, mentions in [unread.get(name, (0, 0))]
+        ]
 
     def timer(self, conversation: str) -> TimerSetting:
         if conversation not in self._timers:
@@ -260,8 +332,8 @@ class Messages(Tables):
         return next(iter(self._db.query(sql, conversation)), (0, False))
 
     def timers(self) -> list[tuple[str, TimerSetting]]:
-        rows = self._db.query("SELECT name, version, timer FROM conversations WHERE version")
-        return [(name, TimerSetting(*setting)) for name, *setting in rows]
+        found = self._db.query("SELECT name, version, timer FROM conversations WHERE version")
+        return [(name, TimerSetting(*setting)) for name, *setting in found]
 
     def set_timer(
         self, conversation: str, setting: TimerSetting, era: int | None = None, insist: bool = False
@@ -278,4 +350,4 @@ class Messages(Tables):
         """The conversation and time of a message, even one that has expired."""
         sql = "SELECT conversation, time FROM messages WHERE cursor = ?"
         [(conversation, time)] = self._db.query(sql, cursor)
-        return conversation, _EPOCH + timedelta(milliseconds=time)
+        return conversation, rows.EPOCH + timedelta(milliseconds=time)

@@ -134,6 +134,40 @@ class Outbox(Tables):
         sql = "UPDATE outbox SET conversation = ?, about = ? WHERE item = ?"
         self._db.query(sql, conversation, about, item)
 
+    def rename_conversation(self, old: str, new: str) -> None:
+        self._db.query("UPDATE outbox SET conversation = ? WHERE conversation = ?", new, old)
+
+    def set_amends(self, item: int, cursor: int) -> None:
+        self._db.query("UPDATE outbox SET amends = ? WHERE item = ?", cursor, item)
+
+    def amended(self) -> list[int]:
+        return self._db.column("SELECT amends FROM outbox WHERE amends IS NOT NULL")
+
+    def amendments_among(self, items: Iterable[int]) -> list[tuple[str, str]]:
+        """Each one's conversation, and what it is."""
+        sql = f"SELECT conversation, about FROM outbox WHERE item {AMONG} AND amends"
+        return self._db.query(sql, batch(items))
+
+    def contents_of(self, cursor: int) -> dict[int, Content]:
+        """The message itself and its amendments, as far as they are still here."""
+        sql = "SELECT item, content FROM outbox WHERE cursor = ?1 OR amends = ?1"
+        return {item: stored(data, Content) for item, data in self._db.query(sql, cursor) if data}
+
+    def overwrite(self, item: int, content: Content) -> bytes | None:
+        """It keeps its numbers, so that no gap opens. The result is the blob that it offered."""
+        blob: bytes | None = self._db.value("SELECT blob FROM outbox WHERE item = ?", item)
+        self._db.query(
+            "UPDATE outbox SET content = ?, upload = NULL, blob = NULL, uploading = 0, claimed = 0 "
+            "WHERE item = ?",
+            *(encode(content), item),
+        )
+        sql = "UPDATE copies SET session = NULL, envelope_id = NULL, wire = NULL"
+        self._db.query(f"{sql} WHERE item = ? AND wire IS NOT NULL", item)
+        return blob
+
+    def delete_erased(self, id_: bytes) -> None:
+        self._db.query("DELETE FROM outbox WHERE id = ? AND cursor IS NULL", id_)
+
     def erase_content(self, item: int) -> list[int]:
         """Keep only what is needed to wait for its receipts. The result is the unsent copies."""
         sql = "UPDATE outbox SET cursor = NULL, upload = NULL, content = x'' WHERE item = ?"
@@ -215,6 +249,14 @@ class Outbox(Tables):
         given = {f" AND {column} = ?": v for column, v in tests.items() if v is not None}
         sql = "SELECT item, name FROM deliveries JOIN outbox USING (item) WHERE status != 'failed'"
         return self._db.query(sql + "".join(given), *given.values())
+
+    def excuse(self, group: bytes, name: str) -> list[int]:
+        """What failed for a member no longer counts once they have left. Gives those items."""
+        return self._db.column(
+            "UPDATE deliveries SET reason = 'removed' WHERE name = ? AND status = 'failed' "
+            "AND item IN (SELECT item FROM outbox WHERE group_id = ?) RETURNING item",
+            *(name, group),
+        )
 
     def routes_of(self, ids: Iterable[bytes], name: str, fingerprint: bytes) -> list[Route]:
         """For those of the contents that were sealed for this very card."""

@@ -138,7 +138,24 @@ ALTER TABLE releases ADD withdraw INTEGER NOT NULL DEFAULT 0;
 
 -- The message that a notice tells of.
 ALTER TABLE messages ADD about INTEGER REFERENCES messages ON DELETE CASCADE;
-CREATE INDEX notices_about ON messages (about) WHERE about IS NOT NULL
+CREATE INDEX notices_about ON messages (about) WHERE about IS NOT NULL;
+
+-- A `reply` is the other message's author and id. `edited` is the version of the latest edit.
+ALTER TABLE messages ADD reply BLOB;
+ALTER TABLE messages ADD edited INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD deleted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD mentioned INTEGER NOT NULL DEFAULT 0;
+DROP INDEX messages_unread;
+CREATE INDEX messages_unread ON messages (cursor, conversation, about, mentioned) WHERE unread;
+-- Reactions, and who has read what. They may come before their message, and so do not refer to it.
+CREATE TABLE marks (
+    id BLOB, author BLOB, kind TEXT, name TEXT, conversation TEXT, version INTEGER NOT NULL,
+    emoji TEXT NOT NULL, early REAL, PRIMARY KEY (id, author, kind, name)) WITHOUT ROWID;
+CREATE INDEX marks_early ON marks (early) WHERE early IS NOT NULL;
+CREATE TABLE mutes (topic PRIMARY KEY, decided INTEGER NOT NULL, until INTEGER NOT NULL);
+-- The cursor of the message that an item edits or deletes.
+ALTER TABLE outbox ADD amends INTEGER;
+CREATE INDEX outbox_amending ON outbox (amends) WHERE amends IS NOT NULL
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2)
 

@@ -1,5 +1,7 @@
 """The account's single values."""
 
+from typing import Literal
+
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -36,6 +38,8 @@ class Settings(Struct):
     # What the user has set with `config`.
     proxy: str | None = None
     out: str | None = None
+    read_receipts: bool = False
+    notify: Literal["name", "text", "off"] = "name"
     # An identity that is to replace this one, once the relay has taken it.
     next_curve: str | None = None
     next_profile: bytes | None = None

@@ -14,6 +14,7 @@ from ecmsg.client.store.database import Damaged, Database
 from ecmsg.client.store.groups import Groups
 from ecmsg.client.store.inbox import Held, Seen
 from ecmsg.client.store.locks import Busy, Locks
+from ecmsg.client.store.marks import Marks, Mutes
 from ecmsg.client.store.messages import Messages
 from ecmsg.client.store.offers import Offers
 from ecmsg.client.store.outbox import Outbox
@@ -43,6 +44,7 @@ class Transaction:
         self.peers, self.groups = Peers(db, now), Groups(db, now)
         self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
         self.catch_ups = CatchUps(db, now)
+        self.marks, self.mutes = Marks(db, now), Mutes(db, now)
         self.messages, self.offers = Messages(db, now), Offers(db, now)
         self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)
 
@@ -114,6 +116,7 @@ class Store:
         listener: Callable[[Event], None] | None = None,
     ) -> None:
         self.folder, self.key, self.clock = folder, key, clock
+        self.home = folder.parent.parent
         self.locks = Locks(folder, listener)
         self._db = Database(folder / "store.db", key, self.locks)
         self.revision, self.close = self._db.revision, self._db.close

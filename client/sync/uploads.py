@@ -87,7 +87,7 @@ def _upload(uplink: Uplink, jobs: list[_Job], unasked: bool) -> None:
             for job in jobs:
                 _record(tx, job, unasked)
         for job in (job for job in jobs if job.finished):
-            spool.path(uplink.store.folder, job.offer).unlink(missing_ok=True)
+            spool.path(uplink.store.folder, job.offer.blob).unlink(missing_ok=True)
 
 
 def _make_room(uplink: Uplink) -> bool:
@@ -101,6 +101,9 @@ def _make_room(uplink: Uplink) -> bool:
 
 
 def _record(tx: Transaction, job: _Job, unasked: bool) -> None:
+    if tx.outbox.upload(job.item, unfinished=True) is None:  # It was deleted or cancelled.
+        tx.offers.withdraw([job.offer.blob])
+        return
     if job.finished:
         tx.outbox.uploaded(job.item, job.offer.blob, replace(job.content, body=encode(job.offer)))
         return

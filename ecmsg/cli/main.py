@@ -12,6 +12,7 @@ import click
 from ecmsg import __version__
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.opening import account_options
+from ecmsg.cli.shared.options import json_option
 from ecmsg.errors import EcmsgError
 
 # Section of the help, then command, then its module. A module is imported only when it is needed.
@@ -23,9 +24,15 @@ _SECTIONS = {
         "fetch": "messages.read",
         "chat": "chat",
         "history": "messages.read",
-        "sync": "messages.send",
-        "outbox": "messages.send",
-        "timer": "messages.send",
+        "edit": "messages.change",
+        "delete": "messages.change",
+        "react": "messages.change",
+        "mute": "messages.change",
+        "unmute": "messages.change",
+        "forget": "messages.change",
+        "timer": "messages.change",
+        "sync": "messages.outbox",
+        "outbox": "messages.outbox",
     },
     "People and account": {
         "register": "people.account",
@@ -44,11 +51,18 @@ _SECTIONS = {
         "backup": "people.safekeeping",
         "restore": "people.safekeeping",
         "set-relay": "people.account",
+        "config": "people.account",
+        "unregister": "people.account",
         "completion": "people.account",
     },
     "Relay": {"serve": "hosting.serve", "relay": "hosting.relay"},
     "Cryptography": {"curve": "crypto.curve", "key": "crypto.key", "analyze": "crypto.analyze"},
 }
+_FIRST_STEPS = (
+    ("ecmsg serve", "Start a relay, unless somebody has invited you to one."),
+    ("ecmsg register NAME", "Make an account on it."),
+    ("ecmsg chat", "Talk. For scripts there are send and recv."),
+)
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
 
@@ -66,13 +80,21 @@ class _LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args == ["help"]:
+            click.echo(ctx.get_help())
+            ctx.exit()
+        args = [*args[1:], "--help"] if args[0] == "help" else args
         if args[0] not in _MODULES and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
-            likely = get_close_matches(args[0].lower(), _MODULES, n=1)
-            guess = f" Did you mean {likely[0]!r}?" if likely and args[0] != "help" else ""
+            likely = output.likeliest(args[0].lower(), _MODULES)
+            guess = f" Did you mean {likely!r}?" if likely else ""
             raise click.UsageError(f"No such command {args[0]!r}.{guess}", ctx)
         return super().resolve_command(ctx, args)
+
+    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("To begin"):
+            formatter.write_dl(_FIRST_STEPS)
+        formatter.write_paragraph()
+        super().format_help(ctx, formatter)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _SECTIONS.items():
@@ -83,8 +105,9 @@ class _LazyGroup(click.Group):
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="ecmsg")
+@json_option
 @account_options
-def cli() -> None:
+def cli(as_json: bool) -> None:
     """End-to-end encrypted messages and files, through a relay that you need not trust."""
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -11,8 +12,14 @@ DEFAULT_PORT = 7447
 PIN_SIZE = 32
 INVITE_SIZE = 20
 _MAX_LENGTH = 500
+_MAX_PASTE = 4000
+# A line's end as a shell or quoted-printable continues it, and the marks of a quoted line.
+_WRAPPING = re.compile(r"[\\=]\r?$|^[ \t]*(?:[>|][ \t]*)+", re.MULTILINE)
+# Quotes and brackets of any kind, but for those of an IPv6 address.
+_OPENING = re.compile(r"\A(?:[^\w\[]|_|\[(?![0-9a-f:.]+\]))+")
+_CLOSING = re.compile(r"\A(?:[^\w\]]|_|\](?![0-9a-f:.]+\[))+")  # For the text in reverse.
 _FORM = re.compile(
-    r"(?:ecmsg://)?(?:\[(?P<ipv6>[0-9a-f:.]{2,45})\]|(?P<host>(?:[a-z0-9_-]{1,63}\.?)++))"
+    r"(?:\[(?P<ipv6>[0-9a-f:.]{2,45})\]|(?P<host>(?:[a-z0-9_-]{1,63}\.?)++))"
     r"(?::(?P<port>[0-9]{1,5}))?(?:/(?P<pin>[^/]+)(?:/(?P<invite>[^/]+))?)?/?"
 )
 
@@ -29,9 +36,15 @@ def from_text(text: str) -> bytes:
         return b""
 
 
-def as_pasted(text: str) -> str:
-    """`text` without the line breaks, quotes and capitals that it picks up in a mail."""
-    return "".join(text.split()).strip("\ufeff'\"`<>.").lower()
+def as_pasted(text: str, start: str = "") -> str:
+    """A code without what mail and chat programs put around and inside it.
+
+    If it has the word `start` in it, the code is what follows that.
+    """
+    text = _WRAPPING.sub("", unicodedata.normalize("NFKC", text[:_MAX_PASTE]))
+    text = "".join(c for c in text if not c.isspace() and unicodedata.category(c) != "Cf").lower()
+    text = text.replace("\u2010", "-").rpartition(start)[2] if start else text
+    return _CLOSING.sub("", _OPENING.sub("", text)[::-1])[::-1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +56,8 @@ class Address:
 
     @classmethod
     def parse(cls, typed: str, default_port: int = DEFAULT_PORT) -> Self:
-        match = _FORM.fullmatch(as_pasted(typed)) if len(typed) <= _MAX_LENGTH else None
+        text = as_pasted(typed, "ecmsg://")
+        match = _FORM.fullmatch(text) if len(text) <= _MAX_LENGTH else None
         if match is None:
             raise _bad("it does not have the form ecmsg://HOST:PORT/PIN or HOST:PORT")
         host, port = match["ipv6"] or match["host"], int(match["port"] or default_port)

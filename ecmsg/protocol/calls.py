@@ -42,6 +42,7 @@ class RelayFeature(StrEnum):
 
     PULSE = "pulse"
     WITHDRAW = "withdraw"
+    UNREGISTER = "unregister"
 
 
 class Call(Table, Generic[R], frozen=True):
@@ -128,6 +129,12 @@ class UserPage(Table, frozen=True):
 
 class ListUsers(Call[UserPage], frozen=True):
     after: Word = ""
+
+
+class Unregister(Call[Done], frozen=True):
+    """Delete the caller's account. The identity key signs the relay's pin, under `unregister`."""
+
+    signature: SignatureBytes
 
 
 class StockedPrekey(Record, frozen=True):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ecmsg.errors import InvalidInput
-from ecmsg.protocol.encoding import Count, Id, Name, Record, SignatureBytes, Table, Word
+from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, SignatureBytes, Table, Word
 
 MAX_TEXT_SIZE = 2**20
 MAX_RECEIPTS = 2000
@@ -18,7 +18,8 @@ MAX_TIMER = 10 * 365 * 86400
 Ids = Annotated[list[Id], Meta(max_length=MAX_RECEIPTS)]
 Seconds = Annotated[int, Meta(ge=0, le=MAX_TIMER)]
 # Milliseconds since 1970, up to the year 9999.
-Time = Annotated[int, Meta(ge=0, le=253_402_000_000_000)]
+MAX_TIME = 253_402_000_000_000
+Time = Annotated[int, Meta(ge=0, le=MAX_TIME)]
 Features = Annotated[list[Word], Meta(max_length=MAX_FEATURES)]
 Digest = Annotated[bytes, Meta(max_length=16)]
 
@@ -28,6 +29,7 @@ class Feature(StrEnum):
 
     CATCH_UP = "catch-up"
     POST_QUANTUM = "post-quantum"
+    AMEND = "amend"
 
 
 class Kind(StrEnum):
@@ -38,9 +40,21 @@ class Kind(StrEnum):
     LEAVE = "leave"
     PROFILE = "profile"
     SUMMARY = "summary"
-    # These two pass only between the devices of one account.
+    EDIT = "edit"
+    DELETE = "delete"
+    REACTION = "reaction"
+    READ = "read"
+    # These pass only between the devices of one account.
+    ERASURE = "erasure"
     SNAPSHOT = "snapshot"
     OUTCOME = "outcome"
+
+
+class Ref(Record, frozen=True):
+    """A message. Its author chose the id, so that alone does not say whose it is."""
+
+    author: Bytes32
+    id: Id
 
 
 class Content(Table, frozen=True):
@@ -60,6 +74,8 @@ class Content(Table, frozen=True):
     repeat: bool = False
     # Over a roster, by the admin who issued it.
     seal: SignatureBytes | None = None
+    # The message that a text or a file answers. Each reader quotes its own copy.
+    reply: Ref | None = None
 
 
 class Packet(Table, frozen=True):

@@ -13,7 +13,6 @@ from ecmsg.protocol.ratchet import Secret
 
 LIFETIME = 600
 _CHECK_SIZE = 4
-_MAX_LENGTH = 2000
 
 
 class LinkCode(Secret, frozen=True):
@@ -27,7 +26,7 @@ class LinkCode(Secret, frozen=True):
 
     @classmethod
     def parse(cls, typed: str) -> Self:
-        data = from_text(as_pasted(typed[:_MAX_LENGTH]).removeprefix("ecmsglink"))
+        data = from_text(as_pasted(typed, "ecmsglink"))
         body, check = data[:-_CHECK_SIZE], data[-_CHECK_SIZE:]
         try:
             if check == _check(body):

@@ -3,6 +3,8 @@
 import hashlib
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from ecmsg.curves import PrivateKey, PublicKey, Signature, get_curve
 from ecmsg.curves.ecdsa import message_scalar
 from ecmsg.protocol.encoding import Record, SignatureBytes, compressed, labelled
@@ -40,11 +42,17 @@ def verify(key: PublicKey, label: str, signed: Signed, observer: Observer = None
 
 
 def _in_the_open(key: PublicKey, signature: Signature, data: bytes) -> SignatureChecked:
-    """The same check by plain point arithmetic, since the fast one never forms v."""
+    """The check has shown that v = r without forming v. `worked_out` forms it."""
     curve, r, s = key.curve, signature.r, signature.s
     n = curve.order
     e = message_scalar(curve, hashlib.sha512(data).digest())
     w = pow(s, -1, n)
     u1, u2 = e * w % n, r * w % n
-    v = (u1 * curve.generator + u2 * key.point).x % n
-    return SignatureChecked(curve.name, e, r, s, u1, u2, v)
+    return SignatureChecked(curve.name, e, r, s, u1, u2, r, key.to_bytes())
+
+
+def worked_out(step: SignatureChecked) -> SignatureChecked:
+    """With v from plain point arithmetic, which is fifty times the work of the check itself."""
+    key = signing_key(step.curve, step.signer)
+    v = (step.u1 * key.curve.generator + step.u2 * key.point).x % key.curve.order
+    return replace(step, v=v)

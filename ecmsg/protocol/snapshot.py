@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from ecmsg.protocol.content import Time, TimerSetting
+from ecmsg.protocol.amendments import Topic
+from ecmsg.protocol.content import Ref, Time, TimerSetting
 from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
 from ecmsg.protocol.identity import ProfileBytes, Removal
 from ecmsg.protocol.roster import Roster
@@ -37,9 +38,27 @@ class Details(Struct, omit_defaults=True):
 
     @property
     def status(self) -> Status:
-        """That of the recipient for whom it is least far along."""
+        """That of the recipient for whom it is least far along, and who has not left."""
         order: tuple[Status, ...] = ("queued", "sent", "failed")
-        return next((s for s in order if s in self.recipients.values()), "delivered")
+        present = [s for name, s in self.recipients.items() if self.reasons.get(name) != "removed"]
+        return next((s for s in order if s in (present or self.recipients.values())), "delivered")
+
+
+class Mark(Record, frozen=True):
+    """One person's reaction to a message, or that they have read it."""
+
+    kind: Literal["reaction", "read"]
+    name: Name
+    version: Count = 0
+    emoji: Word = ""
+
+
+class Mute(Record, frozen=True):
+    """Of two the greater `(decided, until)` holds. One that has run out is no mute."""
+
+    topic: Topic
+    decided: Count
+    until: Time
 
 
 class PastMessage(Table, frozen=True):
@@ -66,6 +85,11 @@ class PastMessage(Table, frozen=True):
     # Only in a backup.
     cursor: Count | None = None
     send_key: str | None = None
+    reply: Ref | None = None
+    # The version of its latest edit.
+    edited: Count = 0
+    deleted: bool = False
+    marks: Annotated[list[Mark], Page] = []
 
 
 class Snapshot(Table, frozen=True):
@@ -78,3 +102,9 @@ class Snapshot(Table, frozen=True):
     # When each of `blocks` was decided.
     decided: Annotated[list[Count], Page] = []
     removals: Annotated[list[Removal], Page] = []
+    mutes: Annotated[list[Mute], Page] = []
+    # A group's id, and the name that the user has just given it.
+    aliases: Annotated[list[tuple[Id, Name]], Page] = []
+    # Only for a new device and in a backup.
+    read_receipts: bool | None = None
+    notify: Literal["name", "text", "off"] | None = None

@@ -1,6 +1,7 @@
 """The offer of a file that waits on the relay. Its receipt follows the download."""
 
 import dataclasses
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,8 +14,9 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction, Upload, WaitingFile
+from ecmsg.errors import Malformed
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.content import Kind, Ref
 from ecmsg.protocol.encoding import decode
 from ecmsg.protocol.files import Offer
 
@@ -33,11 +35,13 @@ def send(
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
     offer, key = decode(arrival.content.body, Offer), (arrival.peer.fingerprint, arrival.content.id)
-    cursor = tx.messages.file_from(*key)
+    cursor = tx.messages.find(Ref(*key))
     if cursor is None:
         if tx.seen.content(*key)[0]:
             return "refusal"  # It disappeared by its timer before it was fetched.
         cursor = history.receive(tx, arrival, name=offer.name, size=offer.size)
+    elif tx.messages.original(cursor)[0].kind != "file":
+        raise Malformed("the offer has the id of a text")
     if tx.offers.is_lost(cursor, offer.blob):
         return tx.seen.content(*key)[1] or "refusal"
     present = tx.offers.get(cursor)
@@ -49,6 +53,13 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
             explain(tx, cursor, None if message.unread else "offered_again")
     tx.offers.put(cursor, offer, arrival.device)
     return None
+
+
+def decline(tx: Transaction, arrival: Arrival) -> None:
+    """Let the relay delete the blob of an offer that will never be taken up."""
+    if arrival.content.kind == Kind.FILE:
+        with suppress(Malformed):
+            tx.offers.release([decode(arrival.content.body, Offer).blob])
 
 
 def close(tx: Transaction, cursor: int, answer: Answer) -> None:
@@ -97,6 +108,7 @@ def _was_handed_over(message: Message) -> bool:
 
 def _follow_up(tx: Transaction, message: Message, event: str, text: str, unread: bool) -> None:
     if _was_handed_over(message) and not message.outgoing:
+        unread = unread and message.sender in message.reasons  # Or it was read on another device.
         notices.about(tx, message, event, message.sender, text, unread=unread)
 
 

@@ -6,12 +6,13 @@ from itertools import zip_longest
 
 from msgspec.structs import astuple, replace
 
+from ecmsg import words
 from ecmsg.client.mail import membership, notices, queueing, trust
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.store import Peer, Transaction, stored
 from ecmsg.errors import Malformed
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.content import Kind, Ref
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.identity import Profile
@@ -28,6 +29,9 @@ def decisions(tx: Transaction) -> Iterator[Snapshot]:
     for start in range(0, len(blocks), PAGE_LENGTH):
         part = blocks[start : start + PAGE_LENGTH]
         yield Snapshot(blocks=[row[:2] for row in part], decided=[row[2] for row in part])
+    mutes = tx.mutes.all()
+    for start in range(0, len(mutes), PAGE_LENGTH):
+        yield Snapshot(mutes=mutes[start : start + PAGE_LENGTH])
 
 
 def contact(peer: Peer) -> KnownContact:
@@ -70,7 +74,8 @@ def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapsho
         if len(page) == PAGE_LENGTH or size >= _PAGE_BYTES:
             yield Snapshot(messages=page)
             page, size = [], 0
-    yield Snapshot(messages=page, last=True)
+    chosen = {"read_receipts": bool(tx.settings.read_receipts), "notify": tx.settings.notify}
+    yield replace(Snapshot(messages=page, last=True), **chosen)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
@@ -128,6 +133,14 @@ def take(tx: Transaction, snapshot: Snapshot, time: int = 0, late: bool = False)
     for conversation, setting in snapshot.timers:
         if astuple(setting) > astuple(tx.messages.timer(conversation)):
             tx.messages.set_timer(conversation, setting)
+    for mute in snapshot.mutes:
+        tx.mutes.put(mute)
+    for id_, alias in snapshot.aliases:
+        if (group := tx.groups.by_id(id_)) and not tx.groups.by_alias(alias):
+            membership.rename(tx, group, alias)
+    if snapshot.last:
+        tx.settings.read_receipts = snapshot.read_receipts or False
+        tx.settings.notify = snapshot.notify or "name"
     for message in snapshot.messages:
         _add(tx, message)
 
@@ -160,7 +173,11 @@ def _add(tx: Transaction, message: PastMessage) -> None:
     if not tx.seen.content(message.author, message.id)[0]:
         answer: Answer = "refusal" if message.refused else "receipt"
         tx.seen.add_content(message.author, message.id, None if message.offer else answer)
-        cursor = tx.messages.add(message)
+        mentioned = not message.outgoing and words.mentions(message.text or "", tx.name)
+        cursor = tx.messages.add(message, mentioned=mentioned and message.kind == "text")
+        for mark in message.marks:
+            where = message.conversation if mark.kind == "reaction" else None
+            tx.marks.put(Ref(message.author, message.id), where, mark)
         if message.offer:
             offer = decode(message.offer, Offer)
             tx.offers.put(cursor, offer, None)

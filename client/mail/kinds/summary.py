@@ -83,4 +83,4 @@ def _decisions(tx: Transaction) -> bytes:
     trust = [
         (p.fingerprint, p.decided, p.verified, p.weak_allowed) for p in tx.peers.all_but(tx.name)
     ]
-    return digest("decisions", encode((trust, tx.peers.blocks())))[:16]
+    return digest("decisions", encode((trust, tx.peers.blocks(), tx.mutes.all())))[:16]

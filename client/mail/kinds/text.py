@@ -21,6 +21,7 @@ def send_again(tx: Transaction, message: Message) -> None:
     waiting = {name for name, status in message.recipients.items() if status == "sent"}
     if to and message.text and (names := waiting & to.recipients.keys()):
         fields = {"id": bytes.fromhex(message.id), "time": round(message.time.timestamp() * 1000)}
+        fields["reply"] = tx.messages.original(message.cursor)[0].reply
         content = queueing.new_content(tx, Kind.TEXT, message.text.encode(), **fields, **to.fields)
         queueing.enqueue(tx, content, {name: to.recipients[name] for name in names}, message.cursor)
 

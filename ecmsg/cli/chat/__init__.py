@@ -69,7 +69,7 @@ def chat(
 
 def _welcome(plain: bool, hooks: dict[str, Any]) -> Account:
     name, relay = opening.chosen().name or "", ""
-    with suppress(OSError):
+    with suppress(OSError, folders.Homeless):
         relay = output.visible(folders.last_relay_file().read_text("utf-8", "replace").strip())
     register = partial(_register, click.get_current_context(), hooks)
     if not plain:

@@ -136,12 +136,15 @@ def revoke(location: "Location", invitation: str) -> None:
 @located
 @json_option
 def users(location: "Location", as_json: bool) -> None:
-    """List the accounts, with the mail that waits for each."""
+    """List the accounts, with what each of them stores."""
     from ecmsg.server import census
 
     with location.open_database(create=False) as database:
         found = census.users(database)
     records = [{**asdict(u), "created": _time(u.created), "seen": _time(u.seen)} for u in found]
+    for record in () if as_json else records:
+        for kind in ("mail", "file"):
+            record[f"{kind} size"] = size_text(record.pop(f"{kind}_bytes"))
     _show(records, as_json, "Nobody has registered yet.")
 
 

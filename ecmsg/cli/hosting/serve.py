@@ -95,7 +95,7 @@ def _log_to_stderr(level: str) -> None:
 
 def _remember(node: "Node") -> None:
     """So that `ecmsg register` needs no address. A service often has no home to write in."""
-    with suppress(OSError, RuntimeError):
+    with suppress(OSError, folders.Homeless):
         path = folders.last_relay_file()
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with replacing(path) as file:

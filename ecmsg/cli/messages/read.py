@@ -1,29 +1,54 @@
 """`ecmsg recv`, `fetch` and `history`."""
 
+import os
+import sys
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import click
 
 from ecmsg.cli.shared import output, render, typed_text
-from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
+from ecmsg.cli.shared.opening import account_options, chosen, complete_conversation, open_account
 from ecmsg.cli.shared.options import (
     explain_option,
+    ids_option,
     json_option,
     out_option,
     seconds_option,
     secrets_option,
 )
 from ecmsg.cli.shared.watching import Watching
-from ecmsg.quantities import parse_size
+from ecmsg.client import Account, Message
+from ecmsg.errors import EcmsgError
+from ecmsg.protocol.identity import clean_conversation
+from ecmsg.quantities import parse_moment, parse_size
 
 _PAGE = 32
 _CURSOR = click.IntRange(0, 2**53)
+_COUNT = click.IntRange(1, 2**53)
 
 
 @click.command()
 @seconds_option("--wait", help="Wait this long for a first message.")
-@click.option("--follow", is_flag=True, help="Keep waiting, and reconnect as needed.")
+@click.option("-f", "--follow", is_flag=True, help="Keep waiting, and reconnect as needed.")
 @click.option("--after", type=_CURSOR, metavar="CURSOR", help="All mail past this, read or not.")
+@click.option(
+    "--from",
+    "conversation",
+    metavar="WITH",
+    shell_complete=complete_conversation,
+    help="Only this person's or +group's conversation.",
+)
+@click.option("--count", type=_COUNT, metavar="N", help="Stop after N. The rest stays unread.")
+@click.option("--peek", is_flag=True, help="Mark nothing read, and download nothing.")
+@click.option(
+    "--exec",
+    "command",
+    metavar="COMMAND",
+    help="Run this for each message, with its JSON on stdin. It is read once that exits 0.",
+)
+@ids_option
 @out_option
 @click.option("--max-size", default="2GiB", metavar="SIZE", help="Leave larger files waiting.")
 @explain_option
@@ -34,6 +59,11 @@ def recv(
     wait: float | None,
     follow: bool,
     after: int | None,
+    conversation: str | None,
+    count: int | None,
+    peek: bool,
+    command: str | None,
+    ids: bool,
     out: Path | None,
     max_size: str,
     explain: int,
@@ -46,27 +76,78 @@ def recv(
         Watching(explain, show_secrets, lasting=follow) as watching,
         open_account(**watching.hooks) as account,
     ):
-        for message in account.receive(
-            wait=wait or 0, after=after, follow=follow, out=out, max_size=limit
-        ):
-            watching.explain(message)
-            render.show_message(message, as_json=as_json)
-            any_shown = True
-    if not any_shown and not as_json:
+        if conversation:
+            _note_likely(account, conversation)
+        mail = account.receive(
+            wait=wait or 0,
+            after=after,
+            follow=follow,
+            out=out,
+            max_size=limit,
+            conversation=conversation,
+            count=count,
+            peek=peek,
+        )
+        with closing(mail):
+            for message in mail:
+                watching.explain(message)
+                any_shown = True
+                if command is None:
+                    render.show_message(message, as_json=as_json, with_id=ids)
+                    continue
+                _hand_to(command, message, account.name)
+                account.mark_read([] if peek else [message])
+    if not (any_shown or as_json or command):
         output.note("No new messages.")
+
+
+def _hand_to(command: str, message: Message, account: str) -> None:
+    """The command is the user's own. Nothing of the message is in it, or in its environment."""
+    import subprocess
+
+    given = {"ECMSG_AS": account, "ECMSG_HOME": chosen().home, "ECMSG_PROXY": chosen().proxy}
+    environment = os.environ | {name: value for name, value in given.items() if value}
+    record = f"{output.json_line(render.message_json(message))}\n".encode()
+    if status := subprocess.run(command, shell=True, input=record, env=environment).returncode:
+        ending = f"exited with {status}" if status > 0 else f"was ended by signal {-status}"
+        raise EcmsgError(
+            f"the command {ending} on message {message.id[:8]}",
+            hint="the message stays unread, and comes again with the next recv",
+            code="command_failed",
+        )
+
+
+def _note_likely(account: Account, typed: str) -> None:
+    name, known = clean_conversation(typed), [each.name for each in account.conversations()]
+    if name not in known:
+        other_kind = name[1:] if name.startswith("+") else f"+{name}"
+        if likely := other_kind if other_kind in known else output.likeliest(name, known):
+            output.note(f"There is no conversation with {name}. Did you mean {likely}?")
 
 
 @click.command()
 @click.argument("message_id", metavar="[ID]", required=False)
 @click.option("--all", "everything", is_flag=True, help="Every file that waits.")
-@out_option
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=str),
+    envvar="ECMSG_OUT",
+    help="The folder to save in, or - for stdout. [ECMSG_OUT]",
+)
 @json_option
 @account_options
-def fetch(message_id: str | None, everything: bool, out: Path | None, as_json: bool) -> None:
+def fetch(message_id: str | None, everything: bool, out: str | None, as_json: bool) -> None:
     """Download a file that recv left waiting."""
     if everything == (message_id is not None):
         raise click.UsageError("give either a file's ID or --all")
+    if out == "-" and everything:
+        raise click.UsageError("--out - takes one file, so give its ID")
+    if out == "-" and sys.stdout.isatty():
+        raise click.UsageError("--out - would write somebody's file to the terminal; add a pipe")
     with Watching() as watching, open_account(**watching.hooks) as account:
+        if out == "-" and message_id:
+            account.fetch_into(message_id, sys.stdout.buffer)
+            return
         messages = account.fetch(message_id, out=out)
     for message in messages:
         render.show_message(message, as_json=as_json)
@@ -82,19 +163,37 @@ def fetch(message_id: str | None, everything: bool, out: Path | None, as_json: b
 @click.argument(
     "conversation", metavar="[WITH]", required=False, shell_complete=complete_conversation
 )
-@click.option("--search", metavar="TEXT", help="Only messages that hold this, in any case.")
-@click.option("--limit", type=click.IntRange(1, 2**53), metavar="N", help="Only the newest N.")
+@click.option("--search", metavar="WORDS", help="Only messages with all of these, in any order.")
+@click.option(
+    "--from", "sender", metavar="NAME", shell_complete=complete_conversation, help="Only theirs."
+)
+@click.option("--since", metavar="WHEN", help="Only from then on: yesterday, 3d, 2026-05-01.")
+@click.option("-n", "--limit", type=_COUNT, metavar="N", help="Only the newest N.")
+@ids_option
 @json_option
 @account_options
-def history(conversation: str | None, search: str | None, limit: int | None, as_json: bool) -> None:
+def history(
+    conversation: str | None,
+    search: str | None,
+    sender: str | None,
+    since: str | None,
+    limit: int | None,
+    ids: bool,
+    as_json: bool,
+) -> None:
     """Print stored messages, oldest first. Works offline."""
     search = search and typed_text.from_argument(search)
+    moment = None if since is None else parse_moment(since)
     with open_account() as account:
-        after = None if limit else 0
-        page = account.history(conversation, search=search, after=after, limit=limit or _PAGE)
+        read = partial(
+            account.history, conversation, search=search, sender=sender, since=moment, changes=False
+        )
+        page = read(after=None if limit else 0, limit=limit or _PAGE)
+        if not page and conversation:
+            _note_likely(account, conversation)
         if not page and not as_json:
-            output.note("No message matches." if search else "No messages yet.")
+            output.note("No message matches." if search or sender or since else "No messages yet.")
         while page:
             for message in page:
-                render.show_message(message, as_json=as_json)
-            page = account.history(conversation, search=search, after=page[-1].cursor, limit=_PAGE)
+                render.show_message(message, as_json=as_json, with_id=ids)
+            page = read(after=page[-1].cursor, limit=_PAGE)

@@ -8,7 +8,7 @@ import click
 from ecmsg import folders
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.opening import account_options, chosen, open_account, register_account
-from ecmsg.cli.shared.options import json_option
+from ecmsg.cli.shared.options import json_option, yes_option
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, AccountStatus
 from ecmsg.protocol.address import Address
@@ -70,17 +70,21 @@ def _note_first_use(typed: str | None, stored: str) -> None:
 
 
 @click.command()
+@click.option("--default", "default", metavar="NAME", help="Make this the default account.")
 @json_option
 @account_options
-def accounts(as_json: bool) -> None:
-    """List the accounts in this home."""
-    rows = [asdict(entry) for entry in Account.entries(chosen().home)]
+def accounts(default: str | None, as_json: bool) -> None:
+    """List the accounts in this home, or choose the default."""
+    if default is not None:
+        Account.set_default(default, chosen().home)
+    rows = [asdict(entry) for entry in Account.entries(chosen().home, relays=True)]
     for row in rows:
         flags = [flag for flag in ("default", "locked") if row[flag]]
+        where = f", at {Address.parse(row['relay']).location}" if row["relay"] else ""
         if as_json:
             output.show_json(row)
         else:
-            output.show(f"{row['name']}" + (f" ({', '.join(flags)})" if flags else ""))
+            output.show(row["name"] + (f" ({', '.join(flags)})" if flags else "") + where)
     if not rows and not as_json:
         home = folders.home(chosen().home)
         output.note(f"No account in {home} yet. Make one with: ecmsg register NAME")
@@ -134,6 +138,50 @@ def set_relay(address: str, new_pin: bool, as_json: bool) -> None:
         output.show_json({"name": account.name, "relay": relay})
     else:
         output.show(f"{account.name} now uses {relay}")
+
+
+@click.command()
+@click.argument("setting", metavar="[NAME]", required=False)
+@click.argument("value", required=False)
+@json_option
+@account_options
+def config(setting: str | None, value: str | None, as_json: bool) -> None:
+    """Show or change this device's settings.
+
+    \b
+    read-receipts  on or off: tell senders when you have read their message
+    notify         name, text or off: what the chat's notifications say
+    proxy          a URL as for --proxy, or off
+    out            the folder where files are saved
+
+    The VALUE `default` undoes a change.
+    """
+    with open_account() as account:
+        if setting and value is not None:
+            account.set_config(setting, value)
+        settings = account.config(setting)
+    if as_json:
+        output.show_json(settings)
+        return
+    for name, present in settings.items():
+        output.show(present if setting and value is None else f"{name:<15}{present}")
+
+
+@click.command()
+@click.option("--local", is_flag=True, help="Only erase it here, and leave the relay alone.")
+@yes_option
+@json_option
+@account_options
+def unregister(local: bool, yes: bool, as_json: bool) -> None:
+    """Delete this account, at the relay and here."""
+    where = "on this device" if local else "at the relay and here"
+    with open_account() as account:
+        output.confirm(f"Delete {account.name} {where}, with its keys and all messages?", yes)
+        account.unregister(local=local)
+    if as_json:
+        output.show_json({"name": account.name, "deleted": True})
+    else:
+        output.show(f"{account.name} is deleted {where}. Saved files and backups stay.")
 
 
 @click.command()

@@ -95,6 +95,9 @@ def trust(who: str, number: tuple[str, ...], allow_weak_curve: bool, as_json: bo
     """Accept a contact's changed key."""
     with open_account() as account:
         contact = account.trust(who, " ".join(number) or None, allow_weak_curve=allow_weak_curve)
+        behind = [group for group in account.groups() if contact.name in group.outdated]
+    for advice in filter(None, (render.regroup_advice(group, account.name) for group in behind)):
+        output.note(advice)
     if as_json:
         output.show_json(asdict(contact))
         return

@@ -5,12 +5,10 @@ from dataclasses import asdict
 
 import click
 
-from ecmsg.cli.shared import output
+from ecmsg.cli.shared import outcomes, output
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
 from ecmsg.cli.shared.options import json_option
-from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Group
-from ecmsg.errors import TryLater
 
 _group_argument = click.argument("alias", metavar="NAME", shell_complete=complete_conversation)
 _member_argument = click.argument("member", shell_complete=complete_conversation)
@@ -31,11 +29,8 @@ def _show(found: Group, as_json: bool) -> None:
 
 
 def _change(change: Callable[[Account], Group], as_json: bool) -> None:
-    with Watching() as watching, open_account(**watching.hooks) as account:
+    with outcomes.changing() as account:
         _show(change(account), as_json)
-    if watching.away:
-        hint = "the change is queued, and the members learn of it with your next command"
-        raise TryLater(str(watching.away), hint=hint, code=watching.away.code)
 
 
 @group.command()
@@ -86,6 +81,17 @@ def admin(alias: str, member: str, as_json: bool) -> None:
 def leave(alias: str, as_json: bool) -> None:
     """Leave a group. Its history stays."""
     _change(lambda account: account.leave_group(alias), as_json)
+
+
+@group.command()
+@_group_argument
+@click.argument("new_name", metavar="NEW")
+@json_option
+@account_options
+def rename(alias: str, new_name: str, as_json: bool) -> None:
+    """Change your own name for a group. The others keep theirs."""
+    with open_account() as account:
+        _show(account.rename_group(alias, new_name), as_json)
 
 
 @group.command("list")

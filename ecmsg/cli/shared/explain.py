@@ -5,6 +5,7 @@ from typing import assert_never
 from msgspec.structs import asdict
 
 from ecmsg import trace
+from ecmsg.protocol import signing
 from ecmsg.trace import Step, Trace
 
 EARLIER_COMMAND = (
@@ -71,6 +72,8 @@ def _words(step: Step, peer: str, outgoing: bool) -> tuple[str, str]:
 
 def _numbers(step: Step, show_secrets: bool) -> list[str]:
     found = []
+    if isinstance(step, trace.SignatureChecked):
+        step = signing.worked_out(step)
     for name, value in asdict(step).items():
         if name in _LABELS:
             if name in trace.SECRET_FIELDS and not show_secrets:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +14,19 @@ from ecmsg.quantities import parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+
+def _anywhere(context: click.Context, parameter: click.Parameter, given: bool) -> bool:
+    context.meta["ecmsg.json"] = wanted = given or bool(context.meta.get("ecmsg.json"))
+    return wanted
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_anywhere, help="Print one JSON object a line."
+)
+ids_option = click.option(
+    "--ids", is_flag=True, help="Show each message's id, for edit and its kin."
+)
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 explain_option = click.option(
     "-x", "--explain", count=True, help="Show the steps in words; twice for the numbers."
 )
@@ -21,7 +34,7 @@ out_option = click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     envvar="ECMSG_OUT",
-    help="Where files are saved. Default: ecmsg in the downloads folder. [ECMSG_OUT]",
+    help="Where files are saved. Default: see `ecmsg config out`. [ECMSG_OUT]",
 )
 secrets_option = click.option(
     "--show-secrets", is_flag=True, help="With -xx, print the secret numbers too."
@@ -47,6 +60,12 @@ def given_passphrase(file: Path | None, variable: str = "ECMSG_PASSPHRASE") -> s
     """The first line of `file`, else the environment's passphrase, else None."""
     if file is None:
         return os.environ.get(variable) or None
+    return _first_line(file)
+
+
+@cache
+def _first_line(file: Path) -> str:
+    """Kept, since a pipe can be read only once."""
     with file.open("rb") as stream:
         raw = stream.read(_MAX_PASSPHRASE_FILE)
     encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"

@@ -9,17 +9,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
-from ecmsg.errors import EcmsgError
+from ecmsg.errors import EcmsgError, InvalidInput
 
 # C0 and C1 controls, line separators, bidi controls and lone surrogates. Tab is harmless.
-_UNSAFE = re.compile(
+UNSAFE = re.compile(
     "[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 
 
 def visible(text: str) -> str:
     """One line that cannot drive a terminal: control characters are spelled out."""
-    return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text)
+    return UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
 def show(line: str = "") -> None:
@@ -32,13 +32,13 @@ def note(line: str = "") -> None:
     print(visible(line), file=sys.stderr, flush=True)
 
 
-def _json_line(record: Mapping[str, object]) -> str:
+def json_line(record: Mapping[str, object]) -> str:
     line = json.dumps(record, ensure_ascii=False)
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match.group()):04x}", line)
+    return UNSAFE.sub(lambda match: f"\\u{ord(match.group()):04x}", line)
 
 
 def show_json(record: Mapping[str, object]) -> None:
-    print(_json_line(record), flush=True)
+    print(json_line(record), flush=True)
 
 
 def width_of(text: str) -> int:
@@ -79,7 +79,7 @@ def explained(error: OSError) -> EcmsgError:
 def report(error: EcmsgError, *, as_json: bool) -> None:
     if as_json:
         record = {"code": error.code, "error": str(error), "hint": error.hint}
-        print(_json_line(record), file=sys.stderr, flush=True)
+        print(json_line(record), file=sys.stderr, flush=True)
         return
     note(f"error: {error}")
     if error.hint:
@@ -88,6 +88,29 @@ def report(error: EcmsgError, *, as_json: bool) -> None:
 
 def can_prompt() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Before something that cannot be undone."""
+    if yes:
+        return
+    if not can_prompt():
+        raise InvalidInput(
+            "this cannot be undone, and there is no terminal to ask on",
+            hint="if you are sure, add --yes",
+            code="confirmation_needed",
+        )
+    if not click.confirm(visible(question), err=True):
+        raise EcmsgError("nothing was changed", code="cancelled")
+
+
+def likeliest(typed: str, known: Iterable[str]) -> str | None:
+    """What was meant, if it is close: the same letters, or most of them in order."""
+    from difflib import get_close_matches
+
+    known = list(known)
+    swapped = [word for word in known if sorted(word) == sorted(typed)]
+    return next(iter(swapped or get_close_matches(typed[:40], known, n=1, cutoff=0.75)), None)
 
 
 def ask_secret(question: str, *, confirm: bool = False) -> str:

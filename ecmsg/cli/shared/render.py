@@ -7,12 +7,13 @@ from datetime import datetime
 from pathlib import Path
 
 from ecmsg.cli.shared import output
-from ecmsg.client import Contact, Message
-from ecmsg.quantities import size_text
+from ecmsg.client import Contact, Group, Message
+from ecmsg.quantities import duration_text, size_text
 
 # No first line of a message begins like this, so text cannot pose as another message.
 CONTINUED = "    | "
 _MAX_LISTED = 20
+_QUOTED = 60
 
 
 def _path_text(path: Path) -> str:
@@ -31,13 +32,22 @@ def message_json(message: Message) -> dict[str, object]:
         "text": message.text,
         "status": message.status,
         "verified": message.verified,
+        "reply_to": message.reply_to,
+        "edited": message.edited,
+        "deleted": message.deleted,
+        "reactions": message.reactions,
     }
+    if message.outgoing:
+        record["read_by"] = message.read_by
     if message.kind == "file":
         record |= {"name": message.name, "size": message.size, "waiting": message.waiting}
     extras = {
         "path": message.path and _path_text(message.path),
         "event": message.event,
         "about": message.about,
+        "quote": message.quote and {"from": message.quote.sender, "text": message.quote.text},
+        "mentioned": message.mentioned,
+        "muted": message.muted,
         "recipients": message.to.startswith("+") and message.recipients,
         "reasons": message.reasons,
         "skipped": message.skipped,
@@ -64,8 +74,28 @@ def _listed(label: str, entries: list[str]) -> list[str]:
     return lines + ([f"{label}: {more:,} more, which --json lists"] if more > 0 else [])
 
 
+def excerpt(text: str, length: int) -> str:
+    words = " ".join(text[: 4 * length].split())
+    return words if len(words) <= length else f"{words[:length]}…"
+
+
+def quote_text(message: Message) -> str | None:
+    """What a reply answers, or a reaction is to."""
+    if not (message.reply_to or message.event == "reacted"):
+        return None
+    if (quote := message.quote) is None:
+        return "a message that is not here"
+    return f"{quote.sender}: {'[deleted]' if quote.deleted else excerpt(quote.text, _QUOTED)}"
+
+
+def reactions_text(message: Message) -> str:
+    return "  ".join(f"{emoji} {', '.join(names)}" for emoji, names in message.reactions.items())
+
+
 def body_lines(message: Message) -> list[str]:
-    if message.kind == "file":
+    if message.deleted:
+        lines = ["[deleted]"]
+    elif message.kind == "file":
         lines = [f"[file] {message.name} ({size_text(message.size or 0)})"]
         if message.path:
             lines.append(f"saved to {_path_text(message.path)}")
@@ -75,6 +105,12 @@ def body_lines(message: Message) -> list[str]:
         lines += _listed("renamed", [f"{old} -> {new}" for old, new in message.renamed.items()])
     else:
         lines = (message.text or "").replace("\r\n", "\n").split("\n")
+    if message.edited:
+        lines[-1] += " (edited)"
+    if quoted := quote_text(message):
+        lines.append(f"(in answer to {quoted})")
+    if message.reactions:
+        lines.append(f"(reactions: {reactions_text(message)})")
     for name, error in message.problems().items():
         state = message.recipients.get(name, "not saved")
         lines.append(f"{state}: {error}; {error.hint}")
@@ -82,9 +118,11 @@ def body_lines(message: Message) -> list[str]:
 
 
 def status_text(message: Message) -> str:
-    if len(set(message.recipients.values())) <= 1:
-        return message.status
-    return ", ".join(f"{name} {status}" for name, status in message.recipients.items())
+    each = {n: "read" if n in message.read_by else s for n, s in message.recipients.items()}
+    each = {n: s for n, s in each.items() if message.reasons.get(n) != "removed"}
+    if len(set(each.values())) <= 1:
+        return next(iter(each.values()), message.status)
+    return ", ".join(f"{name} {status}" for name, status in each.items())
 
 
 def message_lines(message: Message) -> list[str]:
@@ -100,16 +138,39 @@ def message_lines(message: Message) -> list[str]:
     return [f"{time_text(message.time)} {who} {first}", *(CONTINUED + line for line in rest)]
 
 
-def show_message(message: Message, *, as_json: bool) -> None:
+def show_message(message: Message, *, as_json: bool, with_id: bool = False) -> None:
     if as_json:
         output.show_json(message_json(message))
         return
     lines = message_lines(message)
+    if with_id:
+        lines[0] = f"{message.id[:8]} {lines[0]}"
     if sys.stdout.isatty():
         columns = max(20, shutil.get_terminal_size().columns)
         lines = [part for line in lines for part in output.wrapped(line, CONTINUED, columns)]
     for line in lines:
         output.show(line)
+
+
+def mute_text(conversation: str, seconds: int | None) -> str:
+    if seconds == 0:
+        return f"{conversation} is not muted."
+    length = f" for {duration_text(seconds)}" if seconds else ""
+    return f"{conversation} is muted{length}. A mention still notifies you."
+
+
+def regroup_advice(group: Group, me: str) -> str | None:
+    """For a group that still has somebody's earlier key."""
+    if not (group.joined and group.outdated):
+        return None
+    name, admins = group.outdated[0], [a for a in group.admins if a not in group.outdated]
+    cause, step = (
+        f"+{group.name} still has {name}'s old key.",
+        f"ecmsg group add {group.name} {name}",
+    )
+    if not admins:
+        return f"{cause} As {name} was its only admin, make a new group."
+    return f"{cause} {'Run' if me in admins else f'Ask {admins[0]} to run'}: {step}"
 
 
 def _number_lines(number: str) -> list[str]:

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ecmsg.cli.shared import output
 from ecmsg.errors import InvalidInput
@@ -22,9 +22,9 @@ def from_argument(argument: str) -> str:
         return argument  # Not UTF-8, so the locale's reading of it stands.
 
 
-def _too_long() -> InvalidInput:
+def _too_long(what: str = "the text on stdin", fate: str = "") -> InvalidInput:
     return InvalidInput(
-        "the text on stdin is over the limit of 1 MiB",
+        f"{what} is over the limit of 1 MiB{fate}",
         hint="send it as a file: --file - --name NAME",
         code="too_large",
     )
@@ -59,21 +59,36 @@ def whole_stdin() -> str:
     return text.removesuffix("\r\n") if text.endswith("\r\n") else text.removesuffix("\n")
 
 
-def stdin_lines() -> Iterator[list[str]]:
-    """The lines that are not empty, in batches of those that came together."""
+def stdin_lines(too_long: Callable[[InvalidInput], None]) -> Iterator[list[str]]:
+    """The lines that are not empty, in batches of those that came together.
+
+    One that is over the limit is left out, and `too_long` gets the error.
+    """
     unfinished, number = "", 0
     for piece in itertools.chain(_pieces(), ["\n"]):
         *lines, unfinished = (unfinished + piece).split("\n")
-        batch = []
+        unfinished, batch = unfinished[: MAX_TEXT_SIZE + len("\r") + 1], []
         for line in lines:
             number += 1
             # One odd byte in a log must not end the alerts.
             text, replaced = _UNDECODED.subn("\ufffd", line.removesuffix("\r"))
+            if len(text.encode()) > MAX_TEXT_SIZE:
+                too_long(_too_long(f"line {number}", ", and was left out"))
+                continue
             if replaced:
                 output.note(f"line {number} is not UTF-8; its odd bytes are sent as \ufffd")
             if text:
                 batch.append(text)
         if batch:
             yield batch
-        if len(unfinished) > MAX_TEXT_SIZE + len("\r"):
-            raise _too_long()
+
+
+def emoji(typed: str) -> str:
+    """As it is, or by its name: +1, :tada: or heart."""
+    name = typed.strip().strip(":").lower()
+    if not name.isascii():
+        return typed
+    from rich.emoji import Emoji
+
+    found = Emoji.replace(f":{name}:")
+    return typed if found.isascii() else found

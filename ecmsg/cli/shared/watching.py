@@ -1,6 +1,7 @@
 """What a command shows on stderr while an account works: progress, the connection, the steps."""
 
 import sys
+import threading
 from typing import TYPE_CHECKING, Any, Self
 
 from ecmsg.cli.shared import explain, output
@@ -17,10 +18,14 @@ _MAX_TRACES = 5000
 
 
 class Watching:
-    def __init__(self, level: int = 0, secrets: bool = False, *, lasting: bool = False) -> None:
+    def __init__(
+        self, level: int = 0, secrets: bool = False, *, lasting: bool = False, bars: bool = True
+    ) -> None:
         self._level = level or (2 if secrets else 0)
         self._secrets = secrets
-        self._lasting = lasting
+        self._lasting, self._bars = lasting, bars and sys.stderr.isatty()
+        # A download reports from its own thread, while texts are printed.
+        self._drawing = threading.RLock()
         self._traces: dict[str, list[Trace]] = {}
         self._bar: rich.progress.Progress | None = None
         # Why the relay is out of reach, while it is.
@@ -60,8 +65,9 @@ class Watching:
             elif self._lasting and self.away:
                 output.note("connected to the relay again")
             self.away = event.error
-        elif isinstance(event, Progress) and sys.stderr.isatty():
-            self._draw(event)
+        elif isinstance(event, Progress) and self._bars:
+            with self._drawing:
+                self._draw(event)
 
     def _draw(self, progress: Progress) -> None:
         if progress.done >= progress.total:
@@ -72,9 +78,10 @@ class Watching:
         self._bar.update(self._bar.task_ids[0], completed=progress.done)
 
     def _remove_bar(self) -> None:
-        if self._bar is not None:
-            self._bar.stop()
-            self._bar = None
+        with self._drawing:
+            if self._bar is not None:
+                self._bar.stop()
+                self._bar = None
 
 
 def _new_bar(progress: Progress) -> "rich.progress.Progress":

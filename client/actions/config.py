@@ -1,0 +1,54 @@
+"""The user's settings. They are this device's own."""
+
+from ecmsg import folders
+from ecmsg.client.store import Store
+from ecmsg.errors import InvalidInput
+from ecmsg.proxies import Proxy
+
+_SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
+
+
+def show(store: Store) -> dict[str, str]:
+    saved = store.read().settings
+    return {
+        "read-receipts": "on" if saved.read_receipts else "off",
+        "notify": saved.notify,
+        "proxy": str(Proxy.parse(saved.proxy or "off") or "off"),
+        "out": str(folders.downloads(saved.out, store.home)),
+    }
+
+
+def change(store: Store, typed: str, value: str) -> None:
+    """The value `default` undoes a change."""
+    name, word = clean_setting(typed), value.strip().lower()
+    with store.write() as tx:
+        saved = tx.settings
+        if name == "proxy":
+            saved.proxy = value.strip() if word != "default" and Proxy.parse(value) else None
+        elif name == "out":
+            saved.out = None if word in ("default", "") else _folder(value)
+        elif name == "notify" and word in ("name", "text", "off", "default"):
+            saved.notify = "text" if word == "text" else "off" if word == "off" else "name"
+        elif name == "read-receipts" and word in (*_SWITCH, "default"):
+            saved.read_receipts = _SWITCH.get(word, False)
+        else:
+            choices = "name, text or off" if name == "notify" else "on or off"
+            raise InvalidInput(f"{name} cannot be {value[:40]!r}", hint=f"choose {choices}")
+
+
+def clean_setting(typed: str) -> str:
+    name, known = (
+        typed.strip().lower().replace("_", "-"),
+        ("read-receipts", "notify", "proxy", "out"),
+    )
+    if name not in known:
+        hint = f"choose from {', '.join(known)}"
+        raise InvalidInput(f"there is no setting named {typed[:40]!r}", hint=hint)
+    return name
+
+
+def _folder(typed: str) -> str:
+    folder = folders.expanded(typed)
+    if (folder.exists() and not folder.is_dir()) or not str(folder).isprintable():
+        raise InvalidInput(f"{folder} cannot be the folder for downloads", hint="name another")
+    return str(folder)

@@ -1,0 +1,137 @@
+"""Changing what has been said: edits, deletes, reactions, mutes and erasures."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ecmsg.client.actions import contacts, groups, online, reading, sending
+from ecmsg.client.mail import amending, delivery, queueing
+from ecmsg.client.mail.kinds import delete as deleting
+from ecmsg.client.mail.kinds import edit as editing
+from ecmsg.client.mail.kinds import erasure, reaction
+from ecmsg.client.records import Message, Warned
+from ecmsg.client.store import Transaction
+from ecmsg.client.sync.uplink import Uplink
+from ecmsg.errors import InvalidInput, KeyChanged, WeakCurve
+from ecmsg.protocol.amendments import is_emoji
+from ecmsg.protocol.content import MAX_TIME, Feature, Kind, check_text
+from ecmsg.protocol.identity import clean_conversation
+from ecmsg.protocol.snapshot import Mute, Snapshot
+
+_HINT = "list the ids with: ecmsg history --ids"
+
+
+def _change(
+    uplink: Uplink, typed_id: str, flush: bool, change: Callable[[Transaction, Message], None]
+) -> Message:
+    """The message as it stands afterwards, or as it stood if it is gone."""
+    with online.exchanging(uplink, flush=flush), uplink.store.write() as tx:
+        found = reading.find(tx, typed_id, lambda m: m.kind != "notice", "message", _HINT)
+        # Somebody else may have given a message the id of ours.
+        change(tx, message := max(found, key=lambda m: m.sender == tx.name))
+    return reading.current(uplink).messages.get(message.cursor) or message
+
+
+def _check_author(tx: Transaction, message: Message, verb: str) -> None:
+    if tx.messages.origin(message.cursor)[0] != tx.card.fingerprint:
+        author = "your earlier identity" if message.sender == tx.name else message.sender
+        raise InvalidInput(
+            f"{author} wrote that message, and only its author can {verb} it",
+            hint=f"to erase it on your own devices, run: ecmsg delete {message.id[:8]} --local",
+            code="not_author",
+        )
+
+
+def _refuse_deleted(message: Message) -> None:
+    if message.deleted:
+        raise InvalidInput("that message was deleted", hint="send a new one", code="deleted")
+
+
+def edit(uplink: Uplink, typed_id: str, text: str, flush: bool) -> Message:
+    def change(tx: Transaction, message: Message) -> None:
+        _check_author(tx, message, "edit")
+        _refuse_deleted(message)
+        if message.kind != "text":
+            raise InvalidInput("a file cannot be edited", hint="delete it, and send another")
+        editing.send(tx, message, sending.destination(tx, message.conversation), text)
+
+    check_text(text)
+    return _warn_of_the_unreached(uplink, _change(uplink, typed_id, flush, change), Kind.EDIT)
+
+
+def delete(uplink: Uplink, typed_id: str, local: bool, flush: bool) -> Message:
+    def change(tx: Transaction, message: Message) -> None:
+        if local:
+            erasure.send(tx, message.cursor)
+        else:
+            _check_author(tx, message, "withdraw")
+            deleting.send(tx, message, sending.destination(tx, message.conversation))
+
+    message = _change(uplink, typed_id, flush, change)
+    return message if local else _warn_of_the_unreached(uplink, message, Kind.DELETE)
+
+
+def _warn_of_the_unreached(uplink: Uplink, message: Message, kind: Kind) -> Message:
+    """Of those known now. For a device that has never answered, a notice follows its receipt."""
+    tx, change = uplink.store.read(), amending.described(kind, message)
+    present = sending.destination(tx, message.conversation).recipients
+    for name in {*message.recipients, tx.name}:
+        if name != tx.name and name not in present:
+            text = f"{change} does not go to {name}, who is no longer in {message.conversation}."
+            uplink.tell(Warned("not_amended", text))
+        elif (peer := tx.peers.pinned(name)) and any(_is_old(tx, d) for d in peer.devices):
+            uplink.tell(Warned("not_amended", delivery.too_old(tx, change, peer)))
+    return message
+
+
+def _is_old(tx: Transaction, device: bytes) -> bool:
+    channel = tx.channels.get(device)
+    heard = channel is not None and any(not s.handshake for s in channel.sessions.values())
+    return heard and Feature.AMEND not in tx.channels.features(device)
+
+
+def react(uplink: Uplink, typed_id: str, emoji: str | None, flush: bool) -> Message:
+    def change(tx: Transaction, message: Message) -> None:
+        _refuse_deleted(message)
+        reaction.send(tx, message, sending.destination(tx, message.conversation), chosen)
+
+    chosen = (emoji or "").strip()
+    if emoji is not None and not is_emoji(chosen):
+        hint = "give one such as 👍; to say more, reply"
+        raise InvalidInput(f"{chosen[:20]!r} is not an emoji", hint=hint, code="not_an_emoji")
+    return _change(uplink, typed_id, flush, change)
+
+
+def _known(tx: Transaction, typed: str) -> str:
+    name = clean_conversation(typed)
+    if name.startswith("+"):
+        return groups.named(tx, name).conversation
+    if tx.peers.pinned(name) or any(c.name == name for c in tx.messages.conversations()):
+        return name
+    hint = f"for your group, write +{name}" if tx.groups.by_alias(name) else "see: ecmsg contacts"
+    raise InvalidInput(f"there is no conversation with {name}", hint=hint, code="unknown_recipient")
+
+
+def mute(uplink: Uplink, typed: str, seconds: float | None, flush: bool) -> None:
+    """For good if `seconds` is None. With 0 the mute ends."""
+    if seconds is not None and not seconds >= 0:
+        raise InvalidInput("a mute cannot last less than no time", hint="try 1h, or 7d")
+    with online.exchanging(uplink, flush=flush) as answered:
+        if answered and not typed.strip().startswith("+"):
+            with suppress(KeyChanged, WeakCurve):  # Somebody may be muted before they write.
+                contacts.addressee(uplink, clean_conversation(typed), answered)
+        with uplink.store.write() as tx:
+            topic = queueing.topic_of(tx, _known(tx, typed))
+            before = max((m.decided for m in tx.mutes.all() if m.topic == topic), default=0)
+            until = MAX_TIME if seconds is None else min(tx.time + seconds * 1000, MAX_TIME)
+            muted = Mute(topic, max(tx.time, before + 1), 0 if seconds == 0 else int(until))
+            tx.mutes.put(muted)
+            queueing.tell_own_devices(tx, Kind.SNAPSHOT, Snapshot(mutes=[muted]))
+
+
+def forget(uplink: Uplink, typed: str, flush: bool) -> int:
+    """Mail that is still at the relay is new, and so is not taken in first."""
+    with uplink.store.write() as tx:
+        count = erasure.forget(tx, _known(tx, typed))
+    with online.exchanging(uplink, flush=flush):
+        reading.current(uplink)
+    return count

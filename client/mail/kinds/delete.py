@@ -1,0 +1,51 @@
+"""The withdrawal of one's own message. It beats every edit."""
+
+from msgspec.structs import replace
+
+from ecmsg.client.mail import amending, delivery, notices
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.kinds import file
+from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.records import Message
+from ecmsg.client.store import Transaction
+from ecmsg.protocol.amendments import Original
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import Kind
+from ecmsg.protocol.encoding import decode, encode
+
+
+def send(tx: Transaction, message: Message, to: Destination) -> None:
+    original = replace(tx.messages.original(message.cursor)[0], reply=None)
+    _take(tx, message, original)
+    amending.enqueue(tx, message, to, Kind.DELETE, original)
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    original, name = decode(arrival.content.body, Original), arrival.peer.name
+    message, was_read = amending.target(tx, arrival, original)
+    if message and not message.deleted:
+        _take(tx, message, original)
+        if was_read:
+            text = f"{name} deleted a message."
+            notices.about(tx, message, "deleted", name, text, cause=arrival.content.id)
+    return "receipt"
+
+
+def _take(tx: Transaction, message: Message, original: Original) -> None:
+    cursor, waiting = message.cursor, tx.offers.get(message.cursor)
+    file.close(tx, cursor, "receipt")
+    if waiting and message.outgoing:  # Another of our devices uploaded it, and may be away.
+        tx.offers.withdraw([waiting.offer.blob])
+    withdrawn = {"kind": Kind.DELETE, "body": encode(original), "silent": True, "reply": None}
+    for item, content in tx.outbox.contents_of(cursor).items():
+        if blob := tx.outbox.overwrite(item, replace(content, **withdrawn)):
+            tx.offers.withdraw([blob])
+    for item, state in tx.outbox.items(tx.outbox.items_of([cursor])).items():
+        if not {"queued", "sent"} & {status for status, _ in state.deliveries.values()}:
+            delivery.drop(tx, [item])  # It had failed, and there is now nothing to try again.
+    for details in tx.messages.details([cursor]).values():
+        reasons = {n: why for n, why in details.reasons.items() if n in details.recipients}
+        tx.messages.set_details({cursor: replace(details, reasons=reasons, skipped=[], renamed={})})
+    tx.marks.delete_of([cursor])
+    tx.messages.blank(cursor)
+    tx.note_erasure()

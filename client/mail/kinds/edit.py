@@ -1,0 +1,47 @@
+"""A new text for one's own message."""
+
+from msgspec.structs import replace
+
+from ecmsg import words
+from ecmsg.client.mail import amending, notices
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.records import Message
+from ecmsg.client.store import Transaction
+from ecmsg.errors import Malformed
+from ecmsg.protocol.amendments import Edit
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import MAX_TEXT_SIZE, Kind
+from ecmsg.protocol.encoding import decode, encode
+
+
+def send(tx: Transaction, message: Message, to: Destination, text: str) -> None:
+    original, _, version = tx.messages.original(message.cursor)
+    edit = Edit(original, max(tx.time, version + 1), text)
+    _take(tx, message, edit)
+    amending.enqueue(tx, message, to, Kind.EDIT, edit)
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    edit, name = decode(arrival.content.body, Edit), arrival.peer.name
+    if edit.original.kind != "text" or len(edit.text.encode()) > MAX_TEXT_SIZE:
+        raise Malformed("only a text can be edited, and only into one that could be sent")
+    message, was_read = amending.target(tx, arrival, edit.original)
+    if message and _take(tx, message, edit) and was_read:
+        text = f"{name} edited a message: {edit.text}"
+        notices.about(tx, message, "edited", name, text, cause=arrival.content.id)
+    return "receipt"
+
+
+def _take(tx: Transaction, message: Message, edit: Edit) -> bool:
+    """False if a delete or a later edit stands."""
+    version = tx.messages.original(message.cursor)[2]
+    if message.deleted or (edit.version, edit.text) <= (version, message.text or ""):
+        return False
+    mentioned = not message.outgoing and words.mentions(edit.text, tx.name)
+    tx.messages.edit(message.cursor, edit.version, edit.text, mentioned)
+    for item, content in tx.outbox.contents_of(message.cursor).items():
+        body = edit.text.encode() if content.kind == Kind.TEXT else encode(edit)
+        tx.outbox.overwrite(item, replace(content, body=body))
+    tx.note_erasure()
+    return True

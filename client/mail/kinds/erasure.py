@@ -1,0 +1,46 @@
+"""Erasing messages, or a whole conversation, on one's own devices alone."""
+
+from ecmsg.client.mail import expiry, queueing
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.store import Transaction
+from ecmsg.protocol.amendments import MAX_REFS, Erasure
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import Kind
+from ecmsg.protocol.encoding import decode
+
+
+def send(tx: Transaction, cursor: int) -> None:
+    queueing.tell_own_devices(tx, Kind.ERASURE, Erasure(tx.messages.refs([cursor])))
+    _erase(tx, [cursor])
+
+
+def forget(tx: Transaction, conversation: str) -> int:
+    """How many messages that erased. The latest are named, as they may still be on their way."""
+    cursors, topic = tx.messages.in_conversation(conversation), queueing.topic_of(tx, conversation)
+    count = len(refs := tx.messages.refs(cursors))
+    unread = [message.cursor for message in tx.messages.unread(conversation, 0, -1)]
+    named = [*{*refs[-MAX_REFS:], *tx.messages.refs(unread)}]
+    for start in range(0, len(named) or 1, MAX_REFS):
+        erasure = Erasure(named[start : start + MAX_REFS], topic, tx.time)
+        queueing.tell_own_devices(tx, Kind.ERASURE, erasure)
+    _erase(tx, cursors, conversation)
+    return count
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    erasure = decode(arrival.own_body(tx), Erasure)
+    conversation = queueing.conversation_of(tx, erasure.topic) if erasure.topic else None
+    cursors = tx.messages.in_conversation(conversation, erasure.until) if conversation else []
+    for ref in erasure.messages:
+        if cursor := tx.messages.find(ref):
+            cursors.append(cursor)
+        elif not tx.seen.content(ref.author, ref.id)[0]:
+            tx.seen.add_content(ref.author, ref.id, "receipt")  # When it comes, it is a repeat.
+    _erase(tx, cursors, conversation)
+    return "receipt"
+
+
+def _erase(tx: Transaction, cursors: list[int], conversation: str | None = None) -> None:
+    expiry.erase(tx, cursors, by_timer=False)
+    if conversation and not conversation.startswith("+"):
+        tx.messages.close_conversation(conversation)

@@ -1,0 +1,88 @@
+"""A message as the store's queries give it: with its quote, its marks and its mute."""
+
+import os
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import msgspec
+
+from ecmsg.client.records import Message, Quote
+from ecmsg.client.store.database import Row, stored
+from ecmsg.protocol.content import Ref
+from ecmsg.protocol.encoding import ID_SIZE
+from ecmsg.protocol.snapshot import Details, Mark
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_QUOTED_CHARACTERS = 200
+
+# In all of these the first parameter is the time.
+IS_MUTED = (
+    "EXISTS (SELECT 1 FROM mutes WHERE until > ?1 * 1000 AND topic = COALESCE("
+    "(SELECT id FROM groups WHERE alias = substr({0}, 2) AND substr({0}, 1, 1) = '+'), {0}))"
+)
+MARKS = (
+    "(SELECT json_group_array(json_array(k.kind, k.name, k.version, k.emoji)) FROM marks k "
+    "WHERE k.id = m.id AND k.author = m.author AND NOT m.deleted "
+    "AND COALESCE(k.conversation = m.conversation, 1))"
+)
+_QUOTE = (
+    "(SELECT sender || ' ' || deleted || ' ' || "
+    f"substr(COALESCE(text, name), 1, {_QUOTED_CHARACTERS}) "
+    "FROM messages q WHERE COALESCE(q.expires > ?1, 1) AND q.cursor = COALESCE(m.about, "
+    "(SELECT cursor FROM messages INDEXED BY messages_by_id WHERE id = substr(m.reply, 33) "
+    "AND author = substr(m.reply, 1, 32) AND conversation = m.conversation)))"
+)
+SELECT = (
+    "SELECT id, cursor, kind, sender, recipient, conversation, outgoing, time, status, "
+    "(SELECT verified FROM peers WHERE fingerprint = author), "
+    "(SELECT verified FROM peers WHERE name = recipient AND state = 'pinned'), unread, text, name, "
+    "size, path, cursor IN (SELECT cursor FROM offers), event, details, "
+    "(SELECT id FROM messages WHERE cursor = m.about), reply, "
+    f"IIF(COALESCE(about, reply) IS NULL, NULL, {_QUOTE}), edited, deleted, mentioned, {MARKS}, "
+    f"{IS_MUTED.format('conversation')} FROM messages m"
+)
+
+
+def packed(ref: Ref | None) -> bytes | None:
+    return ref.author + ref.id if ref else None
+
+
+def unpacked(ref: bytes | None) -> Ref | None:
+    return Ref(ref[:-ID_SIZE], ref[-ID_SIZE:]) if ref else None
+
+
+def details(encoded: bytes | None) -> Details:
+    return stored(encoded, Details) if encoded else Details()
+
+
+def marks(encoded: str) -> list[Mark]:
+    return msgspec.json.decode(encoded, type=list[Mark]) if encoded != "[]" else []
+
+
+def message(row: Row) -> Message:
+    id_, cursor, kind, sender, to, conversation, outgoing, time, status, *verified = row[:11]
+    unread, text, name, size, path, waiting, event, encoded_details = row[11:19]
+    about, reply, quoted, edited, deleted, mentioned, encoded_marks, muted = row[19:]
+    when, saved = EPOCH + timedelta(milliseconds=time), Path(os.fsdecode(path)) if path else None
+    more, reactions, read_by = details(encoded_details), defaultdict(list), []
+    for mark in marks(encoded_marks):
+        if mark.emoji:
+            reactions[mark.emoji].append(mark.name)
+        elif mark.kind == "read" and mark.name in more.recipients:
+            read_by.append(mark.name)
+    by, gone, start = quoted.split(" ", 2) if quoted else (None, "", "")
+    return Message(
+        *(id_.hex(), cursor, kind, sender, to, conversation, bool(outgoing), when, status),
+        *(bool(verified[outgoing]), bool(unread), text, name, size, saved, bool(waiting), event),
+        *(more.recipients, more.reasons, more.skipped, more.renamed),
+        about=about and about.hex(),
+        reply_to=reply and reply[-ID_SIZE:].hex(),
+        quote=Quote(by, start, gone == "1") if by else None,
+        edited=bool(edited),
+        deleted=bool(deleted),
+        reactions=dict(reactions),
+        read_by=read_by,
+        mentioned=bool(mentioned),
+        muted=bool(muted),
+    )

@@ -1,0 +1,57 @@
+"""How what a command sent has fared, as lines and as its exit status."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ecmsg.cli.shared import output, render
+from ecmsg.cli.shared.opening import open_account
+from ecmsg.cli.shared.watching import Watching
+from ecmsg.client import Account, Message
+from ecmsg.errors import EcmsgError, TryLater
+from ecmsg.proxies import unused_proxy_note
+
+_QUEUED = "the message is queued, and goes with the next command (or: ecmsg sync)"
+
+
+@contextmanager
+def changing() -> Iterator[Account]:
+    """For a change that holds here at once, and that others must hear of."""
+    with Watching() as watching, open_account(**watching.hooks) as account:
+        yield account
+    if watching.away:
+        hint = "the change is queued, and the others learn of it with your next command"
+        raise TryLater(str(watching.away), hint=hint, code=watching.away.code)
+
+
+def show(message: Message, as_json: bool) -> None:
+    if as_json:
+        output.show_json(render.message_json(message))
+        return
+    what = render.body_lines(message)[0] if message.kind == "file" else "text"
+    output.show(f"{message.id[:8]} {what} -> {message.to}: {render.status_text(message)}")
+    for name in message.skipped:
+        output.note(f"skipped, not a readable file: {name}")
+
+
+def troubles(message: Message, away: EcmsgError | None, awaited: bool) -> list[EcmsgError]:
+    found = list(message.problems().values())
+    statuses = {s for name, s in message.recipients.items() if name not in message.reasons}
+    if "queued" in statuses:
+        is_file = message.kind == "file"
+        stuck = "its upload has stalled" if is_file else "the relay could not take it just now"
+        cause, note = away or TryLater(stuck), unused_proxy_note()
+        hint = f"{_QUEUED}. {note}" if note and note in (cause.hint or "") else _QUEUED
+        found.append(TryLater(str(cause), hint=hint, code=cause.code))
+    elif awaited and "sent" in statuses:
+        hint = "the relay has it, so do not send it again; `ecmsg outbox` shows how it stands"
+        found.append(TryLater("no receipt came in time", hint=hint, code="not_delivered"))
+    return found
+
+
+def raise_worst(errors: list[EcmsgError], as_json: bool) -> None:
+    errors = list({str(error): error for error in errors}.values())
+    errors.sort(key=lambda error: (TryLater.exit_code, 1, 3).index(error.exit_code))
+    for error in errors[:-1]:
+        output.report(error, as_json=as_json)
+    if errors:
+        raise errors[-1]

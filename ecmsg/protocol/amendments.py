@@ -1,0 +1,70 @@
+"""What can happen to a message once it is sent: "Changing a message" in docs/protocol.md."""
+
+import re
+import unicodedata
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ecmsg.protocol.content import MAX_TEXT_SIZE, Ref, Time
+from ecmsg.protocol.encoding import Count, Id, Record, Word
+
+MAX_REFS = 2000
+# In code points. A family, or a flag made of tags, takes about ten.
+_MAX_EMOJI = 16
+_JOINERS = re.compile("[\u200d\ufe0f\U000e0020-\U000e007f]|[0-9#*]\ufe0f?(?=\u20e3)")
+
+Refs = Annotated[list[Ref], Meta(max_length=MAX_REFS)]
+# A group's id, or a person's name. Unlike an alias, it is the same on all of one's devices.
+Topic = Annotated[bytes, Meta(max_length=32)] | Word
+
+
+class Original(Record, frozen=True):
+    """Enough of the sender's message to give it its place, should the change come first."""
+
+    id: Id
+    kind: Literal["text", "file"]
+    time: Time
+    reply: Ref | None
+
+
+class Edit(Record, frozen=True):
+    """Of two the greater `(version, text)` holds."""
+
+    original: Original
+    version: Annotated[int, Meta(ge=1, le=2**53)]
+    text: Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_SIZE)]
+
+
+class Reaction(Record, frozen=True):
+    """Of one person's, the greater `(version, emoji)` holds. An empty one takes it back."""
+
+    message: Ref
+    version: Count
+    emoji: Word
+
+
+class Read(Record, frozen=True):
+    messages: Refs
+
+
+class Erasure(Record, frozen=True):
+    """With a topic, also all that was read there and is no newer than `until`."""
+
+    messages: Refs
+    topic: Topic | None = None
+    until: Time = 0
+
+
+def is_emoji(text: str) -> bool:
+    """Symbols, their modifiers, and code points that this Python does not know yet."""
+    symbols = _JOINERS.sub("", text)
+    return (
+        0 < len(symbols) <= len(text) <= _MAX_EMOJI
+        and not any(char.isascii() for char in symbols)
+        and all(
+            unicodedata.category(char) in ("So", "Sk", "Sm", "Me", "Cn") or f"{char}\ufe0f" in text
+            for char in symbols
+        )
+        and all(char.isprintable() or unicodedata.category(char) == "Cn" for char in symbols)
+    )
