@@ -41,7 +41,7 @@ class Secret(Record, frozen=True):
         return []
 
 
-class Position(Record, frozen=True, omit_defaults=True):
+class Position(Record, frozen=True):
     """The ratchet header: which chain, how long the last one was, and where in this one."""
 
     key: PointBytes

@@ -2,9 +2,11 @@
 
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.protocol import envelope, handshake
+from ecmsg.protocol.encoding import decode
 from ecmsg.protocol.envelope import Envelope
-from ecmsg.protocol.handshake import LocalDevice, OwnPrekey
+from ecmsg.protocol.handshake import LocalDevice, OwnPrekey, Session
 from ecmsg.protocol.identity import Device, Profile
+from tests.support.world import database
 
 
 class Party:
@@ -45,3 +47,9 @@ def pair(one="Curve25519", other="Curve25519"):
     alice.call(bob)
     assert bob.open(alice.seal(b"first")) == b"first"
     return alice, bob
+
+
+def session_of(account):
+    """A real account's only session."""
+    [state] = database(account).column("SELECT state FROM sessions")
+    return decode(state, Session)

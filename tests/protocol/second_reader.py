@@ -20,7 +20,8 @@ CURVE = ec.SECP256R1()
 CHUNK = 2**20
 BOX_OVERHEAD = 32
 MAX_SKIP = 1000
-PACKET_DEFAULTS = {"content": None, "sequence": 0, "receipts": []}
+KEM_CIPHERTEXT = 1088
+PACKET_DEFAULTS = {"content": None, "sequence": 0, "receipts": [], "features": []}
 CONTENT_DEFAULTS = {"to": None, "group": None, "epoch": 0, "timer": 0, "silent": False}
 
 
@@ -122,9 +123,16 @@ def envelope_id(envelope):
 # Sessions
 
 
+def turn(root, shared, offer, answer, kem_secret):
+    """The next root and chain."""
+    if answer is None:
+        return kdf(shared, root, "ratchet")
+    return kdf(shared + kem_secret + digest("rekey", offer, answer), root, "hybrid ratchet")
+
+
 @dataclass
 class Ratchet:
-    """The receiving half. The reader never sends, so it is told each key that its owner made."""
+    """The receiving half. The reader never sends, so it is told each secret that its owner made."""
 
     root: bytes
     own: int | None
@@ -132,10 +140,25 @@ class Ratchet:
     chain: bytes = b""
     index: int = 0
     skipped: dict = field(default_factory=dict)
+    own_offer: mlkem.MLKEM768PrivateKey | None = None
+    their_offer: bytes | None = None
 
-    def sent_with(self, scalar):
+    def sent_with(self, scalar, seed=None, answer=None, kem_secret=None):
+        """Its owner turned: offering the key of `seed`, and answering with `kem_secret`."""
         self.own = scalar
-        self.root, _ = kdf(dh(scalar, self.theirs), self.root, "ratchet")
+        self.own_offer = seed and mlkem.MLKEM768PrivateKey.from_seed_bytes(seed)
+        shared = dh(scalar, self.theirs)
+        self.root, _ = turn(self.root, shared, self.their_offer, answer, kem_secret)
+
+    def received_turn(self, key, offer, answer):
+        answered = kem_secret = None
+        if answer is not None:
+            require(self.own_offer is not None and len(answer) == KEM_CIPHERTEXT, "answer")
+            answered = self.own_offer.public_key().public_bytes_raw()
+            kem_secret = self.own_offer.decapsulate(answer)
+        self.root, self.chain = turn(self.root, dh(self.own, key), answered, answer, kem_secret)
+        self.own = self.own_offer = None
+        self.theirs, self.their_offer, self.index = key, offer, 0
 
     def skip_to(self, end):
         require(end - self.index <= MAX_SKIP, "gap")
@@ -146,14 +169,13 @@ class Ratchet:
 
     def after(self, position):
         """The message key, and the state to keep if the message authenticates."""
-        key, previous, index = position[:3]
+        key, previous, index, offer, answer = [*position, None, None][:5]
         state = copy(self)
         if (key, index) not in state.skipped:
             if key != state.theirs:
                 require(state.own is not None, "turn")
                 state.skip_to(previous if state.theirs else 0)
-                state.root, state.chain = kdf(dh(state.own, key), state.root, "ratchet")
-                state.own, state.theirs, state.index = None, key, 0
+                state.received_turn(key, offer, answer)
             require(index >= state.index, "used key")
             state.skip_to(index + 1)
         state.skipped = dict(state.skipped)

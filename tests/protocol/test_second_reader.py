@@ -6,9 +6,11 @@ import random
 import pytest
 from msgspec.msgpack import decode, encode
 
+from ecmsg.protocol import kem
 from tests.protocol import second_reader
+from tests.protocol.parties import session_of
 from tests.protocol.second_reader import CHUNK, Profile, Reader, Rejected
-from tests.support.world import database, device_id, flipped
+from tests.support.world import DAY, database, device_id, flipped
 
 
 class Wiretap:
@@ -43,12 +45,16 @@ class Wiretap:
         return [self.reader.open(envelope)["content"] for envelope in self.envelopes()]
 
     def answer(self):
-        """Bob's receipts turn the ratchet, and the reader learns the key that he made for it."""
+        """Bob's receipts turn the ratchet, and the reader learns the secrets that he made."""
         self.relay.put(self.bob, self.held)
         self.held = []
         self.bob.sync()
-        session, _, ratchet, _ = decode(self.store.value("SELECT state FROM sessions"))
-        self.reader.sessions[session].sent_with(int.from_bytes(ratchet[2]))
+        session, alices = session_of(self.bob), session_of(self.alice).ratchet
+        bobs = session.ratchet
+        # Bob keeps no secret that he encapsulated, but Alice's seed gives it.
+        secret = bobs.answer and kem.decapsulate(alices.seed, bobs.answer)
+        made = int.from_bytes(bobs.own_scalar), bobs.seed, bobs.answer, secret
+        self.reader.sessions[session.id].sent_with(*made)
         self.alice.sync()
 
     def chunks(self):
@@ -94,8 +100,22 @@ def test_turns_of_the_ratchet(tap):
         headers += map(header, envelopes)
         tap.answer()
     assert [h[5] is not None for h in headers] == [True, True, False, False, False, False]
-    assert [h[6][1:] for h in headers] == [[0, 0], [0, 1], [2, 0], [2, 1], [2, 0], [2, 1]]
+    assert [h[6][1:3] for h in headers] == [[0, 0], [0, 1], [2, 0], [2, 1], [2, 0], [2, 1]]
     assert len({h[6][0] for h in headers}) == 3
+
+
+def test_hybrid_turns_whichever_side_offers(tap):
+    carried = []
+    for day, text in [(0, "first"), (0, "answers"), (1, "offers"), (0, "after Bob's answer")]:
+        tap.relay.clock.now += day * DAY
+        lost, kept = tap.send("lost", text)
+        packet = tap.reader.open(kept)
+        assert packet["content"]["body"].decode() == text
+        assert "post-quantum" in packet["features"]
+        assert header(lost)[6][3:] == header(kept)[6][3:]
+        carried.append([field and len(field) for field in header(kept)[6][3:]])
+        tap.answer()
+    assert carried == [[None, None], [None, 1088], [1184, None], [None, None]]
 
 
 def test_out_of_order_across_a_turn(tap):
@@ -118,7 +138,7 @@ def test_an_altered_envelope_is_rejected_and_changes_nothing(tap):
     for altered in [
         [body, flipped(signature, 40)],
         [encode([head, flipped(box, 20)]), signature],
-        [encode([flipped(head, -1), box]), signature],
+        [encode([flipped(head, -3), box]), signature],
     ]:
         with pytest.raises(Rejected, match="signature"):
             tap.reader.open(encode(altered))
