@@ -14,11 +14,6 @@ def carry_out(tx: Transaction, channel: OpenChannel, state: Channel, effects: li
         match effect:
             case rules.Retire(session):
                 channel.retired.add(session)
-            case rules.EraseSkippedKeys():
-                sessions = channel.sessions.items()
-                channel.sessions = {
-                    id_: session.without_skipped_keys() for id_, session in sessions
-                }
             case rules.StoppedRekeying() if heeded:
                 text = (
                     f"A device of {peer.name}'s has stopped renewing its post-quantum keys. It may"

@@ -52,7 +52,15 @@ def take(tx: Transaction, mail: list[tuple[str, Envelope | None]], observed: boo
             applying.accept(tx, arrival)
             if steps:
                 traces.append(Trace(arrival.content.id.hex(), sender, False, tuple(steps)))
+    for device in {envelope.header.sender_device for _, envelope in mail if envelope}:
+        _erase_skipped_keys(tx.channels.get(device))
     return traces
+
+
+def _erase_skipped_keys(channel: OpenChannel | None) -> None:
+    """Only after a whole batch, since a repeat that shows no gap can overtake a new message."""
+    if channel and not channel.state.gaps:
+        channel.sessions = {id_: s.without_skipped_keys() for id_, s in channel.sessions.items()}
 
 
 def _reject(tx: Transaction, sender: str, fault: InvalidInput) -> None:

@@ -76,10 +76,6 @@ class Retire(Struct, frozen=True):
     session: bytes
 
 
-class EraseSkippedKeys(Struct, frozen=True):
-    """Nothing is missing, so they could only open what has come another way."""
-
-
 class StoppedRekeying(Struct, frozen=True):
     """A device that used to answer ML-KEM offers has let one pass."""
 
@@ -118,16 +114,7 @@ class SendAgain(Struct, frozen=True):
         return copy.deposited and (outdated or asked_for)
 
 
-Effect = (
-    Retire
-    | EraseSkippedKeys
-    | StoppedRekeying
-    | Repairing
-    | Lost
-    | OutOfStep
-    | Answered
-    | SendAgain
-)
+Effect = Retire | StoppedRekeying | Repairing | Lost | OutOfStep | Answered | SendAgain
 Step = tuple[Channel, list[Effect]]
 
 
@@ -165,8 +152,6 @@ def received(
         broken, repaired = _with(channel.broken, session), _with(channel.repaired, session)
         channel = replace(channel, broken=broken, repaired=repaired)
     chosen = _choose(channel.session, session, new, live)
-    if not channel.gaps:
-        effects.append(EraseSkippedKeys())
     # Even with nothing to send again, the asker learns what it must stop waiting for.
     tell_floor = channel.tell_floor or bool(packet.missing)
     features = tuple(packet.features)
