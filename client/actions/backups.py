@@ -90,7 +90,9 @@ def _take_over(
         profiles.send(tx)
         catching_up.begin_era(tx, at_least=number)
         tx.settings.restored_at = tx.now
-        if any(p.trusted and not tx.peers.is_blocked(p.name) for p in tx.peers.all_but(name)):
+        known = [p for p in tx.peers.all_but(name) if p.trusted and not tx.peers.is_blocked(p.name)]
+        if known:
+            tx.settings.vouchers = b"".join(peer.fingerprint for peer in known)
             tx.settings.unvouched = b"".join(list(tx.own.devices)[1:])
         unsettled = tx.messages.unsettled()
         history.give_up(tx, [message.cursor for message in unsettled], "queued", "interrupted")

@@ -84,7 +84,7 @@ def compare(tx: Transaction, arrival: Arrival) -> None:
     """After each content, whatever became of it: does its sender stand where we do?"""
     content = arrival.content
     able = Feature.CATCH_UP in tx.channels.features(arrival.device)
-    if tx.settings.unvouched and not able and not arrival.is_own(tx):
+    if tx.settings.unvouched and not able and arrival.peer.fingerprint in tx.settings.vouchers:
         tx.settings.unvouched = b""  # A contact on version 1 has nothing to tell.
     with suppress(InvalidInput, NotYet):
         if content.kind == Kind.ROSTER and not content.to:

@@ -28,6 +28,8 @@ class Settings(Struct):
     era: int = 0
     # The devices that a restore kept, which get nothing until a contact has had its say.
     unvouched: bytes = b""
+    # The fingerprints of those contacts. Anybody can become a later one, a thief too.
+    vouchers: bytes = b""
     restored_at: float = 0
     # Whether the relay may lack our latest device list.
     unpublished: bool = False

@@ -42,7 +42,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     blocked, states = tx.peers.is_blocked(peer.name), {state.id: state for state in theirs.groups}
     profile.take(tx, peer, theirs.profile)
     profile.remove_again(tx, theirs.removals)
-    if theirs.answer and not own:
+    if theirs.answer and peer.fingerprint in tx.settings.vouchers:
         tx.settings.unvouched = b""
     for name, setting in () if blocked else theirs.timers:
         if own or name == tx.name:
