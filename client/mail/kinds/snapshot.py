@@ -1,5 +1,6 @@
 """An account's contacts, groups and history as pages: for its other devices, and for backups."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import zip_longest
@@ -12,7 +13,7 @@ from ecmsg.client.store import Peer, Transaction, stored
 from ecmsg.errors import Malformed
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind
-from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.encoding import MAX_COUNT, NAME_PATTERN, decode, encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, KnownContact, PastMessage, Snapshot
@@ -77,6 +78,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     snapshot = decode(arrival.own_body(tx), Snapshot)
     if (snapshot.messages or snapshot.last) and not _is_linking_with(tx, arrival.device):
         raise Malformed("past messages come only from the first device, while linking")
+    _check_bounds(snapshot)
     past = list(map(_as_history, snapshot.messages))
     take(tx, replace(snapshot, messages=past), arrival.content.time, arrival.content.repeat)
     if snapshot.last:
@@ -85,6 +87,15 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
         for peer in tx.peers.all_but(tx.name):
             tx.catch_ups.want(peer.name)
     return "receipt"
+
+
+def _check_bounds(snapshot: Snapshot) -> None:
+    """A count with no room above it would make every later backup unreadable."""
+    counts = [*snapshot.decided, *(known.decided or 0 for known in snapshot.contacts)]
+    counts += [setting.version for _, setting in snapshot.timers]
+    names = [conversation.removeprefix("+") for conversation, _ in snapshot.timers]
+    if max(counts, default=0) > MAX_COUNT // 2 or not all(re.match(NAME_PATTERN, n) for n in names):
+        raise Malformed("the snapshot has a count or a name that no device makes")
 
 
 def _is_linking_with(tx: Transaction, device: bytes) -> bool:
