@@ -145,6 +145,8 @@ def _decrypt(
     if session.ratchet.seed and not channel.sessions[session.id].ratchet.seed:
         answered = header.position.answer is not None
         effects.carry_out(tx, channel, *rules.offer_met(channel.state, answered))
+    elif header.position.offer:
+        channel.state = rules.offer_made(channel.state)
     if prekey:
         tx.prekeys.spend(prekey, session.id)
     return plaintext

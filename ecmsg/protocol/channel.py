@@ -47,7 +47,7 @@ class Channel(Struct, frozen=True, omit_defaults=True):
     repaired_at: float = 0
     # As its latest packet listed them.
     features: tuple[str, ...] = ()
-    # Whether it answered our last ML-KEM offer. None until it has answered one.
+    # Whether it answered our last ML-KEM offer. None until it has answered or made one.
     rekeys: bool | None = None
 
 
@@ -173,6 +173,11 @@ def offer_met(channel: Channel, answered: bool) -> Step:
     if answered or not channel.rekeys:
         return replace(channel, rekeys=answered or channel.rekeys), []
     return replace(channel, rekeys=False), [StoppedRekeying()]
+
+
+def offer_made(channel: Channel) -> Channel:
+    """The other device offers. It may always be first to, and so never have to answer."""
+    return replace(channel, rekeys=True)
 
 
 def is_new(kind: str, seen: bool, answer: Answer | None) -> bool:
