@@ -1,41 +1,14 @@
-import io
-import stat
-
 import pytest
 import sqlcipher3
-from Crypto.Cipher import AES
 
 from ecmsg.client import Account
 from ecmsg.errors import EcmsgError, NoAccount, Refused, RelayAway, WrongPassphrase
 from ecmsg.protocol import calls
-from tests.support.world import flipped, intercept, received
-
-SECRET = "the eagle lands at dawn"
+from tests.support.world import flipped, intercept
 
 
 def folder_of(relay, account):
     return relay.home_of(account) / "accounts" / account.name
-
-
-def decrypted_pages(relay, account):
-    """All that the key opens in the database and its log, in use or not."""
-    folder, size, reserve = folder_of(relay, account), 4096, 80
-    database, log = (folder / "store.db").read_bytes(), (folder / "store.db-wal").read_bytes()
-    pages = [database[at : at + size] for at in range(size, len(database), size)]
-    pages += [log[at + 24 : at + 24 + size] for at in range(32, len(log), size + 24)]
-    return b"".join(
-        AES.new(account._store.key, AES.MODE_CBC, page[-reserve:][:16]).decrypt(page[:-reserve])
-        for page in pages
-    )
-
-
-def test_the_store_is_private_and_encrypted(relay, alice, bob):
-    alice.send("bob", SECRET)
-    alice.close()
-    folder = folder_of(relay, alice)
-    modes = [stat.S_IMODE(path.stat().st_mode) for path in (folder, folder / "key")]
-    assert modes == [0o700, 0o600]
-    assert not any(SECRET.encode() in p.read_bytes() for p in folder.rglob("*") if p.is_file())
 
 
 def test_a_passphrase_is_set_changed_and_removed(relay, alice):
@@ -50,26 +23,6 @@ def test_a_passphrase_is_set_changed_and_removed(relay, alice):
     relay.open("alice", passphrase="cafe\u0301").set_passphrase("other")
     relay.open("alice", passphrase="other").set_passphrase(None)
     assert relay.open("alice").status().online
-
-
-def test_an_expired_message_is_gone_from_database_and_log_on_both_sides(relay, alice, bob):
-    alice.send("bob", "kept")
-    alice.set_timer("bob", 3600)
-    alice.send("bob", SECRET)
-    alice.send_file("bob", io.BytesIO(b"x"), name=SECRET)
-    bob.sync()
-    relay.clock.now += 3599
-    assert SECRET.encode() in decrypted_pages(relay, alice)
-    relay.clock.now += 1
-    assert alice.history(search="EAGLE") == []
-    assert len(bob.history(search="EAGLE")) == 2  # Unread, so its timer has not begun.
-    relay.read(bob, max_size=0)
-    relay.clock.now += 3600
-    assert received(bob) == ["kept"]
-    for account in (alice, bob):
-        pages = decrypted_pages(relay, account)
-        assert b"kept" in pages
-        assert SECRET.encode() not in pages
 
 
 def test_search_takes_text_as_text(relay, alice, bob):

@@ -1,5 +1,7 @@
 """Two devices with a session between them, all in memory."""
 
+from msgspec.structs import replace
+
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.protocol import envelope, handshake
 from ecmsg.protocol.encoding import decode
@@ -40,6 +42,18 @@ class Party:
         )
         self.session, plaintext = authentic.open(session, now, observer)
         return plaintext
+
+
+class ClassicalParty(Party):
+    """As version 1, it neither makes an offer nor sees one."""
+
+    def seal(self, plaintext, observer=None, now=0):
+        change(self, their_offer=None, rekeyed_at=now, since_rekey=0)
+        return super().seal(plaintext, observer, now)
+
+
+def change(party, **fields):
+    party.session = replace(party.session, ratchet=replace(party.session.ratchet, **fields))
 
 
 def pair(one="Curve25519", other="Curve25519"):

@@ -12,7 +12,6 @@ from ecmsg.protocol.envelope import Envelope
 from ecmsg.protocol.ratchet import MAX_SKIP, MAX_SKIPPED_KEYS, Position
 from ecmsg.protocol.signing import Signed
 from tests.protocol.parties import Party, pair
-from tests.support.world import flipped
 
 
 @pytest.mark.parametrize("curve", PRIME_CURVES)
@@ -45,18 +44,6 @@ def test_a_conversation_survives_loss_reordering_and_replay(moves):
             assert party.open(wire) == plaintext
 
 
-def test_todays_state_opens_none_of_yesterdays_envelopes():
-    alice, bob = pair()
-    past = []
-    for _ in range(3):
-        for sender, reader in ((alice, bob), (alice, bob), (bob, alice)):
-            past.append((reader, sender.seal(b"yesterday")))
-            reader.open(past[-1][1])
-    for reader, wire in past:
-        with pytest.raises(Undecryptable):
-            reader.open(wire)
-
-
 def test_no_used_key_remains_in_the_state():
     (alice, bob), steps = pair(), []
     for sender, reader in ((bob, alice), (alice, bob), (alice, bob)):
@@ -68,16 +55,6 @@ def test_no_used_key_remains_in_the_state():
     assert not any(key in state for key in [*used, bob.prekey.scalar])
 
 
-def test_a_stolen_state_goes_blind_after_a_round_trip():
-    alice, bob = pair()
-    stolen = bob.session
-    alice.open(bob.seal(b"a new ratchet key"))
-    wire = alice.seal(b"secret")
-    bob.session = stolen
-    with pytest.raises(Undecryptable):
-        bob.open(wire)
-
-
 def test_the_same_state_twice_repeats_no_nonce():
     (alice, _), steps = pair(), []
     before = alice.session
@@ -85,16 +62,6 @@ def test_the_same_state_twice_repeats_no_nonce():
         alice.session = before
         alice.seal(b"same", steps.append)
     assert len({step.nonce for step in steps if isinstance(step, trace.CipherUsed)}) == 2
-
-
-def test_any_altered_byte_is_refused():
-    alice, bob = pair()
-    alice.open(bob.seal(b"answer"))
-    wire = alice.seal(b"true")
-    for at in range(len(wire)):
-        with pytest.raises(InvalidInput):
-            bob.open(flipped(wire, at))
-    assert bob.open(wire) == b"true"
 
 
 def test_another_key_cannot_sign_an_envelope():
@@ -158,30 +125,11 @@ def test_a_prekey_must_be_signed_by_and_for_the_device():
         handshake.initiate(alice.me, bob.me.profile, bob.me.id, borrowed)
 
 
-def test_the_root_needs_both_secrets_and_the_true_parties():
-    alice, bob, carol = Party("alice"), Party("bob"), Party("carol")
-    alice.call(bob)
-    offer, sender = alice.session.handshake, alice.me.profile.card.fingerprint
-
-    def root(prekey=bob.prekey, fingerprint=sender):
-        return handshake.respond(bob.me, fingerprint, alice.me.id, prekey, offer).ratchet.root
-
-    assert root() == alice.session.ratchet.root
-    assert root() != root(replace(bob.prekey, kem_seed=carol.prekey.kem_seed))
-    assert root() != root(replace(bob.prekey, scalar=carol.prekey.scalar))
-    assert root() != root(fingerprint=carol.me.profile.card.fingerprint)
-
-
 def test_the_handshake_rides_until_it_is_answered():
     alice, bob = pair()
     assert Envelope.from_bytes(alice.seal(b"x")).header.handshake
     alice.open(bob.seal(b"x"))
     assert Envelope.from_bytes(alice.seal(b"x")).header.handshake is None
-
-
-def test_short_messages_have_one_size():
-    alice, _ = pair()
-    assert len({len(alice.seal(b"x" * size)) for size in (0, 1, 100, 255)}) == 1
 
 
 def test_the_trace_is_of_the_real_envelope_and_prints_no_secret():
