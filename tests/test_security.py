@@ -173,7 +173,9 @@ def test_todays_keys_open_no_envelope_that_was_read(relay, alice, bob):
 
 
 def test_a_copied_session_goes_blind_after_a_round_trip():
-    alice, bob = pair()
+    alice, bob = ClassicalParty("alice"), ClassicalParty("bob")  # ECDH alone must do it.
+    alice.call(bob)
+    bob.open(alice.seal(b"first"))
     stolen = bob.session
     alice.open(bob.seal(b"a new ratchet key"))
     wire = alice.seal(b"secret")
@@ -231,9 +233,9 @@ def test_a_device_that_stops_renewing_leaves_a_notice(relay, alice, bob, monkeyp
         return events(relay.read(watcher)), watcher.contacts()[0].post_quantum
 
     watcher, other = (bob, alice) if so_far == "answered" else (alice, bob)
-    if so_far == "answered":
-        alice.send("bob", "an answer")
-        bob.sync()
+    alice.send("bob", "answers the offer that came with Bob's receipt")
+    bob.sync()
+    if watcher is bob:
         alice.send("bob", "so that the next turn is Bob's")
     assert a_day_later(renewing=False) == (["post_quantum_stopped"], False)
     assert a_day_later(renewing=False) == ([], False)
@@ -330,13 +332,16 @@ def test_used_keys_leave_the_database_file_while_its_program_idles(relay, alice,
 
 def test_the_relay_is_told_no_text_file_name_or_group_name(relay, heard, alice, bob):
     alice.create_group("conspiracy", ["bob"])
-    alice.verify("bob", number := bob.contact("alice").safety_number)
+    alice.set_timer("+conspiracy", 3600)
+    deposits = relay.deposits()
+    alice.verify("bob", bob.contact("alice").safety_number)
+    assert relay.deposits() == deposits
     alice.send("+conspiracy", SECRET)
     alice.send_file("bob", io.BytesIO(b"the plans"), name="plans.txt")
     assert relay.read(bob)[-1].path.read_bytes() == b"the plans"
     everything = encode(heard)
     assert b"alice" in everything
-    for secret in (SECRET, "conspiracy", "plans", number, "timer", "verified"):
+    for secret in (SECRET, "conspiracy", "plans", "timer"):
         assert secret.encode() not in everything
 
 
@@ -610,9 +615,9 @@ def test_a_removed_member_reads_nothing_written_after_the_removal_is_heard(relay
         {"serializer": 4},
         {"flags": message.FLAGS_ONEWAY},
         {"size": MAX_FRAME + 1},
-        {"kind": message.MSG_CONNECT},
+        {"kind": message.MSG_PING},
     ],
-    ids=["pickle's id", "a flag", "too large", "Pyro4's handshake"],
+    ids=["pickle's id", "a flag", "too large", "Pyro4's ping"],
 )
 def test_a_frame_that_ecmsg_never_sends_ends_the_connection(header):
     call = encode(("Echo", {}))
