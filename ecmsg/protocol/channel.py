@@ -47,7 +47,7 @@ class Channel(Struct, frozen=True, omit_defaults=True):
     repaired_at: float = 0
     # As its latest packet listed them.
     features: tuple[str, ...] = ()
-    # Whether it answered our last ML-KEM offer. None until it has answered one.
+    # Whether it answered our last ML-KEM offer. None until it has answered or made one.
     rekeys: bool | None = None
 
 
@@ -74,10 +74,6 @@ class Retire(Struct, frozen=True):
     """Never send on this session again."""
 
     session: bytes
-
-
-class EraseSkippedKeys(Struct, frozen=True):
-    """Nothing is missing, so they could only open what has come another way."""
 
 
 class StoppedRekeying(Struct, frozen=True):
@@ -118,16 +114,7 @@ class SendAgain(Struct, frozen=True):
         return copy.deposited and (outdated or asked_for)
 
 
-Effect = (
-    Retire
-    | EraseSkippedKeys
-    | StoppedRekeying
-    | Repairing
-    | Lost
-    | OutOfStep
-    | Answered
-    | SendAgain
-)
+Effect = Retire | StoppedRekeying | Repairing | Lost | OutOfStep | Answered | SendAgain
 Step = tuple[Channel, list[Effect]]
 
 
@@ -165,8 +152,6 @@ def received(
         broken, repaired = _with(channel.broken, session), _with(channel.repaired, session)
         channel = replace(channel, broken=broken, repaired=repaired)
     chosen = _choose(channel.session, session, new, live)
-    if not channel.gaps:
-        effects.append(EraseSkippedKeys())
     # Even with nothing to send again, the asker learns what it must stop waiting for.
     tell_floor = channel.tell_floor or bool(packet.missing)
     features = tuple(packet.features)
@@ -188,6 +173,11 @@ def offer_met(channel: Channel, answered: bool) -> Step:
     if answered or not channel.rekeys:
         return replace(channel, rekeys=answered or channel.rekeys), []
     return replace(channel, rekeys=False), [StoppedRekeying()]
+
+
+def offer_made(channel: Channel) -> Channel:
+    """The other device offers. It may always be first to, and so never have to answer."""
+    return replace(channel, rekeys=True)
 
 
 def is_new(kind: str, seen: bool, answer: Answer | None) -> bool:

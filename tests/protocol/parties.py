@@ -1,10 +1,14 @@
 """Two devices with a session between them, all in memory."""
 
+from msgspec.structs import replace
+
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.protocol import envelope, handshake
+from ecmsg.protocol.encoding import decode
 from ecmsg.protocol.envelope import Envelope
-from ecmsg.protocol.handshake import LocalDevice, OwnPrekey
+from ecmsg.protocol.handshake import LocalDevice, OwnPrekey, Session
 from ecmsg.protocol.identity import Device, Profile
+from tests.support.world import database
 
 
 class Party:
@@ -40,8 +44,26 @@ class Party:
         return plaintext
 
 
+class ClassicalParty(Party):
+    """As version 1, it neither makes an offer nor sees one."""
+
+    def seal(self, plaintext, observer=None, now=0):
+        change(self, their_offer=None, rekeyed_at=now, since_rekey=0)
+        return super().seal(plaintext, observer, now)
+
+
+def change(party, **fields):
+    party.session = replace(party.session, ratchet=replace(party.session.ratchet, **fields))
+
+
 def pair(one="Curve25519", other="Curve25519"):
     alice, bob = Party("alice", one), Party("bob", other)
     alice.call(bob)
     assert bob.open(alice.seal(b"first")) == b"first"
     return alice, bob
+
+
+def session_of(account):
+    """A real account's only session."""
+    [state] = database(account).column("SELECT state FROM sessions")
+    return decode(state, Session)
