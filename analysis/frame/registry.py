@@ -25,10 +25,12 @@ SUMMARIES = {
 
 
 def load_study(name: str) -> "Study[Any]":
-    """The `STUDY` of the module that bears its name."""
+    """The `STUDY` of the module that bears its name, or of `study.py` in such a folder."""
     if name not in SUMMARIES:
         raise InvalidInput(f"there is no study named {name[:40]!r}", hint="run: ecmsg analyze list")
-    module = importlib.import_module(f"ecmsg.analysis.{name.replace('-', '_')}")
+    module = importlib.import_module(f"ecmsg.analysis.studies.{name.replace('-', '_')}")
+    if hasattr(module, "__path__"):
+        module = importlib.import_module(f"{module.__name__}.study")
     study: Study[Any] = module.STUDY
     return study
 

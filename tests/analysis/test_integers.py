@@ -4,9 +4,14 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from ecmsg.analysis.algorithms.barrett import Barrett, WordField
-from ecmsg.analysis.algorithms.digits import BitArithmetic, DecimalArithmetic, DigitField, is_less
-from ecmsg.analysis.algorithms.words import Delayed, Propagating
+from ecmsg.analysis.studies.bignum.digits import (
+    BitArithmetic,
+    DecimalArithmetic,
+    DigitField,
+    is_less,
+)
+from ecmsg.analysis.studies.delayed_carry.barrett import Barrett, WordField
+from ecmsg.analysis.studies.delayed_carry.words import Delayed, Propagating
 
 # Runs of ones and of nines make carries travel the whole length.
 naturals = st.one_of(

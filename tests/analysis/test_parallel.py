@@ -4,11 +4,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ecmsg.analysis.algorithms.dataflow import ADD, DIVIDE, MULTIPLY, execute, schedule, trace
-from ecmsg.analysis.algorithms.processor import AFFINE, GRAPHS, PROJECTIVE, FieldUnit, Processor
 from ecmsg.analysis.frame import report, results
 from ecmsg.analysis.frame.study import Run
-from ecmsg.analysis.parallel import CURVE
+from ecmsg.analysis.studies.parallel.dataflow import ADD, DIVIDE, MULTIPLY, execute, schedule, trace
+from ecmsg.analysis.studies.parallel.processor import (
+    AFFINE,
+    GRAPHS,
+    PROJECTIVE,
+    FieldUnit,
+    Processor,
+)
+from ecmsg.analysis.studies.parallel.study import CURVE
 from ecmsg.curves.binary.field import BinaryField
 
 COSTS = {ADD: 1, MULTIPLY: 163, DIVIDE: 11_000}

@@ -1,9 +1,9 @@
 import pytest
 
-from ecmsg.analysis import schemes
 from ecmsg.analysis.frame import report, results
 from ecmsg.analysis.frame.study import Run
-from ecmsg.analysis.schemes_parties import Setting, converse
+from ecmsg.analysis.studies.schemes import study as schemes
+from ecmsg.analysis.studies.schemes.parties import Setting, converse
 from ecmsg.curves import get_curve
 
 

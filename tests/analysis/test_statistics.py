@@ -8,12 +8,13 @@ import time
 import pytest
 from scipy import stats
 
-from ecmsg.analysis import timing_classes, timing_keys
 from ecmsg.analysis.frame.stats import power_law, trend
 from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.analysis.frame.study import Finding, Timing, medians
 from ecmsg.analysis.frame.wording import duration, listing, number
 from ecmsg.analysis.leakage import COMPARISONS, THRESHOLD, Measurement
+from ecmsg.analysis.studies.timing import classes as timing_classes
+from ecmsg.analysis.studies.timing import keys as timing_keys
 
 
 def findings(blocks):

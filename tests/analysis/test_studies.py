@@ -2,12 +2,14 @@
 
 import pytest
 
-from ecmsg.analysis import bignum, curves, delayed_carry, ecdlp, multiplication, rsa
 from ecmsg.analysis.algorithms import scalar
-from ecmsg.analysis.algorithms.signer import WordSigner
-from ecmsg.analysis.algorithms.words import Delayed
 from ecmsg.analysis.frame import report, results
 from ecmsg.analysis.frame.study import Run, WrongResult
+from ecmsg.analysis.studies import curves, ecdlp, multiplication, rsa
+from ecmsg.analysis.studies.bignum import study as bignum
+from ecmsg.analysis.studies.delayed_carry import study as delayed_carry
+from ecmsg.analysis.studies.delayed_carry.signer import WordSigner
+from ecmsg.analysis.studies.delayed_carry.words import Delayed
 from ecmsg.curves import Signature, get_curve
 
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,15 @@ def test_every_listed_study_exists():
     listed = [json.loads(line)["study"] for line in analyze("list", "--json").stdout.splitlines()]
     assert listed == [*SUMMARIES]
     assert all(load_study(name).sections for name in listed)
+
+
+def test_every_study_can_be_run_as_a_module():
+    for name in SUMMARIES:
+        spec = find_spec(f"ecmsg.analysis.{name.replace('-', '_')}")
+        script = Path(spec.origin)
+        if spec.submodule_search_locations:
+            script = script.with_name("__main__.py")
+        assert f'run_as_script("{name}")' in script.read_text(encoding="utf-8")
 
 
 def test_help_imports_nothing_heavy():

@@ -13,7 +13,6 @@ from Crypto.Signature import pss
 from matplotlib.axes import Axes
 
 from ecmsg.analysis import published
-from ecmsg.analysis.curves import MESSAGE, key_operations
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.registry import run_as_script
 from ecmsg.analysis.frame.steady import time_with_probe
@@ -31,6 +30,7 @@ from ecmsg.analysis.frame.study import (
     steady_seconds,
 )
 from ecmsg.analysis.frame.wording import duration, listing, times, verdict
+from ecmsg.analysis.studies.curves import MESSAGE, key_operations
 from ecmsg.curves import get_curve
 
 

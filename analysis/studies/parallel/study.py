@@ -8,10 +8,7 @@ from typing import cast
 
 import msgspec
 
-from ecmsg.analysis.algorithms.dataflow import ADD, DIVIDE, MULTIPLY, Slot
-from ecmsg.analysis.algorithms.processor import AFFINE, GRAPHS, PROJECTIVE, FieldUnit, Processor
 from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.registry import run_as_script
 from ecmsg.analysis.frame.study import (
     Block,
     Chart,
@@ -24,7 +21,15 @@ from ecmsg.analysis.frame.study import (
     medians,
 )
 from ecmsg.analysis.frame.wording import duration, times, verdict
-from ecmsg.analysis.parallel_figures import draw_graph, draw_schedules
+from ecmsg.analysis.studies.parallel.dataflow import ADD, DIVIDE, MULTIPLY, Slot
+from ecmsg.analysis.studies.parallel.figures import draw_graph, draw_schedules
+from ecmsg.analysis.studies.parallel.processor import (
+    AFFINE,
+    GRAPHS,
+    PROJECTIVE,
+    FieldUnit,
+    Processor,
+)
 from ecmsg.curves import PrivateKey, get_curve, mqv
 from ecmsg.curves.binary.curve import BinaryCurve
 from ecmsg.curves.multiply import multiply_generator, multiply_public_scalar
@@ -296,6 +301,3 @@ STUDY = Study(
         "In software": _software_section,
     },
 )
-
-if __name__ == "__main__":
-    run_as_script("parallel")

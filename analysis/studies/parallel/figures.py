@@ -8,9 +8,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
 
-from ecmsg.analysis.algorithms.dataflow import ADD, DIVIDE, MULTIPLY, Graph, Slot
-from ecmsg.analysis.algorithms.processor import CONSTANTS
 from ecmsg.analysis.frame.charts import BLUE, GREEN, GREY, ORANGE, RED
+from ecmsg.analysis.studies.parallel.dataflow import ADD, DIVIDE, MULTIPLY, Graph, Slot
+from ecmsg.analysis.studies.parallel.processor import CONSTANTS
 
 _COLOURS = {ADD: ORANGE, MULTIPLY: BLUE, DIVIDE: RED}
 _NAMES = {ADD: "addition", MULTIPLY: "multiplication", DIVIDE: "division"}

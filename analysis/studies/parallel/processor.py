@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ecmsg.analysis.algorithms.dataflow import (
+from ecmsg.analysis.studies.parallel.dataflow import (
     ADD,
     MULTIPLY,
     Slot,

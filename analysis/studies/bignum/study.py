@@ -10,16 +10,9 @@ import msgspec
 
 from ecmsg.analysis import published
 from ecmsg.analysis.algorithms.coordinates import AffineGroup, JacobianGroup, weierstrass_model
-from ecmsg.analysis.algorithms.digits import (
-    BitArithmetic,
-    DecimalArithmetic,
-    DigitArithmetic,
-    DigitField,
-)
 from ecmsg.analysis.algorithms.fields import Field, IntField
 from ecmsg.analysis.algorithms.scalar import double_and_add
 from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.registry import run_as_script
 from ecmsg.analysis.frame.stats import power_law
 from ecmsg.analysis.frame.study import (
     Block,
@@ -35,6 +28,12 @@ from ecmsg.analysis.frame.study import (
     prime_curve,
 )
 from ecmsg.analysis.frame.wording import duration, listing, times, verdict
+from ecmsg.analysis.studies.bignum.digits import (
+    BitArithmetic,
+    DecimalArithmetic,
+    DigitArithmetic,
+    DigitField,
+)
 
 SIZES = published.KULTINOV_BITS
 QUICK_EXPONENT_BITS = 12
@@ -260,6 +259,3 @@ STUDY = Study(
     measure=measure,
     sections={"Integer operations": _integers, "Point operations": _points},
 )
-
-if __name__ == "__main__":
-    run_as_script("bignum")

@@ -6,7 +6,6 @@ from statistics import median
 import msgspec
 
 from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.registry import run_as_script
 from ecmsg.analysis.frame.study import (
     Block,
     Chart,
@@ -17,7 +16,7 @@ from ecmsg.analysis.frame.study import (
     expect,
 )
 from ecmsg.analysis.frame.wording import duration, verdict
-from ecmsg.analysis.schemes_parties import (
+from ecmsg.analysis.studies.schemes.parties import (
     MULTIPLICATION_KINDS,
     SCHEMES,
     Conversation,
@@ -227,6 +226,3 @@ STUDY = Study(
     },
     takes_curve=True,
 )
-
-if __name__ == "__main__":
-    run_as_script("schemes")

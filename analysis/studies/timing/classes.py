@@ -14,7 +14,7 @@ from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table
 from ecmsg.analysis.frame.wording import duration, listing, number
 from ecmsg.analysis.leakage import COMPARISONS, OPERATIONS, THRESHOLD, Measurement
-from ecmsg.analysis.timing_keys import leak_verdict
+from ecmsg.analysis.studies.timing.keys import leak_verdict
 
 _TITLES = {"keygen": "Key generation", "sign": "Signing", "ecdh": "ECDH"}
 _CONTROL_SAMPLES, _QUICK_CONTROL_SAMPLES = 200, 30

@@ -1,7 +1,7 @@
 """Barrett's reduction and division on multi-word integers, and a field built on them."""
 
 from ecmsg.analysis.algorithms.fields import Field
-from ecmsg.analysis.algorithms.words import Delayed, Number, WordArithmetic
+from ecmsg.analysis.studies.delayed_carry.words import Delayed, Number, WordArithmetic
 
 # A point formula adds up at most a few dozen reduced values before it multiplies again.
 _UNREDUCED_BITS = 6

@@ -1,9 +1,9 @@
 """ECDSA as Okhrimenko and Kovtun time it, on multi-word integers throughout."""
 
-from ecmsg.analysis.algorithms.barrett import Barrett, WordField
 from ecmsg.analysis.algorithms.coordinates import ChudnovskyGroup, weierstrass_model
 from ecmsg.analysis.algorithms.scalar import LimLeeComb, window_naf
-from ecmsg.analysis.algorithms.words import WordArithmetic
+from ecmsg.analysis.studies.delayed_carry.barrett import Barrett, WordField
+from ecmsg.analysis.studies.delayed_carry.words import WordArithmetic
 from ecmsg.curves import Signature
 from ecmsg.curves.curve import Affine
 from ecmsg.curves.prime import PrimeCurve

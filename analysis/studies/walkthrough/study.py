@@ -9,7 +9,6 @@ from Crypto.Cipher import AES
 from ecmsg.analysis import pictures, published
 from ecmsg.analysis.algorithms.toy import finite_points, order_of
 from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.registry import run_as_script
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Study, Table, expect
 from ecmsg.analysis.frame.wording import listing
 from ecmsg.curves import Point, PrivateKey, Signature, custom_curve, get_curve
@@ -192,6 +191,3 @@ STUDY = Study(
     },
     takes_samples=False,
 )
-
-if __name__ == "__main__":
-    run_as_script("walkthrough")

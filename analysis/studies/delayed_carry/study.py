@@ -6,11 +6,7 @@ from functools import partial
 import msgspec
 
 from ecmsg.analysis import published
-from ecmsg.analysis.algorithms.barrett import Barrett
-from ecmsg.analysis.algorithms.signer import EXTRA_KEY_BITS, WordSigner
-from ecmsg.analysis.algorithms.words import Delayed, Number, Propagating, Tally, WordArithmetic
 from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.registry import run_as_script
 from ecmsg.analysis.frame.study import (
     Block,
     Case,
@@ -25,6 +21,15 @@ from ecmsg.analysis.frame.study import (
     prime_curve,
 )
 from ecmsg.analysis.frame.wording import duration, times
+from ecmsg.analysis.studies.delayed_carry.barrett import Barrett
+from ecmsg.analysis.studies.delayed_carry.signer import EXTRA_KEY_BITS, WordSigner
+from ecmsg.analysis.studies.delayed_carry.words import (
+    Delayed,
+    Number,
+    Propagating,
+    Tally,
+    WordArithmetic,
+)
 from ecmsg.curves.ecdsa import sign_with_nonce
 from ecmsg.curves.prime import PrimeCurve
 
@@ -231,6 +236,3 @@ STUDY = Study(
     measure=measure,
     sections={"Integer operations": _integers, "ECDSA on both": _ecdsa},
 )
-
-if __name__ == "__main__":
-    run_as_script("delayed-carry")

@@ -1,0 +1,1 @@
+"""One module for each study, or one folder whose `study.py` heads it."""

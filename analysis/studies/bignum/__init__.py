@@ -1,0 +1,1 @@
+"""Kultinov's integers of decimal digits and of bits."""

@@ -1,0 +1,1 @@
+"""Okhrimenko and Kovtun's integers with spare carry bits."""

@@ -1,0 +1,1 @@
+"""Basold's point formulas, scheduled on a model of his field units."""

@@ -1,0 +1,1 @@
+"""Key agreement, encryption and signatures between two parties."""

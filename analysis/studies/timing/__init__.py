@@ -1,0 +1,1 @@
+"""Butterfield's timing leak, and the test of two classes of secret."""

@@ -1,0 +1,1 @@
+"""Butterfield's worked exchange."""
