@@ -23,11 +23,18 @@ import ecdsa
 from Crypto.Hash import SHA256
 from Crypto.Protocol.DH import key_agreement
 from Crypto.PublicKey import ECC
-from Crypto.Signature import DSS
+from Crypto.Signature import DSS, eddsa
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
-from ecmsg.curves import PrivateKey, PublicKey, get_curve, precompute
+from ecmsg.curves import (
+    Ed25519PrivateKey,
+    Ed25519PublicKey,
+    PrivateKey,
+    PublicKey,
+    get_curve,
+    precompute,
+)
 
 OPERATIONS = ("keygen", "sign", "verify, new key", "verify, key seen often", "ECDH")
 # Multiples of python-ecdsa's speed. It has no Montgomery curves, so those meet its nearest size.
@@ -36,6 +43,7 @@ TARGETS = {
     "P-384": (2.3, 2.0, 1.4, 2.5, 0.95),
     "P-521": (4.0, 3.5, 2.2, 4.0, 1.5),
     "Curve25519": (2.8, 2.5, 1.5, 3.0, 1.2),
+    "Ed25519": (2.0, 2.0, 2.0, 2.0),
 }
 PEER_CURVES = {"Curve25519": "P-256", "M-221": "P-224", "M-383": "P-384", "M-511": "P-521"}
 MESSAGE = b"Hello, Bob!"
@@ -43,7 +51,8 @@ TURN_SECONDS = 0.004
 FIRST_SIGNATURE_ROUNDS = 15
 FIRST_SIGNATURE = {
     "empty interpreter": "pass",
-    "ecmsg": "from ecmsg.curves import *; PrivateKey.generate(get_curve('P-256')).sign(b'x')",
+    "ecmsg": "from ecmsg.curves import PrivateKey, get_curve;"
+    "PrivateKey.generate(get_curve('P-256')).sign(b'x')",
     "python-ecdsa": "import ecdsa; ecdsa.SigningKey.generate(ecdsa.NIST256p).sign(b'x')",
 }
 
@@ -66,7 +75,9 @@ def ours(name: str) -> Contender:
 
 
 def python_ecdsa(name: str) -> Contender:
-    curve = ecdsa.SECP256k1 if name == "secp256k1" else getattr(ecdsa, f"NIST{name[2:]}p")
+    curve = next(
+        c for c in ecdsa.curves.curves if c.name.lower() in (name.lower(), f"nist{name[2:]}p")
+    )
     key, peer = (ecdsa.SigningKey.generate(curve, hashfunc=hashlib.sha256) for _ in range(2))
     known, signature = key.verifying_key, key.sign(MESSAGE)
     raw = known.to_string()
@@ -115,6 +126,53 @@ def openssl(name: str) -> Contender:
     ]
 
 
+def ed25519_contenders() -> list[Contender]:
+    """The same four libraries. Ed25519 has no ECDH."""
+    key = Ed25519PrivateKey.generate()
+    seed, known, signature = key.export_raw(), key.public_key, key.sign(MESSAGE)
+    precompute(get_curve("Curve25519"))
+    known.precompute()
+    peer = ecdsa.SigningKey.from_string(seed, ecdsa.Ed25519)
+    peer.verifying_key.precompute()
+    dome = eddsa.new(eddsa.import_private_key(seed), "rfc8032")
+    native = ed25519.Ed25519PrivateKey.from_private_bytes(seed)
+    native_known = native.public_key()
+    signed = signature, MESSAGE
+    return [
+        [
+            Ed25519PrivateKey.generate,
+            lambda: key.sign(MESSAGE),
+            lambda: Ed25519PublicKey(known.raw).verify(*signed),
+            lambda: known.verify(*signed),
+        ],
+        [
+            lambda: ecdsa.SigningKey.generate(ecdsa.Ed25519),
+            lambda: peer.sign(MESSAGE),
+            lambda: ecdsa.VerifyingKey.from_string(known.raw, ecdsa.Ed25519).verify(*signed),
+            lambda: peer.verifying_key.verify(*signed),
+        ],
+        [
+            lambda: ECC.generate(curve="Ed25519").pointQ,
+            lambda: dome.sign(MESSAGE),
+            lambda: eddsa.new(eddsa.import_public_key(known.raw), "rfc8032").verify(*signed[::-1]),
+            lambda: dome.verify(*signed[::-1]),
+        ],
+        [
+            ed25519.Ed25519PrivateKey.generate,
+            lambda: native.sign(MESSAGE),
+            lambda: ed25519.Ed25519PublicKey.from_public_bytes(known.raw).verify(*signed),
+            lambda: native_known.verify(*signed),
+        ],
+    ]
+
+
+def contenders_on(name: str) -> list[Contender]:
+    if name == "Ed25519":
+        return ed25519_contenders()
+    native = [pycryptodome(name), openssl(name)] if name.startswith("P-") else []
+    return [ours(name), python_ecdsa(PEER_CURVES.get(name, name)), *native]
+
+
 def turn(call: Callable[[], object]) -> float:
     """Microseconds a call, over a few milliseconds of calls."""
     start, calls = time.process_time(), 0
@@ -126,11 +184,8 @@ def turn(call: Callable[[], object]) -> float:
 
 def compare(name: str, rounds: int) -> bool:
     """Print one curve's rows, and say whether it met its targets."""
-    contenders = [ours(name), python_ecdsa(PEER_CURVES.get(name, name))]
-    if name.startswith("P-"):
-        contenders += [pycryptodome(name), openssl(name)]
     met = True
-    for index, calls in enumerate(zip(*contenders, strict=True)):
+    for index, calls in enumerate(zip(*contenders_on(name), strict=True)):
         samples = list(zip(*([turn(call) for call in calls] for _ in range(rounds)), strict=True))
         times, speed_up = [*map(median, samples)], median(map(truediv, samples[1], samples[0]))
         target = TARGETS[name][index] if name in TARGETS else None
@@ -175,7 +230,10 @@ def main() -> None:
         sys.exit("python-ecdsa is using gmpy2; run this where gmpy2 is not installed")
     print("| Curve | Operation | ecmsg | python-ecdsa | Ratio | Target | pycryptodome | OpenSSL |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
-    met = [compare(get_curve(name).name, options.rounds) for name in options.curves]
+    names = [
+        "Ed25519" if name.lower() == "ed25519" else get_curve(name).name for name in options.curves
+    ]
+    met = [compare(name, options.rounds) for name in names]
     sys.exit(not all([*met, compare_first_signature(FIRST_SIGNATURE_ROUNDS)]))
 
 

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple, Self
 
-from ecmsg.curves.curve import Curve
+from ecmsg.curves.arguments import as_bytes, as_curve
+from ecmsg.curves.curve import Curve, Point
 from ecmsg.curves.modular import random_unit
 from ecmsg.curves.multiply import Multiples, combine_public_scalars, multiply_generator
+from ecmsg.curves.subgroup import has_prime_order
 from ecmsg.errors import InvalidCurve, InvalidSignature
 
 _MAX_NONCES = 256  # On a curve of a few points, every nonce can give r = 0 or s = 0.
+_MAX_RECOVERY_COFACTOR = 1024  # Recovery tries about h values of x.
 
 
 class Signature(NamedTuple):
@@ -19,7 +22,7 @@ class Signature(NamedTuple):
 
     def to_bytes(self, curve: Curve) -> bytes:
         """r then s, each as wide as the curve's order."""
-        if not all(0 <= part < 1 << 8 * curve.order_bytes for part in self):
+        if not all(0 <= part < 1 << 8 * as_curve(curve).order_bytes for part in self):
             raise InvalidSignature(
                 f"the signature does not fit {curve.name}", hint="name the curve that made it"
             )
@@ -27,11 +30,13 @@ class Signature(NamedTuple):
 
     @classmethod
     def from_bytes(cls, curve: Curve, data: bytes) -> Self:
-        size = curve.order_bytes
+        size, data = as_curve(curve).order_bytes, as_bytes(data, "the signature")
         if len(data) != 2 * size:
             raise InvalidSignature(
                 f"a signature on {curve.name} has {2 * size} bytes, not {len(data)}",
-                hint="check that it is complete and was made on this curve",
+                hint="if it is DER, use Signature.from_der"
+                if data.startswith(b"\x30")
+                else "check that it is complete and was made on this curve",
             )
         return cls(int.from_bytes(data[:size]), int.from_bytes(data[size:]))
 
@@ -44,7 +49,22 @@ class Signature(NamedTuple):
     def from_der(data: bytes) -> "Signature":
         from ecmsg.curves.keyfiles import signature_from_der
 
-        return Signature(*signature_from_der(data))
+        return Signature(*signature_from_der(as_bytes(data, "the signature")))
+
+    def with_low_s(self, curve: Curve) -> "Signature":
+        """Of (r, s) and (r, n - s), which are valid together, the one with the smaller s."""
+        n = as_curve(curve).order
+        return Signature(self.r, n - self.s) if n // 2 < self.s < n else self
+
+
+def as_signature(curve: Curve, given: object) -> Signature:
+    """From the pair (r, s), from r and s at fixed width, or from DER."""
+    if isinstance(given, tuple | list) and [type(part) for part in given] == [int, int]:
+        return Signature(*given)
+    data = as_bytes(given, "the signature")
+    if len(data) == 2 * curve.order_bytes:  # On a named curve, DER is some bytes longer.
+        return Signature.from_bytes(curve, data)
+    return Signature.from_der(data)
 
 
 def message_scalar(curve: Curve, digest: bytes) -> int:
@@ -101,3 +121,24 @@ def is_valid(public: Multiples, e: int, signature: Signature) -> bool:
     w = pow(s, -1, n)
     R = combine_public_scalars(e * w % n, r * w % n, public)
     return not R.is_infinity and R.x % n == r
+
+
+def signers(curve: Curve, e: int, signature: Signature) -> Iterator[Point]:
+    """Every public key under which the signature is valid (SEC 1, 4.1.6): Q = (s·R - e·G)/r."""
+    n, (r, s) = curve.order, signature
+    if curve.cofactor > _MAX_RECOVERY_COFACTOR:
+        raise InvalidCurve(
+            f"too many keys fit one signature on {curve.name}",
+            hint="use a curve with a small cofactor",
+        )
+    if not (0 < r < n and 0 < s < n):
+        return
+    w = pow(r, -1, n)
+    for x in range(r, curve.field_size, n):
+        y = curve.solve_y(x)
+        if y is None or not has_prime_order(Point(curve, (x, y))):
+            continue
+        for R in sorted([(x, y), curve.negate((x, y))], key=curve.y_bit):
+            Q = combine_public_scalars(-e * w % n, s * w % n, Multiples(Point(curve, R)))
+            if not Q.is_infinity:
+                yield Q

@@ -1,6 +1,6 @@
 """Key pairs. To hold a key is to know that it was validated.
 
-Key files need pycryptodome, which is slow to import, so their methods import it when called.
+The messenger needs neither key files nor X25519, so those modules are imported when called for.
 """
 
 from __future__ import annotations
@@ -8,17 +8,26 @@ from __future__ import annotations
 import secrets
 from typing import Literal
 
-from ecmsg.curves import ecdsa, ladder
+from ecmsg.curves import ecdsa
+from ecmsg.curves.arguments import as_bytes, as_curve
 from ecmsg.curves.curve import Curve, Point
 from ecmsg.curves.ecdsa import Signature
-from ecmsg.curves.hashes import checked_hash_name, digest_of
+from ecmsg.curves.hashes import (
+    OTHER_DEFAULT,
+    Hash,
+    checked_hash_name,
+    digest_of,
+    hash_name,
+    made_with_other_hash,
+)
 from ecmsg.curves.modular import random_unit
 from ecmsg.curves.multiply import Multiples, multiply_generator, multiply_with_cofactor
-from ecmsg.curves.stored import StoredKey, damaged
+from ecmsg.curves.stored import StoredKey, damaged, wrong_half
 from ecmsg.curves.subgroup import has_prime_order
 from ecmsg.errors import InvalidKey, InvalidPoint, InvalidSignature
 
 _HEDGE_BYTES = 32
+_X25519_BYTES = 32
 
 
 class PublicKey:
@@ -26,7 +35,7 @@ class PublicKey:
 
     def __init__(self, curve: Curve, x: int, y: int) -> None:
         """Full validation (SEC 1, 3.2.2.1)."""
-        point = curve.point(x, y)
+        point = as_curve(curve).point(x, y)
         if not has_prime_order(point):
             raise InvalidPoint(
                 f"the point is on {curve.name}, but is not a multiple of its generator",
@@ -40,18 +49,54 @@ class PublicKey:
 
     @staticmethod
     def from_bytes(curve: Curve, data: bytes) -> PublicKey:
-        """From a SEC 1 point, compressed or not."""
+        """From a SEC 1 point, compressed or not, or from `raw`."""
+        size, data = as_curve(curve).field_bytes, as_bytes(data, "the public key")
+        if len(data) == 2 * size != 1 + size:
+            data = b"\x04" + data
         return PublicKey(curve, *curve.decode_point(data).finite)
 
     def to_bytes(self, *, compressed: bool = True) -> bytes:
         return self.point.to_bytes(compressed=compressed)
 
+    @property
+    def raw(self) -> bytes:
+        """x then y, each as wide as the field."""
+        return self.to_bytes(compressed=False)[1:]
+
+    @staticmethod
+    def recover(
+        curve: Curve, signature: Signature | bytes, data: bytes, hash: Hash = "sha512"
+    ) -> list[PublicKey]:
+        """Every key under which the signature is valid: two, as a rule.
+
+        Nearly any signature is valid under some key, so this proves nothing by itself.
+        """
+        return PublicKey.recover_digest(curve, signature, digest_of(data, hash), hash)
+
+    @staticmethod
+    def recover_digest(
+        curve: Curve, signature: Signature | bytes, digest: bytes, hash: Hash = "sha512"
+    ) -> list[PublicKey]:
+        """As `recover`, for data that the caller has hashed."""
+        checked_hash_name(hash, digest)
+        e = ecdsa.message_scalar(as_curve(curve), digest)
+        points = ecdsa.signers(curve, e, ecdsa.as_signature(curve, signature))
+        if keys := [PublicKey(curve, *point.finite) for point in points]:
+            return keys
+        raise InvalidSignature(
+            f"no key on {curve.name} makes this signature",
+            hint="check that it is complete and was made on this curve",
+        )
+
     @staticmethod
     def load(data: bytes | str) -> PublicKey:
-        """From a SubjectPublicKeyInfo in PEM or DER."""
+        """From a public key or a certificate in PEM or DER, or from OpenSSH's line.
+
+        Of a certificate it takes the key, and checks nothing else.
+        """
         key = load_key(data)
         if not isinstance(key, PublicKey):
-            raise InvalidKey("this is a private key", hint="use PrivateKey.load(…).public_key")
+            raise wrong_half("private", "PrivateKey.load(…).public_key")
         return key
 
     def export(self, encoding: Literal["pem", "der"] = "pem", *, compressed: bool = False) -> bytes:
@@ -66,18 +111,31 @@ class PublicKey:
         """Reach full verification speed now, rather than over some hundreds of uses."""
         self._multiples.grow_fully()
 
-    def verify(self, signature: Signature, data: bytes, hash: str = "sha512") -> None:
-        """Raises InvalidSignature unless this key signed `data`."""
-        self.verify_digest(signature, digest_of(data, hash), hash)
+    def verify(self, signature: Signature | bytes, data: bytes, hash: Hash = "sha512") -> None:
+        """Raises InvalidSignature unless this key signed `data`. Bytes are DER, or r then s."""
+        try:
+            self.verify_digest(signature, digest_of(data, hash), hash)
+        except InvalidSignature:
+            tried = hash_name(hash)
+            other = OTHER_DEFAULT.get(tried)
+            if other and self._signed(signature, digest_of(data, other)):
+                raise made_with_other_hash(tried, f'hash="{other}"') from None
+            raise
 
-    def verify_digest(self, signature: Signature, digest: bytes, hash: str = "sha512") -> None:
+    def verify_digest(
+        self, signature: Signature | bytes, digest: bytes, hash: Hash = "sha512"
+    ) -> None:
         """As `verify`, for data that the caller has hashed."""
         checked_hash_name(hash, digest)
-        if not ecdsa.is_valid(self._multiples, ecdsa.message_scalar(self.curve, digest), signature):
+        if not self._signed(signature, digest):
             raise InvalidSignature(
                 "the signature does not match",
                 hint="the data has changed, or it was signed with another key or hash",
             )
+
+    def _signed(self, signature: Signature | bytes, digest: bytes) -> bool:
+        e = ecdsa.message_scalar(self.curve, digest)
+        return ecdsa.is_valid(self._multiples, e, ecdsa.as_signature(self.curve, signature))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PublicKey) and self.point == other.point
@@ -93,7 +151,12 @@ class PrivateKey:
     """A secret scalar d in 1..n-1. Only the `export` methods give it out."""
 
     def __init__(self, curve: Curve, d: int) -> None:
-        if not 0 < d < curve.order:
+        if not isinstance(d, int):
+            raise InvalidKey(
+                f"a private key is a number, not {type(d).__name__}",
+                hint="for bytes use PrivateKey.from_scalar, and for a key file PrivateKey.load",
+            )
+        if not 0 < d < as_curve(curve).order:
             raise InvalidKey(
                 f"the private key is out of range for {curve.name}",
                 hint="it must be at least 1 and less than the curve's order",
@@ -103,11 +166,11 @@ class PrivateKey:
 
     @staticmethod
     def generate(curve: Curve) -> PrivateKey:
-        return PrivateKey(curve, random_unit(curve.order))
+        return PrivateKey(curve, random_unit(as_curve(curve).order))
 
     @staticmethod
     def from_scalar(curve: Curve, data: bytes) -> PrivateKey:
-        if len(data) != curve.order_bytes:
+        if as_curve(curve).order_bytes != len(as_bytes(data, "the private key")):
             raise InvalidKey(
                 f"a private key on {curve.name} has {curve.order_bytes} bytes, not {len(data)}",
                 hint="check that it is complete and was made for this curve",
@@ -123,7 +186,7 @@ class PrivateKey:
         """From PKCS#8 or SEC 1, in PEM or DER."""
         key = load_key(data, passphrase)
         if not isinstance(key, PrivateKey):
-            raise InvalidKey("this is a public key", hint="use PublicKey.load")
+            raise wrong_half("public", "PublicKey.load")
         return key
 
     def export(
@@ -154,19 +217,34 @@ class PrivateKey:
         public._adopt(multiply_generator(self.curve, self._d))
         return public
 
-    def sign(self, data: bytes, hash: str = "sha512", *, deterministic: bool = False) -> Signature:
+    def sign(
+        self,
+        data: bytes,
+        hash: Hash = "sha512",
+        *,
+        deterministic: bool = False,
+        low_s: bool = False,
+    ) -> Signature:
         """ECDSA. The nonce mixes key, message and fresh randomness, so either source may fail.
 
-        `deterministic` leaves out the randomness, which gives RFC 6979's signature.
+        `deterministic` leaves out the randomness, which gives RFC 6979's signature. `low_s` keeps
+        s at or below n/2, as Bitcoin and Ethereum demand.
         """
-        return self.sign_digest(digest_of(data, hash), hash, deterministic=deterministic)
+        digest = digest_of(data, hash)
+        return self.sign_digest(digest, hash, deterministic=deterministic, low_s=low_s)
 
     def sign_digest(
-        self, digest: bytes, hash: str = "sha512", *, deterministic: bool = False
+        self,
+        digest: bytes,
+        hash: Hash = "sha512",
+        *,
+        deterministic: bool = False,
+        low_s: bool = False,
     ) -> Signature:
         """As `sign`, for data that the caller has hashed."""
         hedge = b"" if deterministic else secrets.token_bytes(_HEDGE_BYTES)
-        return ecdsa.sign(self.curve, self._d, digest, checked_hash_name(hash, digest), hedge)
+        signature = ecdsa.sign(self.curve, self._d, digest, checked_hash_name(hash, digest), hedge)
+        return signature.with_low_s(self.curve) if low_s else signature
 
     def exchange(self, peer: PublicKey | Point) -> bytes:
         """Cofactor ECDH (SEC 1, 3.3.2): the x of h·d·Q. Derive keys from it; it is not uniform."""
@@ -175,6 +253,11 @@ class PrivateKey:
     def shared_point(self, peer: PublicKey | Point) -> Point:
         """h·d·Q. Q may be any point of the curve, since h removes what is outside the subgroup."""
         point = peer.point if isinstance(peer, PublicKey) else peer
+        if not isinstance(point, Point):
+            raise InvalidKey(
+                f"the peer must be a PublicKey, not {type(peer).__name__}",
+                hint="use its .public_key, PublicKey.from_bytes or PublicKey.load",
+            )
         point.require_curve(self.curve)
         # Point's constructor does not check, and a point of another curve would draw out d.
         shared = multiply_with_cofactor(self._d, self.curve.point(*point.finite))
@@ -193,17 +276,21 @@ class X25519PublicKey(PublicKey):
     """Only u is stored, so y is the even one of its two values."""
 
     def __init__(self, raw: bytes) -> None:
-        point = ladder.CURVE.decode_point(b"\x02" + ladder.decode_u(raw).to_bytes(ladder.KEY_BYTES))
-        super().__init__(ladder.CURVE, *point.finite)
+        from ecmsg.curves.ladder import CURVE, decode_u
+
+        point = CURVE.decode_point(b"\x02" + decode_u(raw).to_bytes(_X25519_BYTES))
+        super().__init__(CURVE, *point.finite)
 
     @property
     def raw(self) -> bytes:
-        return self.x.to_bytes(ladder.KEY_BYTES, "little")
+        return self.x.to_bytes(_X25519_BYTES, "little")
 
     def _stored(self, compressed: bool) -> StoredKey:
         return StoredKey("X25519", public=self.raw)
 
-    def verify_digest(self, signature: Signature, digest: bytes, hash: str = "sha512") -> None:
+    def verify_digest(
+        self, signature: Signature | bytes, digest: bytes, hash: Hash = "sha512"
+    ) -> None:
         raise _only_for_agreement()
 
 
@@ -211,12 +298,14 @@ class X25519PrivateKey(PrivateKey):
     """What `PrivateKey.load` gives for an X25519 key file (RFC 8410)."""
 
     def __init__(self, raw: bytes) -> None:
-        super().__init__(ladder.CURVE, ladder.clamp(raw) % ladder.CURVE.order)
+        from ecmsg.curves.ladder import CURVE, clamp
+
+        super().__init__(CURVE, clamp(raw) % CURVE.order)
         self._raw = raw
 
     @classmethod
     def random(cls) -> X25519PrivateKey:
-        return cls(secrets.token_bytes(ladder.KEY_BYTES))
+        return cls(secrets.token_bytes(_X25519_BYTES))
 
     def export_raw(self) -> bytes:
         return self._raw
@@ -226,19 +315,26 @@ class X25519PrivateKey(PrivateKey):
 
     def _derive_public_key(self) -> X25519PublicKey:
         u = multiply_generator(self.curve, self._d).x
-        return X25519PublicKey(u.to_bytes(ladder.KEY_BYTES, "little"))
+        return X25519PublicKey(u.to_bytes(_X25519_BYTES, "little"))
 
     def exchange(self, peer: PublicKey | Point) -> bytes:
         """RFC 7748, 6.1."""
+        from ecmsg.curves.ladder import x25519
+
         if not isinstance(peer, X25519PublicKey):
             raise InvalidKey(
                 "an X25519 key agrees only with another X25519 key",
                 hint="both sides must use the same kind of key",
             )
-        return ladder.x25519(self._raw, peer.raw)
+        return x25519(self._raw, peer.raw)
 
     def sign_digest(
-        self, digest: bytes, hash: str = "sha512", *, deterministic: bool = False
+        self,
+        digest: bytes,
+        hash: Hash = "sha512",
+        *,
+        deterministic: bool = False,
+        low_s: bool = False,
     ) -> Signature:
         raise _only_for_agreement()
 
@@ -251,14 +347,22 @@ def _only_for_agreement() -> InvalidKey:
 
 
 def load_key(data: bytes | str, passphrase: str | None = None) -> PrivateKey | PublicKey:
-    """The key in a PEM or DER file."""
     from ecmsg.curves.keyfiles import read
 
-    kind, secret, public = read(data, passphrase)
+    return key_from(read(data, passphrase))
+
+
+def key_from(stored: StoredKey) -> PrivateKey | PublicKey:
+    kind, secret, public = stored.kind, stored.secret, stored.public
+    if kind == "Ed25519":
+        raise InvalidKey(
+            "this is an Ed25519 key, not a key for ECDSA or ECDH",
+            hint=f"use Ed25519{'Public' if secret is None else 'Private'}Key.load",
+        )
     if not isinstance(kind, Curve):
         return X25519PublicKey(public or b"") if secret is None else X25519PrivateKey(secret)
     if secret is None:
-        return PublicKey.from_bytes(kind, public or b"")
+        return PublicKey(kind, *kind.decode_point(public or b"").finite)
     key = PrivateKey(kind, int.from_bytes(secret))
     if public not in (None, key.public_key.to_bytes(), key.public_key.to_bytes(compressed=False)):
         raise damaged()

@@ -2,6 +2,7 @@
 
 import secrets
 
+from ecmsg.curves.arguments import as_bytes
 from ecmsg.curves.modular import is_square, random_unit
 from ecmsg.curves.named import get_curve
 from ecmsg.curves.projective import blinded_inverses
@@ -40,7 +41,7 @@ def x25519(scalar: bytes, u: bytes) -> bytes:
 
 
 def _little_endian(data: bytes) -> int:
-    if len(data) != KEY_BYTES:
+    if len(as_bytes(data, "an X25519 key")) != KEY_BYTES:
         raise InvalidKey(
             f"an X25519 key has {KEY_BYTES} bytes, not {len(data)}",
             hint="check that it is complete",

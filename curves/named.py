@@ -5,7 +5,9 @@ from ecmsg.curves.parameters import CURVES
 from ecmsg.errors import InvalidCurve
 
 PRIME_CURVES = tuple(curve.name for curve in CURVES)
+BRAINPOOL_CURVES = ("brainpoolP256r1", "brainpoolP384r1", "brainpoolP512r1")  # Not for accounts.
 BINARY_CURVES = ("B-163", "B-233", "B-283")
+NAMED_CURVES = PRIME_CURVES + BRAINPOOL_CURVES + BINARY_CURVES
 
 ALIASES = {
     "Curve25519": ("25519", "X25519"),
@@ -28,21 +30,29 @@ def _simplified(name: str) -> str:
 
 _CANONICAL = {
     _simplified(spelling): name
-    for name in PRIME_CURVES + BINARY_CURVES
+    for name in NAMED_CURVES
     for spelling in (name, *ALIASES.get(name, ()))
 }
 
 
 def get_curve(name: str) -> Curve:
     """The named curve. Case, spaces and punctuation do not matter."""
+    if not isinstance(name, str):
+        raise InvalidCurve("a curve's name must be text", hint='write get_curve("P-256")')
     canonical = _CANONICAL.get(_simplified(name)) if len(name) <= _LONGEST_NAME else None
     if canonical is None:
         raise InvalidCurve(
             f"there is no curve named {name[:_LONGEST_NAME]!r}",
-            hint=f"choose one of {', '.join(PRIME_CURVES)}",
+            hint=f"choose one of {', '.join(PRIME_CURVES)}"
+            + ("; or use Ed25519PrivateKey" if _simplified(name[:20]) == "ed25519" else ""),
         )
     if canonical in PRIME_CURVES:
         return CURVES[PRIME_CURVES.index(canonical)]
-    from ecmsg.curves.binary import parameters  # Kept out of the messenger's start-up time.
+    # The others are kept out of the messenger's start-up time.
+    if canonical in BRAINPOOL_CURVES:
+        from ecmsg.curves import brainpool
+
+        return brainpool.CURVES[BRAINPOOL_CURVES.index(canonical)]
+    from ecmsg.curves.binary import parameters
 
     return parameters.CURVES[BINARY_CURVES.index(canonical)]

@@ -7,11 +7,12 @@ from typing import Any
 from Crypto.IO import PEM, PKCS8
 from Crypto.Util.asn1 import DerObject, DerObjectId, DerSequence
 
-from ecmsg.curves.stored import damaged
+from ecmsg.curves.arguments import as_bytes
+from ecmsg.curves.stored import cut_short, damaged, unsupported
 from ecmsg.errors import InvalidKey, WrongPassphrase
 
 MAX_FILE_BYTES = 1 << 20  # Room for a key in a bundle of certificates.
-_MAX_DER_BYTES = 1 << 14  # Room to recognise the largest RSA key.
+_MAX_DER_BYTES = 1 << 16  # Room for a certificate of many names.
 # What pycryptodome raises on DER that is not what it was asked to read.
 DER_ERRORS = (ValueError, TypeError, IndexError, EOFError, OverflowError)
 
@@ -20,9 +21,7 @@ _LEGACY_CIPHER = re.compile(r"Proc-Type:\s*4,ENCRYPTED\s+DEK-Info:\s*(\S+)")
 _OTHER_LABELS = {
     "RSA": "an RSA key",
     "DSA": "a DSA key",
-    "OPENSSH": "an OpenSSH key",
     "PGP": "an OpenPGP key",
-    "CERTIFICATE": "a certificate",
 }
 _KEY_LABELS = ("PRIVATE KEY", "ENCRYPTED PRIVATE KEY", "EC PRIVATE KEY", "PUBLIC KEY")
 _PROTECTION = "PBKDF2WithHMAC-SHA256AndAES256-CBC"
@@ -31,30 +30,21 @@ _MAX_WORK = 10_000_000  # Iterations, or scrypt's N·r·p. A file must not set u
 _PBES2 = "1.2.840.113549.1.5.13"
 
 
-def unsupported(kind: str) -> InvalidKey:
-    hints = {
-        "a certificate": "take its key out with: openssl x509 -pubkey -noout -in FILE",
-        "an OpenSSH key": "convert a copy of an ECDSA one with: ssh-keygen -p -m PKCS8 -f COPY",
-    }
-    return InvalidKey(
-        f"this is {kind}, not a key for ECDSA or ECDH",
-        hint=hints.get(kind, "make one with: ecmsg key generate"),
-    )
-
-
-def cut_short() -> InvalidKey:
-    return InvalidKey("the key file is cut short", hint="copy the whole file again")
-
-
 def _not_a_key() -> InvalidKey:
     return InvalidKey(
-        "this is not a key file in PEM or DER", hint="make one with: ecmsg key generate"
+        "this is not a key file in PEM, DER or OpenSSH's form",
+        hint="give what the file holds, not its name; or make one with: ecmsg key generate",
     )
 
 
 def text_of(data: bytes) -> str:
     """The ASCII in a text file, whatever encoding an editor gave it."""
     return data.replace(b"\0", b"").replace(b"\xa0", b" ").decode("ascii", errors="ignore")
+
+
+def is_der(data: bytes) -> bool:
+    """A SEQUENCE with an OID's tag, which no text holds. Text inside it must never count."""
+    return data.startswith(b"\x30") and b"\x06" in data
 
 
 def members(der: bytes) -> list[Any]:
@@ -83,20 +73,23 @@ def encrypt(
 
 
 def key_der(data: bytes, passphrase: str | None) -> bytes:
-    """The DER of the first key in a PEM or DER file."""
-    if len(data) > MAX_FILE_BYTES:
-        raise InvalidKey("this is far too large for a key file", hint="check the file's name")
-    text = text_of(data)
-    if not text.strip():
+    """The DER of the first key in a PEM or DER file, or else of its first certificate."""
+    if not text_of(data).strip():
         raise InvalidKey("the key file is empty", hint="make one with: ecmsg key generate")
+    text = "" if is_der(data) else text_of(data)
     labels = _BEGIN.findall(text)
     if label := next((label for label in labels if label in _KEY_LABELS), None):
         data = _block(text, label, passphrase)
+    elif "CERTIFICATE" in labels:
+        data = _block(text, "CERTIFICATE", None)
+    elif "OPENSSH PRIVATE KEY" in labels:
+        raise unsupported(
+            "an OpenSSH private key",
+            "give its .pub file, or convert a copy of an ECDSA one: ssh-keygen -p -m PKCS8 -f COPY",
+        )
     elif labels:
         kind = _OTHER_LABELS.get(labels[0].split(" ")[0])
         raise unsupported(kind or f"a file of {labels[0]}")
-    elif text.startswith(("ssh-", "ecdsa-sha2-")):
-        raise unsupported("an OpenSSH key")
     elif "-----BEGIN" in text:
         raise cut_short()
     elif len(data) < 2 or data[0] != 0x30:
@@ -163,7 +156,9 @@ def _passphrase_bytes(passphrase: str | None) -> bytes:
             hint="give it with --passphrase-file or ECMSG_PASSPHRASE",
             code="passphrase_needed",
         )
-    return passphrase.encode(errors="surrogateescape")
+    if isinstance(passphrase, str):
+        return passphrase.encode(errors="surrogateescape")
+    return as_bytes(passphrase, "the passphrase")
 
 
 def _wrong_passphrase() -> WrongPassphrase:

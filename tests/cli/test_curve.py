@@ -8,7 +8,8 @@ from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from ecmsg.cli.crypto.curve import curve as group
-from ecmsg.curves import BINARY_CURVES, PRIME_CURVES, get_curve
+from ecmsg.curves import get_curve
+from ecmsg.curves.named import NAMED_CURVES
 from ecmsg.errors import InvalidCurve, InvalidInput, InvalidPoint
 
 TOY = ("--curve", "p=179,a=2,b=7")
@@ -26,7 +27,7 @@ def curve(*arguments):
 
 def test_every_named_curve_is_listed_and_shown():
     listed = [json.loads(line) for line in curve("list", "--json").splitlines()]
-    assert tuple(each["name"] for each in listed) == PRIME_CURVES + BINARY_CURVES
+    assert tuple(each["name"] for each in listed) == NAMED_CURVES
     assert re.search(r"P-256 +Weierstrass +256 +128 +1 +secp256r1", curve("list"))
     for name in (each["name"] for each in listed):
         shown = json.loads(curve("show", "--curve", name.lower(), "--json", "-x"))

@@ -12,6 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 from ecmsg.cli.crypto.key import key as key_group
+from ecmsg.curves import Signature, get_curve
+from ecmsg.curves.named import BRAINPOOL_CURVES
 from ecmsg.errors import InvalidInput, InvalidKey, InvalidSignature
 
 
@@ -39,7 +41,11 @@ def openssl_secret(own, peer, options=""):
 
 
 @pytest.mark.parametrize(
-    "curve", ["prime192v1", "secp224r1", "prime256v1", "secp384r1", "secp521r1", "secp256k1"]
+    "curve",
+    [
+        *("prime192v1", "secp224r1", "prime256v1", "secp384r1", "secp521r1", "secp256k1"),
+        *BRAINPOOL_CURVES,
+    ],
 )
 def test_both_ways_against_openssl(curve):
     key(f"generate --curve {curve} -o ours")
@@ -72,6 +78,40 @@ def test_other_agreements_against_openssl(curve, algorithm, options):
     key("public ours -o ours.pub")
     assert openssl("pkey -in ours -pubout") == Path("ours.pub").read_bytes()
     assert key("derive ours theirs").strip() == openssl_secret("theirs", "ours.pub", options)
+
+
+def test_ed25519_both_ways_against_openssl():
+    key("generate --curve ed25519 -o ours")
+    key("public ours -o ours.pub")
+    assert openssl("pkey -in ours -pubout") == Path("ours.pub").read_bytes()
+    signature = openssl("pkeyutl -sign -rawin -inkey ours -in letter")
+    assert key("sign ours letter") == signature
+    for text in (signature, signature.hex(), base64.b64encode(signature)):
+        assert b"valid (Ed25519" in key("verify ours.pub letter -", stdin=text)
+    with pytest.raises(InvalidInput, match="always hashes with SHA-512"):
+        key("sign ours letter --hash sha256")
+    with pytest.raises(InvalidKey, match="not key agreement"):
+        key("derive ours ours.pub")
+
+
+def test_sha_3_low_s_and_a_certificate_against_openssl():
+    key("generate -o key")
+    openssl("req -x509 -key key -subj /CN=alice -out certificate")
+    openssl("dgst -sha3-256 -sign key -out theirs letter")
+    assert b"valid" in key("verify certificate letter theirs --hash sha3-256")
+    for _ in range(8):
+        key("sign key letter --hash SHA3-256 --low-s -f -o ours")
+        assert 2 * Signature.from_der(Path("ours").read_bytes()).s < get_curve("P-256").order
+    assert b"OK" in openssl("dgst -sha3-256 -prverify key -signature ours letter")
+
+
+@pytest.mark.parametrize("file", ["letter", "-"])
+def test_a_signature_with_the_librarys_default_hash_is_recognised(file):
+    key("generate -o key")
+    key("sign key letter --hash sha512 -o signature")
+    with pytest.raises(InvalidSignature, match="but does under SHA-512") as raised:
+        key(f"verify key {file} signature", stdin="Hello, Bob!")
+    assert "--hash sha512" in raised.value.hint
 
 
 def test_passphrases_both_ways(monkeypatch):

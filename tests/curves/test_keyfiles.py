@@ -2,14 +2,18 @@
 
 import contextlib
 import textwrap
+from datetime import datetime
 
 import pytest
 from Crypto.Util.asn1 import DerSequence
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as ser
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
 
-from ecmsg.curves import BINARY_CURVES, PRIME_CURVES, PrivateKey, PublicKey, Signature, get_curve
+from ecmsg.curves import Ed25519PublicKey, PrivateKey, PublicKey, Signature, get_curve
 from ecmsg.curves.keys import load_key
+from ecmsg.curves.named import NAMED_CURVES
 from ecmsg.curves.pem import members
 from ecmsg.errors import InvalidInput, InvalidKey, InvalidSignature, WrongPassphrase
 from tests.curves.support import with_largest_subgroup
@@ -20,7 +24,7 @@ OPENSSL_KEY = ser.load_pem_private_key(PEM.encode(), None)
 PARAMETERS = "-----BEGIN EC PARAMETERS-----\nBggqhkjOPQMBBw==\n-----END EC PARAMETERS-----\n"
 
 
-@pytest.mark.parametrize("name", PRIME_CURVES + BINARY_CURVES)
+@pytest.mark.parametrize("name", NAMED_CURVES)
 def test_every_curve_round_trips(name):
     key = PrivateKey.generate(get_curve(name))
     for data in (key.export(), key.export("der", format="sec1")):
@@ -84,10 +88,60 @@ def test_other_kinds_of_key_are_named(encoding):
             load_key(data)
     for key, cause in (
         (ed25519.Ed25519PrivateKey.generate(), "an Ed25519 key"),
-        (ec.generate_private_key(ec.BrainpoolP256R1()), "curve that ecmsg lacks"),
+        (ed448.Ed448PrivateKey.generate(), "an Ed448 key"),
     ):
         with pytest.raises(InvalidKey, match=cause):
             load_key(key.private_bytes(encoding, ser.PrivateFormat.PKCS8, clear))
+
+
+def test_an_unknown_curve_is_named():
+    p256 = bytes.fromhex("2a8648ce3d030107")
+    with pytest.raises(InvalidKey, match=r"curve that ecmsg lacks \(OID 1.2.840.10045.3.1.6"):
+        load_key(KEY.export("der").replace(p256, p256[:-1] + b"\x06"))
+
+
+def certificate(public_key, note=b""):
+    name = x509.Name.from_rfc4514_string("CN=alice")
+    builder = x509.CertificateBuilder(name, name, public_key, 1, *[datetime(2027, 1, 1)] * 2)
+    extension = x509.UnrecognizedExtension(x509.ObjectIdentifier("1.2.3"), note)
+    return builder.add_extension(extension, critical=False).sign(OPENSSL_KEY, hashes.SHA256())
+
+
+def openssh(public_key):
+    return public_key.public_bytes(ser.Encoding.OpenSSH, ser.PublicFormat.OpenSSH).decode()
+
+
+@pytest.mark.parametrize("curve", [ec.SECP256R1(), ec.SECP384R1(), ec.SECP521R1(), None])
+def test_the_key_of_a_certificate_and_of_openssh(curve):
+    key = ec.generate_private_key(curve) if curve else ed25519.Ed25519PrivateKey.generate()
+    public, load = key.public_key(), (PublicKey if curve else Ed25519PublicKey).load
+    expected = public.public_bytes(ser.Encoding.DER, ser.PublicFormat.SubjectPublicKeyInfo)
+    line, other = openssh(public), openssh(OPENSSL_KEY.public_key())
+    block = "\n".join(textwrap.wrap(line.split()[1], 70))
+    chain = (certificate(each) for each in (public, OPENSSL_KEY.public_key()))
+    for data in (
+        certificate(public).public_bytes(ser.Encoding.DER),
+        b"".join(each.public_bytes(ser.Encoding.PEM) for each in chain),
+        line,
+        f"{line} alice@example.org\r\n".encode("utf-16"),
+        f'# {other}\ncommand="echo {other} ",no-pty {line}\n{other}\n',
+        f"---- BEGIN SSH2 PUBLIC KEY ----\nComment: a\\\nb\n{block}\n---- END SSH2 PUBLIC KEY ----",
+    ):
+        assert load(data).export("der") == expected
+
+
+def test_text_inside_a_certificate_is_not_its_key():
+    certified = ec.generate_private_key(ec.SECP256R1()).public_key()
+    for note in (KEY.public_key.export(), f" {openssh(OPENSSL_KEY.public_key())} ".encode()):
+        der = certificate(certified, note).public_bytes(ser.Encoding.DER)
+        assert PublicKey.load(der).x == certified.public_numbers().x
+
+
+def test_an_openssh_key_cut_anywhere_is_refused():
+    line = openssh(OPENSSL_KEY.public_key())
+    for length in range(len(line)):
+        with pytest.raises(InvalidKey):
+            PublicKey.load(line[:length])
 
 
 NOT_KEYS = {
@@ -95,8 +149,12 @@ NOT_KEYS = {
     "not a key file": b"Dear Bob,",
     "too large": bytes(2**21),
     "EC PARAMETERS": PARAMETERS,
-    "a certificate": PEM.replace("EC PRIVATE KEY", "CERTIFICATE"),
-    "OpenSSH": "ecdsa-sha2-nistp256 AAAAE2VjZHNh alice",
+    "a certificate": certificate(OPENSSL_KEY.public_key()).public_bytes(ser.Encoding.PEM),
+    "a certificate request": x509.CertificateSigningRequestBuilder(x509.Name([]))
+    .sign(OPENSSL_KEY, hashes.SHA256())
+    .public_bytes(ser.Encoding.DER),
+    "OpenSSH private key": PEM.replace("EC PRIVATE KEY", "OPENSSH PRIVATE KEY"),
+    "an RSA key": "ssh-rsa AAAAB3NzaC1yc2E alice",
     "a signature": KEY.sign(b"").to_der(),
     "damaged": PEM.replace("A", "*", 2).replace("PRIV*TE", "PRIVATE"),
     "a public key": KEY.public_key.export(),

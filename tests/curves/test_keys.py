@@ -23,6 +23,9 @@ OPENSSL_CURVES = {
     "P-384": ec.SECP384R1(),
     "P-521": ec.SECP521R1(),
     "secp256k1": ec.SECP256K1(),
+    "brainpoolP256r1": ec.BrainpoolP256R1(),
+    "brainpoolP384r1": ec.BrainpoolP384R1(),
+    "brainpoolP512r1": ec.BrainpoolP512R1(),
 }
 
 
@@ -60,7 +63,7 @@ def test_butterfields_worked_example():
 
 
 @pytest.mark.parametrize("name", OPENSSL_CURVES)
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(data=st.data(), message=st.binary(), hash=st.sampled_from(["SHA224", "SHA256", "SHA512"]))
 def test_agrees_with_openssl(name, data, message, hash):
     curve, algorithm = get_curve(name), getattr(hashes, hash)()

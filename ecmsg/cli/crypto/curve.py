@@ -13,8 +13,8 @@ from ecmsg.cli.crypto.curve_steps import explain_product, explain_soundness, exp
 from ecmsg.cli.crypto.curve_text import Notation, parse_integer, parse_point
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.options import explain_option, json_option
-from ecmsg.curves import BINARY_CURVES, PRIME_CURVES, Curve, Point, get_curve, parse_curve
-from ecmsg.curves.named import ALIASES
+from ecmsg.curves import Curve, Point, get_curve, parse_curve
+from ecmsg.curves.named import ALIASES, NAMED_CURVES
 from ecmsg.curves.prime import MontgomeryCurve, PrimeCurve, WeierstrassCurve
 
 _DEFAULT_CURVE = "Curve25519"
@@ -76,7 +76,7 @@ def _summary(chosen: Curve) -> dict[str, object]:
 @json_option
 def list_curves(as_json: bool) -> None:
     """List the named curves."""
-    summaries = {name: _summary(get_curve(name)) for name in PRIME_CURVES + BINARY_CURVES}
+    summaries = {name: _summary(get_curve(name)) for name in NAMED_CURVES}
     if as_json:
         for name, summary in summaries.items():
             output.show_json(summary | {"aliases": ALIASES.get(name, ())})

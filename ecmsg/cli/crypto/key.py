@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -12,14 +13,25 @@ import click
 
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.options import given_passphrase, json_option
-from ecmsg.curves import PrivateKey, PublicKey, Signature, get_curve
-from ecmsg.curves.hashes import HASHES, hash_name
-from ecmsg.curves.keys import load_key
+from ecmsg.curves import (
+    Ed25519PrivateKey,
+    Ed25519PublicKey,
+    PrivateKey,
+    PublicKey,
+    ed25519,
+    get_curve,
+    keys,
+)
+from ecmsg.curves.hashes import HASHES, OTHER_DEFAULT, hash_name, made_with_other_hash
 from ecmsg.curves.x25519 import X25519PrivateKey, X25519PublicKey
-from ecmsg.errors import InvalidInput, InvalidKey, WrongPassphrase
+from ecmsg.errors import InvalidInput, InvalidKey, InvalidSignature, WrongPassphrase
 
 _MAX_SIGNATURE_FILE = 4096
+_SHORTEST_SIGNATURE_TEXT = 56  # Binary data all but never holds so many digits and no other ASCII.
 _STDIO = Path("-")
+
+_Private = PrivateKey | Ed25519PrivateKey
+_Public = PublicKey | Ed25519PublicKey
 
 _path = click.Path(path_type=Path, allow_dash=True, readable=False)
 _key_argument = click.argument("key_file", metavar="KEY", type=_path)
@@ -27,7 +39,7 @@ _out_option = click.option("-o", "--out", type=_path, default="-", help="Write t
 _force_option = click.option("-f", "--force", is_flag=True, help="Replace the file if it exists.")
 _der_option = click.option("--der", is_flag=True, help="Write DER instead of PEM.")
 _hash_option = click.option(
-    "--hash", default="sha256", show_default=True, metavar="NAME", help=f"{', '.join(HASHES)}."
+    "--hash", metavar="NAME", help=f"{', '.join(HASHES)}.  [default: sha256]".replace("_", "-")
 )
 _passphrase_option = click.option(
     "--passphrase-file",
@@ -42,7 +54,9 @@ def key() -> None:
 
 
 @key.command()
-@click.option("--curve", default="P-256", show_default=True, help="A named curve, or X25519.")
+@click.option(
+    "--curve", default="P-256", show_default=True, help="A named curve, Ed25519 or X25519."
+)
 @click.option(
     "--format",
     type=click.Choice(["pkcs8", "sec1"], case_sensitive=False),
@@ -65,8 +79,7 @@ def generate(
     force: bool,
 ) -> None:
     """Make a private key."""
-    is_x25519 = curve.strip().lower().replace("-", "") == "x25519"
-    private = X25519PrivateKey.random() if is_x25519 else PrivateKey.generate(get_curve(curve))
+    private = _new_key(curve)
     passphrase = _new_passphrase(passphrase_file) if encrypt or passphrase_file else None
     data = private.export("der" if der else "pem", format=format, passphrase=passphrase)
     _write(data, out, force, secret=True)
@@ -91,12 +104,17 @@ def public(
 ) -> None:
     """Write the public half of KEY."""
     half = _load_public(key_file, passphrase_file)
+    encoding: Literal["pem", "der"] = "der" if der else "pem"
+    facts = {"curve": _kind(half)}
+    if isinstance(half, Ed25519PublicKey):
+        data = half.export(encoding)  # It has only the compressed form.
+    else:
+        data, digits = half.export(encoding, compressed=compressed), 2 * half.curve.field_bytes
+        facts |= {"x": f"{half.x:0{digits}x}", "y": f"{half.y:0{digits}x}"}
     if out != _STDIO or not as_json:
-        _write(half.export("der" if der else "pem", compressed=compressed), out, force)
+        _write(data, out, force)
     if as_json:
-        digits = 2 * half.curve.field_bytes
-        x, y = f"{half.x:0{digits}x}", f"{half.y:0{digits}x}"
-        output.show_json({"curve": _kind(half), "x": x, "y": y, "pem": half.export().decode()})
+        output.show_json(facts | {"raw": half.raw.hex(), "pem": half.export().decode()})
 
 
 @key.command()
@@ -104,6 +122,7 @@ def public(
 @click.argument("file", type=_path, default="-")
 @_hash_option
 @click.option("--deterministic", is_flag=True, help="Use RFC 6979's nonce, without randomness.")
+@click.option("--low-s", is_flag=True, help="Keep s at or below n/2, as Bitcoin demands.")
 @_passphrase_option
 @_out_option
 @_force_option
@@ -111,8 +130,9 @@ def public(
 def sign(
     key_file: Path,
     file: Path,
-    hash: str,
+    hash: str | None,
     deterministic: bool,
+    low_s: bool,
     passphrase_file: Path | None,
     out: Path,
     force: bool,
@@ -120,17 +140,23 @@ def sign(
 ) -> None:
     """Sign FILE, or standard input, with the private KEY.
 
-    The signature is DER. A terminal and --json get it in hexadecimal.
+    The signature is DER, or Ed25519's 64 bytes. A terminal and --json get it in hexadecimal.
     """
     _one_from_stdin(key_file, file)
-    private, hash = _load_private(key_file, passphrase_file), hash_name(hash)
-    der = private.sign_digest(_digest(file, hash), hash, deterministic=deterministic).to_der()
+    private = _load_private(key_file, passphrase_file)
+    hash = _hash_for(private, hash)
+    if isinstance(private, Ed25519PrivateKey):
+        signature = private.sign(_whole(file))
+    else:
+        digest = _digests(file, [hash])[hash]
+        made = private.sign_digest(digest, hash, deterministic=deterministic, low_s=low_s)
+        signature = made.to_der()
     if out != _STDIO or not (as_json or sys.stdout.isatty()):
-        _write(der, out, force)
+        _write(signature, out, force)
     elif not as_json:
-        output.show(der.hex())
+        output.show(signature.hex())
     if as_json:
-        output.show_json({"curve": private.curve.name, "hash": hash, "signature": der.hex()})
+        output.show_json({"curve": _kind(private), "hash": hash, "signature": signature.hex()})
 
 
 @key.command()
@@ -144,21 +170,26 @@ def verify(
     key_file: Path,
     file: Path,
     signature: Path,
-    hash: str,
+    hash: str | None,
     passphrase_file: Path | None,
     as_json: bool,
 ) -> None:
     """Check that KEY made the SIGNATURE of FILE.
 
-    The signature file holds DER, as it is or in hexadecimal or Base64.
+    KEY may also be a certificate, which is not checked, or an OpenSSH public key. The signature
+    is DER or r and s at fixed width, as it is or in hexadecimal or Base64.
     """
     _one_from_stdin(key_file, file, signature)
-    signer, hash = _load_public(key_file, passphrase_file), hash_name(hash)
-    signer.verify_digest(_load_signature(signature), _digest(file, hash), hash)
-    if as_json:
-        output.show_json({"valid": True, "curve": signer.curve.name, "hash": hash})
+    signer = _load_public(key_file, passphrase_file)
+    hash = _hash_for(signer, hash)
+    if isinstance(signer, Ed25519PublicKey):
+        signer.verify(_load_signature(signature), _whole(file))
     else:
-        output.show(f"The signature is valid ({signer.curve.name}, {hash}).")
+        _verify_ecdsa(signer, _load_signature(signature), file, hash)
+    if as_json:
+        output.show_json({"valid": True, "curve": _kind(signer), "hash": hash})
+    else:
+        output.show(f"The signature is valid ({_kind(signer)}, {hash}).")
 
 
 @key.command()
@@ -177,6 +208,11 @@ def derive(
     """
     _one_from_stdin(key_file, peer)
     private, other = _load_private(key_file, passphrase_file), _load_public(peer, passphrase_file)
+    if isinstance(private, Ed25519PrivateKey) or isinstance(other, Ed25519PublicKey):
+        raise InvalidKey(
+            "an Ed25519 key is for signatures, not key agreement",
+            hint="make a key for that with: ecmsg key generate --curve X25519",
+        )
     if _kind(private) != _kind(other):
         raise InvalidKey(
             f"{key_file} is a {_kind(private)} key, but {peer} is a {_kind(other)} key",
@@ -192,7 +228,44 @@ def derive(
         output.show(secret.hex())
 
 
-def _kind(loaded: PrivateKey | PublicKey) -> str:
+def _new_key(curve: str) -> _Private:
+    match curve.strip().lower().replace("-", ""):
+        case "ed25519":
+            return Ed25519PrivateKey.generate()
+        case "x25519":
+            return X25519PrivateKey.random()
+        case _:
+            return PrivateKey.generate(get_curve(curve))
+
+
+def _hash_for(loaded: _Private | _Public, given: str | None) -> str:
+    if _kind(loaded) != "Ed25519":
+        return hash_name("sha256" if given is None else given)
+    if given is not None and hash_name(given) != "sha512":
+        raise InvalidInput("Ed25519 always hashes with SHA-512", hint="leave out --hash")
+    return "sha512"
+
+
+def _verify_ecdsa(signer: PublicKey, signature: bytes, file: Path, hash: str) -> None:
+    other = OTHER_DEFAULT.get(hash)
+    read_once = file == _STDIO or not file.is_file()
+    digests = _digests(file, [hash, other] if other and read_once else [hash])
+    try:
+        signer.verify_digest(signature, digests[hash], hash)
+    except InvalidSignature as mismatch:
+        if other is None:
+            raise
+        digest = digests.get(other) or _digests(file, [other])[other]
+        try:
+            signer.verify_digest(signature, digest, other)
+        except InvalidSignature:
+            raise mismatch from None
+        raise made_with_other_hash(hash, f"--hash {other}") from None
+
+
+def _kind(loaded: _Private | _Public) -> str:
+    if isinstance(loaded, Ed25519PrivateKey | Ed25519PublicKey):
+        return "Ed25519"
     return "X25519" if isinstance(loaded, X25519PrivateKey | X25519PublicKey) else loaded.curve.name
 
 
@@ -209,16 +282,24 @@ def _open(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
     return contextlib.nullcontext(sys.stdin.buffer)
 
 
-def _digest(path: Path, hash: str) -> bytes:
-    digest = hashlib.new(hash)
+def _whole(path: Path) -> bytes:
+    """Ed25519 hashes its data twice, and data that changed in between would give away the key."""
+    with _open(path) as stream:
+        return stream.read()
+
+
+def _digests(path: Path, hashes: list[str]) -> dict[str, bytes]:
+    running = {name: hashlib.new(name) for name in hashes}
     with _open(path) as stream:
         while chunk := stream.read(1 << 20):
-            digest.update(chunk)
-    return digest.digest()
+            for digest in running.values():
+                digest.update(chunk)
+    return {name: digest.digest() for name, digest in running.items()}
 
 
-def _load(path: Path, passphrase_file: Path | None) -> PrivateKey | PublicKey:
+def _load(path: Path, passphrase_file: Path | None) -> _Private | _Public:
     # pycryptodome takes a while to import, and `ecmsg --help` imports this module.
+    from ecmsg.curves.keyfiles import read
     from ecmsg.curves.pem import MAX_FILE_BYTES
 
     with _open(path) as stream:
@@ -226,37 +307,39 @@ def _load(path: Path, passphrase_file: Path | None) -> PrivateKey | PublicKey:
     passphrase = given_passphrase(passphrase_file)
     try:
         try:
-            return load_key(data, passphrase)
+            stored = read(data, passphrase)
         except WrongPassphrase:
             if passphrase is not None or not output.can_prompt():
                 raise
-        return load_key(data, output.ask_secret(f"Passphrase for {output.visible(str(path))}"))
+            stored = read(data, output.ask_secret(f"Passphrase for {output.visible(str(path))}"))
+        return ed25519.key_from(stored) if stored.kind == "Ed25519" else keys.key_from(stored)
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}", hint=error.hint, code=error.code) from None
 
 
-def _load_public(path: Path, passphrase_file: Path | None) -> PublicKey:
+def _load_public(path: Path, passphrase_file: Path | None) -> _Public:
     loaded = _load(path, passphrase_file)
-    return loaded.public_key if isinstance(loaded, PrivateKey) else loaded
+    return loaded.public_key if isinstance(loaded, _Private) else loaded
 
 
-def _load_private(path: Path, passphrase_file: Path | None) -> PrivateKey:
+def _load_private(path: Path, passphrase_file: Path | None) -> _Private:
     loaded = _load(path, passphrase_file)
-    if not isinstance(loaded, PrivateKey):
+    if not isinstance(loaded, _Private):
         raise InvalidKey(f"{path} is a public key", hint="give your private key file first")
     return loaded
 
 
-def _load_signature(path: Path) -> Signature:
+def _load_signature(path: Path) -> bytes:
     from ecmsg.curves.pem import text_of
 
     with _open(path) as stream:
         data = stream.read(_MAX_SIGNATURE_FILE)
-    if b"\x02" not in data:  # The tag of DER's integers, which no text holds.
-        text = "".join(text_of(data).split())
-        with contextlib.suppress(ValueError):
-            data = bytes.fromhex(text) if text.startswith("30") else base64.b64decode(text)
-    return Signature.from_der(data)
+    text = "".join(text_of(data).split()).strip("\"'")
+    if len(text) >= _SHORTEST_SIGNATURE_TEXT:
+        for decode in (bytes.fromhex, partial(base64.b64decode, validate=True)):
+            with contextlib.suppress(ValueError):
+                return decode(text)
+    return data
 
 
 def _new_passphrase(passphrase_file: Path | None) -> str:
