@@ -1,6 +1,6 @@
 """Welch's |t| for the hardened operations, with double-and-add as the control.
 
-    python -m benchmarks.leakage [--samples N] [CURVE ...]
+    python -m benchmarks.leakage [--samples N] [--operation NAME ...] [CURVE ...]
 
 The exit status is 1 if a hardened operation leaks, or if the control's leak goes unnoticed.
 """
@@ -8,11 +8,22 @@ The exit status is 1 if a hardened operation leaks, or if the control's leak goe
 import argparse
 import sys
 from statistics import median
+from typing import get_args
 
-from ecmsg.analysis.leakage import COMPARISONS, OPERATIONS, Implementation, Operation, measure
+from ecmsg.analysis.leakage import (
+    COMPARISONS,
+    TEXTBOOK_OPERATIONS,
+    Implementation,
+    Operation,
+    measure,
+    operations_on,
+)
 from ecmsg.curves import Curve, get_curve
 
-CONTROL_SAMPLES = 60
+SAMPLES, CONTROL_SAMPLES = 20_000, 60
+SLOW = ("ecdh", "keygen-no-table", "sign-no-table")
+# It shows how many of RFC 6979's candidates were rejected, so it runs only when asked for.
+KNOWN_TO_VARY = "sign-deterministic"
 
 
 def leaks(curve: Curve, operation: Operation, implementation: Implementation, samples: int) -> bool:
@@ -31,16 +42,21 @@ def leaks(curve: Curve, operation: Operation, implementation: Implementation, sa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("curves", nargs="*", default=["Curve25519", "P-256", "M-511"])
-    parser.add_argument("--samples", type=int, default=20_000, help="a class; ECDH takes a quarter")
+    parser.add_argument(
+        "--samples", type=int, help=f"a class; otherwise {SAMPLES}, or a quarter without a table"
+    )
+    parser.add_argument("--operation", action="append", choices=get_args(Operation))
     options = parser.parse_args()
+    wanted = options.operation or {*get_args(Operation)} - {KNOWN_TO_VARY}
     print(f"| Curve | Operation | Code | Samples a class | Median µs | {' | '.join(COMPARISONS)} |")
     print("|---|---|---|--:|--:|" + "--:|" * len(COMPARISONS))
     failed = False
     for curve in map(get_curve, options.curves):
-        for operation in OPERATIONS:
-            samples = options.samples // (4 if operation == "ecdh" else 1)
+        for operation in (name for name in operations_on(curve) if name in wanted):
+            samples = options.samples or SAMPLES // (4 if operation in SLOW else 1)
             failed |= leaks(curve, operation, "hardened", samples)
-            failed |= not leaks(curve, operation, "textbook", CONTROL_SAMPLES)
+            if operation in TEXTBOOK_OPERATIONS:
+                failed |= not leaks(curve, operation, "textbook", CONTROL_SAMPLES)
     sys.exit(failed)
 
 

@@ -62,6 +62,11 @@ def precompute(curve: Curve) -> None:
     _generator(curve).grow_fully()
 
 
+def forget_tables() -> None:
+    """Drop every generator's table, so that a measurement meets what a new process does."""
+    _generator.cache_clear()
+
+
 class Multiples:
     """A point of order n whose table of multiples grows with its use. Threads may share it."""
 
@@ -173,4 +178,5 @@ def _split_product(curve: Curve, secret: int, base: Projective) -> Projective:
     (row,) = odd_multiples(group, [base], _ROW_WIDTH)
     (scaled_row,) = odd_multiples(group, [evaluate(group, regular_terms(r, bits, row))], _ROW_WIDTH)
     q_bits = (4 * n).bit_length() - bits + 1
-    return evaluate(group, regular_terms(q, q_bits, scaled_row) + regular_terms(m, bits, row))
+    # A multiple of r·P goes in last. Before a small one, a secret near 0 or n could pass infinity.
+    return evaluate(group, regular_terms(m, bits, row) + regular_terms(q, q_bits, scaled_row))

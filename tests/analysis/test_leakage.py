@@ -1,17 +1,18 @@
-"""The leak detector, on made-up clocks, so that no test depends on real time."""
+"""The leak detector, on made-up clocks, and the lines that secrets run. No test takes a time."""
 
 import random
-from itertools import count
+import sys
+from pathlib import Path
 
 import pytest
 from scipy.stats import ttest_ind
 
 from ecmsg.analysis import leakage
-from ecmsg.curves import get_curve
-from ecmsg.curves.prime import PrimeCurve
+from ecmsg.curves import get_curve, multiply, windows
 from ecmsg.errors import InvalidInput
 
 CURVE = get_curve("P-192")
+LIBRARY = str(Path(multiply.__file__).parent)
 
 
 def test_welch_t_agrees_with_scipy():
@@ -44,16 +45,98 @@ def test_the_classes_differ_as_named():
     assert [len(scalars) for scalars in draw("fixed") + draw("null")] == [1, 50, 50, 50]
 
 
-@pytest.mark.parametrize("operation", leakage.OPERATIONS)
-def test_a_clock_that_counts_additions_catches_double_and_add(operation, monkeypatch):
-    ticks, add = count(), PrimeCurve.add
-    monkeypatch.setattr(PrimeCurve, "add", lambda *arguments: (next(ticks), add(*arguments))[1])
-    options = {"samples": 3, "clock": ticks.__next__}
-    textbook = leakage.measure(CURVE, operation, "weight", implementation="textbook", **options)
-    assert textbook.leaks
-    by_time = sorted(zip(textbook.nanoseconds, textbook.classes, strict=True))
-    assert [class_ for _, class_ in by_time] == [0, 0, 0, 1, 1, 1]
-    assert set(leakage.measure(CURVE, operation, "weight", **options).nanoseconds) == {1}
+def test_each_time_is_filed_under_its_own_class(monkeypatch):
+    weights = []
+    monkeypatch.setattr(leakage, "operation_on_scalar", lambda *_: weights.append)
+    measurement = leakage.measure(
+        CURVE, "sign", "weight", 3, clock=lambda: sum(map(int.bit_count, weights))
+    )
+    by_time = sorted(zip(measurement.nanoseconds, measurement.classes, strict=True))
+    assert by_time == [(23, 0)] * 3 + [(168, 1)] * 3
+
+
+def lines_run(operation, secret):
+    """Each line of the curve library that runs, in order."""
+    lines, previous = [], sys.gettrace()
+
+    def tracer(frame, event, _):
+        if not frame.f_code.co_filename.startswith(LIBRARY):
+            return None
+        if event == "line":
+            lines.append((frame.f_code, frame.f_lineno))
+        return tracer
+
+    sys.settrace(tracer)
+    try:
+        operation(secret)
+    finally:
+        sys.settrace(previous)
+    return lines
+
+
+def extreme_secrets(n):
+    """The lightest, heaviest, shortest and longest, each even and odd, and one between."""
+    top = 1 << (n.bit_length() - 2)
+    evens = (2, 2**64, top, 2 * top - 2, n - 3, n // 3 & ~1)
+    return [1, n - 1, *evens, *(k + 1 for k in evens)]
+
+
+def traces(curve, operation, count=None):
+    run = leakage.operation_on_scalar(curve, operation, "hardened")
+    run(5), run(6)  # The first calls fill caches.
+    return [lines_run(run, secret) for secret in extreme_secrets(curve.order)[:count]]
+
+
+@pytest.fixture
+def fresh_blinds(monkeypatch):
+    """Blinds and tables are renewed by the count of calls. Here the count plays no part."""
+    monkeypatch.setattr(multiply, "_BLIND_USES", 1)
+    monkeypatch.setattr(multiply._Generator, "_widths", {2: 4})
+    multiply.forget_tables()
+    yield
+    multiply.forget_tables()
+
+
+@pytest.mark.parametrize(
+    ("name", "operations"),
+    [
+        ("Curve25519", "keygen sign ed25519 ed25519-whole ecdh keygen-no-table sign-no-table"),
+        ("P-192", "keygen sign sign-whole ecdh keygen-no-table sign-no-table"),
+        ("P-521", "ecdh"),
+    ],
+)
+def test_every_secret_runs_the_same_lines(name, operations, fresh_blinds):
+    for operation in operations.split():
+        first, *others = traces(get_curve(name), operation)
+        assert len({code.co_filename for code, _ in first}) >= 5
+        assert [lines == first for lines in others] == [True] * 13, operation
+
+
+def test_no_secret_near_zero_meets_a_special_case_of_the_addition():
+    run = leakage.operation_on_scalar(CURVE, "ecdh", "hardened")
+    secrets = [k % CURVE.order for k in range(-15, 16, 2)] * 4
+    assert len({len(lines_run(run, secret)) for secret in secrets}) == 1
+
+
+@pytest.mark.parametrize("operation", leakage.TEXTBOOK_OPERATIONS)
+def test_the_trace_catches_double_and_add(operation):
+    run = leakage.operation_on_scalar(CURVE, operation, "textbook")
+    light, odd, heavy, short = (len(lines_run(run, k)) for k in (0x8000, 0x8001, 0xFFFF, 0x80))
+    assert short < light < odd < heavy
+
+
+def test_the_trace_catches_a_hardened_path_that_skips_zero_digits(monkeypatch):
+    def skipping(scalar, bits, row):
+        return windows.sparse_terms(scalar, row)
+
+    monkeypatch.setattr(multiply, "regular_terms", skipping)
+    first, second = traces(CURVE, "ecdh", count=2)
+    assert first != second
+
+
+def test_ed25519_has_only_its_own_curve():
+    with pytest.raises(InvalidInput, match="no hardened ed25519 on P-192"):
+        leakage.measure(CURVE, "ed25519", "null", 2)
 
 
 def test_too_few_samples():

@@ -163,7 +163,7 @@ def test_the_split_is_positive_and_long_whatever_the_secret(name, monkeypatch):
     for secret in (1, 2, curve.order - 2, curve.order - 1):
         parts.clear()
         multiply_with_cofactor(secret, curve.generator)
-        _, (quotient, bits), _ = parts
+        _, _, (quotient, bits) = parts
         assert 1 << (bits - 4) <= quotient < 1 << bits
 
 

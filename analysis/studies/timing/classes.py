@@ -13,10 +13,15 @@ from ecmsg.analysis import leakage
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table
 from ecmsg.analysis.frame.wording import duration, listing, number
-from ecmsg.analysis.leakage import COMPARISONS, OPERATIONS, THRESHOLD, Measurement
+from ecmsg.analysis.leakage import COMPARISONS, TEXTBOOK_OPERATIONS, THRESHOLD, Measurement
 from ecmsg.analysis.studies.timing.keys import leak_verdict
 
-_TITLES = {"keygen": "Key generation", "sign": "Signing", "ecdh": "ECDH"}
+_TITLES: dict[leakage.Operation, str] = {
+    "keygen": "Key generation",
+    "sign": "Signing",
+    "ecdh": "ECDH",
+    "ed25519": "Ed25519 signing",
+}
 _CONTROL_SAMPLES, _QUICK_CONTROL_SAMPLES = 200, 30
 _ECDH_SHARE = 4  # ECDH is far slower, so it gets this fraction of the samples.
 _FEWEST_PLOTTED = 60  # With fewer, the hardest crop leaves too few samples for t to be normal.
@@ -78,8 +83,9 @@ def measure(run: Run, data: Trials) -> None:
 
     wanted = run.samples(10_000, quick=500)
     control = min(wanted, _QUICK_CONTROL_SAMPLES if run.quick else _CONTROL_SAMPLES)
-    for operation in OPERATIONS:
-        trial(operation, "weight", "textbook", control)
+    for operation in (name for name in _TITLES if name in leakage.operations_on(curve)):
+        if operation in TEXTBOOK_OPERATIONS:
+            trial(operation, "weight", "textbook", control)
         samples = max(control, wanted // _ECDH_SHARE) if operation == "ecdh" else wanted
         for comparison in COMPARISONS:
             trial(operation, comparison, "hardened", samples)
@@ -107,8 +113,10 @@ def smallest_visible_ns(measurement: Measurement) -> float:
 
 
 def _growth_chart(data: Trials) -> Chart:
-    figure, all_axes = charts.panels(3, size=(3.3, 3.7), share_y=True)
-    for axes, operation in zip(all_axes, OPERATIONS, strict=True):
+    operations = [*dict.fromkeys(trial.operation for trial in data.trials)]
+    width = 10 / len(operations)
+    figure, all_axes = charts.panels(len(operations), size=(width, 3.7), share_y=True)
+    for axes, operation in zip(all_axes, operations, strict=True):
         for trial in (trial for trial in data.trials if trial.operation == operation):
             total = len(trial.classes)
             sizes = np.unique(np.geomspace(min(_FEWEST_PLOTTED, total), total, 12).round())
@@ -120,8 +128,7 @@ def _growth_chart(data: Trials) -> Chart:
             axes.plot(sizes / 2, heights, label=trial.label, **style)
         axes.axhline(THRESHOLD, color=charts.BLACK, linestyle="--", label=f"threshold, {THRESHOLD}")
         axes.set(title=_TITLES[operation], xlabel="Samples in each class")
-        if len(axes.lines) > 1:
-            charts.log_scale(axes, "x")
+        charts.log_scale(axes, "x")
     all_axes[0].set(ylabel="Largest |t| of any crop")
     charts.log_scale(all_axes[0], "y")
     charts.legend_below(figure, 3)
