@@ -50,17 +50,20 @@ def draw_real_sum(axes: Axes, a: float, b: float, x1: float, x2: float, names: s
     _mark(axes, dict(zip(names, points, strict=True)))
 
 
-def draw_field_curve(axes: Axes, curve: PrimeCurve, marked: Mapping[str, Affine]) -> None:
+def draw_field_curve(axes: Axes, curve: Curve, marked: Mapping[str, Affine]) -> None:
     points = np.array(finite_points(curve))
     size = min(28, max(0.3, 2200 / len(points)))
     axes.scatter(points[:, 0], points[:, 1], s=size, color=charts.BLUE, linewidths=0)
-    axes.axhline(curve.p / 2, color=charts.GREY, linewidth=0.7, linestyle="--")
+    field, gap = f"over GF(2^{curve.field_bits})", "\n"
+    if isinstance(curve, PrimeCurve):
+        field, gap = f"mod {curve.p}", " "
+        axes.axhline(curve.p / 2, color=charts.GREY, linewidth=0.7, linestyle="--")
     _mark(axes, marked)
-    limits = (-0.04 * curve.p, 1.04 * curve.p)
+    limits = (-0.04 * curve.field_size, 1.04 * curve.field_size)
     axes.set(xlabel="x", ylabel="y", xlim=limits, ylim=limits, aspect="equal")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    axes.set_title(f"{curve.equation} mod {curve.p}: {len(points):,} points and infinity")
+    axes.set_title(f"{curve.equation} {field}:{gap}{len(points):,} points and infinity")
 
 
 def _mark(axes: Axes, points: Mapping[str, _Real]) -> None:
@@ -121,7 +124,7 @@ def portrait(curve: Curve, marked: Mapping[str, Affine], file_format: str) -> by
         if real:
             draw_real_curve(all_axes[0], **real)
             all_axes[0].set_title("The equation over the real numbers")
-        if isinstance(curve, PrimeCurve) and curve.p <= _LARGEST_FIELD_DRAWN_WHOLE:
+        if curve.field_size <= _LARGEST_FIELD_DRAWN_WHOLE:
             draw_field_curve(all_axes[-1], curve, marked)
         else:
             _draw_sample(all_axes[-1], curve, marked)

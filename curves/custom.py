@@ -1,7 +1,13 @@
 """Curves from a user's own numbers: checked to be sound, but not to be strong."""
 
-from itertools import islice
+import re
+from functools import reduce
+from itertools import count, islice
+from operator import xor
 
+from ecmsg.curves.binary import polynomials
+from ecmsg.curves.binary.curve import BinaryCurve
+from ecmsg.curves.binary.field import BinaryField
 from ecmsg.curves.curve import Curve, Subgroup
 from ecmsg.curves.modular import is_prime
 from ecmsg.curves.multiply import multiply_public_scalar
@@ -10,9 +16,13 @@ from ecmsg.curves.prime import MontgomeryCurve, PrimeCurve, WeierstrassCurve
 from ecmsg.errors import InvalidCurve
 
 MAX_FIELD_BITS = 1024  # Validation takes seconds at this size.
+_MAX_BINARY_BITS = 64
 _COFACTOR_WITNESSES = 20
 _MAX_DESCRIPTION = 4096
-_FORM = "write p=179,a=2,b=7 or, in Montgomery form, p=…,A=…; for keys add gx=…,gy=…,n=…,h=…"
+_FORM = (
+    "write p=179,a=2,b=7, or p=…,A=… in Montgomery form, or m=4,a=8,b=9 over GF(2^m); "
+    "for keys add gx=…,gy=…,n=…,h=…"
+)
 
 
 def custom_curve(
@@ -33,9 +43,7 @@ def custom_curve(
         raise InvalidCurve("p is too large", hint=f"use at most {MAX_FIELD_BITS} bits")
     if p <= 3 or not is_prime(p):
         raise InvalidCurve(f"p = {p} is not a prime above 3", hint="try one such as 179")
-    if (generator is None) != (order is None):
-        raise InvalidCurve("a generator and its order go together", hint=_FORM)
-    subgroup = None if generator is None or order is None else Subgroup(*generator, order, cofactor)
+    subgroup = _subgroup(generator, order, cofactor)
 
     curve: PrimeCurve
     if a is not None and b is not None and A is None:
@@ -56,9 +64,44 @@ def custom_curve(
     return curve
 
 
-def _check_subgroup(curve: PrimeCurve, subgroup: Subgroup) -> None:
+def _subgroup(generator: tuple[int, int] | None, order: int | None, h: int) -> Subgroup | None:
+    if (generator is None) != (order is None):
+        raise InvalidCurve("a generator and its order go together", hint=_FORM)
+    return None if generator is None or order is None else Subgroup(*generator, order, h)
+
+
+def _binary_curve(
+    m: int | None, f: int | None, a: int, b: int, subgroup: Subgroup | None
+) -> BinaryCurve:
+    """y² + xy = x³ + ax² + b, modulo f or else the least irreducible polynomial of degree m."""
+    m = (f or 0).bit_length() - 1 if m is None else m
+    if not 2 <= m <= _MAX_BINARY_BITS:
+        raise InvalidCurve(
+            f"a toy binary field has from 2 to {_MAX_BINARY_BITS} bits", hint="or use B-163"
+        )
+    least = next(filter(polynomials.is_irreducible, count(1 << m)))
+    f = least if f is None else f
+    if f >> m != 1 or not polynomials.is_irreducible(f):
+        raise InvalidCurve(
+            f"f is not an irreducible polynomial of degree {m}, so it makes no field",
+            hint=f"try f={least:#b}, which is {polynomials.spelled(least)}",
+        )
+    if a >> m or b >> m:
+        raise InvalidCurve(
+            f"a and b must lie in GF(2^{m})", hint=f"use numbers from 0 to {2**m - 1}"
+        )
+    if b == 0:
+        raise InvalidCurve("with b = 0 the curve is singular", hint="use another b")
+    field = BinaryField(*polynomials.exponents(f))
+    curve = BinaryCurve(f"m={m},f={f:#x},a={a},b={b}", field, a, b, subgroup)
+    if subgroup is not None:
+        _check_subgroup(curve, subgroup)
+    return curve
+
+
+def _check_subgroup(curve: Curve, subgroup: Subgroup) -> None:
     x, y, n, h = subgroup
-    p = curve.p
+    p = curve.field_size
     if not (0 <= x < p and 0 <= y < p and curve.contains(x, y)):
         raise InvalidCurve("the generator is not on the curve", hint="check gx and gy")
     if h < 1 or (h * n - p - 1) ** 2 > 4 * p:
@@ -81,33 +124,54 @@ def _check_subgroup(curve: PrimeCurve, subgroup: Subgroup) -> None:
         raise InvalidCurve(f"the curve does not have {h}·{n} points", hint="check the cofactor h")
 
 
+def _number(key: str, digits: str) -> int:
+    """Decimal, 0x or 0b. The polynomial f may also be written like z^4+z+1."""
+    digits = digits.lower()
+    terms = [re.fullmatch(r"1|([xz])(?:\^(\d{1,3}))?", term) for term in digits.split("+")]
+    if key == "f" and all(terms):
+        return reduce(xor, (1 << int(term[2] or bool(term[1])) for term in terms if term))
+    try:
+        return int(digits, 16 if "x" in digits else 2 if "b" in digits else 10)
+    except ValueError:
+        raise InvalidCurve(f"{key} needs a whole number", hint=_FORM) from None
+
+
 def parse_curve(text: str) -> Curve:
-    """A named curve, or one described like `p=179,a=2,b=7`, in decimal or 0x hexadecimal."""
+    """A named curve, or one described like `p=179,a=2,b=7` or, over GF(2^m), `m=4,a=8,b=9`."""
     if "=" not in text:
         return get_curve(text)
     if len(text) > _MAX_DESCRIPTION:
         raise InvalidCurve("the curve's description is too long", hint=_FORM)
     values: dict[str, int] = {}
-    words = "=".join(part.strip() for part in text.split("=")).replace(",", " ").split()
+    words = (
+        re.sub(r"\s*=\s*|\s*\+\s*", lambda sign: sign[0].strip(), text).replace(",", " ").split()
+    )
     for word in words:
         key, _, digits = word.partition("=")
         key = key if key == "A" else key.lower()
-        if key in values or key not in ("p", "a", "b", "A", "gx", "gy", "n", "h"):
+        if key in values or key not in ("p", "m", "f", "a", "b", "A", "gx", "gy", "n", "h"):
             raise InvalidCurve(f"{key!r} is repeated or unknown in the curve", hint=_FORM)
-        try:
-            values[key] = int(digits, 16 if "x" in digits.lower() else 10)
-        except ValueError:
-            raise InvalidCurve(f"{key} needs a whole number", hint=_FORM) from None
+        values[key] = _number(key, digits)
     if "A" in values and "b" in values and "a" not in values:  # Typed in capitals.
         values["a"] = values.pop("A")
-    if "p" not in values or ("gx" in values) != ("gy" in values):
+    is_binary = "m" in values or "f" in values
+    if is_binary and ("p" in values or "A" in values):
+        raise InvalidCurve("the curve's description mixes a prime and a binary field", hint=_FORM)
+    if not ({"a", "b"} if is_binary else {"p"}) <= {*values} or ("gx" in values) != (
+        "gy" in values
+    ):
         raise InvalidCurve("the curve's description is incomplete", hint=_FORM)
+    generator = (values["gx"], values["gy"]) if "gx" in values else None
+    order, cofactor = values.get("n"), values.get("h", 1)
+    if is_binary:
+        subgroup = _subgroup(generator, order, cofactor)
+        return _binary_curve(values.get("m"), values.get("f"), values["a"], values["b"], subgroup)
     return custom_curve(
         values["p"],
         values.get("a"),
         values.get("b"),
         A=values.get("A"),
-        generator=(values["gx"], values["gy"]) if "gx" in values else None,
-        order=values.get("n"),
-        cofactor=values.get("h", 1),
+        generator=generator,
+        order=order,
+        cofactor=cofactor,
     )

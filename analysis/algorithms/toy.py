@@ -6,7 +6,7 @@ from collections.abc import Callable
 from math import isqrt
 from typing import NamedTuple
 
-from ecmsg.curves import Point
+from ecmsg.curves import Curve, Point
 from ecmsg.curves.curve import Affine
 from ecmsg.curves.modular import is_prime
 from ecmsg.curves.prime import PrimeCurve, WeierstrassCurve
@@ -18,8 +18,11 @@ class ToyGroup(NamedTuple):
     order: int
 
 
-def finite_points(curve: PrimeCurve) -> list[Affine]:
+def finite_points(curve: Curve) -> list[Affine]:
     """Every point but infinity, in order."""
+    if not isinstance(curve, PrimeCurve):
+        halves = [(x, y) for x in range(curve.field_size) if (y := curve.solve_y(x)) is not None]
+        return sorted({*halves, *map(curve.negate, halves)})
     roots: dict[int, list[int]] = {}
     for y in range(curve.p):
         roots.setdefault(y * y % curve.p, []).append(y)

@@ -20,7 +20,8 @@ class BinaryCurve(Curve):
 
     @property
     def equation(self) -> str:
-        return f"y² + xy = x³ + {'' if self.a == 1 else hex(self.a) + '·'}x² + {self.b:#x}"
+        square = {0: "", 1: " + x²"}.get(self.a, f" + {self.a:#x}·x²")
+        return f"y² + xy = x³{square} + {self.b:#x}"
 
     def _right_side(self, x: int) -> int:
         return self.field.multiply(self.field.square(x), x ^ self.a) ^ self.b

@@ -8,7 +8,7 @@ from ecmsg.errors import InvalidInput
 
 
 class BinaryField:
-    """Polynomials modulo an irreducible one of odd degree, given by its exponents."""
+    """Polynomials modulo an irreducible one, given by its exponents."""
 
     def __init__(self, *exponents: int) -> None:
         self.m = max(exponents)
@@ -45,11 +45,24 @@ class BinaryField:
         return f
 
     def solve_quadratic(self, c: int) -> int | None:
-        """A root of t² + t = c, or None. For odd m it is the half-trace of c."""
-        t = c
-        for _ in range(self.m // 2):
-            t = self.square(self.square(t)) ^ c
+        """A root of t² + t = c, or None."""
+        if self.m % 2:
+            t = c  # Its half-trace.
+            for _ in range(self.m // 2):
+                t = self.square(self.square(t)) ^ c
+        else:  # Hilbert's theorem 90: the sum of (c + c² + … + c^(2^(i-1)))·τ^(2^i), if Tr τ = 1.
+            tau = next(1 << power for power in range(self.m) if self._trace(1 << power))
+            t = partial_trace = 0
+            for _ in range(self.m - 1):
+                partial_trace, tau = self.square(partial_trace) ^ c, self.square(tau)
+                t ^= self.multiply(partial_trace, tau)
         return t if self.square(t) ^ t == c else None
+
+    def _trace(self, f: int) -> int:
+        total = 0
+        for _ in range(self.m):
+            total = self.square(total) ^ f
+        return total
 
     def euclid_inverse(self, f: int) -> int:
         """Basold's algorithm 2.4, extended. Throughout, u·f = a and v·f = b."""

@@ -2,17 +2,20 @@
 
 import json
 import re
+from functools import reduce
+from operator import xor
 
 import pytest
 from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from ecmsg.cli.crypto.curve import curve as group
-from ecmsg.curves import get_curve
+from ecmsg.curves import get_curve, parse_curve
 from ecmsg.curves.named import NAMED_CURVES
 from ecmsg.errors import InvalidCurve, InvalidInput, InvalidPoint
 
 TOY = ("--curve", "p=179,a=2,b=7")
+BINARY_TOY = ("--curve", "m=4,a=8,b=9")
 
 
 def run(*arguments):
@@ -80,6 +83,35 @@ def test_explain_shows_each_doubling_addition_and_euclid_step():
     assert lines[-1] == "(20, 156)"
 
 
+@pytest.mark.parametrize("k", [0, 7, 13, -1000, 123456789])
+def test_each_step_of_a_golden_chain_is_the_multiple_that_it_claims(k):
+    *steps, _, result = curve("mul", k, "139,3", *TOY, "--method", "golden", "-xx").splitlines()
+    P = parse_curve(TOY[1]).point(139, 3 if k > 0 else 176)
+    claims = [match for line in steps if (match := re.search(r"(\d+)·P = (inf|\(.*\))$", line))]
+    assert all(m[2] == str((int(m[1]) * P).affine or "inf") for m in claims)
+    assert [m.groups() for m in claims[-1:]] == ([(str(abs(k)), result)] if k else [])
+    assert any(line.startswith("fix") for line in steps) == (k == 123456789)
+
+
+def test_a_toy_binary_curve_shows_its_working():
+    """Hankerson, Menezes and Vanstone's example over GF(2^4)."""
+    assert json.loads(curve("show", *BINARY_TOY, "--json"))["point_count"] == "22"
+    lines = curve("add", "0b0010,0b1111", "0b1100,0b1100", *BINARY_TOY, "-x").splitlines()
+    assert "Products are taken modulo z⁴ + z + 1." in lines
+    assert "1/14 = 3, so λ = 5" in lines
+    assert lines[-1] == "(1, 1)"
+    assert curve("mul", 2, "2,15", *BINARY_TOY) == "(11, 2)"
+
+
+@pytest.mark.parametrize("second", ["G", "2G"])
+def test_the_working_on_a_named_binary_curve_adds_up(second):
+    lines = curve("add", "G", second, "--curve", "B-163", "-xx").splitlines()
+    sums = [line.split(" = ")[2:] for line in lines if line.startswith(("x₃", "y₃"))]
+    assert f"({sums[0][1]}, {sums[1][1]})" == lines[-1]
+    for terms, total in sums:
+        assert reduce(xor, (int(term, 0) for term in terms.split(" + "))) == int(total, 0)
+
+
 def test_a_large_curve_lists_its_divisions_at_the_second_x():
     brief, full = (curve("add", "2G", "G", flag) for flag in ("-x", "-xx"))
     assert f"in {full.count('where')} steps" in brief
@@ -97,6 +129,13 @@ def test_explain_copes_with_infinity_on_the_way():
         (("show", "p=179,a=-3,b=2"), InvalidCurve, "singular"),
         (("show", "p=177,a=2,b=7"), InvalidCurve, "not a prime"),
         (("add", "139,4", "inf", *TOY), InvalidPoint, "y² is 16, but the equation asks for 9"),
+        (("show", "f=z^4+z^2+1,a=1,b=1"), InvalidCurve, "not an irreducible"),
+        (("show", "m=5,f=0x13,a=1,b=1"), InvalidCurve, "of degree 5"),
+        (("show", "m=4,a=1,b=0"), InvalidCurve, "singular"),
+        (("show", "m=4,a=-1,b=16"), InvalidCurve, "must lie in"),
+        (("show", "m=99999999999,a=1,b=1"), InvalidCurve, "from 2 to 64"),
+        (("show", "m=4,p=17,a=1,b=1"), InvalidCurve, "mixes"),
+        (("add", "2,14", "inf", *BINARY_TOY), InvalidPoint, "not on the curve"),
         (("add", "318,3", "inf", *TOY), InvalidPoint, "outside the field"),
         (("add", "1,2,3", "inf", *TOY), InvalidPoint, "is not a point"),
         (("mul", 2, *TOY), InvalidPoint, "no generator"),
@@ -116,7 +155,7 @@ def test_bad_input_is_refused_with_the_reason(arguments, error, reason):
     [
         ((*TOY, "139,3"), "toy.PNG", b"\x89PNG"),
         (("G", "inf"), "named.svg", b"<?xml"),
-        (("--curve", "B-163"), "binary.pdf", b"%PDF"),
+        (BINARY_TOY, "binary.pdf", b"%PDF"),
     ],
 )
 def test_plot_writes_the_format_of_its_file_name(tmp_path, arguments, name, start):

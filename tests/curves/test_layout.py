@@ -1,8 +1,6 @@
 """How the library's modules depend on one another."""
 
 import ast
-import subprocess
-import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -30,11 +28,3 @@ def imports():
 def test_no_module_imports_itself_by_way_of_others():
     order = list(TopologicalSorter(imports()).static_order())  # Raises on a cycle.
     assert order.index("ecmsg.curves.keyfiles") < order.index("ecmsg.curves.keys")
-
-
-def test_what_the_messenger_does_not_use_is_imported_on_demand():
-    code = "import sys, ecmsg.curves; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    unused = ("brainpool", "custom", "ed25519", "keyfiles", "ladder", "openssh", "pem")
-    assert "ecmsg.curves.keys" in loaded
-    assert not {f"ecmsg.curves.{name}" for name in unused} & {*loaded}

@@ -12,6 +12,7 @@ from ecmsg.curves import BINARY_CURVES, PRIME_CURVES, PrivateKey, get_curve, par
 from ecmsg.curves.curve import double_and_add_steps
 from ecmsg.curves.modular import euclid_steps, inverse, is_prime, square_root, tonelli_shanks
 from ecmsg.curves.multiply import multiply_generator
+from ecmsg.curves.named import NAMED_CURVES
 from ecmsg.errors import InvalidCurve, InvalidInput, InvalidPoint
 from tests.curves.support import finite_points
 
@@ -44,7 +45,7 @@ def test_primality():
     assert not is_prime(151 * 751 * 28351)  # A strong pseudoprime to the bases 2, 3, 5 and 7.
 
 
-@pytest.mark.parametrize("name", PRIME_CURVES + BINARY_CURVES)
+@pytest.mark.parametrize("name", NAMED_CURVES)
 def test_named_parameters_are_sound(name):
     curve = get_curve(name)
     q, n, G = curve.field_size, curve.order, curve.generator
@@ -70,7 +71,7 @@ def test_group_laws_and_encodings(name, data):
     assert curve.decode_point(P.to_bytes()) == P == curve.decode_point(P.to_bytes(compressed=False))
 
 
-@pytest.mark.parametrize("description", ["p=23,a=1,b=0", "p=29,A=5"])
+@pytest.mark.parametrize("description", ["p=23,a=1,b=0", "p=29,A=5", "m=4,a=8,b=9"])
 def test_a_small_curve_is_a_group(description):
     curve = parse_curve(description)
     points = [curve.infinity, *finite_points(curve)]
@@ -172,9 +173,9 @@ def test_unsound_custom_curves(description, cause):
 
 
 def test_the_messenger_does_not_import_what_it_does_not_use():
-    code = (
-        "import sys; from ecmsg.curves import *; PrivateKey.generate(get_curve('p256')).sign(b'')"
-    )
+    code = "import sys, ecmsg.curves as c; c.PrivateKey.generate(c.get_curve('p256')).sign(b'')"
     listing = subprocess.check_output([sys.executable, "-c", f"{code}; print(*sys.modules)"])
+    unused = ("binary", "brainpool", "custom", "ed25519", "keyfiles", "ladder", "mqv", "openssh")
     assert b"ecmsg.curves.ecdsa" in listing
-    assert not [word for word in (b"Crypto", b"curves.binary", b"curves.mqv") if word in listing]
+    assert b"Crypto" not in listing
+    assert not [name for name in unused if f"curves.{name}".encode() in listing]

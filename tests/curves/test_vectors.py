@@ -43,7 +43,10 @@ def test_signing(curve):
 
 
 def test_verification(curve):
-    for v in vectors("ecdsa-sigver", curve.name):
+    # The larger binary curves are slow, and run the very code of B-163.
+    chosen = vectors("ecdsa-sigver", curve.name)[:: 3 if curve.name in BINARY_CURVES[1:] else 1]
+    assert {v.valid for v in chosen} == {False, True}
+    for v in chosen:
         verify, signature = PublicKey(curve, *numbers(v.qx, v.qy)).verify, numbers(v.r, v.s)
         assert accepts(verify, Signature(*signature), bytes.fromhex(v.msg), v.hash) == v.valid, v.id
 

@@ -9,16 +9,23 @@ import click
 
 from ecmsg.analysis.algorithms import toy
 from ecmsg.analysis.algorithms.logarithm import security_bits
-from ecmsg.cli.crypto.curve_steps import explain_product, explain_soundness, explain_sum
+from ecmsg.cli.crypto.curve_steps import (
+    explain_chain,
+    explain_product,
+    explain_soundness,
+    explain_sum,
+)
 from ecmsg.cli.crypto.curve_text import Notation, parse_integer, parse_point
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.options import explain_option, json_option
 from ecmsg.curves import Curve, Point, get_curve, parse_curve
+from ecmsg.curves.binary.curve import BinaryCurve
+from ecmsg.curves.binary.polynomials import spelled
 from ecmsg.curves.named import ALIASES, NAMED_CURVES
 from ecmsg.curves.prime import MontgomeryCurve, PrimeCurve, WeierstrassCurve
 
 _DEFAULT_CURVE = "Curve25519"
-_LARGEST_FIELD_COUNTED = 2**18
+_LARGEST_FIELD_COUNTED, _LARGEST_BINARY_FIELD_COUNTED = 2**18, 2**13
 _MOST_POINTS_LISTED = 256
 _FIGURE_FORMATS = ("png", "svg", "pdf")
 
@@ -28,7 +35,7 @@ _curve_option = click.option(
     default=_DEFAULT_CURVE,
     show_default=True,
     metavar="CURVE",
-    help="A name, or a toy curve such as p=179,a=2,b=7.",
+    help="A name, or a toy curve such as p=179,a=2,b=7, or m=4,a=8,b=9 over GF(2^m).",
 )
 _base_option = click.option(
     "--hex/--decimal",
@@ -55,6 +62,8 @@ def curve() -> None:
     \b
       ecmsg curve show --curve p=179,a=2,b=7
       ecmsg curve mul 5 139,3 --curve p=179,a=2,b=7 -x
+      ecmsg curve mul 100 139,3 --curve p=179,a=2,b=7 --method golden -x
+      ecmsg curve add 2,15 12,12 --curve m=4,a=8,b=9 -x
       ecmsg curve add G 2G --curve P-256
     """
 
@@ -100,13 +109,16 @@ def show(
     chosen = parse_curve(name or description)
     notation = Notation(chosen, hexadecimal)
     facts = _summary(chosen) | {"equation": chosen.equation}
+    if isinstance(chosen, BinaryCurve):
+        facts["modulus"] = spelled(chosen.field.polynomial)
     numbers = {letter: getattr(chosen, letter, None) for letter in ("p", "A", "a", "b")}
     facts |= {letter: notation.number(n) for letter, n in numbers.items() if n is not None}
     generator, count, points = None, None, []
     if chosen.subgroup:
         generator, count = chosen.generator, chosen.order * chosen.cofactor
         facts["order"] = notation.number(chosen.order)
-    if isinstance(chosen, PrimeCurve) and chosen.p <= _LARGEST_FIELD_COUNTED:
+    is_prime = isinstance(chosen, PrimeCurve)
+    if chosen.field_size <= (_LARGEST_FIELD_COUNTED if is_prime else _LARGEST_BINARY_FIELD_COUNTED):
         points = toy.finite_points(chosen)
         count = len(points) + 1
     if count:
@@ -155,11 +167,24 @@ def add(
 @click.argument("scalar", metavar="K")
 @click.argument("point", default="G", metavar="[P]")
 @_curve_option
+@click.option(
+    "--method",
+    type=click.Choice(["double-and-add", "golden"], case_sensitive=False),
+    default="double-and-add",
+    show_default=True,
+    help="Whose steps -x shows. golden is Bista and Bidari's chain of additions.",
+)
 @_base_option
 @explain_option
 @json_option
 def mul(
-    scalar: str, point: str, description: str, hexadecimal: bool | None, explain: int, as_json: bool
+    scalar: str,
+    point: str,
+    description: str,
+    method: str,
+    hexadecimal: bool | None,
+    explain: int,
+    as_json: bool,
 ) -> None:
     """Multiply a point, or the generator, by K. With -x, show each doubling and addition."""
     chosen = parse_curve(description)
@@ -169,7 +194,8 @@ def mul(
         Notation(chosen, hexadecimal),
     )
     if explain:
-        _tell(explain_product(k, P, notation, with_numbers=explain > 1), as_json)
+        steps = explain_chain if method == "golden" and k else explain_product
+        _tell(steps(k, P, notation, with_numbers=explain > 1), as_json)
     _show_result(k * P, notation, as_json)
 
 

@@ -41,10 +41,10 @@ def _plain(text: str) -> str:
 def parse_integer(text: str) -> int:
     digits = _plain(text)
     try:
-        value = int(digits, 16 if "x" in digits else 10)
+        value = int(digits, 16 if "x" in digits else 2 if "b" in digits else 10)
     except ValueError:
         raise InvalidInput(
-            f"{text[:40]!r} is not a whole number", hint="write it in decimal, or as 0x1f"
+            f"{text[:40]!r} is not a whole number", hint="write it in decimal, or as 0x1f or 0b101"
         ) from None
     if value.bit_length() > _MAX_INTEGER_BITS:
         raise InvalidInput("that number is too large", hint=f"use {_MAX_INTEGER_BITS} bits at most")
@@ -72,7 +72,25 @@ def parse_point(text: str, curve: Curve) -> Point:
     x, y = map(parse_integer, coordinates)
     if isinstance(curve, PrimeCurve):
         return _prime_field_point(curve, x, y)
+    return _binary_field_point(curve, x, y)
+
+
+def _binary_field_point(curve: Curve, x: int, y: int) -> Point:
+    size, number = curve.field_size, Notation(curve, None).number
+    if 0 <= x < size and 0 <= y < size and not curve.contains(x, y):
+        raise InvalidPoint(
+            f"({number(x)}, {number(y)}) is not on the curve {curve.name}",
+            hint=_fitting_y(curve, x),
+        )
     return curve.point(x, y)
+
+
+def _fitting_y(curve: Curve, x: int) -> str:
+    y = curve.solve_y(x)
+    if y is None:
+        return "no point has this x"
+    both = sorted({y, curve.negate((x, y))[1]})
+    return f"with this x, y must be {' or '.join(map(Notation(curve, None).number, both))}"
 
 
 def _prime_field_point(curve: PrimeCurve, x: int, y: int) -> Point:
@@ -80,13 +98,9 @@ def _prime_field_point(curve: PrimeCurve, x: int, y: int) -> Point:
     p, number = curve.p, Notation(curve, None).number
     x, y = (value + p if -p < value < 0 else value for value in (x, y))
     if 0 <= x < p and 0 <= y < p and not curve.contains(x, y):
-        root = curve.solve_y(x)
-        roots = [] if root is None else sorted({root, -root % p})
         raise InvalidPoint(
             f"({number(x)}, {number(y)}) is not on the curve {curve.name}: y² is "
             f"{number(y * y % p)}, but the equation asks for {number(curve.y_squared(x))}",
-            hint=f"with this x, y must be {' or '.join(map(number, roots))}"
-            if roots
-            else "no point has this x",
+            hint=_fitting_y(curve, x),
         )
     return curve.point(x, y)
