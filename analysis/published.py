@@ -6,6 +6,7 @@ BUTTERFIELD = (
 KULTINOV = "Kultinov's thesis on ECC over character arrays and bit sets (2019)"
 BISTA = "Bista and Bidari, An Efficient Approach to Elliptic Curve Cryptography"
 OKHRIMENKO = "Okhrimenko and Kovtun's experiments with delayed carry in ECDSA (2019)"
+BASOLD = "Basold's thesis on elliptic curves in parallel hardware (2010)"
 
 # Section IV.A: seconds to generate a key pair, by strength in bits.
 BUTTERFIELD_RSA_SECONDS = {112: 0.82, 128: 4.9}
@@ -68,9 +69,11 @@ BISTA_CHAIN = {
 }
 # Table 3, for 160 bits: additions (with subtractions) and doublings. Table 4: cycles of each.
 BISTA_AT_160_BITS = {
-    "golden-ratio chain": (250, 0),
+    "Addition-retreat scheme": (250, 0),
+    "EEA, modular reduction and squaring": (80, 260),
+    "GCF, window method": (232, 0),
     "Shamir's trick": (121, 160),
-    "interleaving": (160, 160),
+    "Interleave method": (160, 160),
 }
 BISTA_CYCLES = (33049, 40737)
 
@@ -97,3 +100,18 @@ OKHRIMENKO_GAINS = {
         "verify": (1.01, 1.03, 1.01, 1.04, 1.03),
     },
 }
+
+# Table 4.2: the row, whether it is projective, its units, whether it ends by converting to affine
+# form, and then the cycles to add and to multiply.
+BASOLD_CYCLES = (
+    ("Affine, sequential", False, 1, False, 10_782, 507_288),
+    ("Affine, 2 units", False, 2, False, 10_768, 506_811),
+    ("Projective, sequential", True, 1, False, 2_412, 97_869),
+    ("… with conversion", True, 1, True, 24_951, 120_476),
+    ("Projective, 4 units", True, 4, False, 1_194, 47_826),
+    ("… with conversion", True, 4, True, 23_733, 70_432),
+)
+# He does not give his scalar. His affine multiplication takes as long as 47 additions, which is
+# what 32 bits need.
+BASOLD_SCALAR_BITS = 32
+BASOLD_LOGIC_BLOCKS = (3000, 9000)  # Section 4.2.2: a field unit without and with division.

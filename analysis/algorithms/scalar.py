@@ -88,6 +88,25 @@ def ladder(group: Group[Element], k: int, P: Coordinates[Element]) -> Coordinate
     return low
 
 
+def continued_fraction(
+    group: Group[Element], k: int, P: Coordinates[Element]
+) -> Coordinates[Element]:
+    """The chain that runs Euclid's algorithm on k and about √k backwards.
+
+    It is Bergeron, Berstel and Brlek's, with their dichotomic choice of the second number.
+    """
+    if k.bit_count() <= 2:
+        return double_and_add(group, k, P)
+    m, n, quotients = k, k >> k.bit_length() // 2, []
+    while n:
+        quotients.append(m // n)
+        m, n = n, m % n
+    larger, smaller = continued_fraction(group, m, P), None
+    for quotient in reversed(quotients):
+        larger, smaller = group.add(continued_fraction(group, quotient, larger), smaller), larger
+    return larger
+
+
 def shamir(
     group: Group[Element], u: int, P: Coordinates[Element], v: int, Q: Coordinates[Element]
 ) -> Coordinates[Element]:

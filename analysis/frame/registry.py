@@ -1,11 +1,11 @@
 """The studies by name. Naming them imports nothing, so `ecmsg --help` stays quick."""
 
-import importlib
+import importlib.util
 import os
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ecmsg.errors import InvalidInput
+from ecmsg.errors import EcmsgError, InvalidInput
 
 if TYPE_CHECKING:
     from ecmsg.analysis.frame.study import Study
@@ -21,7 +21,21 @@ SUMMARIES = {
     "ecdlp": "Discrete logarithms on toy curves, and a repeated nonce",
     "schemes": "ECDH, ElGamal, ECDSA and ECMQV between two parties",
     "parallel": "Binary-curve point formulas scheduled on 1 to 5 field units",
+    "hardware": "Those units and a point processor as RTL: cycles, area, Verilog",
 }
+_EXTRA_MODULES = {"hardware": "amaranth"}  # Measuring these studies needs the extra of their name.
+
+
+class MissingExtra(EcmsgError):
+    code = "missing_extra"
+
+
+def require_extra(name: str) -> None:
+    if name in _EXTRA_MODULES and importlib.util.find_spec(_EXTRA_MODULES[name]) is None:
+        raise MissingExtra(
+            f"the {name} study needs {_EXTRA_MODULES[name]}, which is not installed",
+            hint=f"install it with: pip install 'ecmsg[{name}]'",
+        )
 
 
 def load_study(name: str) -> "Study[Any]":

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.registry import load_study
 from ecmsg.analysis.frame.results import Results
-from ecmsg.analysis.frame.study import Block, Chart, Finding, Table
+from ecmsg.analysis.frame.study import Chart, File, Finding, Table
 from ecmsg.analysis.frame.wording import duration
 from ecmsg.errors import InvalidInput
 
@@ -51,13 +51,15 @@ class Drawn(NamedTuple):
     findings: list[str]
     figures: list[Path]
     html: str
+    files: list[Path]
 
 
 def draw(results: Results[Any], folder: Path, file_format: str = "png") -> Drawn:
-    """Write the study's figures into `folder`, and return its part of the report."""
+    """Write the study's figures and files into `folder`, and return its part of the report."""
     study = load_study(results.study)
     findings: list[str] = []
     figures: dict[Path, bytes] = {}
+    files: dict[Path, bytes] = {}
     body: list[str] = []
     for title, section in study.sections.items():
         body.append(f"<h2>{escape(title)}</h2>")
@@ -81,15 +83,19 @@ def draw(results: Results[Any], folder: Path, file_format: str = "png") -> Drawn
             body.append('<p class="warning">The run stopped before this part was measured.</p>')
             continue
         findings += [block.text for block in blocks if isinstance(block, Finding)]
-        body += [_block_html(block, images) for block in blocks]
-    for path, image in figures.items():
-        path.write_bytes(image)
+        for block in blocks:
+            if isinstance(block, File):
+                files[folder / f"{results.study}-{block.name}"] = block.text.encode()
+            else:
+                body.append(_block_html(block, images))
+    for path, content in (figures | files).items():
+        path.write_bytes(content)
     head = [
         f'<h1 id="{results.study}">{escape(study.title)}</h1>',
         f'<p class="about">{escape(study.source)}</p>',
         *_summary_html(results, findings),
     ]
-    return Drawn(results.study, study.title, findings, [*figures], "\n".join(head + body))
+    return Drawn(results.study, study.title, findings, [*figures], "\n".join(head + body), [*files])
 
 
 def write_report(parts: Sequence[Drawn], folder: Path) -> Path:
@@ -120,7 +126,7 @@ def _summary_html(results: Results[Any], findings: Sequence[str]) -> Iterator[st
     yield f'<p class="about"><code>{escape(command)}</code><br>{escape(about)}</p>'
 
 
-def _block_html(block: Block, images: dict[str, bytes]) -> str:
+def _block_html(block: str | Table | Chart | Finding, images: dict[str, bytes]) -> str:
     match block:
         case Finding(text):
             return f'<p class="finding">{escape(text)}</p>'

@@ -53,7 +53,15 @@ class Finding:
     text: str
 
 
-Block = str | Table | Chart | Finding
+@dataclass(frozen=True)
+class File:
+    """Saved as STUDY-`name`, beside the report."""
+
+    name: str
+    text: str
+
+
+Block = str | Table | Chart | Finding | File
 """One piece of a report. A plain string is a paragraph."""
 
 

@@ -31,6 +31,7 @@ MONTGOMERY_CURVES = ("M-221", "Curve25519", "M-383", "M-511")
 TABLE_CURVES = PRIME_CURVES + BINARY_CURVES
 MESSAGE = b"Hello, Bob!"
 _OPERATIONS = ("private key", "public key", "sign", "verify", "ECDH")
+_WITH_TABLE = "verify, with a table"
 _IMPLEMENTATIONS: dict[Implementation, str] = {
     "textbook": "Double-and-add, as in the paper",
     "hardened": "ecmsg's hardened path",
@@ -61,6 +62,12 @@ def key_operations(curve: Curve, run: Run) -> dict[str, Callable[[], object]]:
     }
 
 
+def _verify_with_table(curve: Curve) -> Callable[[], object]:
+    key = PrivateKey.generate(curve)
+    key.public_key.precompute()
+    return partial(key.public_key.verify, key.sign(MESSAGE), MESSAGE)
+
+
 def measure(run: Run, data: Data) -> None:
     def with_new_key(generate: Callable[[int], object], bits: int, order: int) -> None:
         generate(run.random.randrange(1 << (bits - 1), min(1 << bits, order)))
@@ -80,7 +87,9 @@ def measure(run: Run, data: Data) -> None:
     cases = {
         (curve.name, operation, curve.field_bits): call
         for curve in map(get_curve, run.each("checking each curve", TABLE_CURVES))
-        for operation, call in key_operations(curve, run).items()
+        for operation, call in (
+            key_operations(curve, run) | {_WITH_TABLE: _verify_with_table(curve)}
+        ).items()
     }
     run.race("every operation on every curve", cases, run.samples(150, quick=9), data.operations)
 
@@ -127,26 +136,28 @@ def _key_length(data: Data) -> Iterator[Block]:
 def _every_curve(data: Data) -> Iterator[Block]:
     seconds = {case[:2]: median for case, median in medians(data.operations).items()}
     curves = sorted({get_curve(name) for name, _ in seconds}, key=lambda c: (c.order, c.name))
+    tabled = [_WITH_TABLE] if (curves[0].name, _WITH_TABLE) in seconds else []  # Not in 1.0.0's.
+    operations = [*_OPERATIONS, *tabled]
     figure, (axes,) = charts.panels(size=(7.0, 1.2 + 0.27 * len(curves)))
     labels = [f"{curve.name} ({security_bits(curve.order)})" for curve in curves]
-    for index, operation in enumerate(_OPERATIONS[1:]):
+    for index, operation in enumerate(operations[1:]):
         milliseconds = [1e3 * seconds[curve.name, operation] for curve in curves]
         style = charts.series(index)
         axes.plot(milliseconds, labels, label=operation, ls="", ms=6, fillstyle="none", **style)
     axes.set(xlabel="CPU time (ms)", ylabel="Curve (bits of security)")
     axes.invert_yaxis()
     charts.log_scale(axes, "x")
-    charts.legend_below(figure, 4)
+    charts.legend_below(figure, 5)
     yield Chart("operations", figure, "Median time of each operation, with warm tables.")
     yield Table(
         "Ours, in milliseconds. Security is half the length of the order. Verifying includes "
-        "validating a key not seen before.",
-        ("Curve", "Security (bits)", *_OPERATIONS),
+        "validating a key not seen before; with a table, the key is known and precomputed.",
+        ("Curve", "Security (bits)", *operations),
         [
             (
                 c.name,
                 security_bits(c.order),
-                *(number(1e3 * seconds[c.name, op]) for op in _OPERATIONS),
+                *(number(1e3 * seconds[c.name, op]) for op in operations),
             )
             for c in curves
         ],
@@ -168,12 +179,16 @@ def _every_curve(data: Data) -> Iterator[Block]:
         f"{listing(f'{c.name} ({duration(exchange_cost(c))})' for c in ranked[1:3])}."
     )
     shared = [name for name in published.OKHRIMENKO_CURVES if (name, "sign") in seconds]
-    ours = statistics.median(seconds[name, "verify"] / seconds[name, "sign"] for name in shared)
     paper = statistics.median(v / s for v, s in zip(theirs["verify"], theirs["sign"], strict=True))
+
+    def over_signing(operation: str) -> str:
+        return times(statistics.median(seconds[c, operation] / seconds[c, "sign"] for c in shared))
+
+    known = f", and {over_signing(_WITH_TABLE)} with a table for it" if tabled else ""
     yield Finding(
-        f"On the NIST curves, verifying takes {times(ours)} as long as signing. Okhrimenko and "
-        f"Kovtun's {times(paper)} {verdict(ours < 1.25 * paper)}: a verifier has no table for a "
-        "new public key."
+        f"On the NIST curves, verifying takes {over_signing('verify')} as long as signing with a "
+        f"new public key{known}. Okhrimenko and Kovtun's {times(paper)} is within reach only with "
+        "such a table."
     )
 
 

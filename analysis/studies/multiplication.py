@@ -59,6 +59,15 @@ _DOUBLE = {
 }
 _STORED = {name: points for name, (_, points) in (_SINGLE | _DOUBLE).items()}
 _STORED[_COMB] = scalar.LimLeeComb.STORED_POINTS
+_FRACTION = "continued-fraction chain"
+# The rows of the paper's table 3, which gives little but names, and what stands for each here.
+_READINGS = dict(
+    zip(
+        published.BISTA_AT_160_BITS,
+        (_GOLDEN, _PLAIN, _FRACTION, "Shamir's trick", "interleaving"),
+        strict=True,
+    )
+)
 _PAPER_BITS = 160
 _CLOSE_ENOUGH = 0.05
 
@@ -96,6 +105,8 @@ def _methods(group: Group[int], G: Point, H: Point, bits: int) -> dict[str, _Met
         name: partial(lambda method, u, v: method(group, u, P, v, Q), method)
         for name, (method, _) in _DOUBLE.items()
     }
+    if bits == _PAPER_BITS:
+        single[_FRACTION] = lambda u, _: scalar.continued_fraction(group, u, P)
     return {**single, _COMB: lambda u, _: comb.multiply(u), **double}
 
 
@@ -237,29 +248,47 @@ def _against_the_paper(data: Data) -> Iterator[Block]:
     )
     add_cycles, double_cycles = published.BISTA_CYCLES
 
-    def cycles(name: str) -> float:
+    def ours_at_160(name: str) -> tuple[float, float]:
         mean = counts[name, "affine", _PAPER_BITS]
-        return mean["additions"] * add_cycles + mean["doublings"] * double_cycles
+        return mean["additions"], mean["doublings"]
 
+    def priced(operations: tuple[float, float]) -> float:
+        return operations[0] * add_cycles + operations[1] * double_cycles
+
+    def cells(operations: tuple[float, float]) -> tuple[str, str]:
+        return "{:.0f} + {:.0f}".format(*operations), number(priced(operations) / 1e6)
+
+    rows = [
+        (theirs, *cells(published.BISTA_AT_160_BITS[theirs]), name, *cells(ours_at_160(name)))
+        for theirs, name in _READINGS.items()
+        if (name, "affine", _PAPER_BITS) in counts
+    ]
+    usual = ("fixed window", "NAF", "window NAF")
+    rows += [("", "", "", name, *cells(ours_at_160(name))) for name in usual]
+    yield (
+        "The paper names its rivals in a line each, and defines none. Its EEA's 80 additions and "
+        "'squaring' fit double-and-add, though 160 bits need 160 doublings and not 260. For its "
+        "GCF we take the usual continued-fraction chain; its 232 additions must include doublings, "
+        "since they barely suffice to reach 160 bits without. Shamir's trick and interleaving "
+        "compute two products, so they are no rivals of the chain."
+    )
     yield Table(
-        f"Additions + doublings at {_PAPER_BITS} bits, beside the paper's table 3, and priced by "
-        "its table 4. Shamir's trick and interleaving compute two products, so they are no rivals "
-        "of the chain.",
-        ("Method", "Ours", "The paper's", "Million cycles"),
-        [
-            (
-                name,
-                "{additions:.0f} + {doublings:.0f}".format(**counts[name, "affine", _PAPER_BITS]),
-                " + ".join(map(str, published.BISTA_AT_160_BITS.get(name, ()))),
-                number(cycles(name) / 1e6),
-            )
-            for name in (_PLAIN, "NAF", "window NAF", *published.BISTA_AT_160_BITS)
-        ],
+        f"The paper's table 3: additions + doublings at {_PAPER_BITS} bits, priced by its table 4.",
+        ("The paper's method", "Its count", "Million cycles", "Ours", "Count", "Million cycles"),
+        rows,
+    )
+    ratios = {
+        name: priced(ours_at_160(_GOLDEN)) / priced(ours_at_160(name))
+        for name in (_PLAIN, "NAF", _FRACTION)
+        if (name, "affine", _PAPER_BITS) in counts
+    }
+    wins, losses = (
+        listing(f"{name} ({times(ratio)})" for name, ratio in ratios.items() if (ratio < 1) == won)
+        for won in (True, False)
     )
     yield Finding(
-        "At the paper's own prices, where a doubling costs more than an addition, the chain costs "
-        f"{times(cycles(_GOLDEN) / cycles(_PLAIN))} as much as double-and-add and "
-        f"{times(cycles(_GOLDEN) / cycles('NAF'))} as much as NAF."
+        "At the paper's own prices, where a doubling costs more than an addition, the chain's cost "
+        f"beats {wins}, and loses to {losses}."
     )
 
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+import Crypto
 import msgspec
 from Crypto.Cipher import PKCS1_OAEP
 from Crypto.Hash import SHA256
+from Crypto.Math.Numbers import Integer
 from Crypto.PublicKey import RSA
 from Crypto.Signature import pss
 from matplotlib.axes import Axes
@@ -60,15 +62,19 @@ _RSA_EXPONENTS = {
 _SHORT_KEYS = "short keys on M-511"
 _SECONDS_PER_RSA_SIZE, _QUICK_SECONDS_PER_RSA_SIZE = 100, 10
 _FEWEST_RSA_KEYS = 2
+_INTEGERS = {"IntegerGMP": "GMP", "IntegerCustom": "its own C code, without GMP"}
 
 
 class Data(msgspec.Struct):
     """`bits` is the security strength throughout."""
 
     timings: list[Timing] = []
+    backend: str = "pycryptodome"
 
 
 def measure(run: Run, data: Data) -> None:
+    integers = _INTEGERS.get(Integer.__name__, "Python's integers")
+    data.backend = f"pycryptodome {Crypto.__version__} on {integers}"
     m511 = get_curve("M-511")
 
     def short_key(strength: int) -> None:
@@ -166,7 +172,7 @@ def _plot(axes: Axes, seconds: dict[Level, float], scale: float, index: int, lab
 
 def _plot_both(axes: Axes, data: Data, operation: str, scale: float) -> None:
     measured, estimates = _measured(data, "RSA", operation), _extrapolated(data, operation)
-    _plot(axes, measured, scale, 1, "RSA (pycryptodome, in C)")
+    _plot(axes, measured, scale, 1, f"RSA ({data.backend})")
     if estimates:
         largest, seconds = max(measured.items())
         band = {largest: (seconds, seconds)} | estimates
@@ -241,6 +247,12 @@ def _key_generation(data: Data) -> Iterator[Block]:
                 f"takes {times(lead)} as long as the paper's method (printed: {times(paper)}), and "
                 f"{times(rsa[level] / ecc[level])} as long as ecmsg on {level.curve}."
             )
+    yield Finding(
+        f"RSA here is {data.backend}. The lead measures that library as much as RSA: a key is a "
+        "search for primes, whose speed is that of the big integers underneath, while the paper's "
+        "ECC is plain Python on any machine. It names neither its version nor its system. "
+        "pycryptodome 3.10.1 without GMP, as on Windows in his day, gives his 45×."
+    )
 
 
 def _other_operations(data: Data) -> Iterator[Block]:

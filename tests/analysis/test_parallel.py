@@ -6,15 +6,24 @@ from hypothesis import strategies as st
 
 from ecmsg.analysis.frame import report, results
 from ecmsg.analysis.frame.study import Run
-from ecmsg.analysis.studies.parallel.dataflow import ADD, DIVIDE, MULTIPLY, execute, schedule, trace
+from ecmsg.analysis.studies.parallel.dataflow import (
+    ADD,
+    DIVIDE,
+    MULTIPLY,
+    execute,
+    plan,
+    schedule,
+    trace,
+)
 from ecmsg.analysis.studies.parallel.processor import (
     AFFINE,
+    CURVE,
     GRAPHS,
     PROJECTIVE,
     FieldUnit,
     Processor,
 )
-from ecmsg.analysis.studies.parallel.study import CURVE
+from ecmsg.analysis.studies.parallel.study import STUDY
 from ecmsg.curves.binary.field import BinaryField
 
 COSTS = {ADD: 1, MULTIPLY: 163, DIVIDE: 11_000}
@@ -25,7 +34,7 @@ def test_a_small_formula_is_traced_scheduled_and_run():
     assert (graph.count(MULTIPLY), graph.count(ADD)) == (2, 1)
     unit = FieldUnit(BinaryField(5, 2, 0))
     for units, cycles in ((1, 11), (2, 6), (3, 6)):
-        values, ran = execute(graph, schedule(graph, units, COSTS), [0b10, 0b11], unit.compute)
+        values, ran = execute(plan(graph, units, COSTS), [0b10, 0b11], unit.compute)
         assert (values, ran[-1].end) == ([1], cycles)
 
 
@@ -43,6 +52,19 @@ def test_schedules_respect_dependencies_and_units(graph, units, multiplication):
         assert all(a.end <= b.start for a, b in pairwise(s for s in slots if s.unit == unit))
     critical, work = max(graph.remaining_work(costs).values()), sum(s.end - s.start for s in slots)
     assert critical <= max(ends.values()) <= work / units + critical  # Graham's bound.
+
+
+def test_lock_step_gives_his_projective_addition_and_five_units_save_one_step():
+    def run(units):
+        unit = FieldUnit(CURVE.field, overhead=5)
+        processor = Processor(CURVE, PROJECTIVE, units, unit, COSTS, lock_step=True)
+        G = CURVE.generator
+        total = processor.add(processor.load(G.finite), processor.load((G + G).finite))
+        assert processor.to_affine(total) == (3 * G).finite
+        return processor.calls[0].cycles, len({slot.start for slot in processor.calls[0].slots})
+
+    assert run(4) == (1194, 10)
+    assert run(5)[1] == 9
 
 
 def test_the_divider_counts_its_states_and_scans():
@@ -64,5 +86,11 @@ def test_the_study_from_measuring_to_its_report(tmp_path):
     measured = results.measure("parallel", Run(seed=1, quick=True))
     assert measured.data.cycles("ECMQV", AFFINE, 1) == pytest.approx(14_037_000, rel=0.1)
     drawn = report.draw(results.load(results.save(measured, tmp_path)), tmp_path)
-    assert len(drawn.figures) == 4
-    assert ["reproduces" in finding for finding in drawn.findings] == [True, False, False, False]
+    assert len(drawn.figures) == 5
+    assert "reproduces" in drawn.findings[0]
+    assert "below lock-step's" in drawn.findings[1]
+
+    # As release 1.0.0 saved it.
+    measured.data.counts = [count for count in measured.data.counts if not count.lock_step]
+    for title in ("Beside table 4.2", "Beside table 4.3"):
+        assert "below dataflow's" in str([*STUDY.sections[title](measured.data)])

@@ -22,6 +22,7 @@ METHODS = [
     scalar.fixed_window,
     scalar.window_naf,
     scalar.ladder,
+    scalar.continued_fraction,
     golden.golden_chain,
 ]
 P192 = get_curve("P-192")

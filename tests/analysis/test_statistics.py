@@ -56,11 +56,12 @@ def test_the_probe_outlasts_a_cpu_clock_that_stands_still(monkeypatch):
     assert time_with_probe(lambda: None).probe_seconds > 0
 
 
-def key_times(seconds_per_one_bit):
+def key_times(seconds_per_one_bit, spread=False, seed=2):
     """Only double-and-add's CPU time depends on the key, on a machine that drifts twofold."""
-    rng = random.Random(2)
+    rng = random.Random(seed)
     samples = []
-    for key in (rng.getrandbits(508) for _ in range(300)):
+    keys = [rng.getrandbits(508) for _ in range(300)]
+    for key in timing_keys.spread_keys(2**508, 24, rng) if spread else keys:
         for method in ("double-and-add", "fixed delay", "ladder", "ecmsg, hardened"):
             leak = seconds_per_one_bit if method in ("double-and-add", "fixed delay") else 0
             slowness = rng.uniform(1, 2)
@@ -68,7 +69,7 @@ def key_times(seconds_per_one_bit):
             wall = rng.gauss(0.4, 0.001) if method == "fixed delay" else cpu
             sample = (method, key.bit_count(), math.log2(key), wall, cpu, slowness * 1e-4)
             samples.append(timing_keys.Sample(*sample))
-    return timing_keys.KeyTimes("M-511", 508, 0.4, samples)
+    return timing_keys.KeyTimes("M-511", 508, 0.4, samples, spread)
 
 
 def test_a_planted_leak_of_the_weight_is_found_through_the_drift():
@@ -80,6 +81,17 @@ def test_a_planted_leak_of_the_weight_is_found_through_the_drift():
     (worth,) = findings(timing_keys.key_space(data))
     assert float(worth.split("±")[1].split(",")[0]) == pytest.approx(0.002 / 2e-4, rel=0.2)
     assert "C(508, 220) ≈ 2^496.6" in worth
+
+
+def test_a_few_spread_keys_show_on_every_seed_a_leak_that_300_random_ones_barely_do():
+    def double_and_add(**options):
+        return timing_keys._series(key_times(6e-5, **options))["double-and-add"]
+
+    assert double_and_add().by_weight.t < 2 * THRESHOLD
+    for seed in range(30):
+        points = double_and_add(spread=True, seed=seed)
+        assert points.by_weight.t > 2 * THRESHOLD
+        assert abs(points.by_log_key.t) < THRESHOLD
 
 
 def test_no_leak_of_the_weight_is_found_where_none_was_planted():

@@ -1,10 +1,11 @@
 """Each study from end to end, cut down to a few small cases. No test here depends on a time."""
 
+import Crypto
 import pytest
 
 from ecmsg.analysis.algorithms import scalar
 from ecmsg.analysis.frame import report, results
-from ecmsg.analysis.frame.study import Run, WrongResult
+from ecmsg.analysis.frame.study import Chart, Run, WrongResult
 from ecmsg.analysis.studies import curves, ecdlp, multiplication, rsa
 from ecmsg.analysis.studies.bignum import study as bignum
 from ecmsg.analysis.studies.delayed_carry import study as delayed_carry
@@ -34,6 +35,8 @@ def test_timing(run_study):
     delayed = [sample for sample in data.keys.samples if sample.method == "fixed delay"]
     assert all(sample.wall_seconds >= data.keys.deadline_seconds for sample in delayed)
     assert len(data.classes.trials) == 3 * (5 + 1)  # Five comparisons and a control.
+    assert "<td>ladder</td><td>Jacobian</td>" in drawn.html
+    assert "4 keys of widely spread weight" in drawn.findings[0]
     assert "constant" not in " ".join(drawn.findings)
 
 
@@ -43,6 +46,7 @@ def test_rsa_extrapolates_past_its_budget(run_study, monkeypatch):
     data, drawn = run_study("rsa")
     assert {timing.bits for timing in data.timings if timing.subject == "RSA"} == {80}
     assert drawn.html.count("(extrapolated)") == 5
+    assert f"RSA here is pycryptodome {Crypto.__version__} on " in drawn.findings[0]
     assert "At 112 bits, an RSA public key is 8.83×" in drawn.findings[-1]
 
 
@@ -51,7 +55,8 @@ def test_curves(run_study, monkeypatch):
     monkeypatch.setattr(curves, "TABLE_CURVES", ("P-192", "Curve25519"))
     data, drawn = run_study("curves")
     assert max(timing.bits for timing in data.by_key_length) == 218
-    assert [len(timing.seconds) for timing in data.operations] == [4] * 10
+    assert [len(timing.seconds) for timing in data.operations] == [4] * 12
+    assert "with a table for it" in drawn.findings[-1]
     assert "<td>Curve25519</td><td>126</td>" in drawn.html
 
 
@@ -63,6 +68,8 @@ def test_multiplication(run_study, monkeypatch):
     assert counts["double-and-add"]["I"] == [1] * 4
     assert max(counts["golden-ratio chain"]["doublings"]) <= 2
     assert "counts at 64, 96 and 128 bits are below" in drawn.findings[1]
+    assert "cost beats double-and-add (0.9" in drawn.findings[2]
+    assert "<td>GCF, window method</td><td>232 + 0</td>" in drawn.html
 
 
 def test_a_wrong_algorithm_stops_its_study(monkeypatch):
@@ -78,6 +85,8 @@ def test_bignum(run_study, monkeypatch):
     steps = {(each.subject, each.operation): each.steps for each in data.steps}
     assert steps["bit arrays", "add"] == 160
     assert "exponents and scalars had only 2 bits" in drawn.html
+    chart = next(block for block in bignum._integers(data) if isinstance(block, Chart))
+    assert "2-bit exponents, his full-length" in chart.figure.axes[4].get_title()
 
 
 def test_delayed_carry(run_study, monkeypatch):

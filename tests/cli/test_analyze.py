@@ -11,8 +11,9 @@ from click.testing import CliRunner
 
 from ecmsg.analysis.frame.registry import SUMMARIES, load_study
 from ecmsg.analysis.frame.study import Run
+from ecmsg.cli.crypto.analyze import _installed
 from ecmsg.cli.crypto.analyze import analyze as command
-from ecmsg.errors import InvalidCurve, InvalidInput
+from ecmsg.errors import EcmsgError, InvalidCurve, InvalidInput
 
 
 def analyze(*arguments):
@@ -72,10 +73,13 @@ def test_a_run_writes_samples_figures_and_a_self_contained_report(walkthrough):
     assert {"ecmsg", "matplotlib"} <= {*saved["versions"]}
     assert saved["machine"]["processor"]
     page = Path(summary["report"]).read_text(encoding="utf-8")
-    assert page.count('src="data:image/png') == page.count("src=") == len(summary["figures"]) == 3
+    assert page.count('src="data:image/png') == page.count("src=") == len(summary["figures"]) == 4
+    assert "<td>not printed: solved from its r and s</td>" in page
 
 
-def test_a_file_saved_on_windows_is_drawn_again_and_its_text_stays_text(walkthrough):
+def test_a_file_saved_on_windows_is_drawn_again_and_its_text_stays_text(walkthrough, monkeypatch):
+    for title in ("Who sends what", "Chord and tangent", "A curve over a small field"):
+        monkeypatch.delitem(load_study("walkthrough").sections, title)  # One figure will do.
     text = edited(walkthrough, machine={"processor": "<script>alert(1)</script>"})
     Path("saved.json").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
     assert analyze("--from", "saved.json", "--format", "PDF").exit_code == 0
@@ -135,6 +139,14 @@ def test_ctrl_c_keeps_what_was_measured(monkeypatch):
 )
 def test_an_option_that_would_do_nothing_is_wrong_usage(arguments):
     assert analyze(*arguments.split()).exit_code == 2
+
+
+def test_without_its_extra_hardware_says_so_and_all_goes_on(monkeypatch):
+    monkeypatch.setitem(sys.modules, "amaranth", None)
+    with pytest.raises(EcmsgError, match="needs amaranth") as raised:
+        analyze("hardware")
+    assert "ecmsg[hardware]" in raised.value.hint
+    assert [*_installed([*SUMMARIES])] == [name for name in SUMMARIES if name != "hardware"]
 
 
 def test_a_slip_is_refused_before_anything_is_measured():

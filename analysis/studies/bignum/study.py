@@ -171,14 +171,19 @@ def _integers(data: Data) -> Iterator[Block]:
             axes.plot(published.KULTINOV_BITS, theirs, label=label, ls=":", mfc="none", **style)
         axes.set(title=operation.capitalize(), xlabel="Operand size (bits)", ylabel="Time (µs)")
         charts.log_scale(axes, "y")
+        if operation == _POWER and data.short_exponent_bits:
+            warning = f"ours with {data.short_exponent_bits}-bit exponents, his full-length"
+            axes.set_title(f"Modular power: not comparable!\n{warning}", color=charts.RED, size=9)
     for unused in all_axes[len(operations) :]:
         unused.set_axis_off()
     all_axes[-1].legend(*all_axes[0].get_legend_handles_labels(), loc="center")
     yield Chart("integers", figure, "Median CPU times, beside the thesis's tables 4.1 to 4.5.")
     for table, operation in enumerate(operations, 1):
         decimal, bit = published.KULTINOV_INTEGER_SECONDS[operation]
+        short = data.short_exponent_bits if operation == _POWER else None
         yield Table(
-            f"{operation.capitalize()}, beside table 4.{table}. A step handles one digit or bit.",
+            f"{operation.capitalize()}, beside table 4.{table}. A step handles one digit or bit."
+            + (f" Our exponents had {short} bits, so his times are no match." if short else ""),
             ("Bits", *_TYPES, "Steps: decimal", "Steps: bits", "His decimal", "His bits"),
             [
                 (
@@ -237,9 +242,11 @@ def _points(data: Data) -> Iterator[Block]:
     def gain(table: dict[tuple[str, str], float], name: str) -> float:
         return table[name, "affine multiplication"] / table[name, "Jacobian multiplication"]
 
+    judged = f"{verdict(gain(seconds, _DECIMAL) > 1.1)} on decimal digits"
+    if data.short_exponent_bits:
+        judged = "cannot be judged on so short a scalar, where the last inversion weighs too much"
     yield Finding(
-        f"His gain of {times(gain(his, _DECIMAL))} from Jacobian coordinates "
-        f"{verdict(gain(seconds, _DECIMAL) > 1.1)} on decimal digits. We measure "
+        f"His gain of {times(gain(his, _DECIMAL))} from Jacobian coordinates {judged}. We measure "
         f"{listing(f'{times(gain(seconds, name))} on {name}' for name in _TYPES)}."
     )
     doubling, addition = (_DECIMAL, "affine doubling"), (_DECIMAL, "affine addition")

@@ -1,5 +1,6 @@
 """Okhrimenko and Kovtun's delayed carry against ordinary carries, in word operations and time."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -183,21 +184,22 @@ def _ecdsa(data: Data) -> Iterator[Block]:
             printed[published.OKHRIMENKO_CURVES.index(f"P-{bits}")],
         )
 
-    figure, all_axes = charts.panels(len(_WORD_SIZES), share_y=True)
+    figure, all_axes = charts.panels(len(_ECDSA), len(_WORD_SIZES), size=(2.8, 2.7), share_y=True)
     labels = ("in word operations", "in Python's time", "in the paper's C++ time")
-    for axes, w in zip(all_axes, _WORD_SIZES, strict=True):
+    for axes, (w, operation) in zip(all_axes, itertools.product(_WORD_SIZES, _ECDSA), strict=True):
         for index, label in enumerate(labels):
-            heights = [gains(w, "sign", bits)[index] for bits in sizes]
+            heights = [gains(w, operation, bits)[index] for bits in sizes]
             axes.plot([f"P-{bits}" for bits in sizes], heights, label=label, **charts.series(index))
         axes.axhline(1, color=charts.GREY, linewidth=0.9)
-        axes.set(title=f"Signing with {w}-bit words", xlabel="Curve")
-    all_axes[0].set(ylabel="Gain: ordinary cost ÷ delayed cost")
+        axes.set(title=f"Figure {2 + _ECDSA.index(operation)}: {operation}, {w}-bit words")
+    for axes in all_axes[:: len(_ECDSA)]:
+        axes.set(ylabel="Gain: ordinary ÷ delayed cost")
     charts.legend_below(figure, 3)
     yield Chart(
         "gain",
         figure,
-        "Above 1, delayed carry wins. The gain swings with the number of extra words that each "
-        "field's size happens to need.",
+        "The paper's figures 2 to 5, with its points from its tables 2 and 4. Above 1, delayed "
+        "carry wins. The gain swings with the extra words that each field's size happens to need.",
     )
     cases = [(w, op, bits) for w in _WORD_SIZES for op in _ECDSA for bits in sizes]
     for w in _WORD_SIZES:

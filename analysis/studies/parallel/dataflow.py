@@ -95,25 +95,60 @@ def schedule(graph: Graph, units: int, costs: Mapping[str, int]) -> list[Slot]:
     return slots
 
 
+def schedule_in_steps(graph: Graph, units: int, costs: Mapping[str, int]) -> list[Slot]:
+    """Basold's lock-step: the units start together, and all wait for the slowest.
+
+    Each step takes the operations that have the most steps still to follow.
+    """
+    remaining = graph.remaining_work(dict.fromkeys(costs, 1))
+    waiting, start = dict(graph.operations), 0
+    slots: list[Slot] = []
+    while waiting:
+        ready = [v for v, (_, left, right) in waiting.items() if not {left, right} & waiting.keys()]
+        step = sorted(ready, key=lambda value: -remaining[value])[:units]
+        ends = [start + costs[waiting.pop(value).operator] for value in step]
+        slots += [Slot(value, unit, start, ends[unit]) for unit, value in enumerate(step)]
+        start = max(ends)
+    return slots
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each unit takes its operations in the order of `slots`, once those in `waits` have ended."""
+
+    graph: Graph
+    slots: Sequence[Slot]
+    waits: Mapping[int, set[int]]
+
+
+def plan(graph: Graph, units: int, costs: Mapping[str, int], *, lock_step: bool = False) -> Plan:
+    if lock_step:
+        slots = schedule_in_steps(graph, units, costs)
+        waits = {slot.value: {s.value for s in slots if s.start < slot.start} for slot in slots}
+    else:
+        slots = schedule(graph, units, costs)
+        waits = {
+            value: {left, right} & graph.operations.keys()
+            for value, (_, left, right) in graph.operations.items()
+        }
+    return Plan(graph, slots, waits)
+
+
 def execute(
-    graph: Graph,
-    slots: Sequence[Slot],
-    arguments: Sequence[int],
-    compute: Callable[[str, int, int], tuple[int, int]],
+    planned: Plan, arguments: Sequence[int], compute: Callable[[str, int, int], tuple[int, int]]
 ) -> tuple[list[int], list[Slot]]:
     """The formula's results, and the slots as they really ran.
 
-    `compute` gives an operation's result and its cycles, which may differ from the plan. Each unit
-    takes its operations in the planned order, and waits for their operands.
+    `compute` gives an operation's result and its cycles, which may differ from the plan.
     """
     values = dict(enumerate(arguments))
-    ready = dict.fromkeys(values, 0)
+    ended: dict[int, int] = {}
     free: dict[int, int] = {}
     ran = []
-    for value, unit, _, _ in slots:
-        operator, left, right = graph.operations[value]
-        start = max(free.get(unit, 0), ready[left], ready[right])
+    for value, unit, _, _ in planned.slots:
+        operator, left, right = planned.graph.operations[value]
+        start = max([free.get(unit, 0), *(ended[other] for other in planned.waits[value])])
         values[value], cycles = compute(operator, values[left], values[right])
-        free[unit] = ready[value] = start + cycles
-        ran.append(Slot(value, unit, start, ready[value]))
-    return [values[output] for output in graph.outputs], ran
+        free[unit] = ended[value] = start + cycles
+        ran.append(Slot(value, unit, start, ended[value]))
+    return [values[output] for output in planned.graph.outputs], ran

@@ -50,7 +50,9 @@ def _bow(start: Place, end: Place, places: Iterable[Place]) -> float:
         path = [(1 - t) ** 2 * a + 2 * t * (1 - t) * control + t**2 * b for t in steps]
         return min(_CLEARANCE, *(abs(point - other) for point in path for other in others))
 
-    return max((sign * size / 20 for size in range(10) for sign in (1, -1)), key=clearance)
+    bows = [sign * size / 20 for size in range(10) for sign in (1, -1)]
+    clear = next((bow for bow in bows if clearance(bow) == _CLEARANCE), None)
+    return max(bows, key=clearance) if clear is None else clear
 
 
 def draw_graph(axes: Axes, graph: Graph, title: str) -> None:

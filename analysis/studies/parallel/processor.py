@@ -1,32 +1,42 @@
 """Basold's hardware, stepped cycle by cycle: field units that run the library's point formulas."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
 
-from ecmsg.analysis.studies.parallel.dataflow import (
-    ADD,
-    MULTIPLY,
-    Slot,
-    execute,
-    schedule,
-    trace,
-)
+from ecmsg.analysis.studies.parallel.dataflow import ADD, DIVIDE, Slot, execute, plan, trace
+from ecmsg.curves import get_curve
 from ecmsg.curves.binary import formulas
 from ecmsg.curves.binary.curve import BinaryCurve
 from ecmsg.curves.binary.field import BinaryField
+from ecmsg.curves.binary.formulas import F
 
-AFFINE, PROJECTIVE = "affine", "López-Dahab"
-CONVERSION = "conversion to affine"
-GRAPHS = {
-    f"{AFFINE} addition": trace(formulas.affine_add),
-    f"{AFFINE} doubling": trace(formulas.affine_double),
-    f"{PROJECTIVE} addition": trace(formulas.lopez_dahab_add),
-    f"{PROJECTIVE} doubling": trace(formulas.lopez_dahab_double),
-    CONVERSION: trace(formulas.lopez_dahab_to_affine),
-}
+CURVE = cast(BinaryCurve, get_curve("B-163"))
+UNITS = range(1, 6)
+FORMS = AFFINE, PROJECTIVE = "affine", "López-Dahab"
+CONVERSION, HIS_CONVERSION = "conversion to affine", "conversion with two divisions"
 CONSTANTS = ("a", "b", "one")
 
+_REMEMBERED = 2**15  # Every design is given the same operands.
+
 Registers = tuple[int, ...]
+
+
+def _divide_twice(X: F, Y: F, Z: F) -> tuple[F, F]:
+    """Lemma 2.4 as it stands."""
+    return X / Z, Y / (Z * Z)
+
+
+FORMULAS: dict[str, Callable[..., Sequence[Any]]] = {
+    f"{AFFINE} addition": formulas.affine_add,
+    f"{AFFINE} doubling": formulas.affine_double,
+    f"{PROJECTIVE} addition": formulas.lopez_dahab_add,
+    f"{PROJECTIVE} doubling": formulas.lopez_dahab_double,
+    CONVERSION: formulas.lopez_dahab_to_affine,
+    HIS_CONVERSION: _divide_twice,
+}
+GRAPHS = {name: trace(formula) for name, formula in FORMULAS.items()}
 
 
 @dataclass(frozen=True)
@@ -36,44 +46,60 @@ class FieldUnit:
     field: BinaryField
     serial_comparison: bool = True
     """Whether comparing two degrees scans the bits (algorithm 2.8), or takes no extra cycle."""
+    digit: int = 1
+    """The bits that the multiplier takes in a cycle."""
+    overhead: int = 0
+    """Cycles lost in handing over each operation."""
 
     def compute(self, operator: str, f: int, g: int) -> tuple[int, int]:
         """The result, and the cycles that it took."""
         if operator == ADD:
-            return f ^ g, 1
-        if operator == MULTIPLY:
-            return self._multiply(f, g)
-        inverse, inverting = self._invert(g)
-        quotient, multiplying = self._multiply(f, inverse)
-        return quotient, inverting + multiplying
+            return f ^ g, 1 + self.overhead
+        cycles = -(-self.field.m // self.digit) + self.overhead
+        if operator == DIVIDE:
+            g, steps, scans = _invert(self.field, g)
+            cycles += steps + (scans if self.serial_comparison else 0)
+        return _multiply(self.field, f, g), cycles
 
-    def _multiply(self, f: int, g: int) -> tuple[int, int]:
-        """Algorithms 2.2 and 2.3."""
-        m, polynomial = self.field.m, self.field.polynomial
-        product = cycles = 0
-        while cycles < m:
-            if f >> cycles & 1:
-                product ^= g
-            g <<= 1
-            if g >> m:
-                g ^= polynomial
-            cycles += 1
-        return product, cycles
 
-    def _invert(self, f: int) -> tuple[int, int]:
-        states = list(self.field.stein_states(f))
-        # Before each addition, the scan runs from bit m down to the first bit set in a or b.
-        scans = sum(
-            self.field.m + 2 - (a | b).bit_length() for a, b, _, _ in states[:-1] if a & b & 1
-        )
-        return states[-1][2], len(states) + (scans if self.serial_comparison else 0)
+@lru_cache(_REMEMBERED)
+def _multiply(field: BinaryField, f: int, g: int) -> int:
+    """Algorithms 2.2 and 2.3."""
+    product = 0
+    for bit in range(field.m):
+        if f >> bit & 1:
+            product ^= g
+        g <<= 1
+        if g >> field.m:
+            g ^= field.polynomial
+    return product
+
+
+@lru_cache(_REMEMBERED)
+def _invert(field: BinaryField, f: int) -> tuple[int, int, int]:
+    """The inverse, the states on the way, and the bits scanned to compare degrees."""
+    states = list(field.stein_states(f))
+    # Before each addition, the scan runs from bit m down to the first bit set in a or b.
+    scans = sum(field.m + 2 - (a | b).bit_length() for a, b, _, _ in states[:-1] if a & b & 1)
+    return states[-1][2], len(states), scans
+
+
+class Call(NamedTuple):
+    formula: str
+    arguments: Sequence[int]
+    slots: list[Slot]
+
+    @property
+    def cycles(self) -> int:
+        return max(slot.end for slot in self.slots)
 
 
 class Processor:
     """Point operations, one after another, each spread over `units` field units.
 
-    `costs` are the cycles that the schedules plan with; `cycles` counts those really taken. Like
-    the formulas, it does not add points with equal x, which random scalars never ask for.
+    `costs` are the cycles that the schedules plan with; `calls` holds what really ran. Like the
+    formulas, it does not add points with equal x, which random scalars never ask for. In
+    `lock_step` it works as Basold's does, which also converts by two divisions on one unit.
     """
 
     def __init__(
@@ -83,26 +109,38 @@ class Processor:
         units: int,
         unit: FieldUnit,
         costs: Mapping[str, int],
+        *,
+        lock_step: bool = False,
     ) -> None:
         self._coordinates, self._unit = coordinates, unit
         self._constants = dict(zip(CONSTANTS, (curve.a, curve.b, 1), strict=True))
-        self._plans = {name: schedule(graph, units, costs) for name, graph in GRAPHS.items()}
-        self.cycles = 0
-        self.last_run: list[Slot] = []
+        self._conversion = HIS_CONVERSION if lock_step else CONVERSION
+        names = [f"{coordinates} addition", f"{coordinates} doubling"]
+        names += [self._conversion] if coordinates == PROJECTIVE else []
+        self.plans = {
+            name: plan(
+                GRAPHS[name], 1 if name == HIS_CONVERSION else units, costs, lock_step=lock_step
+            )
+            for name in names
+        }
+        self.calls: list[Call] = []
+
+    @property
+    def cycles(self) -> int:
+        return sum(call.cycles for call in self.calls)
 
     def _run(self, name: str, registers: Registers) -> Registers:
-        graph = GRAPHS[name]
-        constants = [self._constants[constant] for constant in graph.inputs[len(registers) :]]
+        constants = [self._constants[each] for each in GRAPHS[name].inputs[len(registers) :]]
         arguments = [*registers, *constants]
-        results, self.last_run = execute(graph, self._plans[name], arguments, self._unit.compute)
-        self.cycles += max(slot.end for slot in self.last_run)
+        results, slots = execute(self.plans[name], arguments, self._unit.compute)
+        self.calls.append(Call(name, arguments, slots))
         return tuple(results)
 
     def load(self, point: Registers) -> Registers:
         return point if self._coordinates == AFFINE else (*point, 1)
 
     def to_affine(self, point: Registers) -> Registers:
-        return point if self._coordinates == AFFINE else self._run(CONVERSION, point)
+        return point if self._coordinates == AFFINE else self._run(self._conversion, point)
 
     def add(self, first: Registers, second: Registers) -> Registers:
         return self._run(f"{self._coordinates} addition", first + second)

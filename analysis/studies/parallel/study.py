@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from statistics import fmean
-from typing import cast
 
 import msgspec
 
+from ecmsg.analysis import published
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.study import (
     Block,
@@ -20,39 +20,29 @@ from ecmsg.analysis.frame.study import (
     expect,
     medians,
 )
-from ecmsg.analysis.frame.wording import duration, times, verdict
+from ecmsg.analysis.frame.wording import duration, listing, times
 from ecmsg.analysis.studies.parallel.dataflow import ADD, DIVIDE, MULTIPLY, Slot
 from ecmsg.analysis.studies.parallel.figures import draw_graph, draw_schedules
 from ecmsg.analysis.studies.parallel.processor import (
     AFFINE,
+    CURVE,
+    FORMS,
     GRAPHS,
     PROJECTIVE,
+    UNITS,
     FieldUnit,
     Processor,
 )
-from ecmsg.curves import PrivateKey, get_curve, mqv
-from ecmsg.curves.binary.curve import BinaryCurve
+from ecmsg.curves import PrivateKey, mqv
 from ecmsg.curves.multiply import multiply_generator, multiply_public_scalar
 
-CURVE = cast(BinaryCurve, get_curve("B-163"))
-UNITS = range(1, 6)
-FORMS = (AFFINE, PROJECTIVE)
 POINT_OPERATIONS = ("addition", "doubling")
-# The paper does not give its scalar. Its affine multiplication takes as long as 47 additions,
-# which is what 32 bits need.
-SCALAR_BITS = 32
-# Table 4.2: the row, its form, units and conversion, then cycles to add and to multiply.
-TABLE_4_2 = (
-    ("Affine, sequential", AFFINE, 1, False, 10_782, 507_288),
-    ("Affine, 2 units", AFFINE, 2, False, 10_768, 506_811),
-    ("Projective, sequential", PROJECTIVE, 1, False, 2_412, 97_869),
-    ("… with conversion", PROJECTIVE, 1, True, 24_951, 120_476),
-    ("Projective, 4 units", PROJECTIVE, 4, False, 1_194, 47_826),
-    ("… with conversion", PROJECTIVE, 4, True, 23_733, 70_432),
-)
+SCALAR_BITS = published.BASOLD_SCALAR_BITS
+FITTED_OVERHEAD = 5  # Cycles an operation, chosen so that one entry of table 4.2 comes out.
 TABLE_4_3 = {(AFFINE, 1): 126_333, (PROJECTIVE, 4): 12_967}  # Microseconds.
 CYCLE_MICROSECONDS = 0.009  # The ratio of the two units in table 4.2.
 TOLERANCE = 0.1  # A speed-up within this share of the paper's counts as reproduced.
+_IN_LOCK_STEP = ", in lock-step"
 
 
 class Count(msgspec.Struct):
@@ -61,6 +51,7 @@ class Count(msgspec.Struct):
     units: int
     serial_comparison: bool
     cycles: int
+    lock_step: bool = False
 
 
 class Data(msgspec.Struct):
@@ -70,16 +61,24 @@ class Data(msgspec.Struct):
     schedules: dict[str, list[list[Slot]]] = {}
     timings: list[Timing] = []
 
-    def cycles(self, task: str, form: str, units: int, *, serial: bool = True) -> float:
-        wanted = (task, form, units, serial)
+    @property
+    def has_lock_step(self) -> bool:
+        return any(count.lock_step for count in self.counts)
+
+    def cycles(
+        self, task: str, form: str, units: int, *, serial: bool = True, lock_step: bool = False
+    ) -> float:
+        wanted = (task, form, units, serial, lock_step)
         return fmean(
             count.cycles
             for count in self.counts
-            if (count.task, count.form, count.units, count.serial_comparison) == wanted
+            if (count.task, count.form, count.units, count.serial_comparison, count.lock_step)
+            == wanted
         )
 
-    def speed_up(self, task: str, form: str, units: int) -> float:
-        return self.cycles(task, form, 1) / self.cycles(task, form, units)
+    def speed_up(self, task: str, form: str, units: int, *, lock_step: bool = False) -> float:
+        one, several = (self.cycles(task, form, n, lock_step=lock_step) for n in (1, units))
+        return one / several
 
     def costs(self) -> dict[str, int]:
         return {operator: round(fmean(cycles)) for operator, cycles in self.field_cycles.items()}
@@ -91,16 +90,21 @@ def measure(run: Run, data: Data) -> None:
     for _ in run.each("running the schedules", range(samples)):
         scalars = [run.scalar(160), run.scalar(160), run.scalar(SCALAR_BITS)]
         data.schedules = {}
-        for form, units in product(FORMS, UNITS):
-            _measure_points(data, form, units, *scalars)
+        for form, units, lock_step in product(FORMS, UNITS, (False, True)):
+            _measure_points(data, form, units, lock_step, *scalars)
     keys = [PrivateKey(CURVE, run.random.randrange(1, CURVE.order)) for _ in range(4)]
-    designs = list(product([(AFFINE, 1), (PROJECTIVE, 4)], (True, False)))
-    for (form, units), serial in run.each("running ECMQV", designs):
-        processor = Processor(CURVE, form, units, FieldUnit(CURVE.field, serial), data.costs())
+    designs = list(product(TABLE_4_3, [(True, False), (False, False), (True, True)]))
+    for (form, units), (serial, lock_step) in run.each("running ECMQV", designs):
+        processor = _processor(data, form, units, serial, lock_step)
         _agree(processor, *keys)
         _agree(processor, *keys[2:], *keys[:2])
-        data.counts.append(Count("ECMQV", form, units, serial, processor.cycles))
+        data.counts.append(Count("ECMQV", form, units, serial, processor.cycles, lock_step))
     _measure_software(run, data, 3 * samples)
+
+
+def _processor(data: Data, form: str, units: int, serial: bool, lock_step: bool) -> Processor:
+    unit = FieldUnit(CURVE.field, serial, overhead=FITTED_OVERHEAD if lock_step else 0)
+    return Processor(CURVE, form, units, unit, data.costs(), lock_step=lock_step)
 
 
 def _measure_field(run: Run, data: Data, samples: int) -> None:
@@ -115,8 +119,10 @@ def _measure_field(run: Run, data: Data, samples: int) -> None:
         data.quick_division_cycles.append(quick_unit.compute(DIVIDE, f.bits, g.bits)[1])
 
 
-def _measure_points(data: Data, form: str, units: int, i: int, j: int, k: int) -> None:
-    processor = Processor(CURVE, form, units, FieldUnit(CURVE.field), data.costs())
+def _measure_points(
+    data: Data, form: str, units: int, lock_step: bool, i: int, j: int, k: int
+) -> None:
+    processor = _processor(data, form, units, True, lock_step)
     P, Q = multiply_generator(CURVE, i), multiply_generator(CURVE, j)
     first, second = processor.load(P.finite), processor.load(Q.finite)
     for task, compute, expected in (
@@ -124,13 +130,16 @@ def _measure_points(data: Data, form: str, units: int, i: int, j: int, k: int) -
         ("doubling", partial(processor.double, first), P + P),
         ("multiplication", partial(processor.multiply, k, first), multiply_public_scalar(k, P)),
     ):
-        processor.cycles = 0
+        processor.calls.clear()
         result = compute()
-        data.counts.append(Count(task, form, units, True, processor.cycles))
+        data.counts.append(Count(task, form, units, True, processor.cycles, lock_step))
         if task in POINT_OPERATIONS:
-            data.schedules.setdefault(f"{form} {task}", []).append(processor.last_run)
+            name = f"{form} {task}{_IN_LOCK_STEP if lock_step else ''}"
+            data.schedules.setdefault(name, []).append(processor.calls[-1].slots)
         expect(f"{form} {task} on {units} units", processor.to_affine(result), expected.finite)
-        data.counts.append(Count(f"converted {task}", form, units, True, processor.cycles))
+        data.counts.append(
+            Count(f"converted {task}", form, units, True, processor.cycles, lock_step)
+        )
 
 
 def _agree(
@@ -215,6 +224,19 @@ def _schedules_section(data: Data) -> Iterator[Block]:
         draw_schedules(axes, GRAPHS[name], data.schedules[name], name)
     charts.legend_below(figure, 3)
     yield Chart("schedules", figure, "Each schedule as it ran. Every one gave the library's point.")
+    if data.has_lock_step:
+        figure, panels = charts.panels(2, size=(4.8, 3.4))
+        for axes, task in zip(panels, POINT_OPERATIONS, strict=True):
+            name = f"{PROJECTIVE} {task}"
+            title = name + _IN_LOCK_STEP
+            draw_schedules(axes, GRAPHS[name], data.schedules[title], title)
+        charts.legend_below(figure, 3)
+        yield Chart(
+            "lock-step",
+            figure,
+            "His schedule: the units start each level of the graph together and wait for the "
+            f"slowest, and each operation costs {FITTED_OVERHEAD} cycles more.",
+        )
 
     figure, (axes,) = charts.panels(size=(6, 3.6))
     for index, task in enumerate((*POINT_OPERATIONS, "multiplication")):
@@ -222,6 +244,10 @@ def _schedules_section(data: Data) -> Iterator[Block]:
         axes.plot(UNITS, speed_ups, label=f"{PROJECTIVE} {task}", **charts.series(index))
     speed_ups = [data.speed_up("multiplication", AFFINE, units) for units in UNITS]
     axes.plot(UNITS, speed_ups, label=f"{AFFINE} multiplication", **charts.series(3))
+    if data.has_lock_step:
+        speed_ups = [data.speed_up("multiplication", PROJECTIVE, n, lock_step=True) for n in UNITS]
+        label = f"{PROJECTIVE} multiplication{_IN_LOCK_STEP}"
+        axes.plot(UNITS, speed_ups, label=label, ls="--", mfc="none", **charts.series(2))
     paper = [_paper_speed_up(AFFINE, 2), _paper_speed_up(PROJECTIVE, 4)]
     axes.plot([2, 4], paper, "*", color=charts.BLACK, ms=9, label="multiplication in the paper")
     axes.set(xlabel="field units", ylabel="speed-up over one unit", xticks=UNITS)
@@ -230,53 +256,88 @@ def _schedules_section(data: Data) -> Iterator[Block]:
 
 
 def _paper_speed_up(form: str, units: int) -> float:
-    cycles = {row[1:4]: row[5] for row in TABLE_4_2}
-    return cycles[form, 1, False] / cycles[form, units, False]
+    cycles = {row[1:4]: row[5] for row in published.BASOLD_CYCLES}
+    return cycles[form == PROJECTIVE, 1, False] / cycles[form == PROJECTIVE, units, False]
 
 
-def _judged(ours: float, paper: float) -> str:
-    reproduced = abs(ours / paper - 1) <= TOLERANCE
-    remark = "" if reproduced else f": it is too {'low' if paper < ours else 'high'} for this model"
-    return f"{times(ours)}. The paper's {times(paper)} {verdict(reproduced)}{remark}"
+def _models(data: Data) -> dict[str, bool]:
+    """Whether each is in lock-step. Results of release 1.0.0 have only the last."""
+    return ({"lock-step": True} if data.has_lock_step else {}) | {"dataflow": False}
 
 
-def _paper_section(data: Data) -> Iterator[Block]:
+def _judged(ours: dict[str, float], paper: float) -> str:
+    """By the model that is most like his."""
+    model, gain = next(iter(ours.items()))
+    gains = listing(f"{times(each)} in {name}" for name, each in ours.items())
+    gap = f"is {abs(paper / gain - 1):.0%} {'below' if paper < gain else 'above'} {model}'s"
+    outcome = "reproduces" if abs(gain / paper - 1) <= TOLERANCE else gap
+    return f"{gains}. The paper's {times(paper)} {outcome}"
+
+
+def _points_section(data: Data) -> Iterator[Block]:
+    models = _models(data)
+    yield (
+        "Three differences from the paper belong to our dataflow model, and not to his design. It "
+        "starts an operation the moment that a unit and its operands are free, where his units "
+        "move in lock-step. It hands results over at no cost. And it converts with one division, "
+        "where his times show two. The lock-step model undoes all three; its "
+        f"{FITTED_OVERHEAD} cycles for each hand-over are fitted to his projective addition on 4 "
+        "units, so that entry is no evidence."
+    )
     rows = []
-    for label, form, units, converted, *printed in TABLE_4_2:
+    for label, projective, units, converted, *printed in published.BASOLD_CYCLES:
         row = [label]
         for task, paper in zip(("addition", "multiplication"), printed, strict=True):
-            ours = data.cycles(f"converted {task}" if converted else task, form, units)
-            row += [f"{paper:,}", f"{ours:,.0f}"]
+            design = (f"converted {task}" if converted else task, FORMS[projective], units)
+            ours = (data.cycles(*design, lock_step=lock_step) for lock_step in models.values())
+            row += [f"{cycles:,.0f}" for cycles in (paper, *ours)]
         rows.append(row)
     yield Table(
         f"Table 4.2, in clock cycles. The scalar has {SCALAR_BITS} bits, which is inferred: the "
-        "paper's affine multiplication takes as long as 47 additions. Its conversion takes as "
-        "long as two divisions; the one here needs one.",
-        ["Design", "Addition, paper", "here", "Multiplication, paper", "here"],
+        "paper's affine multiplication takes as long as 47 additions.",
+        ["Design", "Addition, paper", *models, "Multiplication, paper", *models],
         rows,
     )
     for form, units in ((AFFINE, 2), (PROJECTIVE, 4)):
-        judged = _judged(data.speed_up("multiplication", form, units), _paper_speed_up(form, units))
+        gains = {
+            model: data.speed_up("multiplication", form, units, lock_step=lock_step)
+            for model, lock_step in models.items()
+        }
+        judged = _judged(gains, _paper_speed_up(form, units))
         yield Finding(f"In {form} form, {units} units speed a multiplication up by {judged}.")
+    products = GRAPHS[f"{PROJECTIVE} addition"].count(MULTIPLY)
+    sequential = next(row[4] for row in published.BASOLD_CYCLES if row[1:4] == (True, 1, False))
+    yield Finding(
+        "Dataflow's larger gains are our model's: it has no lock-step, no cost for handing over, "
+        "and one division in a conversion. But no model explains his sequential projective "
+        f"addition of {sequential:,} cycles, whose {products} products alone need "
+        f"{products * data.costs()[MULTIPLY]:,}."
+    )
 
-    columns = [
-        [microseconds / CYCLE_MICROSECONDS for microseconds in TABLE_4_3.values()],
-        [data.cycles("ECMQV", *design) for design in TABLE_4_3],
-        [data.cycles("ECMQV", *design, serial=False) for design in TABLE_4_3],
-    ]
-    paper_gain, gain, quick_gain = gains = [slow / fast for slow, fast in columns]
+
+def _ecmqv_section(data: Data) -> Iterator[Block]:
+    columns = {
+        model: [data.cycles("ECMQV", *design, lock_step=lock_step) for design in TABLE_4_3]
+        for model, lock_step in _models(data).items()
+    }
+    paper = [microseconds / CYCLE_MICROSECONDS for microseconds in TABLE_4_3.values()]
+    quick = [data.cycles("ECMQV", *design, serial=False) for design in TABLE_4_3]
+    shown = [paper, *columns.values(), quick]
     yield Table(
-        "Table 4.3: both sides of ECMQV, in clock cycles (the paper's times, at 9 ns a cycle).",
-        ["Design", "Paper", "Here", "Here, if degrees compare at once"],
+        "Both sides of ECMQV, in clock cycles (the paper's times, at 9 ns a cycle).",
+        ["Design", "Paper", *columns, "dataflow, if degrees compare at once"],
         [
-            ["Affine, sequential", *(f"{column[0]:,.0f}" for column in columns)],
-            ["Projective, 4 units", *(f"{column[1]:,.0f}" for column in columns)],
-            ["Speed-up", *map(times, gains)],
+            ["Affine, sequential", *(f"{slow:,.0f}" for slow, _ in shown)],
+            ["Projective, 4 units", *(f"{fast:,.0f}" for _, fast in shown)],
+            ["Speed-up", *(times(slow / fast) for slow, fast in shown)],
         ],
     )
-    yield Finding(f"Projective points on 4 units speed ECMQV up by {_judged(gain, paper_gain)}.")
+    gains = {model: slow / fast for model, (slow, fast) in columns.items()}
+    judged = _judged(gains, paper[0] / paper[1])
+    yield Finding(f"Projective points on 4 units speed ECMQV up by {judged}.")
     yield Finding(
-        f"With a divider that compares degrees at once, that speed-up would be {times(quick_gain)}."
+        "With a divider that compares degrees at once, that speed-up would be "
+        f"{times(quick[0] / quick[1])}."
     )
 
 
@@ -290,14 +351,15 @@ def _software_section(data: Data) -> Iterator[Block]:
 
 STUDY = Study(
     title="Point formulas on parallel field units",
-    source="Basold 2010, chapters 2 to 4",
+    source=f"After {published.BASOLD}, chapters 2 to 4.",
     data=Data,
     measure=measure,
     sections={
         "What the operations cost": _field_section,
         "Dependency graphs": _graphs_section,
         "Schedules on 1 to 5 units": _schedules_section,
-        "Beside the paper": _paper_section,
+        "Beside table 4.2": _points_section,
+        "Beside table 4.3": _ecmqv_section,
         "In software": _software_section,
     },
 )

@@ -22,7 +22,7 @@ _TITLES: dict[leakage.Operation, str] = {
     "ecdh": "ECDH",
     "ed25519": "Ed25519 signing",
 }
-_CONTROL_SAMPLES, _QUICK_CONTROL_SAMPLES = 200, 30
+_CONTROL_SAMPLES, _QUICK_CONTROL_SAMPLES = 200, 20
 _ECDH_SHARE = 4  # ECDH is far slower, so it gets this fraction of the samples.
 _FEWEST_PLOTTED = 60  # With fewer, the hardest crop leaves too few samples for t to be normal.
 
@@ -81,7 +81,7 @@ def measure(run: Run, data: Trials) -> None:
             Trial(operation, comparison, implementation, [*result.classes], [*result.nanoseconds])
         )
 
-    wanted = run.samples(10_000, quick=500)
+    wanted = run.samples(10_000, quick=400)
     control = min(wanted, _QUICK_CONTROL_SAMPLES if run.quick else _CONTROL_SAMPLES)
     for operation in (name for name in _TITLES if name in leakage.operations_on(curve)):
         if operation in TEXTBOOK_OPERATIONS:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import random
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +28,11 @@ from ecmsg.curves.prime import PrimeCurve
 _TEXTBOOK, _DELAYED, _HARDENED = "double-and-add", "fixed delay", "ecmsg, hardened"
 _DELAYED_WALL, _DELAYED_CPU = f"{_DELAYED}, wall clock", f"{_DELAYED}, CPU time"
 _PAPER_KEYS, _PAPER_KEY_BITS, _PAPER_LOWEST_WEIGHT = 300, 508, 220
+_QUICK_KEYS = 24
+_RANDOM_TOP_BITS = 16
 _STRONG_CORRELATION = 0.5
+_COORDINATES = {"ladder": "Jacobian", "python-ecdsa": "Jacobian, with a table"}
+_COORDINATES[_HARDENED] = "projective, with a table"
 _DELAY_MARGIN = 1.5  # The machine may slow down after the delay is chosen.
 
 
@@ -45,6 +50,8 @@ class KeyTimes(msgspec.Struct):
     key_bits: Annotated[int, msgspec.Meta(le=MAX_FIELD_BITS)] = 0
     deadline_seconds: float = 0
     samples: list[Sample] = []
+    spread: bool = False
+    """Whether the keys' weights were chosen, and not left to chance."""
 
 
 def leak_verdict(t: float) -> str:
@@ -77,11 +84,29 @@ def _generators(curve: PrimeCurve, check_key: int) -> dict[str, Callable[[int], 
     return {_TEXTBOOK: textbook, _DELAYED: textbook, **on_model, _HARDENED: hardened}
 
 
+def spread_keys(order: int, count: int, rng: random.Random) -> list[int]:
+    """Keys with from an eighth to seven eighths of their bits set, and as long as random ones.
+
+    Random keys differ so little in weight that it takes hundreds to see the leak.
+    """
+    low_bits = order.bit_length() - 1 - _RANDOM_TOP_BITS
+    weights = (round(low_bits * (1 + 6 * i / (count - 1)) / 8) for i in range(count))
+    return [
+        rng.getrandbits(_RANDOM_TOP_BITS) << low_bits
+        | sum(1 << bit for bit in rng.sample(range(low_bits), weight))
+        for weight in weights
+    ]
+
+
 def measure(run: Run, data: KeyTimes) -> None:
     curve = run.curve("M-511")
     data.curve, data.key_bits = curve.name, round(math.log2(curve.order))
-    count = min(_PAPER_KEYS, run.samples(_PAPER_KEYS, quick=40))
-    keys = [run.random.randrange(1, curve.order) for _ in range(count)]
+    count = min(_PAPER_KEYS, run.samples(_PAPER_KEYS, quick=_QUICK_KEYS))
+    data.spread = count < _PAPER_KEYS
+    if data.spread:
+        keys = spread_keys(curve.order, count, run.random)
+    else:
+        keys = [run.random.randrange(1, curve.order) for _ in range(count)]
     generators = _generators(curve, keys[0])
 
     def sample(method: str, key: int) -> Sample:
@@ -104,13 +129,21 @@ def measure(run: Run, data: KeyTimes) -> None:
 class _Series:
     """One panel's points, with times in milliseconds."""
 
-    def __init__(self, samples: Sequence[Sample], raw: list[float], steady: list[float]) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], raw: list[float], steady: list[float], spread: bool
+    ) -> None:
         self.weights = [float(sample.weight) for sample in samples]
         self.log_keys = [sample.log2_key for sample in samples]
         self.raw = [1e3 * seconds for seconds in raw]
         self.steady = [1e3 * seconds for seconds in steady]
         self.by_weight = trend(self.weights, self.steady)
-        self.by_log_key = trend(self.log_keys, self.steady)
+        # Chosen weights would drown whatever the key's size does, so their part is taken out.
+        slope, usual = self.by_weight.slope * spread, statistics.fmean(self.weights)
+        self.levelled = [
+            ms - slope * (weight - usual)
+            for ms, weight in zip(self.steady, self.weights, strict=True)
+        ]
+        self.by_log_key = trend(self.log_keys, self.levelled)
 
 
 def _series(data: KeyTimes) -> dict[str, _Series]:
@@ -121,13 +154,18 @@ def _series(data: KeyTimes) -> dict[str, _Series]:
         samples = [sample for sample in data.samples if sample.method == method]
         if method == _DELAYED:
             wall = [sample.wall_seconds for sample in samples]
-            series[_DELAYED_WALL] = _Series(samples, wall, wall)
+            series[_DELAYED_WALL] = _Series(samples, wall, wall, data.spread)
         series[_DELAYED_CPU if method == _DELAYED else method] = _Series(
             samples,
             [sample.cpu_seconds for sample in samples],
             [sample.cpu_seconds * usual_probe / sample.probe_seconds for sample in samples],
+            data.spread,
         )
     return series
+
+
+def _coordinates(method: str) -> str:
+    return _COORDINATES.get(method, "affine")
 
 
 def _interval(line: Trend) -> str:
@@ -150,8 +188,16 @@ def _grid(data: KeyTimes, name: str, caption: str, *, by_weight: bool) -> Chart:
         if by_weight:
             _scatter(axes, method, points.weights, points.steady, points.by_weight)
         else:
-            _scatter(axes, method, points.log_keys, points.steady, points.by_log_key)
+            _scatter(axes, method, points.log_keys, points.levelled, points.by_log_key)
         axes.set(xlabel="One bits in the private key" if by_weight else "log₂ of the private key")
+        axes.set(ylabel=f"Time (ms), {_coordinates(method).partition(',')[0]}")
+    if data.spread:
+        figure.suptitle(
+            "Few keys, so their weights are spread far wider than random keys' are"
+            if by_weight
+            else "Few keys, with the effect of their chosen weights taken out",
+            color=charts.RED,
+        )
     for unused in all_axes[len(series) :]:
         unused.remove()
     return Chart(name, figure, caption)
@@ -164,10 +210,13 @@ def against_weight(data: KeyTimes) -> Iterator[Block]:
     _scatter(left, "Double-and-add", before.weights, before.steady, before.by_weight)
     _scatter(right, "ecmsg", after.weights, after.steady, after.by_weight)
     for axes in (left, right):
-        axes.set(xlabel=f"One bits in the {data.curve} private key")
+        axes.set(xlabel=f"One bits in the {data.curve} private key" + ", chosen" * data.spread)
     yield Chart("leak", figure, "Time to generate a key pair, before and after hardening.")
+    keys = (
+        f"{len(before.weights)} {'keys of widely spread weight' if data.spread else 'random keys'}"
+    )
     yield (
-        f"Each method made the same {len(before.weights)} random keys on {data.curve}, all in one "
+        f"Each method made the same {keys} on {data.curve}, all in one "
         "random order. Times are CPU time, rescaled to a steady machine speed by a small fixed job "
         "that interrupts each call every 2 ms; the wall-clock panel is not rescaled. "
         f"Brackets hold 95% confidence intervals. A slope of {THRESHOLD} standard errors counts as "
@@ -183,11 +232,23 @@ def against_weight(data: KeyTimes) -> Iterator[Block]:
         by_weight=True,
     )
     yield Table(
-        "Time against the number of one bits.",
-        ("Method", "Median", "r", "r before rescaling", "Per one bit", "t", "Verdict"),
+        "Time against the number of one bits. Do not read the medians as a race between methods: "
+        "the paper's double-and-add is affine, with an inversion in every step, and the ladder "
+        "owes its speed to Jacobian coordinates, not to being a ladder.",
+        (
+            "Method",
+            "Coordinates",
+            "Median",
+            "r",
+            "r before rescaling",
+            "Per one bit",
+            "t",
+            "Verdict",
+        ),
         [
             (
                 method,
+                _coordinates(method),
                 duration(statistics.median(points.steady) / 1e3),
                 _interval(points.by_weight),
                 _interval(trend(points.weights, points.raw)),
@@ -201,7 +262,7 @@ def against_weight(data: KeyTimes) -> Iterator[Block]:
     quiet = [name for name, points in series.items() if abs(points.by_weight.t) < THRESHOLD]
     found = "reproduces" if before.by_weight.t >= THRESHOLD else "is not confirmed by this run"
     yield Finding(
-        f"Figure 6 {found}: double-and-add's time against the key's weight has "
+        f"Figure 6 {found}: over {keys}, double-and-add's time against the key's weight has "
         f"r = {_interval(before.by_weight)} on {data.curve}, and the hardened path's has "
         f"r = {_interval(after.by_weight)}. None detected in: {'; '.join(quiet) or 'no method'}."
     )
@@ -243,22 +304,23 @@ def key_space(data: KeyTimes) -> Iterator[Block]:
         left = math.log2(math.comb(bits, weight))
         return who, f"C({bits}, {weight})", f"2^{left:.1f}", f"{bits - left:.1f}"
 
-    rows = [
-        row("The paper's rare case", _PAPER_KEY_BITS, _PAPER_LOWEST_WEIGHT),
-        row("The lightest key of this run", data.key_bits, lowest),
-        row("A typical key", data.key_bits, data.key_bits // 2),
-    ]
+    paper = row("The paper's rare case", _PAPER_KEY_BITS, _PAPER_LOWEST_WEIGHT)
+    typical = row("A typical key", data.key_bits, data.key_bits // 2)
+    lightest = row("The lightest key of this run", data.key_bits, lowest)
     yield Table(
         "Keys that remain once the weight is known exactly. These count candidates, not work: "
         f"Pollard's rho needs only about 2^{data.key_bits // 2} steps anyway.",
         ("Case", "Keys of that weight", "About", "Bits lost"),
-        rows,
+        [paper, typical] if data.spread else [paper, lightest, typical],
     )
-    learnt = -math.log2(1 - line.r**2) / 2  # The mutual information of two normal variables.
-    doubt = number(line.scatter / abs(line.slope))
+    doubt = line.scatter / abs(line.slope)
+    # The mutual information of two normal variables. A random key's weight has variance bits/4.
+    learnt = math.log2(1 + data.key_bits / 4 / doubt**2) / 2
+    whose, (_, keys, about, _) = (
+        ("a typical", typical) if data.spread else ("this run's lowest", lightest)
+    )
     yield Finding(
-        f"One timing of double-and-add gives the weight to ±{doubt}, "
-        f"which is worth {learnt:.2f} bits of the key. Known exactly, this run's lowest "
-        f"weight would leave {rows[1][1]} ≈ {rows[1][2]} keys; the paper's estimate is "
-        f"{rows[0][1]} ≈ {rows[0][2]}."
+        f"One timing of double-and-add gives the weight to ±{number(doubt)}, which is worth "
+        f"{learnt:.2f} bits of a random key. Known exactly, {whose} weight would leave {keys} ≈ "
+        f"{about} keys; the paper's estimate is {paper[1]} ≈ {paper[2]}."
     )

@@ -11,6 +11,7 @@ from ecmsg.analysis.algorithms.toy import finite_points, order_of
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Study, Table, expect
 from ecmsg.analysis.frame.wording import listing
+from ecmsg.analysis.studies.walkthrough.diagram import message_diagram
 from ecmsg.curves import Point, PrivateKey, Signature, custom_curve, get_curve
 from ecmsg.curves.ecdsa import message_scalar
 from ecmsg.curves.modular import inverse
@@ -19,8 +20,6 @@ _MESSAGE = b"Hello, Bob!"
 _ALICE = 0x69837A193B0F43BAC8B32A30396A189C51706D49FCBB7C0E099B8F1B4BCB969
 _BOB = 0xF7D16D30314975879241AB2A17FDB1194FA2A7319B0B3331590C8482437F0B3
 _EAX_NONCE = bytes.fromhex("e080008ed633725064a31631e56cf0e4")
-# The paper does not print k. This is (e + d·r)/s of the numbers that it does print.
-_SIGNING_NONCE = 0x391540E8CC067CF055B84B6B783C47B214964B957B7A9CF1539FA90B49F6BF2
 
 _PRINTED = {
     "Q_A.x": "67bf8995372ae1a9329f441d955193623aedf68a01ee5e2af7c33eabc27d9fd",
@@ -46,7 +45,8 @@ _STAGES = {
     "the cofactor h = 8 and keep x.",
     "Encryption": "The key is the SHA-256 of that x as 32 bytes. AES-256-EAX seals the message.",
     "Signature": "e is the first 253 bits of the message's SHA-512. With a secret nonce k, "
-    "r = (k·G).x mod n and s = (e + r·d_A)/k mod n.",
+    "r = (k·G).x mod n and s = (e + r·d_A)/k mod n. The paper does not print its k, so here "
+    "it is solved from the printed r and s. Then r is a real check, but s follows by construction.",
     "Bob's checks": "He decrypts, then computes w = 1/s, u1 = e·w, u2 = r·w and "
     "v = (u1·G + u2·Q_A).x mod n. The signature holds if v = r.",
 }
@@ -65,7 +65,7 @@ class Data(msgspec.Struct):
 
 def measure(run: Run, data: Data) -> None:
     curve = get_curve("Curve25519")
-    G, n, k = curve.generator, curve.order, _SIGNING_NONCE
+    G, n = curve.generator, curve.order
     alice, bob = PrivateKey(curve, _ALICE), PrivateKey(curve, _BOB)
     stages = run.each("the exchange", _STAGES)
 
@@ -89,6 +89,8 @@ def measure(run: Run, data: Data) -> None:
     record({"AES key": key, "nonce": _EAX_NONCE, "ciphertext": ciphertext, "tag": tag})
 
     e = message_scalar(curve, hashlib.sha512(_MESSAGE).digest())
+    # The paper does not print k, so it is solved from the r and s that the paper does print.
+    k = (e + int(_PRINTED["r"], 16) * _ALICE) * inverse(int(_PRINTED["s"], 16), n) % n
     r = (k * G).x % n
     s = inverse(k, n) * (e + r * _ALICE) % n
     alice.public_key.verify(Signature(r, s), _MESSAGE)
@@ -109,6 +111,8 @@ def _text(value: int | bytes | str) -> str:
 
 def _exchange(data: Data) -> Iterator[Block]:
     def in_the_paper(step: Step) -> str:
+        if step.name == "k":
+            return "not printed: solved from its r and s"
         if step.name not in _PRINTED:
             return "input" if step.name in ("d_A", "d_B", "nonce") else "not printed"
         return "the same" if _PRINTED[step.name] == step.value else _PRINTED[step.name]
@@ -116,7 +120,7 @@ def _exchange(data: Data) -> Iterator[Block]:
     yield "Numbers are hexadecimal. The messenger's own protocol adds much to this bare exchange."
     for stage, explanation in _STAGES.items():
         rows = [(s.name, s.value, in_the_paper(s)) for s in data.steps if s.stage == stage]
-        yield Table(f"{stage}. {explanation}", ("", "Computed", "The paper"), rows)
+        yield Table(f"{stage}. {explanation}", ("", "Here", "The paper"), rows)
     computed = {step.name: step.value for step in data.steps}
     differing = [name for name, printed in _PRINTED.items() if computed[name] != printed]
     text = f"{len(_PRINTED) - len(differing)} of the paper's {len(_PRINTED)} results match exactly."
@@ -127,7 +131,16 @@ def _exchange(data: Data) -> Iterator[Block]:
             " The ciphertext and the signature check still match, so these are slips in the"
             " printed or scanned text."
         )
-    yield Finding(text)
+    yield Finding(f"{text} Its s is no evidence, since the nonce k is solved from it.")
+
+
+def _messages(_: Data) -> Iterator[Block]:
+    yield Chart(
+        "exchange",
+        message_diagram(),
+        "The paper's figure 3, redrawn from its text. The server only keeps and hands on; whoever "
+        "listens sees the arrows, and none of what the boxes compute.",
+    )
 
 
 def _over_the_reals(_: Data) -> Iterator[Block]:
@@ -184,6 +197,7 @@ STUDY = Study(
     data=Data,
     measure=measure,
     sections={
+        "Who sends what": _messages,
         "Hello, Bob!": _exchange,
         "Chord and tangent": _over_the_reals,
         "Singular curves": _singular,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ecmsg.analysis.frame.registry import SUMMARIES, load_study
+from ecmsg.analysis.frame.registry import SUMMARIES, MissingExtra, load_study, require_extra
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.options import json_option
 from ecmsg.errors import InvalidInput
@@ -91,6 +91,7 @@ def analyze(
         _report(saved, folder, file_format, as_json)
         return
     _check_options(name, curve, samples)
+    names = list(_installed(names))
     folder = _make_folder(out, name)
     measured = list(_measure(names, folder, quick, curve, samples, seed))
     _report(measured, folder, file_format, as_json)
@@ -119,6 +120,19 @@ def _check_options(name: str, curve: str | None, samples: int | None) -> None:
         raise click.UsageError(f"{name} works on fixed curves; leave out --curve")
     if samples and not study.takes_samples:
         raise click.UsageError(f"{name} takes no samples; leave out --samples")
+
+
+def _installed(names: Sequence[str]) -> Iterator[str]:
+    """A study that lacks its extra is an error alone, and is left out of `all`."""
+    for name in names:
+        try:
+            require_extra(name)
+        except MissingExtra as missing:
+            if len(names) == 1:
+                raise
+            output.note(f"Leaving out one study: {missing}; {missing.hint}")
+        else:
+            yield name
 
 
 def _make_folder(out: Path | None, name: str) -> Path:
@@ -213,6 +227,7 @@ def _report(
                     "seed": results.seed,
                     "findings": part.findings,
                     "figures": [str(path) for path in part.figures],
+                    "files": [str(path) for path in part.files],
                     "report": str(page),
                 }
             )

@@ -1,0 +1,1 @@
+"""Basold's field units and a point processor, as RTL in Amaranth."""
