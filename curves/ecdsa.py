@@ -1,8 +1,10 @@
 """ECDSA (SEC 1, 4.1), with the nonces of RFC 6979."""
 
+import contextlib
 import hmac
 from collections.abc import Iterator
 from itertools import islice
+from operator import index
 from typing import NamedTuple, Self
 
 from ecmsg.curves.arguments import as_bytes, as_curve
@@ -59,8 +61,9 @@ class Signature(NamedTuple):
 
 def as_signature(curve: Curve, given: object) -> Signature:
     """From the pair (r, s), from r and s at fixed width, or from DER."""
-    if isinstance(given, tuple | list) and [type(part) for part in given] == [int, int]:
-        return Signature(*given)
+    if isinstance(given, tuple | list) and len(given) == 2:
+        with contextlib.suppress(TypeError):
+            return Signature(*map(index, given))
     data = as_bytes(given, "the signature")
     if len(data) == 2 * curve.order_bytes:  # On a named curve, DER is some bytes longer.
         return Signature.from_bytes(curve, data)

@@ -45,7 +45,12 @@ def hash_name(hash: Hash) -> str:
 
 
 def digest_of(data: bytes, hash: Hash) -> bytes:
-    return hashlib.new(hash_name(hash), as_bytes(data, "the data")).digest()
+    digest = hashlib.new(hash_name(hash))
+    try:
+        digest.update(data)  # A large buffer, such as a mapped file, is not copied.
+    except TypeError:
+        digest.update(as_bytes(data, "the data"))
+    return digest.digest()
 
 
 def checked_hash_name(hash: Hash, digest: bytes) -> str:

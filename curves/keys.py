@@ -151,7 +151,7 @@ class PrivateKey:
     """A secret scalar d in 1..n-1. Only the `export` methods give it out."""
 
     def __init__(self, curve: Curve, d: int) -> None:
-        if not isinstance(d, int):
+        if not hasattr(d, "__index__"):
             raise InvalidKey(
                 f"a private key is a number, not {type(d).__name__}",
                 hint="for bytes use PrivateKey.from_scalar, and for a key file PrivateKey.load",

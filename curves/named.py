@@ -21,6 +21,10 @@ ALIASES = {
     "B-233": ("sect233r1",),
     "B-283": ("sect283r1",),
 }
+_NEAR_MISSES = {
+    "brainpool": f"; outside accounts, also {', '.join(BRAINPOOL_CURVES)}",
+    "ed25519": "; Ed25519 is Curve25519 in another form, and its keys are Ed25519PrivateKey",
+}
 _LONGEST_NAME = 40
 
 
@@ -41,10 +45,11 @@ def get_curve(name: str) -> Curve:
         raise InvalidCurve("a curve's name must be text", hint='write get_curve("P-256")')
     canonical = _CANONICAL.get(_simplified(name)) if len(name) <= _LONGEST_NAME else None
     if canonical is None:
+        typed = _simplified(name[:_LONGEST_NAME])
+        others = "".join(hint for start, hint in _NEAR_MISSES.items() if typed.startswith(start))
         raise InvalidCurve(
             f"there is no curve named {name[:_LONGEST_NAME]!r}",
-            hint=f"choose one of {', '.join(PRIME_CURVES)}"
-            + ("; or use Ed25519PrivateKey" if _simplified(name[:20]) == "ed25519" else ""),
+            hint=f"choose one of {', '.join(PRIME_CURVES)}{others}",
         )
     if canonical in PRIME_CURVES:
         return CURVES[PRIME_CURVES.index(canonical)]
