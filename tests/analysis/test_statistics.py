@@ -94,6 +94,15 @@ def test_a_few_spread_keys_show_on_every_seed_a_leak_that_300_random_ones_barely
         assert abs(points.by_log_key.t) < THRESHOLD
 
 
+def test_a_leak_that_rises_and_falls_with_the_weight_is_found():
+    data = key_times(0, spread=True)
+    for sample in (sample for sample in data.samples if sample.method == "ladder"):
+        sample.cpu_seconds *= 1 - abs(sample.weight - 254) / 500
+    verdicts = {name: points.verdict for name, points in timing_keys._series(data).items()}
+    assert verdicts.pop("ladder") == "leak found, as an arch"
+    assert {*verdicts.values()} == {"none detected"}
+
+
 def test_no_leak_of_the_weight_is_found_where_none_was_planted():
     figure_6, delay = findings(timing_keys.against_weight(key_times(0)))
     assert figure_6.startswith("Figure 6 is not confirmed")

@@ -181,6 +181,7 @@ def _cycles_against_area(data: Data) -> Iterator[Block]:
     for axes in all_axes:
         axes.set(xlabel="Area (iCE40 look-up tables)")
         charts.log_scale(axes, "y")
+        axes.locator_params("x", nbins=5)
         axes.set_xlim(0, 1.1 * axes.dataLim.xmax)
     yield Chart(
         "area",

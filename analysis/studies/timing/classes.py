@@ -22,7 +22,7 @@ _TITLES: dict[leakage.Operation, str] = {
     "ecdh": "ECDH",
     "ed25519": "Ed25519 signing",
 }
-_CONTROL_SAMPLES, _QUICK_CONTROL_SAMPLES = 200, 20
+_CONTROL_SAMPLES, _QUICK_CONTROL_SAMPLES = 200, 30
 _ECDH_SHARE = 4  # ECDH is far slower, so it gets this fraction of the samples.
 _FEWEST_PLOTTED = 60  # With fewer, the hardest crop leaves too few samples for t to be normal.
 

@@ -28,6 +28,7 @@ from ecmsg.curves.prime import PrimeCurve
 _TEXTBOOK, _DELAYED, _HARDENED = "double-and-add", "fixed delay", "ecmsg, hardened"
 _DELAYED_WALL, _DELAYED_CPU = f"{_DELAYED}, wall clock", f"{_DELAYED}, CPU time"
 _PAPER_KEYS, _PAPER_KEY_BITS, _PAPER_LOWEST_WEIGHT = 300, 508, 220
+_QUIET = "none detected"
 _QUICK_KEYS = 24
 _RANDOM_TOP_BITS = 16
 _STRONG_CORRELATION = 0.5
@@ -55,7 +56,7 @@ class KeyTimes(msgspec.Struct):
 
 
 def leak_verdict(t: float) -> str:
-    return "leak found" if abs(t) >= THRESHOLD else "none detected"
+    return "leak found" if abs(t) >= THRESHOLD else _QUIET
 
 
 def _generators(curve: PrimeCurve, check_key: int) -> dict[str, Callable[[int], object]]:
@@ -144,6 +145,11 @@ class _Series:
             for ms, weight in zip(self.steady, self.weights, strict=True)
         ]
         self.by_log_key = trend(self.log_keys, self.levelled)
+        # Signed digits make heavy keys as quick as light ones, which no straight line shows.
+        arch = trend([abs(weight - usual) for weight in self.weights], self.steady)
+        self.verdict = leak_verdict(self.by_weight.t)
+        if spread and self.verdict == _QUIET and abs(arch.t) >= THRESHOLD:
+            self.verdict = "leak found, as an arch"
 
 
 def _series(data: KeyTimes) -> dict[str, _Series]:
@@ -172,12 +178,15 @@ def _interval(line: Trend) -> str:
     return f"{line.r:+.2f} ({line.r_low:+.2f} to {line.r_high:+.2f})".replace("-", "−")
 
 
-def _scatter(axes: Axes, title: str, xs: list[float], ys: list[float], line: Trend) -> None:
-    colour = charts.RED if abs(line.t) >= THRESHOLD else charts.BLUE
+def _scatter(
+    axes: Axes, title: str, xs: list[float], ys: list[float], line: Trend, found: str = ""
+) -> None:
+    found = found or leak_verdict(line.t)
+    colour = charts.BLUE if found == _QUIET else charts.RED
     axes.scatter(xs, ys, s=8, color=colour, alpha=0.6, linewidths=0)
     ends = [min(xs), max(xs)]
     axes.plot(ends, [line.at(x) for x in ends], color=charts.BLACK)
-    axes.set(title=f"{title}: {leak_verdict(line.t)}\nr = {_interval(line)}", ylabel="Time (ms)")
+    axes.set(title=f"{title}: {found}\nr = {_interval(line)}", ylabel="Time (ms)")
     axes.ticklabel_format(useOffset=False)
 
 
@@ -186,7 +195,7 @@ def _grid(data: KeyTimes, name: str, caption: str, *, by_weight: bool) -> Chart:
     figure, all_axes = charts.panels(3, 2, size=(3.3, 2.7))
     for axes, (method, points) in zip(all_axes, series.items(), strict=False):
         if by_weight:
-            _scatter(axes, method, points.weights, points.steady, points.by_weight)
+            _scatter(axes, method, points.weights, points.steady, points.by_weight, points.verdict)
         else:
             _scatter(axes, method, points.log_keys, points.levelled, points.by_log_key)
         axes.set(xlabel="One bits in the private key" if by_weight else "log₂ of the private key")
@@ -254,12 +263,12 @@ def against_weight(data: KeyTimes) -> Iterator[Block]:
                 _interval(trend(points.weights, points.raw)),
                 duration(points.by_weight.slope / 1e3),
                 f"{points.by_weight.t:.1f}",
-                leak_verdict(points.by_weight.t),
+                points.verdict,
             )
             for method, points in series.items()
         ],
     )
-    quiet = [name for name, points in series.items() if abs(points.by_weight.t) < THRESHOLD]
+    quiet = [name for name, points in series.items() if points.verdict == _QUIET]
     found = "reproduces" if before.by_weight.t >= THRESHOLD else "is not confirmed by this run"
     yield Finding(
         f"Figure 6 {found}: over {keys}, double-and-add's time against the key's weight has "
@@ -288,9 +297,10 @@ def against_size(data: KeyTimes) -> Iterator[Block]:
         by_weight=False,
     )
     line = series[_TEXTBOOK].by_log_key
+    surely_strong = max(line.r_low, -line.r_high) >= _STRONG_CORRELATION
     leaking = [name for name, points in series.items() if abs(points.by_log_key.t) >= THRESHOLD]
     yield Finding(
-        f"Figure 7 {verdict(abs(line.r) < _STRONG_CORRELATION)}: against the key's logarithm, "
+        f"Figure 7 {verdict(not surely_strong)}: against the key's logarithm, "
         f"double-and-add has r = {_interval(line)}. A leak of the length showed in "
         f"{'; '.join(leaking) or 'no method'}."
     )
