@@ -31,6 +31,7 @@ from ecmsg.client.local import Local
 from ecmsg.client.streams import Stream
 from ecmsg.client.vault import Vault
 from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve, keyfiles, pem
+from ecmsg.curves.keys import load_key
 from ecmsg.curves.x25519 import X25519PrivateKey
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol import calls, envelope, files, handshake, signing
@@ -285,19 +286,19 @@ def backup_files(folder):
 def key_files(folder):
     pem._ITERATIONS, pem._MAX_WORK = 2, 5000  # Or most of the time would go to key stretching.
     keys = [PrivateKey.generate(get_curve(name)) for name in ("P-256", "Curve25519", "B-163")]
-    sec1 = keyfiles.private_key_file(keys[0], "der", "sec1", None)
+    sec1 = keys[0].export("der", format="sec1")
     seeds = [sec1, PEM.encode(sec1, "EC PRIVATE KEY", PASSPHRASE.encode()).encode()]
-    seeds.append(keyfiles.signature_der(keys[0].sign(b"data")))
+    seeds.append(keys[0].sign(b"data").to_der())
     for key in (*keys, X25519PrivateKey(KEY)):
         for encoding in ("pem", "der"):
             seeds.append(key.public_key.export(encoding))
             for passphrase in (None, PASSPHRASE):
-                seeds.append(keyfiles.private_key_file(key, encoding, "pkcs8", passphrase))
+                seeds.append(key.export(encoding, passphrase=passphrase))
 
     def feed(data):
         with suppress(InvalidInput):
             keyfiles.signature_from_der(data)
-        keyfiles.load_key(data, PASSPHRASE)
+        load_key(data, PASSPHRASE)
 
     return seeds, feed
 

@@ -33,7 +33,8 @@ def verify(key: PublicKey, label: str, signed: Signed, observer: Observer = None
     """The body, if the signature holds."""
     data = labelled(label, signed.body)
     signature = Signature.from_bytes(key.curve, signed.signature)
-    key.verify(signature, data, hash="sha512")
+    # `verify` would try a forgery under a second hash, to explain the failure.
+    key.verify_digest(signature, hashlib.sha512(data).digest(), "sha512")
     if observer:
         observer(_in_the_open(key, signature, data))
     return signed.body
