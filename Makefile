@@ -27,5 +27,5 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -q -c constraints.txt -e '.[cluster,dev]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[cluster,dev,hardware]'
 	touch $@ $(VENV)/installed
