@@ -1,6 +1,5 @@
 """Why a message is stuck, failed or not saved, as an error with the next step."""
 
-from ecmsg.client.records import Message
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater, WeakCurve
 
 _LATER = "it is queued, and goes with the next command (or: ecmsg sync)"
@@ -20,6 +19,10 @@ _CAUSES = {
     "removed": ("{name} is no longer in the group", "nothing needs to be done"),
     "cancelled": ("it was cancelled", "nothing needs to be done"),
     "interrupted": ("it had not gone when this device took over", "send it again"),
+    "unconfirmed": ("this device never learnt whether {name} got it", "ask {name}"),
+    "disappeared": ("its timer ran out before it could be sent", "send it again"),
+    "file_lost": ("the relay lost the file before {name} had it", _RETRY),
+    "file_altered": ("the file was altered on its way to {name}", _RETRY),
     "over_max_size": ("it is over the size limit", "to download it, run: ecmsg fetch {id}"),
     "no_room": ("there is no room for it", "free some space, then run: ecmsg fetch {id}"),
     "unfit_name": (
@@ -46,26 +49,24 @@ def weak_contact(name: str) -> WeakCurve:
     )
 
 
-def problems(message: Message) -> dict[str, EcmsgError]:
-    return {name: _problem(message, name, reason) for name, reason in message.reasons.items()}
-
-
-def _problem(message: Message, name: str, reason: str) -> EcmsgError:
-    queued = message.recipients.get(name) == "queued"
+def explain(reason: str, name: str, to: str, message_id: str, queued: bool) -> EcmsgError:
     if reason == "key_changed":
         return KeyChanged(name)
     if reason == "old_key":
-        error, group = KeyChanged(name), message.to.removeprefix("+")
+        error, group = KeyChanged(name), to.removeprefix("+")
         error.hint = (
-            f"{message.to} still has the old key. An admin must run: "
+            f"{to} still has the old key. An admin must run: "
             f"ecmsg group add {group} {name}. If {name} was its only admin, make a new group"
         )
         return error
     if reason == "weak_curve":
         return weak_contact(name)
     if reason == "unknown_recipient" and not queued:
-        return unknown_recipient(name)
+        absent = unknown_recipient(name)
+        if to.startswith("+"):
+            absent.hint = f"if they have left, an admin can run: ecmsg group remove {to[1:]} {name}"
+        return absent
     cause, hint = _CAUSES.get(reason, (f"the relay refused it ({reason})", _RETRY))
     kind, hint = (TryLater, _LATER) if queued else (EcmsgError, hint)
-    words = {"name": name, "id": message.id[:8]}
+    words = {"name": name, "id": message_id[:8]}
     return kind(cause.format(**words), hint=hint.format(**words), code=reason)

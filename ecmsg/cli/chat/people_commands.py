@@ -3,9 +3,8 @@
 from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet
 from ecmsg.cli.shared import render
 from ecmsg.client import Account, Contact, Group
-from ecmsg.client.sending import clean_conversation
 from ecmsg.errors import InvalidInput
-from ecmsg.protocol.identity import clean_name
+from ecmsg.protocol.identity import clean_conversation, clean_name
 
 WEAK_FLAG = "--allow-weak-curve"
 _MEMBER_CHANGES = {
@@ -47,7 +46,10 @@ def trust_text(contact: Contact) -> str:
 
 
 def contacts(place: Place, typed: str) -> Reply:
-    lines = [f"{c.name}  {c.curve}  {trust_text(c)}" for c in place.live.account.contacts()]
+    lines = [
+        f"{c.name}  {c.curve}  {trust_text(c)}" + "  post-quantum ratchet" * c.post_quantum
+        for c in place.live.account.contacts()
+    ]
     return Sheet("Contacts", lines or ["None yet. See who is on the relay with: /users"])
 
 

@@ -1,0 +1,26 @@
+"""How messages fared, from the device that sent them to the account's others."""
+
+from msgspec.structs import replace
+
+from ecmsg.client.mail import queueing
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.store import Transaction
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import MAX_RECEIPTS, Kind, Outcome
+from ecmsg.protocol.encoding import decode
+
+
+def tell(tx: Transaction, outcome: Outcome) -> None:
+    for start in range(0, len(outcome.ids), MAX_RECEIPTS):
+        part = replace(outcome, ids=outcome.ids[start : start + MAX_RECEIPTS])
+        queueing.tell_own_devices(tx, Kind.OUTCOME, part)
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    outcome = decode(arrival.own_body(tx), Outcome)
+    all_details = tx.messages.details(tx.messages.sent_with_ids(outcome.ids))
+    for details in all_details.values():
+        if details.recipients.get(outcome.recipient) != "delivered":
+            details.note(outcome.recipient, outcome.status, outcome.reason)
+    tx.messages.set_details(all_details)
+    return "receipt"

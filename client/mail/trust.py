@@ -1,0 +1,83 @@
+"""Which card is the one for each name, and which others have claimed it."""
+
+from msgspec.structs import replace
+
+from ecmsg.client.mail import delivery, notices
+from ecmsg.client.store import Peer, Transaction
+from ecmsg.errors import Malformed
+from ecmsg.protocol.identity import Profile, Removal
+
+# Each holds quarantined mail, so their number is bounded.
+_MAX_CANDIDATES = 8
+
+
+def learn(tx: Transaction, profile: Profile) -> Peer:
+    """Take note of a verified profile. It never replaces a pin, nor a newer device list."""
+    known = tx.peers.find(profile.card.fingerprint)
+    peer = known if known and known.state != "former" else _meet(tx, profile, known)
+    if known is None or profile.number > known.profile.number:
+        tx.peers.put(replace(peer, profile=profile))
+        old = known.profile if known else profile
+        proof = Removal(old.encoded, profile.encoded)
+        peer = note_removal(tx, peer, old.devices.keys() - profile.devices.keys(), proof)
+        if known and known.state == "pinned" and peer.devices.keys() - old.devices:
+            _greet_new_devices(tx, peer, old)
+    return peer
+
+
+def note_removal(tx: Transaction, peer: Peer, devices: set[bytes], proof: Removal) -> Peer:
+    """Also after a new list: copies go to the devices that the card has now."""
+    tx.peers.add_removal(peer.fingerprint, devices - {tx.settings.device_id}, proof)
+    peer = tx.peers.get(peer.fingerprint)
+    removed = tx.channels.follow(peer.fingerprint, peer.devices)
+    delivery.fail(tx, tx.outbox.delete_copies_for(removed), "disappeared")
+    tx.outbox.readdress(peer.fingerprint)
+    return peer
+
+
+def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
+    own, first = peer.profile.card == tx.card, next(iter(peer.profile.devices))
+    who = "Your account" if own else peer.name
+    if not tx.peers.is_blocked(peer.name):
+        notices.add(tx, "new_device", peer.name, f"{who} has a new device.")
+    if first not in old.devices:  # It was restored from a backup.
+        tx.catch_ups.want(peer.name, first)
+    if first not in old.devices or not own:
+        tx.catch_ups.want(peer.name)
+
+
+def pin(
+    tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool, decided: int = 0
+) -> Peer:
+    """Make this card the one for its name, by the user's word."""
+    before = tx.peers.pinned(profile.card.name)
+    if before and before.profile.card != profile.card:
+        tx.peers.put(replace(before, state="former", replaced=True))
+        # Nothing that was meant for a card goes to its successor.
+        delivery.fail(tx, tx.outbox.routes(fingerprint=before.fingerprint), "key_changed")
+    decision = {"verified": verified, "weak_allowed": weak_allowed, "decided": decided}
+    peer = tx.peers.put(replace(learn(tx, profile), state="pinned", **decision))
+    tx.held.wake(peer=peer.fingerprint)
+    if before and (before.fingerprint != peer.fingerprint or not before.trusted):
+        tx.catch_ups.want(peer.name)
+    return peer
+
+
+def set_blocked(tx: Transaction, name: str, blocked: bool, decided: int) -> None:
+    if tx.peers.is_blocked(name) and not blocked:
+        tx.catch_ups.want(name)  # What they changed meanwhile was dropped.
+    tx.peers.set_blocked(name, blocked, decided)
+
+
+def _meet(tx: Transaction, profile: Profile, known: Peer | None) -> Peer:
+    name = profile.card.name
+    peer = known or Peer(profile.card.fingerprint, name, "former", profile, False, False, False)
+    if tx.peers.pinned(name) is None:
+        return tx.peers.put(replace(peer, state="pinned"))
+    if name == tx.name or len(tx.peers.candidates(name)) >= _MAX_CANDIDATES:
+        raise Malformed(f"yet another key claims the name {name}")
+    text = f"{name}'s identity key has CHANGED. Mail from the new key is set aside. Compare "
+    text += f"safety numbers (ecmsg verify {name}), then run: ecmsg trust {name}"
+    if not tx.peers.is_blocked(name):
+        notices.add(tx, "key_changed", name, text)
+    return tx.peers.put(replace(peer, state="candidate"))

@@ -1,0 +1,130 @@
+"""Every card that we have seen, our own among them, and the names that are blocked."""
+
+from functools import lru_cache
+from typing import Literal
+
+from msgspec import Struct
+
+from ecmsg.client.store.database import Damaged, Database, Row, Tables, stored
+from ecmsg.errors import Malformed
+from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.identity import Device, Profile, Removal, is_weak
+
+State = Literal["pinned", "candidate", "former"]
+
+_SELECT = (
+    "SELECT fingerprint, name, state, profile, verified, weak_allowed, replaced, decided, "
+    "(SELECT group_concat(hex(device)) FROM removals WHERE peer = fingerprint) FROM peers"
+)
+
+
+class Peer(Struct, frozen=True):
+    fingerprint: bytes
+    name: str
+    state: State
+    profile: Profile
+    verified: bool
+    weak_allowed: bool
+    # Whether it was once pinned and gave way to another.
+    replaced: bool
+    # When the user last said so, in milliseconds.
+    decided: int = 0
+    removed: frozenset[bytes] = frozenset()
+
+    @property
+    def devices(self) -> dict[bytes, Device]:
+        """A device that was once removed never counts again, whatever a later list says."""
+        return {id_: d for id_, d in self.profile.devices.items() if id_ not in self.removed}
+
+    @property
+    def needs_consent(self) -> bool:
+        return not self.weak_allowed and is_weak(self.profile.card.curve)
+
+    @property
+    def trusted(self) -> bool:
+        return self.state == "pinned" and not self.needs_consent
+
+
+@lru_cache(maxsize=1024)
+def _profile(encoded: bytes) -> Profile:
+    try:
+        return Profile.stored(encoded)
+    except Malformed:
+        raise Damaged("a contact's card in this account's store") from None
+
+
+def _peer(row: Row) -> Peer:
+    fingerprint, name, state, profile, verified, weak, replaced, decided, removed = row
+    gone = frozenset(map(bytes.fromhex, removed.split(",") if removed else ()))
+    flags = bool(verified), bool(weak), bool(replaced)
+    return Peer(fingerprint, name, state, _profile(profile), *flags, decided, gone)
+
+
+class Peers(Tables):
+    def __init__(self, db: Database, now: float) -> None:
+        super().__init__(db, now)
+        self._found: dict[tuple[object, ...], list[Peer]] = {}
+        self._blocked: dict[str, tuple[int, bool]] = {}
+
+    def find(self, fingerprint: bytes) -> Peer | None:
+        return next(iter(self._select("WHERE fingerprint = ?", fingerprint)), None)
+
+    def get(self, fingerprint: bytes) -> Peer:
+        return self._select("WHERE fingerprint = ?", fingerprint)[0]
+
+    def pinned(self, name: str) -> Peer | None:
+        return next(iter(self._select("WHERE name = ? AND state = 'pinned'", name)), None)
+
+    def candidates(self, name: str) -> list[Peer]:
+        return self._select("WHERE name = ? AND state = 'candidate' ORDER BY rowid", name)
+
+    def all_but(self, name: str) -> list[Peer]:
+        return self._select("WHERE state = 'pinned' AND name != ? ORDER BY name", name)
+
+    def put(self, peer: Peer) -> Peer:
+        self._found.clear()
+        self._db.query(
+            "INSERT INTO peers VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (fingerprint) "
+            "DO UPDATE SET (state, profile, verified, weak_allowed, replaced, decided) = "
+            "(?3, ?4, ?5, ?6, ?7, ?8)",
+            *(peer.fingerprint, peer.name, peer.state, peer.profile.encoded),
+            *(peer.verified, peer.weak_allowed, peer.replaced, peer.decided),
+        )
+        return peer
+
+    def delete(self, name: str) -> None:
+        self._found.clear()
+        self._db.query("DELETE FROM peers WHERE name = ?", name)
+
+    def add_removal(self, peer: bytes, devices: set[bytes], proof: Removal) -> None:
+        self._found.clear()
+        rows = ((peer, device, encode(proof)) for device in devices)
+        self._db.each("INSERT OR IGNORE INTO removals VALUES (?, ?, ?)", rows)
+
+    def removals(self, peer: bytes) -> dict[bytes, Removal]:
+        rows = self._db.query("SELECT device, proof FROM removals WHERE peer = ?", peer)
+        return {device: stored(proof, Removal) for device, proof in rows}
+
+    def is_blocked(self, name: str) -> bool:
+        return self.block(name)[1]
+
+    def block(self, name: str) -> tuple[int, bool]:
+        """When it was last decided whether the name is blocked, and how."""
+        if name not in self._blocked:
+            rows = self._db.query("SELECT decided, blocked FROM blocked WHERE name = ?", name)
+            self._blocked[name] = (rows[0][0], bool(rows[0][1])) if rows else (0, False)
+        return self._blocked[name]
+
+    def blocks(self) -> list[tuple[str, bool, int]]:
+        rows = self._db.query("SELECT name, blocked, decided FROM blocked ORDER BY name")
+        return [(name, bool(blocked), decided) for name, blocked, decided in rows]
+
+    def set_blocked(self, name: str, blocked: bool, decided: int) -> None:
+        self._blocked[name] = decided, blocked
+        self._db.query("INSERT OR REPLACE INTO blocked VALUES (?, ?, ?)", name, blocked, decided)
+
+    def _select(self, clause: str, value: object) -> list[Peer]:
+        if (clause, value) not in self._found:
+            rows = self._db.query(f"{_SELECT} {clause}", value)
+            self._found[clause, value] = list(map(_peer, rows))
+        return self._found[clause, value]
