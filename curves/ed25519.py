@@ -162,7 +162,7 @@ class Ed25519PrivateKey:
     @staticmethod
     def load(data: bytes | str, passphrase: str | None = None) -> Ed25519PrivateKey:
         """From PKCS#8, in PEM or DER."""
-        key = _load(data, passphrase)
+        key = _load(data, passphrase, prefer_private=True)
         if not isinstance(key, Ed25519PrivateKey):
             raise wrong_half("public", "Ed25519PublicKey.load")
         return key
@@ -189,10 +189,12 @@ class Ed25519PrivateKey:
         return "<Ed25519PrivateKey>"
 
 
-def _load(data: bytes | str, passphrase: str | None) -> Ed25519PrivateKey | Ed25519PublicKey:
+def _load(
+    data: bytes | str, passphrase: str | None, *, prefer_private: bool = False
+) -> Ed25519PrivateKey | Ed25519PublicKey:
     from ecmsg.curves.keyfiles import read
 
-    return key_from(read(data, passphrase))
+    return key_from(read(data, passphrase, prefer_private=prefer_private))
 
 
 def key_from(stored: StoredKey) -> Ed25519PrivateKey | Ed25519PublicKey:

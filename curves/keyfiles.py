@@ -47,15 +47,17 @@ _VERSION = 0xA0  # The optional first field of a certificate.
 _MAX_SIGNATURE_BYTES = 512
 
 
-def read(data: bytes | str, passphrase: str | None = None) -> StoredKey:
-    """The key in a PEM, DER or OpenSSH file. Its structure says what it is."""
+def read(
+    data: bytes | str, passphrase: str | None = None, *, prefer_private: bool = False
+) -> StoredKey:
+    """The first key in a PEM, DER or OpenSSH file. Its structure says what it is."""
     data = data.encode(errors="ignore") if isinstance(data, str) else as_bytes(data, "a key file")
     if len(data) > pem.MAX_FILE_BYTES:
         raise InvalidKey("this is far too large for a key file", hint="check the file's name")
     text = "" if pem.is_der(data) else pem.text_of(data)
     if "-----BEGIN" not in text and (key := openssh.first_key(text)):
         return key
-    der = pem.key_der(data, passphrase)
+    der = pem.key_der(data, passphrase, prefer_private)
     try:
         fields = pem.members(der)
         tags = [None if isinstance(field, int) else field[0] for field in fields]
@@ -73,6 +75,8 @@ def read(data: bytes | str, passphrase: str | None = None) -> StoredKey:
         raise damaged() from None
     if tags == [None] * 9:
         raise unsupported("an RSA key")
+    if tags == [None] * 6:
+        raise unsupported("a DSA key")
     if tags == [None] * 2:
         raise unsupported("an RSA key" if fields[1].bit_length() <= 64 else "a signature")
     raise damaged()
@@ -87,7 +91,8 @@ def _curve(parameters: bytes) -> Curve:
     if parameters[0] != _OID:
         raise InvalidKey(
             "the key file spells out its curve instead of naming it",
-            hint="convert it with: openssl pkey -ec_param_enc named_curve -in FILE",
+            hint="convert it, adding -pubin if it is a public key: "
+            "openssl pkey -ec_param_enc named_curve -in FILE -out NEW",
         )
     oid = DerObjectId().decode(parameters).value
     for name, known in _OIDS.items():

@@ -184,7 +184,7 @@ class PrivateKey:
     @staticmethod
     def load(data: bytes | str, passphrase: str | None = None) -> PrivateKey:
         """From PKCS#8 or SEC 1, in PEM or DER."""
-        key = load_key(data, passphrase)
+        key = load_key(data, passphrase, prefer_private=True)
         if not isinstance(key, PrivateKey):
             raise wrong_half("public", "PublicKey.load")
         return key
@@ -346,10 +346,12 @@ def _only_for_agreement() -> InvalidKey:
     )
 
 
-def load_key(data: bytes | str, passphrase: str | None = None) -> PrivateKey | PublicKey:
+def load_key(
+    data: bytes | str, passphrase: str | None = None, *, prefer_private: bool = False
+) -> PrivateKey | PublicKey:
     from ecmsg.curves.keyfiles import read
 
-    return key_from(read(data, passphrase))
+    return key_from(read(data, passphrase, prefer_private=prefer_private))
 
 
 def key_from(stored: StoredKey) -> PrivateKey | PublicKey:

@@ -7,6 +7,7 @@ from typing import Any
 from Crypto.IO import PEM, PKCS8
 from Crypto.Util.asn1 import DerObject, DerObjectId, DerSequence
 
+from ecmsg.curves import protection
 from ecmsg.curves.arguments import as_bytes
 from ecmsg.curves.stored import cut_short, damaged, unsupported
 from ecmsg.errors import InvalidKey, WrongPassphrase
@@ -23,11 +24,12 @@ _OTHER_LABELS = {
     "DSA": "a DSA key",
     "PGP": "an OpenPGP key",
 }
-_KEY_LABELS = ("PRIVATE KEY", "ENCRYPTED PRIVATE KEY", "EC PRIVATE KEY", "PUBLIC KEY")
+_PRIVATE_LABELS = ("PRIVATE KEY", "ENCRYPTED PRIVATE KEY", "EC PRIVATE KEY")
+# A SEQUENCE that opens with version 3 (RFC 7292). Some programs leave its length indefinite.
+_PKCS12 = re.compile(rb"\x30(\x80|\x81.|\x82..|\x83...)\x02\x01\x03\x30", re.DOTALL)
 _PROTECTION = "PBKDF2WithHMAC-SHA256AndAES256-CBC"
 _ITERATIONS = 600_000
 _MAX_WORK = 10_000_000  # Iterations, or scrypt's N·r·p. A file must not set us working for hours.
-_PBES2 = "1.2.840.113549.1.5.13"
 
 
 def _not_a_key() -> InvalidKey:
@@ -72,14 +74,17 @@ def encrypt(
     return der
 
 
-def key_der(data: bytes, passphrase: str | None) -> bytes:
+def key_der(data: bytes, passphrase: str | None, prefer_private: bool) -> bytes:
     """The DER of the first key in a PEM or DER file, or else of its first certificate."""
     if not text_of(data).strip():
         raise InvalidKey("the key file is empty", hint="make one with: ecmsg key generate")
     text = "" if is_der(data) else text_of(data)
     labels = _BEGIN.findall(text)
-    if label := next((label for label in labels if label in _KEY_LABELS), None):
-        data = _block(text, label, passphrase)
+    keys = [label for label in labels if label in (*_PRIVATE_LABELS, "PUBLIC KEY")]
+    if prefer_private:
+        keys.sort(key=lambda label: label not in _PRIVATE_LABELS)
+    if keys:
+        data = _block(text, keys[0], passphrase)
     elif "CERTIFICATE" in labels:
         data = _block(text, "CERTIFICATE", None)
     elif "OPENSSH PRIVATE KEY" in labels:
@@ -92,6 +97,12 @@ def key_der(data: bytes, passphrase: str | None) -> bytes:
         raise unsupported(kind or f"a file of {labels[0]}")
     elif "-----BEGIN" in text:
         raise cut_short()
+    elif _PKCS12.match(data):
+        raise unsupported(
+            "a PKCS#12 bundle",
+            "take out its key, adding -legacy if the bundle is an old one: "
+            "openssl pkcs12 -nocerts -in FILE -out NEW",
+        )
     elif len(data) < 2 or data[0] != 0x30:
         raise _not_a_key()
     if len(data) > _MAX_DER_BYTES:
@@ -120,6 +131,7 @@ def _block(text: str, label: str, passphrase: str | None) -> bytes:
         raise damaged() from None
     if not legacy:
         return der
+    protection.require_pem_cipher(legacy[1].partition(",")[0])
     headers = f"Proc-Type: 4,ENCRYPTED\nDEK-Info: {legacy[1]}\n"
     try:
         der = PEM.decode(f"{begin}\n{headers}\n{digits}\n{end}", _passphrase_bytes(passphrase))[0]
@@ -132,14 +144,17 @@ def _block(text: str, label: str, passphrase: str | None) -> bytes:
 def decrypt(der: bytes, passphrase: str | None) -> tuple[str, bytes, bytes | None]:
     """The algorithm, private key and parameters in an EncryptedPrivateKeyInfo."""
     scheme, parameters = members(members(der)[0])
-    if DerObjectId().decode(scheme).value == _PBES2:
-        parameters = members(members(parameters)[0])[1]
+    if _known_algorithm(scheme) == protection.PBES2:
+        (derivation, parameters), (cipher, *_) = map(members, members(parameters))
+        hashes = [each for each in members(parameters)[2:] if not isinstance(each, int)]
+        for algorithm in (derivation, cipher, *(members(each)[0] for each in hashes)):
+            _known_algorithm(algorithm)
     costs = [value for value in members(parameters) if isinstance(value, int)]
     # PBKDF2 has iterations and maybe a key length; scrypt has N, r, p and maybe a key length.
     if (costs[0] * costs[1] * costs[2] if len(costs) >= 3 else costs[0]) > _MAX_WORK:
         raise InvalidKey(
             "the key file asks for an unreasonable amount of work to open",
-            hint="encrypt it again with: openssl pkey -aes256",
+            hint=protection.ENCRYPT_AGAIN,
         )
     secret = _passphrase_bytes(passphrase)
     try:
@@ -147,6 +162,12 @@ def decrypt(der: bytes, passphrase: str | None) -> tuple[str, bytes, bytes | Non
     except DER_ERRORS:
         raise _wrong_passphrase() from None
     return opened
+
+
+def _known_algorithm(der: bytes) -> str:
+    oid: str = DerObjectId().decode(der).value
+    protection.require_algorithm(oid)
+    return oid
 
 
 def _passphrase_bytes(passphrase: str | None) -> bytes:
@@ -164,5 +185,5 @@ def _passphrase_bytes(passphrase: str | None) -> bytes:
 def _wrong_passphrase() -> WrongPassphrase:
     return WrongPassphrase(
         "the passphrase does not open this key file",
-        hint="try it again; if it is right, the file is damaged or uses an unusual cipher",
+        hint="try it again; if it is right, the file is damaged",
     )

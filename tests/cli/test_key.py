@@ -127,13 +127,39 @@ def test_passphrases_both_ways(monkeypatch):
     assert key("public theirs") == openssl("pkey -in theirs -passin pass:other -pubout")
 
 
+SESAME = "-passin pass:sesame -passout pass:sesame"
+CONVERTIBLE = {
+    "a PKCS#12 bundle": "pkcs12 -export -nocerts -inkey key",
+    "encrypted with PBE-SHA1-3DES": "pkcs8 -topk8 -v1 PBE-SHA1-3DES -in key",
+    "encrypted with Camellia": "pkcs8 -topk8 -v2 camellia-256-cbc -in key -outform DER",
+    "encrypted with the cipher 'CAMELLIA-128-CBC'": "ec -camellia128 -in key",
+    "encrypted with the algorithm 1.2.840.113549.2.6": "pkcs8 -topk8 -v2prf hmacWithMD5 -in key",
+    "spells out its curve": "ec -param_enc explicit -in key",
+}
+
+
+@pytest.mark.parametrize("cause", CONVERTIBLE)
+def test_a_file_that_needs_converting_is_named_and_the_hints_command_works(cause, monkeypatch):
+    key("generate -o key")
+    openssl(f"{CONVERTIBLE[cause]} -out FILE {SESAME}")
+    with pytest.raises(InvalidInput, match=cause) as raised:
+        key("public FILE")  # No passphrase is asked for, since none would help.
+    openssl(f"{raised.value.hint.partition(': openssl ')[2]} {SESAME}")
+    monkeypatch.setenv("ECMSG_PASSPHRASE", "sesame")
+    assert key("public NEW") == key("public key")
+
+
+@pytest.mark.parametrize("curve", ["P-256", "Ed25519"])
+def test_a_private_key_behind_its_public_key_signs(curve):
+    key(f"generate --curve {curve} -o key")
+    Path("both").write_bytes(key("public key") + Path("key").read_bytes())
+    assert b"valid" in key("verify both letter -", stdin=key("sign both letter"))
+
+
 def test_der_sec1_and_compressed_points_against_openssl():
     key("generate --der --format sec1 -o ours")
     expected = openssl("ec -inform DER -in ours -pubout -outform DER -conv_form compressed")
     assert key("public ours --der --compressed") == expected
-    openssl("ec -inform DER -in ours -param_enc explicit -out explicit")
-    with pytest.raises(InvalidInput, match="spells out its curve"):
-        key("public explicit")
 
 
 @pytest.mark.parametrize("curve", ["m511", "p256"])

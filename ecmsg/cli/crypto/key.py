@@ -297,7 +297,9 @@ def _digests(path: Path, hashes: list[str]) -> dict[str, bytes]:
     return {name: digest.digest() for name, digest in running.items()}
 
 
-def _load(path: Path, passphrase_file: Path | None) -> _Private | _Public:
+def _load(
+    path: Path, passphrase_file: Path | None, *, prefer_private: bool = False
+) -> _Private | _Public:
     # pycryptodome takes a while to import, and `ecmsg --help` imports this module.
     from ecmsg.curves.keyfiles import read
     from ecmsg.curves.pem import MAX_FILE_BYTES
@@ -305,13 +307,14 @@ def _load(path: Path, passphrase_file: Path | None) -> _Private | _Public:
     with _open(path) as stream:
         data = stream.read(MAX_FILE_BYTES + 1)
     passphrase = given_passphrase(passphrase_file)
+    unlock = partial(read, data, prefer_private=prefer_private)
     try:
         try:
-            stored = read(data, passphrase)
+            stored = unlock(passphrase)
         except WrongPassphrase:
             if passphrase is not None or not output.can_prompt():
                 raise
-            stored = read(data, output.ask_secret(f"Passphrase for {output.visible(str(path))}"))
+            stored = unlock(output.ask_secret(f"Passphrase for {output.visible(str(path))}"))
         return ed25519.key_from(stored) if stored.kind == "Ed25519" else keys.key_from(stored)
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}", hint=error.hint, code=error.code) from None
@@ -323,7 +326,7 @@ def _load_public(path: Path, passphrase_file: Path | None) -> _Public:
 
 
 def _load_private(path: Path, passphrase_file: Path | None) -> _Private:
-    loaded = _load(path, passphrase_file)
+    loaded = _load(path, passphrase_file, prefer_private=True)
     if not isinstance(loaded, _Private):
         raise InvalidKey(f"{path} is a public key", hint="give your private key file first")
     return loaded
@@ -368,7 +371,7 @@ def _write(data: bytes, out: Path, force: bool, *, secret: bool = False) -> None
             f"{out} already exists", hint="choose another name, or replace it with --force"
         ) from None
     with os.fdopen(descriptor, "wb") as stream:
-        if secret and out.is_file():
+        if secret and out.is_file() and hasattr(os, "fchmod"):  # Windows has no such modes.
             os.fchmod(descriptor, 0o600)  # A replaced file would keep its old mode.
         stream.write(data)
     output.note(f"Wrote {out}.")
