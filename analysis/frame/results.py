@@ -16,7 +16,7 @@ from ecmsg.analysis.frame.registry import load_study
 from ecmsg.analysis.frame.study import Data, Run
 from ecmsg.errors import InvalidInput
 
-_LIBRARIES = ("pycryptodome", "ecdsa", "gmpy2", "numpy", "scipy", "matplotlib", "amaranth")
+_LIBRARIES = ("pycryptodome", "ecdsa", "gmpy2", "numpy", "matplotlib", "amaranth")
 _MAX_FILE_BYTES = 256 * 2**20
 
 
