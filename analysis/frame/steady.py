@@ -7,7 +7,8 @@ and every two milliseconds in between. The call's time can then be rescaled to a
 
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ecmsg.curves.modular import inverse
@@ -24,6 +25,20 @@ class Probed(NamedTuple):
     """Of the call alone."""
     probe_seconds: float
     """What the probe took meanwhile: the harmonic mean, because speeds add and times do not."""
+
+
+@contextmanager
+def _interrupting(probe: Callable[..., None]) -> Iterator[None]:
+    if not hasattr(signal, "SIGALRM"):  # On Windows the probe runs only before and after.
+        yield
+        return
+    previous = signal.signal(signal.SIGALRM, probe)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, _PROBE_INTERVAL_SECONDS, _PROBE_INTERVAL_SECONDS)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def time_with_probe(call: Callable[[], object], times: int = 1) -> Probed:
@@ -44,18 +59,13 @@ def time_with_probe(call: Callable[[], object], times: int = 1) -> Probed:
         probe_cpu_ns.append(time.thread_time_ns() - cpu_start)
         probing = False
 
-    previous = signal.signal(signal.SIGALRM, probe)
-    try:
-        probe()
-        signal.setitimer(signal.ITIMER_REAL, _PROBE_INTERVAL_SECONDS, _PROBE_INTERVAL_SECONDS)
+    probe()
+    with _interrupting(probe):
         first, start = len(probe_cpu_ns), time.thread_time_ns()
         for _ in range(times):
             call()
         during = probe_cpu_ns[first:]
         elapsed = time.thread_time_ns() - start - sum(during)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
     probe()
     longest = _PREEMPTED * min(probe_ns)
     speeds = [1e9 / ns for ns in probe_ns if ns <= longest]

@@ -28,7 +28,7 @@ def run_study(tmp_path):
     return run
 
 
-def test_timing(run_study):
+def test_timing_measures_each_method(run_study):
     data, drawn = run_study("timing", curve="P-192")
     methods = {sample.method for sample in data.keys.samples}
     assert methods >= {"double-and-add", "fixed delay", "ladder", "ecmsg, hardened"}
@@ -37,7 +37,7 @@ def test_timing(run_study):
     assert len(data.classes.trials) == 3 * (5 + 1)  # Five comparisons and a control.
     assert "<td>ladder</td><td>Jacobian</td>" in drawn.html
     assert "4 keys of widely spread weight" in drawn.findings[0]
-    assert "constant" not in " ".join(drawn.findings)
+    assert len(drawn.findings) == 6  # What they say is judged in test_timing.py.
 
 
 def test_rsa_extrapolates_past_its_budget(run_study, monkeypatch):
