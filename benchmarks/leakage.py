@@ -1,18 +1,20 @@
 """Welch's |t| for the hardened operations, with double-and-add as the control.
 
-    python -m benchmarks.leakage [--samples N] [--operation NAME ...] [CURVE ...]
+    python -m benchmarks.leakage [--samples N] [--operation NAME] [--comparison NAME] [CURVE ...]
 
 The exit status is 1 if a hardened operation leaks, or if the control's leak goes unnoticed.
 """
 
 import argparse
 import sys
+from collections.abc import Sequence
 from statistics import median
 from typing import get_args
 
 from ecmsg.analysis.leakage import (
     COMPARISONS,
     TEXTBOOK_OPERATIONS,
+    Comparison,
     Implementation,
     Operation,
     measure,
@@ -26,11 +28,17 @@ SLOW = ("ecdh", "keygen-no-table", "sign-no-table")
 KNOWN_TO_VARY = "sign-deterministic"
 
 
-def leaks(curve: Curve, operation: Operation, implementation: Implementation, samples: int) -> bool:
+def leaks(
+    curve: Curve,
+    operation: Operation,
+    implementation: Implementation,
+    comparisons: Sequence[Comparison],
+    samples: int,
+) -> bool:
     """Print one row, and say whether any comparison in it shows a leak."""
     row = [
         measure(curve, operation, comparison, samples, implementation=implementation)
-        for comparison in COMPARISONS
+        for comparison in comparisons
     ]
     cells = [curve.name, operation, implementation, f"{samples:,}"]
     cells.append(f"{median(row[-1].nanoseconds) / 1e3:.0f}")
@@ -46,17 +54,20 @@ def main() -> None:
         "--samples", type=int, help=f"a class; otherwise {SAMPLES}, or a quarter without a table"
     )
     parser.add_argument("--operation", action="append", choices=get_args(Operation))
+    parser.add_argument("--comparison", action="append", choices=COMPARISONS)
     options = parser.parse_args()
+    comparisons = options.comparison or [*COMPARISONS]
     wanted = options.operation or {*get_args(Operation)} - {KNOWN_TO_VARY}
-    print(f"| Curve | Operation | Code | Samples a class | Median µs | {' | '.join(COMPARISONS)} |")
-    print("|---|---|---|--:|--:|" + "--:|" * len(COMPARISONS))
+    print(f"| Curve | Operation | Code | Samples a class | Median µs | {' | '.join(comparisons)} |")
+    print("|---|---|---|--:|--:|" + "--:|" * len(comparisons))
     failed = False
     for curve in map(get_curve, options.curves):
         for operation in (name for name in operations_on(curve) if name in wanted):
             samples = options.samples or SAMPLES // (4 if operation in SLOW else 1)
-            failed |= leaks(curve, operation, "hardened", samples)
+            failed |= leaks(curve, operation, "hardened", comparisons, samples)
             if operation in TEXTBOOK_OPERATIONS:
-                failed |= not leaks(curve, operation, "textbook", CONTROL_SAMPLES)
+                caught = leaks(curve, operation, "textbook", comparisons, CONTROL_SAMPLES)
+                failed |= "weight" in comparisons and not caught  # So few miss its other leaks.
     sys.exit(failed)
 
 
