@@ -62,7 +62,12 @@ _RSA_EXPONENTS = {
 _SHORT_KEYS = "short keys on M-511"
 _SECONDS_PER_RSA_SIZE, _QUICK_SECONDS_PER_RSA_SIZE = 100, 10
 _FEWEST_RSA_KEYS = 2
-_INTEGERS = {"IntegerGMP": "GMP", "IntegerCustom": "its own C code, without GMP"}
+_INTEGERS = {
+    "IntegerGMP": "GMP",
+    "IntegerCustom": "its own C code, without GMP",
+    "IntegerNat": "its own constant-time C code",
+    "IntegerNative": "Python's integers",
+}
 
 
 class Data(msgspec.Struct):
@@ -73,7 +78,7 @@ class Data(msgspec.Struct):
 
 
 def measure(run: Run, data: Data) -> None:
-    integers = _INTEGERS.get(Integer.__name__, "Python's integers")
+    integers = _INTEGERS.get(Integer.__name__, Integer.__name__)
     data.backend = f"pycryptodome {Crypto.__version__} on {integers}"
     m511 = get_curve("M-511")
 

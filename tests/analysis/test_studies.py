@@ -2,6 +2,7 @@
 
 import Crypto
 import pytest
+from Crypto.Math.Numbers import Integer
 
 from ecmsg.analysis.algorithms import scalar
 from ecmsg.analysis.frame import report, results
@@ -46,7 +47,8 @@ def test_rsa_extrapolates_past_its_budget(run_study, monkeypatch):
     data, drawn = run_study("rsa")
     assert {timing.bits for timing in data.timings if timing.subject == "RSA"} == {80}
     assert drawn.html.count("(extrapolated)") == 5
-    assert f"RSA here is pycryptodome {Crypto.__version__} on " in drawn.findings[0]
+    integers = rsa._INTEGERS[Integer.__name__]
+    assert f"RSA here is pycryptodome {Crypto.__version__} on {integers}." in drawn.findings[0]
     assert "At 112 bits, an RSA public key is 8.83×" in drawn.findings[-1]
 
 
