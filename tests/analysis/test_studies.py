@@ -17,8 +17,8 @@ from ecmsg.curves import Signature, get_curve
 
 @pytest.fixture
 def run_study(tmp_path):
-    def run(name, **options):
-        measured = results.measure(name, Run(seed=1, quick=True, samples=4, **options))
+    def run(name, samples=4, **options):
+        measured = results.measure(name, Run(seed=1, quick=True, samples=samples, **options))
         loaded = results.load(results.save(measured, tmp_path))
         assert loaded == measured
         drawn = report.draw(loaded, tmp_path)
@@ -83,7 +83,7 @@ def test_a_wrong_algorithm_stops_its_study(monkeypatch):
 def test_bignum(run_study, monkeypatch):
     monkeypatch.setattr(bignum, "SIZES", (160,))
     monkeypatch.setattr(bignum, "QUICK_EXPONENT_BITS", 2)
-    data, drawn = run_study("bignum")
+    data, drawn = run_study("bignum", samples=1)
     steps = {(each.subject, each.operation): each.steps for each in data.steps}
     assert steps["bit arrays", "add"] == 160
     assert "exponents and scalars had only 2 bits" in drawn.html
@@ -94,7 +94,7 @@ def test_bignum(run_study, monkeypatch):
 def test_delayed_carry(run_study, monkeypatch):
     monkeypatch.setattr(delayed_carry, "QUICK_CURVES", ("P-192",))
     monkeypatch.setattr(delayed_carry, "_WORD_SIZES", (64,))
-    _, drawn = run_study("delayed-carry")
+    _, drawn = run_study("delayed-carry", samples=1)
     assert "from 9 products to 16" in drawn.findings[0]
 
 

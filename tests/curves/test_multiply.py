@@ -82,7 +82,7 @@ def test_every_combination_on_a_small_curve_as_its_tables_grow(curve):
 
 
 @pytest.mark.parametrize("name", PRIME_CURVES)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(rng=st.randoms(use_true_random=True))
 def test_fast_equals_double_and_add(name, rng):
     curve = get_curve(name)

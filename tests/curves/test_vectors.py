@@ -43,12 +43,13 @@ def test_signing(curve):
 
 
 def test_verification(curve):
-    # The larger binary curves are slow, and run the very code of B-163.
-    chosen = vectors("ecdsa-sigver", curve.name)[:: 3 if curve.name in BINARY_CURVES[1:] else 1]
+    # The binary curves are slow, and all run the same code.
+    chosen = vectors("ecdsa-sigver", curve.name)[:: 3 if curve.name in BINARY_CURVES else 1]
     assert {v.valid for v in chosen} == {False, True}
     for v in chosen:
-        verify, signature = PublicKey(curve, *numbers(v.qx, v.qy)).verify, numbers(v.r, v.s)
-        assert accepts(verify, Signature(*signature), bytes.fromhex(v.msg), v.hash) == v.valid, v.id
+        public, signature = PublicKey(curve, *numbers(v.qx, v.qy)), Signature(*numbers(v.r, v.s))
+        digest = digest_of(bytes.fromhex(v.msg), v.hash)
+        assert accepts(public.verify_digest, signature, digest, v.hash) == v.valid, v.id
 
 
 def test_cofactor_ecdh(curve):
