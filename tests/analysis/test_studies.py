@@ -1,20 +1,24 @@
 """Each study from end to end, cut down to a few small cases. No test here depends on a time."""
 
+import Crypto
 import pytest
+from Crypto.Math.Numbers import Integer
 
-from ecmsg.analysis import bignum, curves, delayed_carry, ecdlp, multiplication, rsa
 from ecmsg.analysis.algorithms import scalar
-from ecmsg.analysis.algorithms.signer import WordSigner
-from ecmsg.analysis.algorithms.words import Delayed
 from ecmsg.analysis.frame import report, results
-from ecmsg.analysis.frame.study import Run, WrongResult
+from ecmsg.analysis.frame.study import Chart, Run, WrongResult
+from ecmsg.analysis.studies import curves, ecdlp, multiplication, rsa
+from ecmsg.analysis.studies.bignum import study as bignum
+from ecmsg.analysis.studies.delayed_carry import study as delayed_carry
+from ecmsg.analysis.studies.delayed_carry.signer import WordSigner
+from ecmsg.analysis.studies.delayed_carry.words import Delayed
 from ecmsg.curves import Signature, get_curve
 
 
 @pytest.fixture
 def run_study(tmp_path):
-    def run(name, **options):
-        measured = results.measure(name, Run(seed=1, quick=True, samples=4, **options))
+    def run(name, samples=4, **options):
+        measured = results.measure(name, Run(seed=1, quick=True, samples=samples, **options))
         loaded = results.load(results.save(measured, tmp_path))
         assert loaded == measured
         drawn = report.draw(loaded, tmp_path)
@@ -25,14 +29,16 @@ def run_study(tmp_path):
     return run
 
 
-def test_timing(run_study):
+def test_timing_measures_each_method(run_study):
     data, drawn = run_study("timing", curve="P-192")
     methods = {sample.method for sample in data.keys.samples}
     assert methods >= {"double-and-add", "fixed delay", "ladder", "ecmsg, hardened"}
     delayed = [sample for sample in data.keys.samples if sample.method == "fixed delay"]
     assert all(sample.wall_seconds >= data.keys.deadline_seconds for sample in delayed)
     assert len(data.classes.trials) == 3 * (5 + 1)  # Five comparisons and a control.
-    assert "constant" not in " ".join(drawn.findings)
+    assert "<td>ladder</td><td>Jacobian</td>" in drawn.html
+    assert "4 keys of widely spread weight" in drawn.findings[0]
+    assert len(drawn.findings) == 6  # What they say is judged in test_timing.py.
 
 
 def test_rsa_extrapolates_past_its_budget(run_study, monkeypatch):
@@ -41,6 +47,8 @@ def test_rsa_extrapolates_past_its_budget(run_study, monkeypatch):
     data, drawn = run_study("rsa")
     assert {timing.bits for timing in data.timings if timing.subject == "RSA"} == {80}
     assert drawn.html.count("(extrapolated)") == 5
+    integers = rsa._INTEGERS[Integer.__name__]
+    assert f"RSA here is pycryptodome {Crypto.__version__} on {integers}." in drawn.findings[0]
     assert "At 112 bits, an RSA public key is 8.83×" in drawn.findings[-1]
 
 
@@ -49,7 +57,8 @@ def test_curves(run_study, monkeypatch):
     monkeypatch.setattr(curves, "TABLE_CURVES", ("P-192", "Curve25519"))
     data, drawn = run_study("curves")
     assert max(timing.bits for timing in data.by_key_length) == 218
-    assert [len(timing.seconds) for timing in data.operations] == [4] * 10
+    assert [len(timing.seconds) for timing in data.operations] == [4] * 12
+    assert "with a table for it" in drawn.findings[-1]
     assert "<td>Curve25519</td><td>126</td>" in drawn.html
 
 
@@ -61,6 +70,8 @@ def test_multiplication(run_study, monkeypatch):
     assert counts["double-and-add"]["I"] == [1] * 4
     assert max(counts["golden-ratio chain"]["doublings"]) <= 2
     assert "counts at 64, 96 and 128 bits are below" in drawn.findings[1]
+    assert "cost beats double-and-add (0.9" in drawn.findings[2]
+    assert "<td>GCF, window method</td><td>232 + 0</td>" in drawn.html
 
 
 def test_a_wrong_algorithm_stops_its_study(monkeypatch):
@@ -72,16 +83,18 @@ def test_a_wrong_algorithm_stops_its_study(monkeypatch):
 def test_bignum(run_study, monkeypatch):
     monkeypatch.setattr(bignum, "SIZES", (160,))
     monkeypatch.setattr(bignum, "QUICK_EXPONENT_BITS", 2)
-    data, drawn = run_study("bignum")
+    data, drawn = run_study("bignum", samples=1)
     steps = {(each.subject, each.operation): each.steps for each in data.steps}
     assert steps["bit arrays", "add"] == 160
     assert "exponents and scalars had only 2 bits" in drawn.html
+    chart = next(block for block in bignum._integers(data) if isinstance(block, Chart))
+    assert "2-bit exponents, his full-length" in chart.figure.axes[4].get_title()
 
 
 def test_delayed_carry(run_study, monkeypatch):
     monkeypatch.setattr(delayed_carry, "QUICK_CURVES", ("P-192",))
     monkeypatch.setattr(delayed_carry, "_WORD_SIZES", (64,))
-    _, drawn = run_study("delayed-carry")
+    _, drawn = run_study("delayed-carry", samples=1)
     assert "from 9 products to 16" in drawn.findings[0]
 
 

@@ -12,6 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 from ecmsg.cli.crypto.key import key as key_group
+from ecmsg.curves import Signature, get_curve
+from ecmsg.curves.named import BRAINPOOL_CURVES
 from ecmsg.errors import InvalidInput, InvalidKey, InvalidSignature
 
 
@@ -39,7 +41,11 @@ def openssl_secret(own, peer, options=""):
 
 
 @pytest.mark.parametrize(
-    "curve", ["prime192v1", "secp224r1", "prime256v1", "secp384r1", "secp521r1", "secp256k1"]
+    "curve",
+    [
+        *("prime192v1", "secp224r1", "prime256v1", "secp384r1", "secp521r1", "secp256k1"),
+        *BRAINPOOL_CURVES,
+    ],
 )
 def test_both_ways_against_openssl(curve):
     key(f"generate --curve {curve} -o ours")
@@ -74,6 +80,40 @@ def test_other_agreements_against_openssl(curve, algorithm, options):
     assert key("derive ours theirs").strip() == openssl_secret("theirs", "ours.pub", options)
 
 
+def test_ed25519_both_ways_against_openssl():
+    key("generate --curve ed25519 -o ours")
+    key("public ours -o ours.pub")
+    assert openssl("pkey -in ours -pubout") == Path("ours.pub").read_bytes()
+    signature = openssl("pkeyutl -sign -rawin -inkey ours -in letter")
+    assert key("sign ours letter") == signature
+    for text in (signature, signature.hex(), base64.b64encode(signature)):
+        assert b"valid (Ed25519" in key("verify ours.pub letter -", stdin=text)
+    with pytest.raises(InvalidInput, match="always hashes with SHA-512"):
+        key("sign ours letter --hash sha256")
+    with pytest.raises(InvalidKey, match="not key agreement"):
+        key("derive ours ours.pub")
+
+
+def test_sha_3_low_s_and_a_certificate_against_openssl():
+    key("generate -o key")
+    openssl("req -x509 -key key -subj /CN=alice -out certificate")
+    openssl("dgst -sha3-256 -sign key -out theirs letter")
+    assert b"valid" in key("verify certificate letter theirs --hash sha3-256")
+    for _ in range(8):
+        key("sign key letter --hash SHA3-256 --low-s -f -o ours")
+        assert 2 * Signature.from_der(Path("ours").read_bytes()).s < get_curve("P-256").order
+    assert b"OK" in openssl("dgst -sha3-256 -prverify key -signature ours letter")
+
+
+@pytest.mark.parametrize("file", ["letter", "-"])
+def test_a_signature_with_the_librarys_default_hash_is_recognised(file):
+    key("generate -o key")
+    key("sign key letter --hash sha512 -o signature")
+    with pytest.raises(InvalidSignature, match="but does under SHA-512") as raised:
+        key(f"verify key {file} signature", stdin="Hello, Bob!")
+    assert "--hash sha512" in raised.value.hint
+
+
 def test_passphrases_both_ways(monkeypatch):
     Path("phrase").write_bytes(b"\xef\xbb\xbfsesame\r\n")
     key("generate --passphrase-file phrase -o ours")
@@ -87,13 +127,39 @@ def test_passphrases_both_ways(monkeypatch):
     assert key("public theirs") == openssl("pkey -in theirs -passin pass:other -pubout")
 
 
+SESAME = "-passin pass:sesame -passout pass:sesame"
+CONVERTIBLE = {
+    "a PKCS#12 bundle": "pkcs12 -export -nocerts -inkey key",
+    "encrypted with PBE-SHA1-3DES": "pkcs8 -topk8 -v1 PBE-SHA1-3DES -in key",
+    "encrypted with Camellia": "pkcs8 -topk8 -v2 camellia-256-cbc -in key -outform DER",
+    "encrypted with the cipher 'CAMELLIA-128-CBC'": "ec -camellia128 -in key",
+    "encrypted with the algorithm 1.2.840.113549.2.6": "pkcs8 -topk8 -v2prf hmacWithMD5 -in key",
+    "spells out its curve": "ec -param_enc explicit -in key",
+}
+
+
+@pytest.mark.parametrize("cause", CONVERTIBLE)
+def test_a_file_that_needs_converting_is_named_and_the_hints_command_works(cause, monkeypatch):
+    key("generate -o key")
+    openssl(f"{CONVERTIBLE[cause]} -out FILE {SESAME}")
+    with pytest.raises(InvalidInput, match=cause) as raised:
+        key("public FILE")  # No passphrase is asked for, since none would help.
+    openssl(f"{raised.value.hint.partition(': openssl ')[2]} {SESAME}")
+    monkeypatch.setenv("ECMSG_PASSPHRASE", "sesame")
+    assert key("public NEW") == key("public key")
+
+
+@pytest.mark.parametrize("curve", ["P-256", "Ed25519"])
+def test_a_private_key_behind_its_public_key_signs(curve):
+    key(f"generate --curve {curve} -o key")
+    Path("both").write_bytes(key("public key") + Path("key").read_bytes())
+    assert b"valid" in key("verify both letter -", stdin=key("sign both letter"))
+
+
 def test_der_sec1_and_compressed_points_against_openssl():
     key("generate --der --format sec1 -o ours")
     expected = openssl("ec -inform DER -in ours -pubout -outform DER -conv_form compressed")
     assert key("public ours --der --compressed") == expected
-    openssl("ec -inform DER -in ours -param_enc explicit -out explicit")
-    with pytest.raises(InvalidInput, match="spells out its curve"):
-        key("public explicit")
 
 
 @pytest.mark.parametrize("curve", ["m511", "p256"])

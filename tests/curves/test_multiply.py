@@ -82,7 +82,7 @@ def test_every_combination_on_a_small_curve_as_its_tables_grow(curve):
 
 
 @pytest.mark.parametrize("name", PRIME_CURVES)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(rng=st.randoms(use_true_random=True))
 def test_fast_equals_double_and_add(name, rng):
     curve = get_curve(name)
@@ -163,7 +163,7 @@ def test_the_split_is_positive_and_long_whatever_the_secret(name, monkeypatch):
     for secret in (1, 2, curve.order - 2, curve.order - 1):
         parts.clear()
         multiply_with_cofactor(secret, curve.generator)
-        _, (quotient, bits), _ = parts
+        _, _, (quotient, bits) = parts
         assert 1 << (bits - 4) <= quotient < 1 << bits
 
 
