@@ -199,7 +199,7 @@ class Reader:
 
     def _download(self, cursors: list[int]) -> None:
         try:
-            self._downloader.fetch(cursors)
+            self._downloader.fetch(cursors, self._patience)
         except (EcmsgError, OSError) as error:
             for cursor in cursors:
                 self._downloader.outcomes.setdefault(cursor, error)

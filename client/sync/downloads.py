@@ -81,14 +81,15 @@ class Downloader:
         # For each cursor that was tried: None, or the trouble that may pass.
         self.outcomes: dict[int, Exception | None] = {}
 
-    def fetch(self, cursors: list[int]) -> None:
+    def fetch(self, cursors: list[int], patience: float | None = math.inf) -> None:
+        """`patience` is the wait for one that another process is at."""
         taken = []
         for start in range(0, len(cursors), _BATCH_FILES):
             taken += self._fetch_batch(cursors[start : start + _BATCH_FILES], 0)
         for cursor in taken:
-            self._fetch_batch([cursor], math.inf)
+            self._fetch_batch([cursor], patience)
 
-    def _fetch_batch(self, cursors: list[int], wait: float) -> list[int]:
+    def _fetch_batch(self, cursors: list[int], wait: float | None) -> list[int]:
         """The result is those that another process is at."""
         taken, jobs = [], list[_Job]()
         with ExitStack() as locks:
@@ -98,7 +99,9 @@ class Downloader:
                     lock = self._store.locks.holding(name, "downloading this file", wait, check)
                     locks.enter_context(lock)
                     jobs += self._prepare(cursor, sum(job.offer.size for job in jobs))
-                except Busy:
+                except Busy as error:
+                    if wait != 0:
+                        self.outcomes[cursor] = error
                     taken.append(cursor)
                 except OSError as error:
                     self._put_off(cursor, error)

@@ -153,7 +153,7 @@ with Account.open(home=sys.argv[1], listener=lambda e: isinstance(e, Progress) a
 """
 
 
-@pytest.mark.parametrize("doing", ["writing", "reading"])
+@pytest.mark.parametrize("doing", ["writing", "downloading"])
 def test_a_suspended_reader_is_waited_for_aloud(relay, alice, bob, monkeypatch, doing):
     monkeypatch.setattr(locks, "_QUIET_SECONDS", 0.1)
     monkeypatch.setattr(locks, "_LONGEST_WAIT", 0.3)
@@ -173,11 +173,11 @@ def test_a_suspended_reader_is_waited_for_aloud(relay, alice, bob, monkeypatch, 
             assert process.stdout.readline() == "stopping\n"
             follower = threading.Thread(target=follow, daemon=True)
             follower.start()
-            with pytest.raises(TryLater, match=f"another ecmsg process is ({doing}|log)") as caught:
+            with pytest.raises(TryLater, match=f"another ecmsg process is ({doing}|log|reading)") as caught:
                 relay.read(other)
             assert "backup" not in caught.value.hint
             assert "waiting" in [event.event for event in heard if isinstance(event, Warned)]
-            assert len(other.history()) == (doing == "reading")
+            assert len(other.history()) == (doing == "downloading")
         finally:
             process.send_signal(signal.SIGCONT)
         printed = process.stdout.read().split()

@@ -98,6 +98,7 @@ def _check_bounds(snapshot: Snapshot) -> None:
     """A count with no room above it would make every later backup unreadable."""
     counts = [*snapshot.decided, *(known.decided or 0 for known in snapshot.contacts)]
     counts += [setting.version for _, setting in snapshot.timers]
+    counts += [mute.decided for mute in snapshot.mutes]
     names = [conversation.removeprefix("+") for conversation, _ in snapshot.timers]
     if max(counts, default=0) > MAX_COUNT // 2 or not all(re.match(NAME_PATTERN, n) for n in names):
         raise Malformed("the snapshot has a count or a name that no device makes")

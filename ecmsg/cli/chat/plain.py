@@ -60,7 +60,7 @@ class LineChat:
             self._broken = error
 
     def _converse(self) -> None:
-        for line in self._terminal.lines(self._prompt, self._may_remember):
+        for line in self._terminal.lines(self._prompt, self._may_remember, self._refuse):
             if self._broken:
                 return
             try:
@@ -71,9 +71,12 @@ class LineChat:
                     return
                 self._answer(reply)
             except EcmsgError as error:
-                self._refusals.append(error)
-                with self._terminal.printing():
-                    output.note(f"error: {wording.error_text(error)}")
+                self._refuse(error)
+
+    def _refuse(self, error: EcmsgError) -> None:
+        self._refusals.append(error)
+        with self._terminal.printing():
+            output.note(f"error: {wording.error_text(error)}")
 
     def _prompt(self) -> str:
         return f"{self._conversation or ''}> "

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from ecmsg.cli.chat.completion import Completion
 from ecmsg.cli.shared import output, typed_text
+from ecmsg.errors import EcmsgError
 
 _ERASE_LINE = "\r\x1b[K"
 
@@ -34,7 +35,7 @@ class Terminal:
                 if editing:
                     print(output.visible(editing()), end="", flush=True)
 
-    def lines(self, prompt: Callable[[], str], remember: Callable[[str], bool]) -> Iterator[str]:
+    def lines(self, prompt: Callable[[], str], remember: Callable[[str], bool], too_long: Callable[[EcmsgError], None]) -> Iterator[str]:
         if self.interactive and os.environ.get("TERM", "dumb") != "dumb":
             try:
                 yield from self._edited_lines(prompt, remember)
@@ -42,7 +43,7 @@ class Terminal:
                 pass
             else:
                 return
-        for batch in typed_text.stdin_lines():
+        for batch in typed_text.stdin_lines(too_long):
             yield from batch
 
     def _edited_lines(
