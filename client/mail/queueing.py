@@ -41,14 +41,13 @@ def to_conversation(tx: Transaction, conversation: str) -> Destination | None:
 
 def topic_of(tx: Transaction, conversation: str) -> Topic:
     group = tx.groups.by_alias(conversation[1:]) if conversation.startswith("+") else None
-    return group.roster.id if group else conversation
+    return f"+{group.roster.id.hex()}" if group else conversation
 
 
 def conversation_of(tx: Transaction, topic: Topic) -> str | None:
-    if isinstance(topic, str):
+    if not topic.startswith("+"):
         return topic
-    group = tx.groups.by_id(topic)
-    return group.conversation if group else None
+    return next((g.conversation for g in tx.groups.all() if g.roster.id.hex() == topic[1:]), None)
 
 
 def new_content(tx: Transaction, kind: Kind, body: bytes, **fields: Any) -> Content:

@@ -219,7 +219,8 @@ class Messages(Tables):
         self._db.query(
             "UPDATE messages SET deleted = 1, edited = 0, mentioned = 0, reply = NULL, "
             "path = NULL, text = IIF(kind = 'text', '', NULL), "
-            "name = IIF(kind = 'file', '', NULL), size = IIF(kind = 'file', 0, NULL) WHERE cursor = ?",
+            "name = IIF(kind = 'file', '', NULL), "
+            "size = IIF(kind = 'file', 0, NULL) WHERE cursor = ?",
             cursor,
         )
         self._db.query("DELETE FROM messages WHERE about = ?", cursor)

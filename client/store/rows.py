@@ -19,7 +19,8 @@ _QUOTED_CHARACTERS = 200
 # In all of these the first parameter is the time.
 IS_MUTED = (
     "EXISTS (SELECT 1 FROM mutes WHERE until > ?1 * 1000 AND topic = COALESCE("
-    "(SELECT id FROM groups WHERE alias = substr({0}, 2) AND substr({0}, 1, 1) = '+'), {0}))"
+    "(SELECT '+' || lower(hex(id)) FROM groups "
+    "WHERE id IS NOT NULL AND alias = substr({0}, 2) AND substr({0}, 1, 1) = '+'), {0}))"
 )
 MARKS = (
     "(SELECT json_group_array(json_array(k.kind, k.name, k.version, k.emoji)) FROM marks k "

@@ -152,7 +152,7 @@ CREATE TABLE marks (
     id BLOB, author BLOB, kind TEXT, name TEXT, conversation TEXT, version INTEGER NOT NULL,
     emoji TEXT NOT NULL, early REAL, PRIMARY KEY (id, author, kind, name)) WITHOUT ROWID;
 CREATE INDEX marks_early ON marks (early) WHERE early IS NOT NULL;
-CREATE TABLE mutes (topic PRIMARY KEY, decided INTEGER NOT NULL, until INTEGER NOT NULL);
+CREATE TABLE mutes (topic TEXT PRIMARY KEY, decided INTEGER NOT NULL, until INTEGER NOT NULL);
 -- The cursor of the message that an item edits or deletes.
 ALTER TABLE outbox ADD amends INTEGER;
 CREATE INDEX outbox_amending ON outbox (amends) WHERE amends IS NOT NULL

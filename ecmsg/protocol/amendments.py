@@ -15,8 +15,8 @@ _MAX_EMOJI = 16
 _JOINERS = re.compile("[\u200d\ufe0f\U000e0020-\U000e007f]|[0-9#*]\ufe0f?(?=\u20e3)")
 
 Refs = Annotated[list[Ref], Meta(max_length=MAX_REFS)]
-# A group's id, or a person's name. Unlike an alias, it is the same on all of one's devices.
-Topic = Annotated[bytes, Meta(max_length=32)] | Word
+# A person's name, or a plus and a group's id in hex. Unlike an alias, it is the same everywhere.
+Topic = Word
 
 
 class Original(Record, frozen=True):

@@ -52,6 +52,7 @@ def _in_the_open(key: PublicKey, signature: Signature, data: bytes) -> Signature
     return SignatureChecked(curve.name, e, r, s, u1, u2, r, key.to_bytes())
 
 
+@lru_cache(maxsize=128)
 def worked_out(step: SignatureChecked) -> SignatureChecked:
     """With v from plain point arithmetic, which is fifty times the work of the check itself."""
     key = signing_key(step.curve, step.signer)

@@ -15,7 +15,7 @@ from ecmsg.cli.chat.live import Live, Preferences
 from ecmsg.cli.chat.news import News
 from ecmsg.cli.chat.screen import ChatScreen
 from ecmsg.cli.chat.welcome import WelcomeScreen
-from ecmsg.client import ConnectionChanged, Progress
+from ecmsg.client import Account, ConnectionChanged, Progress
 from ecmsg.errors import Refused
 from tests.support.world import received
 
@@ -87,12 +87,12 @@ async def test_a_message_is_queued_offline_then_sent_then_delivered(relay, alice
     async with chatting(relay, "bob") as user:
         await user.sees("offline, retrying")
         user.enter("hello 世界")
-        await user.sees(r"\d\d:\d\d alice │ hello 世界 +queued")
+        await user.sees(r"\d\d:\d\d alice │ hello 世界 +◌")
         relay.start()
-        await user.sees("hello 世界 +sent")
+        await user.sees("hello 世界 +✓[^✓]")
         await user.sees("● online")
         assert relay.texts(bob) == ["hello 世界"]
-        await user.sees("hello 世界 +delivered")
+        await user.sees("hello 世界 +✓✓")
         assert {cell_len(row) for row in user.rows} == {80}
 
 
@@ -133,10 +133,10 @@ async def test_scrollback_opens_at_the_first_unread_and_holds_still(relay, alice
         user.press("escape")
         await user.sees("the latest")
 
-        user.enter("/search NUMBER 3.")
-        await user.sees(r"Search: NUMBER 3\.")
+        user.enter("/search 53. NUMBER from:bob")
+        await user.sees(r"Search: 53\. NUMBER")
         user.press("shift+up", "enter")
-        await user.sees(r"number 3\..*\n.*number 4\.")
+        await user.sees(r"number 53\..*\n.*number 54\.")
 
 
 @piloted
@@ -150,7 +150,7 @@ async def test_paste_history_and_completion(relay, alice, bob):
         user.press("ctrl+j", *"fourth", "enter")
         user.enter("//etc is a folder")
         user.press(*"/fi", "tab", *f"{relay.folder}/my", "tab", "tab", "enter")
-        await user.sees("notes.txt +7 B +sent")
+        await user.sees("notes.txt +7 B +✓[^✓]")
         first, second, file = relay.read(bob)
         assert (first.text, second.text) == ("first\nsecond\nthird\nfourth", "/etc is a folder")
         assert file.path.read_text() == "minutes"
@@ -223,9 +223,9 @@ async def test_a_changed_key_stops_sending_until_it_is_trusted(relay, alice, bob
         user.enter(f"/trust {number.replace(' ', '')}")
         await user.sees("bob · verified")
         assert "Nothing goes to bob" not in user.screen
-        await user.sees("before +failed")
+        await user.sees("before +✗")
         user.enter("/retry")
-        await user.sees("before +sent")
+        await user.sees("before +✓[^✓]")
     assert relay.texts(new_bob) == ["before"]
 
 
@@ -236,9 +236,11 @@ async def test_a_group_shows_each_members_status(relay, alice, bob):
         user.enter("/group create team bob carol")
         await user.sees(r"\+team · alice \(admin\), bob, carol")
         user.enter("hello all")
-        await user.sees("sent: bob, carol")
+        await user.sees("hello all +✓[^✓]")
         assert relay.texts(bob) == ["hello all"]
-        await user.sees("sent: carol; delivered: bob")
+        await user.until(lambda: alice.history()[-1].recipients["bob"] == "delivered")
+        user.enter("/info")
+        await user.sees("sent: carol *\n *delivered: bob")
         user.enter("/group remove carol")
         await user.sees(r"\+team · alice \(admin\), bob +alice")
 
@@ -249,7 +251,7 @@ async def test_a_disappearing_message_leaves_every_part_of_the_screen(relay, ali
         user.enter("/timer 1h")
         await user.sees("disappears after 1 hour")
         user.enter("burn this")
-        await user.sees("burn this +sent")
+        await user.sees("burn this +✓[^✓]")
         user.enter("/info")
         await user.sees("Esc: back")
         relay.clock.now += 3601
@@ -326,3 +328,142 @@ async def test_the_welcome_asks_again_until_the_name_is_free(relay, alice):
         await pilot.press("ctrl+u", *"bob", "enter", "enter")
         await user.until(lambda: app.return_value)
     assert app.return_value.name == "bob"
+
+
+@piloted
+async def test_single_keys_act_on_the_picked_message(relay, alice, bob):
+    asked = bob.send("alice", "see https://example.org/a_(b). ok?")
+    async with chatting(relay, "bob") as user:
+        await user.sees("bob │ see")
+        user.press("shift+up")
+        await user.sees("r reply  \\+ react  d delete  c copy  o open  l link")
+        user.press("ctrl+c")
+        await user.until(lambda: user.app.clipboard == asked.text)
+        user.press("l")
+        await user.until(lambda: user.app.clipboard == "https://example.org/a_(b)")
+        user.press("+", "tab", "enter")
+        await user.sees("╰ 👍 alice")
+        await user.no_longer_sees("r reply")
+        user.press("shift+up", "r")
+        user.enter("teh answer")
+        await user.sees("╭ bob: see.*\n.*alice │ teh answer")
+        user.press("shift+up", "e", *["backspace"] * 10)
+        user.enter("the answer")
+        await user.sees(r"the answer \(edited\)")
+        await user.until(lambda: bob.sync() or received(bob) == ["the answer"])
+        await user.no_longer_sees("r reply")
+        user.press("shift+up", "d", "enter")
+        await user.sees("alice │ deleted")
+    assert [message.deleted for message in alice.history()] == [False, True]
+
+
+@piloted
+async def test_what_is_typed_or_pasted_arrives_exactly(relay, alice, bob):
+    typed = "می\u200cخواهم 10\u00a0km"
+    pasted = [
+        "שלום\u200f!",
+        "// one\n//two",
+        "/usr/bin\n\tindented  ",
+        "a\x1b[2J\u2028b\x0c",
+        "// c",
+    ]
+    async with chatting(relay, "bob") as user:
+        user.enter(typed)
+        await user.until(lambda: alice.history())
+        for text in pasted:
+            user.app.post_message(events.Paste(text))
+            await user.until(lambda: user.app.composer.text)
+            assert "\x1b" not in user.screen
+            user.press("enter")
+            await user.until(lambda text=text: alice.history()[-1].text == text)
+        await user.until(lambda: alice.history()[-1].status == "sent")
+    assert relay.texts(bob) == [typed, *pasted]
+
+
+@piloted
+async def test_a_file_may_be_a_url_have_a_caption_or_be_dropped(relay, alice, bob):
+    (note := relay.folder / "my notes.txt").write_text("minutes")
+    async with chatting(relay, "bob") as user:
+        user.enter(f"/file {note.as_uri()}")
+        await user.sees("7 B +✓")
+        user.enter(f"/file {note} here's the code")
+        await user.until(lambda: [m.status for m in alice.history()] == ["sent"] * 3)
+        user.app.post_message(events.Paste(f"'{note}' "))
+        await user.sees("That is a file. Ctrl\\+O sends it")
+        user.press("ctrl+o")
+        await user.until(lambda: len(alice.history()) == 4)
+    assert [m.name or m.text for m in alice.history()] == [
+        *(note.name, note.name, "here's the code", note.name)
+    ]
+
+
+@piloted
+async def test_mail_out_of_view_is_notified_and_a_mention_gets_through_a_mute(relay, alice, bob):
+    written = []
+    bob.create_group("alerts", ["alice"])
+    alice.mute("+alerts")
+    carol = relay.register("carol")
+    async with chatting(relay, "bob") as user:
+        user.app._alerts._write = written.append
+        bob.send("alice", "in view")
+        bob.send("+alerts", "disk is fine")
+        await user.sees(r"\+alerts +2 │")
+        carol.send("alice", "private words")
+        await user.sees("carol +1 │")
+        alice.set_config("notify", "text")
+        bob.send("+alerts", "@alice disk \x1b\\is full")
+        await user.sees(r"\+alerts +@3 │")
+        await user.until(lambda: "\x1b]2;(2) ecmsg: alice\a" in written)
+        user.press(*"hi @b", "tab")
+        await user.sees("> hi @bob")
+    assert [re.search("ecmsg[:;] ?(.*)\a", text)[1] for text in written if "]2;" not in text] == [
+        "carol wrote",
+        "bob mentioned you in +alerts: @alice disk \\x1b\\is full",
+    ]
+
+
+@piloted
+async def test_links_code_and_long_names_are_set_plainly(relay, alice):
+    link = f"https://example.org/{'long/' * 20}end?a=[b]"
+    name = "a-rather-long-bot-name"
+    relay.register(name).send("alice", f"[safe]({link})\n```\nif x:\n    y  = `1`\n```")
+    async with chatting(relay, name) as user:
+        await user.sees(f"{name} │ \\[safe\\]")
+        await user.sees("│ if x: *\n.*│     y  = `1`")
+        strips = user.app.screen._compositor.render_strips()
+        linked = [s for strip in strips for s in strip if s.style and s.style.link]
+        assert {s.style.link for s in linked} == {"".join(s.text for s in linked)} == {link}
+
+
+@piloted
+async def test_a_member_who_registers_again_gets_one_line_of_advice(relay, alice, bob):
+    alice.create_group("team", ["bob"])
+    relay.settle(alice, bob)
+    relay.remove("bob")
+    relay.register("bob", home="anew")
+    alice.send_many("+team", ["one", "two"])
+    async with chatting(relay, "+team") as user:
+        user.enter("/trust bob")
+        await user.sees("is accepted")
+        user.press("escape")
+        await user.sees(r"\+team still has bob's old key. Run: /group add team bob")
+        assert (user.screen.count("/group add"), user.screen.count("/trust")) == (1, 0)
+        user.enter("/group add team bob")
+        await user.sees("added bob again")
+        user.press("escape")
+        await user.sees("/retry sends")
+        assert "/group add" not in user.screen
+
+
+@piloted
+async def test_a_pasted_invitation_fills_the_welcome(relay):
+    app = WelcomeScreen(lambda name, at: Account.register(name, relay=at, home=relay.out), "", "")
+    async with app.run_test() as pilot:
+        user = User(pilot)
+        await user.until(lambda: app.focused)
+        app.post_message(events.Paste(f"> ecmsg register dave --relay\n> {relay.address}\n"))
+        await user.until(lambda: app.relay_field.has_focus)
+        user.press("enter")
+        await user.until(lambda: app.return_value)
+    with app.return_value as account:
+        assert (account.name, account.relay) == ("dave", relay.address)

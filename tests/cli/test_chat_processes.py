@@ -1,5 +1,7 @@
 """`ecmsg chat` as real processes: the line mode on pipes, and both modes in real terminals."""
 
+import os
+import pty
 import shlex
 import shutil
 import subprocess
@@ -100,7 +102,7 @@ def test_the_screen_and_the_line_mode_talk_between_two_terminals(relay, shell, b
         tmux.sees("bob", "alice> half a li")
         tmux.type("alice", "hello 世界", "Enter")
         tmux.sees("bob", "alice: hello 世界\nalice> half a li")
-        tmux.sees("alice", "delivered")
+        tmux.sees("alice", "✓✓")
         tmux.type("bob", "ne", "Enter")
         tmux.sees("alice", "bob │ half a line")
 
@@ -111,3 +113,18 @@ def test_the_screen_and_the_line_mode_talk_between_two_terminals(relay, shell, b
         tmux.sees("bob", "status 0")
     finally:
         tmux("kill-server")
+
+
+def test_when_its_terminal_is_gone_the_chat_ends_and_marks_nothing_read(relay, shell, bob):
+    near, far = pty.openpty()
+    # It is not the process's controlling terminal, so no SIGHUP comes.
+    ends = dict.fromkeys(("stdin", "stdout", "stderr"), far)
+    process = shell.start("chat", "bob", env={"TERM": "xterm"}, start_new_session=True, **ends)
+    os.close(far)
+    shown = b""
+    while b"online" not in shown:
+        shown += os.read(near, 2**16)
+    os.close(near)
+    bob.send("alice", "unseen")
+    assert process.wait(60) == 129
+    assert relay.texts(relay.open("alice", home="home")) == ["unseen"]

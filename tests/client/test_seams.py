@@ -173,7 +173,9 @@ def test_a_suspended_reader_is_waited_for_aloud(relay, alice, bob, monkeypatch, 
             assert process.stdout.readline() == "stopping\n"
             follower = threading.Thread(target=follow, daemon=True)
             follower.start()
-            with pytest.raises(TryLater, match=f"another ecmsg process is ({doing}|log|reading)") as caught:
+            with pytest.raises(
+                TryLater, match=f"another ecmsg process is ({doing}|log|reading)"
+            ) as caught:
                 relay.read(other)
             assert "backup" not in caught.value.hint
             assert "waiting" in [event.event for event in heard if isinstance(event, Warned)]

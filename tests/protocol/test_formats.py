@@ -99,7 +99,8 @@ def test_addresses_as_pasted(form, host):
 
 
 @pytest.mark.parametrize(
-    "typed", ["", "http://x", "x:0", "x:65536", "x:1/abc", f"x:1/{to_text(PIN)}/é", "a" * 64, "[x]"]
+    "typed",
+    ["", "http://x", "x:0", "x:65536", "x:1/abc", f"x:1/{to_text(PIN)}/é", "a" * 64, "[x]:1"],
 )
 def test_bad_addresses(typed):
     with pytest.raises(InvalidInput, match="not a relay address"):

@@ -66,6 +66,7 @@ def finish(system):
     split = _check_groups(system)
     _check_direct_timers(system)
     _check_messages(system)
+    _check_amendments(system)
     return split
 
 
@@ -132,7 +133,8 @@ def _check_own_devices(system):
         blocked = [
             name for name, is_blocked, _ in account._store.read().peers.blocks() if is_blocked
         ]
-        return blocked, [c.name for c in account.contacts() if c.trust == "verified"]
+        verified = [c.name for c in account.contacts() if c.trust == "verified"]
+        return blocked, verified, account._store.read().mutes.all()
 
     for person in PEOPLE:
         first, laptop = system.devices[person], system.devices.get(f"{person}2")
@@ -220,7 +222,7 @@ def _check_messages(system):
         sql = "SELECT COUNT(*) FROM messages WHERE timer AND outgoing"
         assert not database(account).value(sql), f"a message never disappears for {device}"
         history = [message for message in account.history() if message.kind != "notice"]
-        counts = Counter(message.text or message.name for message in history)
+        counts = Counter(message.text or message.name for message in history if not message.deleted)
         assert set(counts.values()) <= {1}, f"{device} has a message twice"
         for message in (message for message in history if message.outgoing):
             for name, status in message.recipients.items():
@@ -229,3 +231,22 @@ def _check_messages(system):
                 else:
                     causes = _CAUSES.get(message.reasons.get(name), set())
                     assert causes & system.happened, f"{device} gives a false reason: {message}"
+
+
+def _check_amendments(system):
+    """A change travels once, so it holds wherever no store was lost and no mail turned away."""
+    if _MEMBERSHIP & system.happened:
+        return
+    apart, views = system.forgetful | system.blocked, defaultdict(set)
+    for device, account in system.devices.items():
+        for m in (m for m in account.history() if m.kind != "notice"):
+            if not {account.name, m.sender} & apart:
+                # A device that was linked later has only what its first device had by then.
+                late = device not in (*PEOPLE, "bob2")
+                assert late or (account.name, m.id) not in system.erased, f"{device} still has {m}"
+                reactions = {
+                    (e, n) for e, names in m.reactions.items() for n in names if n not in apart
+                }
+                view = m.text, m.edited, m.deleted, m.reply_to, frozenset(reactions)
+                views[m.id] |= set() if late else {view}
+    assert all(len(seen) <= 1 for seen in views.values()), f"devices disagree: {views}"

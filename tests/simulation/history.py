@@ -12,6 +12,7 @@ _WEIGHTS = {
     "verify": 1, "create": 1, "add": 3, "remove": 3, "promote": 2, "leave": 1, "link": 1,
     "unlink": 1, "backup": 1, "restore": 3, "copy": 1, "put_back": 3, "meddle": 5, "crash": 1,
     "save_relay": 1, "roll_back": 1, "jump": 1, "settle": 3,
+    "edit": 2, "delete": 1, "react": 2, "reply": 1, "erase": 1, "mute": 1,
 }  # fmt: skip
 
 
@@ -27,7 +28,7 @@ def _step(rng, kind, cast):
     person, other, group = rng.choice(cast), rng.choice(PEOPLE), rng.choice(GROUPS + GROUPS[:1] * 2)
     device, to = person + rng.choice(("", "", "2")), rng.choice((other, f"+{group}"))
     match kind:
-        case "send" | "send_keyed" | "send_file" | "crash":
+        case "send" | "send_keyed" | "send_file" | "crash" | "mute":
             return kind, device, to
         case "timer":
             return kind, device, to, rng.choice((0, 60, 7 * DAY, 8 * DAY))
@@ -39,7 +40,7 @@ def _step(rng, kind, cast):
             return kind, device, group, other
         case "leave":
             return kind, device, group
-        case "read" | "copy" | "put_back":
+        case "read" | "copy" | "put_back" | "edit" | "delete" | "react" | "reply" | "erase":
             return kind, device
         case "link" | "unlink" | "backup" | "restore":
             return kind, person

@@ -77,6 +77,7 @@ class System:
         self.stored = defaultdict(set)
         self.forgetful = set()
         self.blocked = set()
+        self.erased = set()
         # The last change of each thing: its value, its device, and that device's cursor then.
         self.changes = {}
         # By device, the members and devices that its store has heard to be gone.
@@ -131,6 +132,34 @@ class System:
 
     def read(self, device):
         self.world.read(self.devices[device])
+
+    def latest(self, device, *, own=False):
+        account = self.devices[device]
+        said = [m for m in account.history() if m.kind != "notice" and not m.deleted]
+        if found := [message for message in said if message.sender == account.name or not own]:
+            return found[-1]
+        raise InvalidInput("no such message")
+
+    def edit(self, device):
+        self.devices[device].edit(self.latest(device, own=True).id, f"edit {self.count}")
+
+    def delete(self, device):
+        self.devices[device].delete(self.latest(device, own=True).id)
+
+    def react(self, device):
+        self.devices[device].react(self.latest(device).id, [None, "👍", "🎉"][self.count % 3])
+
+    def reply(self, device):
+        message = self.latest(device)
+        self.devices[device].send(message.conversation, f"reply {self.count}", reply=message.id)
+
+    def erase(self, device):
+        account, message = self.devices[device], self.latest(device)
+        account.delete(message.id, local=True)
+        self.erased.add((account.name, message.id))
+
+    def mute(self, device, to):
+        self.devices[device].mute(self.conversation(device, to), [None, 0][self.count % 2])
 
     def timer(self, device, to, seconds):
         account = self.devices[device]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import click
 
 from ecmsg import folders
 from ecmsg.cli.chat import wording
+from ecmsg.cli.chat.alerts import borrowed_terminal
 from ecmsg.cli.chat.live import Live, Preferences
 from ecmsg.cli.chat.news import News
 from ecmsg.cli.chat.people_commands import conversation_named
@@ -20,6 +21,8 @@ from ecmsg.cli.shared.options import explain_option, out_option, secrets_option
 from ecmsg.client import Account
 from ecmsg.errors import EcmsgError, NoAccount
 from ecmsg.quantities import count_text
+
+_SWITCH_SECONDS = 0.0002
 
 
 @click.command()
@@ -42,7 +45,8 @@ def chat(
 ) -> int:
     """Open the chat screen, or without a terminal chat line by line."""
     on_terminal = output.can_prompt() and sys.stdout.isatty()
-    plain = plain or not on_terminal or os.environ.get("TERM") == "dumb"
+    smart = on_terminal and os.environ.get("TERM") != "dumb"
+    plain = plain or not smart
     news = News()
     hooks: dict[str, Any] = {"listener": news.hear, "observer": news.observe}
     try:
@@ -52,7 +56,10 @@ def chat(
             raise
         account = _welcome(plain, hooks)
     status = 0
-    with Live(account, news, Preferences(out, explain, show_secrets, bell)) as live:
+    # One thread checks signatures while another answers keys, which must not wait long for it.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    preferences = Preferences(out, explain, show_secrets, bell, on_terminal)
+    with Live(account, news, preferences) as live, borrowed_terminal() if smart else nullcontext():
         name = None if conversation is None else conversation_named(account, conversation)
         if plain:
             status = LineChat(live).run(name)
@@ -81,7 +88,11 @@ def _welcome(plain: bool, hooks: dict[str, Any]) -> Account:
     output.note(wording.WELCOME)
     while True:
         name = click.prompt(wording.NAME_QUESTION, name or None, err=True)
-        relay = click.prompt(wording.RELAY_QUESTION, relay or None, err=True)
+        if invitation := wording.invitation_in(name):
+            name, relay = invitation
+            name = name or click.prompt(wording.NAME_QUESTION, err=True)
+        else:
+            relay = click.prompt(wording.RELAY_QUESTION, relay or None, err=True)
         try:
             return register(name, relay)
         except EcmsgError as error:

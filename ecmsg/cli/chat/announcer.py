@@ -1,8 +1,10 @@
 """The line mode's voice: it says each thing that has happened, once, in whole lines."""
 
 import time
+from collections.abc import Callable
 
 from ecmsg.cli.chat import wording
+from ecmsg.cli.chat.alerts import Alerts
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
 from ecmsg.cli.chat.terminal import Terminal
 from ecmsg.cli.shared import explain, output, render
@@ -17,7 +19,8 @@ _PROGRESS_STEPS = 4
 class Announcer:
     """For one thread at a time."""
 
-    def __init__(self, live: Live, terminal: Terminal) -> None:
+    def __init__(self, live: Live, terminal: Terminal, open_one: Callable[[], str | None]) -> None:
+        self._alerts, self._open_one = Alerts(live, terminal.control), open_one
         self._live = live
         self._terminal = terminal
         self._connection: ConnectionChanged | None = None
@@ -71,15 +74,16 @@ class Announcer:
                     render.show_message(message, as_json=False)
                     if message.waiting:
                         self._note(list(wording.troubles(live, message)))
-                    if live.preferences.bell and self._terminal.interactive:
-                        print("\a", end="", flush=True)
+                    self._alerts.tell(message, in_view=message.conversation == self._open_one())
+                if live.hung_up:
+                    return
                 live.account.mark_read([message])
 
     def _tell_statuses(self) -> None:
         live = self._live
         for cursor, told in list(self._watched.items()):
             del self._watched[cursor]
-            for message in live.account.history(after=cursor - 1, before=cursor + 1):
+            if message := live.message(cursor):
                 if message.status != "queued" and cursor in self._unexplained:
                     self._unexplained.remove(cursor)
                     self._explain(message)
@@ -92,8 +96,7 @@ class Announcer:
                     self._watched[cursor] = told
 
     def _status_line(self, message: Message) -> str:
-        words = " ".join((message.text or message.name or "")[: _EXCERPT + 1].split())
-        excerpt = words if len(words) <= _EXCERPT else f"{words[:_EXCERPT]}…"
+        excerpt = render.excerpt(message.text or message.name or "[deleted]", _EXCERPT)
         when, status = render.time_text(message.time), render.status_text(message)
         return f"{when} to {message.to} [{status}]: {excerpt}"
 

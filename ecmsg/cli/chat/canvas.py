@@ -14,8 +14,9 @@ class Canvas(Widget):
         self.rows: list[Text] = []
 
     def paint(self, rows: list[Text]) -> None:
-        self.rows = rows
-        self.refresh()
+        if rows != self.rows:
+            self.rows = rows
+            self.refresh()
 
     def render_line(self, y: int) -> Strip:
         row = self.rows[y].copy() if y < len(self.rows) else Text()

@@ -1,13 +1,16 @@
 """The table of slash commands, and the one way in which an entered line is carried out."""
 
-import difflib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
+from ecmsg.cli.chat import change_commands as changes
 from ecmsg.cli.chat import message_commands as messages
 from ecmsg.cli.chat import people_commands as people
 from ecmsg.cli.chat.live import os_errors_explained
 from ecmsg.cli.chat.requests import Place, Reply
+from ecmsg.cli.shared import output
 from ecmsg.errors import InvalidInput
 
 
@@ -16,22 +19,29 @@ class Command:
     usage: str
     summary: str
     handler: Callable[[Place, str], Reply]
-    # Whether it only changes the view, and so need not wait its turn behind the relay.
-    instant: bool = False
+    # What only changes the view, or only reads, need not wait its turn behind the relay.
+    runs: Literal["at once", "aside", "in turn"] = "in turn"
 
 
 _TABLE = (
-    Command("/open NAME", "Talk to a person, or to a +group", people.open_conversation, True),
-    Command("/file PATH", "Send a file or a folder", messages.file),
-    Command("/search TEXT", "Find messages in every conversation", messages.search, True),
+    Command("/open NAME", "Talk to a person, or to a +group", people.open_conversation, "at once"),
+    Command("/file PATH [CAPTION]", "Send a file or a folder", messages.file),
+    Command("/reply TEXT", "Answer the picked or the latest message", changes.reply),
+    Command("/edit TEXT", "Replace your picked or latest text", changes.edit),
+    Command("/react EMOJI", "React to a message: 👍, +1, :tada: or off", changes.react),
+    Command("/delete [--local]", "Withdraw your message, or erase any here", changes.delete),
+    Command("/search WORDS", "Find messages; also from:NAME, since:3d", messages.search, "aside"),
     Command("/explain [N]", "Show how a message was sealed or opened", messages.explain_message),
     Command("/info [N]", "Show a message with each recipient's status", messages.info),
     Command("/timer [DURATION]", "Make messages disappear: 1h, 7d or off", messages.timer),
+    Command("/mute [DURATION]", "No notifications here, but for mentions", changes.mute),
+    Command("/unmute", "Have them again", changes.unmute),
+    Command("/forget [yes]", "Erase this conversation on your devices", changes.forget),
     Command("/verify [NAME] [NUMBER]", "Show the safety number, or check one", people.verify),
     Command("/trust [NAME] [NUMBER]", "Accept a changed key", people.trust),
     Command("/block [NAME]", "Drop a sender's messages", people.block),
     Command("/unblock [NAME]", "Accept them again", people.unblock),
-    Command("/group [ACTION]", "create, add, remove, admin, leave or list", people.group),
+    Command("/group [ACTION]", "create, add, remove, admin, rename, leave or list", people.group),
     Command("/fetch [ID]", "Download files that were left waiting", messages.fetch),
     Command("/retry [ID]", "Send failed messages again", messages.retry),
     Command("/cancel [ID]", "Give up the latest queued message", messages.cancel),
@@ -40,8 +50,9 @@ _TABLE = (
     Command("/list", "List conversations", people.conversations),
     Command("/contacts", "List contacts, with curve and trust", people.contacts),
     Command("/users", "List who is on the relay", people.users),
-    Command("/help", "List commands and keys", lambda place, typed: "help", True),
-    Command("/quit", "Leave", lambda place, typed: "quit", True),
+    Command("/config [NAME] [VALUE]", "Show or change a setting", changes.config),
+    Command("/help", "List commands and keys", lambda place, typed: "help", "at once"),
+    Command("/quit", "Leave", lambda place, typed: "quit", "at once"),
 )
 COMMANDS = {command.usage.split()[0]: command for command in _TABLE}
 _SEND = Command("TEXT", "Send a message", messages.send_text)
@@ -51,6 +62,7 @@ def help_lines() -> list[str]:
     return [
         *(f"{command.usage:<25}{command.summary}" for command in _TABLE),
         f"{'//TEXT':<25}Send a text that starts with a slash",
+        "After /reply, /edit, /react or /delete, ^N means the Nth message from the end.",
     ]
 
 
@@ -65,17 +77,25 @@ class Entry:
 
 
 def parse(line: str) -> Entry:
-    if not line.startswith("/") or line.startswith("//"):
-        return Entry(_SEND, line.removeprefix("/"))
-    name, *rest = line.split(maxsplit=1)
-    command, argument = COMMANDS.get(name.lower()), "".join(rest).strip()
+    """Code often starts with slashes. It goes as it is if it has several lines, or starts `// `."""
+    name, *rest = re.split(r"\s", line, maxsplit=1)
+    command, argument = COMMANDS.get(name.lower()), "".join(rest)
+    if not line.startswith("/") or (command is None and "\n" in line):
+        return Entry(_SEND, line)
+    if line.startswith("//"):
+        return Entry(_SEND, line[1:] if line[2:3].isalnum() else line)
     if command is None:
-        close = difflib.get_close_matches(name[:40].lower(), COMMANDS, n=1)
-        advice = f"did you mean {close[0]}?" if close else "/help lists them."
+        close = output.likeliest(name.lower(), COMMANDS)
+        advice = f"did you mean {close}?" if close else "/help lists them."
+        if messages.paths_in(line)[0]:
+            advice = "to send that file, put /file before it."
         hint = f"{advice} To send it as text, start with //"
         raise InvalidInput(f"there is no command {name[:40]}", hint=hint)
+    argument = (
+        argument if command.usage.endswith(" TEXT") and argument.strip() else argument.strip()
+    )
     wanted = command.usage.partition(" ")[2]
     if (argument and not wanted) or (not argument and wanted[:1].isalpha()):
-        problem = "takes nothing after it" if argument else f"needs a {wanted}"
+        problem = "takes nothing after it" if argument else f"needs its {wanted.split()[0]}"
         raise InvalidInput(f"{name} {problem}", hint=f"write it as: {command.usage}")
     return Entry(command, argument)

@@ -1,6 +1,7 @@
 """What Tab offers: commands, names and paths."""
 
 import os
+import re
 from dataclasses import dataclass
 
 from ecmsg.cli.chat.commands import COMMANDS
@@ -10,7 +11,13 @@ from ecmsg.cli.shared.output import visible
 from ecmsg.client import Account
 
 _TAKE_A_NAME = ("/open", "/verify", "/trust", "/block", "/unblock", "/group")
-_DURATIONS = ("off", "5m", "1h", "1d", "7d")
+_CHOICES = {
+    "/timer": ("off", "5m", "1h", "1d", "7d"),
+    "/mute": ("1h", "8h", "1d", "7d"),
+    "/react": ("👍", "🎉", "😂", "👀", "🙏", "✅", "😢", "off"),
+    "/config": ("read-receipts ", "notify ", "proxy ", "out "),
+    "/group": tuple(f"{action} " for action in GROUP_ACTIONS),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,19 +28,21 @@ class Completion:
     choices: list[str]
 
 
-def complete(account: Account, line: str) -> Completion:
+def complete(account: Account, conversation: str | None, line: str) -> Completion:
     name, space, argument = line.partition(" ")
     if name == "/file" and space:
         folder, slash, start = argument.rpartition("/")
         return Completion(line.removesuffix(start), _entries(folder + slash, start))
-    word = line.rpartition(" ")[2]
+    word = re.split(r"\s", line[-200:])[-1]
     offered: list[str] = []
     if line.startswith("/") and not space:
         offered = [key + " " * (key != command.usage) for key, command in COMMANDS.items()]
-    elif name == "/timer":
-        offered = list(_DURATIONS)
-    elif name == "/group" and " " not in argument:
-        offered = [f"{action} " for action in GROUP_ACTIONS]
+    elif word.startswith("@"):
+        members = [g.members for g in account.groups() if f"+{g.name}" == conversation]
+        names = members[0] if members else [contact.name for contact in account.contacts()]
+        offered = [f"@{each} " for each in names if each != account.name]
+    elif name in _CHOICES and " " not in argument:
+        offered = list(_CHOICES[name])
     elif name in _TAKE_A_NAME or (word and not line.startswith("/")):
         offered = [contact.name for contact in account.contacts()]
         if name in ("/open", "/group"):

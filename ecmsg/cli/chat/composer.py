@@ -1,16 +1,26 @@
 """The input line: several lines when needed, with history and completion."""
 
 import os
+import unicodedata
 from collections.abc import Callable
 
+from rich.text import Text
 from textual import events
 from textual.binding import Binding
 from textual.widgets import TextArea
 
 from ecmsg.cli.chat.completion import Completion
-from ecmsg.cli.shared.output import visible
+from ecmsg.cli.shared.output import UNSAFE
 
 _REMEMBERED = 500
+# The editor would break lines at some controls, and hand others to the terminal. So each is kept
+# as a private-use character until the line is entered, and drawn as a small picture.
+_CONTROLS = [chr(code) for code in range(0x2070) if UNSAFE.match(chr(code)) and code != 0x0A]
+_STAND_INS = {ord(control): 0x10F000 + place for place, control in enumerate(_CONTROLS)}
+_ORIGINALS = {stand_in: code for code, stand_in in _STAND_INS.items()}
+_PICTURES = {
+    stand_in: 0x2400 + code if code < 32 else 0x2423 for code, stand_in in _STAND_INS.items()
+}
 
 
 class Composer(TextArea):
@@ -22,11 +32,17 @@ class Composer(TextArea):
         Binding("ctrl+j,shift+enter,alt+enter", "new_line"),
     ]
 
-    def __init__(self, enter: Callable[[str], None], complete: Callable[[str], Completion]) -> None:
+    def __init__(
+        self,
+        enter: Callable[[str], None],
+        complete: Callable[[str], Completion],
+        shortcut: Callable[[str], bool],
+    ) -> None:
+        """`shortcut` is offered each key while the line is empty, and says whether it took it."""
         super().__init__(compact=True, highlight_cursor_line=False)
         self.cursor_blink = False
         self._enter = enter
-        self._complete = complete
+        self._complete, self._shortcut = complete, shortcut
         self._entered: list[str] = []
         # While walking the history: how far back, and the draft to come back to.
         self._steps_back = 0
@@ -39,10 +55,20 @@ class Composer(TextArea):
         """What Tab would offer, and the index of the choice that it has put in, or -1."""
         if self._cycle and self._cycle[2] == self.text:
             return self._cycle[0].choices, self._cycle[1]
-        return self._complete(self.text).choices if self.text.startswith("/") else [], -1
+        text = self.text
+        asking = text.startswith("/") or text[-40:].rpartition(" ")[2].startswith("@")
+        return self._complete(text).choices if asking else [], -1
+
+    @property
+    def line(self) -> str:
+        """Exactly what was typed and pasted."""
+        return self.text.translate(_ORIGINALS)
+
+    def get_line(self, line_index: int) -> Text:
+        return Text(self.document.get_line(line_index).translate(_PICTURES), end="", no_wrap=True)
 
     def put(self, text: str) -> None:
-        self.text = text
+        self.text = text.translate(_STAND_INS)
         self.move_cursor(self.document.end)
 
     def remember(self, line: str) -> None:
@@ -51,23 +77,34 @@ class Composer(TextArea):
 
     async def on_key(self, event: events.Key) -> None:
         """Run each binding in its turn. Left to bubble, it is overtaken by the letters after it."""
+        character = event.character or ""
+        if not self.text and self._shortcut(character if event.is_printable else event.key):
+            event.prevent_default().stop()
+            return
+        if (
+            len(character) == 1
+            and not event.is_printable
+            and unicodedata.category(character) != "Cc"
+        ):
+            self._type(character)  # A joiner or a no-break space, which the editor would drop.
+            event.prevent_default().stop()
+            return
         bound = None if event.is_printable else self.screen.active_bindings.get(event.key)
         if bound and await self.app.run_action(bound.binding.action, bound.node):
             event.prevent_default().stop()
 
     def on_paste(self, event: events.Paste) -> None:
         event.prevent_default().stop()
-        lines = event.text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        self._type("\n".join(map(visible, lines)))
+        self._type(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
     def action_enter(self) -> None:
-        line, self._steps_back = self.text, 0
+        line, self._steps_back = self.line, 0
         self.put("")
         self._enter(line)
 
     def action_interrupt(self) -> None:
         if selected := self.selected_text or self.screen.get_selected_text():
-            self.app.copy_to_clipboard(selected)
+            self.app.copy_to_clipboard(selected.translate(_ORIGINALS))
             self.screen.clear_selection()
             self.move_cursor(self.cursor_location)
         elif self.text:
@@ -109,4 +146,4 @@ class Composer(TextArea):
             self.put(self._entered[-self._steps_back] if self._steps_back else self._draft)
 
     def _type(self, text: str) -> None:
-        self.move_cursor(self.replace(text, *self.selection).end_location)
+        self.move_cursor(self.replace(text.translate(_STAND_INS), *self.selection).end_location)

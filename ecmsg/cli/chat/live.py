@@ -1,5 +1,6 @@
 """An account that is kept online, with the threads that spare a front end from waiting."""
 
+import os
 import queue
 import threading
 import time
@@ -18,6 +19,7 @@ from ecmsg.errors import EcmsgError, TryLater
 POLL_SECONDS = 0.1
 _RETRY_SECONDS = 3
 _JOIN_SECONDS = 3
+_HANGUP_STATUS = 129
 
 Job = Callable[[], None]
 
@@ -36,6 +38,7 @@ class Preferences:
     explain: int = 0
     show_secrets: bool = False
     bell: bool = False
+    on_terminal: bool = False
 
 
 class Live:
@@ -48,6 +51,8 @@ class Live:
         # What the user typed runs in order. Nothing that was typed waits for a look-up.
         self.typed: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self.lookups: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        # What only needs the store, but may have to wait for it.
+        self.local: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._asked_for: set[str] = set()
         self._stop = threading.Event()
         tasks: dict[str, Job] = {
@@ -55,6 +60,8 @@ class Live:
             "download": self._download,
             "typed": lambda: self._work(self.typed),
             "lookups": lambda: self._work(self.lookups),
+            "local": lambda: self._work(self.local),
+            "terminal": self._watch_terminal,
         }
         self._threads = [threading.Thread(None, task, n, daemon=True) for n, task in tasks.items()]
 
@@ -72,6 +79,14 @@ class Live:
         # Dialling a silent host cannot be interrupted. The store survives an exit without `close`.
         if not any(thread.is_alive() for thread in self._threads):
             self.account.close()
+
+    @property
+    def hung_up(self) -> bool:
+        """Whether the terminal is gone. No signal need say so."""
+        return self.preferences.on_terminal and not os.isatty(0)
+
+    def message(self, cursor: int) -> Message | None:
+        return next(iter(self.account.history(after=cursor - 1, before=cursor + 1)), None)
 
     def ask_for(self, message: Message) -> None:
         """Download this file, whatever its size and whatever stopped it before."""
@@ -129,6 +144,12 @@ class Live:
                 continue
             job()
 
+    def _watch_terminal(self) -> None:
+        while self.preferences.on_terminal and not self._stop.wait(POLL_SECONDS):
+            if self.hung_up:
+                self.finish_texts()
+                os._exit(_HANGUP_STATUS)  # The front end may be stuck in writing to it.
+
     def _stay_online(self) -> None:
         """The account outlasts an absent relay by itself, but not a refusal or a wrong pin."""
         failed = False
@@ -159,8 +180,7 @@ class Live:
             with os_errors_explained():
                 for after in self.account.fetch(message.id, out=self.preferences.out):
                     if after.waiting:
-                        hint = f"free some space, then run: ecmsg fetch {message.id[:8]}"
-                        raise EcmsgError("there is no room for it", hint=hint)
+                        raise after.problems()[after.sender]
         except TryLater:
             raise
         except EcmsgError as error:

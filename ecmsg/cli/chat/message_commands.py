@@ -1,18 +1,22 @@
 """The slash commands on messages and files."""
 
 import os
+import re
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.requests import Place, Queued, Reply, Say, Search, Sheet
 from ecmsg.cli.shared import explain, render
 from ecmsg.client import Message
 from ecmsg.errors import InvalidInput
-from ecmsg.quantities import count_text, duration_text, parse_duration
+from ecmsg.quantities import count_text, duration_text, parse_duration, parse_moment
 
 _PAGE = 500
+_LONGEST_PATHS = 20_000
 
 
 def send_text(place: Place, text: str) -> Reply:
@@ -23,30 +27,68 @@ def expand_home(typed: str) -> str:
     return os.path.expanduser(typed)  # noqa: PTH111 - pathlib's raises for an unknown user.
 
 
-def _paths(typed: str) -> list[Path]:
-    """One path as it stands, spaces and all, or several as a shell or a dropped file has them."""
-    expanded = [expand_home(typed)]
-    if not os.path.lexists(expanded[0]):
-        with suppress(ValueError):
-            words = list(map(expand_home, shlex.split(typed)))
-            if any(map(os.path.lexists, words)):
-                expanded = words
-    for word in expanded:
-        if not os.path.lexists(word):
-            raise InvalidInput(f"there is no file {word}", hint="Tab completes a path")
-        if not (Path(word).is_file() or Path(word).is_dir()):
-            hint = "send a stream with: ecmsg send NAME --file -"
-            raise InvalidInput(f"{word} is neither a file nor a folder", hint=hint)
-    return list(map(Path, expanded))
+def _path(word: str) -> str:
+    """A file manager drops a URL, and a user may write ~."""
+    if word.lower().startswith("file://"):
+        from urllib.request import url2pathname
+
+        return url2pathname(urlsplit(word).path)
+    return expand_home(word)
+
+
+def paths_in(typed: str) -> tuple[list[Path], str]:
+    """The paths that it begins with, and the rest.
+
+    One may stand as it is, spaces and all; several stand as a shell or a dropped file has them.
+    """
+    paths, rest = list[Path](), typed.strip()
+    with suppress(ValueError):
+        while 0 < len(rest) < _LONGEST_PATHS and (found := _first_path(rest, bool(paths))):
+            paths.append(Path(found[0]))
+            rest = found[1].lstrip()
+    return paths, rest
+
+
+def _first_path(text: str, quoted_only: bool) -> tuple[str, str] | None:
+    ends = [] if quoted_only else [len(text), *(m.start() for m in re.finditer(r"\s", text[:300]))]
+    for end in sorted(ends, reverse=True):
+        if os.path.lexists(path := _path(text[:end])):
+            return path, text[end:]
+    word = re.match(r"""(?:'[^']*'|"[^"]*"|\\.|[^\s'"\\])+(?=\s|$)""", text)
+    if not word or not os.path.lexists(path := _path(shlex.split(word[0])[0])):
+        return None
+    # After a path, a plain word that happens to name something here begins the caption.
+    is_plain = quoted_only and word[0].isalpha() and (text[word.end() :] or Path(path).is_dir())
+    return None if is_plain else (path, text[word.end() :])
 
 
 def file(place: Place, typed: str) -> Reply:
-    account, to = place.live.account, place.here
-    return Queued([account.send_file(to, path, flush=False) for path in _paths(typed)])
+    account, to, (paths, caption) = place.live.account, place.here, paths_in(typed)
+    if not paths:
+        raise InvalidInput(f"there is no file {_path(typed)[:200]}", hint="Tab completes a path")
+    for path in paths:
+        if not (path.is_file() or path.is_dir()):
+            hint = "send a stream with: ecmsg send NAME --file -"
+            raise InvalidInput(f"{path} is neither a file nor a folder", hint=hint)
+    if re.fullmatch(r"\S*(/|\.\w)\S*", caption):
+        raise InvalidInput(f"there is no file {caption}", hint="Tab completes a path")
+    sent = [account.send_file(to, path, flush=False) for path in paths]
+    return Queued(sent + ([account.send(to, caption, flush=False)] if caption else []))
 
 
 def search(place: Place, typed: str) -> Reply:
-    return Search(typed)
+    words, filters = [], {}
+    for word in typed.split():
+        name, colon, value = word.partition(":")
+        if colon and value and name.lower() in ("from", "since"):
+            filters[name.lower()] = value
+        else:
+            words.append(word)
+    since = parse_moment(filters["since"]) if "since" in filters else None
+    found = place.live.account.history(
+        search=" ".join(words), sender=filters.get("from"), since=since, limit=_PAGE, changes=False
+    )
+    return Search(typed, found)
 
 
 def timer(place: Place, typed: str) -> Reply:
@@ -59,23 +101,25 @@ def timer(place: Place, typed: str) -> Reply:
     return Say(f"Messages with {here} do not disappear.")
 
 
-def _meant(place: Place, typed: str) -> Message:
-    """The one that was picked, or else counted back from the latest."""
+def meant(place: Place, typed: str, usual: Callable[[Message], bool] | None = None) -> Message:
+    """Counted back from the latest, or the one that was picked, or the latest `usual` one."""
     account = place.live.account
     if place.picked and not typed:
         return place.picked
     if not (typed or "1").isdecimal() or len(typed) > 3 or not int(typed or 1):
         raise InvalidInput(f"{typed!r} is not a count", hint="1 is the latest, 2 the one before")
     back = int(typed or 1)
-    messages = [m for m in account.history(place.here, limit=back + 50) if m.kind != "notice"]
+    recent = account.history(place.here, limit=back + _PAGE, changes=False)
+    messages = [m for m in recent if m.kind != "notice" and (typed or not usual or usual(m))]
     if len(messages) < back:
         hint = "count back less far" if messages else "write one first"
-        raise InvalidInput(f"{place.here} has {count_text(len(messages), 'message')}", hint=hint)
+        count = count_text(len(messages), "such message" if usual and not typed else "message")
+        raise InvalidInput(f"{place.here} has {count}", hint=hint)
     return messages[-back]
 
 
 def explain_message(place: Place, typed: str) -> Reply:
-    message = _meant(place, typed)
+    message = meant(place, typed)
     steps = wording.workings(place.live, message, level=2)
     if message.kind == "notice":
         steps = ["This notice was written on this device, so there are no steps to show."]
@@ -86,13 +130,13 @@ def explain_message(place: Place, typed: str) -> Reply:
 
 
 def info(place: Place, typed: str) -> Reply:
-    message = _meant(place, typed)
+    message = meant(place, typed)
     lines = [
         *render.message_lines(message),
         "",
         f"id {message.id}",
         f"from {message.sender} to {message.to}, {render.local_time(message.time):%c}",
-        wording.member_statuses(message) or message.status,
+        *(wording.member_statuses(message) or [message.status]),
     ]
     return Sheet("Message", lines, about=[message])
 
@@ -120,7 +164,7 @@ def fetch(place: Place, typed: str) -> Reply:
 
 def retry(place: Place, typed: str) -> Reply:
     account = place.live.account
-    failed = [message for message in account.outbox() if "failed" in message.recipients.values()]
+    failed = [message for message in account.outbox() if "failed" in message.statuses]
     return Queued([account.retry(m.id) for m in _chosen(place, typed, failed, "failed message")])
 
 

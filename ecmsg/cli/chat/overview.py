@@ -6,6 +6,7 @@ from rich.text import Text
 
 from ecmsg.cli.chat import people_commands, rows, wording
 from ecmsg.cli.chat.news import News
+from ecmsg.cli.shared import render
 from ecmsg.client import Account, Contact, Conversation, Group
 from ecmsg.errors import TryLater
 from ecmsg.quantities import duration_text
@@ -36,6 +37,24 @@ class Overview:
         counts = {name: conversation.unread for name, conversation in self.conversations.items()}
         return counts if current is None or current in counts else {current: 0} | counts
 
+    def listed(self, current: str | None) -> dict[str, Conversation]:
+        return {
+            n: self.conversations.get(n, Conversation(n, 0, 0, 0)) for n in self.unread(current)
+        }
+
+    @property
+    def calling(self) -> int:
+        """The unread messages that no mute covers."""
+        return sum(c.mentions if c.muted else c.unread for c in self.conversations.values())
+
+    def others(self, name: str | None, me: str) -> list[str]:
+        group = self.groups.get(name or "")
+        return [member for member in group.members if member != me] if group else []
+
+    def advice(self, name: str | None, me: str) -> str:
+        group = self.groups.get(name or "")
+        return wording.with_slashes((group and render.regroup_advice(group, me)) or "")
+
     def timer(self, name: str | None) -> int:
         return self.conversations[name].timer if name in self.conversations else 0
 
@@ -43,6 +62,8 @@ class Overview:
         parts = [rows.safe(name, "bold")]
         if seconds := self.timer(name):
             parts.append(Text(f"disappears after {duration_text(seconds)}", "yellow"))
+        if name in self.conversations and self.conversations[name].muted:
+            parts.append(Text("muted", "dim"))
         if contact := self.contacts.get(name):
             parts.append(Text(people_commands.trust_text(contact), _TRUST_STYLES[contact.trust]))
         if group := self.groups.get(name):

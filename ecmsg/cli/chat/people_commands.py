@@ -1,5 +1,6 @@
 """The slash commands on conversations, contacts and groups."""
 
+from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet
 from ecmsg.cli.shared import render
 from ecmsg.client import Account, Contact, Group
@@ -12,7 +13,7 @@ _MEMBER_CHANGES = {
     "remove": Account.remove_member,
     "admin": Account.make_admin,
 }
-GROUP_ACTIONS = ("create", *_MEMBER_CHANGES, "leave", "list")
+GROUP_ACTIONS = ("create", *_MEMBER_CHANGES, "rename", "leave", "list")
 
 
 def conversation_named(account: Account, typed: str) -> str:
@@ -29,7 +30,7 @@ def open_conversation(place: Place, typed: str) -> Reply:
 
 def conversations(place: Place, typed: str) -> Reply:
     lines = [
-        f"{entry.name}, {entry.unread} unread" if entry.unread else entry.name
+        entry.name + f", {entry.unread} unread" * bool(entry.unread) + ", muted" * entry.muted
         for entry in place.live.account.conversations()
     ]
     return Sheet("Conversations", lines or ["None yet. Start one with: /open NAME"])
@@ -84,7 +85,10 @@ def verify(place: Place, typed: str) -> Reply:
 def trust(place: Place, typed: str) -> Reply:
     name, number = _person_and_number(place, typed.replace(WEAK_FLAG, "").strip())
     contact = place.live.account.trust(name, number or None, allow_weak_curve=WEAK_FLAG in typed)
-    return Say(f"{name}'s present key is accepted, and is {contact.trust}.")
+    account, done = place.live.account, f"{name}'s present key is accepted, and is {contact.trust}."
+    behind = (group for group in account.groups() if name in group.outdated)
+    advice = next(filter(None, (render.regroup_advice(g, account.name) for g in behind)), None)
+    return Say(f"{done} {wording.with_slashes(advice)}" if advice else done)
 
 
 def block(place: Place, typed: str) -> Reply:
@@ -116,10 +120,13 @@ def group(place: Place, typed: str) -> Reply:
         return Open(f"+{account.create_group(words[0], words[1:]).name}")
     if action == "leave" and len(words or here) == 1:
         return Say(f"You have left +{account.leave_group(*(words or here)).name}.")
+    if action == "rename" and len(names := here + words if len(words) == 1 else words) == 2:
+        return Open(f"+{account.rename_group(*names).name}")
     if action in _MEMBER_CHANGES and len(words := here + words if len(words) == 1 else words) == 2:
         changed = _MEMBER_CHANGES[action](account, *words)
         return Say(f"+{changed.name}: {members_text(changed)}")
     raise InvalidInput(
         "that is not a group command",
-        hint="use create NAME MEMBER..., add|remove|admin [NAME] MEMBER, leave [NAME] or list",
+        hint="use create NAME MEMBER..., add|remove|admin [NAME] MEMBER, rename [NAME] NEW, "
+        "leave [NAME] or list",
     )

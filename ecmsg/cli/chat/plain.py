@@ -1,7 +1,6 @@
 """The line mode, for screen readers and pipes: mail on stdout, everything else on stderr."""
 
 import threading
-from functools import partial
 
 from ecmsg.cli.chat import commands, completion, wording
 from ecmsg.cli.chat.announcer import Announcer
@@ -20,8 +19,10 @@ class LineChat:
     def __init__(self, live: Live) -> None:
         self._live = live
         self._conversation: str | None = None
-        self._terminal = Terminal(partial(completion.complete, live.account))
-        self._announcer = Announcer(live, self._terminal)
+        self._terminal = Terminal(
+            lambda line: completion.complete(live.account, self._conversation, line)
+        )
+        self._announcer = Announcer(live, self._terminal, lambda: self._conversation)
         self._announcing = threading.Lock()
         self._done = threading.Event()
         self._broken: EcmsgError | OSError | None = None
@@ -84,7 +85,7 @@ class LineChat:
     def _may_remember(self, line: str) -> bool:
         conversations = self._live.account.conversations()
         timed = any(c.timer for c in conversations if c.name == self._conversation)
-        return line.startswith("/") or not timed
+        return wording.may_remember(line, timed)
 
     def _answer(self, reply: Reply) -> None:
         match reply:
@@ -100,9 +101,8 @@ class LineChat:
                 self._live.news.touch()
             case Open(conversation):
                 self._open(conversation)
-            case Search(text):
-                found = self._live.account.history(search=text, limit=_SEARCH_RESULTS)
-                self._show_messages(found, "No message holds that.")
+            case Search(_, found):
+                self._show_messages(list(found[-_SEARCH_RESULTS:]), "No message holds that.")
             case "help":
                 self._show(commands.help_lines())
 
@@ -110,7 +110,7 @@ class LineChat:
         self._live.look_up(conversation)
         self._conversation = conversation
         if self._terminal.interactive:
-            recent = self._live.account.history(conversation, limit=_RECENT)
+            recent = self._live.account.history(conversation, limit=_RECENT, changes=False)
             self._show_messages([message for message in recent if not message.unread], "")
             self._show([f"Writing to {conversation}. /help lists the commands."])
 

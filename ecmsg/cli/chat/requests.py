@@ -27,6 +27,8 @@ class Place:
 @dataclass(frozen=True, slots=True)
 class Say:
     text: str
+    # Whether a screen shows the result anyway.
+    passing: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,7 @@ class Open:
 @dataclass(frozen=True, slots=True)
 class Search:
     text: str = field(repr=False)
+    found: Sequence[Message]
 
 
 Reply = Say | Sheet | Queued | Open | Search | Literal["help", "quit"]

@@ -1,15 +1,20 @@
-"""A message as rows of styled text. What others wrote is only ever placed, never parsed."""
+"""A message as rows of styled text. What others wrote always lies past the bar."""
 
+import itertools
 import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
+from rich.cells import chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from ecmsg.cli.chat import wording
-from ecmsg.cli.chat.live import Live
+from ecmsg import folders
+from ecmsg.cli.chat import markup, wording
+from ecmsg.cli.chat.markup import safe as safe
 from ecmsg.cli.shared import render
 from ecmsg.cli.shared.output import visible
 from ecmsg.client import Message, Progress
@@ -21,23 +26,38 @@ MAX_NAME_WIDTH = 12
 _MAX_CHARACTERS = 20_000
 _MAX_LINES = 500
 _MAX_TROUBLES = 3
-_MAX_MEMBERS_NAMED = 4
 _BAR_WIDTH = 12
-_NAME_COLOURS = ("green", "magenta", "yellow", "bright_blue", "bright_green", "bright_magenta")
-_STATUS_STYLES = {"queued": "yellow", "sent": "dim", "delivered": "dim green", "failed": "bold red"}
-_ALARMING = ("key_changed", "copied", "relay_tampered")
+_NARROWEST = 8
+# The first five can be read on a dark and on a light background. Cyan is the user's own.
+_NAME_COLOURS = (
+    *("green", "magenta", "bright_blue", "red", "yellow"),
+    *("bright_magenta", "blue", "bright_red", "bright_green"),
+)
+_MARKS = {
+    "queued": ("◌", "yellow"),
+    "sent": ("✓", "dim"),
+    "delivered": ("✓✓", "dim"),
+    "read": ("✓✓", "bold bright_blue"),
+    "failed": ("✗", "bold red"),
+}
+_MARK_WIDTH = 3
+_ALARMING = ("copied", "relay_tampered")
 _CONSOLE = Console()
 
 
-def safe(text: str, style: str = "") -> Text:
-    return Text(visible(text).expandtabs(4), style, end="")
-
-
 def wrap(text: Text, width: int) -> list[Text]:
+    if text.cell_len <= width:
+        return [text]
     rows = list(text.wrap(_CONSOLE, max(2, width), overflow="fold"))
     for row in rows:
         row.rstrip()
     return rows
+
+
+def _chop(text: Text, width: int) -> list[Text]:
+    """Wherever the row ends, with every space kept."""
+    ends = list(itertools.accumulate(map(len, chop_cells(text.plain, max(2, width)))))
+    return list(text.divide(ends[:-1]))
 
 
 def rule(label: str, width: int, style: str) -> Text:
@@ -51,13 +71,21 @@ def day_text(day: date) -> str:
     return named or f"{day:%A} {day.day} {day:%B %Y}"
 
 
+def colour_of(name: str, others: Sequence[str]) -> str:
+    """By their place among a group's `others`, so that its members differ."""
+    place = others.index(name) if name in others else zlib.crc32(name.encode()) % 5
+    return _NAME_COLOURS[place % len(_NAME_COLOURS)]
+
+
 @dataclass(frozen=True, slots=True)
 class Look:
     """Everything on which a message's rows depend, so that equal looks can share them."""
 
     message: Message
+    me: str
     width: int
     name_width: int
+    colour: str
     picked: bool
     search: str | None = field(repr=False)
     progress: Progress | None = field(repr=False)
@@ -65,74 +93,85 @@ class Look:
     workings: list[str] = field(repr=False)
 
 
-def look_of(
-    live: Live, message: Message, width: int, name_width: int, picked: bool, search: str | None
-) -> Look:
-    level = live.preferences.explain
-    moving = message.waiting or message.status == "queued"
-    return Look(
-        *(message, width, name_width, picked, search),
-        progress=live.news.transfers().get(message.id) if moving else None,
-        troubles=list(wording.troubles(live, message)),
-        workings=wording.workings(live, message, level) if level else [],
-    )
-
-
 def message_rows(look: Look) -> list[Text]:
-    """Only the first row has a time and a name, and all that was written lies past the bar."""
+    """Only one row has a time and a name. A long name, never shortened, pushes the bar aside."""
     message, indent = look.message, len("00:00 ") + look.name_width
-    room = look.width - indent - len(" │ ")
-    body = [row for line in _body(look) for row in wrap(line, room)]
-    if message.outgoing:
-        _add_status(body, message, room)
-    body += [row for line in _remarks(look) for row in wrap(line, room)]
-
     head = Text.assemble((f"{render.local_time(message.time):%H:%M}", "dim"), " ", _name(look))
     if look.picked:
         head.stylize("reverse not dim")
-    blank = Text(" " * indent)
-    if head.cell_len > indent:  # A shortened name could pass for another's.
-        return [head, *(Text.assemble(blank, (" │ ", "dim"), row) for row in body)]
-    heads = [head] + [blank] * (len(body) - 1)
-    return [Text.assemble(h, (" │ ", "dim"), row) for h, row in zip(heads, body, strict=True)]
+    room, blank = look.width - indent - len(" │ "), Text(" " * indent)
+    pushed = head.cell_len - indent
+    alone = room - pushed - _MARK_WIDTH < _NARROWEST
+    body = _body_rows(look, room - _MARK_WIDTH * message.outgoing, 0 if alone else pushed)
+    if message.outgoing and not message.deleted:
+        used = body[-1].cell_len + (pushed if len(body) == 1 and not alone else 0)
+        mark = _mark(message)
+        body[-1] = Text.assemble(body[-1], " " * (room - used - mark.cell_len), mark)
+    body += [row for line in _remarks(look) for row in wrap(line, room)]
+    heads = [blank if alone else head] + [blank] * (len(body) - 1)
+    rows = [Text.assemble(h, (" │ ", "dim"), row) for h, row in zip(heads, body, strict=True)]
+    # These have corners in place of the bar, so that no text can pass for one of them.
+    above = [safe(quoted, "dim") for quoted in [render.quote_text(message)] if quoted]
+    for quote in above:
+        quote.truncate(room, overflow="ellipsis")
+    below = wrap(safe(render.reactions_text(message), "dim"), room) if message.reactions else []
+    return [
+        *(Text.assemble(blank, (" ╭ ", "dim"), row) for row in above),
+        *([head] if alone else []),
+        *rows,
+        *(Text.assemble(blank, (" ╰ ", "dim"), row) for row in below),
+    ]
 
 
 def _name(look: Look) -> Text:
     message = look.message
     if message.kind == "notice":
         return Text("*".rjust(look.name_width), "dim")
-    colour = _NAME_COLOURS[zlib.crc32(message.sender.encode()) % len(_NAME_COLOURS)]
-    style = "bold cyan" if message.outgoing else f"bold {colour}"
-    return safe(message.sender.rjust(look.name_width), style)
+    colour = "cyan" if message.sender == look.me else look.colour
+    return safe(message.sender.rjust(look.name_width), f"bold {colour}")
 
 
 def _shown(text: str) -> str:
     return "\n".join(text[:_MAX_CHARACTERS].split("\n")[:_MAX_LINES])
 
 
-def _body(look: Look) -> list[Text]:
-    message, text = look.message, look.message.text or ""
-    if message.kind == "notice":
-        style = ALARM if message.event in _ALARMING else "italic dim"
-        lines = [safe(wording.with_slashes(text), style)]
+def _body_rows(look: Look, room: int, pushed: int) -> list[Text]:
+    rows: list[Text] = []
+    for line, fenced in _body(look):
+        if look.search:
+            line.highlight_words(visible(look.search).split(), "reverse", case_sensitive=False)
+        split = _chop if fenced else wrap
+        if pushed and not rows:
+            rows.append(first := split(line, room - pushed)[0])
+            line = line[len(line) - len(line.plain[len(first) :].lstrip()) :]
+            rows += split(line, room) if line else []
+        else:
+            rows += split(line, room)
+    return rows
+
+
+def _body(look: Look) -> list[tuple[Text, bool]]:
+    message = look.message
+    if message.deleted:
+        line = Text("deleted", "italic dim")
+    elif message.kind == "notice":
+        line = safe(
+            wording.notice_text(message), ALARM if message.event in _ALARMING else "italic dim"
+        )
     elif message.kind == "file":
         size = f"  {size_text(message.size or 0)}"
-        lines = [Text.assemble(("▤ file ", "cyan"), safe(message.name or "", "bold"), size)]
+        line = Text.assemble(("▤ file ", "cyan"), safe(message.name or "", "bold"), size)
     else:
-        lines = [safe(line) for line in _shown(text).replace("\r\n", "\n").split("\n")]
-    if look.search:
-        for line in lines:
-            line.highlight_words([visible(look.search)], "reverse", case_sensitive=False)
-    return lines
+        lines = markup.lines(_shown(message.text or ""), look.me)
+        if message.edited:
+            lines[-1][0].append(" (edited)", "dim")
+        return lines
+    return [(line, False)]
 
 
-def _add_status(body: list[Text], message: Message, room: int) -> None:
-    """At the right edge, on the last row if it fits."""
-    members = message.to.startswith("+") and wording.member_statuses(message, _MAX_MEMBERS_NAMED)
-    status = safe(members or message.status, _STATUS_STYLES[message.status])
-    last = body.pop() if body[-1].cell_len + 2 + status.cell_len <= room else Text()
-    for row in wrap(status, room):
-        body.append(Text.assemble(last, " " * (room - last.cell_len - row.cell_len), row))
+def _mark(message: Message) -> Text:
+    read = message.read_by and len(message.read_by) == len(message.recipients)
+    return Text(*_MARKS["read" if read else message.status])
 
 
 def _remarks(look: Look) -> list[Text]:
@@ -161,5 +200,6 @@ def _remarks(look: Look) -> list[Text]:
 
 
 def _short(path: Path) -> Path:
-    home = Path.home()
-    return "~" / path.relative_to(home) if path.is_relative_to(home) else path
+    with suppress(folders.Homeless, ValueError):
+        return "~" / path.relative_to(folders.expanded("~"))
+    return path

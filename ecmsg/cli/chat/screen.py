@@ -1,9 +1,12 @@
 """The chat screen: it lays out the parts, keeps them fresh, and carries out what is entered."""
 
+import re
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -12,7 +15,8 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from ecmsg.cli.chat import commands, completion, overview, rows, wording
+from ecmsg.cli.chat import commands, completion, message_commands, overview, picking, rows, wording
+from ecmsg.cli.chat.alerts import Alerts
 from ecmsg.cli.chat.composer import Composer
 from ecmsg.cli.chat.frame import Frame
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
@@ -21,24 +25,29 @@ from ecmsg.cli.chat.pager import Pager
 from ecmsg.cli.chat.requests import Open, Place, Queued, Reply, Say, Search, Sheet
 from ecmsg.cli.chat.sidebar import Sidebar
 from ecmsg.cli.chat.transcript import Transcript
+from ecmsg.client import Conversation, Message
 from ecmsg.errors import EcmsgError
 
 # Timers run out and transfers stall without anything being reported.
 _REFRESH_SECONDS = 1
+_REST = 12
+_MENTIONS_AMONG = 300
 _SIDEBAR_NEEDS_COLUMNS = 64
 _KEYS = {
     "Enter": "Send",
     "Ctrl+J": "New line",
-    "Tab": "Complete a command, a name or a path",
+    "Tab": "Complete a command, an @name or a path",
     "Up, Down": "Earlier input",
     "PageUp, PageDown": "Scroll",
-    "Shift+Up, Shift+Down": "Pick a message, for /explain and the like",
+    "Shift+Up, Shift+Down": "Pick a message. The hint line then shows its keys",
+    "Ctrl+O": "Send the file whose path is in the line",
     "Ctrl+N, Ctrl+P": "Next and previous conversation",
     "Ctrl+G": "Go to unread mail",
     "Esc": "Back, and to the latest message",
-    "Ctrl+C": "Copy a selection, clear the line, or leave",
+    "Ctrl+C": "Copy a selection or the picked message, clear, or leave",
     "Ctrl+Q": "Leave",
 }
+_ABOUT_A_MESSAGE = "/reply", "/edit", "/react", "/delete"
 _NONE_OPEN = "/open NAME starts a conversation, and /users shows who is on the relay."
 
 
@@ -52,6 +61,7 @@ class ChatScreen(Frame[None]):
         Binding("ctrl+p", "neighbour(-1)"),
         Binding("ctrl+n", "neighbour(1)"),
         Binding("ctrl+g", "go_to_unread"),
+        Binding("ctrl+o", "send_dropped"),
         Binding("escape", "step_back"),
         Binding("f1", "help"),
     ]
@@ -61,10 +71,13 @@ class ChatScreen(Frame[None]):
         self.live = live
         self.overview = Overview.of(live.account)
         self.conversation = conversation or next(iter(self.overview.conversations), None)
-        self.transcript = Transcript(live)
+        self.transcript = Transcript(live, self._open)
         self.pager = Pager()
         self.sidebar = Sidebar(self.switch_to)
-        self.composer = Composer(self._enter, partial(completion.complete, live.account))
+        self.composer = Composer(self._enter, self._complete, self._shortcut)
+        self._alerts = Alerts(live, lambda text: self._driver.write(text) if self._driver else None)
+        self._marking: set[int] = set()
+        self._rest_until = 0.0
         self._lines = {name: Static(id=name) for name in ("title", "state", "alarm", "say", "hint")}
         self._written: dict[str, Text] = {}
         self._drafts: dict[str | None, str] = {}
@@ -98,61 +111,112 @@ class ChatScreen(Frame[None]):
     def on_text_area_changed(self) -> None:
         self._write("hint", self._hint())
 
+    def _complete(self, line: str) -> completion.Completion:
+        return completion.complete(self.live.account, self.conversation, line)
+
     # Keeping it fresh
 
     def _poll(self) -> None:
         while self._results:
             self._results.popleft()()
-            self._seen = None
-        transcript, news = self.transcript, self.live.news
-        # A search reads the whole store, which is too much to repeat for a progress bar.
-        restless = not (transcript.search and news.online)
+            self._seen, self._rest_until = None, 0
+        transcript, began = self.transcript, time.monotonic()
+        if began < self._rest_until:
+            return
         state = (
-            restless and (news.count, time.monotonic() // _REFRESH_SECONDS),
+            *(self.live.news.count, began // _REFRESH_SECONDS),
             *(self.live.account.revision(), self.app_focus, transcript.picked),
             *(transcript.size, transcript.owners[:1], transcript.following, self.pager.has_more),
         )
         if state != self._seen and self.is_running:
             self._seen = state
             self._reload()
+            # However fast mail comes, most of the time is left for typing.
+            self._rest_until = began + min(_REST * (time.monotonic() - began), _REFRESH_SECONDS)
 
     def _reload(self) -> None:
-        account, before = self.live.account, self.overview
-        if self.pager.sheet and not all(
-            account.history(after=message.cursor - 1, before=message.cursor + 1)
-            for message in self.pager.sheet.about
-        ):
-            self._show_sheet(None)
-        self.transcript.reload()
-        # A timer starts when its message is read, so nothing counts that nobody is looking at.
-        if self.app_focus and self.transcript.display:
-            in_view = {message.cursor: message for message in self.transcript.owners}
-            account.mark_read(m for m in in_view.values() if not self.live.will_download(m))
+        account, before, transcript = self.live.account, self.overview, self.transcript
         self.overview = Overview.of(account)
+        if self.pager.sheet and any(map(self._has_changed, self.pager.sheet.about)):
+            self._show_sheet(None)
+        if self._follow_renaming(before):
+            return
+        watched = self.app_focus and transcript.display and not self.live.hung_up
+        self._announce(before, self.conversation if watched and transcript.following else None)
+        transcript.members = self.overview.others(self.conversation, account.name)
+        transcript.reload()
+        # A timer starts when its message is read, so nothing counts that nobody is looking at.
+        if watched:
+            self._mark_read()
         if self.live.news.warnings:
             self._said = rows.safe(self.live.news.warnings.popleft(), rows.ALARM)
-        changed = self.overview.changed_keys
-        unread = sum(self.overview.unread(None).values()) > sum(before.unread(None).values())
-        if set(changed) - self._alarmed or (unread and self.live.preferences.bell):
+        if set(self.overview.changed_keys) - self._alarmed:
             self.bell()
-        self._alarmed = set(changed)
+        self._alarmed = set(self.overview.changed_keys)
         self._draw()
         if not (
             self.conversation or before.conversations or self.composer.text or self.pager.sheet
         ):
             self.action_neighbour(0)  # The very first mail opens by itself.
 
+    def _has_changed(self, shown: Message) -> bool:
+        now = self.live.message(shown.cursor)
+        return now is None or (now.text, now.name) != (shown.text, shown.name)
+
+    def _follow_renaming(self, before: Overview) -> bool:
+        """Another device, or a command, may have renamed the open group."""
+        old, groups = before.groups.get(self.conversation or ""), self.overview.groups
+        if old is None or self.conversation in groups:
+            return False
+        draft = self.composer.line
+        self.switch_to(next((name for name, group in groups.items() if group.id == old.id), None))
+        self.composer.put(draft)
+        return True
+
+    def _announce(self, before: Overview, in_view: str | None) -> None:
+        for name, now in self.overview.conversations.items():
+            earlier = before.conversations.get(name, Conversation(name, 0, 0, 0))
+            if not now.unread or now.latest <= earlier.latest:
+                continue
+            if name == self.transcript.conversation and name != in_view and not earlier.unread:
+                self.transcript.mark_unread()
+            looked_at = _MENTIONS_AMONG if now.mentions > earlier.mentions else 1
+            new = self.live.account.history(name, limit=looked_at, changes=False)
+            if new := [m for m in new if m.unread and m.cursor > earlier.latest]:
+                self._alerts.tell(max(new, key=lambda m: (m.mentioned, m.cursor)), name == in_view)
+
+    def _mark_read(self) -> None:
+        """On a worker thread, since the store may be busy with a burst."""
+        live, here = self.live, self.transcript.conversation
+        unread = {
+            m.cursor: m for m in self.transcript.owners if m.unread and not live.will_download(m)
+        }
+        if here and not self.overview.unread(here)[here]:  # Their changes are in view too.
+            unread |= {m.cursor: m for m in live.account.unread(here, limit=100) if m.about}
+        new = [message for cursor, message in unread.items() if cursor not in self._marking]
+
+        def mark() -> None:
+            with suppress(EcmsgError):
+                live.account.mark_read(new)
+            self._marking.difference_update(message.cursor for message in new)
+
+        if new:
+            self._marking.update(unread)
+            live.local.put(mark)
+
     def _draw(self) -> None:
-        news, changed = self.live.news, self.overview.changed_keys
+        news, changed, me = self.live.news, self.overview.changed_keys, self.live.account.name
         self.sidebar.display = self.size.width >= _SIDEBAR_NEEDS_COLUMNS and not self.pager.sheet
-        self.sidebar.show(self.overview.unread(self.conversation), self.conversation, changed)
+        self.sidebar.show(self.overview.listed(self.conversation), self.conversation, changed)
+        self._alerts.show_unread(self.overview.calling)
         self._write("title", self._title())
-        self._write("state", overview.connection_label(self.live.account.name, news))
+        self._write("state", overview.connection_label(me, news))
         # The open conversation's alarm comes first, should there be more than fit.
         changed.sort(key=lambda name: name != self.conversation)
         self._write("alarm", Text("\n").join(rows.safe(wording.key_alarm(n)) for n in changed))
-        outage = wording.outage_text(news.outage) if news.outage else ""
-        self._write("say", self._said or rows.safe(outage, "yellow"))
+        standing = self.overview.advice(self.conversation, me)
+        standing = wording.outage_text(news.outage) if news.outage else standing
+        self._write("say", self._said or rows.safe(standing, "yellow"))
         self._write("hint", self._hint())
 
     def _write(self, line: str, text: Text) -> None:
@@ -177,26 +241,31 @@ class ChatScreen(Frame[None]):
             word = choices[0].strip()
         elif choices:
             return overview.choices_line(choices, chosen)
+        if self._dropped():
+            return Text("That is a file. Ctrl+O sends it", "bold")
         if command := commands.COMMANDS.get(word):
             return Text(f"{command.usage}  {command.summary}", "dim")
-        unread = self.overview.unread(self.conversation)
-        here = unread.pop(self.conversation or "", 0)
+        here = self.overview.unread(self.conversation).get(self.conversation or "")
         if self.pager.sheet:
             hint = "PageDown: more · Esc: back" if self.pager.has_more else "Esc: back"
         elif self.transcript.search:
             hint = "Shift+Up: pick a result · Enter: go there · Esc: back"
-        elif self.transcript.picked:
-            hint = "/explain, /info, /retry, /cancel and /fetch act on this message · Esc: back"
+        elif (picked := self.transcript.picked) and not self.composer.text:
+            keys = picking.keys(picked, self.live.account.name).items()
+            parts = (Text.assemble((key, "bold not dim"), f" {word}") for key, word in keys)
+            return Text("  ", "dim").join([*parts, Text("Esc back")])
         elif not self.transcript.following:
             hint = f"{f'{here} unread · ' if here else ''}PageDown: newer · Esc: latest"
         elif transfers := overview.transfers_line(self.live.news):
             return transfers
         elif self._unfinished and not self.live.news.online:
             hint = "Waiting for the relay…"
-        elif count := here + sum(unread.values()):
+        elif any(m.status == "failed" and not m.deleted for m in self.transcript.owners[-3:]):
+            hint = "/retry sends failed messages again · /help"
+        elif (count := self.overview.calling - len(self._marking)) > 0:
             hint = f"{count:,} unread · Ctrl+G: go there · /help"
         else:
-            hint = "/help · Tab: complete · Ctrl+N: next chat · PageUp: scroll · Ctrl+Q: leave"
+            hint = "/help · Shift+Up: pick a message · Ctrl+N: next chat · Ctrl+Q: leave"
         return Text(hint, "dim")
 
     # Moving about
@@ -204,7 +273,7 @@ class ChatScreen(Frame[None]):
     def switch_to(self, conversation: str | None) -> None:
         previous, self.conversation = self.conversation, conversation
         if conversation != previous:
-            self._drafts[previous] = self.composer.text
+            self._drafts[previous] = self.composer.line
             self.composer.put(self._drafts.pop(conversation, ""))
         self.composer.placeholder = Content(
             f"Write to {conversation}" if conversation else "/open NAME"
@@ -251,8 +320,11 @@ class ChatScreen(Frame[None]):
             self.switch_to(names[position % len(names)])
 
     def action_go_to_unread(self) -> None:
-        if names := [name for name, count in self.overview.unread(None).items() if count]:
-            self.switch_to(min(names, key=lambda name: name == self.conversation))
+        def rank(each: Conversation) -> tuple[bool, ...]:
+            return each.name == self.conversation, not each.mentions, each.muted
+
+        if unread := [each for each in self.overview.conversations.values() if each.unread]:
+            self.switch_to(min(unread, key=rank).name)
 
     def action_step_back(self) -> None:
         self._said = Text()
@@ -261,6 +333,8 @@ class ChatScreen(Frame[None]):
         elif self.transcript.search:
             self.switch_to(self.conversation)
         else:
+            if self.transcript.picked and self.composer.text.startswith(_ABOUT_A_MESSAGE):
+                self.composer.clear()  # It must not go on to mean another message.
             self.transcript.follow()
         self._draw()
 
@@ -268,6 +342,54 @@ class ChatScreen(Frame[None]):
         keys = [f"{key:<25}{meaning}" for key, meaning in _KEYS.items()]
         self._show_sheet(Sheet("Help", [*keys, "", *commands.help_lines()]))
         self._draw()
+
+    # The picked message
+
+    def _shortcut(self, key: str) -> bool:
+        picked, me = self.transcript.picked, self.live.account.name
+        if picked is None or self.pager.sheet or self.screen.get_selected_text():
+            return False
+        key = "c" if key == "ctrl+c" else key
+        if key in ("up", "down"):
+            self.action_pick(-1 if key == "up" else 1)
+        elif key not in picking.keys(picked, me):
+            if len(key) == 1 and key != "/":  # The user has gone on to write.
+                self.transcript.unpick()
+            return False
+        elif draft := picking.draft(key, picked, me):
+            self.composer.put(draft)
+        elif key in "cl":
+            self.copy_to_clipboard(
+                picking.copied(picked) if key == "c" else picking.links(picked)[0]
+            )
+            self._said = Text("Copied.", "green")
+        elif key == "o" and not picked.waiting:
+            self._open(picked.path or picking.links(picked)[0])
+        else:
+            self._enter("/info" if key == "i" else "/fetch")
+        self._draw()
+        return True
+
+    def _open(self, target: str | Path) -> None:
+        try:
+            picking.open_outside(target)
+            self._said = rows.safe(f"Opening {target}", "green")
+        except EcmsgError as error:
+            self.copy_to_clipboard(str(target))
+            self._said = rows.safe(f"Copied, since {error}: {target}", "green")
+        self._draw()
+
+    def _dropped(self) -> bool:
+        """Whether the line is a path, as a terminal writes it when a file is dropped."""
+        line = self.composer.line.strip()
+        if not (self.conversation and re.match(r"""['"]?(file://|~?/[^/\s]*/)""", line)):
+            return False
+        return bool(message_commands.paths_in(line)[0])
+
+    def action_send_dropped(self) -> None:
+        if self._dropped():
+            self.composer.put(f"/file {self.composer.line.strip()}")
+            self.composer.action_enter()
 
     # Carrying out a line
 
@@ -279,17 +401,17 @@ class ChatScreen(Frame[None]):
                 self.transcript.jump_to(picked)
                 self._reload()
             return
-        # The history would keep a message after it has disappeared.
-        if line.startswith("/") or not self.overview.timer(self.conversation):
+        if wording.may_remember(line, timed=bool(self.overview.timer(self.conversation))):
             self.composer.remember(line)
         place = Place(self.live, self.conversation, picked)
         try:
             entry = commands.parse(line)
-            if entry.command.instant:
+            if entry.command.runs == "at once":
                 self._answer(place, entry.run(place))
             else:
                 self._unfinished += 1
-                self.live.typed.put(partial(self._carry_out, entry, place, line))
+                jobs = self.live.local if entry.command.runs == "aside" else self.live.typed
+                jobs.put(partial(self._carry_out, entry, place, line))
         except EcmsgError as error:
             self._refuse(place, line, error)
         self._reload()
@@ -307,6 +429,8 @@ class ChatScreen(Frame[None]):
 
     def _answer(self, place: Place, reply: Reply) -> None:
         match reply:
+            case Say(passing=True):
+                self.transcript.unpick()
             case Say(text):
                 self._show_sheet(None)
                 self._said = rows.safe(text, "green")
@@ -319,10 +443,10 @@ class ChatScreen(Frame[None]):
                 self.transcript.follow()
             case Open(conversation):
                 self.switch_to(conversation)
-            case Search(text):
+            case Search(text, found):
                 self._show_sheet(None)
                 self.transcript.placeholder = "No message holds that."
-                self.transcript.show(None, search=text)
+                self.transcript.show(None, text, [message.cursor for message in found])
             case "help":
                 self.action_help()
             case "quit":
@@ -332,7 +456,7 @@ class ChatScreen(Frame[None]):
         """The line goes back where it was written, before anything written since."""
         self._said = rows.safe(wording.error_text(error), "bold red")
         if place.conversation == self.conversation:
-            self.composer.put("\n".join(filter(None, (line, self.composer.text))))
+            self.composer.put("\n".join(filter(None, (line, self.composer.line))))
         else:
             draft = self._drafts.get(place.conversation)
             self._drafts[place.conversation] = "\n".join(filter(None, (line, draft)))

@@ -35,7 +35,16 @@ class Terminal:
                 if editing:
                     print(output.visible(editing()), end="", flush=True)
 
-    def lines(self, prompt: Callable[[], str], remember: Callable[[str], bool], too_long: Callable[[EcmsgError], None]) -> Iterator[str]:
+    def control(self, sequence: str) -> None:
+        if self.interactive and os.environ.get("TERM", "dumb") != "dumb":
+            print(sequence, end="", flush=True)
+
+    def lines(
+        self,
+        prompt: Callable[[], str],
+        remember: Callable[[str], bool],
+        too_long: Callable[[EcmsgError], None],
+    ) -> Iterator[str]:
         if self.interactive and os.environ.get("TERM", "dumb") != "dumb":
             try:
                 yield from self._edited_lines(prompt, remember)

@@ -1,9 +1,12 @@
 """A conversation, or the results of a search. Only what is in view is read from the store."""
 
+import math
+from collections.abc import Callable, Sequence
+
 from rich.text import Text
 from textual import events
 
-from ecmsg.cli.chat import rows
+from ecmsg.cli.chat import rows, wording
 from ecmsg.cli.chat.canvas import WHEEL_ROWS, Canvas
 from ecmsg.cli.chat.live import Live
 from ecmsg.cli.shared import render
@@ -11,9 +14,12 @@ from ecmsg.client import Message
 
 
 class Transcript(Canvas):
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: Live, follow_link: Callable[[str], None]) -> None:
         super().__init__()
-        self._live = live
+        self._live, self._follow_link = live, follow_link
+        # The open group's other members.
+        self.members: Sequence[str] = ()
+        self._found: list[int] = []
         self.conversation: str | None = None
         self.search: str | None = None
         self.placeholder = ""
@@ -31,15 +37,28 @@ class Transcript(Canvas):
     def following(self) -> bool:
         return self._anchor is None
 
-    def show(self, conversation: str | None, search: str | None = None) -> None:
-        self.conversation, self.search = conversation, search
+    def show(
+        self, conversation: str | None, search: str | None = None, found: Sequence[int] = ()
+    ) -> None:
+        """A conversation, or the cursors that a search has `found`."""
+        self.conversation, self.search, self._found = conversation, search, list(found)
         self.picked = self._anchor = None
         self._name_width = len(self._live.account.name)
-        unread = self._live.account.unread(conversation, limit=1) if conversation else []
-        self._start_at = self._first_unread = unread[0].cursor if unread else None
+        self._first_unread = None
+        self.mark_unread()
+        self._start_at = self._first_unread
+
+    def mark_unread(self) -> None:
+        """Draw the line where unread mail begins, if there is any."""
+        unread = self._live.account.unread(self.conversation, limit=50) if self.conversation else []
+        self._first_unread = next((m.cursor for m in unread if not m.about), self._first_unread)
 
     def jump_to(self, message: Message) -> None:
         self.picked, self._start_at = message, message.cursor
+
+    def unpick(self) -> None:
+        self.picked = None
+        self.reload()
 
     def follow(self) -> None:
         self.picked = self._anchor = self._first_unread = None
@@ -60,7 +79,8 @@ class Transcript(Canvas):
         self.owners = [owner for owner, _ in view]
         kept = {owner.cursor: owner for owner, _ in lines}
         self._drawn = {cursor: self._drawn[cursor] for cursor in kept}
-        self.picked = kept.get(self.picked.cursor) if self.picked else None
+        if self.picked:  # It stays picked when mail pushes it out of view.
+            self.picked = kept.get(self.picked.cursor) or self._live.message(self.picked.cursor)
         placeholder = rows.wrap(rows.safe(self.placeholder, "dim"), self.size.width)
         self.paint([row for _, row in view] or [Text(), *placeholder])
 
@@ -94,6 +114,9 @@ class Transcript(Canvas):
         self.scroll_rows(WHEEL_ROWS)
 
     def on_click(self, event: events.Click) -> None:
+        if link := event.style.link:
+            self._follow_link(link)
+            return
         clicked = self.owners[event.y] if event.y < len(self.owners) else None
         self.picked = None if clicked == self.picked else clicked
         self.reload()
@@ -101,20 +124,21 @@ class Transcript(Canvas):
     def _read(
         self, *, limit: int, before: int | None = None, after: int | None = None
     ) -> list[Message]:
-        if self.conversation is None and self.search is None:
-            return []
-        messages = self._live.account.history(
-            self.conversation, search=self.search, before=before, after=after, limit=limit
-        )
+        if self.conversation:
+            messages = self._live.account.history(
+                self.conversation, before=before, after=after, limit=limit, changes=False
+            )
+        else:
+            among = [c for c in self._found if (after or 0) < c < (before or math.inf)]
+            chosen = among[-limit:] if after is None else among[:limit]
+            messages = list(filter(None, map(self._live.message, chosen)))
         widths = [len(m.sender) for m in messages if len(m.sender) <= rows.MAX_NAME_WIDTH]
         self._name_width = min(max([self._name_width, *widths]), rows.MAX_NAME_WIDTH)
         return messages
 
     def _block(self, message: Message, previous: Message | None) -> list[Text]:
         """The message's rows, under the rules that come before it."""
-        width = self.size.width
-        picked = self.picked is not None and self.picked.cursor == message.cursor
-        look = rows.look_of(self._live, message, width, self._name_width, picked, self.search)
+        width, look = self.size.width, self._look(message, previous)
         if message.cursor not in self._drawn or self._drawn[message.cursor][0] != look:
             self._drawn[message.cursor] = look, rows.message_rows(look)
         rules, day = [], render.local_time(message.time).date()
@@ -123,6 +147,22 @@ class Transcript(Canvas):
         if message.cursor == self._first_unread:
             rules.append(rows.rule("new", width, "yellow"))
         return rules + self._drawn[message.cursor][1]
+
+    def _look(self, message: Message, previous: Message | None) -> rows.Look:
+        live, level = self._live, self._live.preferences.explain
+        moving = message.waiting or message.status == "queued"
+        said_already = message.outgoing and previous and previous.reasons == message.reasons
+        return rows.Look(
+            *(message, live.account.name, self.size.width, self._name_width),
+            colour=rows.colour_of(message.sender, self.members),
+            picked=self.picked is not None and self.picked.cursor == message.cursor,
+            search=self.search,
+            progress=live.news.transfers().get(message.id) if moving else None,
+            troubles=[]
+            if said_already and message.reasons
+            else [*wording.troubles(live, message, True)],
+            workings=wording.workings(live, message, level) if level else [],
+        )
 
     def _height_of(self, cursor: int) -> int:
         *earlier, message = [None, *self._read(before=cursor + 1, limit=2)]

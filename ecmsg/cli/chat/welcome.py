@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -16,6 +17,16 @@ from ecmsg.client import Account
 from ecmsg.errors import EcmsgError
 
 
+class _Field(Input):
+    def __init__(self, value: str, placeholder: str, fill: Callable[[str], bool]) -> None:
+        super().__init__(value, placeholder)
+        self._fill = fill
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self._fill(event.text):  # Left alone, only its first line would be taken.
+            event.prevent_default().stop()
+
+
 class WelcomeScreen(Frame[Account]):
     BINDINGS = [Binding("escape,ctrl+c", "quit", priority=True)]
 
@@ -23,13 +34,15 @@ class WelcomeScreen(Frame[Account]):
         super().__init__()
         self._register_account = register
         self._defaults = name, relay
-        self._outcome = Static(Text("Enter: go on · Esc: leave", "dim"))
+        self._outcome = Static(
+            Text("Paste an invitation, or type · Enter: go on · Esc: leave", "dim")
+        )
         self._registering = False
 
     def compose(self) -> ComposeResult:
         name, relay = self._defaults
-        self.name_field = Input(name, placeholder="alice")
-        self.relay_field = Input(relay, placeholder="ecmsg://HOST:PORT/PIN")
+        self.name_field = _Field(name, "alice", self._fill)
+        self.relay_field = _Field(relay, "ecmsg://HOST:PORT/PIN", self._fill)
         with Vertical(id="welcome"):
             yield Static(Text(wording.WELCOME, "bold"))
             yield Static(wording.NAME_QUESTION)
@@ -38,7 +51,16 @@ class WelcomeScreen(Frame[Account]):
             yield self.relay_field
             yield self._outcome
 
+    def _fill(self, pasted: str) -> bool:
+        if invitation := wording.invitation_in(pasted):
+            typed = "" if self.name_field.value == pasted else self.name_field.value
+            self.name_field.value, self.relay_field.value = invitation[0] or typed, invitation[1]
+            (self.relay_field if self.name_field.value else self.name_field).focus()
+        return invitation is not None
+
     def on_input_submitted(self, event: Input.Submitted) -> None:
+        if "register" in event.value and self._fill(event.value):  # It was pasted as keys.
+            return
         name, relay = self.name_field.value.strip(), self.relay_field.value.strip()
         if not name:
             self.name_field.focus()

@@ -1,20 +1,32 @@
 """Words that the screen and the line mode share."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ecmsg.cli.chat.live import Live
 from ecmsg.cli.shared import explain
 from ecmsg.client import Message, Progress
-from ecmsg.errors import EcmsgError, TryLater
+from ecmsg.errors import EcmsgError, InvalidInput, TryLater
+from ecmsg.protocol.address import Address
 from ecmsg.quantities import size_text
 
 WELCOME = "Welcome to ecmsg. First, make an account."
 NAME_QUESTION = "Your name, as others will write to you"
 RELAY_QUESTION = "The relay's address, as `ecmsg serve` or an invitation gives it"
 _HAS_SLASH_COMMAND = re.compile(
-    r"\becmsg (?:outbox )?(verify|trust|fetch|retry|users|group|unblock|contacts|outbox)\b"
+    r"\becmsg (?:outbox )?(verify|trust|fetch|retry|delete|users|group|unblock|contacts|outbox)\b"
 )
+
+
+def invitation_in(pasted: str) -> tuple[str, str] | None:
+    """The name, if it gives one, and the address of a whole `ecmsg register` line."""
+    with suppress(InvalidInput):
+        if "ecmsg://" in pasted.lower() and (address := Address.parse(pasted)).pin:
+            name = re.search(r"\bregister\s+(?!NAME\b)([\w.]\S*)", pasted)
+            return name[1] if name else "", address.with_invitation()
+    return None
 
 
 def with_slashes(advice: str) -> str:
@@ -24,6 +36,18 @@ def with_slashes(advice: str) -> str:
 
 def error_text(error: EcmsgError) -> str:
     return f"{error}; {with_slashes(error.hint)}" if error.hint else str(error)
+
+
+def notice_text(message: Message) -> str:
+    """Advice on a changed key stands in the banner, which goes when it has been followed."""
+    if message.event == "key_changed":
+        return f"{message.sender}'s identity key changed."
+    return with_slashes(message.text or "")
+
+
+def may_remember(line: str, timed: bool) -> bool:
+    """The input's history would keep a text after it has disappeared."""
+    return not timed or bool(re.match(r"/(?!/|reply|edit|file)[^\n]*\Z", line, re.IGNORECASE))
 
 
 def key_alarm(name: str) -> str:
@@ -44,27 +68,28 @@ def progress_text(progress: Progress) -> str:
     return f"{verb} {progress.done * 100 // progress.total}% of {size_text(progress.total)}"
 
 
-def member_statuses(message: Message, most: int | None = None) -> str:
-    """Such as `delivered: bob, carol; queued: dave`, with at most `most` names for a status."""
-    parts = []
-    for status in ("failed", "queued", "sent", "delivered"):
-        names = sorted(name for name, has in message.recipients.items() if has == status)
-        if most is not None and len(names) > most:
-            names[most:] = [f"{len(names) - most} more"]
-        if names:
-            parts.append(f"{status}: {', '.join(names)}")
-    return "; ".join(parts)
+def member_statuses(message: Message) -> list[str]:
+    """Such as `delivered: bob, carol`, for each status that somebody has."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for name, status in sorted(message.recipients.items()):
+        left = message.reasons.get(name) == "removed"
+        names["read" if name in message.read_by else "left" if left else status].append(name)
+    order = "failed", "queued", "sent", "delivered", "read", "left"
+    return [f"{status}: {', '.join(names[status])}" for status in order if status in names]
 
 
-def troubles(live: Live, message: Message) -> Iterator[str]:
+def troubles(live: Live, message: Message, brief: bool = False) -> Iterator[str]:
     """Why the message is stuck, has failed or is not saved."""
     if message.waiting and (unsaved := live.news.unsaved.get(message.id)):
         yield f"not saved: {unsaved}; mend that, then run: /fetch {message.id[:8]}"
     elif message.waiting and not live.will_download(message):
         yield f"it is over the size limit; to download it, run: /fetch {message.id[:8]}"
     elif not message.waiting:
-        for error in message.problems().values():
-            yield str(error) if isinstance(error, TryLater) else error_text(error)
+        for name, error in message.problems().items():
+            if brief and message.reasons[name] in ("key_changed", "old_key"):
+                yield f"not sent to {name}"  # The next step is said once, elsewhere.
+            else:
+                yield str(error) if isinstance(error, TryLater) else error_text(error)
 
 
 def workings(live: Live, message: Message, level: int) -> list[str]:

@@ -1,0 +1,85 @@
+"""The terminal's title, and desktop notifications by the terminal's own escape sequences."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from ecmsg.cli.chat.live import Live
+from ecmsg.cli.shared import render
+from ecmsg.cli.shared.output import visible
+from ecmsg.client import Message
+
+_QUIET_SECONDS = 5
+_EXCERPT = 100
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
+
+
+class Alerts:
+    """`write` sends to the terminal as it is."""
+
+    def __init__(self, live: Live, write: Callable[[str], None]) -> None:
+        self._live, self._write = live, write
+        self._title = ""
+        self._last: dict[str, float] = {}
+
+    def show_unread(self, count: int) -> None:
+        title = f"{f'({count}) ' if count else ''}ecmsg: {self._live.account.name}"
+        if title != self._title:
+            self._title = title
+            self._write(f"\x1b]2;{title}\a")
+
+    def tell(self, message: Message, in_view: bool) -> None:
+        """Of new mail. A burst in one conversation is told once."""
+        if message.kind == "notice" or message.deleted or (message.muted and not message.mentioned):
+            return
+        if self._live.preferences.bell:
+            self._write("\a")
+        now, key = time.monotonic(), f"{message.conversation} {message.mentioned}"
+        if in_view or now < self._last.get(key, 0) + _QUIET_SECONDS:
+            return
+        if (level := self._live.account.config("notify")["notify"]) != "off":
+            self._last[key] = now
+            self._write(_notification(_words(message, with_text=level == "text")))
+
+
+def _words(message: Message, with_text: bool) -> str:
+    where = f" in {message.to}" if message.to.startswith("+") else ""
+    what = "mentioned you" if message.mentioned else "wrote" if message.text else "sent a file"
+    said = f": {render.excerpt(message.text or message.name or '', _EXCERPT)}" if with_text else ""
+    return visible(f"{message.sender} {what}{where}{said}")
+
+
+def _notification(words: str) -> str:
+    """Most terminals take OSC 9. A few take only OSC 777, in which a semicolon ends the text."""
+    term = os.environ.get("TERM", "")
+    if "VTE_VERSION" in os.environ or term.startswith(("rxvt", "foot")):
+        sequence = f"\x1b]777;notify;ecmsg;{words.replace(';', ',')}\a"
+    else:
+        sequence = f"\x1b]9;ecmsg: {words}\a"
+    return f"\x1bPtmux;\x1b{sequence}\x1b\\" if os.environ.get("TMUX") else sequence
+
+
+@contextmanager
+def borrowed_terminal() -> Iterator[None]:
+    """Put its title back afterwards. Meanwhile tmux lets this pane's notifications through."""
+    print(_SAVE_TITLE, end="", flush=True)
+    # Only tmux 3.4 and later knows `all`, which counts for a pane that is out of sight too.
+    changed = any(_tmux("allow-passthrough", value) for value in ("all", "on"))
+    try:
+        yield
+    finally:
+        if changed:
+            _tmux("-u", "allow-passthrough")
+        with suppress(OSError):
+            print(f"\x1b]2;\a{_RESTORE_TITLE}", end="", flush=True)
+
+
+def _tmux(*setting: str) -> bool:
+    if not (os.environ.get("TMUX") and (pane := os.environ.get("TMUX_PANE"))):
+        return False
+    with suppress(OSError, subprocess.TimeoutExpired):
+        command = ["tmux", "set-option", "-p", "-t", pane, *setting]
+        return subprocess.run(command, capture_output=True, timeout=2).returncode == 0
+    return False

@@ -1,0 +1,81 @@
+"""What single keys do to the picked message."""
+
+import os
+import sys
+from pathlib import Path
+from subprocess import DEVNULL, Popen
+
+from ecmsg.cli.chat import markup
+from ecmsg.client import Message
+from ecmsg.errors import EcmsgError
+
+
+def keys(message: Message, me: str) -> dict[str, str]:
+    """Those that apply, each with its word."""
+    said, own = message.kind != "notice" and not message.deleted, message.sender == me
+    offered = {
+        "r": said and "reply",
+        "e": said and own and message.kind == "text" and "edit",
+        "+": said and "react",
+        "d": message.kind != "notice" and "delete",
+        "c": not message.deleted and "copy",
+        "o": (message.path or message.waiting or links(message)) and "open",
+        "l": links(message) and "link",
+        "i": "info",
+    }
+    return {key: word for key, word in offered.items() if isinstance(word, str)}
+
+
+def links(message: Message) -> list[str]:
+    return [link for _, link in markup.links(message.text or "")] if message.kind == "text" else []
+
+
+def draft(key: str, message: Message, me: str) -> str | None:
+    """The command that the key begins. Enter then carries it out."""
+    everywhere = message.sender == me and not message.deleted
+    return {
+        "r": "/reply ",
+        "e": f"/edit {message.text}",
+        "+": "/react ",
+        "d": "/delete" if everywhere else "/delete --local",
+    }.get(key)
+
+
+def copied(message: Message) -> str:
+    return str(message.path or message.text or message.name)
+
+
+def open_outside(target: str | Path) -> None:
+    """With the desktop's own program. What could run is only shown in its folder."""
+    if isinstance(target, Path) and _may_run(target):
+        target = target.parent
+    if sys.platform == "win32":
+        os.startfile(target)
+        return
+    if sys.platform != "darwin" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        raise EcmsgError("there is no desktop here to open it on")
+    opener = "open" if sys.platform == "darwin" else "xdg-open"
+    try:
+        Popen(
+            [opener, target], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
+        )
+    except OSError:
+        raise EcmsgError(f"{opener} is not installed") from None
+
+
+def _may_run(path: Path) -> bool:
+    launchers = (
+        ".desktop",
+        ".app",
+        ".command",
+        ".jar",
+        ".exe",
+        ".bat",
+        ".cmd",
+        ".lnk",
+        ".msi",
+        ".js",
+    )
+    return path.suffix.lower() in launchers or (
+        path.is_file() and bool(path.stat().st_mode & 0o111)
+    )
