@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint clean
@@ -26,6 +27,6 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .
 	touch $@
 
-$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -q -c constraints.txt -e '.[cluster,dev,hardware]'
+$(VENV)/installed-dev: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
+	$(BIN)/pip install -q -c $(CONSTRAINTS) -e '.[cluster,dev,hardware]'
 	touch $@ $(VENV)/installed

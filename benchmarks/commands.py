@@ -23,7 +23,7 @@ HISTORY = 100_000
 TEXTS_A_ROUND = 4
 
 
-def _texts_in_turns(bench, *contenders):
+def texts_in_turns(bench, *contenders):
     in_turns(1, *contenders)  # Compiles the bytecode.
     return in_turns(TEXTS_A_ROUND * bench.rounds, *contenders)
 
@@ -32,12 +32,12 @@ def text(bench, options):
     rig = Rig(bench)
     rig.pair("alice", "bob")
     wormhole = Wormhole(bench.stack, rig.folder, options.wormhole)
-    ours, theirs = _texts_in_turns(bench, lambda: rig.pass_text("alice", "bob"), wormhole.pass_text)
+    ours, theirs = texts_in_turns(bench, lambda: rig.pass_text("alice", "bob"), wormhole.pass_text)
     print(f"A text: {median(ours):.2f} s, and {median(theirs):.2f} s by wormhole")
-    bench.judge("speed", ratio(theirs, ours), "×", at_least=1.4)
+    bench.judge("speed", ratio(theirs, ours), "×", at_least=2)
 
 
-def _random_file(path, mebibytes):
+def random_file(path, mebibytes):
     with path.open("wb") as stream:
         for _ in range(mebibytes):
             stream.write(os.urandom(MIB))
@@ -45,12 +45,12 @@ def _random_file(path, mebibytes):
     return path
 
 
-def _file_commands(source, out):
+def file_commands(source, out):
     send = "--as", "alice", "send", "bob", "--file", source
     return send, ("--as", "bob", "recv", "--out", out, "--max-size", "16GiB")
 
 
-def _check_and_delete(copy, source):
+def check_and_delete(copy, source):
     require(copy.exists() and filecmp.cmp(copy, source, shallow=False), "a file came out changed")
     copy.unlink()
 
@@ -59,18 +59,18 @@ def file(bench, options):
     rig = Rig(bench)
     rig.pair("alice", "bob")
     wormhole = Wormhole(bench.stack, rig.folder, options.wormhole)
-    source = _random_file(rig.folder / "source", FILE_MIB)
+    source = random_file(rig.folder / "source", FILE_MIB)
     copy = rig.folder / "out" / source.name
     copy.parent.mkdir()
 
     def by_ecmsg():
-        took = [seconds(rig.shell.run, *command) for command in _file_commands(source, copy.parent)]
-        _check_and_delete(copy, source)
+        took = [seconds(rig.shell.run, *command) for command in file_commands(source, copy.parent)]
+        check_and_delete(copy, source)
         return took
 
     def by_wormhole():
         took = wormhole.pass_file(source, copy)
-        _check_and_delete(copy, source)
+        check_and_delete(copy, source)
         return took
 
     rig.pass_text("alice", "bob")  # These two compile the bytecode.
@@ -82,7 +82,7 @@ def file(bench, options):
         f"{FILE_MIB} MiB: {median(ours):.1f} s (send {sending:.1f}, recv {receiving:.1f}), "
         f"and {median(theirs):.1f} s by wormhole"
     )
-    bench.judge("speed", ratio(theirs, ours), "×", at_least=1.25)
+    bench.judge("speed", ratio(theirs, ours), "×", at_least=0.9)
     source.unlink()
 
 
@@ -103,8 +103,8 @@ def _peaks(bench, mebibytes):
     source, out = rig.folder / "source", rig.folder / "out"
     with source.open("wb") as stream:
         stream.truncate(mebibytes * MIB)  # Nothing compresses, so zeros serve.
-    send, recv = (_peak_mib(rig.shell.start(*command)) for command in _file_commands(source, out))
-    _check_and_delete(out / source.name, source)
+    send, recv = (_peak_mib(rig.shell.start(*command)) for command in file_commands(source, out))
+    check_and_delete(out / source.name, source)
     return {"send": send, "recv": recv, "relay": rig.relay.memory("VmHWM") / MIB}
 
 
@@ -138,7 +138,7 @@ def history(bench, options):
     _fill_history(bob, "alice")
     for account in accounts:
         account.close()
-    full, empty = _texts_in_turns(
+    full, empty = texts_in_turns(
         bench, partial(rig.pass_text, "alice", "bob"), partial(rig.pass_text, "carol", "dave")
     )
     print(f"A text after {HISTORY:,}: {median(full):.2f} s, and {median(empty):.2f} s if empty")

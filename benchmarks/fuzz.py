@@ -22,7 +22,9 @@ from ecmsg.errors import EcmsgError
 
 # Not the curve arithmetic, whose branches say nothing about the input's form.
 GUIDING = (
+    "ecmsg.cli.chat",
     "ecmsg.client",
+    "ecmsg.proxies",
     "ecmsg.protocol",
     "ecmsg.transport",
     "ecmsg.curves.keyfiles",

@@ -9,18 +9,21 @@ import os
 import shutil
 import time
 from contextlib import suppress
+from dataclasses import replace
 from unittest import mock
 
 from Crypto.IO import PEM
 from cryptography.hazmat.primitives.kdf import argon2
 
+from ecmsg.cli.chat import rows
 from ecmsg.cli.shared import render
+from ecmsg.cli.shared.output import UNSAFE
 from ecmsg.client.actions import backups, enrolment
 from ecmsg.client.files import placing
 from ecmsg.client.mail import applying, effects, queueing, trust
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.kinds import snapshot
-from ecmsg.client.store import Home
+from ecmsg.client.store import Home, Search
 from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve, keyfiles, pem
 from ecmsg.curves.keys import load_key
 from ecmsg.curves.x25519 import X25519PrivateKey
@@ -28,13 +31,17 @@ from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol import calls, envelope, files, handshake, signing
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol.address import Address
-from ecmsg.protocol.content import Content, Kind, Outcome, Packet, TimerSetting
+from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction, Read
+from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref, TimerSetting
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Entry, EntryKind, Offer
 from ecmsg.protocol.identity import Profile, new_device, new_identity
 from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.roster import Role, Roster, Seat
+from ecmsg.protocol.snapshot import Mute, Snapshot
+from ecmsg.protocol.summary import GroupState, Summary
 from ecmsg.protocol.vault import Vault
+from ecmsg.proxies import Proxy
 from ecmsg.transport import dialer, pyro
 
 ID, KEY = bytes(range(16)), bytes(range(32))
@@ -91,6 +98,9 @@ def _contents(tx, bob):
     me = tx.card.fingerprint
     seats = [Seat("alice", me, 1, Role.MEMBER), Seat("bob", bob.fingerprint, 1, Role.ADMIN)]
     roster = Roster(bob.fingerprint, ID, "team", seats)
+    [known] = tx.messages.refs([1])
+    original, timer = Original(known.id, "text", 1, known), TimerSetting(1, 60)
+    summary = Summary(bob.profile.encoded, [GroupState(ID, ID, timer)], [("alice", timer)])
     bodies = [
         (Kind.TEXT, b"hello"),
         (Kind.FILE, encode(Offer(ID, KEY, "a.txt", 5, KEY * 2, False, False))),
@@ -99,10 +109,17 @@ def _contents(tx, bob):
         (Kind.LEAVE, b""),
         (Kind.PROFILE, bob.profile.encoded),
         (Kind.OUTCOME, encode(Outcome("bob", "delivered", [ID]))),
+        (Kind.SUMMARY, encode(summary)),
+        (Kind.EDIT, encode(Edit(original, 5, "hello, @alice"))),
+        (Kind.DELETE, encode(original)),
+        (Kind.REACTION, encode(Reaction(known, 5, "👍"))),
+        (Kind.READ, encode(Read([known, Ref(me, ID)]))),
+        (Kind.ERASURE, encode(Erasure([known], "bob", 5))),
+        (Kind.SNAPSHOT, encode(Snapshot(mutes=[Mute("bob", 1, 9)], aliases=[(ID, "work")]))),
         *((Kind.SNAPSHOT, encode(page)) for page in snapshot.for_backup(tx)),
     ]
     for kind, body in bodies:
-        yield Content(ID, kind, 1, body, to="alice", timer=60)
+        yield Content(ID, kind, 1, body, to="alice", timer=60, reply=known)
         yield Content(ID, kind, 1, body, group=roster.id, epoch=1)
 
 
@@ -119,7 +136,7 @@ def packets(folder):
                 applying.accept(tx, Arrival(tx.peers.get(channel.peer), device, content))
         encode(rules.sending(channel.state, None, 0, None, {}, tx.now)[1])
         tx.save()
-        for message in tx.messages.page(None, None, None, None, None):
+        for message in tx.messages.page(Search(), None, None, None):
             render.message_json(message)
             render.body_lines(message)
 
@@ -159,13 +176,12 @@ def profiles(folder):
 class _Recording(io.BytesIO):
     """Stands in for the socket to a relay that answers with these bytes."""
 
-    recv = io.BytesIO.read
     send = staticmethod(len)
 
     def _ignore(self, *arguments, **options):
         return None
 
-    getpeercert = gettimeout = settimeout = shutdown = _ignore
+    getpeercert = setblocking = shutdown = _ignore
 
 
 def _frame(data):
@@ -186,7 +202,8 @@ def frames(folder):
 
     mail = calls.Mail([calls.Letter(1, "bob", b"envelope")])
     replies = [encode((None, mail)), encode((pyro.Failure("rate_limited", "slow down"), None))]
-    return [*replies, *map(_frame, replies)], feed
+    pulse = pyro.message.Message(pyro.message.MSG_PING, b"", pyro.SERIALIZER_ID, 0, 0).to_bytes()
+    return [*replies, *map(_frame, replies), pulse + _frame(replies[0])], feed
 
 
 def relay_calls(folder):
@@ -206,6 +223,8 @@ def relay_calls(folder):
         calls.StillHeld([(ID, ID, None)]),
         calls.PutChunk(ID, 0, KEY),
         calls.Wait(1.5),
+        calls.WithdrawBlobs([ID]),
+        calls.Unregister(KEY * 2),
     ]
     seeds = [(type(request).__name__, request) for request in requests]
     return list(map(encode, [*seeds, *((name, {}) for name in calls.METHODS)])), feed
@@ -242,6 +261,30 @@ def addresses(folder):
             raise AssertionError("it would be stored, and then be unreadable") from error
 
     return [ADDRESS.with_invitation().encode(), b"[::1]:80", b"relay.example"], feed
+
+
+def proxy_urls(folder):
+    return [b"socks5h://me:p%40ss@[::1]:9050", b"http://proxy"], lambda d: Proxy.parse(
+        os.fsdecode(d)
+    )
+
+
+def texts(folder):
+    """As the chat screen sets them. No row may hold a control, or a link that is not its text."""
+    [message] = _account(folder)[0].read().messages.at([1])
+
+    def feed(data):
+        text = data.decode(errors="replace")
+        look = rows.Look(
+            replace(message, text=text), "alice", 60, 1, "red", False, None, None, [], []
+        )
+        for row in rows.message_rows(look):
+            assert not UNSAFE.search(row.plain)
+            for start, end, style in row.spans:
+                link = getattr(style, "link", None)
+                assert not link or (link in text and row.plain[start:end] in link)
+
+    return [b"@alice see (https://example.org/a_(b)), `x`\n```py\n\tif y:\n```"], feed
 
 
 def link_codes(folder):
@@ -307,6 +350,8 @@ TARGETS = {
         relay_calls,
         manifests,
         addresses,
+        proxy_urls,
+        texts,
         link_codes,
         vaults,
         backup_files,

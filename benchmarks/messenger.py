@@ -1,9 +1,9 @@
-"""The messenger's speed and memory, on loopback with disk syncs on, beside magic-wormhole.
+"""The messenger's speed and memory, on loopback and on slow links, beside magic-wormhole.
 
     python -m benchmarks.messenger [--wormhole DIR] [--rounds N] [--folder DIR] [PART ...]
 
-Contenders take turns, and a ratio is the median of the ratios within a round. `text` and `file`
-need magic-wormhole and its two servers; `memory` needs 11 GiB of disk.
+Contenders take turns, and a ratio is the median of the ratios within a round. `text`, `file` and
+`far` need magic-wormhole and its two servers; `memory` needs 11 GiB of disk, `slow` half an hour.
 Linux only. The exit status is 1 if a target is missed.
 """
 
@@ -15,11 +15,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.commands import file, group, history, memory, text
+from benchmarks.links import distance, far, floor, interrupt, share, slow, trips
 from benchmarks.live import burst, live
 from benchmarks.relay_load import Bench, sync_seconds
 from benchmarks.rig import scratch_folder
+from benchmarks.screen import screen
 
-PARTS = {part.__name__: part for part in (text, file, memory, live, burst, history, group)}
+ON_LOOPBACK = text, file, floor, memory, live, burst, history, group, screen
+ON_A_LINK = trips, distance, share, far, interrupt, slow
+PARTS = {part.__name__: part for part in (*ON_LOOPBACK, *ON_A_LINK)}
 
 
 def main():

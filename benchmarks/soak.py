@@ -2,42 +2,50 @@
 
     python -m benchmarks.soak [--messages N] [--kills N] [--seed N] [--minutes N]
 
-Two accounts write to each other. Each has a `send --lines --id` and a `recv --follow --after`
-running on one store. Every round feeds both senders and kills one of the five processes while
+Alice writes to Bob, who has a laptop too, and Carol to a group of all three. Each sender is a
+`send --lines --id`, and each of the four devices has a `recv --follow --after` on the same store.
+Every round feeds both senders, sends the group a file, and kills one of the eight processes while
 that mail is on its way. The exit status is 1 unless every count is 0.
 """
 
 import argparse
+import hashlib
 import itertools
 import json
+import os
 import random
 import subprocess
 import sys
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 
 from benchmarks.relay_load import Bench
 from benchmarks.rig import Rig, require, scratch_folder
+from ecmsg.client import Account
 
 # In this share of the rounds a second kill follows, while the first is being recovered from.
 SECOND_KILL = 0.2
 RECOVERY_SECONDS = 1
-STALL_SECONDS = 60
+STALL_SECONDS = 200
+FILE_SIZE = 1_200_000
+HARMLESS = None, "group_changed", "new_device", "file_saved"
 
 
 class Client:
-    """A command that is started again after each kill. `lines` holds all that it has printed."""
+    """A command that is started again after each kill."""
 
-    def __init__(self, shell, name):
-        self.shell, self.name, self.lines = shell, name, []
+    def __init__(self, shell, name, home=None):
+        self.shell, self.name, self.home = shell, name, home or shell.home
 
     def launch(self, *arguments):
-        self.log = self.shell.folder / f"{self.name}-{type(self).__name__}.log"
+        self.log = self.shell.folder / f"{self.home.name}-{self.name}-{type(self).__name__}.log"
         with self.log.open("w") as log:
             self.process = self.shell.start(
-                "--as", self.name, *arguments, "--json", stdin=subprocess.PIPE, stderr=log
+                *("--home", self.home, "--as", self.name, *arguments, "--json"),
+                stdin=subprocess.PIPE,
+                stderr=log,
             )
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -45,10 +53,16 @@ class Client:
     def _listen(self):
         for line in self.process.stdout:
             if line.endswith("\n"):  # A kill can cut the last one short.
-                self.lines.append(json.loads(line))
+                self.hear(json.loads(line))
+
+    def hear(self, line):
+        pass
+
+    def check(self):
+        require(self.process.poll() is None, f"a client ended by itself:\n{self.log.read_text()}")
 
     def kill(self):
-        require(self.process.poll() is None, f"a client ended by itself:\n{self.log.read_text()}")
+        self.check()
         self.process.kill()
         self.process.wait()
         self._listener.join()
@@ -76,12 +90,46 @@ class Sender(Client):
         self.process.stdin.flush()
 
 
-class Reader(Client):
-    def start(self):
-        self.launch("recv", "--follow", "--after", self.lines[-1]["cursor"] if self.lines else 0)
+class FileSender(Client):
+    def __init__(self, shell, name, to):
+        super().__init__(shell, name)
+        self.to, self.fed = to, {}
 
-    def texts(self):
-        return [line["text"] for line in self.lines if line["kind"] == "text"]
+    def feed(self):
+        if self.fed:
+            self.process.wait(STALL_SECONDS)
+            self.kill()
+        self.path, data = self.shell.folder / f"file-{len(self.fed)}", os.urandom(FILE_SIZE)
+        self.path.write_bytes(data)
+        self.fed[self.path.name] = hashlib.sha256(data).digest()
+        self.start()
+
+    def start(self):
+        self.launch("send", self.to, "--file", self.path, "--id", self.path.name)
+
+    def check(self):
+        require(self.process.poll() in (None, 0, 75), f"a file failed:\n{self.log.read_text()}")
+
+
+class Reader(Client):
+    def __init__(self, shell, name, home=None):
+        super().__init__(shell, name, home)
+        self.out = shell.folder / f"out-{self.home.name}-{name}"
+        # All that it has printed: each sender's texts, and the files' names.
+        self.cursor, self.texts, self.files = 0, defaultdict(list), []
+
+    def start(self):
+        self.launch("recv", "--follow", "--after", self.cursor, "--out", self.out)
+
+    def hear(self, line):
+        self.cursor = line["cursor"]
+        if line["kind"] == "text":
+            self.texts[line["from"]].append(line["text"])
+        elif line["kind"] == "file":
+            self.files.append(line["name"])
+
+    def saved(self):
+        return {path.name: path for path in self.out.glob("file-*")}
 
 
 class Relay:
@@ -108,24 +156,38 @@ def faults(sent, received):
 class Soak:
     def __init__(self, rig, chance):
         self.chance, self.kills, self.kills_in_flight = chance, Counter(), 0
-        self.accounts = [rig.register("alice"), rig.register("bob")]
+        shell, laptop = rig.shell, rig.folder / "laptop"
+        alice, bob, carol = map(rig.register, ("alice", "bob", "carol"))
+        adding = shell.start("--as", "bob", "device", "add")
+        shell.run("--home", laptop, "link", adding.stdout.readline().split()[-1])
+        adding.wait()
+        alice.create_group("team", ["bob", "carol"])
+        self.accounts = [alice, bob, carol, Account.open(home=laptop)]
+        for account in self.accounts * 3:
+            account.sync()
+        self.readers = [Reader(shell, name) for name in ("alice", "bob", "carol")]
+        self.readers.append(Reader(shell, "bob", laptop))
+        self.senders = [Sender(shell, "alice", "bob"), Sender(shell, "carol", "+team")]
+        self.files = FileSender(shell, "alice", "+team")
+        # Each sender with each device that is to get its texts.
         self.routes = [
-            (Sender(rig.shell, one, other), Reader(rig.shell, other))
-            for one, other in (("alice", "bob"), ("bob", "alice"))
+            (self.senders[at], to) for at, to in ((0, 1), (0, 3), (1, 0), (1, 1), (1, 3))
         ]
-        self.clients = [client for route in self.routes for client in route]
+        self.clients = [*self.senders, *self.readers, self.files]
         self.victims = [Relay(rig.relay), *self.clients]
-        for client in self.clients:
+        for client in self.clients[:-1]:
             client.start()
 
     def arrived(self):
-        return all(set(sender.fed) <= set(reader.texts()) for sender, reader in self.routes)
+        texts = all(len(self.readers[to].texts[s.name]) >= len(s.fed) for s, to in self.routes)
+        return texts and all(len(r.saved()) >= len(self.files.fed) for r in self.readers[1:])
 
     def receipted(self):
         return not any(account.outbox() for account in self.accounts)
 
     def feed(self, total):
-        for sender, _ in self.routes:
+        self.files.feed()
+        for sender in self.senders:
             sender.feed(total)
 
     def kill_within(self, seconds):
@@ -159,13 +221,22 @@ class Soak:
         for client in self.clients:
             client.kill()
         printed, stored, other = Counter(), Counter(), Counter()
-        for (sender, reader), account in zip(self.routes, self.accounts[::-1], strict=True):
-            history = account.history()
-            texts = [m for m in history if m.kind == "text"]
-            printed.update(faults(sender.fed, reader.texts()))
-            stored.update(faults(sender.fed, [m.text for m in texts if not m.outgoing]))
-            other["without a receipt"] += sum(m.outgoing and m.status != "delivered" for m in texts)
-            other["notices"] += len(history) - len(texts)
+        histories = [account.history() for account in self.accounts]
+        for sender, to in self.routes:
+            texts = [m.text for m in histories[to] if m.kind == "text" and m.sender == sender.name]
+            printed.update(faults(sender.fed, self.readers[to].texts[sender.name]))
+            stored.update(faults(sender.fed, texts))
+        for reader in self.readers[1:]:
+            saved = {
+                n: hashlib.sha256(path.read_bytes()).digest() for n, path in reader.saved().items()
+            }
+            other["files wrong or doubled"] += len(saved.items() ^ self.files.fed.items())
+            other["files announced other than once"] += sorted(reader.files) != sorted(
+                self.files.fed
+            )
+        for message in itertools.chain(*histories):
+            other["without a receipt"] += message.outgoing and message.status != "delivered"
+            other["notices of trouble"] += message.event not in HARMLESS
         return {"printed": printed, "stored": stored, "other": other}
 
 
@@ -174,7 +245,7 @@ def comes_true(condition):
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.02)
+        time.sleep(0.1)
     return True
 
 
@@ -184,18 +255,19 @@ def listed(counts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--messages", type=int, default=10_000)
+    parser.add_argument("--messages", type=int, default=100_000)
     parser.add_argument("--kills", type=int, default=200, help="at least this many")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--minutes", type=float, default=30, help="give up after this long")
+    parser.add_argument("--minutes", type=float, default=60, help="give up after this long")
     options = parser.parse_args()
     started = time.monotonic()
     with scratch_folder() as folder, ExitStack() as stack:
         soak = Soak(Rig(Bench(stack, folder, 1, None)), random.Random(options.seed))
         finished = soak.run(options.messages // 2, options.kills, started + 60 * options.minutes)
         counts = soak.counts()
-    sent = sum(len(sender.fed) for sender, _ in soak.routes)
-    print(f"{sent:,} messages in {time.monotonic() - started:.0f} s, seed {options.seed}")
+    sent = sum(len(sender.fed) for sender in soak.senders)
+    took = time.monotonic() - started
+    print(f"{sent:,} messages and {len(soak.files.fed)} files in {took:.0f} s, seed {options.seed}")
     print(f"{soak.kills.total()} kills ({listed(soak.kills)})")
     print(f"{soak.kills_in_flight} of them with mail or receipts on their way")
     for where, found in counts.items():

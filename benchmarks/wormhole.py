@@ -7,9 +7,11 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import closing
 
 from benchmarks.rig import require
 from tests.server.services import free_port
+from tests.support.link import Link
 from tests.support.shell import until
 
 _LONGEST_SECONDS = 600
@@ -21,9 +23,12 @@ def _listens(port):
 
 
 class Wormhole:
-    """`commands` is the folder that holds `wormhole` and `twist`, or None for PATH."""
+    """`commands` is the folder that holds `wormhole` and `twist`, or None for PATH.
 
-    def __init__(self, stack, folder, commands):
+    With the options of a `Link`, each server is behind one.
+    """
+
+    def __init__(self, stack, folder, commands, **link):
         self._stack, self._folder, self._codes = stack, folder, itertools.count(1)
         self._wormhole, self._twist = (
             shutil.which(name, path=commands) for name in ("wormhole", "twist")
@@ -34,6 +39,11 @@ class Wormhole:
             "magic-wormhole-transit-relay, and give their commands' folder with --wormhole",
         )
         mailbox, transit = self._serve("wormhole-mailbox"), self._serve("transitrelay")
+        if link:
+            links = [
+                stack.enter_context(closing(Link(port, **link))) for port in (mailbox, transit)
+            ]
+            mailbox, transit = (each.port for each in links)
         # Its defaults are public servers.
         self._servers = (
             f"--relay-url=ws://127.0.0.1:{mailbox}/v1",

@@ -1,3 +1,4 @@
+import os
 from contextlib import closing
 
 import pytest
@@ -15,6 +16,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Or compiling would be most of the work of each command that the tests start.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture

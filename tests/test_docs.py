@@ -1,14 +1,18 @@
 """The manual's commands and examples, run as they are printed."""
 
+import os
 import re
 import shlex
+import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from tests.support.shell import until
+from tests.support.shell import COMMAND, until
 from tests.support.world import received
 
 ROOT = Path(__file__).parent.parent
@@ -40,6 +44,8 @@ def run_page(shell, page):
             asks = {"--remove", "restore"} & set(arguments)
             env = {"ECMSG_PASSPHRASE": "open sesame"} if asks else {}
             printed[line] = shell.run(*arguments, env=env).stdout
+            if arguments[0] == "send":
+                words["ID"] = printed[line].split()[0]
             words["NUMBER"] = " ".join(re.findall(r"\b\d{5}\b", printed[line]))
             if "link" in arguments:
                 assert adding.wait() == 0
@@ -58,6 +64,7 @@ def test_the_guide(shell):
     shell.serve(data=None)
     printed = run_page(shell, "docs/guide.md")
     assert "[delivered]: Lunch at noon?" in printed["ecmsg history bob --search lunch"]
+    assert "has 👍 bob" in printed["ecmsg --as bob react ID +1"]
     assert "is verified" in printed["ecmsg verify bob NUMBER"]
     assert (shell.downloads / "photos" / "cat.jpg").read_bytes() == b"cat"
     assert "CHANGED" in printed["ecmsg --as bob verify alice"]
@@ -89,7 +96,87 @@ def test_the_echo_bot_answers_once_across_crashes(relay, shell):
     assert received(alice) == ["a", "b", "c"]
 
 
+@pytest.fixture
+def recipe(relay, shell):
+    """Starts one of the scripting page's, in an account of the shell's home."""
+    if not shutil.which("jq"):
+        pytest.skip("jq is not installed")
+    (tools := shell.folder / "bin").mkdir()
+    scripts = {"ecmsg": f'exec {shlex.join(COMMAND)} "$@"', "notify-send": 'echo "$@" >>notified'}
+    for name, script in scripts.items():
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+
+    def start(number, name, folder=shell.folder):
+        env = shell.environment | {"PATH": f"{tools}:{os.environ['PATH']}", "ECMSG_AS": name}
+        command = ["bash", "-c", blocks("docs/scripting.md", "sh")[number]]
+        heard = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        started.append(subprocess.Popen(command, cwd=folder, env=env, process_group=0, **heard))
+        return started[-1]
+
+    started = []
+    yield start
+    for process in started:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+@pytest.fixture
+def pair(relay):
+    return [relay.register(name, home="home", clock=time.time) for name in ("alice", "bob")]
+
+
+def silent(process):
+    return (process.communicate()[0], process.returncode) == ("", 0)
+
+
+def test_the_cron_alert_and_the_nightly_backup(relay, shell, recipe, pair):
+    assert silent(recipe(0, "alice"))
+    assert silent(recipe(0, "alice"))
+    assert ["%" in text for text in relay.texts(pair[1])] == [True]
+    for folder in ("data", "elsewhere"):
+        (shell.folder / folder).mkdir()
+    (shell.folder / "data" / "ledger").write_text("precious")
+    assert silent(recipe(1, "alice"))
+    assert silent(recipe(2, "bob", shell.folder / "elsewhere"))
+    assert (shell.folder / "elsewhere" / "data" / "ledger").read_text() == "precious"
+
+
+def test_the_notifier_and_the_command_bot(relay, shell, recipe, pair):
+    alice, bob = pair
+    carol = relay.register("carol")
+    bob.mute("carol")
+    carol.send_many("bob", ["muted", "but @bob gets through"])
+    asked = alice.send_many("bob", ["$(touch owned)", "date"])[1]
+    notified = shell.folder / "notified"
+    notified.touch()
+    recipe(3, "bob")
+    until(lambda: notified.read_text().count("\n") == 3)
+    assert notified.read_text().split()[2::3] == ["carol", "alice", "alice"]
+    assert len(bob.unread()) == 4
+    recipe(4, "bob")
+    assert [answer.reply_to for answer in relay.read(alice, wait=60)] == [asked.id]
+    assert not (shell.folder / "owned").exists()
+
+
+def test_the_asyncio_bot(relay, shell):
+    relay.register("echo", home="home").close()
+    alice, bot = relay.register("alice"), blocks("docs/scripting.md", "python")[2]
+    asked = alice.send("echo", "hello")
+    options = {"env": shell.environment, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", bot], **options) as process:
+        try:
+            assert [(m.text, m.reply_to) for m in relay.read(alice, wait=60)] == [("ok", asked.id)]
+            process.send_signal(signal.SIGINT)
+            process.wait(60)
+        finally:
+            process.kill()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (path := page.parent / target if target else page).exists()
+        titles = re.findall(r"^#+ (.*)", path.read_text(), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

@@ -10,17 +10,12 @@ from tests.compatibility.network import NEW, OLD, Network
 
 
 @pytest.fixture(scope="session")
-def versions(tmp_path_factory):
+def versions():
     if os.environ.get("ECMSG_TEST_RELEASE") != "1":
         pytest.skip(f"set ECMSG_TEST_RELEASE=1 to install {release.VERSION} and test against it")
-    # Where bytecode is turned off, compiling the checkout would be most of each command's work.
-    bytecode = {
-        "PYTHONDONTWRITEBYTECODE": "",
-        "PYTHONPYCACHEPREFIX": str(tmp_path_factory.mktemp("bytecode")),
-    }
     with (
         closing(Launcher(release.install(), {})) as old,
-        closing(Launcher([sys.executable], bytecode)) as new,
+        closing(Launcher([sys.executable], {})) as new,
     ):
         yield {OLD: old, NEW: new}
 

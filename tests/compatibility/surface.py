@@ -13,7 +13,7 @@ import msgspec
 
 from ecmsg.cli.main import cli
 from ecmsg.cli.shared import render
-from ecmsg.client import Message
+from ecmsg.client import Message, Quote
 from ecmsg.client.actions.opening import Options
 from ecmsg.protocol import calls
 
@@ -24,6 +24,8 @@ INTERNAL = {
     "Curve": {"add", "contains", "coordinates", "negate", "solve_y", "y_bit"},
     "Point": {"affine", "require_curve"},
 }
+# A release required these. That they may now be left out breaks nobody.
+NOW_OPTIONAL = {f"command ecmsg outbox {action} argument 0" for action in ("cancel", "retry")}
 
 
 def _function(name, function):
@@ -86,6 +88,7 @@ def _json():
     """The other objects are the public records, field for field."""
     values = dict.fromkeys(Message.__dataclass_fields__, "+x")
     values |= {"kind": "file", "time": datetime.now(UTC), "path": Path("x")}
+    values["quote"] = Quote("x", "x", False)
     yield from (f"json message {field}" for field in render.message_json(Message(**values)))
 
 
@@ -98,7 +101,8 @@ def _relay():
 
 
 def lines():
-    return sorted({*_python(), *_commands("ecmsg", cli), *_json(), *_relay()})
+    present = {*_python(), *_commands("ecmsg", cli), *_json(), *_relay()}
+    return sorted(present | {f"{line} required" for line in NOW_OPTIONAL & present})
 
 
 if __name__ == "__main__":

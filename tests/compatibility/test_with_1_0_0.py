@@ -4,12 +4,14 @@ import os
 import random
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.compatibility import release
 from tests.compatibility.network import NEW, OLD
+from tests.support.link import Link
 from tests.support.shell import until
 
 QUEUED, KEY_CHANGED = 75, 3
@@ -365,3 +367,34 @@ def test_with_an_old_admin_a_restored_member_is_told_what_mends_it(network):
     bob.run("timer", "alice", "1d")
     alice.sync()
     assert alice.timer("bob") == 86400
+
+
+def test_an_old_device_sees_a_reply_as_text_and_the_sender_hears_what_it_missed(network):
+    network.serve(OLD)
+    alice, bob = network.register("alice", NEW), network.register("bob", OLD)
+    alice.run("config", "read-receipts", "on")
+    asked = bob.send("alice", "lunch?")
+    alice.read()
+    answer = alice.send("bob", "--reply", asked["id"], "yse")
+    alice.run("react", asked["id"], "👍")
+    assert "bob's, which runs ecmsg 1.0.0" in alice.run("edit", answer["id"], "yes").stderr
+    assert "bob's, which runs ecmsg 1.0.0" in alice.run("delete", answer["id"]).stderr
+    assert bob.texts() == ["yse"]
+    assert_settled(alice, bob)
+    assert "not_amended" in alice.events()
+    assert alice.error("unregister", "--yes")["code"] == "relay_too_old"
+    network.operate(OLD, "remove", "alice")
+    alice.run("unregister", "--yes")
+
+
+@either_way
+def test_a_slow_link_to_either_relay(network, one, other):
+    network.serve(one)
+    port = int(network.address.split("/")[2].rpartition(":")[2])
+    with closing(Link(port, round_trip=0.02, rate=300_000)) as link:
+        network.address = link.address(network.address)
+        alice, bob = network.register("alice", other), network.register("bob", other)
+        paths = [new_file(alice, "small"), new_file(alice, "large", 400_000)]
+        impatient = {"ECMSG_TIMEOUT": "1"} if other == NEW else {}
+        alice.send("bob", "--file", paths[0], "--file", paths[1], env=impatient)
+        assert list(map(saved, bob.read())) == [path.read_bytes() for path in paths]

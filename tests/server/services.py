@@ -45,14 +45,14 @@ class Postgres:
             shutil.chown(folder, "postgres")
         initdb = _program("initdb", sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1])
         self._postgres = Path(initdb).with_name("postgres")
-        self._password = secrets.token_hex(8)
-        (folder / "password").write_text(self._password)
+        self.password = secrets.token_hex(8)
+        (folder / "password").write_text(self.password)
         options = ["-U", "ecmsg", "-A", "password", "--pwfile", folder / "password", "--no-sync"]
         command = [initdb, "-D", folder / "data", "-E", "UTF8", "--no-locale", *options]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as)
 
     def url(self, name):
-        return f"postgresql://ecmsg:{self._password}@127.0.0.1:{self.port}/{name}"
+        return f"postgresql://ecmsg:{self.password}@127.0.0.1:{self.port}/{name}"
 
     def run(self, sql, url=None):
         import psycopg

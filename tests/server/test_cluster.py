@@ -4,6 +4,7 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,7 @@ from ecmsg.errors import Refused, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.calls import Verdict
 from ecmsg.server import invitations
+from tests.server import services
 from tests.server.balancer import Balancer
 from tests.server.devices import RawDevice, new_id
 from tests.server.process import get
@@ -233,3 +235,43 @@ def test_an_upload_goes_on_at_another_node(cluster, tmp_path):
     assert sum(moved) < 1.4 * size
     assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [source.read_bytes()]
     cluster.settle()
+
+
+@pytest.mark.parametrize("location", ["postgres+folder"], indirect=True)
+def test_a_node_follows_the_primary_and_is_unhealthy_without_one(relays, location):
+    """To libpq, a server that is read-only by default is a standby."""
+
+    def make_writable(server, writable):
+        server.run(f"ALTER SYSTEM SET default_transaction_read_only = {not writable}")
+        server.run("SELECT pg_reload_conf()")
+
+    with services.postgres() as first, services.postgres() as second:
+        second.run(f"ALTER USER ecmsg PASSWORD '{first.password}'")
+        second.password = first.password
+        both = first.url("postgres").replace(
+            f":{first.port}/", f":{first.port},127.0.0.1:{second.port}/"
+        )
+        relays.start(location=replace(location, database=second.url("postgres")))
+        make_writable(second, False)
+        node = relays.start(location=replace(location, database=both), metrics_port=0)
+
+        def health():
+            return get(f"{node.metrics_address}/health")[0]
+
+        assert health() == 200
+        make_writable(first, False)
+        until(lambda: health() == 503)
+        make_writable(second, True)
+        until(lambda: health() == 200)
+        RawDevice("alice").join(node.address)
+        assert [s.run("SELECT name FROM accounts") for s in (first, second)] == [[], [("alice",)]]
+
+
+def test_the_endpoint_for_s3_alone_counts(s3, monkeypatch):
+    from ecmsg.server.s3 import BucketStore
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", s3.environment["AWS_ENDPOINT_URL"])
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "https://127.0.0.1:1")
+    store = BucketStore(s3.new_prefix())
+    store.put(bytes(16), 0, b"chunk")
+    assert store.get(bytes(16), 0) == b"chunk"
