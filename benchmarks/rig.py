@@ -16,6 +16,7 @@ from tests.support.shell import Shell
 def scratch_folder(parent=None):
     """Deleted even on SIGTERM. Children keep their bytecode there, as installed programs do."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # In the background too.
     with tempfile.TemporaryDirectory(dir=parent) as name:
         folder = Path(name).absolute()
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

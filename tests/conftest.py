@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -18,6 +19,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Or compiling would be most of the work of each command that the tests start.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A run in the background ignores Ctrl-C, and so would the commands that are tested with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import msgspec
 
 from ecmsg.errors import Malformed, Refused, RelayAway, WrongPin
 from ecmsg.proxies import Proxy, unused_proxy_note
-from ecmsg.transport.framing import SLOWEST_RATE, VettedConnection, cut
+from ecmsg.transport.framing import SLOWEST_RATE, VettedConnection, cut, forget_tls_errors
 from ecmsg.transport.pyro import SERIALIZER_ID, Reply, decode, errors, message
 from ecmsg.transport.route import connect
 
@@ -55,6 +55,7 @@ class Connection:
         try:
             self._socket = _dial(host, port, timeout, proxy)
         except (OSError, UnicodeError) as error:
+            forget_tls_errors()
             raise self._away(getattr(error, "strerror", None) or str(error)) from None
         self.pin = hashlib.sha256(self._socket.getpeercert(binary_form=True) or b"").digest()
         if pin is not None and not hmac.compare_digest(pin, self.pin):

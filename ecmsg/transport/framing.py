@@ -120,6 +120,16 @@ def cut(sock: socket.socket) -> None:
         socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
 
+def forget_tls_errors() -> None:
+    """With OpenSSL 3.4, Python leaves a broken pipe queued for the thread's next TLS call.
+
+    `ssl` has no call to empty that queue, but does so when it refuses a list of ciphers.
+    """
+    with suppress(ssl.SSLError):
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("no such cipher")
+
+
 def _closed(error: Exception) -> Exception:
+    forget_tls_errors()
     closed: Exception = errors.ConnectionClosedError(getattr(error, "strerror", "") or str(error))
     return closed

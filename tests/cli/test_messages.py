@@ -59,6 +59,11 @@ def test_the_main_job_leaves_nothing_readable_at_the_relay(shell):
         "text": "Hello, Bob!",
         "status": "delivered",
         "verified": False,
+        "reply_to": None,
+        "edited": False,
+        "deleted": False,
+        "reactions": {},
+        "read_by": [],
     }
     assert (file["name"], file["size"]) == ("quarterly.pdf", len(data))
 

@@ -363,7 +363,7 @@ def test_a_thousand_undecryptable_envelopes_cause_one_repair(relay, alice, bob):
         relay.clock.now += 3600
     assert events(bob.history()) == ["session_repaired"]
     assert sessions(bob) == 1
-    assert relay.deposits() - before == 1
+    assert relay.deposits() - before == 3  # It carries a summary, whose answer is receipted.
     alice.send("bob", "fine")
     assert relay.texts(bob) == ["fine"]
 

@@ -182,6 +182,6 @@ def test_a_restore_replaces_a_lost_device_and_unreceipted_mail_arrives(
     assert received(restored)[0] == "hello"
     assert [device.label for device in restored.devices()] == ["restored", "laptop"]
     assert alice.contact("bob").safety_number == number
-    assert relay.texts(laptop) == ["while it was lost"]
+    assert (relay.texts(laptop), received(laptop)[-1]) == ([], "while it was lost")
     with pytest.raises(Refused, match="device was removed"):
         bob.sync()

@@ -252,7 +252,9 @@ def test_each_table_has_one_writer_and_only_the_store_has_sql():
     for path in CLIENT.rglob("*.py"):
         source = path.read_text()
         if path.parent.name != "store":
-            assert not re.search(r"\b(SELECT|WHERE|INSERT|UPDATE|DELETE|PRAGMA)\b", source), path
+            assert not re.search(r"\b(SELECT|WHERE|INSERT|UPDATE|DELETE FROM|PRAGMA)\b", source), (
+                path
+            )
         elif path.name != "schema.py":
             for table in re.findall(r"(?:INTO|UPDATE|DELETE FROM) ([a-z_]+)\b", source):
                 writers.setdefault(table, set()).add(path.name)

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from ecmsg.errors import RelayAway
-from ecmsg.protocol import calls
+from ecmsg.protocol import calls, signing
 from ecmsg.server import visit
 from tests.server.devices import RawDevice, dial, new_id, new_key, refused
 from tests.support.shell import until
@@ -17,7 +17,8 @@ def test_every_call_but_four_needs_a_login(node, bob):
         *(calls.OpenLink(an_id), calls.CloseLink(an_id), calls.Deposit([bob.parcel()])),
         *(calls.Fetch(), calls.Wait(0), calls.StillHeld([]), calls.GetUsage()),
         *(calls.BeginBlob(an_id, 1), calls.PutChunk(an_id, 0, b"x"), calls.FinishBlob(an_id)),
-        *(calls.GetChunk(an_id, 0), calls.ReleaseBlobs([an_id])),
+        *(calls.GetChunk(an_id, 0), calls.ReleaseBlobs([an_id]), calls.WithdrawBlobs([an_id])),
+        calls.Unregister(bytes(64)),
     ]
     tried = {type(request).__name__ for request in requests}
     assert calls.METHODS.keys() - tried == {"Hello", "Publish", "Login", "JoinLink"}
@@ -122,3 +123,13 @@ def test_callers_are_counted_by_network():
     assert visit.network_of("2001:db8:0:1::1") != "2001:db8::/64"
     assert visit.network_of("::ffff:192.0.2.1") == visit.network_of("192.0.2.1") == "192.0.2.1"
     assert visit.network_of("fe80::1%eth0") == "fe80::/64"
+
+
+def test_only_the_identity_key_deletes_an_account_and_only_an_owner_a_blob(node, alice, bob):
+    with refused("invalid_signature"):
+        bob.call(calls.Unregister(signing.sign(bob.key, "unregister", node.relay.pin).signature))
+    blob = new_id()
+    alice.call(calls.BeginBlob(blob, 1))
+    for caller, left in ((bob, 1), (alice, 0)):
+        caller.call(calls.WithdrawBlobs([blob]))
+        assert node.relay.database.query("SELECT COUNT(*) FROM blobs") == [(left,)]

@@ -31,7 +31,13 @@ NEEDS = {
     ],
     "adopting-timers": [("timer", "alice", "dave", 604800)],
     "offering-decisions": [("verify", "bob", "dave"), ("restore", "bob")],
-    "removing-devices-again": [("unlink", "bob"), ("settle",), ("roll_back",), ("restore", "bob")],
+    "removing-devices-again": [
+        ("settle",),
+        ("unlink", "bob"),
+        ("settle",),
+        ("put_back", "bob"),
+        ("roll_back",),
+    ],
     "skipping-cursors": [
         ("send", "alice", "dave"),
         ("send", "alice", "dave"),

@@ -404,6 +404,8 @@ class ChatScreen(Frame[None]):
         if wording.may_remember(line, timed=bool(self.overview.timer(self.conversation))):
             self.composer.remember(line)
         place = Place(self.live, self.conversation, picked)
+        if not line.startswith("/") or line.startswith(_ABOUT_A_MESSAGE):
+            self.transcript.picked = None
         try:
             entry = commands.parse(line)
             if entry.command.runs == "at once":
@@ -430,7 +432,7 @@ class ChatScreen(Frame[None]):
     def _answer(self, place: Place, reply: Reply) -> None:
         match reply:
             case Say(passing=True):
-                self.transcript.unpick()
+                pass
             case Say(text):
                 self._show_sheet(None)
                 self._said = rows.safe(text, "green")
@@ -440,7 +442,8 @@ class ChatScreen(Frame[None]):
                 self._show_sheet(None)
                 if self.transcript.search:
                     self.transcript.show(self.conversation)
-                self.transcript.follow()
+                if not self.transcript.picked:  # The user may have gone on to the next thing.
+                    self.transcript.follow()
             case Open(conversation):
                 self.switch_to(conversation)
             case Search(text, found):
@@ -456,6 +459,7 @@ class ChatScreen(Frame[None]):
         """The line goes back where it was written, before anything written since."""
         self._said = rows.safe(wording.error_text(error), "bold red")
         if place.conversation == self.conversation:
+            self.transcript.picked = place.picked
             self.composer.put("\n".join(filter(None, (line, self.composer.line))))
         else:
             draft = self._drafts.get(place.conversation)

@@ -12,6 +12,8 @@ from ecmsg.errors import InvalidInput
 from ecmsg.protocol.content import MAX_TEXT_SIZE
 
 _READ_SIZE = 2**16
+# Input with no line break in so many characters is not lines at all.
+_ENDLESS = 64 * MAX_TEXT_SIZE
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -64,9 +66,11 @@ def stdin_lines(too_long: Callable[[InvalidInput], None]) -> Iterator[list[str]]
 
     One that is over the limit is left out, and `too_long` gets the error.
     """
-    unfinished, number = "", 0
+    unfinished, number, unbroken = "", 0, 0
     for piece in itertools.chain(_pieces(), ["\n"]):
         *lines, unfinished = (unfinished + piece).split("\n")
+        if (unbroken := 0 if lines else unbroken + len(piece)) > _ENDLESS:
+            raise _too_long(f"line {number + 1}", ", and does not seem to end")
         unfinished, batch = unfinished[: MAX_TEXT_SIZE + len("\r") + 1], []
         for line in lines:
             number += 1
