@@ -39,7 +39,10 @@ def _sync(descriptor: int) -> None:
 
 
 def write_behind(file: BinaryIO, start: int = 0, length: int = 0) -> None:
-    """Have the disk begin on what was written, so that a later sync has little to wait for."""
+    """Have the disk begin on what was written, so that a later sync has little to wait for.
+
+    What is on disk by now leaves the cache, whose pages are then used again.
+    """
     file.flush()
     if hasattr(os, "posix_fadvise"):
         os.posix_fadvise(file.fileno(), start, length, os.POSIX_FADV_DONTNEED)

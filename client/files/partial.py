@@ -20,22 +20,22 @@ def whole_chunks(path: Path, offer: Offer) -> int:
     return min(size(path) // CHUNK_SIZE, files.chunk_count(offer.size) - 1)
 
 
+def kept_chunks(path: Path, count: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        for _ in range(count):
+            yield file.read(CHUNK_SIZE)
+
+
 @contextmanager
-def appending(
-    path: Path, kept: int, digest: Callable[[bytes], object]
-) -> Iterator[Callable[[bytes], None]]:
-    """Go on after `kept` chunks. `digest` sees them too, since a power cut may have torn them."""
-    with path.open("a+b") as file:
+def appending(path: Path, kept: int) -> Iterator[Callable[[bytes], None]]:
+    """Go on after `kept` chunks. It is on disk at the end of the block."""
+    with path.open("ab") as file:
         file.truncate(kept * CHUNK_SIZE)
-        file.seek(0)
-        for _ in range(kept):
-            digest(file.read(CHUNK_SIZE))
 
         def append(chunk: bytes) -> None:
-            digest(chunk)
             file.write(chunk)
             if chunk and (end := file.tell()) % _WRITE_BEHIND == 0:
-                write_behind(file, end - _WRITE_BEHIND, _WRITE_BEHIND)
+                write_behind(file, 0, end)
 
         yield append
         sync_open_file(file)

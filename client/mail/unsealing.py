@@ -84,10 +84,14 @@ def _open(tx: Transaction, envelope: Envelope, observer: Observer) -> Arrival | 
     try:
         new = session not in channel.sessions
         packet = decode(_decrypt(tx, channel, authentic, observer), Packet)
+        again = rules.has_had(channel.state, packet.sequence)
         step = rules.received(channel.state, packet, session, new, channel.standings())
         effects.carry_out(tx, channel, *step)
         if packet.content is not None:
-            return Arrival(peer, channel.device, decode(packet.content, Content))
+            content = decode(packet.content, Content)
+            if again and not tx.seen.content(peer.fingerprint, content.id)[0]:
+                effects.carry_out(tx, channel, channel.state, [rules.OutOfStep()])
+            return Arrival(peer, channel.device, content)
     except Superseded:
         pass
     except Undecryptable:

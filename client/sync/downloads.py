@@ -164,11 +164,17 @@ class Downloader:
         offer, hasher, (stream, tree) = job.offer, hashlib.sha512(), self._paths(job.offer)
         try:
             with (
-                partial.appending(stream, job.first, hasher.update) as append,
-                flow.alongside(append, job.count - job.first) as feed,
+                partial.appending(stream, job.first) as append,
+                flow.alongside(append, job.count - job.first) as write,
+                flow.alongside(hasher.update, job.count) as digest,
             ):
+                # What an earlier attempt left may have been torn by a power cut.
+                for chunk in partial.kept_chunks(stream, job.first):
+                    self._uplink.check_running()
+                    digest(chunk)
                 for chunk in job.chunks(self._uplink, replies):
-                    feed(chunk)
+                    digest(chunk)
+                    write(chunk)
             if hasher.digest() != offer.sha512:
                 stream.unlink()
                 if job.first:

@@ -180,6 +180,11 @@ def offer_made(channel: Channel) -> Channel:
     return replace(channel, rekeys=True)
 
 
+def has_had(channel: Channel, sequence: int) -> bool:
+    """If a new content comes under such a number, its sender has forgotten the first."""
+    return sequence <= channel.highest and not any(a <= sequence <= b for a, b in channel.gaps)
+
+
 def is_new(kind: str, seen: bool, answer: Answer | None) -> bool:
     """Whether to apply a content, or only to repeat its `answer`."""
     # A file that was not saved may come again with a new blob.

@@ -55,6 +55,7 @@ def observe(system, device):
 def finish(system):
     system.release_delayed()
     _run_dry(system)
+    _write_after_a_hidden_put_back(system)
     _check_changes(system)
     _check_own_devices(system)
     for device, account in system.devices.items():
@@ -144,6 +145,16 @@ def _check_own_devices(system):
         if any(id_ in heard for heard in system.heard.values()):
             listed = [device.id for device in system.devices[person].devices()]
             assert id_.hex() not in listed, f"{person}'s removed device is back"
+
+
+def _write_after_a_hidden_put_back(system):
+    """A relay that went back as far hides it at the login. Then only mail can show it."""
+    if {"put_back", "roll_back"} <= system.happened:
+        for device, account in system.devices.items():
+            if account.name in system.forgetful:
+                for name in (account.name, *(contact.name for contact in account.contacts())):
+                    account.send(name, f"{device} is back, {name}")
+        _run_dry(system)
 
 
 def _write_to_the_unaware(system):

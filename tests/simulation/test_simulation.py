@@ -10,6 +10,7 @@ from tests.simulation.parts import TURN_OFF
 from tests.simulation.system import stage
 
 _OUSTED = [("remove", "bob", "team", "alice"), ("block", "alice", "erin"), ("put_back", "alice")]
+_HIDDEN = [("settle",), ("unlink", "bob"), ("settle",), ("put_back", "bob"), ("roll_back",)]
 NEEDS = {
     "summaries": [("timer", "dave", "+team", 691200), ("put_back", "dave")],
     "asking-after-a-restore": _OUSTED,
@@ -31,13 +32,7 @@ NEEDS = {
     ],
     "adopting-timers": [("timer", "alice", "dave", 604800)],
     "offering-decisions": [("verify", "bob", "dave"), ("restore", "bob")],
-    "removing-devices-again": [
-        ("settle",),
-        ("unlink", "bob"),
-        ("settle",),
-        ("put_back", "bob"),
-        ("roll_back",),
-    ],
+    "removing-devices-again": [*_HIDDEN, ("restore", "bob")],
     "skipping-cursors": [
         ("send", "alice", "dave"),
         ("send", "alice", "dave"),
@@ -55,6 +50,7 @@ NEEDS = {
     ],
 }
 FAILED_ONCE = [
+    _HIDDEN,
     [("timer", "erin", "carol", 691200), ("put_back", "erin")],
     [("unlink", "bob"), ("put_back", "bob"), ("roll_back",)],
     [
