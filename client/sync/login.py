@@ -17,8 +17,8 @@ _SHORTEST_RETENTION, _LONGEST_RETENTION = 86400, 365 * 86400
 # Nor may it use up our cursors.
 _MAX_MISMATCHES = 100
 _RESTORED = (
-    "This account's folder was put back from a copy. Sessions mend by themselves, but messages "
-    "received since the copy was made are not here."
+    "This account's folder, or its relay, was put back from a copy. Sessions mend by themselves. "
+    "If it was the folder, messages received since the copy was made are not here."
 )
 _COPIED = (
     "This account's folder seems to be IN USE IN TWO PLACES, so each gets only part of the mail. "

@@ -155,6 +155,7 @@ class System:
 
     def erase(self, device):
         account, message = self.devices[device], self.latest(device)
+        self.stored[account.name].add(message.id)
         account.delete(message.id, local=True)
         self.erased.add((account.name, message.id))
 

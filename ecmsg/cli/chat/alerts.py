@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -29,6 +30,13 @@ class Alerts:
         if title != self._title:
             self._title = title
             self._write(f"\x1b]2;{title}\a")
+
+    def copy_past_tmux(self, text: str) -> None:
+        """As it comes, tmux keeps a program's request for the clipboard from the terminal."""
+        if os.environ.get("TMUX"):
+            self._write(
+                _past_tmux(f"\x1b]52;c;{b64encode(text.encode(errors='replace')).decode()}\a")
+            )
 
     def tell(self, message: Message, in_view: bool) -> None:
         """Of new mail. A burst in one conversation is told once."""
@@ -58,6 +66,10 @@ def _notification(words: str) -> str:
         sequence = f"\x1b]777;notify;ecmsg;{words.replace(';', ',')}\a"
     else:
         sequence = f"\x1b]9;ecmsg: {words}\a"
+    return _past_tmux(sequence)
+
+
+def _past_tmux(sequence: str) -> str:
     return f"\x1bPtmux;\x1b{sequence}\x1b\\" if os.environ.get("TMUX") else sequence
 
 

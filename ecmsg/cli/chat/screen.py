@@ -370,6 +370,10 @@ class ChatScreen(Frame[None]):
         self._draw()
         return True
 
+    def copy_to_clipboard(self, text: str) -> None:
+        super().copy_to_clipboard(text)
+        self._alerts.copy_past_tmux(text)
+
     def _open(self, target: str | Path) -> None:
         try:
             picking.open_outside(target)
