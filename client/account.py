@@ -394,7 +394,7 @@ class Account:
         return {key: settings[key] for key in ([config.clean_setting(name)] if name else settings)}
 
     def set_config(self, name: str, value: str) -> None:
-        config.change(self._store, name, value)
+        config.change(self._uplink, name, value)
 
     def unregister(self, *, local: bool = False) -> None:
         """Delete the account at the relay and here, or with `local` only here, and close it."""

@@ -2,6 +2,7 @@
 
 from ecmsg import folders
 from ecmsg.client.store import Store
+from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput
 from ecmsg.proxies import Proxy
 
@@ -18,10 +19,10 @@ def show(store: Store) -> dict[str, str]:
     }
 
 
-def change(store: Store, typed: str, value: str) -> None:
+def change(uplink: Uplink, typed: str, value: str) -> None:
     """The value `default` undoes a change."""
     name, word = clean_setting(typed), value.strip().lower()
-    with store.write() as tx:
+    with uplink.store.write() as tx:
         saved = tx.settings
         if name == "proxy":
             saved.proxy = value.strip() if word != "default" and Proxy.parse(value) else None
@@ -34,6 +35,8 @@ def change(store: Store, typed: str, value: str) -> None:
         else:
             choices = "name, text or off" if name == "notify" else "on or off"
             raise InvalidInput(f"{name} cannot be {value[:40]!r}", hint=f"choose {choices}")
+    if name == "proxy":
+        uplink.interrupt()  # No connection that is open may go on past it.
 
 
 def clean_setting(typed: str) -> str:

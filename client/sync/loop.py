@@ -57,12 +57,16 @@ def sync(uplink: Uplink, batches: float = BOUNDED_BATCHES) -> None:
 
 
 class Uploader(Errands):
-    """Resumes uploads that the present command is not there for."""
+    """Resumes uploads that the present command is not there for.
 
-    def __init__(self, uplink: Uplink) -> None:
+    One that `has_time` gives each a try, though shorter commands have got nowhere with it.
+    """
+
+    def __init__(self, uplink: Uplink, *, has_time: bool = False) -> None:
         super().__init__(uplink, lambda items: uploads.run(uplink, items, unasked=True))
         self._store = uplink.store
         self._tried: dict[int, float] = {}
+        self._untried = set(uplink.store.read().outbox.uploading() if has_time else ())
 
     def resume(self) -> None:
         # One that another process is at would otherwise be tried in every round.
@@ -70,9 +74,10 @@ class Uploader(Errands):
         self._tried = {
             item: at for item, at in self._tried.items() if now - at < _RETRY_SECONDS[-1]
         }
-        due = [item for item in self._store.read().outbox.uploads_due() if item not in self._tried]
+        due = sorted({*self._store.read().outbox.uploads_due(), *self._untried} - {*self._tried})
         self.start(lambda: due)
         self._tried |= dict.fromkeys(filter(self.has, due), now)
+        self._untried -= self._tried.keys()
 
     def finish(self) -> None:
         """Give them a moment. The next command goes on from there."""
@@ -100,7 +105,8 @@ def rounds(
 
     They go on past it for as long as the caller's `downloads` are pending.
     """
-    watcher, uploader, failures = _Watcher(uplink), Uploader(uplink), 0
+    uploader = Uploader(uplink, has_time=deadline - time.monotonic() > _CHORE_SECONDS)
+    watcher, failures = _Watcher(uplink), 0
 
     def stopped() -> bool:
         return uplink.closing.is_set() or bool(stop and stop.is_set())

@@ -86,12 +86,3 @@ def connection_label(name: str, news: News) -> Text:
 def transfers_line(news: News) -> Text:
     parts = (f"{wording.progress_text(p)}: {p.name}" for p in news.transfers().values())
     return rows.safe(" · ".join(parts), "cyan")
-
-
-def choices_line(choices: list[str], chosen: int) -> Text:
-    first = max(0, chosen - 2)  # So that the chosen one is never cut off.
-    shown = enumerate(choices[first : first + 30], first)
-    return Text("  ").join(
-        rows.safe(choice.strip(), "reverse" if index == chosen else "dim")
-        for index, choice in shown
-    )

@@ -4,7 +4,6 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +14,18 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from ecmsg.cli.chat import commands, completion, message_commands, overview, picking, rows, wording
+from ecmsg.cli.chat import (
+    commands,
+    completion,
+    hints,
+    message_commands,
+    overview,
+    picking,
+    rows,
+    wording,
+)
 from ecmsg.cli.chat.alerts import Alerts
+from ecmsg.cli.chat.attention import Attention
 from ecmsg.cli.chat.composer import Composer
 from ecmsg.cli.chat.frame import Frame
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
@@ -31,22 +40,7 @@ from ecmsg.errors import EcmsgError
 # Timers run out and transfers stall without anything being reported.
 _REFRESH_SECONDS = 1
 _REST = 12
-_MENTIONS_AMONG = 300
 _SIDEBAR_NEEDS_COLUMNS = 64
-_KEYS = {
-    "Enter": "Send",
-    "Ctrl+J": "New line",
-    "Tab": "Complete a command, an @name or a path",
-    "Up, Down": "Earlier input",
-    "PageUp, PageDown": "Scroll",
-    "Shift+Up, Shift+Down": "Pick a message. The hint line then shows its keys",
-    "Ctrl+O": "Send the file whose path is in the line",
-    "Ctrl+N, Ctrl+P": "Next and previous conversation",
-    "Ctrl+G": "Go to unread mail",
-    "Esc": "Back, and to the latest message",
-    "Ctrl+C": "Copy a selection or the picked message, clear, or leave",
-    "Ctrl+Q": "Leave",
-}
 _ABOUT_A_MESSAGE = "/reply", "/edit", "/react", "/delete"
 _NONE_OPEN = "/open NAME starts a conversation, and /users shows who is on the relay."
 
@@ -76,7 +70,7 @@ class ChatScreen(Frame[None]):
         self.sidebar = Sidebar(self.switch_to)
         self.composer = Composer(self._enter, self._complete, self._shortcut)
         self._alerts = Alerts(live, lambda text: self._driver.write(text) if self._driver else None)
-        self._marking: set[int] = set()
+        self._attention = Attention(live, self.transcript, self._alerts)
         self._rest_until = 0.0
         self._lines = {name: Static(id=name) for name in ("title", "state", "alarm", "say", "hint")}
         self._written: dict[str, Text] = {}
@@ -142,12 +136,13 @@ class ChatScreen(Frame[None]):
         if self._follow_renaming(before):
             return
         watched = self.app_focus and transcript.display and not self.live.hung_up
-        self._announce(before, self.conversation if watched and transcript.following else None)
+        in_view = self.conversation if watched and transcript.following else None
+        self._attention.announce(before, self.overview, in_view)
         transcript.members = self.overview.others(self.conversation, account.name)
         transcript.reload()
         # A timer starts when its message is read, so nothing counts that nobody is looking at.
         if watched:
-            self._mark_read()
+            self._attention.mark_read(self.overview)
         if self.live.news.warnings:
             self._said = rows.safe(self.live.news.warnings.popleft(), rows.ALARM)
         if set(self.overview.changed_keys) - self._alarmed:
@@ -161,7 +156,11 @@ class ChatScreen(Frame[None]):
 
     def _has_changed(self, shown: Message) -> bool:
         now = self.live.message(shown.cursor)
-        return now is None or (now.text, now.name) != (shown.text, shown.name)
+        return now is None or (now.text, now.name, now.quote) != (
+            shown.text,
+            shown.name,
+            shown.quote,
+        )
 
     def _follow_renaming(self, before: Overview) -> bool:
         """Another device, or a command, may have renamed the open group."""
@@ -172,37 +171,6 @@ class ChatScreen(Frame[None]):
         self.switch_to(next((name for name, group in groups.items() if group.id == old.id), None))
         self.composer.put(draft)
         return True
-
-    def _announce(self, before: Overview, in_view: str | None) -> None:
-        for name, now in self.overview.conversations.items():
-            earlier = before.conversations.get(name, Conversation(name, 0, 0, 0))
-            if not now.unread or now.latest <= earlier.latest:
-                continue
-            if name == self.transcript.conversation and name != in_view and not earlier.unread:
-                self.transcript.mark_unread()
-            looked_at = _MENTIONS_AMONG if now.mentions > earlier.mentions else 1
-            new = self.live.account.history(name, limit=looked_at, changes=False)
-            if new := [m for m in new if m.unread and m.cursor > earlier.latest]:
-                self._alerts.tell(max(new, key=lambda m: (m.mentioned, m.cursor)), name == in_view)
-
-    def _mark_read(self) -> None:
-        """On a worker thread, since the store may be busy with a burst."""
-        live, here = self.live, self.transcript.conversation
-        unread = {
-            m.cursor: m for m in self.transcript.owners if m.unread and not live.will_download(m)
-        }
-        if here and not self.overview.unread(here)[here]:  # Their changes are in view too.
-            unread |= {m.cursor: m for m in live.account.unread(here, limit=100) if m.about}
-        new = [message for cursor, message in unread.items() if cursor not in self._marking]
-
-        def mark() -> None:
-            with suppress(EcmsgError):
-                live.account.mark_read(new)
-            self._marking.difference_update(message.cursor for message in new)
-
-        if new:
-            self._marking.update(unread)
-            live.local.put(mark)
 
     def _draw(self) -> None:
         news, changed, me = self.live.news, self.overview.changed_keys, self.live.account.name
@@ -235,38 +203,20 @@ class ChatScreen(Frame[None]):
         )
 
     def _hint(self) -> Text:
-        choices, chosen = self.composer.choices
-        word = self.composer.text.partition(" ")[0]
-        if len(choices) == 1 and choices[0].startswith("/"):
-            word = choices[0].strip()
-        elif choices:
-            return overview.choices_line(choices, chosen)
+        news, me = self.live.news, self.live.account.name
         if self._dropped():
             return Text("That is a file. Ctrl+O sends it", "bold")
-        if command := commands.COMMANDS.get(word):
-            return Text(f"{command.usage}  {command.summary}", "dim")
-        here = self.overview.unread(self.conversation).get(self.conversation or "")
+        if hint := hints.for_input(self.composer):
+            return hint
         if self.pager.sheet:
-            hint = "PageDown: more · Esc: back" if self.pager.has_more else "Esc: back"
-        elif self.transcript.search:
-            hint = "Shift+Up: pick a result · Enter: go there · Esc: back"
-        elif (picked := self.transcript.picked) and not self.composer.text:
-            keys = picking.keys(picked, self.live.account.name).items()
-            parts = (Text.assemble((key, "bold not dim"), f" {word}") for key, word in keys)
-            return Text("  ", "dim").join([*parts, Text("Esc back")])
-        elif not self.transcript.following:
-            hint = f"{f'{here} unread · ' if here else ''}PageDown: newer · Esc: latest"
-        elif transfers := overview.transfers_line(self.live.news):
-            return transfers
-        elif self._unfinished and not self.live.news.online:
-            hint = "Waiting for the relay…"
-        elif any(m.status == "failed" and not m.deleted for m in self.transcript.owners[-3:]):
-            hint = "/retry sends failed messages again · /help"
-        elif (count := self.overview.calling - len(self._marking)) > 0:
-            hint = f"{count:,} unread · Ctrl+G: go there · /help"
-        else:
-            hint = "/help · Shift+Up: pick a message · Ctrl+N: next chat · Ctrl+Q: leave"
-        return Text(hint, "dim")
+            return Text("PageDown: more · Esc: back" if self.pager.has_more else "Esc: back", "dim")
+        here = self.overview.unread(self.conversation).get(self.conversation or "", 0)
+        return (
+            hints.for_transcript(self.transcript, me, bool(self.composer.text), here)
+            or overview.transfers_line(news)
+            or Text("Waiting for the relay…" if self._unfinished and not news.online else "", "dim")
+            or hints.at_rest(self.transcript, self.overview.calling - len(self._attention.marking))
+        )
 
     # Moving about
 
@@ -339,8 +289,7 @@ class ChatScreen(Frame[None]):
         self._draw()
 
     def action_help(self) -> None:
-        keys = [f"{key:<25}{meaning}" for key, meaning in _KEYS.items()]
-        self._show_sheet(Sheet("Help", [*keys, "", *commands.help_lines()]))
+        self._show_sheet(hints.help_sheet())
         self._draw()
 
     # The picked message

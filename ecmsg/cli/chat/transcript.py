@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from rich.text import Text
 from textual import events
@@ -79,8 +80,11 @@ class Transcript(Canvas):
         self.owners = [owner for owner, _ in view]
         kept = {owner.cursor: owner for owner, _ in lines}
         self._drawn = {cursor: self._drawn[cursor] for cursor in kept}
-        if self.picked:  # It stays picked when mail pushes it out of view.
-            self.picked = kept.get(self.picked.cursor) or self._live.message(self.picked.cursor)
+        if picked := self.picked:
+            # It stays picked out of view and even once it is gone, so that a command that is being
+            # typed for it never acts on another.
+            gone = replace(picked, text="", name="", path=None, quote=None, deleted=True)
+            self.picked = kept.get(picked.cursor) or self._live.message(picked.cursor) or gone
         placeholder = rows.wrap(rows.safe(self.placeholder, "dim"), self.size.width)
         self.paint([row for _, row in view] or [Text(), *placeholder])
 

@@ -138,6 +138,7 @@ def demo(curve: str, keep: bool, explain: int, as_json: bool) -> None:
                     curve=curve,
                     allow_weak_curve=True,
                     home=folder / "home",
+                    proxy="off",  # Its relay is on this machine.
                     observer=tour.observe,
                 )
             )

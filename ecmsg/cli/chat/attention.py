@@ -1,0 +1,50 @@
+"""New mail on the screen: what is in view counts as read, and the rest is announced."""
+
+from contextlib import suppress
+
+from ecmsg.cli.chat.alerts import Alerts
+from ecmsg.cli.chat.live import Live
+from ecmsg.cli.chat.overview import Overview
+from ecmsg.cli.chat.transcript import Transcript
+from ecmsg.client import Conversation
+from ecmsg.errors import EcmsgError
+
+_MENTIONS_AMONG = 300
+
+
+class Attention:
+    def __init__(self, live: Live, transcript: Transcript, alerts: Alerts) -> None:
+        self._live, self._transcript, self._alerts = live, transcript, alerts
+        # The cursors that were seen, and that the store has yet to hear of.
+        self.marking: set[int] = set()
+
+    def announce(self, before: Overview, overview: Overview, in_view: str | None) -> None:
+        for name, now in overview.conversations.items():
+            earlier = before.conversations.get(name, Conversation(name, 0, 0, 0))
+            if not now.unread or now.latest <= earlier.latest:
+                continue
+            if name == self._transcript.conversation and name != in_view and not earlier.unread:
+                self._transcript.mark_unread()
+            looked_at = _MENTIONS_AMONG if now.mentions > earlier.mentions else 1
+            new = self._live.account.history(name, limit=looked_at, changes=False)
+            if new := [m for m in new if m.unread and m.cursor > earlier.latest]:
+                self._alerts.tell(max(new, key=lambda m: (m.mentioned, m.cursor)), name == in_view)
+
+    def mark_read(self, overview: Overview) -> None:
+        """On a worker thread, since the store may be busy with a burst."""
+        live, here = self._live, self._transcript.conversation
+        unread = {
+            m.cursor: m for m in self._transcript.owners if m.unread and not live.will_download(m)
+        }
+        if here and not overview.unread(here)[here]:  # Their changes are in view too.
+            unread |= {m.cursor: m for m in live.account.unread(here, limit=100) if m.about}
+        new = [message for cursor, message in unread.items() if cursor not in self.marking]
+
+        def mark() -> None:
+            with suppress(EcmsgError):
+                live.account.mark_read(new)
+            self.marking.difference_update(message.cursor for message in new)
+
+        if new:
+            self.marking.update(unread)
+            live.local.put(mark)
