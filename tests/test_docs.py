@@ -53,9 +53,10 @@ def run_page(shell, page):
 
 
 def test_the_readme(shell):
+    shutil.copy(ROOT / "README.md", shell.folder)
     printed = run_page(shell, "README.md")
     assert "alice: Hello, Bob!" in printed["ecmsg --as bob recv"]
-    assert (shell.downloads / "some.pdf").read_bytes() == (shell.folder / "some.pdf").read_bytes()
+    assert (shell.downloads / "README.md").read_bytes() == (ROOT / "README.md").read_bytes()
     assert "u1 = " in printed["ecmsg demo -xx"]
     assert len((ROOT / "README.md").read_text().splitlines()) < 150
 
@@ -82,6 +83,7 @@ def test_the_python_example(relay, tmp_path):
 def test_the_echo_bot_answers_once_across_crashes(relay, shell):
     relay.register("echo", home="home").close()
     alice, bot = relay.register("alice"), blocks("docs/scripting.md", "python")[1]
+    alice.delete(alice.send("echo", "never mind").id)
     alice.send_many("echo", "abc")
     options = {"cwd": shell.folder, "env": shell.environment}
     # Killed after it has answered, and before it saves its cursor.
@@ -139,8 +141,10 @@ def test_the_cron_alert_and_the_nightly_backup(relay, shell, recipe, pair):
         (shell.folder / folder).mkdir()
     (shell.folder / "data" / "ledger").write_text("precious")
     assert silent(recipe(1, "alice"))
+    (shell.folder / "data" / "ledger").write_text("more precious")
+    assert silent(recipe(1, "alice"))
     assert silent(recipe(2, "bob", shell.folder / "elsewhere"))
-    assert (shell.folder / "elsewhere" / "data" / "ledger").read_text() == "precious"
+    assert (shell.folder / "elsewhere" / "data" / "ledger").read_text() == "more precious"
 
 
 def test_the_notifier_and_the_command_bot(relay, shell, recipe, pair):

@@ -56,8 +56,9 @@ def remove(uplink: Uplink, typed_id: str) -> DeviceRecord:
             if wanted == device.label.lower() or (len(wanted) >= 4 and device.id.startswith(wanted))
         ]
         if len(found) != 1:
+            which = "several devices have" if found else "no device has"
             raise InvalidInput(
-                f"{typed_id!r} does not name exactly one device",
+                f"{which} the id or label {typed_id!r}",
                 hint="copy its id from: ecmsg device list",
                 code="unknown_id",
             )

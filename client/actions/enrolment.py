@@ -5,9 +5,9 @@ from contextlib import closing
 from dataclasses import replace
 
 from ecmsg import folders
-from ecmsg.client.actions import opening
+from ecmsg.client.actions import groups, opening
 from ecmsg.client.mail import delivery, notices, trust
-from ecmsg.client.mail.kinds import leave
+from ecmsg.client.records import Warned
 from ecmsg.client.store import Home, Transaction
 from ecmsg.client.sync import loop, posting
 from ecmsg.client.sync.line import Line
@@ -19,7 +19,6 @@ from ecmsg.protocol import calls, signing
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.identity import Profile, new_identity
-from ecmsg.protocol.roster import Role
 
 
 def register(
@@ -138,7 +137,7 @@ def unregister(uplink: Uplink, local: bool) -> None:
 
 
 def _leave_relay(uplink: Uplink) -> None:
-    loop.sync(uplink)
+    loop.send_out(uplink, drained=False)  # Mail that is taken in now would be receipted, unseen.
     line, identity = uplink.line(), (tx := uplink.store.read()).identity_key
     if identity is None:
         raise EcmsgError(
@@ -153,8 +152,8 @@ def _leave_relay(uplink: Uplink) -> None:
             code="relay_too_old",
         )
     with uplink.store.write() as tx:
-        for group in tx.groups.all():
-            if group.roster.role_of(tx.card) != Role.GONE:
-                leave.send(tx, group)  # Or its members would go on writing to nobody.
+        handed_over = groups.leave_all(tx)  # Or their members would go on writing to nobody.
+    for text in handed_over:
+        uplink.tell(Warned("group_changed", text))
     posting.flush(uplink)
     uplink.call(calls.Unregister(signing.sign(identity, "unregister", line.pin).signature))

@@ -101,7 +101,8 @@ def _change_seat(
 ) -> None:
     old, where, seat = group.roster, group.conversation, group.roster.members.get(name)
     if old.role_of(tx.card) != Role.ADMIN:
-        hint = f"ask {', '.join(describe(tx, where).admins)}"
+        admins = ", ".join(describe(tx, where).admins)
+        hint = f"ask {admins}" if admins else "it has none left, so make a new group"
         raise InvalidInput(f"only an admin can change {where}", hint=hint, code="not_admin")
     if seat and seat.fingerprint == added:
         return
@@ -145,3 +146,15 @@ def leave(uplink: Uplink, typed: str) -> Group:
         if group.joined:
             leaving.send(tx, named(tx, typed))
     return describe(uplink.store.read(), typed)
+
+
+def leave_all(tx: Transaction) -> list[str]:
+    """A group must keep an admin. The result says whom that has made one."""
+    told = []
+    for group in (group for group in everything(tx) if group.joined):
+        others = [name for name in group.members if name != tx.name]
+        if others and group.admins == (tx.name,):
+            _change_seat(tx, named(tx, group.name), others[0], Role.ADMIN, None)
+            told.append(f"You were the only admin of +{group.name}, so {others[0]} is now one.")
+        leaving.send(tx, named(tx, group.name))
+    return told

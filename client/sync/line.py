@@ -20,7 +20,8 @@ _HINTS = {
     "invitation_needed": "ask the operator to run `ecmsg relay invite`, and use its address",
     "bad_invitation": "use the whole command that the operator sent, or ask for a new one",
     "registration_closed": "ask the operator, or use another relay",
-    "account_removed": "make a new identity with: ecmsg register NAME --replace",
+    "account_removed": "make a new identity with `ecmsg register NAME --replace`, "
+    "or erase this one here with `ecmsg unregister`",
     "device_removed": "it was removed, or a restore replaced it. History still works here. "
     "To come back, run `ecmsg device add` on the "
     "primary device and link into a new --home",

@@ -26,4 +26,5 @@ def connect(host: str, port: int, timeout: float, proxy: Proxy | None) -> socket
         return way.connect(host, port, timeout)
     except (python_socks.ProxyError, ValueError) as error:
         # The proxy chooses these words.
-        raise OSError(f"the proxy answered {str(error)[:100]!a}") from None
+        cause = f"the proxy answered {str(error)[:100]!a}"
+        raise OSError(f"{cause}; check its kind, {proxy.scheme}, and its password") from None

@@ -100,7 +100,8 @@ def test_any_order_of_arrival_gives_the_same_message(relay, alice, bob, acquaint
         alice.edit(sent.id, "third") if ending == "edit" else alice.delete(sent.id)
         letters = relay.take(bob)
         relay.put(bob, [letters[place] for place in order])
-        [got] = relay.read(bob)
+        assert len(relay.read(bob)) == (ending == "edit")
+        got = said(bob)[-1]
         assert (got.id, got.time) == (sent.id, sent.time)
         results.add((got.text, got.edited, got.deleted, str(got.reactions)))
     assert results == {
@@ -152,7 +153,8 @@ def test_a_deleted_file_leaves_the_relay_unfetched(relay, alice, bob, uploaded):
     assert bool(relay.chunk_files()) == uploaded
     alice.delete(sent.id)
     assert relay.chunk_files() == list(relay.home_of(alice).glob("accounts/alice/spool/*")) == []
-    [got] = relay.read(bob)
+    assert relay.read(bob) == relay.read(bob, after=0) == []
+    [got] = said(bob)
     assert (got.deleted, got.waiting, got.path) == (True, False, None)
     relay.settle(alice, bob)
     assert not in_store(alice, "id_rsa")
@@ -273,13 +275,16 @@ def test_search_takes_words_a_sender_and_a_time(relay, alice, bob):
 
 
 def test_unregistering_frees_the_name_and_leaves_the_groups(relay, alice, bob, laptop):
-    alice.create_group("team", ["bob"])
+    bob.create_group("team", ["alice"])
+    unseen = alice.send("bob", "too late")
+    relay.take(laptop)
     with pytest.raises(EcmsgError, match="identity key"):
         laptop.unregister()
     bob.unregister()
     assert Account.entries(relay.home_of(bob)) == []
     assert list(alice.users()) == ["alice"]
-    assert alice.groups()[0].members == ("alice",)
+    assert alice.groups()[0].members == alice.groups()[0].admins == ("alice",)
+    assert alice.wait_delivered(unseen, 0).status != "delivered"
     laptop.unregister()
     assert Account.entries(relay.home_of(laptop)) == []
     assert relay.register("bob", home="anew").status().online
@@ -309,3 +314,11 @@ def test_a_blocked_or_refused_offer_is_released_at_once(relay, alice, bob, carol
     relay.put(carol, held)
     carol.sync()
     assert relay.chunk_files() == []
+
+
+def test_a_key_is_free_again_once_its_message_is_erased(relay, alice, bob):
+    alice.send("bob", "first", id="key")
+    alice.forget("bob")
+    for _ in range(2):
+        alice.send("bob", "second", id="key")
+    assert relay.texts(bob) == ["first", "second"]

@@ -18,7 +18,7 @@ _KEYS = {
     "Ctrl+N, Ctrl+P": "Next and previous conversation",
     "Ctrl+G": "Go to unread mail",
     "Esc": "Back, and to the latest message",
-    "Ctrl+C": "Copy a selection or the picked message, clear, or leave",
+    "Ctrl+C": "Copy what is selected or picked, clear, or leave",
     "Ctrl+Q": "Leave",
 }
 

@@ -112,9 +112,11 @@ def meant(place: Place, typed: str, usual: Callable[[Message], bool] | None = No
     recent = account.history(place.here, limit=back + _PAGE, changes=False)
     messages = [m for m in recent if m.kind != "notice" and (typed or not usual or usual(m))]
     if len(messages) < back:
+        if usual and not typed:
+            cause = f"{place.here} has no message that this could mean"
+            raise InvalidInput(cause, hint="pick one, or count back: ^1 is the latest")
         hint = "count back less far" if messages else "write one first"
-        count = count_text(len(messages), "such message" if usual and not typed else "message")
-        raise InvalidInput(f"{place.here} has {count}", hint=hint)
+        raise InvalidInput(f"{place.here} has {count_text(len(messages), 'message')}", hint=hint)
     return messages[-back]
 
 

@@ -111,7 +111,7 @@ def members_text(group: Group) -> str:
 def group(place: Place, typed: str) -> Reply:
     """As `ecmsg group`, but within a group its name may be left out."""
     account = place.live.account
-    action, *words = typed.split() or ["list"]
+    action, *words = typed.replace(",", " ").split() or ["list"]
     here = [place.here] if (place.conversation or "").startswith("+") else []
     if action == "list" and not words:
         lines = [f"+{each.name}: {members_text(each)}" for each in account.groups()]

@@ -176,7 +176,9 @@ def unregister(local: bool, yes: bool, as_json: bool) -> None:
     """Delete this account, at the relay and here."""
     where = "on this device" if local else "at the relay and here"
     with open_account() as account:
-        output.confirm(f"Delete {account.name} {where}, with its keys and all messages?", yes)
+        unread = sum(conversation.unread for conversation in account.conversations())
+        messages = f"all messages ({unread:,} unread)" if unread else "all messages"
+        output.confirm(f"Delete {account.name} {where}, with its keys and {messages}?", yes)
         account.unregister(local=local)
     if as_json:
         output.show_json({"name": account.name, "deleted": True})

@@ -108,7 +108,7 @@ def body_lines(message: Message) -> list[str]:
     if message.edited:
         lines[-1] += " (edited)"
     if quoted := quote_text(message):
-        lines.append(f"(in answer to {quoted})")
+        lines.append(f"({'in answer' if message.reply_to else 'in reaction'} to {quoted})")
     if message.reactions:
         lines.append(f"(reactions: {reactions_text(message)})")
     for name, error in message.problems().items():
