@@ -127,7 +127,7 @@ class Messages(Tables):
 
     def in_conversation(self, name: str, read_until: int | None = None) -> list[int]:
         sql = "SELECT cursor FROM messages WHERE conversation = ?1"
-        test = "(?2 IS NULL OR (time <= ?2 AND (NOT unread OR kind = 'notice')))"
+        test = "(?2 IS NULL OR (time <= ?2 AND NOT unread))"
         return self._db.column(f"{sql} AND {test} ORDER BY cursor", name, read_until)
 
     def with_key(self, key: str) -> int | None:
