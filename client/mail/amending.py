@@ -7,10 +7,10 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
-from ecmsg.errors import Malformed
+from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.content import Kind, Ref
-from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.encoding import MAX_COUNT, encode
 
 
 def enqueue(tx: Transaction, message: Message, to: Destination, kind: Kind, body: object) -> None:
@@ -21,6 +21,15 @@ def enqueue(tx: Transaction, message: Message, to: Destination, kind: Kind, body
     item = queueing.enqueue(tx, content, recipients)
     tx.outbox.describe(item, to.conversation, described(kind, message))
     tx.outbox.set_amends(item, message.cursor)
+
+
+def next_version(tx: Transaction, before: int) -> int:
+    if before >= MAX_COUNT:
+        raise InvalidInput(
+            "another of your devices has made it so that this cannot be changed again",
+            hint="delete the message, and look over your devices with: ecmsg device",
+        )
+    return max(tx.time, before + 1)
 
 
 def described(kind: Kind, message: Message) -> str:

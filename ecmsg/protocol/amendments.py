@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ecmsg.protocol.content import MAX_TEXT_SIZE, Ref, Time
-from ecmsg.protocol.encoding import Count, Id, Record, Word
+from ecmsg.protocol.encoding import MAX_COUNT, Count, Id, Record, Word
 
 MAX_REFS = 2000
 # In code points. A family, or a flag made of tags, takes about ten.
@@ -32,7 +32,7 @@ class Edit(Record, frozen=True):
     """Of two the greater `(version, text)` holds."""
 
     original: Original
-    version: Annotated[int, Meta(ge=1, le=2**53)]
+    version: Annotated[int, Meta(ge=1, le=MAX_COUNT)]
     text: Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_SIZE)]
 
 

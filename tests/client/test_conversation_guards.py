@@ -1,10 +1,12 @@
 """Changes to messages that come from the wrong party, at the wrong time or with odd values."""
 
 
+import pytest
 
-from ecmsg.protocol.amendments import Erasure
+from ecmsg.errors import InvalidInput
+from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction
 from ecmsg.protocol.content import MAX_TIME, Kind, Ref
-from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.encoding import MAX_COUNT, encode
 from tests.support.world import events, forge, me
 
 
@@ -24,3 +26,16 @@ def test_another_devices_erasure_leaves_unread_notices(relay, alice, bob):
     forge(laptop, [], Kind.ERASURE, encode(Erasure([], "alice", MAX_TIME)))
     assert events(relay.read(bob)) == ["timer_changed"]
     assert said(bob) == []
+
+
+def test_the_greatest_version_spoils_neither_history_nor_backup(relay, alice, bob, tmp_path):
+    laptop, sent = relay.link(bob, "laptop"), bob.send("alice", "mine")
+    ref = ref_of(bob, sent)
+    edit = Edit(Original(ref.id, "text", 0, None), MAX_COUNT, "planted")
+    forge(laptop, [], Kind.EDIT, encode(edit), to="alice")
+    forge(laptop, [], Kind.REACTION, encode(Reaction(ref, MAX_COUNT, "👍")), to="alice")
+    for change in (lambda: bob.react(sent.id, "🎉"), lambda: bob.edit(sent.id, "mended")):
+        with pytest.raises(InvalidInput, match="cannot be changed again"):
+            change()
+    bob.backup(tmp_path / "backup", "correct horse")
+    assert relay.restore(tmp_path / "backup", "restored").delete(sent.id).deleted

@@ -17,7 +17,7 @@ from ecmsg.protocol.encoding import decode, encode
 
 def send(tx: Transaction, message: Message, to: Destination, text: str) -> None:
     original, _, version = tx.messages.original(message.cursor)
-    edit = Edit(original, max(tx.time, version + 1), text)
+    edit = Edit(original, amending.next_version(tx, version), text)
     _take(tx, message, edit)
     amending.enqueue(tx, message, to, Kind.EDIT, edit)
 

@@ -1,6 +1,6 @@
 """One person's emoji on a message."""
 
-from ecmsg.client.mail import notices, queueing
+from ecmsg.client.mail import amending, notices, queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
@@ -16,7 +16,7 @@ from ecmsg.protocol.snapshot import Mark
 def send(tx: Transaction, message: Message, to: Destination, emoji: str) -> None:
     [ref] = tx.messages.refs([message.cursor])
     before = tx.marks.get(ref, "reaction", tx.name)
-    reaction = Reaction(ref, max(tx.time, before.version + 1 if before else 0), emoji)
+    reaction = Reaction(ref, amending.next_version(tx, before.version if before else 0), emoji)
     tx.marks.put(ref, to.conversation, Mark("reaction", tx.name, reaction.version, emoji))
     content = queueing.new_content(tx, Kind.REACTION, encode(reaction), **to.fields)
     tx.outbox.describe(queueing.enqueue(tx, content, to.recipients), to.conversation, "A reaction")
