@@ -16,7 +16,7 @@ from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, Database, Table
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.content import Ref, TimerSetting
 from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.snapshot import Details, PastMessage
+from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, PastMessage
 
 _COLUMNS = ", ".join(PastMessage.__struct_fields__[:16])
 _FLAGS = "outgoing", "unread", "refused", "deleted"
@@ -174,7 +174,9 @@ class Messages(Tables):
             for values in page:
                 fields = dict(zip(PastMessage.__struct_fields__, values, strict=True))
                 fields |= {flag: bool(fields[flag]) for flag in _FLAGS}
-                fields |= {"reply": rows.unpacked(fields["reply"]), "marks": rows.marks(values[-1])}
+                # Others decide how many marks there are. Reactions are kept first.
+                marks = sorted(rows.marks(values[-1]), key=lambda mark: not mark.emoji)
+                fields |= {"reply": rows.unpacked(fields["reply"]), "marks": marks[:PAGE_LENGTH]}
                 after = fields["cursor"]
                 yield PastMessage(**fields)
 

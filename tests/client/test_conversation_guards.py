@@ -7,6 +7,7 @@ from ecmsg.errors import InvalidInput
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction
 from ecmsg.protocol.content import MAX_TIME, Kind, Ref
 from ecmsg.protocol.encoding import MAX_COUNT, encode
+from ecmsg.protocol.snapshot import PAGE_LENGTH, Mark
 from tests.support.world import events, forge, me
 
 
@@ -39,3 +40,15 @@ def test_the_greatest_version_spoils_neither_history_nor_backup(relay, alice, bo
             change()
     bob.backup(tmp_path / "backup", "correct horse")
     assert relay.restore(tmp_path / "backup", "restored").delete(sent.id).deleted
+
+
+def test_a_flood_of_read_receipts_spoils_no_backup(relay, alice, bob, tmp_path):
+    sent = alice.send("bob", "popular")
+    bob.react(sent.id, "👍")
+    alice.sync()
+    ref = ref_of(alice, sent)
+    with alice._store.write() as tx:
+        for number in range(PAGE_LENGTH):
+            tx.marks.put(ref, None, Mark("read", f"user{number}"))
+    alice.backup(tmp_path / "backup", "correct horse")
+    assert said(relay.restore(tmp_path / "backup", "restored"))[0].reactions == {"👍": ["bob"]}
