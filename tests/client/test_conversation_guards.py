@@ -1,5 +1,6 @@
 """Changes to messages that come from the wrong party, at the wrong time or with odd values."""
 
+import io
 
 import pytest
 
@@ -7,6 +8,7 @@ from ecmsg.errors import InvalidInput
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction
 from ecmsg.protocol.content import MAX_TIME, Kind, Ref
 from ecmsg.protocol.encoding import MAX_COUNT, encode
+from ecmsg.protocol.files import Offer
 from ecmsg.protocol.snapshot import PAGE_LENGTH, Mark
 from tests.support.world import events, forge, me
 
@@ -52,3 +54,14 @@ def test_a_flood_of_read_receipts_spoils_no_backup(relay, alice, bob, tmp_path):
             tx.marks.put(ref, None, Mark("read", f"user{number}"))
     alice.backup(tmp_path / "backup", "correct horse")
     assert said(relay.restore(tmp_path / "backup", "restored"))[0].reactions == {"👍": ["bob"]}
+
+
+def test_an_offer_that_comes_after_the_delete_brings_nothing_back(relay, alice, bob):
+    sent = alice.send_file("bob", io.BytesIO(b"keys"), name="id_rsa")
+    relay.sql("DELETE FROM claims")
+    assert relay.read(bob)[0].path is None
+    alice.delete(sent.id)
+    offer = Offer(bytes(16), bytes(32), "id_rsa", 4, bytes(64), False, False)
+    forge(alice, ["bob"], Kind.FILE, encode(offer), to="bob", id=bytes.fromhex(sent.id))
+    bob.sync()
+    assert [(m.deleted, m.name, m.waiting) for m in said(bob)] == [(True, "", False)]

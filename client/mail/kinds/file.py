@@ -42,6 +42,8 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
         cursor = history.receive(tx, arrival, name=offer.name, size=offer.size)
     elif tx.messages.original(cursor)[0].kind != "file":
         raise Malformed("the offer has the id of a text")
+    elif any(message.deleted for message in tx.messages.at([cursor])):
+        return "receipt"
     if tx.offers.is_lost(cursor, offer.blob):
         return tx.seen.content(*key)[1] or "refusal"
     present = tx.offers.get(cursor)
