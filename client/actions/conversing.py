@@ -78,6 +78,9 @@ def _warn_of_the_unreached(uplink: Uplink, message: Message, kind: Kind) -> Mess
         if name != tx.name and name not in present:
             text = f"{change} does not go to {name}, who is no longer in {message.conversation}."
             uplink.tell(Warned("not_amended", text))
+        elif name in amending.called_off(kind, message):
+            text = f"{change} does not go to {name}, for whom the message was called off."
+            uplink.tell(Warned("not_amended", text))
         elif (peer := tx.peers.pinned(name)) and any(_is_old(tx, d) for d in peer.devices):
             uplink.tell(Warned("not_amended", delivery.too_old(tx, change, peer)))
     return message

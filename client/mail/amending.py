@@ -15,12 +15,19 @@ from ecmsg.protocol.encoding import MAX_COUNT, encode
 
 def enqueue(tx: Transaction, message: Message, to: Destination, kind: Kind, body: object) -> None:
     """For those who were sent the message, so that a member who came later learns nothing."""
-    recipients = {name: card for name, card in to.recipients.items() if name in message.recipients}
+    names = message.recipients.keys() - called_off(kind, message)
+    recipients = {name: card for name, card in to.recipients.items() if name in names}
     timer = tx.messages.original(message.cursor)[1]
     content = queueing.new_content(tx, kind, encode(body), timer=timer, **to.fields)
     item = queueing.enqueue(tx, content, recipients)
     tx.outbox.describe(item, to.conversation, described(kind, message))
     tx.outbox.set_amends(item, message.cursor)
+
+
+def called_off(kind: Kind, message: Message) -> set[str]:
+    """Those who were not to get the message after all, and to whom an edit would bring it."""
+    ended = {name for name, why in message.reasons.items() if why in ("cancelled", "removed")}
+    return ended if kind == Kind.EDIT else set()
 
 
 def next_version(tx: Transaction, before: int) -> int:

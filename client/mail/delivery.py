@@ -42,6 +42,8 @@ def address(tx: Transaction) -> None:
 
 def fail(tx: Transaction, routes: list[Route], reason: str) -> None:
     """End these deliveries. One that has arrived stays delivered."""
+    if reason == "cancelled":  # An edit would bring the message all the same.
+        routes = routes + tx.outbox.edits_behind(routes)
     tx.outbox.delete_copies(tx.outbox.copies_of(routes))
     tx.outbox.set_status(routes, "failed", reason)
     settle(tx, (item for item, _ in routes))

@@ -9,7 +9,7 @@ from msgspec import Struct
 from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, RESTED, Tables, batch, stored
 from ecmsg.protocol import calls
 from ecmsg.protocol.channel import GRACE_SECONDS, MAX_RESENDS, SealedCopy, grace
-from ecmsg.protocol.content import Content
+from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.ratchet import Secret
@@ -147,6 +147,16 @@ class Outbox(Tables):
         """Each one's conversation, and what it is."""
         sql = f"SELECT conversation, about FROM outbox WHERE item {AMONG} AND amends"
         return self._db.query(sql, batch(items))
+
+    def edits_behind(self, routes: Iterable[Route]) -> list[Route]:
+        """The deliveries of edits to those of these messages that have not arrived."""
+        sql = (
+            "SELECT e.item, name, e.content FROM deliveries d JOIN outbox m USING (item) "
+            "JOIN outbox e ON e.amends = m.cursor WHERE status != 'delivered' "
+            f"AND e.content != x'' AND name = ? AND d.item {AMONG}"
+        )
+        found = (row for group in _grouped(routes) for row in self._db.query(sql, *group))
+        return [(n, name) for n, name, data in found if stored(data, Content).kind == Kind.EDIT]
 
     def contents_of(self, cursor: int) -> dict[int, Content]:
         """The message itself and its amendments, as far as they are still here."""

@@ -4,13 +4,14 @@ import io
 
 import pytest
 
+from ecmsg.client import Warned
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction
 from ecmsg.protocol.content import MAX_TIME, Kind, Ref
 from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.snapshot import PAGE_LENGTH, Mark
-from tests.support.world import events, forge, me
+from tests.support.world import events, forge, me, received
 
 
 def said(account):
@@ -65,3 +66,17 @@ def test_an_offer_that_comes_after_the_delete_brings_nothing_back(relay, alice, 
     forge(alice, ["bob"], Kind.FILE, encode(offer), to="bob", id=bytes.fromhex(sent.id))
     bob.sync()
     assert [(m.deleted, m.name, m.waiting) for m in said(bob)] == [(True, "", False)]
+
+
+@pytest.mark.parametrize("edited_first", [True, False])
+def test_an_edit_delivers_no_cancelled_message(relay, alice, bob, acquainted, edited_first):
+    heard, before = [], received(bob)
+    alice = relay.open("alice", listener=heard.append)
+    sent = alice.send("bob", "I resign", flush=False)
+    if edited_first:
+        alice.edit(sent.id, "I quit", flush=False)
+    alice.cancel(sent.id)
+    alice.edit(sent.id, "I am off")
+    relay.settle(alice, bob)
+    assert received(bob) == before
+    assert any("does not go to bob" in e.text for e in heard if isinstance(e, Warned))
