@@ -137,19 +137,22 @@ def withdraw_spare_files(tx: Transaction) -> bool:
 
 def disappear(tx: Transaction, cursors: list[int], *, by_timer: bool) -> None:
     """Erase these messages' contents. What the relay holds may yet arrive, so we wait to hear."""
-    for number, item in tx.outbox.items(tx.outbox.items_of(cursors)).items():
-        conversation, time = tx.messages.sent_at(item.cursor or 0)
-        which = "disappearing" if by_timer else "erased"
-        tx.outbox.describe(number, conversation, f"Your {which} message of {time:%F %R} UTC")
+    edits = [
+        number
+        for cursor in set(cursors).intersection(tx.outbox.amended())
+        for number, content in tx.outbox.contents_of(cursor).items()
+        if content.kind == Kind.EDIT  # A delete holds no text, and must still arrive.
+    ]
+    for number, item in tx.outbox.items(tx.outbox.items_of(cursors) + edits).items():
+        if item.cursor:
+            conversation, time = tx.messages.sent_at(item.cursor)
+            which = "disappearing" if by_timer else "erased"
+            tx.outbox.describe(number, conversation, f"Your {which} message of {time:%F %R} UTC")
         unsent = tx.outbox.delete_copies(tx.outbox.erase_content(number))
         unsent += [(number, name) for name, (s, _) in item.deliveries.items() if s == "queued"]
         tx.offers.release(tx.outbox.unclaim([number]))
         fail(tx, unsent, "disappeared" if by_timer else "cancelled")
         settle(tx, [number])
-    for cursor in set(cursors).intersection(tx.outbox.amended()):
-        # A delete holds no text, and must still arrive.
-        contents = tx.outbox.contents_of(cursor).items()
-        tx.outbox.delete(item for item, content in contents if content.kind == Kind.EDIT)
 
 
 def _tell_of_failure(tx: Transaction, item: Item) -> None:

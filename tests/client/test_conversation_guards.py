@@ -80,3 +80,14 @@ def test_an_edit_delivers_no_cancelled_message(relay, alice, bob, acquainted, ed
     relay.settle(alice, bob)
     assert received(bob) == before
     assert any("does not go to bob" in e.text for e in heard if isinstance(e, Warned))
+
+
+def test_an_edit_that_is_erased_unsent_is_reported(relay, alice, bob):
+    sent = alice.send("bob", "at nine")
+    relay.settle(bob, alice)
+    alice.edit(sent.id, "at ten", flush=False)
+    alice.delete(sent.id, local=True, flush=False)
+    [notice] = relay.read(alice)
+    assert notice.event == "not_delivered"
+    assert notice.text.startswith("Your edit")
+    assert relay.texts(bob) == ["at nine"]
