@@ -90,6 +90,8 @@ def remove(database: Database, name: str) -> None:
             )
         tx.query("DELETE FROM accounts WHERE name = ?", name)
         tx.query("DELETE FROM links WHERE name = ?", name)
+        # Or whoever takes the name next could withdraw them, and would pay their quota.
+        tx.query("UPDATE blobs SET owner = '' WHERE owner = ?", name)
         tx.query("INSERT INTO banned VALUES (?)", profile.card.fingerprint)
         _drop_devices(tx, list(profile.devices), heir=None)
 

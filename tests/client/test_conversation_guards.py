@@ -11,6 +11,7 @@ from ecmsg.protocol.content import MAX_TIME, Kind, Ref
 from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.snapshot import PAGE_LENGTH, Mark
+from ecmsg.server import blobs
 from tests.support.world import events, forge, me, received
 
 
@@ -91,3 +92,11 @@ def test_an_edit_that_is_erased_unsent_is_reported(relay, alice, bob):
     assert notice.event == "not_delivered"
     assert notice.text.startswith("Your edit")
     assert relay.texts(bob) == ["at nine"]
+
+
+def test_whoever_takes_a_freed_name_owns_none_of_its_files(relay, alice, bob):
+    alice.send_file("bob", io.BytesIO(b"farewell"), name="note")
+    assert blobs.used(relay.database, "alice") > 0
+    alice.unregister()
+    assert blobs.used(relay.database, "alice") == 0
+    assert relay.chunk_files()
