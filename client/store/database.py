@@ -50,6 +50,11 @@ def stored(data: bytes, kind: type[T]) -> T:
         raise Damaged(f"a record ({kind.__name__}) in this account's store") from None
 
 
+def _folded(text: bytes) -> str:
+    """As bytes, since the driver would cut a string at its first NUL."""
+    return words.folded(text.decode().replace("\0", " "))
+
+
 class _Connection(sqlcipher3.Connection):  # type: ignore[misc]
     open = False
 
@@ -179,7 +184,7 @@ class Database:
             connection = self._thread.connection = _Connection(self._path)
         except sqlcipher3.DatabaseError as error:
             raise self._failure(error) from None
-        connection.create_function("folded", 1, words.folded)
+        connection.create_function("folded", 1, _folded)
         self._connections.add(connection)
         with connection.in_use:
             try:

@@ -25,8 +25,9 @@ _RECENT_BYTES = 16 * 2**20
 _MAX_SEARCH_WORDS = 50
 # SQLite folds plain ASCII by itself, far faster.
 _SAID = "COALESCE(text, name)"
-_IS_ASCII = f"length({_SAID}) = length(CAST({_SAID} AS BLOB))"
-_HAS_WORD = f"instr(IIF({_IS_ASCII} IS NOT 0, lower({_SAID}), folded({_SAID})), ?)"
+_BYTES = f"CAST({_SAID} AS BLOB)"
+_IS_ASCII = f"length({_SAID}) = length({_BYTES})"
+_HAS_WORD = f"instr(IIF({_IS_ASCII} IS NOT 0, lower({_SAID}), folded({_BYTES})), ?)"
 
 
 class Search(Struct, frozen=True):

@@ -100,3 +100,13 @@ def test_whoever_takes_a_freed_name_owns_none_of_its_files(relay, alice, bob):
     alice.unregister()
     assert blobs.used(relay.database, "alice") == 0
     assert relay.chunk_files()
+
+
+def test_a_nul_in_an_edit_spoils_no_quote_notice_or_search(relay, alice, bob):
+    sent = alice.send("bob", "plain")
+    relay.read(bob)
+    bob.send("alice", "quoting", reply=sent.id)
+    alice.edit(sent.id, "\0 odd\0é")
+    assert events(relay.read(bob)) == ["edited"]
+    assert said(bob)[1].quote.sender == "alice"
+    assert [m.text for m in bob.history(search="odd")] == ["\0 odd\0é"]
