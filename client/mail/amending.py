@@ -34,7 +34,7 @@ def next_version(tx: Transaction, before: int) -> int:
     if before >= MAX_COUNT:
         raise InvalidInput(
             "another of your devices has made it so that this cannot be changed again",
-            hint="delete the message, and look over your devices with: ecmsg device",
+            hint="delete the message, and look over your devices with: ecmsg device list",
         )
     return max(tx.time, before + 1)
 
