@@ -4,6 +4,7 @@ import hmac
 import io
 import pickle
 import shutil
+import socket
 import ssl
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from Crypto.Cipher import AES
 from msgspec.msgpack import decode, encode
 from msgspec.structs import replace
 
+from ecmsg.cli.chat.alerts import Alerts
 from ecmsg.client import Account
 from ecmsg.client.sync import prekeys, scrubber
 from ecmsg.curves import PrivateKey, get_curve
@@ -30,8 +32,9 @@ from ecmsg.errors import (
     WrongPin,
 )
 from ecmsg.protocol import calls, handshake, kem, signing
+from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction
 from ecmsg.protocol.channel import GRACE_SECONDS
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.content import MAX_TIME, Kind, Ref
 from ecmsg.protocol.envelope import Envelope
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.linking import LinkCode
@@ -366,6 +369,17 @@ def test_the_relay_sees_a_block_and_tells_receipts_from_mail(relay, alice, bob, 
     assert len(parcels) > 1
 
 
+def test_the_relay_sees_a_file_withdrawn_or_released_unfetched(relay, alice, bob, heard):
+    alice.delete(alice.send_file("bob", io.BytesIO(b"x"), name="regretted").id)
+    assert any(isinstance(call, calls.WithdrawBlobs) for call in heard)
+    bob.block("alice")
+    alice.send_file("bob", io.BytesIO(b"x"), name="unwanted")
+    assert relay.chunk_files()
+    bob.sync()
+    assert relay.chunk_files() == []
+    assert not any(isinstance(call, calls.GetChunk) for call in heard)
+
+
 @pytest.mark.usefixtures("acquainted")
 def test_dropped_mail_is_sent_again_or_shown_as_failed(relay, alice, bob):
     alice.send("bob", "dropped once")
@@ -493,6 +507,64 @@ def test_connections_are_tls_1_3_to_the_pinned_certificate():
             Connection(server.host, server.port, flipped(server.pin, 0), METHODS, 30)
 
 
+def test_a_proxy_that_is_down_is_never_bypassed(relay, alice, bob):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        alice.set_config("proxy", f"socks5h://127.0.0.1:{deaf.getsockname()[1]}")
+        assert relay.reopen(alice).send("bob", SECRET).status == "queued"
+    assert relay.texts(bob) == []
+
+
+# Changing a message
+
+
+def test_only_its_author_changes_a_message_and_no_outsider_reacts(relay, alice, bob):
+    sent, carol = alice.send("bob", "mine"), relay.register("carol")
+    ref = Ref(me(alice).profile.card.fingerprint, bytes.fromhex(sent.id))
+    original = Original(ref.id, "text", 0, None)
+    forge(carol, ["bob"], Kind.EDIT, encode(Edit(original, 1, "hers")), to="bob")
+    forge(carol, ["bob"], Kind.DELETE, encode(original), to="bob")
+    forge(carol, ["bob"], Kind.REACTION, encode(Reaction(ref, 1, "👍")), to="bob")
+    forge(carol, ["bob"], Kind.ERASURE, encode(Erasure([ref])))
+    bob.sync()
+    assert [(m.text, m.reactions) for m in bob.history("alice")] == [("mine", {})]
+
+
+def test_changed_text_is_gone_from_database_and_log_on_both_sides(relay, alice, bob):
+    edited, deleted = alice.send_many("bob", [SECRET, SECRET])
+    assert relay.texts(bob) == [SECRET, SECRET]
+    alice.edit(edited.id, "mended")
+    alice.delete(deleted.id)
+    bob.sync()
+    for account in (alice, bob):
+        pages = decrypted_pages(relay, account)
+        assert b"mended" in pages
+        assert SECRET.encode() not in pages
+
+
+def test_read_receipts_are_off_at_first_and_go_only_to_the_author(relay, alice, bob):
+    carol = relay.register("carol")
+    alice.create_group("team", ["bob", "carol"])
+    for turned_on in (False, True):
+        alice.send("+team", "seen?")
+        relay.settle(alice, bob, carol)
+        if turned_on:
+            bob.set_config("read-receipts", "on")
+        relay.read(bob)
+        bob.sync()
+        assert (bool(relay.take(alice)), relay.take(carol)) == (turned_on, [])
+
+
+def test_a_notification_has_no_text_unless_that_is_asked_for(relay, alice, bob):
+    alice.send("bob", SECRET)
+    [mail], written = relay.read(bob), []
+    live = SimpleNamespace(account=bob, preferences=SimpleNamespace(bell=False))
+    Alerts(live, written.append).tell(mail, in_view=False)
+    bob.set_config("notify", "text")
+    Alerts(live, written.append).tell(mail, in_view=False)
+    assert [("alice" in text, SECRET in text) for text in written] == [(True, False), (True, True)]
+
+
 # A thief
 
 
@@ -545,7 +617,9 @@ def test_a_linked_device_plants_no_mail_and_replaces_no_key_in_silence(relay, al
     relay.register("bob", home="impostor")
     laptop.contact("bob")
     laptop.trust("bob")
+    forge(laptop, [], Kind.ERASURE, encode(Erasure([], "bob", MAX_TIME)))
     assert "key_accepted" in events(relay.read(alice))
+    assert statuses(alice) == []  # What she had written to bob is erased.
 
 
 def test_a_link_code_lasts_ten_minutes(relay, alice):

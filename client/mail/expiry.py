@@ -16,6 +16,8 @@ def erase(tx: Transaction, cursors: list[int], *, by_timer: bool) -> None:
         if ref.author == tx.card.fingerprint:  # Or an edit from another device would bring it back.
             tx.seen.add_content(ref.author, ref.id, "receipt")
     delivery.disappear(tx, cursors, by_timer=by_timer)
+    if not by_timer:  # A new device gets no disappearing messages.
+        history.withhold(tx, cursors)
     tx.marks.delete_of(cursors)
     tx.messages.delete(cursors)
     tx.note_erasure()

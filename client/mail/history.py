@@ -3,14 +3,16 @@
 import hmac
 from typing import Any
 
+from msgspec.structs import replace
+
 from ecmsg import words
 from ecmsg.client.mail import queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
-from ecmsg.client.store import Transaction
+from ecmsg.client.store import Transaction, stored
 from ecmsg.protocol.content import Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
-from ecmsg.protocol.snapshot import Details, PastMessage, Status
+from ecmsg.protocol.snapshot import Details, PastMessage, Snapshot, Status
 
 
 def send(
@@ -58,6 +60,17 @@ def receive(tx: Transaction, arrival: Arrival, **shown: Any) -> int:
     mentioned = not outgoing and words.mentions(shown.get("text") or "", tx.name)
     message = PastMessage(*heading, unread=unread, **shown)
     return tx.messages.add(message, content.timer, mentioned=mentioned)
+
+
+def withhold(tx: Transaction, cursors: list[int]) -> None:
+    """Take these out of the history that a new device has yet to confirm."""
+    for item, content in tx.outbox.for_single_devices(tx.name).items():
+        if content.kind == Kind.SNAPSHOT and (page := stored(content.body, Snapshot)).messages:
+            gone = set(tx.messages.refs(cursors))
+            kept = [m for m in page.messages if Ref(m.author, m.id) not in gone]
+            if len(kept) < len(page.messages):
+                body = encode(replace(page, messages=kept))
+                tx.outbox.overwrite(item, replace(content, body=body))
 
 
 def give_up(tx: Transaction, cursors: list[int], status: Status, reason: str) -> None:

@@ -163,6 +163,11 @@ class Outbox(Tables):
         sql = "SELECT item, content FROM outbox WHERE cursor = ?1 OR amends = ?1"
         return {item: stored(data, Content) for item, data in self._db.query(sql, cursor) if data}
 
+    def for_single_devices(self, name: str) -> dict[int, Content]:
+        sql = "SELECT item, content FROM deliveries JOIN outbox USING (item) WHERE name = ?"
+        rows = self._db.query(f"{sql} AND only_device IS NOT NULL", name)
+        return {item: stored(data, Content) for item, data in rows}
+
     def overwrite(self, item: int, content: Content) -> bytes | None:
         """It keeps its numbers, so that no gap opens. The result is the blob that it offered."""
         blob: bytes | None = self._db.value("SELECT blob FROM outbox WHERE item = ?", item)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import amending, delivery, notices
+from ecmsg.client.mail import amending, delivery, history, notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.kinds import file
 from ecmsg.client.mail.queueing import Destination
@@ -46,6 +46,7 @@ def _take(tx: Transaction, message: Message, original: Original) -> None:
     for details in tx.messages.details([cursor]).values():
         reasons = {n: why for n, why in details.reasons.items() if n in details.recipients}
         tx.messages.set_details({cursor: replace(details, reasons=reasons, skipped=[], renamed={})})
+    history.withhold(tx, [cursor])
     tx.marks.delete_of([cursor])
     tx.messages.blank(cursor)
     tx.note_erasure()

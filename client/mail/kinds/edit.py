@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ecmsg import words
-from ecmsg.client.mail import amending, notices
+from ecmsg.client.mail import amending, history, notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
@@ -43,5 +43,6 @@ def _take(tx: Transaction, message: Message, edit: Edit) -> bool:
     for item, content in tx.outbox.contents_of(message.cursor).items():
         body = edit.text.encode() if content.kind == Kind.TEXT else encode(edit)
         tx.outbox.overwrite(item, replace(content, body=body))
+    history.withhold(tx, [message.cursor])
     tx.note_erasure()
     return True
