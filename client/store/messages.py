@@ -16,7 +16,7 @@ from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, Database, Table
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.content import Ref, TimerSetting
 from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.snapshot import Details, PastMessage
+from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, PastMessage
 
 _COLUMNS = ", ".join(PastMessage.__struct_fields__[:16])
 _FLAGS = "outgoing", "unread", "refused", "deleted"
@@ -25,8 +25,9 @@ _RECENT_BYTES = 16 * 2**20
 _MAX_SEARCH_WORDS = 50
 # SQLite folds plain ASCII by itself, far faster.
 _SAID = "COALESCE(text, name)"
-_IS_ASCII = f"length({_SAID}) = length(CAST({_SAID} AS BLOB))"
-_HAS_WORD = f"instr(IIF({_IS_ASCII} IS NOT 0, lower({_SAID}), folded({_SAID})), ?)"
+_BYTES = f"CAST({_SAID} AS BLOB)"
+_IS_ASCII = f"length({_SAID}) = length({_BYTES})"
+_HAS_WORD = f"instr(IIF({_IS_ASCII} IS NOT 0, lower({_SAID}), folded({_BYTES})), ?)"
 
 
 class Search(Struct, frozen=True):
@@ -127,7 +128,7 @@ class Messages(Tables):
 
     def in_conversation(self, name: str, read_until: int | None = None) -> list[int]:
         sql = "SELECT cursor FROM messages WHERE conversation = ?1"
-        test = "(?2 IS NULL OR (time <= ?2 AND (NOT unread OR kind = 'notice')))"
+        test = "(?2 IS NULL OR (time <= ?2 AND NOT unread))"
         return self._db.column(f"{sql} AND {test} ORDER BY cursor", name, read_until)
 
     def with_key(self, key: str) -> int | None:
@@ -174,7 +175,9 @@ class Messages(Tables):
             for values in page:
                 fields = dict(zip(PastMessage.__struct_fields__, values, strict=True))
                 fields |= {flag: bool(fields[flag]) for flag in _FLAGS}
-                fields |= {"reply": rows.unpacked(fields["reply"]), "marks": rows.marks(values[-1])}
+                # Others decide how many marks there are. Reactions are kept first.
+                marks = sorted(rows.marks(values[-1]), key=lambda mark: not mark.emoji)
+                fields |= {"reply": rows.unpacked(fields["reply"]), "marks": marks[:PAGE_LENGTH]}
                 after = fields["cursor"]
                 yield PastMessage(**fields)
 
