@@ -55,6 +55,7 @@ class Rig:
         self.folder.mkdir()
         [self.relay] = bench.nodes()
         self.shell = Shell(self.folder)
+        self.shell.timeout = 3600  # A file on a slow link takes minutes.
         self._stack.callback(self.shell.close)
 
     def register(self, name):

@@ -137,6 +137,7 @@ def unregister(uplink: Uplink, local: bool) -> None:
 
 
 def _leave_relay(uplink: Uplink) -> None:
+    uplink.call(calls.GetUsage())  # It is refused if the account has gone already.
     loop.send_out(uplink, drained=False)  # Mail that is taken in now would be receipted, unseen.
     line, identity = uplink.line(), (tx := uplink.store.read()).identity_key
     if identity is None:

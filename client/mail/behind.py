@@ -31,6 +31,8 @@ def tell(tx: Transaction) -> None:
             text = f"{name} knows of a change to {group.conversation} that this device lacks. "
             if admins:
                 text += f"It catches up when an admin is next online. {_helpers(admins, group)}"
+                if group.roster.role_of(tx.card) == Role.ADMIN:  # They may all have forgotten it.
+                    text += f". Failing that, ask {name} who is in it, and make it so."
             else:
                 text += f"You are its only admin here: ask {name} who is in it, and make it so."
             notices.add(tx, "group_behind", name, text, group.conversation)

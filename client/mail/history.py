@@ -25,8 +25,9 @@ def send(
         # A store that has forgotten the key makes the same id, which the recipient has seen.
         secret = tx.settings.identity_key or tx.settings.device_key
         keyed = labelled("send key", key.encode(), fields.get("group") or to.conversation.encode())
-        fields["id"] = hmac.digest(secret, keyed, "sha256")[:ID_SIZE]
-        tx.outbox.delete_erased(fields["id"])
+        derived = hmac.digest(secret, keyed, "sha256")[:ID_SIZE]
+        if not tx.seen.content(tx.card.fingerprint, derived)[0]:  # Erasing frees the key.
+            fields["id"] = derived
     content = queueing.new_content(tx, kind, body, **fields)
     statuses = Details(dict.fromkeys(to.recipients or [tx.name], "queued"))
     statuses.skipped = shown.pop("skipped", [])

@@ -84,7 +84,8 @@ def _open(tx: Transaction, envelope: Envelope, observer: Observer) -> Arrival | 
     try:
         new = session not in channel.sessions
         packet = decode(_decrypt(tx, channel, authentic, observer), Packet)
-        again = rules.has_had(channel.state, packet.sequence)
+        # What a blocked name sends is not recorded as seen.
+        again = rules.has_had(channel.state, packet.sequence) and not tx.peers.is_blocked(peer.name)
         step = rules.received(channel.state, packet, session, new, channel.standings())
         effects.carry_out(tx, channel, *step)
         if packet.content is not None:

@@ -60,7 +60,7 @@ class Messages(Tables):
         return self._select(clause, after, conversation, limit, index=index)
 
     def incoming(self, conversation: str | None, after: int, limit: int) -> list[Message]:
-        test = "NOT outgoing AND cursor > ?2 AND (?3 IS NULL OR conversation = ?3)"
+        test = "NOT (outgoing OR deleted) AND cursor > ?2 AND (?3 IS NULL OR conversation = ?3)"
         return self._select(f"{test} ORDER BY cursor {LIMIT}", after, conversation, limit)
 
     def kinds_behind(self, conversation: str | None, cursor: int, unread: bool) -> set[str]:
@@ -218,7 +218,8 @@ class Messages(Tables):
         self._db.query("DELETE FROM messages WHERE about = ? AND event = 'edited'", cursor)
 
     def blank(self, cursor: int) -> None:
-        """It keeps its place, and how it fared."""
+        """It keeps its place and how it fared, but there is nothing left to read."""
+        self.mark_read([cursor])
         self._db.query(
             "UPDATE messages SET deleted = 1, edited = 0, mentioned = 0, reply = NULL, "
             "path = NULL, text = IIF(kind = 'text', '', NULL), "

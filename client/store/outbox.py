@@ -180,9 +180,6 @@ class Outbox(Tables):
         self._db.query(f"{sql} WHERE item = ? AND wire IS NOT NULL", item)
         return blob
 
-    def delete_erased(self, id_: bytes) -> None:
-        self._db.query("DELETE FROM outbox WHERE id = ? AND cursor IS NULL", id_)
-
     def erase_content(self, item: int) -> list[int]:
         """Keep only what is needed to wait for its receipts. The result is the unsent copies."""
         sql = "UPDATE outbox SET cursor = NULL, upload = NULL, content = x'' WHERE item = ?"

@@ -102,7 +102,9 @@ class Peers(Tables):
         self._db.each("INSERT OR IGNORE INTO removals VALUES (?, ?, ?)", rows)
 
     def removals(self, peer: bytes) -> dict[bytes, Removal]:
-        rows = self._db.query("SELECT device, proof FROM removals WHERE peer = ?", peer)
+        """Oldest first."""
+        sql = "SELECT device, proof FROM removals WHERE peer = ? ORDER BY rowid"
+        rows = self._db.query(sql, peer)
         return {device: stored(proof, Removal) for device, proof in rows}
 
     def is_blocked(self, name: str) -> bool:

@@ -23,7 +23,7 @@ class Summary(Table, frozen=True):
     groups: Annotated[list[GroupState], Meta(max_length=MAX_ENTRIES)] = []
     # Each under the name that the sender's messages are to.
     timers: Annotated[list[tuple[Name, TimerSetting]], Meta(max_length=MAX_ENTRIES)] = []
-    # For devices that the recipient lists, though it once removed them.
+    # For devices that the recipient may list, though it once removed them.
     removals: Annotated[list[Removal], Meta(max_length=MAX_DEVICES)] = []
     # Between an account's own devices: its blocks and its trust.
     decisions: Digest | None = None

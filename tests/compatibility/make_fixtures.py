@@ -18,10 +18,30 @@ from ecmsg.protocol.encoding import encode
 from ecmsg.server import backup
 from ecmsg.server.storage import Location
 from tests.protocol.parties import Party
-from tests.support.world import World
+from tests.support.world import World, device_id
 
 NOW = 1_800_000_000
 PASSPHRASE = "correct horse"
+
+
+def converse(world, alice, bob):
+    laptop = world.link(alice, "laptop")
+    typo, secret = alice.send("+team", "Lunch at 21?"), alice.send("bob", "hunter2")
+    bob.set_config("read-receipts", "on")
+    alice.set_config("read-receipts", "on")
+    world.read(bob)
+    alice.edit(typo.id, "Lunch at 12?")
+    alice.delete(secret.id)
+    bob.react(typo.id, "👍")
+    bob.send("+team", "Yes, @alice", reply=typo.id)
+    alice.rename_group("team", "crew")
+    alice.mute("+crew")
+    alice.block("mallory")
+    world.settle(alice, bob, laptop)
+    alice.remove_device(device_id(laptop).hex())
+    world.read(alice)
+    world.read(bob)
+    world.settle(alice, bob)
 
 
 def stores(target):
@@ -37,12 +57,13 @@ def stores(target):
         world.read(bob)
         world.read(alice)
         world.settle(alice, bob)
+        converse(world, alice, bob)
         alice.backup(target / "alice.backup", PASSPHRASE)
         alice.send("bob", "waiting at the relay")
         alice.send_file("bob", io.BytesIO(b"a waiting file"), name="waiting.txt")
         backup.write(Location(world.folder / "relay"), target / "relay.backup")
         world.stop()
-        alice.send("+team", "in the outbox")
+        alice.send("+crew", "in the outbox")
         alice.send_file("bob", io.BytesIO(b"a queued file"), name="queued.txt")
         world.close()
         for name in ("home", "relay"):

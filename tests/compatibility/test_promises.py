@@ -21,7 +21,7 @@ from tests.protocol.parties import Party
 from tests.support.world import World, events, received, statuses
 
 HERE = Path(__file__).parent
-V1 = HERE / "v1"
+V1, V2 = HERE / "v1", HERE / "v2"
 
 
 def test_the_public_surface_is_the_pinned_one():
@@ -30,13 +30,18 @@ def test_the_public_surface_is_the_pinned_one():
     assert sorted(present - pinned) == [], "new public names: see surface.py"
 
 
+@pytest.fixture
+def fixtures():
+    return V1
+
+
 @pytest.fixture(params=["data folder", "backup"])
-def world(request, tmp_path):
-    shutil.copytree(V1 / "home", tmp_path / "home")
+def world(request, tmp_path, fixtures):
+    shutil.copytree(fixtures / "home", tmp_path / "home")
     if request.param == "backup":
-        backup.restore(Location(tmp_path / "relay"), V1 / "relay.backup")
+        backup.restore(Location(tmp_path / "relay"), fixtures / "relay.backup")
     else:
-        shutil.copytree(V1 / "relay", tmp_path / "relay")
+        shutil.copytree(fixtures / "relay", tmp_path / "relay")
     with closing(World(tmp_path, NOW)) as world:
         yield world
 
@@ -74,8 +79,49 @@ def test_a_backup_of_version_1_restores(world):
     assert world.texts(bob)[-1] == "restored"
 
 
-def test_the_recorded_exchange_gives_the_same_keys():
-    record, parties = json.loads((V1 / "exchange.json").read_text()), {}
+def assert_holds_the_conversation(alice):
+    lunch, yes = [m for m in alice.history("+crew") if m.kind == "text"][1:3]
+    assert (lunch.text, lunch.edited, lunch.reactions) == ("Lunch at 12?", True, {"👍": ["bob"]})
+    assert lunch.read_by == ["bob"]
+    assert (yes.quote.text, yes.mentioned, yes.muted) == ("Lunch at 12?", True, True)
+    assert [m.text for m in alice.history("bob") if m.deleted] == [""]
+    assert [(c.name, c.trust) for c in alice.contacts() if not c.blocked] == [("bob", "verified")]
+
+
+@pytest.mark.parametrize("fixtures", [V2], ids=["v2"])
+def test_accounts_and_relay_data_of_version_2_open_and_go_on(world):
+    alice = world.open(None, home="home")
+    bob = world.open("bob", home="home", passphrase=PASSPHRASE)
+    assert_holds_the_conversation(alice)
+    assert alice.config("read-receipts") == {"read-receipts": "on"}
+    assert alice.contacts()[0].post_quantum
+    for account in (alice, bob):
+        account.set_relay(world.address)
+    assert [m.text or m.path.read_text() for m in world.read(bob)] == [
+        "waiting at the relay",
+        "a waiting file",
+        "in the outbox",
+        "a queued file",
+    ]
+    bob.send("+team", "and on")
+    assert [(m.to, m.text) for m in world.read(alice)] == [("+crew", "and on")]
+    assert set(statuses(alice)) == {"delivered"}
+    assert len(alice.devices()) == 1
+
+
+@pytest.mark.parametrize("fixtures", [V2], ids=["v2"])
+def test_a_backup_of_version_2_restores(world):
+    bob = world.open("bob", home="home", passphrase=PASSPHRASE)
+    bob.set_relay(world.address)
+    alice = world.restore(V2 / "alice.backup", "new", relay=world.address)
+    assert_holds_the_conversation(alice)
+    alice.send("+crew", "restored")
+    assert world.texts(bob)[-1] == "restored"
+
+
+@pytest.mark.parametrize("fixtures", [V1, V2], ids=["v1", "v2"])
+def test_the_recorded_exchange_gives_the_same_keys(fixtures):
+    record, parties = json.loads((fixtures / "exchange.json").read_text()), {}
     for name in ("alice", "bob"):
         values = {field: bytes.fromhex(text) for field, text in record[name].items()}
         profile = Profile.verify(values["profile"])
@@ -92,7 +138,7 @@ def test_the_recorded_exchange_gives_the_same_keys():
         plaintext = reader.open(bytes.fromhex(message["envelope"]), observer=steps.append)
         assert plaintext.decode() == message["plaintext"]
         traced = [{type(step).__name__: asdict(step)} for step in steps]
-        for step in (step.get("SignatureChecked", {}) for step in traced):
+        for step in (step.get("SignatureChecked", {}) for step in traced if fixtures == V1):
             step.pop("signer", None)  # Version 1 did not report it.
         assert json.loads(json.dumps(traced, default=bytes.hex)) == message["steps"]
 

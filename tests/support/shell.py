@@ -19,6 +19,7 @@ def until(condition, seconds=60):
 
 class Shell:
     command = COMMAND
+    timeout = 120
 
     def __init__(self, folder):
         self.folder = folder
@@ -43,7 +44,7 @@ class Shell:
 
     def _complete(self, arguments, stdin, **options):
         process = self.start(*arguments, stdin=subprocess.PIPE, **options)
-        stdout, stderr = process.communicate(stdin, timeout=120)
+        stdout, stderr = process.communicate(stdin, timeout=self.timeout)
         return process.returncode, stdout, stderr
 
     def run(self, *arguments, status=0, stdin="", **options):

@@ -41,6 +41,9 @@ def remove_again(tx: Transaction, proofs: list[Removal]) -> None:
     """Devices that this account removed, and a restore brought back."""
     for proof in proofs:
         trust.note_removal(tx, tx.own, proof.verify(tx.card), proof)
+        if (after := Profile.stored(proof.after)).number > tx.me.profile.number:
+            trust.learn(tx, after)  # This store and the relay have both gone back.
+            tx.settings.unpublished = True
     revived = [d.label for id_, d in tx.me.profile.devices.items() if id_ in tx.own.removed]
     if revived and (identity := tx.identity_key):
         issue(tx, identity, list(tx.own.devices.values()))

@@ -7,6 +7,7 @@ from ecmsg.client.store import Peer, StoredGroup, Transaction
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.identity import MAX_DEVICES
 from ecmsg.protocol.roster import Role
 from ecmsg.protocol.summary import MAX_ENTRIES, GroupState, Summary
 from ecmsg.protocol.symmetric import digest
@@ -23,11 +24,14 @@ def send(tx: Transaction, name: str, answering: bytes | None = None) -> None:
     ]
     timers = [(c, t) for c, t in tx.messages.timers() if c == name or (own and c[0] != "+")]
     proofs = tx.peers.removals(peer.fingerprint) if peer and peer.removed else {}
+    # Its own list may be older than the one that we hold, so the latest removals go too.
+    listed = peer.profile.devices if peer else {}
+    ranked = sorted(list(proofs)[::-1], key=lambda id_: id_ not in listed)
     summary = Summary(
         tx.me.profile.encoded,
         groups[:MAX_ENTRIES],
         [] if tx.peers.is_blocked(name) else timers[:MAX_ENTRIES],
-        [proofs[device] for device in (peer.profile.devices if peer else ()) if device in proofs],
+        [proofs[device] for device in ranked[:MAX_DEVICES]],
         _decisions(tx) if own else None,
         answer=answering is not None,
     )

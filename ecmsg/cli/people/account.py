@@ -177,7 +177,9 @@ def unregister(local: bool, yes: bool, as_json: bool) -> None:
     where = "on this device" if local else "at the relay and here"
     with open_account() as account:
         unread = sum(conversation.unread for conversation in account.conversations())
-        messages = f"all messages ({unread:,} unread)" if unread else "all messages"
+        unsent = sum(message.status == "queued" for message in account.outbox())
+        counts = [f"{n:,} {state}" for n, state in ((unread, "unread"), (unsent, "unsent")) if n]
+        messages = f"all messages ({', '.join(counts)})" if counts else "all messages"
         output.confirm(f"Delete {account.name} {where}, with its keys and {messages}?", yes)
         account.unregister(local=local)
     if as_json:
