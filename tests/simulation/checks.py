@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from ecmsg.protocol.channel import MAX_RESENDS
 from ecmsg.protocol.roster import Role
 from tests.simulation.history import DAY, PEOPLE
 from tests.support.world import database, device_id
@@ -14,7 +15,7 @@ _CAUSES = {
     "refused": {"remove", "leave", "timer"},
     "interrupted": {"restore"},
     "unconfirmed": _FORGETTING | _MEMBERSHIP | {"link", "meddle", "roll_back", "jump"},
-    "no_receipt": _MEMBERSHIP | {"block"},
+    "no_receipt": _MEMBERSHIP | {"block", "unlink"},
     "file_lost": _FORGETTING | {"roll_back", "jump", "link"},
 }
 
@@ -228,6 +229,10 @@ def _check_messages(system):
     if unsettled() or "timer" in system.happened:
         system.jump(62 * DAY)
         _everybody_reads(system)
+    for _ in range(MAX_RESENDS):  # Mail for a device that never answers has as many tries.
+        if unsettled():
+            system.jump(32 * DAY)
+            _everybody_reads(system)
     assert not unsettled(), f"messages never end: {unsettled()}"
     for device, account in system.devices.items():
         sql = "SELECT COUNT(*) FROM messages WHERE timer AND outgoing"

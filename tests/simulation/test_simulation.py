@@ -77,10 +77,10 @@ def test_nobody_stays_behind(start, steps):
 
 @pytest.mark.parametrize("part", TURN_OFF)
 def test_each_part_is_needed(start, part, monkeypatch):
-    play(start, NEEDS[part])
+    test_nobody_stays_behind(start, NEEDS[part])
     TURN_OFF[part](monkeypatch)
     with pytest.raises(AssertionError):
-        play(start, NEEDS[part])
+        test_nobody_stays_behind(start, NEEDS[part])
 
 
 def test_a_history_replays_from_its_seed_and_shrinks():

@@ -26,12 +26,12 @@ def send(tx: Transaction, name: str, answering: bytes | None = None) -> None:
     proofs = tx.peers.removals(peer.fingerprint) if peer and peer.removed else {}
     # Its own list may be older than the one that we hold, so the latest removals go too.
     listed = peer.profile.devices if peer else {}
-    ranked = sorted(list(proofs)[::-1], key=lambda id_: id_ not in listed)
+    ranked = sorted(proofs, key=lambda id_: id_ in listed)
     summary = Summary(
         tx.me.profile.encoded,
         groups[:MAX_ENTRIES],
         [] if tx.peers.is_blocked(name) else timers[:MAX_ENTRIES],
-        [proofs[device] for device in ranked[:MAX_DEVICES]],
+        [proofs[device] for device in ranked[-MAX_DEVICES:]],
         _decisions(tx) if own else None,
         answer=answering is not None,
     )
