@@ -145,7 +145,7 @@ def _hand_over(uplink: Uplink, device_id: bytes) -> None:
     """The snapshot can go once the new device has logged in and stocked its prekeys."""
     deadline = time.monotonic() + _HANDOVER_SECONDS
     loop.sync(uplink)
-    while uplink.store.read().outbox.has_undeposited(device_id) and time.monotonic() < deadline:
+    while uplink.store.read().copies.has_undeposited(device_id) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
         online.exchange(uplink)
 

@@ -90,7 +90,7 @@ def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
     with closing(Line(address, uplink.proxy)) as line:
         line.call(calls.Publish(profile.encoded, address.invite))
     with store.write() as tx:
-        delivery.fail(tx, tx.outbox.routes(), "interrupted")
+        delivery.fail(tx, tx.deliveries.routes(), "interrupted")
         for clear in (
             tx.outbox.clear_unshown,
             tx.prekeys.clear,
@@ -119,7 +119,7 @@ def move(uplink: Uplink, typed: str, new_pin: bool) -> None:
         log_in(store, line, address.invite)
         with store.write() as tx:
             tx.settings.relay = str(replace(address, pin=line.pin))
-            tx.outbox.check_all_now()
+            tx.copies.check_all_now()
     uplink.interrupt()
     uplink.hang_up()
 

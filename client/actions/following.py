@@ -52,7 +52,7 @@ def retry(uplink: Uplink, typed_id: str) -> Message:
         }
         upload = _upload_again(store, item) if failed and message.kind == "file" else None
         with store.write() as tx:
-            tx.outbox.requeue(item, failed)
+            tx.deliveries.requeue(item, failed)
             if upload:
                 tx.offers.release(tx.outbox.unclaim([item]))
                 tx.outbox.attach(item, upload)
@@ -75,6 +75,6 @@ def cancel(uplink: Uplink, typed_id: str) -> Message:
     """Stop trying. What the relay already holds may still arrive."""
     with uplink.store.write() as tx:
         message, item = _find(tx, typed_id)
-        delivery.fail(tx, tx.outbox.routes(item=item), "cancelled")
+        delivery.fail(tx, tx.deliveries.routes(item=item), "cancelled")
         delivery.drop(tx, [item])
         return tx.messages.get(message.cursor) or message

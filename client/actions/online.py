@@ -18,9 +18,9 @@ def sync(uplink: Uplink) -> None:
 
 def exchange(uplink: Uplink) -> None:
     """All mail, even for devices that are being left alone."""
-    if any(uplink.store.read().outbox.stalls().values()):
+    if any(uplink.store.read().copies.stalls().values()):
         with uplink.store.write(durable=False) as tx:
-            tx.outbox.end_pauses()
+            tx.copies.end_pauses()
     loop.sync(uplink, math.inf)
 
 

@@ -16,7 +16,7 @@ _REASONS = {"refusal": "refused"}
 def address(tx: Transaction) -> None:
     """Give each open delivery a copy for every device of its recipient."""
     copies, ended = [], []
-    for (name, fingerprint, only_device, is_open), items in tx.outbox.unaddressed().items():
+    for (name, fingerprint, only_device, is_open), items in tx.deliveries.unaddressed().items():
         peer, routes, devices = tx.peers.pinned(name), [(item, name) for item in items], set()
         if is_open:
             if peer is None:
@@ -30,13 +30,13 @@ def address(tx: Transaction) -> None:
                 fingerprint = peer.fingerprint
                 devices = {d for d in peer.devices if only_device in (None, d)} - {tx.me.id}
                 if not devices:
-                    tx.outbox.set_status(routes, "delivered")
+                    tx.deliveries.set_status(routes, "delivered")
         copies += [(item, name, device) for item in items for device in devices]
         ended += [] if devices else items
-        tx.outbox.addressed(items, name, fingerprint)
+        tx.deliveries.addressed(items, name, fingerprint)
     if copies:
-        tx.outbox.add_copies(sorted(copies))
-        tx.outbox.end_pauses({device for *_, device in copies})  # New mail learns why it waits.
+        tx.copies.add(sorted(copies))
+        tx.copies.end_pauses({device for *_, device in copies})  # New mail learns why it waits.
     settle(tx, ended)
 
 
@@ -44,30 +44,32 @@ def fail(tx: Transaction, routes: list[Route], reason: str) -> None:
     """End these deliveries. One that has arrived stays delivered."""
     if reason == "cancelled":  # An edit would bring the message all the same.
         routes = routes + tx.outbox.edits_behind(routes)
-    tx.outbox.delete_copies(tx.outbox.copies_of(routes))
-    tx.outbox.set_status(routes, "failed", reason)
+    tx.copies.delete(tx.copies.of(routes))
+    tx.deliveries.set_status(routes, "failed", reason)
     settle(tx, (item for item, _ in routes))
 
 
 def hold_up(tx: Transaction, routes: list[Route], reason: str) -> None:
-    settle(tx, tx.outbox.hold_up(routes, reason))
+    settle(tx, tx.deliveries.hold_up(routes, reason))
 
 
 def deposited(tx: Transaction, routes: list[Route]) -> None:
-    tx.outbox.set_status(routes, "sent")
+    tx.deliveries.set_status(routes, "sent")
     settle(tx, (item for item, _ in routes))
 
 
 def answered(tx: Transaction, peer: Peer, device: bytes, effect: Answered) -> None:
-    routes = tx.outbox.routes_of(effect.ids, peer.name, peer.fingerprint)
-    without_copies = tx.outbox.delete_copies(tx.outbox.copies_of(routes, device))
+    routes = tx.deliveries.routes_of(effect.ids, peer.name, peer.fingerprint)
+    without_copies = tx.copies.delete(tx.copies.of(routes, device))
     if effect.answer == "receipt":
-        tx.outbox.set_status(routes, "delivered")
+        tx.deliveries.set_status(routes, "delivered")
         if Feature.AMEND not in tx.channels.features(device):
             for conversation, about in tx.outbox.amendments_among(item for item, _ in routes):
                 notices.add(tx, "not_amended", peer.name, too_old(tx, about, peer), conversation)
     else:
-        tx.outbox.set_status(without_copies, "failed", _REASONS.get(effect.answer, effect.answer))
+        tx.deliveries.set_status(
+            without_copies, "failed", _REASONS.get(effect.answer, effect.answer)
+        )
     settle(tx, (item for item, _ in routes))
 
 
@@ -77,16 +79,16 @@ def too_old(tx: Transaction, change: str, peer: Peer) -> str:
 
 
 def send_again(tx: Transaction, device: bytes, effect: SendAgain) -> None:
-    seal_anew(tx, [n for n, copy in tx.outbox.sealed_for(device).items() if effect.covers(copy)])
+    seal_anew(tx, [n for n, copy in tx.copies.sealed_for(device).items() if effect.covers(copy)])
 
 
 def seal_anew(tx: Transaction, copies: list[int]) -> None:
-    give_up(tx, tx.outbox.unseal(copies), "no_receipt")
+    give_up(tx, tx.copies.unseal(copies), "no_receipt")
 
 
 def give_up(tx: Transaction, copies: list[int], reason: str) -> None:
     """A delivery fails with its last copy."""
-    fail(tx, tx.outbox.delete_copies(copies), reason)
+    fail(tx, tx.copies.delete(copies), reason)
 
 
 def settle(tx: Transaction, numbers: Iterable[int]) -> None:
@@ -117,19 +119,19 @@ def drop(tx: Transaction, items: list[int]) -> None:
 
 def drop_spare_copies(tx: Transaction) -> None:
     """A device that stays away costs a bounded amount. What the relay holds still reaches it."""
-    for device, copies in tx.outbox.spare_copies(tx.name).items():
+    for device, copies in tx.copies.spare(tx.name).items():
         if channel := tx.channels.get(device):
             # The numbers that are skipped tell it how much it has missed.
             for _ in range(list(copies.values()).count(False)):
                 channel.state, _ = numbered(channel.state)
-        routes = tx.outbox.delete_copies(copies)
-        tx.outbox.set_status(routes, "delivered")
+        routes = tx.copies.delete(copies)
+        tx.deliveries.set_status(routes, "delivered")
         settle(tx, (item for item, _ in routes))
 
 
 def withdraw_spare_files(tx: Transaction) -> bool:
     """Whether there were any."""
-    spare = tx.outbox.spare_files(tx.name)
+    spare = tx.copies.spare_files(tx.name)
     drop(tx, list(spare))
     tx.offers.withdraw(spare.values())
     return bool(spare)
@@ -148,7 +150,7 @@ def disappear(tx: Transaction, cursors: list[int], *, by_timer: bool) -> None:
             conversation, time = tx.messages.sent_at(item.cursor)
             which = "disappearing" if by_timer else "erased"
             tx.outbox.describe(number, conversation, f"Your {which} message of {time:%F %R} UTC")
-        unsent = tx.outbox.delete_copies(tx.outbox.erase_content(number))
+        unsent = tx.copies.delete(tx.outbox.erase_content(number))
         unsent += [(number, name) for name, (s, _) in item.deliveries.items() if s == "queued"]
         tx.offers.release(tx.outbox.unclaim([number]))
         fail(tx, unsent, "disappeared" if by_timer else "cancelled")

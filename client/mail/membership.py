@@ -42,8 +42,8 @@ def update(tx: Transaction, before: StoredGroup, after: StoredGroup, by: str | N
         if name not in new:
             changes.append(f"{name} left." if name == by else _said(by, "removed", name))
             # Not even a message that is queued, or due to be sent again, may reach them now.
-            delivery.fail(tx, tx.outbox.routes(group=after.roster.id, name=name), "removed")
-            delivery.settle(tx, tx.outbox.excuse(after.roster.id, name))
+            delivery.fail(tx, tx.deliveries.routes(group=after.roster.id, name=name), "removed")
+            delivery.settle(tx, tx.deliveries.excuse(after.roster.id, name))
         elif new[name].fingerprint != seat.fingerprint:
             changes.append(_said(by, "added", name, " again, with a new key"))
     for name, seat in new.items():

@@ -34,19 +34,19 @@ class Sealer:
         delivery.address(tx)
         self.stalled |= catching_up.unvouched(tx)
         for device in owed_a_packet(tx):
-            tx.outbox.add_bare_packet(device)
+            tx.copies.add_bare_packet(device)
         self._oldest, self._answered, batch = {}, set(), []
-        stalls = tx.outbox.stalls()
+        stalls = tx.copies.stalls()
         self.doubted = stalls.keys() - self.stalled
         self.stalled |= {device for device, paused in stalls.items() if paused}
-        copies, probed = tx.outbox.next_batch(self.stalled), set()
+        copies, probed = tx.copies.next_batch(self.stalled), set()
         for copy in copies:
             if copy.device in probed:
                 continue
             probed |= {copy.device} & self.doubted
             channel = tx.channels.get(copy.device)
             if channel is None:
-                tx.outbox.delete_copies([copy.n])
+                tx.copies.delete([copy.n])
             elif copy.device not in self.stalled and copy.device not in self.wanted:
                 if copy.wire is None:
                     self._seal(tx, channel, copy)
@@ -59,10 +59,10 @@ class Sealer:
     def stall(self, tx: Transaction, peer: Peer, device: bytes, reason: str) -> None:
         """What cannot go for as long as the relay would have kept it has failed."""
         self.stalled.add(device)
-        tx.outbox.stall(device)
-        delivery.hold_up(tx, tx.outbox.routes(name=peer.name), reason)
+        tx.copies.stall(device)
+        delivery.hold_up(tx, tx.deliveries.routes(name=peer.name), reason)
         delivery.give_up(
-            tx, tx.outbox.held_up_since(device, tx.now - tx.settings.retention), reason
+            tx, tx.copies.held_up_since(device, tx.now - tx.settings.retention), reason
         )
 
     def _seal(self, tx: Transaction, channel: OpenChannel, copy: Copy) -> None:
@@ -75,7 +75,7 @@ class Sealer:
         if copy.content is not None and copy.sequence is None:
             state, copy.sequence = rules.numbered(state)
         if device not in self._oldest:
-            self._oldest[device] = tx.outbox.oldest_sequence(device)
+            self._oldest[device] = tx.copies.oldest_sequence(device)
         oldest = self._oldest[device] = self._oldest[device] or copy.sequence
         answers = {} if device in self._answered else tx.channels.take_answers(device)
         if len(answers) < MAX_RECEIPTS:
@@ -86,7 +86,7 @@ class Sealer:
             tx.me, session, encode(packet), tx.now, observer
         )
         copy.session, copy.envelope_id, copy.wire = session.id, sealed.id, sealed.wire
-        tx.outbox.sealed(copy)
+        tx.copies.sealed(copy)
         effects.carry_out(tx, channel, state, caused)
         if steps and copy.content_id:
             name = tx.peers.get(channel.peer).name

@@ -30,8 +30,8 @@ def note_removal(tx: Transaction, peer: Peer, devices: set[bytes], proof: Remova
     tx.peers.add_removal(peer.fingerprint, devices - {tx.settings.device_id}, proof)
     peer = tx.peers.get(peer.fingerprint)
     removed = tx.channels.follow(peer.fingerprint, peer.devices)
-    delivery.fail(tx, tx.outbox.delete_copies_for(removed), "disappeared")
-    tx.outbox.readdress(peer.fingerprint)
+    delivery.fail(tx, tx.copies.delete_for(removed), "disappeared")
+    tx.deliveries.readdress(peer.fingerprint)
     return peer
 
 
@@ -54,7 +54,7 @@ def pin(
     if before and before.profile.card != profile.card:
         tx.peers.put(replace(before, state="former", replaced=True))
         # Nothing that was meant for a card goes to its successor.
-        delivery.fail(tx, tx.outbox.routes(fingerprint=before.fingerprint), "key_changed")
+        delivery.fail(tx, tx.deliveries.routes(fingerprint=before.fingerprint), "key_changed")
     decision = {"verified": verified, "weak_allowed": weak_allowed, "decided": decided}
     peer = tx.peers.put(replace(learn(tx, profile), state="pinned", **decision))
     tx.held.wake(peer=peer.fingerprint)

@@ -2,13 +2,15 @@
 
 from ecmsg.client.store.catch_ups import Doubt
 from ecmsg.client.store.channels import OpenChannel
+from ecmsg.client.store.copies import Copy, Overdue
 from ecmsg.client.store.database import Damaged, stored
+from ecmsg.client.store.deliveries import Recipients, Route
 from ecmsg.client.store.groups import StoredGroup
 from ecmsg.client.store.home import Home, write_key
 from ecmsg.client.store.locks import Busy
 from ecmsg.client.store.messages import Search
 from ecmsg.client.store.offers import WaitingFile
-from ecmsg.client.store.outbox import Copy, Item, Overdue, Recipients, Route, Upload
+from ecmsg.client.store.outbox import Item, Upload
 from ecmsg.client.store.peers import Peer
 from ecmsg.client.store.transaction import SCRUB_SECONDS, Store, Transaction
 

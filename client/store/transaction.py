@@ -47,6 +47,7 @@ class Transaction:
         self.marks, self.mutes = Marks(db, now), Mutes(db, now)
         self.messages, self.offers = Messages(db, now), Offers(db, now)
         self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)
+        self.deliveries, self.copies = self.outbox.deliveries, self.outbox.copies
 
     @property
     def settings(self) -> settings.Settings:

@@ -24,7 +24,7 @@ def tell_if_behind(store: Store) -> None:
 
 
 def trim_outbox(store: Store) -> None:
-    if (tx := store.read()).outbox.spare_copies(tx.name):
+    if (tx := store.read()).copies.spare(tx.name):
         with suppress(Busy), store.write(seconds=0) as tx:
             delivery.drop_spare_copies(tx)
 

@@ -53,7 +53,7 @@ def _store(uplink: Uplink, line: Line, letters: list[Letter]) -> None:
     directory.look_up(uplink, sorted({h.sender for h in headers if h.sender_device not in known}))
     with store.write() as tx:
         traces = unsealing.take(tx, mail, uplink.observer is not None)
-        tx.outbox.end_pauses({header.sender_device for header in headers})
+        tx.copies.end_pauses({header.sender_device for header in headers})
     if greeting:
         line.prekeys_checked = None
     uplink.report(traces)

@@ -42,12 +42,12 @@ def release_blobs(uplink: Uplink) -> None:
 
 def chase(uplink: Uplink) -> None:
     """Queue again what has no receipt though the relay no longer holds it."""
-    while copies := (tx := uplink.store.read()).outbox.overdue():
+    while copies := (tx := uplink.store.read()).copies.overdue():
         # A relay that claims to hold an envelope past its retention is not believed.
         too_old = tx.now - tx.settings.retention - _SWEEP_SECONDS
         if _is_away(uplink, copies, too_old):
             with uplink.store.write(durable=False) as tx:
-                tx.outbox.postpone(copies[0].device, tx.now + _HELD_RECHECK_SECONDS)
+                tx.copies.postpone(copies[0].device, tx.now + _HELD_RECHECK_SECONDS)
             continue
         asked = [
             (c.device, c.envelope_id, c.blob if c.erased or c.attempts >= _OFFER_RESENDS else None)
@@ -58,7 +58,7 @@ def chase(uplink: Uplink) -> None:
         gone |= {copy.n for copy in copies if copy.deposited and copy.deposited < too_old}
         with uplink.store.write(durable=False) as tx:
             later = tx.now + _HELD_RECHECK_SECONDS
-            waiting = tx.outbox.check_at(later, {copy.n: copy.envelope_id for copy in copies})
+            waiting = tx.copies.check_at(later, {copy.n: copy.envelope_id for copy in copies})
             delivery.seal_anew(tx, [copy for copy in waiting if copy in gone])
 
 
@@ -79,13 +79,13 @@ def publish(uplink: Uplink) -> None:
 
 
 def _has_work(tx: Transaction) -> bool:
-    paused = [device for device, is_paused in tx.outbox.stalls().items() if is_paused]
+    paused = [device for device, is_paused in tx.copies.stalls().items() if is_paused]
     return tx.outbox.has_work(paused) or bool(sealing.owed_a_packet(tx) or tx.catch_ups.due())
 
 
 def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
     with uplink.store.write() as tx:
-        batch, names = sealer.next_batch(tx), tx.outbox.unknown_names()
+        batch, names = sealer.next_batch(tx), tx.deliveries.unknown_names()
     uplink.report(sealer.traces)
     if batch:
         reply = uplink.call(calls.Deposit([parcel for _, parcel in batch]))
@@ -98,7 +98,7 @@ def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
         _claim_prekeys(uplink, sealer)
     for name in set(names) - directory.look_up(uplink, names).keys():
         with uplink.store.write() as tx:
-            delivery.fail(tx, tx.outbox.routes(name=name), "unknown_recipient")
+            delivery.fail(tx, tx.deliveries.routes(name=name), "unknown_recipient")
     return batch is not None or bool(names)
 
 
@@ -120,7 +120,7 @@ def _claim_prekeys(uplink: Uplink, sealer: Sealer) -> None:
 def _follow_card(tx: Transaction, sealer: Sealer, served: Peer) -> None:
     """If the relay now serves another card, what was meant for the pinned one cannot go."""
     if served.state != "pinned" and (pinned := tx.peers.pinned(served.name)):
-        delivery.fail(tx, tx.outbox.routes(name=served.name), "key_changed")
+        delivery.fail(tx, tx.deliveries.routes(name=served.name), "key_changed")
         sealer.stalled.update(pinned.profile.devices)
 
 
@@ -133,9 +133,9 @@ def _record(
             stored.append(copy)
         else:
             refused.setdefault(parcel.device, (parcel, verdict))
-    delivery.deposited(tx, tx.outbox.deposited(stored))
+    delivery.deposited(tx, tx.copies.deposited(stored))
     if moving := sealer.doubted & {copy.device for copy in stored}:
-        tx.outbox.end_stalls(moving)
+        tx.copies.end_stalls(moving)
     stale = dict.fromkeys(parcel.name for parcel, v in refused.values() if v == Verdict.STALE)
     for name, encoded in zip(stale, reply.profiles, strict=False):
         if served := directory.learn(tx, name, encoded):

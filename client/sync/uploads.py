@@ -112,7 +112,7 @@ def _record(tx: Transaction, job: _Job, unasked: bool) -> None:
         reason = getattr(job.error, "code", "unreadable_file")
         passing = isinstance(job.error, TryLater) or reason == "no_blob"
         passing = passing and tx.outbox.upload_waited(job.item) <= tx.settings.retention
-        routes = tx.outbox.routes(item=job.item)
+        routes = tx.deliveries.routes(item=job.item)
         (delivery.hold_up if passing else delivery.fail)(tx, routes, reason)
 
 

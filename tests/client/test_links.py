@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ecmsg.client.store import outbox
+from ecmsg.client.store import copies
 from ecmsg.client.sync import loop
 from ecmsg.errors import RelayAway
 from ecmsg.protocol import calls
@@ -189,7 +189,7 @@ def test_a_reader_hears_that_a_waiting_file_is_gone(relay, alice, bob, tmp_path)
 
 
 def test_a_device_that_stays_away_costs_a_bounded_amount(relay, alice, bob, link, monkeypatch):
-    monkeypatch.setattr(outbox, "MAX_SPARE_COPIES", 20)
+    monkeypatch.setattr(copies, "MAX_SPARE_COPIES", 20)
     laptop = relay.link(bob, "laptop")
     relay.settle(bob, laptop)
     relay.start("mailbox-envelopes=60")

@@ -1,0 +1,122 @@
+"""A delivery is an item of the outbox for one name, and says how it has fared."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from ecmsg.client.store.database import (
+    AMONG,
+    AMONG_IDS,
+    Tables,
+    batch,
+)
+from ecmsg.protocol.snapshot import Status
+
+# A delivery's key: its item and its recipient.
+Route = tuple[int, str]
+# Each name with the fingerprint that it must have, if one is known yet.
+Recipients = Mapping[str, bytes | None]
+
+
+def by_name(routes: Iterable[Route]) -> list[tuple[str, str]]:
+    """Each name with the batch of its items."""
+    groups = defaultdict(list)
+    for item, name in routes:
+        groups[name].append(item)
+    return [(name, batch(items)) for name, items in groups.items()]
+
+
+class Deliveries(Tables):
+    def add(self, item: int, recipients: Recipients, only_device: bytes | None) -> None:
+        self._db.each(
+            "INSERT INTO deliveries (item, name, fingerprint, only_device) VALUES (?, ?, ?, ?)",
+            ((item, name, fingerprint, only_device) for name, fingerprint in recipients.items()),
+        )
+
+    def routes(
+        self,
+        *,
+        item: int | None = None,
+        name: str | None = None,
+        fingerprint: bytes | None = None,
+        group: bytes | None = None,
+    ) -> list[Route]:
+        """Those that match all that is given, and have not failed."""
+        tests = {"item": item, "name": name, "fingerprint": fingerprint, "group_id": group}
+        given = {f" AND {column} = ?": v for column, v in tests.items() if v is not None}
+        sql = "SELECT item, name FROM deliveries JOIN outbox USING (item) WHERE status != 'failed'"
+        return self._db.query(sql + "".join(given), *given.values())
+
+    def excuse(self, group: bytes, name: str) -> list[int]:
+        """What failed for a member no longer counts once they have left. Gives those items."""
+        return self._db.column(
+            "UPDATE deliveries SET reason = 'removed' WHERE name = ? AND status = 'failed' "
+            "AND item IN (SELECT item FROM outbox WHERE group_id = ?) RETURNING item",
+            *(name, group),
+        )
+
+    def routes_of(self, ids: Iterable[bytes], name: str, fingerprint: bytes) -> list[Route]:
+        """For those of the contents that were sealed for this very card."""
+        return self._db.query(
+            f"SELECT item, name FROM outbox CROSS JOIN deliveries USING (item) WHERE id {AMONG_IDS}"
+            " AND name = ? AND fingerprint = ? AND NOT uploading",
+            *(batch(ids), name, fingerprint),
+        )
+
+    def unknown_names(self) -> list[str]:
+        """Recipients whose card we have yet to look up."""
+        return self._db.column(
+            "SELECT DISTINCT name FROM deliveries INDEXED BY deliveries_to_address "
+            "WHERE NOT addressed AND status = 'queued' "
+            "AND name NOT IN (SELECT name FROM peers WHERE state = 'pinned')"
+        )
+
+    def unaddressed(self) -> dict[tuple[str, bytes | None, bytes | None, bool], list[int]]:
+        """Items by name, fingerprint, sole device and whether the delivery is still open."""
+        found = defaultdict(list)
+        for item, *key in self._db.query(
+            "SELECT item, name, fingerprint, only_device, "
+            "status IN ('queued', 'sent') AND content != x'' "
+            "FROM deliveries INDEXED BY deliveries_to_address JOIN outbox USING (item) "
+            "WHERE NOT addressed AND NOT uploading ORDER BY item"
+        ):
+            found[tuple(key)].append(item)
+        return found
+
+    def addressed(self, items: list[int], name: str, fingerprint: bytes | None) -> None:
+        sql = (
+            f"UPDATE deliveries SET addressed = 1, fingerprint = ? WHERE name = ? AND item {AMONG}"
+        )
+        self._db.query(sql, fingerprint, name, batch(items))
+
+    def readdress(self, fingerprint: bytes) -> None:
+        sql = "UPDATE deliveries SET addressed = 0 WHERE fingerprint = ?"
+        self._db.query(sql, fingerprint)
+
+    def readdress_item(self, item: int) -> None:
+        self._db.query("UPDATE deliveries SET addressed = 0 WHERE item = ?", item)
+
+    def requeue(self, item: int, recipients: Recipients) -> None:
+        self._db.each(
+            "UPDATE deliveries SET status = 'queued', reason = NULL, addressed = 0, "
+            "fingerprint = ? WHERE item = ? AND name = ? AND status = 'failed'",
+            ((fingerprint, item, name) for name, fingerprint in recipients.items()),
+        )
+
+    def set_status(
+        self, routes: Iterable[Route], status: Status, reason: str | None = None
+    ) -> None:
+        """One that has arrived stays delivered."""
+        self._db.each(
+            "UPDATE deliveries SET status = ?, reason = ? "
+            f"WHERE name = ? AND item {AMONG} AND status != 'delivered'",
+            ((status, reason, *group) for group in by_name(routes)),
+        )
+
+    def hold_up(self, routes: Iterable[Route], reason: str) -> list[int]:
+        """Record why those that are queued are so. The result is the items that this changed."""
+        sql = (
+            "UPDATE deliveries SET reason = ?1 WHERE status = 'queued' AND reason IS NOT ?1 "
+            f"AND name = ?2 AND item {AMONG} RETURNING item"
+        )
+        changes = (self._db.column(sql, reason, *group) for group in by_name(routes))
+        return [item for items in changes for item in items]
