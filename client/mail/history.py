@@ -63,13 +63,17 @@ def receive(tx: Transaction, arrival: Arrival, **shown: Any) -> int:
     return tx.messages.add(message, content.timer, mentioned=mentioned)
 
 
-def withhold(tx: Transaction, cursors: list[int]) -> None:
-    """Take these out of the history that a new device has yet to confirm."""
+def withhold(tx: Transaction, cursors: list[int], **instead: Any) -> None:
+    """Take these out of the history that a new device has yet to confirm, or change them there."""
     for item, content in tx.outbox.for_single_devices(tx.name).items():
         if content.kind == Kind.SNAPSHOT and (page := stored(content.body, Snapshot)).messages:
             gone = set(tx.messages.refs(cursors))
-            kept = [m for m in page.messages if Ref(m.author, m.id) not in gone]
-            if len(kept) < len(page.messages):
+            kept = [
+                replace(m, **instead) if Ref(m.author, m.id) in gone else m
+                for m in page.messages
+                if instead or Ref(m.author, m.id) not in gone
+            ]
+            if kept != page.messages:
                 body = encode(replace(page, messages=kept))
                 tx.outbox.overwrite(item, replace(content, body=body))
 

@@ -8,9 +8,9 @@ from ecmsg.client import Warned
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction
 from ecmsg.protocol.content import MAX_TIME, Kind, Ref
-from ecmsg.protocol.encoding import MAX_COUNT, encode
+from ecmsg.protocol.encoding import MAX_COUNT, decode, encode
 from ecmsg.protocol.files import Offer
-from ecmsg.protocol.snapshot import PAGE_LENGTH, Mark
+from ecmsg.protocol.snapshot import PAGE_LENGTH, Mark, Snapshot
 from ecmsg.server import blobs
 from tests.support.world import DAY, database, events, forge, me, received
 
@@ -125,3 +125,15 @@ def test_old_text_leaves_the_history_that_waits_for_a_new_device(relay, alice, b
     relay.clock.now += DAY
     relay.settle(alice, bob, laptop)
     assert [m.text for m in said(laptop)] == [kept.text, "mended", ""]
+
+
+def test_an_edit_takes_no_message_from_the_history_that_waits_for_a_new_device(relay, alice, bob):
+    sent = alice.send("bob", "hunter2")
+    relay.settle(alice, bob)
+    relay.link(bob, "laptop")
+    relay.take(bob)  # Its receipts are lost.
+    alice.edit(sent.id, "mended")
+    bob.sync()
+    waiting = bob._store.read().outbox.for_single_devices("bob").values()
+    pages = [decode(content.body, Snapshot) for content in waiting if content.kind == Kind.SNAPSHOT]
+    assert [message.text for page in pages for message in page.messages] == ["mended"]

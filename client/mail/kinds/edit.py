@@ -43,6 +43,6 @@ def _take(tx: Transaction, message: Message, edit: Edit) -> bool:
     for item, content in tx.outbox.contents_of(message.cursor).items():
         body = edit.text.encode() if content.kind == Kind.TEXT else encode(edit)
         tx.outbox.overwrite(item, replace(content, body=body))
-    history.withhold(tx, [message.cursor])
+    history.withhold(tx, [message.cursor], text=edit.text, edited=edit.version)
     tx.note_erasure()
     return True
