@@ -185,5 +185,5 @@ def _passphrase_bytes(passphrase: str | None) -> bytes:
 def _wrong_passphrase() -> WrongPassphrase:
     return WrongPassphrase(
         "the passphrase does not open this key file",
-        hint="try it again; if it is right, the file is damaged",
+        hint="check its capitals and spaces; if it is right, the file is damaged",
     )
