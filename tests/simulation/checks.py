@@ -12,7 +12,7 @@ _MEMBERSHIP = {"add", "remove", "leave", "create"}
 _FORGETTING = {"restore", "put_back", "unlink"}
 _CAUSES = {
     "removed": {"remove", "leave"},
-    "refused": {"remove", "leave", "timer"},
+    "refused": {"remove", "leave", "timer", "erase"},
     "interrupted": {"restore"},
     "unconfirmed": _FORGETTING | _MEMBERSHIP | {"link", "meddle", "roll_back", "jump"},
     "no_receipt": _MEMBERSHIP | {"block", "unlink"},
