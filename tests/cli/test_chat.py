@@ -452,7 +452,7 @@ async def test_a_member_who_registers_again_gets_one_line_of_advice(relay, alice
         await user.sees("added bob again")
         user.press("escape")
         await user.sees("/retry sends")
-        assert "/group add" not in user.screen
+        await user.no_longer_sees("/group add")
 
 
 @piloted

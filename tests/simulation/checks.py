@@ -23,6 +23,8 @@ _CAUSES = {
 def play(start, steps):
     """Whether a group was left split, as its members were told."""
     with start() as system:
+        for device in system.devices:
+            observe(system, device)
         for step in steps:
             system.run(step, observe)
         return finish(system)
