@@ -66,11 +66,15 @@ def _tell_of_split(tx: Transaction, group: StoredGroup, name: str, disputed: lis
 
 
 def _tell_of_unknown_group(tx: Transaction, name: str, theirs: Roster | None) -> None:
-    text = f"{name} has you in a group that this device does not know of. Its mail waits until "
-    if theirs:
-        text += f"an admin of +{theirs.title} is online. {_helpers(other_admins(tx, theirs), None)}"
-    else:
-        text += f"an admin is online. {name} can tell you who that is."
+    text = f"{name} has you in a group that this device does not know of. "
+    if theirs is None:
+        text += f"Its mail waits until an admin is online. {name} can tell you who that is."
+    elif admins := other_admins(tx, theirs):
+        text += f"Its mail waits until an admin of +{theirs.title} is online. "
+        text += _helpers(admins, None)
+    else:  # What a device sealed no longer counts once it is removed.
+        text += f"Nobody else is an admin of +{theirs.title}. If it stays away, ask {name} who is "
+        text += "in it, and make it so: ecmsg group create NAME MEMBER..."
     notices.add(tx, "group_behind", name, text)
 
 

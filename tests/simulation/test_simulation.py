@@ -75,6 +75,10 @@ def test_nobody_stays_behind(start, steps):
     assert not play(start, steps), "a group was left apart"
 
 
+def test_a_group_that_only_a_removed_device_can_vouch_for_is_said_to_be_apart(start):
+    assert play(start, [("create", "bob2", "side", "dave"), ("unlink", "bob"), ("restore", "bob")])
+
+
 @pytest.mark.parametrize("part", TURN_OFF)
 def test_each_part_is_needed(start, part, monkeypatch):
     test_nobody_stays_behind(start, NEEDS[part])
