@@ -62,7 +62,8 @@ def _apply(tx: Transaction, arrival: Arrival) -> None:
             tx.seen.add_content(peer.fingerprint, content.id, answer)
     except NotYet:
         tx.held.add(peer.fingerprint, arrival.device, content, content.group)
-        answer = None
+        # A repeat that was sent again would prompt another, and the traffic would never stop.
+        answer = "receipt" if content.repeat and content.kind in _MEMBERSHIP else None
     except InvalidInput:
         answer = "refusal"
     if answer:

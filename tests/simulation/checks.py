@@ -161,8 +161,13 @@ def _write_after_a_hidden_put_back(system):
 
 
 def _write_to_the_unaware(system):
-    """Whoever has forgotten a group and all who remember it can only learn of it from its mail."""
+    """Whoever has forgotten a conversation and all who remember it can only learn from its mail."""
     for account in system.devices.values():
+        for name in sorted(system.forgetful - {account.name}):
+            known = {contact.name for contact in system.devices[name].contacts()}
+            if _timer(account, name) and account.name not in known:
+                account.send(name, f"anybody at {name}, asks {device_id(account)}")
+                _run_dry(system)
         for group in (group for group in account.groups() if group.joined):
             members = [a for a in system.devices.values() if a.name in group.members]
             aware = {member.name for member in members if _group(member, group.id)}

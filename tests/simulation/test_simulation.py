@@ -49,8 +49,11 @@ NEEDS = {
         ("promote", "alice", "team", "dave"),
     ],
 }
+_SUCCEEDED = [("promote", "bob", "team", "carol"), ("leave", "bob", "team"), ("read", "alice")]
 FAILED_ONCE = [
+    [*_SUCCEEDED, ("put_back", "alice")],
     _HIDDEN,
+    [("timer", "erin", "alice", 604800), ("settle",), ("restore", "alice")],
     [("timer", "erin", "carol", 691200), ("put_back", "erin")],
     [("unlink", "bob"), ("put_back", "bob"), ("roll_back",)],
     [

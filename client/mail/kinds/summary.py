@@ -73,9 +73,9 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
 def offer_group(tx: Transaction, group: StoredGroup, peer: Peer, device: bytes) -> None:
     """To a device that can catch up, and whose roster differs."""
     roster.hand_back(tx, group.roster, peer, device)
-    leave.offer(tx, group, peer, device)
     is_admin = group.roster.role_of(tx.card) == Role.ADMIN
     roster.offer(tx, group.roster, peer, None if is_admin else device)
+    leave.offer(tx, group, peer, device)  # Last, since it may end our roster's authority.
 
 
 def _seats(tx: Transaction, group: StoredGroup, name: str) -> bool:
