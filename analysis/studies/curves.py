@@ -181,14 +181,16 @@ def _every_curve(data: Data) -> Iterator[Block]:
     shared = [name for name in published.OKHRIMENKO_CURVES if (name, "sign") in seconds]
     paper = statistics.median(v / s for v, s in zip(theirs["verify"], theirs["sign"], strict=True))
 
-    def over_signing(operation: str) -> str:
-        return times(statistics.median(seconds[c, operation] / seconds[c, "sign"] for c in shared))
-
-    known = f", and {over_signing(_WITH_TABLE)} with a table for it" if tabled else ""
+    cases = {"verify": "for a new public key", _WITH_TABLE: "with a table for the key"}
+    ours = {
+        cases[case]: statistics.median(seconds[c, case] / seconds[c, "sign"] for c in shared)
+        for case in ("verify", *tabled)
+    }
+    nearest = min(ours, key=lambda case: abs(ours[case] - paper))
     yield Finding(
-        f"On the NIST curves, verifying takes {over_signing('verify')} as long as signing with a "
-        f"new public key{known}. Okhrimenko and Kovtun's {times(paper)} is within reach only with "
-        "such a table."
+        "On the NIST curves, verifying takes this much of signing's time: "
+        f"{listing(f'{times(ratio)} {case}' for case, ratio in ours.items())}. Okhrimenko and "
+        f"Kovtun's {times(paper)} is nearest to ours {nearest}."
     )
 
 

@@ -58,7 +58,7 @@ def test_curves(run_study, monkeypatch):
     data, drawn = run_study("curves")
     assert max(timing.bits for timing in data.by_key_length) == 218
     assert [len(timing.seconds) for timing in data.operations] == [4] * 12
-    assert "with a table for it" in drawn.findings[-1]
+    assert drawn.findings[-1].endswith("is nearest to ours with a table for the key.")
     assert "<td>Curve25519</td><td>126</td>" in drawn.html
 
 
