@@ -17,6 +17,7 @@ METHODS = {"Echo": (Echo, Echo)}
 
 class _Visit:
     logged_in = True
+    wants_pulses = False
 
     def handle(self, request: Echo) -> Echo:
         return request

@@ -1,0 +1,29 @@
+"""The benchmarks reach into the code, so a change can break them. Their figures are not judged."""
+
+import importlib
+import pkgutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+import benchmarks
+from benchmarks import relay_load
+
+# `fuzz` needs atheris, which is installed by hand.
+MODULES = sorted({module.name for module in pkgutil.iter_modules(benchmarks.__path__)} - {"fuzz"})
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_benchmark_loads_and_says_what_it_is(name):
+    assert importlib.import_module(f"benchmarks.{name}").__doc__
+
+
+def test_the_echo_and_the_relay_answer_the_load_benchmark(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(relay_load, "CLIENTS", 2)
+    monkeypatch.setattr(relay_load, "TURN_SECONDS", 0.5)
+    monkeypatch.chdir(Path(__file__).parents[1])
+    with ExitStack() as stack:
+        relay_load.rates(relay_load.Bench(stack, tmp_path, 1, None))
+    rows = [line for line in capsys.readouterr().out.splitlines() if "a second" in line]
+    assert len(rows) == 3
