@@ -107,7 +107,7 @@ async def test_mail_leaves_the_draft_alone_and_counts_as_unread_until_seen(relay
         await user.sees("carol +2 │")
         user.press(*"ou")
         await user.sees("> half a thought")
-        assert [message.text for message in alice.unread()] == ["one", "two"]
+        await user.until(lambda: [message.text for message in alice.unread()] == ["one", "two"])
 
         user.press("ctrl+g")
         await user.sees("> Write to carol")
