@@ -90,7 +90,6 @@ class Visit:
         self._caller: Caller | None = None
         self._downloader: shares.Downloader | None = None
         self._reviewed = relay.clock()
-        self.wants_pulses = False
 
     @property
     def logged_in(self) -> bool:
@@ -168,13 +167,10 @@ class Visit:
 
     def _welcome(self, hello: calls.Hello) -> calls.Welcome:
         if calls.VERSION not in hello.versions:
-            raise Refused(f"it speaks version {calls.VERSION} only", code="wrong_version")
-        self._nonce = secrets.token_bytes(32)
-        self.wants_pulses = calls.RelayFeature.PULSE in hello.features
-        limits, features = self._relay.limits, list(map(str, calls.RelayFeature))
-        return calls.Welcome(
-            calls.VERSION, self._nonce, limits.retention, limits.file_size, features
-        )
+            cause = "it no longer speaks to this version. Upgrade ecmsg; your mail waits here"
+            raise Refused(cause, code="wrong_version")
+        self._nonce, limits = secrets.token_bytes(32), self._relay.limits
+        return calls.Welcome(calls.VERSION, self._nonce, limits.retention, limits.file_size)
 
     def _log_in(self, login: calls.Login) -> calls.LoggedIn:
         nonce, self._nonce = self._nonce, None

@@ -186,12 +186,6 @@ def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
             hint="run this there; or, to erase it on this device alone, add --local",
             code="not_primary",
         )
-    if calls.RelayFeature.UNREGISTER not in line.welcome.features:
-        raise EcmsgError(
-            "this relay is too old to let an account delete itself; nothing was changed",
-            hint=f"ask its operator to run `ecmsg relay remove {tx.name}`, then run this again",
-            code="relay_too_old",
-        )
     if not drop_unsent:
         _send_what_is_queued(uplink)
     with uplink.store.write() as tx:

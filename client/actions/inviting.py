@@ -12,7 +12,7 @@ from ecmsg.client.records import Invitation, Warned
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import invitations, loop
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import EcmsgError, InvalidInput, Refused, TryLater
+from ecmsg.errors import InvalidInput, Refused, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol import invitation as rules
 from ecmsg.protocol.address import Address
@@ -29,8 +29,6 @@ def invite(
     wanted, aliases = groups.clean_names(names), groups.clean_names(aliases, "+")
     _check_request(uplink.store.read(), wanted, aliases, seconds)
     loop.take_in(uplink)
-    if not invitations.is_offered(uplink):
-        raise _relay_too_old(uplink.store.read().name)
     # Stored first, so that the relay holds none that this device could not revoke.
     with uplink.store.write() as tx:
         chosen = [groups.named(tx, alias) for alias in aliases]
@@ -72,15 +70,6 @@ def _check_request(tx: Transaction, names: list[str], aliases: list[str], second
             hint="run it several times",
             code="too_large",
         )
-
-
-def _relay_too_old(me: str) -> EcmsgError:
-    return EcmsgError(
-        "this relay is too old for `ecmsg invite`",
-        hint=f"ask its operator to upgrade it, and to run `ecmsg relay role {me} inviter`. Until "
-        "then they admit each person with `ecmsg relay invite`, and you use `ecmsg group add`",
-        code="relay_too_old",
-    )
 
 
 def _code(tx: Transaction, secret: bytes, name: str | None) -> InvitationCode:

@@ -111,9 +111,6 @@ def _make_account(
 
 def _check(line: Line, code: InvitationCode, joiner: bytes | None, allow_weak: bool) -> Profile:
     """Return the inviter's profile, if the code can be used and has that profile's fingerprint."""
-    if calls.RelayFeature.INVITE not in line.welcome.features:
-        hint = f"ask its operator to upgrade it, and {code.inviter} for a new invitation"
-        raise EcmsgError("this relay is too old for `ecmsg join`", hint=hint, code="relay_too_old")
     profile = Profile.verify(line.call(calls.CheckInvitation(code.ticket, joiner)).profile)
     if (profile.card.name, profile.card.fingerprint) != (code.inviter, code.fingerprint):
         raise EcmsgError(

@@ -51,7 +51,6 @@ def create(
         raise InvalidInput(cause, hint="make a share for each, or put the files in a folder")
     store, patterns = uplink.store, tuple(sending.several(exclude))
     with online.keeping_nothing("nothing was shared. Run this again, and an upload goes on"):
-        uplink.line().require(calls.RelayFeature.SHARE)
         uplink.call(calls.CheckShareRoom())
         prepared = preparing.prepare(store, source, name, spooled=False, exclude=patterns)
         with _uploading(uplink, prepared.upload) as upload:
@@ -109,7 +108,6 @@ def listed(uplink: Uplink) -> list[Share]:
 
 
 def _remembered(uplink: Uplink) -> list[Share]:
-    uplink.line().require(calls.RelayFeature.SHARE)
     found: list[calls.ShareState] = []
     while True:
         after = found[-1].id if found else None

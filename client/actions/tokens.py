@@ -30,7 +30,6 @@ def create(uplink: Uplink, typed: str, to: Iterable[str], seconds: float | None)
             code="not_primary",
         )
     with online.keeping_nothing("no token was made; run this again later"):
-        uplink.line().require(calls.RelayFeature.TOKEN)
         loop.sync(uplink)  # The mail may tell of a recipient's new key.
         recipients = [_recipient(uplink, each) for each in names]
         relay, number = Address.parse(tx.settings.relay), max(1, tx.time)
@@ -54,7 +53,6 @@ def _recipient(uplink: Uplink, name: str) -> Recipient:
 
 
 def listed(uplink: Uplink) -> list[Token]:
-    uplink.line().require(calls.RelayFeature.TOKEN)
     found: list[calls.TokenState] = []
     while True:
         after = found[-1].name if found else None
@@ -70,7 +68,6 @@ def revoke(uplink: Uplink, typed: str, discard: bool) -> Token:
     owner = uplink.store.read().name
     name = tokens.full_name(owner, typed)
     with online.keeping_nothing("the token is NOT revoked yet; run this again"):
-        uplink.line().require(calls.RelayFeature.TOKEN)
         return _described(owner, uplink.call(calls.RevokeToken(name, discard)))
 
 

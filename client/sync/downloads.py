@@ -278,8 +278,6 @@ def _fetch(downloads: list[_ToFolder]) -> None:
         hinted = any(download.attempt.transfer.is_hinted for download in unfinished)
         for download in unfinished:
             download.first, download.wanting = download.partial.whole_chunks(), True
-            if hinted and calls.RelayFeature.EARLY_DOWNLOAD not in line.welcome.features:
-                download.wanting, download.over = False, True
         for download, replies in _replies(line, unfinished):
             download.save(replies)
             if hinted and download.reached < download.count:

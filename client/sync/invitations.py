@@ -5,14 +5,10 @@ from ecmsg.client.sync.uplink import Uplink
 from ecmsg.protocol import calls
 
 
-def is_offered(uplink: Uplink) -> bool:
-    return calls.RelayFeature.INVITE in uplink.line().welcome.features
-
-
 def states(uplink: Uplink, ids: list[bytes]) -> dict[bytes, calls.InvitationState]:
     """Return how the relay sees each of these invitations that it knows as ours."""
     found: dict[bytes, calls.InvitationState] = {}
-    for start in range(0, len(ids) if is_offered(uplink) else 0, calls.MAX_BATCH):
+    for start in range(0, len(ids), calls.MAX_BATCH):
         asked = ids[start : start + calls.MAX_BATCH]
         reply = uplink.call(calls.LookUpInvitations(asked))
         found |= {id_: state for id_, state in zip(asked, reply.states, strict=False) if state}
@@ -40,7 +36,7 @@ def publish_revocations(uplink: Uplink) -> None:
     if not (before := uplink.store.read()).settings.revoking_due:
         return
     ids = [invitation.id for invitation in before.invitations.all() if invitation.revoked]
-    for start in range(0, len(ids) if is_offered(uplink) else 0, calls.MAX_BATCH):
+    for start in range(0, len(ids), calls.MAX_BATCH):
         uplink.call(calls.RevokeInvitations(ids[start : start + calls.MAX_BATCH]))
     with uplink.store.write() as tx:
         tx.settings.revoking_due = any(i.revoked and i.id not in ids for i in tx.invitations.all())

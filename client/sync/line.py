@@ -45,7 +45,7 @@ _HINTS = {
     "History still works here. To come back, run `ecmsg device add` on the "
     "first device and link into a new --home",
     "bad_link_code": "run `ecmsg device add` again for a new code",
-    "wrong_version": "upgrade whichever of the two is older",
+    "wrong_version": "the relay runs a newer ecmsg, so upgrade this one",
     "quota_exceeded": "space is freed as recipients fetch your files",
 }
 
@@ -73,14 +73,12 @@ class Line:
         self.say_hello()
 
     def say_hello(self) -> None:
-        self.welcome = self.call(calls.Hello([calls.VERSION], [calls.RelayFeature.PULSE]))
-        self._connection.pulsed = calls.RelayFeature.PULSE in self.welcome.features
-
-    def require(self, feature: calls.RelayFeature) -> None:
-        if feature not in self.welcome.features:
-            raise EcmsgError(
-                f"this relay is too old for a {feature}",
-                hint="ask its operator to upgrade ecmsg",
+        self.welcome = self.call(calls.Hello(list(range(1, calls.VERSION + 1))))
+        if self.welcome.version < calls.VERSION:
+            self.close()
+            raise RelayAway(
+                "the relay runs an older ecmsg, and its operator must upgrade it",
+                hint="tell them. Mail that is queued here goes once they have",
                 code="relay_too_old",
             )
 

@@ -32,7 +32,7 @@ def flush(uplink: Uplink) -> None:
 def release_blobs(uplink: Uplink) -> None:
     while blobs := uplink.store.read().blobs.to_release():
         withdrawn = [blob for blob, withdraw in blobs.items() if withdraw]
-        if withdrawn and calls.RelayFeature.WITHDRAW in uplink.line().welcome.features:
+        if withdrawn:
             uplink.call(calls.WithdrawBlobs(withdrawn))
         uplink.call(calls.ReleaseBlobs(list(blobs)))
         with uplink.store.write(durable=False) as tx:

@@ -21,6 +21,5 @@ class ShareUplink(Uplink):
         self.sealed_descriptor = b""
 
     def _enter(self, line: Line, behind: Callable[[], None]) -> None:
-        line.require(calls.RelayFeature.SHARE)
         opened = line.call(calls.OpenShare(self._code.proof, self.download_id))
         self.sealed_descriptor = opened.descriptor

@@ -64,7 +64,6 @@ class TokenWay:
         return self.call(request)  # The connection may only have gone stale.
 
     def _log_in(self, line: Line) -> None:
-        line.require(calls.RelayFeature.TOKEN)
         profile, unused = self.me.profile, secrets.token_bytes(ID_SIZE)
         statement = calls.login_statement(line.pin, line.welcome.nonce, self.me.id)
         signature = signing.sign(self.me.key, "login", statement).signature

@@ -13,7 +13,7 @@ from ecmsg.client.sync.chunk_uploads import ChunkUpload, put_chunks
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
-from ecmsg.protocol import calls, files
+from ecmsg.protocol import files
 from ecmsg.protocol.encoding import encode
 
 # A smaller file is up so soon that a hint would cost more than it saves.
@@ -32,8 +32,7 @@ class _Upload(ChunkUpload):
     def begun_alone(self, line: Line) -> None:
         """Tell the recipients of a large upload that has just begun."""
         is_new = not (self.stored or self._hinted or self.attempt.transfer.tries or self.error)
-        possible = calls.RelayFeature.EARLY_DOWNLOAD in line.welcome.features
-        if is_new and possible and self.offer.size >= _HINT_SIZE:
+        if is_new and self.offer.size >= _HINT_SIZE:
             self._hinted, uplink = True, self.attempt.uplink
             with suppress(Busy, Ended):
                 with uplink.store.write(durable=False) as tx:
@@ -63,8 +62,6 @@ def put(attempts: list[Attempt]) -> None:
 
 def _make_room(uplink: Uplink) -> bool:
     """Give up the files that every recipient has, and only an absent device of theirs claims."""
-    if calls.RelayFeature.WITHDRAW not in uplink.line().welcome.features:
-        return False
     with uplink.store.write() as tx:
         spare = delivery.withdraw_spare_files(tx)
     posting.release_blobs(uplink)

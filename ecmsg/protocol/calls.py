@@ -5,7 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar, get_args
 
 from msgspec import Meta
 
-from ecmsg.protocol.content import MAX_TIME, MAX_TIMER, Features
+from ecmsg.protocol.content import MAX_TIME, MAX_TIMER
 from ecmsg.protocol.encoding import (
     Bytes32,
     Count,
@@ -23,7 +23,7 @@ from ecmsg.protocol.invitation import LONGEST_LIFE, InvitationId
 from ecmsg.protocol.shares import MAX_DOWNLOADS, DescriptorBox, LabelBox
 from ecmsg.protocol.tokens import MAX_RECIPIENTS, Recipients
 
-VERSION = 1
+VERSION = 2
 MAX_BATCH = 256
 # A batch stops growing at this size, so with one more envelope it still fits a frame.
 BATCH_BYTES = 2**20
@@ -43,18 +43,6 @@ InvitationIds = Annotated[list[InvitationId], Batch]
 Lifetime = Annotated[int, Meta(ge=1, le=MAX_TIMER)]
 # Seconds since 1970, up to the year 9999.
 Moment = Annotated[int, Meta(ge=0, le=MAX_TIME // 1000)]
-
-
-class RelayFeature(StrEnum):
-    """What a relay understands beyond version 1."""
-
-    PULSE = "pulse"
-    WITHDRAW = "withdraw"
-    UNREGISTER = "unregister"
-    EARLY_DOWNLOAD = "early-download"
-    INVITE = "invite"
-    TOKEN = "token"
-    SHARE = "share"
 
 
 class RelayRole(StrEnum):
@@ -79,14 +67,12 @@ class Welcome(Table, frozen=True):
     nonce: Bytes32
     retention: Count
     file_size: Count
-    # What it understands beyond version 1. A client makes no other new call.
-    features: Features = []
 
 
 class Hello(Call[Welcome], frozen=True):
+    """A caller lists the older versions too, so that an older relay's reply says which it has."""
+
     versions: Annotated[list[Count], Meta(max_length=16)]
-    # Those that change what the relay sends, if the caller can take that.
-    features: Features = []
 
 
 class CurrentProfile(Table, frozen=True):

@@ -21,9 +21,6 @@ from ecmsg.transport.route import connect
 
 Methods = Mapping[str, tuple[type[Any], type[Any]]]
 
-# In bytes a second: below this, a listener that sends no pulses gives up on a frame.
-_RATE_WITHOUT_PULSES = 8192
-
 
 class _Awaited(msgspec.Struct):
     number: int
@@ -47,8 +44,6 @@ class Connection:
     ) -> None:
         self._where = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._methods, self._timeout, self._proxy = methods, timeout, proxy
-        # Whether the other side has promised to say so while a request trickles in.
-        self.pulsed = False
         self._awaited: deque[_Awaited] = deque()
         self._number = 0
         self._failure: str | None = None
@@ -107,8 +102,7 @@ class Connection:
         if not self._awaited:
             raise errors.ProtocolError("a reply to nothing")
         first = self._awaited[0]
-        on_the_way = 0 if self.pulsed else first.size / _RATE_WITHOUT_PULSES
-        self._frames.patience = self._timeout + first.wait + on_the_way
+        self._frames.patience = self._timeout + first.wait
         return first
 
     def _listen(self) -> None:

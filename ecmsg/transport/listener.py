@@ -37,9 +37,6 @@ class Visit(Protocol):
     @property
     def needs_large_frames(self) -> bool: ...
 
-    @property
-    def wants_pulses(self) -> bool: ...
-
     def handle(self, request: Any) -> object: ...
 
     def review_login(self) -> None:
@@ -169,7 +166,7 @@ class Listener:
                 self._strangers.pop(sock, None)
             frames.max_frame = MAX_FRAME if visit.needs_large_frames else STRANGER_FRAME
             frames.patience = IDLE_SECONDS
-            frames.slowest_rate, frames.pulses = SLOWEST_RATE, visit.wants_pulses
+            frames.slowest_rate, frames.pulses = SLOWEST_RATE, True
             while visit.logged_in:
                 self._daemon.handleRequest(frames)
                 visit.review_login()

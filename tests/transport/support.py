@@ -63,7 +63,7 @@ class EchoServer:
 
 class _Visit:
     logged_in = False
-    needs_large_frames = wants_pulses = True
+    needs_large_frames = True
 
     def __init__(self, server):
         self._server = server
