@@ -238,12 +238,13 @@ class Account:
         reply: str | None = None,
         expire: int | None = None,
         exclude: Iterable[str] = (),
+        compress: bool = True,
     ) -> Message:
         """Send a file, a folder, or a binary stream with a `name`.
 
         A folder goes without the entries whose name or path matches a pattern in `exclude`.
         """
-        manner = Manner(flush, reply, expire, tuple(sending.several(exclude)))
+        manner = Manner(flush, reply, expire, sending.packing(exclude, compress))
         return sending.send_files(self._uplink, to, [(source, name)], [id], manner, raising=True)[0]
 
     def send_files(
@@ -255,13 +256,14 @@ class Account:
         reply: str | None = None,
         expire: int | None = None,
         exclude: Iterable[str] = (),
+        compress: bool = True,
     ) -> list[Message]:
         """Send several files, which share their round trips.
 
         One that fails is returned as `failed`.
         """
         named = [(path, None) for path in sending.several(paths)]
-        manner = Manner(True, reply, expire, tuple(sending.several(exclude)))
+        manner = Manner(True, reply, expire, sending.packing(exclude, compress))
         return sending.send_files(self._uplink, to, named, ids, manner, raising=False)
 
     def forward(self, id: str, to: str, *, flush: bool = True) -> Message:
@@ -541,11 +543,13 @@ class Account:
         file: StrPath | BinaryIO | None = None,
         name: str | None = None,
         exclude: Iterable[str] = (),
+        compress: bool = True,
         expires: float = 86400,
         downloads: int = 1,
     ) -> Share:
         """Leave a text or a file at the relay for `expires` seconds, for whoever has its code."""
-        return shares.create(self._uplink, text, file, name, exclude, expires, downloads)
+        packing = sending.packing(exclude, compress)
+        return shares.create(self._uplink, text, file, name, packing, expires, downloads)
 
     def shares(self) -> list[Share]:
         return shares.listed(self._uplink)

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,7 +28,7 @@ def sync_file(path: Path) -> None:
         os.close(descriptor)
 
 
-def sync_open_file(file: BinaryIO) -> None:
+def sync_open_file(file: BinaryIO | FileIO) -> None:
     file.flush()
     _sync(file.fileno())
 

@@ -17,7 +17,7 @@ from typing import BinaryIO
 from ecmsg.durable import replacing
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
-from ecmsg.server.chunk_store import ChunkStore
+from ecmsg.server.chunk_store import ChunkStore, chunk_count
 from ecmsg.server.database import (
     ROWS_AT_ONCE,
     TABLES,
@@ -30,7 +30,7 @@ from ecmsg.server.database import (
 from ecmsg.server.storage import Location
 from ecmsg.transport.certificate import pin_of
 
-_CHUNK_ENTRY = re.compile("blobs/([0-9a-f]{32})/([0-9]{1,9})")
+_CHUNK_ENTRY = re.compile("blobs/[0-9a-f]{32}/[0-9]{1,9}")
 _DAMAGE = (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError)
 
 
@@ -53,8 +53,8 @@ def write_to(location: Location, file: BinaryIO, scratch_in: Path | None) -> Non
         with scratch.open_database(create=True) as copy:
             with database.snapshot() as scan:
                 copy.write(partial(_copy_tables, scan))
-            for blob, size, complete in copy.query("SELECT id, size, complete FROM blobs"):
-                if _copy_blob(chunks, blob, archive) < size and complete:
+            for blob, size in copy.query("SELECT id, size FROM blobs"):
+                if _copy_blob(chunks, blob, size, archive) < size:
                     # Its last reader released it after the snapshot.
                     copy.write(partial(_forget_blob, blob))
         archive.write(scratch.data / "relay.db", "relay.db")
@@ -77,11 +77,8 @@ def restore_from(location: Location, file: BinaryIO) -> None:
     ):
         _require_empty(database)
         chunks = _chunks(location, copy)
-        for name in archive.namelist():
-            if match := _CHUNK_ENTRY.fullmatch(name):
-                chunks.put(bytes.fromhex(match[1]), int(match[2]), archive.read(name))
-        for blob in chunks.blobs():
-            chunks.stored(blob)  # Which makes their names durable.
+        for blob, size in copy.query("SELECT id, size FROM blobs"):
+            chunks.put(blob, 0, _archived(archive, blob, size))
         database.write(partial(_restore_tables, copy, location))
 
 
@@ -136,13 +133,22 @@ def _copy_tables(scan: Scan, tx: Transaction) -> None:
             tx.insert(f"{table} ({columns})", batch)
 
 
-def _copy_blob(chunks: ChunkStore, blob: bytes, archive: zipfile.ZipFile) -> int:
+def _entry(blob: bytes, index: int) -> str:
+    return f"blobs/{blob.hex()}/{index}"
+
+
+def _copy_blob(chunks: ChunkStore, blob: bytes, size: int, archive: zipfile.ZipFile) -> int:
     copied = 0
-    for index in chunks.stored(blob):
-        if (data := chunks.get(blob, index)) is not None:
-            archive.writestr(f"blobs/{blob.hex()}/{index}", data)
-            copied += len(data)
+    for index, chunk in enumerate(chunks.get(blob, size, range(chunk_count(size)))):
+        archive.writestr(_entry(blob, index), bytes(chunk))
+        copied += len(chunk)
     return copied
+
+
+def _archived(archive: zipfile.ZipFile, blob: bytes, size: int) -> Iterator[bytes]:
+    with suppress(KeyError):  # Its readers are told that it is lost.
+        for index in range(chunk_count(size)):
+            yield archive.read(_entry(blob, index))
 
 
 def _forget_blob(blob: bytes, tx: Transaction) -> None:

@@ -1,32 +1,39 @@
-"""Encrypted files. Only its sender writes a blob, and it lasts while some device claims it."""
+"""Encrypted files. Only its sender writes a blob, and it lasts while some device claims it.
+
+A blob's `size` is the mark of how far it is whole and on disk. Readers get nothing beyond it, and
+its writer goes on from there.
+"""
 
 import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ecmsg.errors import Refused
-from ecmsg.protocol import calls
-from ecmsg.protocol.files import SEALED_CHUNK_SIZE, blob_size
+from ecmsg.protocol import calls, stream
+from ecmsg.protocol.files import SEALED_CHUNK_SIZE
+from ecmsg.protocol.symmetric import NONCE_SIZE
 from ecmsg.quantities import size_text
+from ecmsg.server import logins
+from ecmsg.server.chunk_store import Chunk, chunk_count, incomplete_blob
 from ecmsg.server.database import Reader, Transaction, storage_full
 from ecmsg.server.relay import Caller, Relay
+from ecmsg.transport.listener import Run
 
-# A blob costs at least this much quota, since even a tiny one takes a row and a folder.
+# A blob costs at least this much quota, since even a tiny one takes a row and a file.
 _MIN_COST = 64 * 1024
 # A chunk may come through another node, so one who waits for it looks again, ever less often.
-_FIRST_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 0.004, 0.25
+_FIRST_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 0.004, 0.1
+# A blob that meets one of these is dropped, so that it keeps no room from the others.
+_NO_ROOM = "too_large", "quota_exceeded", "storage_full"
+
+
+class Extent(NamedTuple):
+    size: int
+    complete: bool
 
 
 def no_blob() -> Refused:
     return Refused("it no longer holds the file", code="no_blob")
-
-
-def _check_room(relay: Relay, size: int) -> None:
-    free = relay.chunks.free_space()
-    if free is not None and free - size < relay.limits.disk_reserve:
-        raise storage_full()
-
-
-def _chunk_count(size: int) -> int:
-    return -(-size // SEALED_CHUNK_SIZE)
 
 
 def used(reader: Reader, name: str) -> int:
@@ -34,58 +41,113 @@ def used(reader: Reader, name: str) -> int:
     return int(reader.query(sql, _MIN_COST, _MIN_COST, name)[0][0] or 0)
 
 
-def begin(relay: Relay, caller: Caller, call: calls.BeginBlob) -> calls.BlobState:
-    """Reserve the space, or resume: the reply lists the chunks that need not come again."""
-    limits, now = relay.limits, relay.clock()
-    if call.size > blob_size(limits.file_size):
-        raise Refused(f"it takes files up to {size_text(limits.file_size)}", code="too_large")
+def _used_within_quota(relay: Relay, reader: Reader, account: str) -> int:
+    if (taken := used(reader, account)) > (quota := relay.limits.blob_quota):
+        cause = f"your files that wait there would exceed {size_text(quota)}"
+        raise Refused(cause, code="quota_exceeded")
+    return taken
 
-    def work(tx: Transaction) -> None:
+
+def _disk_room(relay: Relay) -> int:
+    """Return how much more the disk takes. No caller needs to know of more than its quota."""
+    free, limits = relay.chunks.free_space(), relay.limits
+    room = limits.blob_quota if free is None else free - limits.disk_reserve
+    return max(0, min(room, limits.blob_quota))
+
+
+# Writing
+
+
+def begin(relay: Relay, caller: Caller, call: calls.BeginBlob) -> calls.BlobState:
+    now = relay.clock()
+
+    def work(tx: Transaction) -> tuple[int, int]:
         tx.lock(caller.account.encode(), call.blob)
         known = tx.query("SELECT writer, size FROM blobs WHERE id = ?", call.blob)
-        if known == [(caller.device, call.size)]:
-            tx.query("UPDATE blobs SET touched = ? WHERE id = ? AND complete = 0", now, call.blob)
-            return
-        if known:
+        if known and known[0][0] != caller.device:
             raise Refused("that blob is not this device's to write", code="forbidden")
-        if used(tx, caller.account) + max(call.size, _MIN_COST) > limits.blob_quota:
-            raise Refused(
-                f"your files that wait there would exceed {size_text(limits.blob_quota)}",
-                code="quota_exceeded",
-            )
-        _check_room(relay, call.size)
-        tx.query(
-            "INSERT INTO blobs VALUES (?, ?, ?, ?, 0, ?)",
-            *(call.blob, caller.account, caller.device, call.size, now),
-        )
+        if known:
+            tx.query("UPDATE blobs SET touched = ? WHERE id = ? AND complete = 0", now, call.blob)
+            return known[0][1], used(tx, caller.account)
+        if not _disk_room(relay):
+            raise storage_full()
+        row = call.blob, caller.account, caller.device, now
+        tx.query("INSERT INTO blobs VALUES (?, ?, ?, 0, 0, ?)", *row)
         tx.query("INSERT INTO claims VALUES (?, ?)", call.blob, caller.device)
+        return 0, _used_within_quota(relay, tx, caller.account)
 
-    relay.database.write(work)
-    return calls.BlobState(relay.chunks.stored(call.blob))
+    size, taken = relay.database.write(work)
+    quota_room = max(0, relay.limits.blob_quota - taken) + max(size, _MIN_COST)
+    nonce = _last_nonce(relay, call.blob, size)
+    return calls.BlobState(chunk_count(size), nonce, quota_room, size + _disk_room(relay))
 
 
-def _own(relay: Relay, caller: Caller, blob: bytes) -> tuple[int, bool]:
-    sql = "SELECT size, complete FROM blobs WHERE id = ? AND writer = ?"
-    for size, complete in relay.database.query(sql, blob, caller.device):
-        return size, bool(complete)
+def extent_of(reader: Reader, blob: bytes) -> Extent:
+    for size, complete in reader.query("SELECT size, complete FROM blobs WHERE id = ?", blob):
+        return Extent(size, bool(complete))
     raise no_blob()
 
 
-def put(relay: Relay, caller: Caller, call: calls.PutChunk) -> calls.Done:
-    size, complete = _own(relay, caller, call.blob)
-    expected = min(SEALED_CHUNK_SIZE, size - call.index * SEALED_CHUNK_SIZE)
-    if expected <= 0 or len(call.data) != expected:
-        raise Refused("the chunk does not fit the blob", code="malformed")
-    if not complete:
-        _check_room(relay, expected)
-        relay.chunks.put(call.blob, call.index, call.data)
+def _last_nonce(relay: Relay, blob: bytes, size: int) -> bytes:
+    """If the chunk is lost there is none, and its writer then starts again."""
+    for last in relay.chunks.get(blob, size, range(chunk_count(size))[-1:]):
+        return bytes(last[:NONCE_SIZE])
+    return b""
+
+
+def _own(relay: Relay, caller: Caller, blob: bytes) -> Extent:
+    sql = "SELECT size, complete FROM blobs WHERE id = ? AND writer = ?"
+    for size, complete in relay.database.query(sql, blob, caller.device):
+        return Extent(size, bool(complete))
+    raise no_blob()
+
+
+def put(relay: Relay, caller: Caller, call: calls.PutChunks, run: Run) -> calls.Done:
+    extent, end = _own(relay, caller, call.blob), call.first * SEALED_CHUNK_SIZE
+    if extent.complete:
+        return calls.Done()
+    if end > extent.size:
+        raise incomplete_blob()
+
+    def checked() -> Iterator[Chunk]:
+        nonlocal end
+        for chunk in run.received(SEALED_CHUNK_SIZE):
+            if end % SEALED_CHUNK_SIZE:
+                raise Refused("a chunk follows a short one", code="malformed")
+            end += len(chunk)
+            _check_growth(relay, end, len(chunk))
+            yield chunk
+
+    try:
+        relay.chunks.put(call.blob, call.first, checked())
+        relay.database.write(lambda tx: _mark(relay, tx, caller, call.blob, end))
+    except Refused as refusal:
+        if refusal.code in (*_NO_ROOM, "no_blob"):
+            relay.database.write(lambda tx: delete_rows(tx, [call.blob]))
+            relay.chunks.delete(call.blob)
+        raise
     return calls.Done()
 
 
+def _check_growth(relay: Relay, size: int, more: int) -> None:
+    if size > stream.largest_blob(limit := relay.limits.file_size):
+        raise Refused(f"it takes files up to {size_text(limit)}", code="too_large")
+    if (free := relay.chunks.free_space()) is not None and free - more < relay.limits.disk_reserve:
+        raise storage_full()
+
+
+def _mark(relay: Relay, tx: Transaction, caller: Caller, blob: bytes, size: int) -> None:
+    tx.lock(caller.account.encode(), blob)
+    extent_of(tx, blob)  # It may have been withdrawn during the run.
+    sql = "UPDATE blobs SET size = ?, touched = ? WHERE id = ? AND size < ? AND complete = 0"
+    tx.query(sql, size, relay.clock(), blob, size)
+    if size > _MIN_COST:
+        _used_within_quota(relay, tx, caller.account)
+
+
 def finish(relay: Relay, caller: Caller, call: calls.FinishBlob) -> calls.Done:
-    size, _ = _own(relay, caller, call.blob)
-    if relay.chunks.stored(call.blob) != list(range(_chunk_count(size))):
-        raise Refused("some of the file's chunks are missing", code="incomplete_blob")
+    if not 0 < chunk_count(_own(relay, caller, call.blob).size) == call.chunks:
+        raise incomplete_blob()
 
     def work(tx: Transaction) -> None:
         tx.lock(call.blob)
@@ -96,6 +158,67 @@ def finish(relay: Relay, caller: Caller, call: calls.FinishBlob) -> calls.Done:
 
     relay.database.write(work)
     return calls.Done()
+
+
+# Reading
+
+
+def get(relay: Relay, caller: Caller, call: calls.GetChunks, run: Run) -> calls.Done:
+    def claimed() -> Extent | None:
+        logins.check_current(relay, caller)
+        sql = (
+            "SELECT size, complete, EXISTS (SELECT 1 FROM claims WHERE blob = id AND device = ?) "
+            "FROM blobs WHERE id = ?"
+        )
+        for size, complete, has_claim in relay.database.query(sql, caller.device, call.blob):
+            if has_claim:
+                return Extent(size, bool(complete))
+            if call.seconds:
+                return None  # Between the blob's end and its offer, nobody has a claim.
+        raise no_blob()
+
+    for chunk in chunks_while(relay, call, claimed):
+        run.send(chunk)
+    return calls.Done()
+
+
+def chunks_while(
+    relay: Relay, call: calls.GetChunks, allowed: Callable[[], Extent | None]
+) -> Iterator[Chunk]:
+    """Yield the chunks that are asked for. Before each, `allowed` says how far the caller may read.
+
+    It raises if that right has ended, and returns None if it may be yet to come.
+    """
+    index, end = call.first, call.first + call.count
+    while index < end:
+        size = _await_chunk(relay, index, call.seconds, allowed)
+        ready = range(index, min(end, chunk_count(size)))
+        if not ready:
+            return
+        for chunk in relay.chunks.get(call.blob, size, ready):
+            if index > ready.start:
+                _await_chunk(relay, index, call.seconds, allowed)
+            yield chunk
+            index += 1
+        if index < ready.stop:
+            allowed()  # It may have ended this very moment, and knows why.
+            raise no_blob()
+
+
+def _await_chunk(
+    relay: Relay, index: int, seconds: float, allowed: Callable[[], Extent | None]
+) -> int:
+    """Return the blob's size once it has this chunk, or has ended without it."""
+    deadline, pause = time.monotonic() + seconds, _FIRST_LOOK_SECONDS
+    while not ((extent := allowed()) and (extent.complete or index < chunk_count(extent.size))):
+        if time.monotonic() >= deadline or relay.waiters.closed:
+            raise Refused("the chunk has not come", code="chunk_late") if seconds else no_blob()
+        time.sleep(pause)
+        pause = min(1.5 * pause, _LONGEST_LOOK_SECONDS)
+    return extent.size
+
+
+# Claims
 
 
 def grant(tx: Transaction, caller: Caller, blob: bytes, device: bytes, now: float) -> None:
@@ -112,7 +235,7 @@ def claim_whole(tx: Transaction, caller: Caller, blob: bytes, share: bytes, now:
     sql = "SELECT size FROM blobs WHERE id = ? AND owner = ? AND complete = 1"
     for (size,) in tx.query(sql, blob, caller.name):
         grant(tx, caller, blob, share, now)
-        return _chunk_count(size)
+        return chunk_count(size)
     raise no_blob()
 
 
@@ -121,36 +244,6 @@ def delete_rows(tx: Transaction, blobs: list[bytes]) -> None:
     for blob in blobs:
         tx.query("DELETE FROM blobs WHERE id = ?", blob)
         tx.query("DELETE FROM claims WHERE blob = ?", blob)
-
-
-def get(relay: Relay, caller: Caller, call: calls.GetChunk) -> calls.Chunk:
-    sql = "SELECT 1 FROM claims, blobs WHERE blob = ? AND device = ? AND id = blob AND complete = 1"
-    claimed = relay.database.query(sql, call.blob, caller.device)
-    data = relay.chunks.get(call.blob, call.index) if claimed else None
-    if data is None:
-        raise no_blob()
-    return calls.Chunk(data)
-
-
-def await_chunk(relay: Relay, caller: Caller, call: calls.AwaitChunk) -> calls.Chunk:
-    """Wait for the chunk. Between the blob's end and its offer, wait for the claim as well."""
-    deadline, pause = time.monotonic() + call.seconds, _FIRST_LOOK_SECONDS
-    sql = (
-        "SELECT complete, EXISTS (SELECT 1 FROM claims WHERE blob = id AND device = ?) "
-        "FROM blobs WHERE id = ?"
-    )
-    while rows := relay.database.query(sql, caller.device, call.blob):
-        [(complete, claimed)] = rows
-        data = relay.chunks.get(call.blob, call.index) if claimed else None
-        if data is not None:
-            return calls.Chunk(data)
-        if claimed and complete:
-            break
-        if time.monotonic() >= deadline or relay.waiters.closed:
-            raise Refused("the chunk has not come", code="chunk_late")
-        time.sleep(pause)
-        pause = min(1.5 * pause, _LONGEST_LOOK_SECONDS)
-    raise no_blob()
 
 
 def release(relay: Relay, caller: Caller, call: calls.ReleaseBlobs) -> calls.Done:

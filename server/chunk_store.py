@@ -1,34 +1,48 @@
-"""The seam between the relay's rules and where chunks lie, and its form as a folder."""
+"""The seam between the relay's rules and where chunks lie, and its form as a folder.
+
+How far a blob is whole stands in the database, so a store need not know.
+"""
 
 import errno
+import os
 import re
-import secrets
 import shutil
-import threading
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from typing import Protocol
 
-from ecmsg.durable import sync_file, sync_folder
+from ecmsg.bulk_file import BulkFile, whole_sectors
+from ecmsg.durable import sync_folder, sync_open_file
+from ecmsg.errors import Refused
+from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server.database import storage_full
 
 BLOB_NAME = re.compile("[0-9a-f]{32}")
-# Syncs that wait together share the journal's commit.
-_SYNCERS = 8
-_MAX_UNSYNCED = 64
-_FEW_CHUNKS = 16
+_SUFFIX = ".blob"
+_SLOT_SIZE = whole_sectors(SEALED_CHUNK_SIZE)
+
+Chunk = bytes | memoryview
+
+
+def incomplete_blob() -> Refused:
+    return Refused("some of the file's chunks are missing", code="incomplete_blob")
+
+
+def chunk_count(size: int) -> int:
+    return -(-size // SEALED_CHUNK_SIZE)
 
 
 class ChunkStore(Protocol):
-    def put(self, blob: bytes, index: int, data: bytes) -> None:
-        """Store a chunk whole or not at all."""
+    def put(self, blob: bytes, first: int, chunks: Iterable[Chunk]) -> None:
+        """Store the chunks from number `first` on, so that they would outlive a power cut."""
 
-    def get(self, blob: bytes, index: int) -> bytes | None: ...
+    def get(self, blob: bytes, size: int, indexes: range) -> Iterator[Chunk]:
+        """Yield chunks of a blob of `size` bytes, up to any that is lost.
 
-    def stored(self, blob: bytes) -> list[int]:
-        """The chunks that would outlive a power cut."""
+        Each may be overwritten by the next.
+        """
 
     def delete(self, blob: bytes) -> None: ...
 
@@ -38,87 +52,69 @@ class ChunkStore(Protocol):
 
 
 class FolderStore:
-    """A chunk takes its name once it is on disk.
+    """One file for each blob, with each chunk in a slot of whole sectors.
 
-    Unless other nodes `share` the folder, `put` does not wait for that, and `stored` does.
+    Writers need no lock, on one node or several: a chunk that is sent twice is the same both times.
     """
 
-    def __init__(self, root: Path, *, shared: bool = True) -> None:
+    def __init__(self, root: Path) -> None:
         root.mkdir(0o700, parents=True, exist_ok=True)
-        self._root, self._shared = root, shared
-        self._syncer = ThreadPoolExecutor(_SYNCERS, "sync")
-        self._unsynced: Counter[bytes] = Counter()
-        self._synced = threading.Condition()
+        self._root = root
+        for path in list(root.iterdir()):
+            if BLOB_NAME.fullmatch(path.name):
+                self._convert(path)
 
-    def put(self, blob: bytes, index: int, data: bytes) -> None:
-        folder = self._root / blob.hex()
-        partial = folder / f"partial-{secrets.token_hex(8)}"
+    def put(self, blob: bytes, first: int, chunks: Iterable[Chunk]) -> None:
         try:
-            folder.mkdir(exist_ok=True)
-            partial.write_bytes(data)
-            if self._shared:
-                _name(partial, index)
-                return
+            with FileIO(self._path(blob), "r+", opener=None if first else _creating) as file:
+                slots = BulkFile(file, _SLOT_SIZE)
+                for index, chunk in enumerate(chunks, first):
+                    slots.write_at(index * _SLOT_SIZE, chunk)
+                sync_open_file(file)
+        except FileNotFoundError:
+            raise incomplete_blob() from None
         except OSError as error:
-            partial.unlink(missing_ok=True)
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise storage_full() from None
             raise
-        with self._synced:
-            self._synced.wait_for(lambda: self._unsynced.total() < _MAX_UNSYNCED)
-            self._unsynced[blob] += 1
-        self._syncer.submit(self._name_later, blob, partial, index)
+        if not first:
+            sync_folder(self._root)
 
-    def _name_later(self, blob: bytes, partial: Path, index: int) -> None:
-        try:
-            _name(partial, index)
-        except OSError:
-            partial.unlink(missing_ok=True)  # It is then not listed, and is sent again.
-        finally:
-            with self._synced:
-                self._unsynced -= Counter([blob])
-                self._synced.notify_all()
-
-    def _folder(self, blob: bytes) -> Path:
-        with self._synced:
-            self._synced.wait_for(lambda: blob not in self._unsynced)
-        return self._root / blob.hex()
-
-    def get(self, blob: bytes, index: int) -> bytes | None:
-        try:
-            return (self._root / blob.hex() / str(index)).read_bytes()
-        except FileNotFoundError:
-            return None
-
-    def stored(self, blob: bytes) -> list[int]:
-        folder = self._folder(blob)
-        try:
-            indexes = sorted(int(path.name) for path in folder.iterdir() if path.name.isdigit())
-            sync_folder(folder)
-        except FileNotFoundError:
-            return []
-        sync_folder(self._root)
-        return indexes
+    def get(self, blob: bytes, size: int, indexes: range) -> Iterator[Chunk]:
+        with suppress(FileNotFoundError), FileIO(self._path(blob)) as file:
+            slots = BulkFile(file, _SLOT_SIZE)
+            for index in indexes:
+                length = min(SEALED_CHUNK_SIZE, size - index * SEALED_CHUNK_SIZE)
+                if len(chunk := slots.read_at(index * _SLOT_SIZE, length)) < length:
+                    return
+                yield chunk
 
     def delete(self, blob: bytes) -> None:
-        """Delete the chunks. For a large blob, the caller does not wait for the disk."""
-        folder = self._folder(blob)
-        if not (folder / str(_FEW_CHUNKS)).exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            return
-        # Under the name of a blob that does not exist, the sweep finishes what a crash cuts short.
-        with suppress(FileNotFoundError):
-            aside = folder.rename(self._root / secrets.token_hex(16))
-            self._syncer.submit(shutil.rmtree, aside, ignore_errors=True)
+        # Windows deletes no file that is being read. The sweep comes back for it.
+        with suppress(FileNotFoundError, PermissionError):
+            self._path(blob).unlink()
 
     def blobs(self) -> list[bytes]:
-        names = (path.name for path in self._root.iterdir())
+        names = (path.stem for path in self._root.glob(f"*{_SUFFIX}"))
         return [bytes.fromhex(name) for name in names if BLOB_NAME.fullmatch(name)]
 
     def free_space(self) -> int:
         return shutil.disk_usage(self._root).free
 
+    def _path(self, blob: bytes) -> Path:
+        return self._root / f"{blob.hex()}{_SUFFIX}"
 
-def _name(partial: Path, index: int) -> None:
-    sync_file(partial)
-    partial.replace(partial.with_name(str(index)))
+    def _convert(self, folder: Path) -> None:
+        """Join a folder of chunks from before 2.0. A crash or another node only repeats this."""
+        blob = bytes.fromhex(folder.name)
+        self.put(blob, 0, [])
+        chunks = (path for path in folder.glob("*") if path.name.isdigit())
+        for path in sorted(chunks, key=lambda path: int(path.name)):
+            with suppress(FileNotFoundError):
+                self.put(blob, int(path.name), [path.read_bytes()])
+                path.unlink()  # At once, since the disk may have no room for a second copy.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _creating(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o600)

@@ -117,7 +117,11 @@ CREATE INDEX shares_by_owner ON shares (owner);
 CREATE TABLE share_downloads (
     share {bytes}, id {bytes}, counted {time} NOT NULL, PRIMARY KEY (share, id))
 """
-_MIGRATIONS = (_VERSION_1, _VERSION_2)
+_VERSION_3 = """
+-- A size says how far the blob is whole, and no longer how large it will be.
+UPDATE blobs SET size = 0 WHERE complete = 0
+"""
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 
 # Each table with the columns that a backup carries. Envelopes are renumbered, in order.
 TABLES = {

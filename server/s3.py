@@ -1,8 +1,11 @@
-"""Chunks as objects in an S3-compatible bucket. Credentials come from the AWS_* variables."""
+"""Chunks in an S3-compatible bucket: one object each, since an object cannot be read as it grows.
+
+Credentials come from the AWS_* variables.
+"""
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -10,7 +13,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from ecmsg.errors import EcmsgError, Refused
-from ecmsg.server.chunk_store import BLOB_NAME
+from ecmsg.server.chunk_store import BLOB_NAME, Chunk
 
 log = logging.getLogger("ecmsg.relay")
 
@@ -46,24 +49,21 @@ class BucketStore:
                 code="no_bucket",
             ) from None
 
-    def put(self, blob: bytes, index: int, data: bytes) -> None:
-        with _reaching():
-            self._store.put(f"{blob.hex()}/{index}", data, use_multipart=False)
+    def put(self, blob: bytes, first: int, chunks: Iterable[Chunk]) -> None:
+        for index, chunk in enumerate(chunks, first):
+            with _reaching():
+                self._store.put(f"{blob.hex()}/{index}", bytes(chunk), use_multipart=False)
 
-    def get(self, blob: bytes, index: int) -> bytes | None:
-        with _reaching():
-            try:
-                return bytes(self._store.get(f"{blob.hex()}/{index}").bytes())
-            except FileNotFoundError as error:
-                if "NoSuchBucket" in str(error):
-                    raise
-                return None
-
-    def stored(self, blob: bytes) -> list[int]:
-        with _reaching():
-            names = [path.partition("/")[2] for path in self._paths(blob)]
-        # Consoles and sync tools add objects of their own, such as a marker for each folder.
-        return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+    def get(self, blob: bytes, size: int, indexes: range) -> Iterator[Chunk]:
+        for index in indexes:
+            with _reaching():
+                try:
+                    chunk = self._store.get(f"{blob.hex()}/{index}").bytes()
+                except FileNotFoundError as error:
+                    if "NoSuchBucket" in str(error):
+                        raise
+                    return
+            yield memoryview(chunk)
 
     def delete(self, blob: bytes) -> None:
         with _reaching():

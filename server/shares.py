@@ -15,6 +15,7 @@ from ecmsg.protocol.shares import share_id
 from ecmsg.server import blobs, roles
 from ecmsg.server.database import Reader, Transaction
 from ecmsg.server.relay import Caller, Relay
+from ecmsg.transport.listener import Run
 
 T = TypeVar("T")
 
@@ -254,16 +255,19 @@ def check_current(relay: Relay, downloader: Downloader) -> None:
     _available(relay, relay.database, downloader.share, downloader.download)
 
 
-def get_chunk(relay: Relay, downloader: Downloader, call: calls.GetChunk) -> calls.Chunk:
-    share = _available(relay, relay.database, downloader.share, downloader.download)
-    if downloader.served >= _COPIES_A_CONNECTION * share.chunks:
-        raise Refused("this connection has had its chunks", code="logged_out")
-    data = relay.chunks.get(call.blob, call.index) if call.blob == share.blob else None
-    if data is None:
-        check_current(relay, downloader)  # It may have ended this very moment.
-        raise blobs.no_blob()
-    downloader.served += 1
-    return calls.Chunk(data)
+def get_chunks(relay: Relay, downloader: Downloader, call: calls.GetChunks, run: Run) -> calls.Done:
+    def allowed() -> blobs.Extent:
+        share = _available(relay, relay.database, downloader.share, downloader.download)
+        if downloader.served >= _COPIES_A_CONNECTION * share.chunks:
+            raise Refused("this connection has had its chunks", code="logged_out")
+        if call.blob != share.blob:
+            raise blobs.no_blob()
+        return blobs.extent_of(relay.database, call.blob)
+
+    for chunk in blobs.chunks_while(relay, call, allowed):
+        downloader.served += 1
+        run.send(chunk)
+    return calls.Done()
 
 
 def take(relay: Relay, downloader: Downloader, call: calls.TakeShare) -> calls.Latch:

@@ -93,7 +93,7 @@ class Location:
         # Each relay has its own corner, so that its sweep never takes another's blobs.
         corner = pin.hex()[:16]
         if self.blobs is None:
-            return FolderStore(self.data / "blobs" / corner, shared=False)
+            return FolderStore(self.data / "blobs" / corner)
         if self.blobs.startswith("file:"):
             return FolderStore(Path(url2pathname(urlsplit(self.blobs).path), corner))
         with _cluster_extra():

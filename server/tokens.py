@@ -213,7 +213,7 @@ def check_call(relay: Relay, scope: TokenScope, call: object) -> None:
     if scope.expires is not None and scope.expires <= relay.clock():
         raise Refused("this login has ended", code="logged_out")
     match call:
-        case calls.BeginBlob() | calls.PutChunk() | calls.FinishBlob() | calls.ReleaseBlobs():
+        case calls.BeginBlob() | calls.PutChunks() | calls.FinishBlob() | calls.ReleaseBlobs():
             allowed = True
         case calls.LookUp():
             allowed = scope.recipients.keys() >= set(call.names)

@@ -23,6 +23,7 @@ from ecmsg.server import (
 from ecmsg.server.deposits import Deposits
 from ecmsg.server.metrics import Metrics
 from ecmsg.server.relay import Caller, Relay
+from ecmsg.transport.listener import Run
 
 log = logging.getLogger("ecmsg.relay")
 
@@ -49,10 +50,7 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.StillHeld: mailboxes.still_held,
     calls.GetUsage: mailboxes.usage,
     calls.BeginBlob: blobs.begin,
-    calls.PutChunk: blobs.put,
     calls.FinishBlob: blobs.finish,
-    calls.GetChunk: blobs.get,
-    calls.AwaitChunk: blobs.await_chunk,
     calls.ReleaseBlobs: blobs.release,
     calls.WithdrawBlobs: blobs.withdraw,
     calls.CreateToken: tokens.create,
@@ -64,7 +62,6 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.RevokeShare: shares.revoke,
 }
 _FOR_DOWNLOADERS: dict[type, Callable[[Relay, shares.Downloader, Any], object]] = {
-    calls.GetChunk: shares.get_chunk,
     calls.TakeShare: shares.take,
     calls.ReleaseBlobs: shares.release,
 }
@@ -99,10 +96,10 @@ class Visit:
     def needs_large_frames(self) -> bool:
         return self._caller is not None
 
-    def handle(self, request: object) -> object:
+    def handle(self, request: object, run: Run) -> object:
         method, started, outcome = type(request).__name__, time.perf_counter(), "internal_error"
         try:
-            reply = self._answer(request)
+            reply = self._answer(request, run)
             outcome = "ok"
             return reply
         except EcmsgError as error:
@@ -137,8 +134,10 @@ class Visit:
             shares.leave(self._relay, self._downloader)
         self._caller = self._downloader = None
 
-    def _answer(self, request: object) -> object:
+    def _answer(self, request: object, run: Run) -> object:
         if self._downloader is not None:
+            if isinstance(request, calls.GetChunks):
+                return shares.get_chunks(self._relay, self._downloader, request, run)
             if type(request) not in _FOR_DOWNLOADERS:
                 raise Refused("a share's code only lets one download it", code="forbidden")
             return _FOR_DOWNLOADERS[type(request)](self._relay, self._downloader, request)
@@ -155,14 +154,18 @@ class Visit:
             raise Refused("that call needs a login", code="logged_out")
         if self._caller.token:
             tokens.check_call(self._relay, self._caller.token, request)
-        # These two check the login within their own queries.
+        # These three check the login by themselves.
         if isinstance(request, calls.Deposit):
             return self._deposits.take(self._caller, request)
         if isinstance(request, calls.Wait):
             return mailboxes.wait(self._relay, self._caller, request)
+        if isinstance(request, calls.GetChunks):
+            return blobs.get(self._relay, self._caller, request, run)
+        logins.check_current(self._relay, self._caller)
+        if isinstance(request, calls.PutChunks):
+            return blobs.put(self._relay, self._caller, request, run)
         if type(request) not in _FOR_DEVICES:
             raise Refused("that call is not for an account", code="forbidden")
-        logins.check_current(self._relay, self._caller)
         return _FOR_DEVICES[type(request)](self._relay, self._caller, request)
 
     def _welcome(self, hello: calls.Hello) -> calls.Welcome:

@@ -28,7 +28,7 @@ def forward(uplink: Uplink, typed_id: str, to: str, flush: bool) -> Message:
     found = originals.find(tx, message)
     if found is None:
         raise _not_on_disk(message)
-    manner = Manner(flush, exclude=found.exclude, forwarded=True)
+    manner = Manner(flush, packing=sending.packing(found.exclude, compress=True), forwarded=True)
     named = [(found.path, message.name)]
     return sending.send_files(uplink, to, named, None, manner, raising=True)[0]
 

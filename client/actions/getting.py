@@ -1,45 +1,39 @@
 """Download a share, with no account.
 
-It is an ordinary download, recorded in a store that lasts as long as the command. Nothing of it is
-named, and no stream gets its end, until the relay has counted it. That decides a race.
+Nothing of it is named, and no stream gets its end, until the relay has counted it. That decides a
+race.
 """
 
 import io
 import os
 import secrets
-import tempfile
-import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from ecmsg import folders
+from ecmsg import folders, proxies
 from ecmsg.client import problems
-from ecmsg.client.actions import enrolment, opening, reading
+from ecmsg.client.actions import opening, reading
+from ecmsg.client.files import placing
 from ecmsg.client.files.partial import Partial
 from ecmsg.client.files.resumption import Resumption, ResumptionFile
-from ecmsg.client.mail.kinds import file
-from ecmsg.client.records import Fetched, Message
-from ecmsg.client.store import Store, Transfer
-from ecmsg.client.sync import flow, posting, transfers
-from ecmsg.client.sync.downloads import Saving
-from ecmsg.client.sync.share_uplink import ShareUplink
-from ecmsg.client.sync.transfers import Streamed
-from ecmsg.curves import get_curve
-from ecmsg.errors import EcmsgError, InvalidInput, Refused, TryLater
+from ecmsg.client.files.sinks import IntoFolder, IntoStream, OverMaxSize, Sink
+from ecmsg.client.records import Fetched
+from ecmsg.client.sync import flow
+from ecmsg.client.sync.chunk_downloads import ChunkDownload, get_chunks, lasting_reason
+from ecmsg.client.sync.share_way import ShareWay
+from ecmsg.errors import EcmsgError, InvalidInput, Malformed, Refused, TryLater, Undecryptable
 from ecmsg.folders import Homeless, StrPath
 from ecmsg.protocol import calls, shares
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.files import Offer
-from ecmsg.protocol.identity import DEFAULT_CURVE, new_identity
 from ecmsg.protocol.shares import Descriptor, ShareCode
-from ecmsg.protocol.snapshot import PastMessage
-from ecmsg.protocol.symmetric import KEY_SIZE
 from ecmsg.readable import explaining_os_errors
 
-# The store's own name, and its sender's. The device id is fixed, since it names the partial file.
-_READER, _DEVICE = "reader", bytes(ID_SIZE)
+# In place of a device's id, in the name of the partial file.
+_READER = bytes(ID_SIZE)
 _ENDED = {"share_used", "share_expired", "share_revoked", "share_unknown"}
 _NEW_CODE = "ask its sender for a new code"
 _HINTS = {
@@ -57,17 +51,20 @@ def get(
     code = ShareCode.parse(typed)
     sink, folder = _destination(out)
     resumption = ResumptionFile(folder, code.id) if folder else None
-    with _uplink(code, options) as uplink:
+    earlier = resumption.read() if resumption else None
+    download_id = earlier.download_id if earlier else secrets.token_bytes(ID_SIZE)
+    tell = options.get("listener") or (lambda event: None)
+    way = ShareWay(code, download_id, proxies.choose(options.get("proxy")), tell)
+    with ExitStack() as stack:
+        stack.callback(way.hang_up)
         try:
-            if resumption and (earlier := resumption.read()):
-                uplink.download_id = earlier.download_id
-            flow.outlast(uplink.line)
-            descriptor = _opened(code, uplink.sealed_descriptor)
+            flow.outlast(way.line)
+            descriptor = _opened(code, way.sealed_descriptor)
             if descriptor.is_text:
-                return _text(uplink, descriptor.offer, sink)
+                return _text(way, descriptor.offer, sink)
             if folder and resumption:
-                return _saved(uplink, descriptor.offer, Saving(folder, max_size), resumption)
-            return _streamed(uplink, descriptor.offer, cast("BinaryIO", sink), max_size)
+                return _saved(way, descriptor.offer, folder, max_size, resumption)
+            return _streamed(way, descriptor.offer, cast("BinaryIO", sink), max_size)
         except Refused as refusal:
             if refusal.code in _ENDED and folder and resumption:
                 _clear_up(code, folder, resumption)
@@ -87,20 +84,6 @@ def _destination(out: StrPath | BinaryIO | None) -> tuple[BinaryIO | None, Path 
         return None, folders.downloads(out, Path.cwd())
 
 
-@contextmanager
-def _uplink(code: ShareCode, options: opening.Options) -> Iterator[ShareUplink]:
-    """Yield an uplink with a temporary store, whose key is only ever in memory."""
-    with tempfile.TemporaryDirectory() as folder:
-        clock, key = options.get("clock", time.time), secrets.token_bytes(KEY_SIZE)
-        with closing(Store(Path(folder), key, clock, options.get("listener"))) as store:
-            with store.write(durable=False) as tx:
-                identity = new_identity(_READER, get_curve(DEFAULT_CURVE))
-                enrolment.install(tx, code.address, *identity)
-                tx.settings.device_id = _DEVICE
-            with closing(ShareUplink(store, code, options.get("proxy"))) as uplink:
-                yield uplink
-
-
 def _opened(code: ShareCode, sealed: bytes) -> Descriptor:
     try:
         return code.open(sealed)
@@ -109,125 +92,114 @@ def _opened(code: ShareCode, sealed: bytes) -> Descriptor:
 
 
 def _not_saved(reason: str) -> EcmsgError:
-    cause = problems.explain(reason, _READER, _READER, "", queued=False)
+    cause = problems.explain(reason, "", "", "", queued=False)
     hint = _HINTS.get(reason, _NEW_CODE)
     return EcmsgError(f"the share was not downloaded: {cause}", hint=hint, code=reason)
 
 
-def _begin(uplink: ShareUplink, offer: Offer) -> Transfer:
-    with uplink.store.write(durable=False) as tx:
-        heading = offer.blob, tx.card.fingerprint, _READER, _READER, _READER, False
-        cursor = tx.messages.add(PastMessage(*heading, "file", tx.time, "received", True))
-        file.await_download(tx, cursor, offer, None)
-        [download] = tx.transfers.downloads_of([cursor])
-    return download
+@contextmanager
+def _naming_lasting_trouble() -> Iterator[None]:
+    try:
+        yield
+    except (EcmsgError, OSError, OverMaxSize) as error:
+        if reason := lasting_reason(error):
+            raise _not_saved(reason) from None
+        raise
 
 
-def _ended(uplink: ShareUplink, download: Transfer) -> Message:
-    """Return the download's message, or raise if it has met a trouble that lasts."""
-    [message] = uplink.store.read().messages.at([download.cursor])
-    for reason in message.reasons.values():
-        raise _not_saved(reason)
-    return message
+def _download(way: ShareWay, offer: Offer, sink: Sink) -> None:
+    download = ChunkDownload(offer, sink, offer.blob.hex())
+    with closing(sink):
+        get_chunks(way, [download])
+    if download.error:
+        raise download.error
 
 
-def _count(uplink: ShareUplink) -> bytes:
+def _count(way: ShareWay) -> bytes:
     """Have the relay count this download, and return the latch. Raise if others were first."""
-    return flow.outlast(lambda: uplink.call(calls.TakeShare())).latch
+    return flow.outlast(lambda: way.call(calls.TakeShare())).latch
 
 
-def _release(uplink: ShareUplink) -> None:
+def _release(way: ShareWay, offer: Offer) -> None:
     with suppress(EcmsgError):  # The relay does the same by itself, later.
-        posting.release_blobs(uplink)
+        way.call(calls.ReleaseBlobs([offer.blob]))
 
 
 # Into a folder
 
 
 def _saved(
-    uplink: ShareUplink, offer: Offer, saving: Saving, resumption: ResumptionFile
+    way: ShareWay, offer: Offer, folder: Path, max_size: int | None, resumption: ResumptionFile
 ) -> Fetched:
-    partial, download = Partial(saving.folder, _DEVICE, offer), _begin(uplink, offer)
-
-    def count() -> None:
-        _count(uplink)
-
-    def attempt() -> None:
-        counting = Saving(saving.folder, saving.max_size, before_naming=count)
+    into = IntoFolder(Partial(folder, _READER, offer))
+    with resumption.locked(), _naming_lasting_trouble():
+        into.admit(max_size)
+        resumption.write(Resumption(way.download_id, way.sealed_descriptor))
         try:
-            errors = transfers.finish(uplink, [download], counting)
-        except Refused:
-            if uplink.store.read().transfers.get(download.number):
-                raise
-            return  # It is saved, and only its release was refused.
-        for error in errors.values():
-            raise error
-
-    with resumption.locked():
-        resumption.write(Resumption(uplink.download_id, uplink.sealed_descriptor))
-        try:
-            flow.outlast(attempt, partial.whole_chunks)
+            flow.outlast(lambda: _download(way, offer, into), lambda: into.kept().blocks)
+        except (Malformed, Undecryptable):
+            into.discard()
+            raise
         finally:
-            if not partial.stream.exists():
+            if not into.partial.blocks.exists():
                 resumption.remove()
-    message = _ended(uplink, download)
-    return Fetched(None, offer.name, offer.size, message.path, message.renamed)
+        _count(way)
+        path = placing.give_name(folder, offer.name, partial(placing.move_new, into.ready))
+        into.discard()
+        resumption.remove()
+    _release(way, offer)
+    renamed = placing.top_renamed(offer.name, path) | into.renamed
+    return Fetched(None, offer.name, offer.size, path, renamed)
 
 
 def _clear_up(code: ShareCode, folder: Path, resumption: ResumptionFile) -> None:
     """Remove what was collected of a share that has ended."""
     if earlier := resumption.read():
         with suppress(EcmsgError, OSError), resumption.locked():
-            Partial(folder, _DEVICE, code.open(earlier.sealed_descriptor).offer).remove()
+            Partial(folder, _READER, code.open(earlier.sealed_descriptor).offer).remove()
             resumption.remove()
 
 
 # Into a stream
 
 
-class _AllButTheEnd(io.RawIOBase):
-    """This passes on each piece that is written to it when the next one comes."""
+class _AllButTheEnd:
+    """Passes on each piece that is written to it when the next one comes."""
 
     def __init__(self, write: Callable[[bytes], object]) -> None:
         self._write, self.end = write, b""
 
-    def write(self, piece: bytes) -> int:  # type: ignore[override]
+    def write(self, piece: bytes) -> None:
         if piece:
             self._write(self.end)
             self.end = piece
-        return len(piece)
 
 
-def _download_into(uplink: ShareUplink, offer: Offer, sink: io.IOBase) -> None:
-    download = _begin(uplink, offer)
-    if transfers.download_into(uplink, download, cast("BinaryIO", sink)) != Streamed.WHOLE:
-        _ended(uplink, download)
-
-
-def _streamed(uplink: ShareUplink, offer: Offer, sink: BinaryIO, max_size: int | None) -> Fetched:
+def _streamed(way: ShareWay, offer: Offer, sink: BinaryIO, max_size: int | None) -> Fetched:
     if offer.folder:
         raise InvalidInput("this share is a folder", hint="get it into one, with --out DIR")
     if max_size is not None and offer.size > max_size:
         raise _not_saved("over_max_size")
-    _download_into(uplink, offer, held := _AllButTheEnd(sink.write))
+    held = _AllButTheEnd(sink.write)
+    with _naming_lasting_trouble():
+        _download(way, offer, IntoStream(held.write))
     sink.flush()
-    _count(uplink)
+    _count(way)
     sink.write(held.end)
     sink.flush()
-    _release(uplink)
+    _release(way, offer)
     return Fetched(None, offer.name, offer.size, None, {})
 
 
-def _text(uplink: ShareUplink, offer: Offer, sink: BinaryIO | None) -> Fetched:
+def _text(way: ShareWay, offer: Offer, sink: BinaryIO | None) -> Fetched:
     if offer.size > shares.MAX_LATCHED_SIZE:
         raise _not_saved("file_damaged")
-    _download_into(uplink, offer, latched := io.BytesIO())
-    try:
-        text = shares.unlatch_text(_count(uplink), latched.getvalue())
-    except InvalidInput:
-        raise _not_saved("file_damaged") from None
+    latched = io.BytesIO()
+    with _naming_lasting_trouble():
+        _download(way, offer, IntoStream(latched.write))
+        text = shares.unlatch_text(_count(way), latched.getvalue())
     if sink:
         sink.write(text.encode())
         sink.flush()
-    _release(uplink)
+    _release(way, offer)
     return Fetched(text, None, len(text.encode()), None, {})

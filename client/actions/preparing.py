@@ -23,6 +23,14 @@ from ecmsg.readable import unreadable
 _SPOOL_LIMIT = 256 * 2**20
 
 
+class Packing(NamedTuple):
+    """How a source becomes a stream."""
+
+    # The patterns of a folder's entries that are left out.
+    exclude: tuple[str, ...] = ()
+    compress: bool = True
+
+
 class Prepared(NamedTuple):
     upload: Upload
     # The entries of a folder that are left out.
@@ -34,10 +42,10 @@ def prepare(
     source: StrPath | BinaryIO,
     name: str | None,
     spooled: bool,
-    exclude: tuple[str, ...] = (),
+    packing: Packing,
 ) -> Prepared:
     """Scan a path, or with `spooled` also copy it. A stream is always copied."""
-    return prepare_in(store.folder, store.read().settings.file_size, source, name, spooled, exclude)
+    return prepare_in(store.folder, store.read().settings.file_size, source, name, spooled, packing)
 
 
 def prepare_in(
@@ -46,11 +54,11 @@ def prepare_in(
     source: StrPath | BinaryIO,
     name: str | None,
     spooled: bool,
-    exclude: tuple[str, ...] = (),
+    packing: Packing,
 ) -> Prepared:
     """Prepare a source of up to `limit` bytes, with `folder` for its copy."""
     if not isinstance(source, str | os.PathLike):
-        return _from_stream(folder, limit, source, name)
+        return _from_stream(folder, limit, source, name, packing.compress)
     given = checked(source)
     path = Path(os.path.normpath(given.absolute())) if given.name in ("", "..") else given
     name = name or path.name or "folder"
@@ -59,7 +67,7 @@ def prepare_in(
         # A pipe cannot be read twice, and a file that reports no size may still have contents.
         if not (stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_size)):
             with given.open("rb") as stream:
-                upload, _ = _from_stream(folder, limit, stream, name)
+                upload, _ = _from_stream(folder, limit, stream, name, packing.compress)
             if stat.S_ISREG(status.st_mode):  # Unlike a pipe, it can be read again for a retry.
                 path, stamp = given.absolute(), sources.stamp_of(status)
                 offer = replace(upload.offer, executable=sources.is_executable(status))
@@ -67,28 +75,31 @@ def prepare_in(
             return Prepared(upload, [])
     except OSError as error:
         raise unreadable(error) from None
-    scanned = sources.scan(given.absolute(), exclude)
+    scanned = sources.scan(given.absolute(), packing.exclude)
     offer = _new_offer(name, scanned.size, scanned.folder, scanned.executable)
     spool.check_size(offer.name, offer.size, limit)
     if spooled and scanned.size <= _SPOOL_LIMIT:
-        offer = spool.write(folder, offer, scanned.pieces(), limit)
-    listing = b"" if offer.sha512 else encode(scanned)
-    upload = Upload(offer, os.fsencode(given.absolute()), scanned.stamp, listing, exclude)
+        offer = spool.write(folder, offer, scanned.pieces(), limit, packing.compress)
+    listing = b"" if offer.hash else encode(scanned)
+    upload = Upload(offer, os.fsencode(given.absolute()), scanned.stamp, listing, *packing)
     return Prepared(upload, scanned.skipped)
 
 
-def _from_stream(folder: Path, limit: int | None, stream: BinaryIO, name: str | None) -> Prepared:
+def _from_stream(
+    folder: Path, limit: int | None, stream: BinaryIO, name: str | None, compress: bool
+) -> Prepared:
     reading.check_binary(stream)
     if not name:
         raise InvalidInput("a stream has no name of its own", hint="give one with --name")
     pieces = iter(lambda: stream.read(CHUNK_SIZE), b"")
-    offer = spool.write(folder, _new_offer(name), pieces, limit)
-    return Prepared(Upload(offer, None, b""), [])
+    offer = spool.write(folder, _new_offer(name), pieces, limit, compress)
+    return Prepared(Upload(offer, None, b"", compress=compress), [])
 
 
 def _new_offer(name: str, size: int = 0, folder: bool = False, executable: bool = False) -> Offer:
     blob, key = secrets.token_bytes(ID_SIZE), secrets.token_bytes(KEY_SIZE)
-    return Offer(blob, key, sources.text_name(name)[:MAX_NAME_SIZE], size, b"", folder, executable)
+    name = sources.text_name(name)[:MAX_NAME_SIZE]
+    return Offer(blob, key, name, size, b"", folder, executable, framed=True)
 
 
 def discard_unqueued(store: Store, prepared: Iterable[Prepared]) -> None:

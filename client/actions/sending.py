@@ -35,7 +35,7 @@ class Manner:
     reply: str | None = None
     # Seconds after which they disappear, in place of the conversation's timer.
     expire: int | None = None
-    exclude: tuple[str, ...] = ()
+    packing: preparing.Packing = dataclasses.field(default_factory=preparing.Packing)
     forwarded: bool = False
 
 
@@ -105,7 +105,7 @@ def send_files(
     try:
         for place, ((source, name), key) in enumerate(keyed):
             if not _sent_before(store.read(), to, key):
-                prepared[place] = preparing.prepare(store, source, name, spooled, manner.exclude)
+                prepared[place] = preparing.prepare(store, source, name, spooled, manner.packing)
         with online.queueing(), store.write() as tx:
             to, unfinished = _addressed(tx, conversation, manner), _unfinished(tx, conversation)
             cursors = [
@@ -192,6 +192,10 @@ def with_keys(things: Iterable[T], keys: Iterable[str | None] | None) -> list[tu
     return keyed
 
 
+def packing(exclude: Iterable[str], compress: bool) -> preparing.Packing:
+    return preparing.Packing(tuple(several(exclude)), bool(compress))
+
+
 def several(things: Iterable[T]) -> list[T]:
     """Return the things as a list. One text or path is refused, or each letter would count."""
     if isinstance(things, str | bytes | os.PathLike):
@@ -217,7 +221,7 @@ def _queue_file(
 def _identity(upload: Upload, fields: dict[str, object]) -> object:
     """Return what two commands have in common if the second repeats the first."""
     own_timer = fields.get("timer_version") == OWN_TIMER and fields["timer"]
-    return upload.offer.name, upload.path, upload.stamp, own_timer
+    return upload.offer.name, upload.path, upload.stamp, upload.compress, own_timer
 
 
 def _unfinished(tx: Transaction, conversation: str) -> dict[object, int]:
@@ -227,7 +231,7 @@ def _unfinished(tx: Transaction, conversation: str) -> dict[object, int]:
         _identity(each.upload, asdict(each.content)): each.cursor
         for each in files
         for message in tx.messages.at([each.cursor])
-        if message.conversation == conversation and not each.upload.offer.sha512
+        if message.conversation == conversation and not each.upload.is_spooled
     }
 
 

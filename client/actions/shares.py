@@ -4,14 +4,14 @@ import dataclasses
 import io
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from ecmsg.client.actions import online, preparing, sending
+from ecmsg.client.actions import online, preparing
 from ecmsg.client.files import spool
 from ecmsg.client.records import Share
 from ecmsg.client.store import Busy, Store, Upload
@@ -35,7 +35,7 @@ def create(
     text: str | None,
     source: StrPath | BinaryIO | None,
     name: str | None,
-    exclude: Iterable[str],
+    packing: preparing.Packing,
     seconds: float,
     downloads: int,
 ) -> Share:
@@ -49,10 +49,10 @@ def create(
     elif text is not None or source is None:
         cause = "a share holds either one text, or one file or folder"
         raise InvalidInput(cause, hint="make a share for each, or put the files in a folder")
-    store, patterns = uplink.store, tuple(sending.several(exclude))
+    store = uplink.store
     with online.keeping_nothing("nothing was shared. Run this again, and an upload goes on"):
         uplink.call(calls.CheckShareRoom())
-        prepared = preparing.prepare(store, source, name, spooled=False, exclude=patterns)
+        prepared = preparing.prepare(store, source, name, spooled=False, packing=packing)
         with _uploading(uplink, prepared.upload) as upload:
             [offer] = chunk_uploads.put_whole(uplink, [upload])
             relay = Address.parse(store.read().settings.relay)
@@ -74,7 +74,7 @@ def _uploading(uplink: Uplink, upload: Upload) -> Iterator[ChunkUpload]:
 
     Unless it is interrupted in turn, our own claim on its blob ends with the block.
     """
-    store, spooled = uplink.store, bool(upload.offer.sha512)
+    store, spooled = uplink.store, upload.is_spooled
     parts = upload.offer.name.encode(), upload.path or b"", upload.stamp
     source = None if spooled else digest("share source", *parts)
     with ExitStack() as stack:

@@ -92,9 +92,12 @@ class TokenSender:
         id: str | None = None,
         expire: int | None = None,
         exclude: Iterable[str] = (),
+        compress: bool = True,
     ) -> Message:
         """Send a file, a folder, or a binary stream with a `name`."""
-        return self._send_files(to, [(source, name)], [id], expire, exclude)[0]
+        return self._send_files(
+            to, [(source, name)], [id], expire, sending.packing(exclude, compress)
+        )[0]
 
     def send_files(
         self,
@@ -104,9 +107,10 @@ class TokenSender:
         ids: Iterable[str | None] | None = None,
         expire: int | None = None,
         exclude: Iterable[str] = (),
+        compress: bool = True,
     ) -> list[Message]:
         named = [(path, None) for path in sending.several(paths)]
-        return self._send_files(to, named, ids, expire, exclude)
+        return self._send_files(to, named, ids, expire, sending.packing(exclude, compress))
 
     def _send_files(
         self,
@@ -114,17 +118,17 @@ class TokenSender:
         named: Sequence[tuple[StrPath | BinaryIO, str | None]],
         keys: Iterable[str | None] | None,
         expire: int | None,
-        exclude: Iterable[str],
+        packing: preparing.Packing,
     ) -> list[Message]:
         recipient, keyed = self._recipient(to), sending.with_keys(named, keys)
         ids = [self._id(recipient, key) for _, key in keyed]
-        timer, patterns = sending.own_timer(expire), tuple(sending.several(exclude))
+        timer = sending.own_timer(expire)
         with online.keeping_nothing(_NOT_KEPT), tempfile.TemporaryDirectory() as temporary:
             # Before a long stream is read in vain.
             flow.outlast(lambda: self._poster.profile_of(recipient))
             folder, limit = Path(temporary), flow.outlast(self._way.line).welcome.file_size
             prepared = [
-                preparing.prepare_in(folder, limit, *each, spooled=False, exclude=patterns)
+                preparing.prepare_in(folder, limit, *each, spooled=False, packing=packing)
                 for each in named
             ]
             uploads = [

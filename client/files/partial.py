@@ -2,17 +2,23 @@
 
 import os
 import shutil
+import stat
+import struct
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from io import FileIO
 from pathlib import Path
 
-from ecmsg.durable import sync_open_file, write_behind
+from ecmsg.bulk_file import BulkFile
+from ecmsg.durable import sync_open_file
 from ecmsg.folders import of_any_length
-from ecmsg.protocol import files
-from ecmsg.protocol.files import CHUNK_SIZE, Offer
+from ecmsg.protocol.files import Offer
+from ecmsg.protocol.stream import BLOCK_SIZE, Place, block_count, longest_frames
 from ecmsg.protocol.symmetric import digest
 
-_WRITE_BEHIND = 16 * CHUNK_SIZE
+_OFFSET = struct.Struct(">Q")
+# A smaller file may well be read again soon, and a folder's is at once.
+_SMALLEST_UNCACHED = 16 * BLOCK_SIZE
 
 
 class Disturbed(OSError):
@@ -23,59 +29,80 @@ class Disturbed(OSError):
 
 
 class Partial:
-    """This names the hidden files of one download. No sender can choose those names."""
+    """The hidden files of one download. No sender can choose their names."""
 
-    def __init__(self, folder: Path, device: bytes, offer: Offer) -> None:
-        stem = digest("partial", device, offer.blob, offer.key)[:12].hex()
-        folder = of_any_length(folder)
-        # Where the stream collects, and where a folder is then unpacked.
-        self.stream, self.tree = folder / f".ecmsg-{stem}.part", folder / f".ecmsg-{stem}.tree"
-        self._last_chunk = files.chunk_count(offer.size) - 1
+    def __init__(self, folder: Path, reader: bytes, offer: Offer) -> None:
+        stem = digest("partial", reader, offer.blob, offer.key)[:12].hex()
+        self.folder, self.offer = folder, offer
+        # The blocks so far; where in the stream each one's frame ended; and a folder, unpacked.
+        self.blocks, self.offsets, self.tree = (
+            of_any_length(folder) / f".ecmsg-{stem}.{ending}" for ending in ("part", "ends", "tree")
+        )
 
-    def whole_chunks(self) -> int:
-        """Count the chunks that need not come again. The last always does, since it is short."""
-        with suppress(OSError):
-            return min(self.stream.stat().st_size // CHUNK_SIZE, self._last_chunk)
-        return 0
+    def kept(self) -> Place:
+        """Return how much need not come again. The last block always does, with the padding."""
+        with suppress(OSError), self.offsets.open("rb") as offsets:
+            listed, status = os.fstat(offsets.fileno()).st_size, self.blocks.lstat()
+            count = min(listed // _OFFSET.size, status.st_size // BLOCK_SIZE)
+            # After a crash, it may be a second name of the user's file.
+            if 0 < count < block_count(self.offer.size) and _is_alone(status):
+                offsets.seek((count - 1) * _OFFSET.size)
+                [offset] = _OFFSET.unpack(offsets.read(_OFFSET.size))
+                return Place(count, offset) if offset <= longest_frames(count) else Place()
+        return Place()
 
     def remove(self) -> None:
         shutil.rmtree(self.tree, ignore_errors=True)
-        with suppress(OSError):
-            self.stream.unlink()
+        for path in (self.offsets, self.blocks):
+            with suppress(OSError):
+                path.unlink()
 
 
-class OpenStream:
-    """This appends to a partial stream, after its first `kept` chunks."""
+def _is_alone(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) and status.st_nlink < 2
 
-    def __init__(self, path: Path, kept: int) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._path, self._kept = path, kept
-        self.file = path.open("a+b")
 
-    def close(self) -> None:
-        self.file.close()
+class OpenPartial:
+    """Adds blocks to a partial download, behind the first `kept`."""
 
-    def kept_chunks(self) -> Iterator[bytes]:
-        """Read the chunks that are kept, and then cut off whatever follows them."""
-        self.file.seek(0)
-        for _ in range(self._kept):
-            yield self.file.read(CHUNK_SIZE)
-        self.file.truncate()
+    def __init__(self, partial: Partial, kept: int) -> None:
+        self._partial, self._count, offer = partial, kept, partial.offer
+        partial.blocks.parent.mkdir(parents=True, exist_ok=True)
+        if not kept:
+            partial.remove()
+        with ExitStack() as opened:
+            self._file = opened.enter_context(FileIO(partial.blocks, "r+" if kept else "x+"))
+            self._offsets = None
+            if offer.size > BLOCK_SIZE:
+                self._offsets = opened.enter_context(FileIO(partial.offsets, "a"))
+                self._offsets.truncate(kept * _OFFSET.size)
+            cached = offer.folder or offer.size < _SMALLEST_UNCACHED
+            self._bulk = BulkFile(self._file, min(BLOCK_SIZE, offer.size + 1), cached=cached)
+            self.close = opened.pop_all().close
 
-    def append(self, chunk: bytes) -> None:
-        self._check_name()
-        self.file.write(chunk)
-        if chunk and (end := self.file.tell()) % _WRITE_BEHIND == 0:
-            write_behind(self.file, 0, end)
+    def kept_blocks(self) -> Iterator[bytes]:
+        for number in range(self._count):
+            yield bytes(self._bulk.read_at(number * BLOCK_SIZE, BLOCK_SIZE))
 
-    def finish(self, size: int) -> None:
+    def append(self, block: bytes, end: Place) -> None:
+        self._check(self._count * BLOCK_SIZE)
+        self._bulk.write_at(self._count * BLOCK_SIZE, block)
+        self._count += 1
+        if self._offsets and self._count < block_count(self._partial.offer.size):
+            self._offsets.write(_OFFSET.pack(end.offset))
+
+    def finish(self) -> None:
         """Put it on disk, and check that its name still leads to all that was written."""
-        sync_open_file(self.file)
-        if self._check_name().st_size != size:
-            raise Disturbed
+        offer = self._partial.offer
+        self._check(offer.size)
+        self._file.truncate(offer.size)
+        if not offer.folder:
+            sync_open_file(self._file)
+        self.close()
 
-    def _check_name(self) -> os.stat_result:
+    def _check(self, written: int) -> None:
         with suppress(FileNotFoundError):
-            if os.path.samestat(named := self._path.lstat(), os.fstat(self.file.fileno())):
-                return named
+            named, opened = self._partial.blocks.lstat(), os.fstat(self._file.fileno())
+            if os.path.samestat(named, opened) and named.st_size >= written:
+                return
         raise Disturbed

@@ -2,7 +2,6 @@
 
 import bisect
 import errno
-import hashlib
 import itertools
 import os
 import re
@@ -17,8 +16,9 @@ from ecmsg.client.files.partial import Disturbed, Partial
 from ecmsg.durable import sync_file, sync_folder, write_behind
 from ecmsg.errors import Malformed
 from ecmsg.folders import is_windows_device, of_any_length
-from ecmsg.protocol import files
-from ecmsg.protocol.files import Entry, EntryKind, Offer
+from ecmsg.protocol import files, released_files
+from ecmsg.protocol.files import Entry, EntryKind
+from ecmsg.protocol.stream import BLOCK_SIZE, Place
 
 _UNSAFE = re.compile("[/\\\\\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufffd]")
 # What FAT, exFAT, NTFS and their network shares refuse, or drop at a name's end.
@@ -93,6 +93,10 @@ def name_of(path: Path) -> str:
     return os.fsencode(path.name).decode()
 
 
+def top_renamed(name: str, path: Path) -> dict[str, str]:
+    return {} if name_of(path) == name else {name: name_of(path)}
+
+
 def move_new(source: Path, target: Path) -> None:
     """Give `source` the name `target` for good, or raise `FileExistsError` if that is taken."""
     target = of_any_length(target)
@@ -124,21 +128,32 @@ def _fill(source: Path, reserved: Path, remove: Callable[[Path], None]) -> None:
         raise
 
 
-def was_placed(partial: Partial, offer: Offer, target: Path) -> bool:
+def give_name(folder: Path, name: str, move: Callable[[Path], None]) -> Path:
+    """Have `move` bring a finished download to a free path for `name`, as `move_new` does."""
+    while True:
+        try:
+            move(path := free_path(folder, name))
+            return path
+        except FileExistsError:
+            continue
+        except OSError as error:
+            name = plainer(name, error)
+
+
+def was_placed(partial: Partial, target: Path) -> bool:
     """Say whether an attempt that was cut short left the whole file at `target`."""
-    target = of_any_length(target)
+    target, offer = of_any_length(target), partial.offer
     with suppress(OSError, Malformed):
         if offer.folder:
-            with partial.stream.open("rb") as stream:
-                entries = _manifest(stream, offer.size)
-            if not partial.tree.exists() and _holds(target, entries):
-                return True
-            target.rmdir()  # Only if it is empty, and so had merely reserved the name.
-        elif target.stat().st_size == offer.size:
+            with partial.blocks.open("rb") as blocks:
+                entries = _manifest(blocks, offer.size)
+            return not partial.tree.exists() and _holds(target, entries)
+        if target.is_file() and target.stat().st_size == offer.size:
+            hasher = released_files.unpacker(offer, Place()).new_hasher()
             with target.open("rb") as file:
-                return hashlib.file_digest(file, "sha512").digest() == offer.sha512
-        elif target.stat().st_size == 0:
-            target.unlink()
+                while block := file.read(BLOCK_SIZE):
+                    hasher.update(block)
+            return hasher.digest() == offer.hash
     return False
 
 

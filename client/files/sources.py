@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from ecmsg.errors import InvalidInput
 from ecmsg.folders import of_any_length
-from ecmsg.protocol import files
+from ecmsg.protocol import files, stream
 from ecmsg.protocol.encoding import Record
 from ecmsg.protocol.files import CHUNK_SIZE, Entry, EntryKind
 from ecmsg.readable import unreadable
@@ -63,10 +63,10 @@ class Source(Struct, array_like=True):
                     size -= len(piece)
                     yield piece
 
-    def check(self, sha512: bytes | None = None) -> None:
+    def check(self, read_hash: bytes | None = None) -> None:
         """Raise if a file has changed, unless it has only grown, as a log does.
 
-        `sha512` is the hash of what was just read.
+        `read_hash` is the hash of what was just read.
         """
         grown = False
         for part in (part for part in self.parts if part.contents is None):
@@ -78,31 +78,17 @@ class Source(Struct, array_like=True):
                     part.sample,
                 ):
                     raise SourceChanged(f"{path} changed after it was queued")
-        if grown and sha512:
-            hasher = hashlib.sha512()
+        if grown and read_hash:
+            hasher = stream.new_hasher()
             for piece in self.pieces():
                 hasher.update(piece)
-            if hasher.digest() != sha512:
+            if hasher.digest() != read_hash:
                 raise SourceChanged("a file changed while it was being read")
 
 
 def text_name(name: str) -> str:
     """Turn a name from the system into valid text, whatever its bytes and the locale."""
     return name.encode(errors="surrogateescape").decode(errors="replace")
-
-
-def chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Cut the pieces into full chunks, and then one short one."""
-    buffer = bytearray()
-    for piece in pieces:
-        if not buffer and len(piece) == CHUNK_SIZE:
-            yield piece
-            continue
-        buffer += piece
-        while len(buffer) >= CHUNK_SIZE:
-            yield bytes(buffer[:CHUNK_SIZE])
-            del buffer[:CHUNK_SIZE]
-    yield bytes(buffer)
 
 
 def scan(path: Path, exclude: Sequence[str] = ()) -> Source:

@@ -28,6 +28,11 @@ class Upload(Secret, frozen=True):
     source: bytes = b""
     # The patterns of a folder's entries that are left out.
     exclude: tuple[str, ...] = ()
+    compress: bool = True
+
+    @property
+    def is_spooled(self) -> bool:
+        return bool(self.offer.hash)
 
 
 class OutgoingFile(Struct, frozen=True):

@@ -231,7 +231,15 @@ ALTER TABLE peers ADD owner BLOB;
 CREATE TABLE share_uploads (
     blob BLOB PRIMARY KEY, source BLOB, offer BLOB NOT NULL, time REAL NOT NULL)
 """
-_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
+_VERSION_4 = """
+-- A hint is a state, which lasts `until` then. Those that wait are of uploads that start again.
+UPDATE transfers SET state = 'ended' WHERE hinted IS NOT NULL;
+DROP INDEX transfers_hinted;
+ALTER TABLE transfers DROP hinted;
+ALTER TABLE transfers RENAME hinted_in TO conversation;
+ALTER TABLE transfers RENAME announced TO owes_notice
+"""
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
 
 
 def migrate(db: Database) -> None:

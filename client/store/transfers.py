@@ -1,8 +1,13 @@
 """Store how each upload and download stands. `sync/transfers.py` runs them.
 
-A transfer is *running* while some process holds its lock, which no crash can leave behind. Every
-other state is stored here. To end a transfer is only to say so here: whoever runs it sees that at
-the next chunk, and its files are removed once nobody holds its lock.
+    HINTED --offer--> DUE <--retry-- PAUSED
+                       |   --pause-->
+                       +--leave_to_user--> NEEDS_USER --retry--> DUE
+
+Each can also end. A download is *hinted* if it began during the upload, before its offer had come.
+A transfer is *running* while some process holds its lock, which no crash can leave behind, so that
+is not stored. To end a transfer is only to say so here: whoever runs it sees that at the next
+chunk, and its files are removed once nobody holds its lock.
 """
 
 import math
@@ -23,22 +28,33 @@ _LONGEST_PAUSE = 3600
 _HINT_SECONDS = 3600
 _SELECT = (
     "SELECT state, offer, folder, target, n, blob, t.size, tries, IFNULL(item, 0), "
-    "IFNULL(t.cursor, 0), lower(hex(id)), device, announced "
+    "IFNULL(t.cursor, 0), lower(hex(id)), device, owes_notice "
     "FROM transfers t LEFT JOIN messages m USING (cursor)"
 )
 # In both, the first parameter is the time. A pause too far ahead was set by a wrong clock.
 _GOES_ON = "state != 'ended' AND COALESCE(expires > ?1, 1)"
 _IS_DUE = (
-    "state IN ('due', 'paused') AND COALESCE(expires > ?1, 1) "
+    "state IN ('hinted', 'due', 'paused') AND COALESCE(expires > ?1, 1) "
     f"AND NOT (state = 'paused' AND until - ?1 BETWEEN 0.001 AND {_LONGEST_PAUSE})"
 )
 
 
 class State(StrEnum):
+    HINTED = "hinted"
     DUE = "due"
     PAUSED = "paused"
     NEEDS_USER = "needs_user"
     ENDED = "ended"
+
+
+# Each event, with the states in which it counts and the state that follows.
+_TRANSITIONS: dict[str, tuple[list[State], State]] = {
+    "offer": ([State.HINTED], State.DUE),
+    "pause": ([State.DUE, State.PAUSED], State.PAUSED),
+    "leave_to_user": ([State.DUE, State.PAUSED], State.NEEDS_USER),
+    "retry": ([State.PAUSED, State.NEEDS_USER], State.DUE),
+    "end": (list(State), State.ENDED),
+}
 
 
 class Transfer(Struct, frozen=True):
@@ -61,11 +77,11 @@ class Transfer(Struct, frozen=True):
     # The device that is owed the receipt.
     device: bytes | None
     # Whether a reader was handed the message before its file was saved.
-    announced: bool
+    owes_notice: bool
 
     @property
-    def is_hinted(self) -> bool:
-        return self.offer is not None and not self.cursor
+    def is_halted(self) -> bool:
+        return self.state in _TRANSITIONS["retry"][0]
 
 
 def _transfer(state: str, offer: bytes, folder: bytes, target: bytes, *plain: Any) -> Transfer:
@@ -98,7 +114,7 @@ class Transfers(Tables):
         return self._select(f"{_IS_DUE} AND offer IS NULL", self._now)
 
     def due_downloads(self, conversation: str | None) -> list[Transfer]:
-        test = "(?2 IS NULL OR COALESCE(m.conversation, hinted_in) = ?2)"
+        test = "(?2 IS NULL OR COALESCE(m.conversation, t.conversation) = ?2)"
         return self._select(f"{_IS_DUE} AND offer IS NOT NULL AND {test}", self._now, conversation)
 
     def halted_for_reader(self, conversation: str | None, after: int | None) -> list[int]:
@@ -109,8 +125,8 @@ class Transfers(Tables):
         """
         handed = "unread" if after is None else "NOT outgoing"
         return self._db.column(
-            "SELECT n FROM messages CROSS JOIN transfers USING (cursor) WHERE state != 'due' "
-            f"AND {handed} AND cursor > ?1 AND (?2 IS NULL OR conversation = ?2) UNION "
+            "SELECT n FROM messages m CROSS JOIN transfers USING (cursor) WHERE state != 'due' "
+            f"AND {handed} AND cursor > ?1 AND (?2 IS NULL OR m.conversation = ?2) UNION "
             "SELECT n FROM transfers WHERE state = 'paused' AND reason = 'unwritable'",
             *(after or 0, conversation),
         )
@@ -121,16 +137,16 @@ class Transfers(Tables):
         return self._db.value(sql, self._now) or math.inf
 
     def count_hints(self, device: bytes) -> int:
-        sql = "SELECT COUNT(*) FROM transfers WHERE hinted IS NOT NULL AND device = ?"
+        sql = "SELECT COUNT(*) FROM transfers WHERE state = 'hinted' AND device = ?"
         return int(self._db.value(sql, device))
 
     def finished_with(self) -> list[Transfer]:
         """List those that have ended, and the hints that no offer has followed in time."""
         numbers = (
             "SELECT n FROM transfers WHERE state = 'ended' UNION ALL "
-            "SELECT n FROM transfers WHERE hinted IS NOT NULL AND abs(hinted - ?) > ?"
+            "SELECT n FROM transfers WHERE state = 'hinted' AND until - ? NOT BETWEEN 0 AND ?"
         )
-        return self._select(f"n IN ({numbers})", self._now, _HINT_SECONDS)
+        return self._select(f"n IN ({numbers})", self._now, 2 * _HINT_SECONDS)
 
     def blobs(self) -> list[bytes]:
         return self._db.column("SELECT blob FROM transfers")
@@ -147,25 +163,28 @@ class Transfers(Tables):
 
     def add_hint(self, offer: Offer, device: bytes, conversation: str) -> None:
         self._db.query(
-            "INSERT INTO transfers (offer, blob, size, device, hinted_in, hinted) "
-            "VALUES (?, ?, ?, ?, ?, ?)",
-            *(encode(offer.as_hint()), offer.blob, offer.size, device, conversation, self._now),
+            "INSERT INTO transfers (state, offer, blob, size, device, conversation, until) "
+            "VALUES ('hinted', ?, ?, ?, ?, ?, ?)",
+            *(encode(offer.as_hint()), offer.blob, offer.size, device),
+            *(conversation, self._now + _HINT_SECONDS),
         )
 
     def add_download(self, cursor: int, offer: Offer, device: bytes | None) -> None:
         """Begin the download of an offer. If it had a hint, that download goes on as this one."""
-        hinted = self._db.value(
-            "SELECT n FROM transfers WHERE blob = ? AND hinted AND offer = ? AND device = ?",
-            *(offer.blob, encode(offer.as_hint()), device),
-        )
-        self._db.query(
-            "INSERT INTO transfers (n, cursor, offer, blob, size, device) "
-            "VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (n) "
-            "DO UPDATE SET cursor = ?2, offer = ?3, hinted = NULL, hinted_in = NULL",
-            *(hinted, cursor, encode(offer), offer.blob, offer.size, device),
-        )
+        sql = "SELECT n FROM transfers WHERE blob = ? AND offer = ? AND device = ?"
+        hints = self._db.column(sql, offer.blob, encode(offer.as_hint()), device)
+        if not self._happen("offer", hints[-1:], cursor=cursor, offer=encode(offer)):
+            sql = "INSERT INTO transfers (cursor, offer, blob, size, device) VALUES (?, ?, ?, ?, ?)"
+            self._db.query(sql, cursor, encode(offer), offer.blob, offer.size, device)
 
     # Going on
+
+    def _happen(self, event: str, numbers: Iterable[int], **columns: object) -> list[bytes]:
+        """Apply the event, with these changes, wherever it counts. Return the blobs of those."""
+        before, after = _TRANSITIONS[event]
+        changes = ", ".join(f"{column} = ?" for column in ("state", *columns))
+        sql = f"UPDATE transfers SET {changes} WHERE n {AMONG} AND +state {AMONG} RETURNING blob"
+        return self._db.column(sql, after.value, *columns.values(), batch(numbers), batch(before))
 
     def set_device(self, number: int, device: bytes) -> None:
         self._db.query("UPDATE transfers SET device = ? WHERE n = ?", device, number)
@@ -174,38 +193,32 @@ class Transfers(Tables):
         sql = "UPDATE transfers SET folder = ?, target = ? WHERE n = ?"
         self._db.query(sql, os.fsencode(folder), target and os.fsencode(target), number)
 
-    def set_announced(self, cursor: int) -> None:
-        self._db.query("UPDATE transfers SET announced = 1 WHERE cursor = ?", cursor)
+    def owe_notice(self, cursor: int) -> None:
+        self._db.query("UPDATE transfers SET owes_notice = 1 WHERE cursor = ?", cursor)
 
     def make_due(self, numbers: Iterable[int]) -> None:
-        sql = f"UPDATE transfers SET state = 'due' WHERE n {AMONG} AND state != 'ended'"
-        self._db.query(sql, batch(numbers))
+        self._happen("retry", numbers)
 
     def pause(self, transfer: Transfer, reason: str | None, *, advanced: bool) -> None:
         """Back off: for a second, and four times as long for each try that got no further."""
         tries = 0 if advanced else transfer.tries + 1
         until = self._now + min(4 ** min(tries, 6), _LONGEST_PAUSE)
-        sql = "UPDATE transfers SET state = 'paused', reason = ?, tries = ?, until = ? WHERE n = ?"
-        self._db.query(sql, reason, tries, until, transfer.number)
+        self._happen("pause", [transfer.number], reason=reason, tries=tries, until=until)
 
     def leave_to_user(self, number: int, reason: str) -> None:
-        sql = "UPDATE transfers SET state = 'needs_user', reason = ? WHERE n = ?"
-        self._db.query(sql, reason, number)
+        self._happen("leave_to_user", [number], reason=reason)
 
     # Ending
 
     def end_uploads(self, items: Iterable[int]) -> list[bytes]:
         """End the uploads of these items, and return their blobs."""
-        sql = f"UPDATE transfers SET state = 'ended', item = NULL WHERE item {AMONG}"
-        return self._db.column(f"{sql} RETURNING blob", batch(items))
+        numbers = self._db.column(f"SELECT n FROM transfers WHERE item {AMONG}", batch(items))
+        return self._happen("end", numbers, item=None) if numbers else []
 
     def end_download(self, transfer: Transfer) -> None:
         """End it, and keep only what is needed to find its partial file."""
-        self._db.query(
-            "UPDATE transfers SET state = 'ended', offer = ?, cursor = NULL, target = NULL, "
-            "hinted = NULL, hinted_in = NULL WHERE n = ?",
-            *(transfer.offer and encode(transfer.offer.as_hint()), transfer.number),
-        )
+        hint = transfer.offer and encode(transfer.offer.as_hint())
+        self._happen("end", [transfer.number], offer=hint, cursor=None, target=None)
 
     def delete(self, transfers: Iterable[Transfer]) -> None:
         numbers = batch(transfer.number for transfer in transfers)

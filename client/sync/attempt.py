@@ -1,11 +1,8 @@
 """An attempt is one try at one transfer."""
 
 from ecmsg.client.store import Transaction, Transfer
+from ecmsg.client.sync.flow import Ended
 from ecmsg.client.sync.uplink import Uplink
-
-
-class Ended(Exception):
-    """The transfer was cancelled, deleted or replaced, or its message has expired."""
 
 
 class Attempt:

@@ -1,14 +1,16 @@
 """Put files' chunks on the relay, from wherever an earlier attempt stopped.
 
-This needs no store, so the uploads of messages, of shares and of tokens all go through it.
+This needs no store, so the uploads of messages, of shares and of tokens all go through it. To
+resume, it makes the stream again, and goes on if that comes out as the relay has it.
 """
 
-import hashlib
+import itertools
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,30 +18,35 @@ from ecmsg.client.files import sources, spool
 from ecmsg.client.records import Progress
 from ecmsg.client.store import Upload, stored
 from ecmsg.client.sync import flow
-from ecmsg.client.sync.attempt import Ended
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.line import Line, explained
 from ecmsg.errors import InvalidInput, Refused, RelayAway, TryLater
-from ecmsg.protocol import calls, files
-from ecmsg.protocol.files import Offer
+from ecmsg.protocol import calls, stream
+from ecmsg.protocol.files import SEALED_CHUNK_SIZE, Offer
 from ecmsg.readable import unreadable
 
 
+class _Different(sources.SourceChanged):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is not as it was when its upload began")
+
+
 class ChunkUpload:
-    """This is one file on its way up. `folder` holds its spool, if it has one."""
+    """One file on its way up. `folder` holds its spool, if it has one."""
 
     def __init__(self, queued: Upload, folder: Path, message_id: str) -> None:
         self.queued, self.folder, self.message_id = queued, folder, message_id
         # It gains its hash once the source has been read to its end.
-        self.offer = queued.offer
-        self.stored: set[int] = set()
+        self.offer = queued.offer if queued.is_spooled else replace(queued.offer, framed=True)
+        # How many chunks the relay has on disk, and how much of the file this pass has read.
+        self.whole = self.bytes_read = 0
         self.advanced = self.finished = False
         self.error: Exception | None = None
 
     def go_on(self) -> None:
-        """Raise if the upload is no longer wanted. This is called for every chunk."""
+        """Raise if the upload is no longer wanted. This is called for every MiB."""
 
     def begun_alone(self, line: Line) -> None:
-        """Act on the relay having made room for the blob, when no other file shares the pass."""
+        """Act on the relay having begun the blob, when no other file shares the pass."""
 
     def take(self, reply: Callable[[], Any]) -> Any:
         """Return the relay's reply, or None if it refused, which ends this attempt."""
@@ -51,13 +58,32 @@ class ChunkUpload:
             self.error = self.error or error
 
 
+class _Sent(NamedTuple):
+    """A call that awaits its reply, and how its upload stands once that has come."""
+
+    upload: ChunkUpload
+    reply: Callable[[], calls.Done]
+    whole: int
+    bytes_read: int
+    finished: bool
+
+
 def put_chunks(way: flow.Way, uploads: Sequence[ChunkUpload]) -> None:
     """Upload these files, sharing their round trips. Each ends `finished`, or with its `error`."""
-    flow.persist(way, lambda line: _one_pass(way, line, uploads), lambda: progress_of(uploads))
+
+    def put() -> None:
+        flow.persist(way, lambda line: _one_pass(way, line, uploads), lambda: progress_of(uploads))
+
+    put()
+    if different := [upload for upload in uploads if isinstance(upload.error, _Different)]:
+        way.line().call(calls.ReleaseBlobs([upload.offer.blob for upload in different]))
+        for upload in different:
+            upload.error = None
+        put()
 
 
 def progress_of(uploads: Sequence[ChunkUpload]) -> int:
-    return sum(len(upload.stored) + upload.finished for upload in uploads)
+    return sum(upload.whole + upload.finished for upload in uploads)
 
 
 def put_whole(way: flow.Way, uploads: Sequence[ChunkUpload]) -> list[Offer]:
@@ -72,62 +98,127 @@ def put_whole(way: flow.Way, uploads: Sequence[ChunkUpload]) -> list[Offer]:
 
 def _one_pass(way: flow.Way, line: Line, uploads: Sequence[ChunkUpload]) -> None:
     uploads = [upload for upload in uploads if not (upload.finished or upload.error)]
-    begun = [
-        line.start(calls.BeginBlob(upload.offer.blob, files.blob_size(upload.offer.size)))
-        for upload in uploads
-    ]
-    for upload, reply in zip(uploads, begun, strict=True):
-        if state := upload.take(reply):
-            upload.stored = set(state.stored)
-    if len(uploads) == 1:
-        uploads[0].begun_alone(line)
-    with closing(_calls(uploads)) as requests:
-        for (upload, index), reply in flow.pipelined(line, requests):
-            if upload.take(reply) is None or upload.error:
+    begun = [line.start(calls.BeginBlob(upload.offer.blob)) for upload in uploads]
+    states = [upload.take(reply) for upload, reply in zip(uploads, begun, strict=True)]
+    pipeline = flow.Pipeline()
+
+    def jobs() -> Generator[flow.Job[_Sent], None, None]:
+        for upload, state in zip(uploads, states, strict=True):
+            if state:
+                with closing(_missing_chunks(line, upload, state, len(uploads) == 1)) as chunks:
+                    yield from _calls(line, pipeline, upload, chunks, state.whole)
+
+    with closing(jobs()) as waiting:
+        for sent in pipeline.run(waiting):
+            upload, offer = sent.upload, sent.upload.offer
+            if upload.take(sent.reply) is None or upload.error:
                 continue
-            upload.advanced, upload.finished, offer = True, index is None, upload.offer
-            if index is not None:
-                upload.stored.add(index)
-                done = min(offer.size, (index + 1) * files.CHUNK_SIZE)
-                way.tell(Progress(upload.message_id, offer.name, True, done, offer.size))
+            upload.advanced, upload.whole, upload.finished = True, sent.whole, sent.finished
+            if not sent.finished:
+                way.tell(Progress(upload.message_id, offer.name, True, sent.bytes_read, offer.size))
 
 
 def _calls(
-    uploads: Sequence[ChunkUpload],
-) -> Generator[tuple[tuple[ChunkUpload, int | None], calls.Call[Any], int], None, None]:
-    """Yield each missing chunk's call with its index, and each blob's last call with None."""
-    for upload in (upload for upload in uploads if not upload.error):
-        try:
-            with closing(_missing_chunks(upload)) as chunks:
-                for index, box in chunks:
-                    yield (upload, index), calls.PutChunk(upload.offer.blob, index, box), len(box)
-                    if upload.error:
-                        break
-                else:
-                    yield (upload, None), calls.FinishBlob(upload.offer.blob), 0
-        except (InvalidInput, OSError, Ended) as error:
-            upload.error = error
+    line: Line, pipeline: flow.Pipeline, upload: ChunkUpload, chunks: Iterator[bytes], index: int
+) -> Iterator[flow.Job[_Sent]]:
+    """Yield a call for each run of these chunks, and then the blob's last."""
+
+    def counted(run: Iterator[bytes]) -> Iterator[bytes]:
+        nonlocal index
+        for chunk in run:
+            index += 1
+            yield chunk
+
+    def put(run: Iterator[bytes]) -> _Sent:
+        reply = line.put(calls.PutChunks(upload.offer.blob, index), counted(run))
+        return _Sent(upload, reply, index, upload.bytes_read, finished=False)
+
+    def finish() -> _Sent:
+        reply = line.start(calls.FinishBlob(upload.offer.blob, index))
+        return _Sent(upload, reply, index, upload.bytes_read, finished=True)
+
+    for first in chunks:
+        length = pipeline.run_length
+        run = itertools.chain([first], itertools.islice(chunks, length - 1))
+        yield flow.Job(length * len(first), partial(put, run))
+    if not upload.error:
+        yield flow.Job(0, finish)
 
 
-def _missing_chunks(upload: ChunkUpload) -> Generator[tuple[int, bytes], None, None]:
-    """Yield the sealed chunks that the relay lacks. At their end, the offer has its hash."""
-    offer, hasher = upload.queued.offer, hashlib.sha512()
-    if offer.sha512:
-        for index, box in enumerate(spool.sealed_chunks(upload.folder, offer)):
-            upload.go_on()
-            if index not in upload.stored:
-                yield index, box
+def _missing_chunks(
+    line: Line, upload: ChunkUpload, state: calls.BlobState, is_alone: bool
+) -> Generator[bytes, None, None]:
+    """Yield the sealed chunks that the relay lacks, or as many as come before a trouble."""
+    try:
+        upload.whole = state.whole
+        _check_room(upload, state, line.welcome.file_size)
+        if is_alone:
+            upload.begun_alone(line)
+        with closing(_sealed(upload, max(0, state.whole - 1))) as chunks:
+            if state.whole and not (
+                state.last_nonce and next(chunks, b"").startswith(state.last_nonce)
+            ):
+                raise _Different(upload.offer.name)
+            for chunk in chunks:
+                if upload.error:
+                    return
+                yield chunk
+    except RelayAway:
+        raise
+    except (InvalidInput, TryLater, OSError, flow.Ended) as error:
+        upload.error = upload.error or error
+
+
+def _check_room(upload: ChunkUpload, state: calls.BlobState, limit: int) -> None:
+    """Refuse now what the relay would refuse later. It does not know how large the blob will be."""
+    spool.check_size(upload.offer.name, upload.offer.size, limit)
+    room, size = min(state.quota_room, state.disk_room), stream.largest_blob(upload.offer.size)
+    if size > room and (size := _size_compressed(upload, room)) > room:
+        if size > state.quota_room:
+            cause, code = "your files that wait there would exceed their quota", "quota_exceeded"
+        else:
+            cause, code = "its disk is nearly full", "storage_full"
+        raise explained(Refused(cause, code=code))
+
+
+def _size_compressed(upload: ChunkUpload, enough: int) -> int:
+    """Return the blob's size, or some part of that which is more than `enough`."""
+    if upload.queued.is_spooled:
+        return spool.path(upload.folder, upload.offer.blob).stat().st_size
+    length = 0
+    with closing(_blocks(upload)) as blocks:
+        for piece in stream.packed(blocks, upload.queued.compress):
+            if (length := length + len(piece)) > enough:
+                break
+    return stream.sealed_size(length)
+
+
+def _sealed(upload: ChunkUpload, first: int) -> Generator[bytes, None, None]:
+    if not upload.queued.is_spooled:
+        with closing(_blocks(upload)) as blocks:
+            packed = stream.packed(blocks, upload.queued.compress)
+            yield from stream.sealed(upload.offer.key, packed, first)
         return
-    source = _source(upload.queued)
-    source.check()
-    with flow.alongside(hasher.update, files.chunk_count(offer.size)) as digest:
-        for index, chunk in enumerate(sources.chunks(source.pieces())):
+    with spool.path(upload.folder, upload.offer.blob).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        file.seek(first * SEALED_CHUNK_SIZE)
+        while chunk := file.read(SEALED_CHUNK_SIZE):
             upload.go_on()
-            digest(chunk)
-            if index not in upload.stored:
-                yield index, files.seal_chunk(offer.key, index, chunk)
+            upload.bytes_read = upload.offer.size * file.tell() // size
+            yield chunk
+
+
+def _blocks(upload: ChunkUpload) -> Generator[bytes, None, None]:
+    """Read the source. At its end, the offer has its hash."""
+    source, hasher, upload.bytes_read = _source(upload.queued), stream.new_hasher(), 0
+    source.check()
+    for block in stream.cut(source.pieces(), stream.BLOCK_SIZE):
+        upload.go_on()
+        hasher.update(block)
+        upload.bytes_read += len(block)
+        yield block
     source.check(hasher.digest())
-    upload.offer = replace(offer, sha512=hasher.digest())
+    upload.offer = replace(upload.offer, hash=hasher.digest())
 
 
 def _source(upload: Upload) -> sources.Source:

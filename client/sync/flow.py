@@ -1,17 +1,18 @@
-"""Keep a link full of chunks, and the processor busy meanwhile, in bounded memory."""
+"""Keep a link full of chunks, and go on when it breaks."""
 
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from ecmsg.client.records import Event
 from ecmsg.client.sync.line import Line
 from ecmsg.defaults import timeout
 from ecmsg.errors import RelayAway, TryLater
 from ecmsg.protocol import calls
+from ecmsg.protocol.address import Address
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
+from ecmsg.proxies import Proxy
 
 T = TypeVar("T")
 
@@ -20,8 +21,13 @@ _WIDEST = 64 * SEALED_CHUNK_SIZE
 _MAX_CALLS = 256
 # An answer that takes longer has only waited in a queue, where it holds back texts too.
 _SLOW_SECONDS = 2
-_CHUNKS_BEHIND = 4
+# A waiting reader gets a run once it is on the relay's disk, so a run should not take long.
+_RUN_SECONDS = 0.05
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+
+
+class Ended(Exception):
+    """The transfer was cancelled, deleted or replaced, or its message has expired."""
 
 
 class Way(Protocol):
@@ -35,34 +41,86 @@ class Way(Protocol):
     def hang_up(self) -> None: ...
 
 
-class Started(NamedTuple, Generic[T]):
-    job: T
-    # Waits for the call's reply.
-    reply: Callable[[], Any]
+class LoneWay:
+    """A way for one thread that has no account. `enter` lets a new connection in."""
+
+    def __init__(
+        self, address: Address, proxy: Proxy | None, tell: Callable[[Event], None]
+    ) -> None:
+        self.tell, self._address, self._proxy = tell, address, proxy
+        self._line: Line | None = None
+
+    def enter(self, line: Line) -> None:
+        raise NotImplementedError
+
+    def line(self) -> Line:
+        if self._line is None:
+            line = Line(self._address, self._proxy)
+            try:
+                self.enter(line)
+            except BaseException:
+                line.close()
+                raise
+            self._line = line
+        return self._line
+
+    def hang_up(self) -> None:
+        line, self._line = self._line, None
+        if line:
+            line.close()
+
+    def call(self, request: calls.Call[T]) -> T:
+        was_open = self._line is not None
+        try:
+            return self.line().call(request)
+        except RelayAway:
+            self.hang_up()
+            if not was_open:
+                raise
+        return self.call(request)  # The connection may only have gone stale.
 
 
-def pipelined(line: Line, jobs: Iterable[tuple[T, calls.Call[Any], int]]) -> Iterator[Started[T]]:
-    """Start each call ahead of the replies, and yield it with its own, which must then be read.
+class Job(NamedTuple, Generic[T]):
+    """A call that is yet to be made. `start` makes it, and returns what reads its answer."""
 
-    Each job comes with the bytes that it moves. The window doubles in each quick round trip.
-    """
-    window, moving = SEALED_CHUNK_SIZE, 0
-    started: deque[tuple[T, Callable[[], Any], int, float]] = deque()
-    for job, request, size in jobs:
-        while started and (moving + size > window or len(started) >= _MAX_CALLS):
-            oldest, reply, moved, began = started.popleft()
-            yield Started(oldest, reply)
-            moving -= moved
-            quick = time.monotonic() - began < _SLOW_SECONDS
-            window = (
-                min(window + moved, _WIDEST) if quick else max(window - moved, SEALED_CHUNK_SIZE)
-            )
-        began = time.monotonic()
-        started.append((job, line.start(request), size, began))
-        moving += size
-    while started:
-        job, reply, _, _ = started.popleft()
-        yield Started(job, reply)
+    size: int
+    start: Callable[[], T]
+
+
+class Pipeline:
+    """Starts calls ahead of their answers. Its window doubles in each quick round trip."""
+
+    def __init__(self) -> None:
+        self._window = SEALED_CHUNK_SIZE
+        self._moved, self._began = 0, time.monotonic()
+
+    @property
+    def run_length(self) -> int:
+        """How many chunks the next call should move."""
+        rate = self._moved / max(time.monotonic() - self._began, _RUN_SECONDS)
+        size = min(rate * _RUN_SECONDS, self._window / 2)
+        return max(1, min(int(size / SEALED_CHUNK_SIZE), calls.MAX_RUN))
+
+    def run(self, jobs: Iterable[Job[T]]) -> Iterator[T]:
+        """Yield what each job's start returned, when it is the turn of its answer to be read."""
+        started: deque[tuple[T, int, float]] = deque()
+        moving = 0
+        for job in jobs:
+            while started and (moving + job.size > self._window or len(started) >= _MAX_CALLS):
+                oldest, size, began = started.popleft()
+                yield oldest
+                moving -= size
+                self._note_answer(size, time.monotonic() - began)
+            began = time.monotonic()
+            started.append((job.start(), job.size, began))
+            moving += job.size
+        for oldest, _, _ in started:
+            yield oldest
+
+    def _note_answer(self, size: int, seconds: float) -> None:
+        self._moved += size
+        change = size if seconds < _SLOW_SECONDS else -size
+        self._window = max(SEALED_CHUNK_SIZE, min(self._window + change, _WIDEST))
 
 
 def persist(way: Way, attempt: Callable[[Line], None], progress: Callable[[], int]) -> None:
@@ -97,24 +155,3 @@ def outlast(attempt: Callable[[], T], progress: Callable[[], int] = lambda: 0) -
                 raise
         time.sleep(min(pause, left))
         pause = min(2 * pause, _LONGEST_PAUSE)
-
-
-@contextmanager
-def alongside(work: Callable[[bytes], object], chunks: int) -> Iterator[Callable[[bytes], object]]:
-    """Yield a function that has `work` done on each chunk, in order, by the end of the block."""
-    if chunks <= _CHUNKS_BEHIND:
-        yield work
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    behind: deque[Future[object]] = deque()
-
-    def feed(chunk: bytes) -> None:
-        behind.append(pool.submit(work, chunk))
-        if len(behind) > _CHUNKS_BEHIND:
-            behind.popleft().result()
-
-    with ThreadPoolExecutor(1, "chunks") as pool:
-        yield feed
-    for future in behind:
-        future.result()

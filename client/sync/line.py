@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable
-from typing import TypeVar, cast
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TypeVar
 
 from ecmsg.defaults import timeout
 from ecmsg.errors import EcmsgError, Refused, RelayAway, TryLater
@@ -90,16 +91,16 @@ class Line:
 
         Calls that are started together share a round trip.
         """
-        wait = request.seconds if isinstance(request, calls.Wait | calls.AwaitChunk) else 0
-        finish = self._connection.start(request, wait)
+        wait = request.seconds if isinstance(request, calls.Wait) else 0
+        return partial(_reply, self._connection.start(request, wait))
 
-        def reply() -> R:
-            try:
-                return cast("R", finish())
-            except Refused as refusal:
-                raise _explained(refusal) from None
+    def put(self, request: calls.PutChunks, chunks: Iterable[bytes]) -> Callable[[], calls.Done]:
+        """Like `start`, with a run of raw chunks."""
+        return partial(_reply, self._connection.send_run(request, chunks))
 
-        return reply
+    def get(self, request: calls.GetChunks, buffer: memoryview) -> Iterator[memoryview]:
+        """Send the call. The result reads each chunk of its run into `buffer`."""
+        return _chunks(self._connection.ask_for_run(request, request.seconds, buffer))
 
     def interrupt(self) -> None:
         if self.process == os.getpid():  # After a fork, the socket is still the parent's.
@@ -109,7 +110,21 @@ class Line:
         self._connection.close()
 
 
-def _explained(refusal: Refused) -> EcmsgError:
+def _reply(finish: Callable[[], R]) -> R:
+    try:
+        return finish()
+    except Refused as refusal:
+        raise explained(refusal) from None
+
+
+def _chunks(run: Iterator[memoryview]) -> Iterator[memoryview]:
+    try:
+        yield from run
+    except Refused as refusal:
+        raise explained(refusal) from None
+
+
+def explained(refusal: Refused) -> EcmsgError:
     text, code = f"the relay refused: {refusal}", refusal.code
     if code in ("unavailable", "logged_out"):
         return RelayAway(text, hint="try again shortly")

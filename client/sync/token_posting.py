@@ -3,13 +3,13 @@
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ecmsg.client import problems
 from ecmsg.client.records import Event
 from ecmsg.client.sync import flow
 from ecmsg.client.sync.line import Line
-from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, Refused, RelayAway, TryLater
+from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, Refused, TryLater
 from ecmsg.protocol import calls, envelope, handshake, signing, tokens
 from ecmsg.protocol.calls import Parcel, Verdict
 from ecmsg.protocol.content import Content
@@ -20,50 +20,21 @@ from ecmsg.protocol.tokens import Recipient, TokenCode
 from ecmsg.proxies import Proxy
 from ecmsg.trace import Step, Trace
 
-R = TypeVar("R")
-
 
 class Outgoing(NamedTuple):
     content: Content
     blob: bytes | None = None
 
 
-class TokenWay:
+class TokenWay(flow.LoneWay):
     """This is a token's way to its relay, for one thread."""
 
     def __init__(self, code: TokenCode, proxy: Proxy | None, tell: Callable[[Event], None]) -> None:
         profile, key, self.owner = code.device()
         self.me = LocalDevice(profile, next(iter(profile.devices)), key)
-        self.tell, self._address, self._proxy = tell, code.address, proxy
-        self._line: Line | None = None
+        super().__init__(code.address, proxy, tell)
 
-    def line(self) -> Line:
-        if self._line is None:
-            line = Line(self._address, self._proxy)
-            try:
-                self._log_in(line)
-            except BaseException:
-                line.close()
-                raise
-            self._line = line
-        return self._line
-
-    def hang_up(self) -> None:
-        line, self._line = self._line, None
-        if line:
-            line.close()
-
-    def call(self, request: calls.Call[R]) -> R:
-        was_open = self._line is not None
-        try:
-            return self.line().call(request)
-        except RelayAway:
-            self.hang_up()
-            if not was_open:
-                raise
-        return self.call(request)  # The connection may only have gone stale.
-
-    def _log_in(self, line: Line) -> None:
+    def enter(self, line: Line) -> None:
         profile, unused = self.me.profile, secrets.token_bytes(ID_SIZE)
         statement = calls.login_statement(line.pin, line.welcome.nonce, self.me.id)
         signature = signing.sign(self.me.key, "login", statement).signature

@@ -4,9 +4,6 @@ A command can `finish` the transfers that it is there for, on its own thread. A 
 those that are due beside the exchange of mail. Either way, each try holds the transfer's lock,
 and one that falls short pauses it (`store/transfers.py`). The files of one that has ended are
 removed under the same lock, so never while it runs.
-
-A *hinted* download is one that has begun during the upload, before its offer has come
-(`mail/kinds/hint.py`).
 """
 
 import math
@@ -163,7 +160,7 @@ def _attempts(uplink: Uplink, locked: list[Transfer], errors: Errors) -> Iterato
     store = uplink.store
     present = (store.read().transfers.get(transfer.number) for transfer in locked)
     attempts = [Attempt(uplink, transfer) for transfer in present if transfer]
-    if halted := [each.transfer.number for each in attempts if each.transfer.state != State.DUE]:
+    if halted := [each.transfer.number for each in attempts if each.transfer.is_halted]:
         with store.write(durable=False) as tx:
             tx.transfers.make_due(halted)
     try:
@@ -183,7 +180,7 @@ def _fall_short(tx: Transaction, attempt: Attempt, errors: Errors) -> None:
     transfer = tx.transfers.get(attempt.transfer.number)
     if transfer is None or transfer.state == State.NEEDS_USER:
         return
-    if transfer.is_hinted:
+    if transfer.state == State.HINTED:
         tx.transfers.end_download(transfer)  # A hint gets one try. Its offer starts anew.
     elif attempt.uplink.is_stopping and attempt.advanced:
         return  # It is going well, and the next command goes on with it.
@@ -240,6 +237,20 @@ def remove_leftovers(store: Store) -> None:
 # Beside the exchange of mail
 
 
+class _Lane(Enum):
+    """Each has its own threads, so that a sender who stalls after a hint holds back no offer."""
+
+    UPLOADS = auto()
+    OFFERS = auto()
+    HINTS = auto()
+
+
+def _lane(transfer: Transfer) -> _Lane:
+    if transfer.offer is None:
+        return _Lane.UPLOADS
+    return _Lane.HINTS if transfer.state == State.HINTED else _Lane.OFFERS
+
+
 class _Worker:
     """A worker is a thread with a connection of its own, which runs some transfers and ends."""
 
@@ -251,7 +262,7 @@ class _Worker:
         patience: float | None,
     ) -> None:
         self.numbers = {transfer.number for transfer in transfers}
-        self.uploads, self.hinted = saving is None, transfers[0].is_hinted
+        self.lane = _lane(transfers[0])
         self.began, self.stopper, self.ended = time.monotonic(), Stopper(), threading.Event()
         # Only this thread writes these, and they are read once it has ended.
         self.errors: Errors = {}
@@ -292,7 +303,7 @@ class Scheduler:
     @property
     def downloading(self) -> bool:
         """Say whether an offered file is on its way, or has ended since the last `reap`."""
-        return bool(self._offered())
+        return bool(self._in(_Lane.OFFERS))
 
     @property
     def any_ended(self) -> bool:
@@ -325,9 +336,9 @@ class Scheduler:
         """
         self.reap()
         due = self._store.read().transfers.due_downloads(conversation)
-        for worker in self._workers:
-            if worker.hinted and any(t.number in worker.numbers and t.cursor for t in due):
-                worker.hinted, worker.began = False, time.monotonic()  # Its offer has come.
+        for worker in self._in(_Lane.HINTS):
+            if any(t.number in worker.numbers and t.cursor for t in due):
+                worker.lane, worker.began = _Lane.OFFERS, time.monotonic()
         due = [transfer for transfer in due if not self.is_running(transfer)]
         offered = [
             transfer
@@ -338,7 +349,7 @@ class Scheduler:
         if offered:
             self._start(offered, saving, patience)
         for transfer in due if staying and last_cursor == math.inf else []:
-            if transfer.is_hinted and not self._runs_elsewhere(transfer):
+            if transfer.state == State.HINTED and not self._runs_elsewhere(transfer):
                 self._start([transfer], saving, 0)
 
     def is_running(self, transfer: Transfer) -> bool:
@@ -350,15 +361,15 @@ class Scheduler:
 
     def wait_for_downloads(self) -> bool:
         """Give the newest downloads their head start. Return whether they have ended."""
-        return any(worker.wait() for worker in self._offered()[-1:])
+        return any(worker.wait() for worker in self._in(_Lane.OFFERS)[-1:])
 
     def wait_for_uploads(self) -> None:
         """Give the newest uploads their head start. The next command goes on from there."""
-        for worker in [worker for worker in self._workers if worker.uploads][-1:]:
+        for worker in self._in(_Lane.UPLOADS)[-1:]:
             worker.wait()
 
     def stop_downloads(self) -> None:
-        self._stop([worker for worker in self._workers if not worker.uploads])
+        self._stop(self._in(_Lane.OFFERS) + self._in(_Lane.HINTS))
 
     def close(self) -> None:
         self._stop(list(self._workers))
@@ -367,11 +378,11 @@ class Scheduler:
         for worker in workers:
             worker.stopper.stop()
         for worker in workers:
-            worker.ended.wait(_HINTED_JOIN_SECONDS if worker.hinted else _JOIN_SECONDS)
+            worker.ended.wait(_HINTED_JOIN_SECONDS if worker.lane == _Lane.HINTS else _JOIN_SECONDS)
             self._workers.remove(worker)
 
-    def _offered(self) -> list[_Worker]:
-        return [worker for worker in self._workers if not (worker.uploads or worker.hinted)]
+    def _in(self, lane: _Lane) -> list[_Worker]:
+        return [worker for worker in self._workers if worker.lane == lane]
 
     def reap(self) -> None:
         """Take over the errors of the workers that have ended."""
@@ -382,9 +393,7 @@ class Scheduler:
                 raise worker.fault
 
     def _start(self, due: list[Transfer], saving: Saving | None, patience: float | None) -> None:
-        # Hints have threads of their own, so that a sender who stalls holds back no offered file.
-        kind = saving is None, due[0].is_hinted
-        if sum((worker.uploads, worker.hinted) == kind for worker in self._workers) < _THREADS:
+        if len(self._in(_lane(due[0]))) < _THREADS:
             for transfer in due:
                 self.errors.pop(transfer.number, None)
             self._workers.append(_Worker(self._uplink, due, saving, patience))

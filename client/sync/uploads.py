@@ -8,8 +8,9 @@ from ecmsg.client.mail import delivery
 from ecmsg.client.mail.kinds import hint
 from ecmsg.client.store import Busy, OutgoingFile, Transaction
 from ecmsg.client.sync import posting
-from ecmsg.client.sync.attempt import Attempt, Ended
+from ecmsg.client.sync.attempt import Attempt
 from ecmsg.client.sync.chunk_uploads import ChunkUpload, put_chunks
+from ecmsg.client.sync.flow import Ended
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
@@ -31,7 +32,7 @@ class _Upload(ChunkUpload):
 
     def begun_alone(self, line: Line) -> None:
         """Tell the recipients of a large upload that has just begun."""
-        is_new = not (self.stored or self._hinted or self.attempt.transfer.tries or self.error)
+        is_new = not (self.whole or self._hinted or self.attempt.transfer.tries or self.error)
         if is_new and self.offer.size >= _HINT_SIZE:
             self._hinted, uplink = True, self.attempt.uplink
             with suppress(Busy, Ended):

@@ -17,7 +17,6 @@ from ecmsg.protocol.encoding import (
     Word,
     labelled,
 )
-from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.protocol.identity import ProfileBytes
 from ecmsg.protocol.invitation import LONGEST_LIFE, InvitationId
 from ecmsg.protocol.shares import MAX_DOWNLOADS, DescriptorBox, LabelBox
@@ -29,14 +28,15 @@ MAX_BATCH = 256
 BATCH_BYTES = 2**20
 MAX_ENVELOPE_SIZE = 2 * 2**20
 MAX_PREKEYS = 128
-MAX_CHUNKS = 2**18
+# The most chunks that one call moves.
+MAX_RUN = 16
 MAX_WAIT = 60
 
 R = TypeVar("R")
 Batch = Meta(max_length=MAX_BATCH)
 EnvelopeBytes = Annotated[bytes, Meta(max_length=MAX_ENVELOPE_SIZE)]
 PrekeyBytes = Annotated[bytes, Meta(max_length=2048)]
-ChunkBytes = Annotated[bytes, Meta(max_length=SEALED_CHUNK_SIZE)]
+ChunkIndex = Annotated[int, Meta(ge=0, le=2**32)]
 LinkRequest = Annotated[bytes, Meta(max_length=512)]
 Ticket = Annotated[bytes, Meta(max_length=64)]
 InvitationIds = Annotated[list[InvitationId], Batch]
@@ -303,39 +303,42 @@ class GetUsage(Call[Usage], frozen=True):
 
 
 class BlobState(Table, frozen=True):
-    stored: Annotated[list[Count], Meta(max_length=MAX_CHUNKS)]
+    # How many chunks, from the first on, are on disk, and the nonce of the last of them.
+    whole: ChunkIndex
+    last_nonce: Annotated[bytes, Meta(max_length=16)]
+    # How large the blob may grow under its owner's quota, and on the relay's disk.
+    quota_room: Count
+    disk_room: Count
 
 
 class BeginBlob(Call[BlobState], frozen=True):
+    """Begin or resume. No size is given: the relay must not learn that before compression."""
+
     blob: Id
-    size: Annotated[int, Meta(ge=1, le=MAX_CHUNKS * SEALED_CHUNK_SIZE)]
 
 
-class PutChunk(Call[Done], frozen=True):
+class PutChunks(Call[Done], frozen=True):
+    """A run of raw chunks follows this call. The reply says that they are on disk."""
+
     blob: Id
-    index: Count
-    data: ChunkBytes
+    first: ChunkIndex
 
 
 class FinishBlob(Call[Done], frozen=True):
     blob: Id
+    chunks: ChunkIndex
 
 
-class Chunk(Table, frozen=True):
-    data: ChunkBytes
+class GetChunks(Call[Done], frozen=True):
+    """A run of raw chunks comes before the reply: `count` of them, unless the blob ends sooner.
 
-
-class GetChunk(Call[Chunk], frozen=True):
-    blob: Id
-    index: Count
-
-
-class AwaitChunk(Call[Chunk], frozen=True):
-    """Like `GetChunk`, but wait for a chunk that is still to be uploaded."""
+    With `seconds`, the relay waits that long for each one that is still to be uploaded.
+    """
 
     blob: Id
-    index: Count
-    seconds: Annotated[float, Meta(ge=0, le=MAX_WAIT)]
+    first: ChunkIndex
+    count: Annotated[int, Meta(ge=1, le=MAX_RUN)]
+    seconds: Annotated[float, Meta(ge=0, le=MAX_WAIT)] = 0
 
 
 class ReleaseBlobs(Call[Done], frozen=True):

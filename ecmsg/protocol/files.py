@@ -1,4 +1,4 @@
-"""A file as a STREAM of encrypted chunks, and a folder as a manifest before its files."""
+"""What offers a file, and a folder as a manifest before its files. `stream.py` seals either."""
 
 from enum import IntEnum
 from typing import Annotated
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ecmsg.errors import Malformed
 from ecmsg.protocol import symmetric
-from ecmsg.protocol.encoding import Bytes32, Count, Id, Record, decode, encode, labelled
+from ecmsg.protocol.encoding import Bytes32, Count, Id, Record, decode, encode
 from ecmsg.protocol.ratchet import Secret
 
 CHUNK_SIZE = 2**20
@@ -20,19 +20,25 @@ MANIFEST_PREFIX_SIZE = 4
 
 
 class Offer(Secret, frozen=True):
-    """The body of a file message. `size` and `sha512` are those of the whole stream."""
+    """The body of a file message. `size` and `hash` are those of the file before compression."""
 
     blob: Id
     key: Bytes32
     name: Annotated[str, Meta(max_length=MAX_NAME_SIZE)]
     size: Count
-    sha512: Annotated[bytes, Meta(max_length=64)]
+    hash: Annotated[bytes, Meta(max_length=64)]
     folder: bool
     executable: bool
+    # False for a blob from before 2.0, which `released.py` opens.
+    framed: bool = False
+
+    @property
+    def is_hint(self) -> bool:
+        return not self.hash
 
     def as_hint(self) -> "Offer":
         """Return what it takes to collect the chunks: the offer without its name and hash."""
-        return replace(self, name="", sha512=b"")
+        return replace(self, name="", hash=b"")
 
 
 class Hint(Secret, frozen=True):
@@ -40,40 +46,6 @@ class Hint(Secret, frozen=True):
 
     id: Id
     offer: Offer
-
-
-def chunk_count(size: int) -> int:
-    """The last chunk is always short, and may hold padding alone."""
-    return size // CHUNK_SIZE + 1
-
-
-def blob_size(size: int) -> int:
-    whole, rest = divmod(size, CHUNK_SIZE)
-    return whole * SEALED_CHUNK_SIZE + symmetric.bucket(rest + 1) + symmetric.OVERHEAD
-
-
-def _place(index: int, last: bool) -> bytes:
-    return labelled("chunk", index.to_bytes(8), bytes([last]))
-
-
-def seal_chunk(key: bytes, index: int, data: bytes) -> bytes:
-    from ecmsg.protocol import bulk_eax  # Slow to import, and most commands meet no file.
-
-    last = len(data) < CHUNK_SIZE
-    return bulk_eax.encrypt(key, symmetric.pad(data) if last else data, _place(index, last))
-
-
-def open_chunk(key: bytes, index: int, box: bytes, size: int) -> bytes:
-    """Chunk `index` of a stream of `size` bytes."""
-    from ecmsg.protocol import bulk_eax
-
-    last = index == chunk_count(size) - 1
-    data = bulk_eax.decrypt(key, box, _place(index, last))
-    if last:
-        data = symmetric.unpad(data)
-    if len(data) != (size % CHUNK_SIZE if last else CHUNK_SIZE):
-        raise Malformed("a chunk does not fit the file's size")
-    return data
 
 
 class EntryKind(IntEnum):

@@ -1,6 +1,7 @@
 """The listening side: our own accept loop, with a thread and Pyro4's dispatch for each caller."""
 
 import errno
+import itertools
 import logging
 import socket
 import ssl
@@ -8,15 +9,17 @@ import struct
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from msgspec import Raw
 
-from ecmsg.errors import EcmsgError
+from ecmsg.errors import EcmsgError, Refused
 from ecmsg.transport.dialer import Methods
-from ecmsg.transport.framing import SLOWEST_RATE, VettedConnection, cut
+from ecmsg.transport.framing import MAX_RUN, SLOWEST_RATE, VettedConnection
 from ecmsg.transport.pyro import MAX_FRAME, OBJECT_ID, Failure, Pyro4, decode, errors, message
+from ecmsg.transport.tls import TlsSocket, cut
 
 log = logging.getLogger("ecmsg.relay")
 
@@ -28,6 +31,42 @@ STALL_SECONDS = 15.0
 IDLE_SECONDS = 300.0
 
 
+class Run:
+    """The raw chunks between a call and its reply, from either side."""
+
+    def __init__(self, frames: VettedConnection) -> None:
+        self._frames = frames
+
+    def received(self, longest: int) -> Iterator[memoryview]:
+        """Yield the caller's chunks, each in the same buffer, up to the empty one at their end."""
+        buffer = memoryview(bytearray(longest))
+        with self._breaking():
+            for count in itertools.count(1):
+                if not (chunk := self._frames.read_chunk(buffer)):
+                    return
+                if count > MAX_RUN:
+                    raise errors.ProtocolError("a run that is too long")
+                yield chunk
+
+    def send(self, chunk: bytes | memoryview) -> None:
+        with self._breaking():
+            self._frames.send_chunk(chunk)
+
+    def skip_rest(self) -> None:
+        """Wait for the next call. A caller whose call was refused has sent its run all the same."""
+        for _ in range(MAX_RUN + 1):
+            if self._frames.chunk_follows():
+                self._frames.skip_chunk()
+
+    @contextmanager
+    def _breaking(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.PyroError:
+            cut(self._frames.sock)  # No later frame could be found.
+            raise Refused("the connection broke during a run", code="connection_lost") from None
+
+
 class Visit(Protocol):
     """The application's side of one connection."""
 
@@ -37,7 +76,7 @@ class Visit(Protocol):
     @property
     def needs_large_frames(self) -> bool: ...
 
-    def handle(self, request: Any) -> object: ...
+    def handle(self, request: Any, run: Run) -> object: ...
 
     def review_login(self) -> None:
         """Log out if the login has ended. Called after each frame, even one that was refused."""
@@ -113,12 +152,7 @@ class Listener:
         self._socket.settimeout(0.1)
         while not self._closing:
             try:
-                plain, address = self._socket.accept()
-                with plain:
-                    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    sock = self._tls.wrap_socket(
-                        plain, server_side=True, do_handshake_on_connect=False
-                    )
+                sock, address = self._socket.accept()
                 self._admit(sock, address[0])
             except TimeoutError:
                 continue
@@ -127,7 +161,7 @@ class Listener:
                     log.warning("cannot accept a connection: %s", error.strerror)
                     time.sleep(1)
 
-    def _admit(self, sock: ssl.SSLSocket, peer: str) -> None:
+    def _admit(self, sock: socket.socket, peer: str) -> None:
         with self._lock:
             full = len(self._threads) >= self._max_connections
             if full and not self._strangers:
@@ -152,14 +186,14 @@ class Listener:
         del self._strangers[oldest]
         cut(oldest)
 
-    def _serve(self, sock: ssl.SSLSocket, peer: str) -> None:
-        frames = VettedConnection(sock, message.MSG_INVOKE, STALL_SECONDS)
-        frames.max_frame, frames.slowest_rate = STRANGER_FRAME, _STRANGER_RATE
-        frames.visit = visit = self._open_visit(peer)
+    def _serve(self, sock: socket.socket, peer: str) -> None:
+        visit = self._open_visit(peer)
         try:
-            sock.settimeout(STALL_SECONDS)
-            sock.do_handshake()
-            sock.setblocking(False)
+            tls = TlsSocket(sock, self._tls, server=True)
+            frames = VettedConnection(tls, message.MSG_INVOKE, STALL_SECONDS)
+            frames.max_frame, frames.slowest_rate = STRANGER_FRAME, _STRANGER_RATE
+            frames.visit, frames.run = visit, Run(frames)
+            frames.shake_hands()
             while not visit.logged_in:
                 self._daemon.handleRequest(frames)
             with self._lock:
@@ -168,6 +202,7 @@ class Listener:
             frames.patience = IDLE_SECONDS
             frames.slowest_rate, frames.pulses = SLOWEST_RATE, True
             while visit.logged_in:
+                frames.run.skip_rest()
                 self._daemon.handleRequest(frames)
                 visit.review_login()
         except (OSError, errors.PyroError, struct.error, UnicodeError) as error:
@@ -177,14 +212,15 @@ class Listener:
             with self._lock:
                 self._threads.pop(sock, None)
                 self._strangers.pop(sock, None)
-            frames.close()
+            cut(sock)
+            sock.close()
 
 
 def _endpoint(name: str, request_type: type[Any]) -> object:
     def method(self: object, argument: Raw) -> tuple[Failure | None, object]:
         try:
-            request = decode(argument, request_type)
-            return None, Pyro4.current_context.client.visit.handle(request)
+            request, frames = decode(argument, request_type), Pyro4.current_context.client
+            return None, frames.visit.handle(request, frames.run)
         except EcmsgError as error:
             return Failure(error.code, str(error)[:500]), None
         except Exception:

@@ -129,16 +129,16 @@ def not_saved(tx: Transaction, cursor: int, reason: str, news: bool) -> None:
 def announce(tx: Transaction, cursor: int, reason: str) -> None:
     """Record that a reader has the message without its file, so that a notice will follow."""
     if tx.transfers.download_of(cursor):
-        tx.transfers.set_announced(cursor)
+        tx.transfers.owe_notice(cursor)
         show_reason(tx, cursor, reason)
 
 
 def _follow_up(tx: Transaction, message: Message, event: str, text: str, news: bool) -> None:
     """Add a notice, unless the message is unread and so will itself tell how its file fared."""
     download = tx.transfers.download_of(message.cursor)
-    announced = download is not None and download.announced
-    if (announced or not message.unread) and not message.outgoing:
-        notices.about(tx, message, event, message.sender, text, unread=news and announced)
+    owed = download is not None and download.owes_notice
+    if (owed or not message.unread) and not message.outgoing:
+        notices.about(tx, message, event, message.sender, text, unread=news and owed)
 
 
 def show_reason(tx: Transaction, cursor: int, reason: str | None) -> None:

@@ -9,7 +9,7 @@ import click
 
 from ecmsg.cli.shared import output, render, typed_text
 from ecmsg.cli.shared.opening import account_options, chosen, open_account, unwind_on_sigterm
-from ecmsg.cli.shared.options import json_option
+from ecmsg.cli.shared.options import compress_option, json_option
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Fetched, Share
 from ecmsg.quantities import count_text, duration_text, parse_duration, parse_size, size_text
@@ -44,6 +44,7 @@ def _json(found: Share) -> dict[str, object]:
 )
 @click.option("--name", "file_name", help="The name that the file arrives under.")
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these out of a folder.")
+@compress_option
 @click.option("--expires", default="1d", metavar="DURATION", help="Delete it after so long. [1d]")
 @click.option("--downloads", type=int, default=1, metavar="N", help="Delete it after N. [1]")
 @json_option
@@ -53,6 +54,7 @@ def share(
     paths: tuple[str, ...],
     file_name: str | None,
     exclude: tuple[str, ...],
+    compress: bool,
     expires: str,
     downloads: int,
     as_json: bool,
@@ -74,7 +76,7 @@ def share(
         text = None if paths else _text(words)
         terms: dict[str, Any] = {"exclude": exclude, "expires": seconds, "downloads": downloads}
         try:
-            made = account.share(text, file=source, name=name, **terms)
+            made = account.share(text, file=source, name=name, compress=compress, **terms)
         except KeyboardInterrupt:
             if isinstance(source, Path):
                 output.note("Nothing is shared yet. The same command goes on with the upload.")

@@ -18,7 +18,13 @@ from ecmsg.cli.shared.opening import (
     open_account,
     unwind_on_sigterm,
 )
-from ecmsg.cli.shared.options import explain_option, json_option, seconds_option, secrets_option
+from ecmsg.cli.shared.options import (
+    compress_option,
+    explain_option,
+    json_option,
+    seconds_option,
+    secrets_option,
+)
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Message, TokenSender
 from ecmsg.errors import EcmsgError, InvalidInput
@@ -48,6 +54,7 @@ from ecmsg.readable import check_readable
     metavar="PATTERN",
     help="Leave these out of a folder: .git, '*.pyc', docs/drafts. May be repeated.",
 )
+@compress_option
 @click.option(
     "--token-file", metavar="FILE", help="Send with this token, and no account. [ECMSG_TOKEN]"
 )
@@ -67,6 +74,7 @@ def send(
     reply: str | None,
     expire: str | None,
     exclude: tuple[str, ...],
+    compress: bool,
     token_file: str | None,
     quiet: bool,
     wait_delivered: float | None,
@@ -112,7 +120,10 @@ def send(
             for message in account.send_many(to, batch, ids=keys, **manner)
         )
         sent: Iterator[Message] = itertools.chain(
-            texts, _send_files(account, to, paths, file_name, keys, exclude=exclude, **manner)
+            texts,
+            _send_files(
+                account, to, paths, file_name, keys, exclude=exclude, compress=compress, **manner
+            ),
         )
         if wait_delivered is not None and isinstance(account, Account):
             sent = _awaited(account, list(sent), wait_delivered)

@@ -46,6 +46,13 @@ out_option = click.option(
     callback=refuse_dash,
     help="Where files are saved. Default: see `ecmsg config out`. [ECMSG_OUT]",
 )
+compress_option = click.option(
+    "--no-compress",
+    "compress",
+    flag_value=False,
+    default=True,
+    help="Hide how well a file compresses.",
+)
 since_option = click.option(
     "--since", metavar="WHEN", help="Only from then on: yesterday, 3d, 2026-05-01."
 )

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ecmsg.errors import Undecryptable
-from ecmsg.protocol import bulk_eax, symmetric
+from ecmsg.protocol import eax, symmetric
 from tests.support.world import flipped
 
 keys, nonces = st.binary(min_size=32, max_size=32), st.binary(min_size=16, max_size=16)
@@ -20,15 +20,15 @@ keys, nonces = st.binary(min_size=32, max_size=32), st.binary(min_size=16, max_s
 def test_both_give_the_same_bytes(key, nonce, size, associated):
     plaintext = random.Random(size).randbytes(size)
     with mock.patch("secrets.token_bytes", return_value=nonce):
-        box = bulk_eax.encrypt(key, plaintext, associated)
+        box = eax.encrypt(key, plaintext, associated)
         assert box == symmetric.encrypt(key, plaintext, associated)
-    assert bulk_eax.decrypt(key, box, associated) == plaintext
+    assert eax.decrypt(key, box, associated) == plaintext
 
 
 @given(keys, st.binary(max_size=50), st.integers(0, 81))
 def test_any_change_is_refused(key, plaintext, at):
-    box = bulk_eax.encrypt(key, plaintext, b"here")
+    box = eax.encrypt(key, plaintext, b"here")
     at %= len(box)
     for wrong in ((flipped(box, at), b"here"), (box[:at], b"here"), (box, b"there")):
         with pytest.raises(Undecryptable):
-            bulk_eax.decrypt(key, *wrong)
+            eax.decrypt(key, *wrong)

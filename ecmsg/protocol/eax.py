@@ -31,14 +31,15 @@ def _tag(aes: algorithms.AES, n: bytes, associated: bytes, ciphertext: bytes | m
     return bytes(x ^ y ^ z for x, y, z in zip(n, h, c, strict=True))
 
 
-def encrypt(key: bytes, plaintext: bytes, associated: bytes) -> bytes:
-    aes, nonce = algorithms.AES(key), secrets.token_bytes(NONCE_SIZE)
+def encrypt(key: bytes, plaintext: bytes, associated: bytes, nonce: bytes | None = None) -> bytes:
+    """Return nonce || ciphertext || tag. A given nonce must never meet another plaintext."""
+    aes, nonce = algorithms.AES(key), nonce or secrets.token_bytes(NONCE_SIZE)
     n = _omac(aes, 0, nonce)
     ciphertext = _ctr(aes, n, plaintext)
     return b"".join((nonce, ciphertext, _tag(aes, n, associated, ciphertext)))
 
 
-def decrypt(key: bytes, box: bytes, associated: bytes) -> bytes:
+def decrypt(key: bytes, box: bytes | memoryview, associated: bytes) -> bytes:
     if len(box) < OVERHEAD:
         raise Undecryptable("the ciphertext is cut short")
     aes, ciphertext = algorithms.AES(key), memoryview(box)[NONCE_SIZE:-TAG_SIZE]

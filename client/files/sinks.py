@@ -1,0 +1,116 @@
+"""Where a download's blocks go: into a folder, or into a stream."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from ecmsg.client.files import placing, room
+from ecmsg.client.files.partial import OpenPartial, Partial
+from ecmsg.protocol.stream import BLOCK_SIZE, Place
+
+
+class OverMaxSize(Exception):
+    pass
+
+
+class Sink(Protocol):
+    def kept(self) -> Place:
+        """Say how much an earlier attempt has left."""
+
+    def open(self, kept: Place) -> Iterator[bytes]:
+        """Get ready to go on from there, and yield the blocks that are kept."""
+
+    def write(self, block: bytes, end: Place) -> None: ...
+
+    def finish(self) -> None:
+        """Called when all has come and its hash is right."""
+
+    def close(self) -> None: ...
+
+    def discard(self) -> bool:
+        """Drop what was written, and say whether that could be done."""
+
+
+class IntoStream:
+    """Passes on each block as it comes. Each is authentic, but the hash is checked only last."""
+
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write = write
+
+    def kept(self) -> Place:
+        return Place()
+
+    def open(self, kept: Place) -> Iterator[bytes]:
+        yield from ()
+
+    def write(self, block: bytes, end: Place) -> None:
+        self._write(block)
+
+    def finish(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    def discard(self) -> bool:
+        return False
+
+
+class IntoFolder:
+    """Collects in hidden files. Once it has finished, `ready` only lacks its name."""
+
+    def __init__(self, partial: Partial) -> None:
+        self.partial = partial
+        self._open: OpenPartial | None = None
+        self.ready = partial.tree if partial.offer.folder else partial.blocks
+        # For a folder, the names that had to change.
+        self.renamed: dict[str, str] = {}
+
+    def admit(self, max_size: int | None, promised: int = 0) -> None:
+        """Raise unless the file is wanted and has room, beside `promised` bytes of other files."""
+        offer = self.partial.offer
+        if max_size is not None and offer.size > max_size:
+            raise OverMaxSize
+        self.partial.folder.mkdir(parents=True, exist_ok=True)
+        self._check_room(promised + offer.size * offer.folder, self.kept())
+
+    def kept(self) -> Place:
+        return self.partial.kept()
+
+    def open(self, kept: Place) -> Iterator[bytes]:
+        self._open = OpenPartial(self.partial, kept.blocks)
+        return self._open.kept_blocks()
+
+    def write(self, block: bytes, end: Place) -> None:
+        self._check_room(0, end)  # Other downloads have counted on the same room.
+        self._opened.append(block, end)
+
+    def finish(self) -> None:
+        offer = self.partial.offer
+        self._opened.finish()
+        if offer.folder:
+            with self.partial.blocks.open("rb") as blocks:
+                self.renamed = placing.unpack(blocks, offer.size, self.partial.tree)
+        elif offer.executable:
+            placing.make_executable(self.ready)
+
+    def close(self) -> None:
+        if self._open:
+            self._open.close()
+
+    def discard(self) -> bool:
+        self.close()
+        self.partial.remove()
+        return True
+
+    @property
+    def _opened(self) -> OpenPartial:
+        if self._open is None:
+            raise TypeError("the sink is not open")
+        return self._open
+
+    def _check_room(self, more: int, kept: Place) -> None:
+        rest = self.partial.offer.size - kept.blocks * BLOCK_SIZE
+        if not room.for_files(self.partial.folder, rest + more):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -1,0 +1,59 @@
+"""Read and write a large file past the system's cache.
+
+Its bytes are used once. Caching them takes more processor time than encrypting them, pushes out
+what other programs need, and leaves a long wait for the sync at the end.
+"""
+
+import errno
+import mmap
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from io import FileIO
+
+# Offsets must be multiples of this. So must lengths and addresses, which `BulkFile` sees to.
+SECTOR_SIZE = 4096
+
+
+def whole_sectors(size: int) -> int:
+    return -(-size // SECTOR_SIZE) * SECTOR_SIZE
+
+
+class BulkFile:
+    """An open file that is used in pieces of up to `longest` bytes."""
+
+    def __init__(self, file: FileIO, longest: int, *, cached: bool = False) -> None:
+        self._file = file
+        self._buffer = memoryview(mmap.mmap(-1, whole_sectors(longest), access=mmap.ACCESS_COPY))
+        self._bypass_cache(not cached)
+
+    def write_at(self, offset: int, data: bytes | memoryview) -> None:
+        """Write `data`, and zeros up to the end of its last sector."""
+        view = self._buffer[: whole_sectors(len(data))]
+        view[: len(data)], view[len(data) :] = data, bytes(len(view) - len(data))
+        self._file.seek(offset)
+        while view:
+            view = view[self._move(self._file.write, view) :]
+
+    def read_at(self, offset: int, size: int) -> memoryview:
+        """Return up to `size` bytes, in a buffer that the next call uses again."""
+        self._file.seek(offset)
+        count = self._move(self._file.readinto, self._buffer[: whole_sectors(size)])
+        return self._buffer[: min(count, size)]
+
+    def _move(self, call: Callable[[memoryview], int | None], view: memoryview) -> int:
+        try:
+            return call(view) or 0
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+        self._bypass_cache(False)  # This file system wants other alignments.
+        return call(view) or 0
+
+    def _bypass_cache(self, bypass: bool) -> None:
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):  # Not every file system can.
+                fcntl.fcntl(self._file, fcntl.F_SETFL, os.O_DIRECT if bypass else 0)
