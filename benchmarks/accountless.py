@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
 
-from benchmarks.commands import LARGER, peak_mib, texts_in_turns
-from benchmarks.relay_load import MIB, ratio
-from benchmarks.rig import Rig, check_and_delete, require, seconds
+from benchmarks.payloads import random_file
+from benchmarks.relay_load import ratio
+from benchmarks.rig import LARGER, Rig, check_and_delete, peak_mib, require, seconds, texts_in_turns
 from tests.support.world import row_counts
 
 RUNS, AT_ONCE = 200, 16
@@ -57,9 +57,7 @@ def token_runs(bench, options):
 def _share_peaks(bench, mebibytes):
     rig = Rig(bench)
     rig.register("alice")
-    source, printed = rig.folder / "source", rig.folder / "printed"
-    with source.open("wb") as stream:
-        stream.truncate(mebibytes * MIB)
+    source, printed = random_file(rig.folder / "source", mebibytes), rig.folder / "printed"
     with printed.open("w") as stream:
         share = peak_mib(rig.shell.start("share", "--file", source, stdout=stream))
     get = peak_mib(rig.shell.start("get", printed.read_text(), "--out", rig.out))

@@ -7,9 +7,9 @@ import subprocess
 import time
 from statistics import median
 
-from benchmarks.commands import HISTORY, LARGER, fill_history, peak_mib
+from benchmarks.commands import HISTORY, fill_history
 from benchmarks.relay_load import MIB
-from benchmarks.rig import Rig, in_turns, require, seconds
+from benchmarks.rig import LARGER, Rig, in_turns, peak_mib, require, seconds
 
 _QUIET = "gpu", "quic", "background-networking", "component-update", "sync"
 

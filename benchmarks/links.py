@@ -7,34 +7,31 @@ import socket
 import ssl
 import threading
 import time
-from contextlib import closing
 from statistics import median
 
-from benchmarks.commands import file_commands, random_file
+from benchmarks.payloads import random_file
 from benchmarks.relay_load import MIB, ratio
 from benchmarks.rig import Rig, check_and_delete, in_turns, require, seconds
 from benchmarks.wormhole import Wormhole
 from ecmsg.protocol import files
 from ecmsg.transport import certificate
-from tests.support.link import Link
 
 FAR = {"round_trip": 0.1, "rate": 10_000_000}
 
 
 def _behind_a_link(bench, **shape):
     rig = Rig(bench)
-    link = bench.stack.enter_context(closing(Link(rig.relay.address.port)))
-    for account in rig.pair("alice", "bob"):
-        account.set_relay(link.address(account.relay))
-        account.close()
-    rig.pass_text("alice", "bob")  # Compiles the bytecode.
-    vars(link).update(shape)
-    return rig, link
+    return rig, rig.pair_behind_a_link(**shape)
+
+
+def _file_commands(source, out):
+    send = "--as", "alice", "send", "bob", "--file", source
+    return send, ("--as", "bob", "recv", "--out", out, "--max-size", "16GiB")
 
 
 def _pass_file(rig, source):
     """Seconds up, and down."""
-    took = [seconds(rig.shell.run, *command) for command in file_commands(source, rig.out)]
+    took = [seconds(rig.shell.run, *command) for command in _file_commands(source, rig.out)]
     check_and_delete(rig.out / source.name, source)
     return took
 
@@ -77,19 +74,6 @@ def share(bench, options):
             bench.judge(f"share {way}", 100 * mebibytes * MIB / each / rate, "%", at_least=85)
 
 
-def overlap(bench, options):
-    rig, link = _behind_a_link(bench, **FAR)
-    size = options.mebibytes * MIB
-    link.reset_counts()
-    passage = rig.pass_file_to_waiting_reader(random_file(rig.folder / "source", options.mebibytes))
-    print(
-        f"{options.mebibytes} MiB at 10 MB/s and 100 ms, from `send` starting until a waiting "
-        f"reader has saved it: {passage.seconds:.1f} s"
-    )
-    print(f"  {max(link.carried) / size - 1:.1%} more on the wire")
-    bench.judge("share of the link", 100 * size / passage.seconds / link.rate, "%", at_least=85)
-
-
 def slow(bench, options):
     for rate in (60_000, 30_000, 10_000):
         rig, link = _behind_a_link(bench, round_trip=0.1, rate=rate)
@@ -102,19 +86,23 @@ def far(bench, options):
     rig, _ = _behind_a_link(bench, **FAR)
     wormhole = Wormhole(bench.stack, rig.folder, options.wormhole, **FAR)
     wormhole.pass_text()
-    ours, theirs = in_turns(bench.rounds, lambda: rig.pass_text("alice", "bob"), wormhole.pass_text)
+    ours, theirs = in_turns(
+        bench.rounds,
+        lambda: rig.pass_text("alice", "bob").seconds,
+        lambda: wormhole.pass_text().seconds,
+    )
     print("At 100 ms and 10 MB/s, beside wormhole")
     print(f"  a text: {median(ours):.2f} s and {median(theirs):.2f} s: {ratio(theirs, ours):.2f}×")
     source = random_file(rig.folder / "source", options.mebibytes)
     ours = rig.pass_file_to_waiting_reader(source).seconds
-    theirs = wormhole.pass_file(source, rig.folder / "copy")
+    theirs = wormhole.pass_file(source, rig.folder / "copy").seconds
     print(f"  {options.mebibytes} MiB: {ours:.0f} s and {theirs:.0f} s: {theirs / ours:.2f}×")
 
 
 def interrupt(bench, options):
     rig, link = _behind_a_link(bench)
     source = random_file(rig.folder / "source", 8)
-    send, recv = file_commands(source, rig.out)
+    send, recv = _file_commands(source, rig.out)
     print("From Ctrl-C in a stalled transfer to the exit")
     for name, command in (("send", send), ("recv", recv)):
         link.stall_after = 3 * MIB

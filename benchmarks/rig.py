@@ -4,16 +4,23 @@ import filecmp
 import os
 import resource
 import secrets
+import shutil
 import signal
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.relay_load import cpu_seconds
 from ecmsg.client import Account
+from tests.support.link import Link
 from tests.support.shell import Shell, until
+
+# Memory is flat if a job so many times as large needs no more of it.
+LARGER = 10
+# A text is quick and its time is noisy, so it gets more turns than a file.
+TEXTS_A_ROUND = 4
 
 
 class Passage(NamedTuple):
@@ -59,14 +66,67 @@ def in_turns(rounds, *contenders):
     return results
 
 
+def texts_in_turns(bench, *contenders):
+    in_turns(1, *contenders)  # Compiles the bytecode.
+    return in_turns(TEXTS_A_ROUND * bench.rounds, *contenders)
+
+
+def _files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
 def check_and_delete(copy, source):
-    require(copy.exists() and filecmp.cmp(copy, source, shallow=False), "a file came out changed")
-    copy.unlink()
+    """`source` is a file or a folder."""
+    require(copy.exists(), f"{source.name} did not arrive")
+    if source.is_dir():
+        names = _files_in(source)
+        require(_files_in(copy) == names, "a folder came out with other files")
+        _, changed, unreadable = filecmp.cmpfiles(copy, source, names, shallow=False)
+        require(not (changed or unreadable), "a file in a folder came out changed")
+        shutil.rmtree(copy)
+    else:
+        require(filecmp.cmp(copy, source, shallow=False), "a file came out changed")
+        copy.unlink()
+    filecmp.clear_cache()
+
+
+def peak_mib(process):
+    """Read from /proc while it runs, since the figure of `wait4` counts this process too."""
+    status, peak = Path(f"/proc/{process.pid}/status"), None
+    while process.poll() is None:
+        with suppress(IndexError):  # It has just ended.
+            peak = int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
+        time.sleep(0.02)
+    require(process.returncode == 0, process.communicate()[1])
+    return peak
 
 
 def _cpu_of_ended_children():
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+def timed_passage(send, receive, servers):
+    """Call `send` and then `receive`, each of which returns when its process has ended.
+
+    Return the `Passage` and what `receive` returned.
+    """
+
+    def cpu_of_servers():
+        return sum(cpu_seconds(server.pid) for server in servers)
+
+    cpu_before, relay_cpu_before = _cpu_of_ended_children(), cpu_of_servers()
+    started = time.perf_counter()
+    send()
+    cpu_between = _cpu_of_ended_children()
+    printed = receive()
+    passage = Passage(
+        time.perf_counter() - started,
+        send_cpu=cpu_between - cpu_before,
+        recv_cpu=_cpu_of_ended_children() - cpu_between,
+        relay_cpu=cpu_of_servers() - relay_cpu_before,
+    )
+    return passage, printed
 
 
 class Rig:
@@ -94,17 +154,29 @@ class Rig:
         first.sync()
         return first, second
 
+    def pair_behind_a_link(self, **shape):
+        """Pair Alice and Bob, and return the one `Link` by which both reach the relay."""
+        link = self._stack.enter_context(closing(Link(self.relay.address.port)))
+        for account in self.pair("alice", "bob"):
+            account.set_relay(link.address(account.relay))
+            account.close()
+        self.pass_text("alice", "bob")  # Compiles the bytecode.
+        vars(link).update(shape)
+        return link
+
     def texts(self, account):
         return [message.text for message in account.receive(out=self.folder)]
 
     def pass_text(self, sender, recipient):
-        """Seconds for `ecmsg send` and then `ecmsg recv`."""
-        text, started = secrets.token_hex(16), time.perf_counter()
-        self.shell.run("--as", sender, "send", recipient, text)
-        printed = self.shell.run("--as", recipient, "recv").stdout
-        took = time.perf_counter() - started
+        """The `Passage` of `ecmsg send` and then `ecmsg recv`."""
+        text = secrets.token_hex(16)
+        passage, printed = timed_passage(
+            lambda: self.shell.run("--as", sender, "send", recipient, text),
+            lambda: self.shell.run("--as", recipient, "recv").stdout,
+            [self.relay.process],
+        )
         require(text in printed, "a text did not arrive")
-        return took
+        return passage
 
     def waiting_reader(self):
         """Start Bob's `recv` for one message, and return it once it waits at the relay."""
@@ -116,29 +188,23 @@ class Rig:
 
     def _pass_to_waiting_reader(self, *message):
         """Return the `Passage`, from Alice's start until both have ended, and what Bob printed."""
-        reader, relay = self.waiting_reader(), self.relay.process.pid
-        cpu_before, relay_cpu_before = _cpu_of_ended_children(), cpu_seconds(relay)
-        started = time.perf_counter()
-        self.shell.run("--as", "alice", "send", "bob", *message)
-        cpu_between = _cpu_of_ended_children()
-        printed, complaint = reader.communicate(timeout=self.shell.timeout)
-        took = time.perf_counter() - started
-        require(reader.returncode == 0, complaint)
-        passage = Passage(
-            took,
-            send_cpu=cpu_between - cpu_before,
-            recv_cpu=_cpu_of_ended_children() - cpu_between,
-            relay_cpu=cpu_seconds(relay) - relay_cpu_before,
+        reader = self.waiting_reader()
+        passage, (printed, complaint) = timed_passage(
+            lambda: self.shell.run("--as", "alice", "send", "bob", *message),
+            lambda: reader.communicate(timeout=self.shell.timeout),
+            [self.relay.process],
         )
+        require(reader.returncode == 0, complaint)
         return passage, printed
 
     def pass_text_to_waiting_reader(self):
         text = secrets.token_hex(16)
         passage, printed = self._pass_to_waiting_reader(text)
         require(text in printed, "a text did not arrive")
-        return passage.seconds
+        return passage
 
     def pass_file_to_waiting_reader(self, source):
+        os.sync()  # Or it would wait for what the last turn left unwritten.
         passage, _ = self._pass_to_waiting_reader("--file", source)
         check_and_delete(self.out / source.name, source)
         return passage

@@ -7,10 +7,9 @@ import shutil
 import socket
 import sqlite3
 import subprocess
-import time
 from contextlib import closing
 
-from benchmarks.rig import check_and_delete, require
+from benchmarks.rig import check_and_delete, require, timed_passage
 from tests.server.services import free_port
 from tests.support.link import Link
 from tests.support.shell import until
@@ -23,6 +22,12 @@ def _listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def _finish(end):
+    printed = end.communicate(timeout=_LONGEST_SECONDS)[0]
+    require(end.returncode == 0, f"wormhole failed: {printed}")
+    return printed
+
+
 class Wormhole:
     """`commands` is the folder that holds `wormhole` and `twist`, or None for PATH.
 
@@ -31,6 +36,7 @@ class Wormhole:
 
     def __init__(self, stack, folder, commands, **link):
         self._stack, self._folder, self._codes = stack, folder, itertools.count(1)
+        self._server_processes = []
         self._wormhole, self._twist = (
             shutil.which(name, path=commands) for name in ("wormhole", "twist")
         )
@@ -68,7 +74,8 @@ class Wormhole:
     def _serve(self, plugin):
         port = free_port()
         endpoint = f"--port=tcp:{port}:interface=127.0.0.1"
-        self._start(self._twist, plugin, endpoint, stdout=subprocess.DEVNULL)
+        server = self._start(self._twist, plugin, endpoint, stdout=subprocess.DEVNULL)
+        self._server_processes.append(server)
         until(lambda: _listens(port))
         return port
 
@@ -83,28 +90,28 @@ class Wormhole:
         return self._start(self._wormhole, *self._servers, verb, *options, *arguments)
 
     def _pass(self, sending, receiving, reader_waits):
-        """Return the seconds until both ends are done, and what the reader printed."""
+        """Return the `Passage` until both ends are done, and what the reader printed."""
         nameplate = str(next(self._codes))
         code = f"{nameplate}-speed-test"
         reader = self._start_end("receive", *receiving, code)
         if reader_waits:
             until(lambda: self._reader_waits(nameplate))
-        started = time.perf_counter()
-        sender = self._start_end("send", "--no-qr", f"--code={code}", *sending)
-        said, printed = (end.communicate(timeout=_LONGEST_SECONDS)[0] for end in (sender, reader))
-        took = time.perf_counter() - started
-        require(not (sender.returncode or reader.returncode), f"wormhole failed: {said}{printed}")
-        return took, printed
+        return timed_passage(
+            lambda: _finish(self._start_end("send", "--no-qr", f"--code={code}", *sending)),
+            lambda: _finish(reader),
+            self._server_processes,
+        )
 
     def pass_text(self, reader_waits=False):
         """Time a text. Unless the reader waits already, both ends start together."""
         text = secrets.token_hex(16)
-        took, printed = self._pass([f"--text={text}"], [], reader_waits)
+        passage, printed = self._pass([f"--text={text}"], [], reader_waits)
         require(text in printed, "wormhole's text did not arrive")
-        return took
+        return passage
 
     def pass_file(self, source, target):
-        """Time a file, from the start of the sender, to a reader that waits already."""
-        took, _ = self._pass([source], ["--accept-file", f"--output-file={target}"], True)
+        """Time a file or a folder, from the sender's start, to a reader that waits already."""
+        os.sync()  # Or it would share the disk with what the last turn left unwritten.
+        passage, _ = self._pass([source], ["--accept-file", f"--output-file={target}"], True)
         check_and_delete(target, source)
-        return took
+        return passage
