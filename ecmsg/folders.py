@@ -60,7 +60,7 @@ def check_lockable(folder: Path) -> None:
 
     try:
         with tempfile.TemporaryFile(dir=folder) as probe:
-            fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)  # The kind that filelock takes.
+            fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)  # The kind that `locking` takes.
             fcntl.flock(probe, fcntl.LOCK_UN)
             fcntl.lockf(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)  # And SQLite.
     except OSError as error:

@@ -3,12 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from ecmsg import folders
+from ecmsg import folders, locking
 from ecmsg.client.records import Event, Warned
 from ecmsg.errors import TryLater
 
@@ -54,16 +52,16 @@ class Locks:
 
         `check` can end the wait, by raising.
         """
-        lock = FileLock(self.folder / name, thread_local=False)
+        held, patience = ExitStack(), 0 if seconds == 0 else TRY_SECONDS
 
         def attempt() -> bool:
             check()
-            with suppress(Timeout):
-                lock.acquire(0 if seconds == 0 else TRY_SECONDS, poll_interval=0.005)
-            return lock.is_locked
+            try:
+                held.enter_context(locking.holding(self.folder / name, patience))
+            except locking.Taken:
+                return False
+            return True
 
-        self.wait(attempt, doing, seconds)
-        try:
+        with held:
+            self.wait(attempt, doing, seconds)
             yield
-        finally:
-            lock.release()

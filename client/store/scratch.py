@@ -12,9 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock
-
-from ecmsg import durable, folders
+from ecmsg import durable, folders, locking
 
 _PREFIX = ".new-"
 # Holds the path of a partial file that has to lie elsewhere.
@@ -51,12 +49,8 @@ def remove_leftovers(parent: Path) -> None:
 
 @contextmanager
 def _owning(path: Path) -> Iterator[None]:
-    lock = FileLock(path.with_suffix(".lock"))
-    lock.acquire(timeout=0)
-    try:
-        yield
-    finally:
-        shutil.rmtree(path, ignore_errors=True)
-        lock.release()
-        with suppress(OSError):
-            Path(lock.lock_file).unlink()
+    with locking.holding(path.with_suffix(".lock"), remove=True):
+        try:
+            yield
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
