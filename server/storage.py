@@ -8,8 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from filelock import FileLock, Timeout
-
+from ecmsg import locking
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.folders import check_lockable
 from ecmsg.server.chunk_store import ChunkStore, FolderStore
@@ -70,9 +69,8 @@ class Location:
                 self.data.mkdir(0o700, parents=True, exist_ok=True)
                 check_lockable(self.data)
                 try:
-                    lock = FileLock(self.data / "serve.lock", thread_local=False)
-                    stack.enter_context(lock.acquire(timeout=1))
-                except Timeout:
+                    stack.enter_context(locking.holding(self.data / "serve.lock", seconds=1))
+                except locking.Taken:
                     raise EcmsgError(
                         f"a relay is running on {self.data} already",
                         hint="stop it, or give this one another --data folder",

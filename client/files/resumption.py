@@ -1,11 +1,10 @@
 """Keep, beside a share's partial download, what the next `get` needs to go on with it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from ecmsg import locking
 from ecmsg.durable import replacing
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol.encoding import Id, Record, decode, encode
@@ -37,19 +36,13 @@ class ResumptionFile:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep out any other download of this share into this folder, which is made if need be."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._path.with_suffix(".lock"))
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise EcmsgError(
-                f"another ecmsg process is downloading this share into {self._path.parent}",
-                hint="let it finish",
-                code="busy",
-            ) from None
-        try:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locking.holding(self._path.with_suffix(".lock"), remove=True))
+            except locking.Taken:
+                raise EcmsgError(
+                    f"another ecmsg process is downloading this share into {self._path.parent}",
+                    hint="let it finish",
+                    code="busy",
+                ) from None
             yield
-        finally:
-            lock.release()
-            with suppress(OSError):
-                Path(lock.lock_file).unlink()
