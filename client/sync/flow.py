@@ -22,7 +22,7 @@ _MAX_CALLS = 256
 # An answer that takes longer has only waited in a queue, where it holds back texts too.
 _SLOW_SECONDS = 2
 # A waiting reader gets a run once it is on the relay's disk, so a run should not take long.
-_RUN_SECONDS = 0.05
+_RUN_SECONDS = 0.15
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 
 

@@ -186,13 +186,13 @@ class Unpacker:
         self.most_chunks = -(-largest_blob(offer.size) // (CHUNK_SIZE + symmetric.OVERHEAD))
         self.is_complete = False
         self._offer, self._unread = offer, _Bytes()
+        self._chunk_key, _ = _keys(offer.key)
         # That of the next frame, once it has been read.
         self._header: int | None = None
 
     def take(self, box: bytes | memoryview) -> Iterator[bytes]:
         """Yield each block that this chunk completes. `place` is then just behind its frame."""
-        chunk_key, _ = _keys(self._offer.key)
-        chunk = eax.decrypt(chunk_key, box, _position(self.next_chunk))
+        chunk = eax.decrypt(self._chunk_key, box, _position(self.next_chunk))
         begin = self.next_chunk * CHUNK_SIZE
         self.next_chunk += 1
         self._unread.add(memoryview(chunk)[max(0, self.place.offset - begin) :])
