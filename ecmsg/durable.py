@@ -11,6 +11,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 PARTIAL_PREFIX = ".partial-"
+# Up to so many are synced one by one, which does not wait for other programs' writes.
+_FEW_ENTRIES = 64
+# The types of ext4, XFS, Btrfs, F2FS and overlayfs. FUSE, for one, would ignore the call.
+_SYNCED_WHOLE = 0xEF53, 0x58465342, 0x9123683E, 0xF2F52010, 0x794C7630
 _WINDOWS_PAUSES = 0.01, 0.05, 0.2, 0.5, 1
 
 
@@ -43,14 +47,33 @@ def _sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def write_behind(file: BinaryIO, start: int = 0, length: int = 0) -> None:
-    """Have the disk begin on what was written, so that a later sync has little to wait for.
+def sync_tree(root: Path, entries: int) -> None:
+    """Make a folder durable, with its so many entries."""
+    if entries > _FEW_ENTRIES and _sync_file_system(root):
+        return
+    for where, _, names in os.walk(root):
+        for name in names:
+            sync_file(Path(where, name))
+        sync_folder(Path(where))
 
-    What is on disk by now leaves the cache, whose pages are then used again.
-    """
-    file.flush()
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), start, length, os.POSIX_FADV_DONTNEED)
+
+def _sync_file_system(path: Path) -> bool:
+    """Sync everything beside `path` in one go, if the system can. Only Linux has the call."""
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        libc, status = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(256)
+        libc.fstatfs(descriptor, status)
+        if ctypes.c_uint32.from_buffer(status).value not in _SYNCED_WHOLE:
+            return False
+        if libc.syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+        return True
+    finally:
+        os.close(descriptor)
 
 
 def partial_beside(path: Path) -> Path:

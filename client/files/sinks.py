@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from ecmsg.client.files import placing, room
+from ecmsg.client.files import placing, room, unpacking
 from ecmsg.client.files.partial import OpenPartial, Partial
 from ecmsg.protocol.stream import BLOCK_SIZE, Place
 
@@ -91,7 +91,7 @@ class IntoFolder:
         self._opened.finish()
         if offer.folder:
             with self.partial.blocks.open("rb") as blocks:
-                self.renamed = placing.unpack(blocks, offer.size, self.partial.tree)
+                self.renamed = unpacking.unpack(blocks, offer.size, self.partial.tree)
         elif offer.executable:
             placing.make_executable(self.ready)
 

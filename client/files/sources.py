@@ -1,4 +1,7 @@
-"""Read a file or a folder on disk as the one stream that is sent."""
+"""Read a file or a folder on disk as the one stream that is sent.
+
+Paths are plain bytes here, since `pathlib` would take longer than the files of a large folder.
+"""
 
 import hashlib
 import os
@@ -7,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
+from io import FileIO
 from pathlib import Path
 
 from msgspec import Struct
@@ -26,7 +30,7 @@ class SourceChanged(InvalidInput):
     code = "source_changed"
 
 
-class Part(Record, frozen=True):
+class Part(Record, frozen=True, gc=False):
     """A part is one file, as it stood when it was queued."""
 
     path: bytes
@@ -36,6 +40,10 @@ class Part(Record, frozen=True):
     sample: bytes
     # Of a file whose stated size is not true, as in /proc and /sys. It may never read alike twice.
     contents: bytes | None = None
+
+    @property
+    def shown(self) -> str:
+        return os.fsdecode(self.path)
 
 
 class Source(Struct, array_like=True):
@@ -54,12 +62,12 @@ class Source(Struct, array_like=True):
             if part.contents is not None:
                 yield part.contents
                 continue
-            path, size = Path(os.fsdecode(part.path)), part.size
-            with path.open("rb", buffering=0) as file:
+            with FileIO(part.path) as file:
+                size = part.size
                 while size:
                     piece = file.read(min(size, CHUNK_SIZE))
                     if not piece:
-                        raise SourceChanged(f"{path} shrank while it was being read")
+                        raise SourceChanged(f"{part.shown} shrank while it was being read")
                     size -= len(piece)
                     yield piece
 
@@ -70,14 +78,11 @@ class Source(Struct, array_like=True):
         """
         grown = False
         for part in (part for part in self.parts if part.contents is None):
-            path = Path(os.fsdecode(part.path))
-            if stamp_of(status := path.stat()) != part.stamp:
-                grown, now = True, _part(path, status, part.size)
-                if status.st_size <= part.size or (now.inode, now.sample) != (
-                    part.inode,
-                    part.sample,
-                ):
-                    raise SourceChanged(f"{path} changed after it was queued")
+            if stamp_of(status := os.stat(part.path)) != part.stamp:
+                grown, now = True, _part(part.path, status, part.size)
+                is_same = now.inode == part.inode and now.sample == part.sample
+                if status.st_size <= part.size or not is_same:
+                    raise SourceChanged(f"{part.shown} changed after it was queued")
         if grown and read_hash:
             hasher = stream.new_hasher()
             for piece in self.pieces():
@@ -97,14 +102,14 @@ def scan(path: Path, exclude: Sequence[str] = ()) -> Source:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
             return _scan_folder(of_any_length(path), exclude)
-        part = _part(path, status, status.st_size)
+        part = _part(os.fsencode(path), status, status.st_size)
     except OSError as error:
         raise unreadable(error) from None
     return Source(False, is_executable(status), part.size, stamp_of(status), parts=[part])
 
 
-def _part(path: Path, status: os.stat_result, size: int) -> Part:
-    with path.open("rb") as file:
+def _part(path: bytes, status: os.stat_result, size: int) -> Part:
+    with open(path, "rb", buffering=_SAMPLE_SIZE) as file:
         ends, contents = file.read(min(size, _SAMPLE_SIZE)), None
         if size > _SAMPLE_SIZE:
             file.seek(size - _SAMPLE_SIZE)
@@ -113,10 +118,10 @@ def _part(path: Path, status: os.stat_result, size: int) -> Part:
             file.seek(0)
             contents = file.read(CHUNK_SIZE)
             if len(contents) == CHUNK_SIZE:
-                raise SourceChanged(f"{path} does not have the size that it states")
+                raise SourceChanged(f"{os.fsdecode(path)} does not have the size that it states")
             size = len(contents)
     sample = hashlib.sha256(ends).digest()[:8]
-    return Part(os.fsencode(path), size, stamp_of(status), b"%x" % status.st_ino, sample, contents)
+    return Part(path, size, stamp_of(status), b"%x" % status.st_ino, sample, contents)
 
 
 def _is_junction(status: os.stat_result) -> bool:
@@ -151,19 +156,19 @@ def _matches(pattern: str, path: Path, root: Path) -> bool:
 
 
 def _scan_folder(root: Path, exclude: Sequence[str]) -> Source:
-    def is_wanted(path: Path) -> bool:
-        return not any(_matches(pattern, path, root) for pattern in exclude)
+    def is_wanted(path: bytes) -> bool:
+        return not any(_matches(pattern, Path(os.fsdecode(path)), root) for pattern in exclude)
 
     source, stamp = Source(folder=True), hashlib.sha256()
     entries: list[Entry] = []
-    names = _names(root, files.MAX_ENTRIES, root, is_wanted)
-    unvisited, room = [(0, root, names)], files.MAX_ENTRIES - len(names)
+    names = _names(os.fsencode(root), files.MAX_ENTRIES, root, is_wanted)
+    unvisited, room = [(0, os.fsencode(root), names)], files.MAX_ENTRIES - len(names)
     while unvisited:
         parent, folder, names = unvisited.pop()
         for name in names:
-            path, kind, size = folder / name, None, 0
+            path, kind, size = os.path.join(folder, name), None, 0
             with suppress(PermissionError, FileNotFoundError):
-                status = path.lstat()
+                status = os.lstat(path)
                 if stat.S_ISDIR(status.st_mode) and not _is_junction(status):
                     inside = _names(path, room, root, is_wanted)
                     unvisited.append((len(entries) + 1, path, inside))
@@ -172,12 +177,12 @@ def _scan_folder(root: Path, exclude: Sequence[str]) -> Source:
                     source.parts.append(part := _part(path, status, status.st_size))
                     size = part.size
                     kind = EntryKind.EXECUTABLE if is_executable(status) else EntryKind.FILE
-                    stamp.update(stamp_of(status))
+                    stamp.update(part.stamp)
             if kind is None:
-                source.skipped.append(text_name(os.path.relpath(path, root)))
+                source.skipped.append(text_name(os.path.relpath(os.fsdecode(path), root)))
             else:
                 modified = status.st_mtime_ns // 10**9
-                entries.append(Entry(parent, os.fsencode(name), kind, size, modified))
+                entries.append(Entry(parent, name, kind, size, modified))
     source.manifest = files.encode_manifest(entries)
     stamp.update(source.manifest)
     source.stamp = stamp.digest()
@@ -185,11 +190,11 @@ def _scan_folder(root: Path, exclude: Sequence[str]) -> Source:
     return source
 
 
-def _names(folder: Path, room: int, root: Path, is_wanted: Callable[[Path], bool]) -> list[str]:
+def _names(folder: bytes, room: int, root: Path, is_wanted: Callable[[bytes], bool]) -> list[bytes]:
     names = []
     with os.scandir(folder) as listing:
         for entry in listing:
-            if is_wanted(folder / entry.name):
+            if is_wanted(entry.path):
                 names.append(entry.name)
             if len(names) > room:
                 raise InvalidInput(
@@ -197,4 +202,4 @@ def _names(folder: Path, room: int, root: Path, is_wanted: Callable[[Path], bool
                     hint="send it in parts, or as one archive",
                     code="too_large",
                 )
-    return sorted(names)
+    return sorted(names, key=os.fsdecode)

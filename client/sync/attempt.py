@@ -6,7 +6,6 @@ from ecmsg.client.store import Transaction, Transfer
 from ecmsg.client.sync.flow import Ended
 from ecmsg.client.sync.uplink import Uplink
 
-
 # Looking into the store costs a tenth as much as a chunk, so a large transfer does it by the clock.
 _LARGE, _LOOK_SECONDS = 64 * 2**20, 0.03
 

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from ecmsg.client.files import placing
+from ecmsg.client.files import placing, unpacking
 from ecmsg.client.files.partial import Partial
 from ecmsg.client.files.sinks import IntoFolder, IntoStream, Sink
 from ecmsg.client.mail.kinds import file
@@ -90,7 +90,7 @@ class _ToFolder(_Download):
         transfer = self.attempt.transfer
         if transfer.folder:
             earlier = Partial(transfer.folder, self._reader, self.offer)
-            if transfer.target and placing.was_placed(earlier, transfer.target):
+            if transfer.target and unpacking.was_placed(earlier, transfer.target):
                 self._record_saved(transfer.target)
                 self.finished = True
                 return
