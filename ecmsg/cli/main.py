@@ -1,8 +1,6 @@
 """The `ecmsg` command: finds the subcommand, and turns every error into a cause and a next step."""
 
-import atexit
 import errno
-import gc
 import importlib
 import io
 import os
@@ -12,6 +10,7 @@ from typing import NoReturn
 import click
 
 from ecmsg import __version__
+from ecmsg.cli import process
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.opening import account_options
 from ecmsg.cli.shared.options import json_option
@@ -159,6 +158,7 @@ class _LazyGroup(click.Group):
 @account_options
 def cli(as_json: bool) -> None:
     """End-to-end encrypted messages and files, through a relay that you need not trust."""
+    process.resume_collector()  # By now the subcommand's modules are imported.
 
 
 def _fail(error: EcmsgError, status: int) -> NoReturn:
@@ -175,16 +175,22 @@ def _usage_hint(error: click.ClickException) -> str | None:
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # Or the exit would search every object for cycles.
-    # glibc keeps freed memory up to twice the largest block that it has seen freed. Without this
-    # one, it returns each chunk's buffers to the system, and the next chunk faults them in again.
-    bytes(4 * 2**20)
+    process.pause_collector()
+    process.keep_freed_memory()
+    with process.exiting_quickly_on_success():
+        _run()
+
+
+def _run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         # Or on Windows click would expand each ~, * and %NAME% in a message's text.
-        sys.exit(cli.main(prog_name="ecmsg", standalone_mode=False, windows_expand_args=False))
+        status = cli.main(prog_name="ecmsg", standalone_mode=False, windows_expand_args=False)
+        process.flush_output()
+        if status:
+            sys.exit(status)
     except click.ClickException as error:
         hint = _usage_hint(error)
         if "--json" in sys.argv[1:]:
