@@ -14,7 +14,6 @@ from ecmsg.client.actions import (
     conversing,
     devices,
     enrolment,
-    exporting,
     following,
     forwarding,
     getting,
@@ -408,6 +407,8 @@ class Account:
         until: datetime | None = None,
     ) -> Export:
         """Write `index.html`, `messages.jsonl` and `files/` into a new or empty folder."""
+        from ecmsg.client.actions import exporting  # `html` would slow every command's start.
+
         wanted = reading.search_for(conversation, since=since, until=until)
         return exporting.export(self._uplink, out, wanted)
 

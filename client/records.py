@@ -23,6 +23,8 @@ class Quote:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """A text, a file or a notice, as history shows it."""
+
     id: str
     cursor: int
     kind: Literal["text", "file", "notice"]
@@ -130,6 +132,8 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Export:
+    """What `export` wrote."""
+
     page: Path
     messages: int
     # How many files were copied, and how many are not on this device as they were sent.
@@ -141,6 +145,8 @@ class Export:
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
+    """A person or a group that this account has exchanged messages with."""
+
     name: str
     unread: int
     # The cursor of its latest message, or 0.
@@ -154,6 +160,8 @@ class Conversation:
 
 @dataclass(frozen=True, slots=True)
 class Contact:
+    """Another account, and how far its key is trusted."""
+
     name: str
     curve: str
     fingerprint: str
@@ -174,6 +182,8 @@ class Contact:
 
 @dataclass(frozen=True, slots=True)
 class Group:
+    """A group's roster, as this device knows it."""
+
     name: str
     id: str
     epoch: int
@@ -190,6 +200,8 @@ class Group:
 
 @dataclass(frozen=True, slots=True)
 class Invitation:
+    """A code that lets somebody join the relay, with this account as a contact."""
+
     id: str
     code: str = field(repr=False)
     # The only name that can use it, or None for any.
@@ -200,6 +212,8 @@ class Invitation:
 
 @dataclass(frozen=True, slots=True)
 class Token:
+    """A secret with which a script sends messages, and needs no account."""
+
     name: str
     # The name that its messages come from: OWNER.NAME.
     sender: str
@@ -215,6 +229,8 @@ class Token:
 
 @dataclass(frozen=True, slots=True)
 class Share:
+    """A text or a file that anybody who has its code can get."""
+
     id: str
     # Both are None on any device but the one that made it, and a text has no name.
     kind: Literal["text", "file"] | None
@@ -246,6 +262,8 @@ class Fetched:
 
 @dataclass(frozen=True, slots=True)
 class Device:
+    """One of this account's devices."""
+
     id: str
     label: str
     current: bool
@@ -255,6 +273,8 @@ class Device:
 
 @dataclass(frozen=True, slots=True)
 class AccountEntry:
+    """An account in a home, as far as it is known without a passphrase."""
+
     name: str
     default: bool
     # Whether it needs a passphrase.
@@ -267,6 +287,8 @@ class AccountEntry:
 
 @dataclass(frozen=True, slots=True)
 class AccountStatus:
+    """What `status` shows of an account and its relay."""
+
     name: str
     curve: str
     fingerprint: str
@@ -288,6 +310,8 @@ class AccountStatus:
 
 @dataclass(frozen=True, slots=True)
 class Progress:
+    """How many bytes of a file have gone up or come down."""
+
     message_id: str
     name: str
     upload: bool
