@@ -57,7 +57,7 @@ def test_the_messenger_starts_without_the_studies_or_the_screen():
         "ecmsg.analysis",
         "ecmsg.server",
         "ecmsg.curves.binary",
-        *("anyascii", "emoji", "html", "http", "jeepney", "linkify_it", "regex"),
+        *("anyascii", "emoji", "filelock", "html", "http", "jeepney", "linkify_it", "regex"),
         "matplotlib",
         "rich",
         "textual",
