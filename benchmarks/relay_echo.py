@@ -5,7 +5,7 @@ import sys
 import msgspec
 
 from ecmsg.transport import certificate
-from ecmsg.transport.listener import Listener, bind
+from ecmsg.transport.listener import Listener, Run, bind
 
 
 class Echo(msgspec.Struct):
@@ -17,9 +17,8 @@ METHODS = {"Echo": (Echo, Echo)}
 
 class _Visit:
     logged_in = needs_large_frames = True
-    wants_pulses = False
 
-    def handle(self, request: Echo) -> Echo:
+    def handle(self, request: Echo, run: Run) -> Echo:
         return request
 
     def review_login(self) -> None:

@@ -4,6 +4,7 @@ A blob's `size` is the mark of how far it is whole and on disk. Readers get noth
 its writer goes on from there.
 """
 
+import secrets
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -30,6 +31,13 @@ _NO_ROOM = "too_large", "quota_exceeded", "storage_full"
 class Extent(NamedTuple):
     size: int
     complete: bool
+
+
+class _Upload(NamedTuple):
+    size: int
+    complete: bool
+    # A writer who starts again uses the same id. This keeps a late run out of the new blob.
+    incarnation: int
 
 
 def no_blob() -> Refused:
@@ -71,8 +79,8 @@ def begin(relay: Relay, caller: Caller, call: calls.BeginBlob) -> calls.BlobStat
             return known[0][1], used(tx, caller.account)
         if not _disk_room(relay):
             raise storage_full()
-        row = call.blob, caller.account, caller.device, now
-        tx.query("INSERT INTO blobs VALUES (?, ?, ?, 0, 0, ?)", *row)
+        row = call.blob, caller.account, caller.device, now, secrets.randbits(63)
+        tx.query("INSERT INTO blobs VALUES (?, ?, ?, 0, 0, ?, ?)", *row)
         tx.query("INSERT INTO claims VALUES (?, ?)", call.blob, caller.device)
         return 0, _used_within_quota(relay, tx, caller.account)
 
@@ -95,38 +103,63 @@ def _last_nonce(relay: Relay, blob: bytes, size: int) -> bytes:
     return b""
 
 
-def _own(relay: Relay, caller: Caller, blob: bytes) -> Extent:
-    sql = "SELECT size, complete FROM blobs WHERE id = ? AND writer = ?"
-    for size, complete in relay.database.query(sql, blob, caller.device):
-        return Extent(size, bool(complete))
+def _own(reader: Reader, caller: Caller, blob: bytes, incarnation: int | None = None) -> _Upload:
+    sql = "SELECT size, complete, incarnation FROM blobs WHERE id = ? AND writer = ?"
+    for size, complete, found in reader.query(sql, blob, caller.device):
+        if incarnation in (None, found):
+            return _Upload(size, bool(complete), found)
     raise no_blob()
 
 
 def put(relay: Relay, caller: Caller, call: calls.PutChunks, run: Run) -> calls.Done:
-    extent, end = _own(relay, caller, call.blob), call.first * SEALED_CHUNK_SIZE
-    if extent.complete:
+    upload, end = _own(relay.database, caller, call.blob), call.first * SEALED_CHUNK_SIZE
+    interruption: Refused | None = None
+    if upload.complete:
         return calls.Done()
-    if end > extent.size:
+    if end > upload.size:
         raise incomplete_blob()
 
     def checked() -> Iterator[Chunk]:
-        nonlocal end
-        for chunk in run.received(SEALED_CHUNK_SIZE):
-            if end % SEALED_CHUNK_SIZE:
-                raise Refused("a chunk follows a short one", code="malformed")
-            end += len(chunk)
-            _check_growth(relay, end, len(chunk))
-            yield chunk
+        nonlocal end, interruption
+        try:
+            for chunk in run.received(SEALED_CHUNK_SIZE):
+                _check_login(relay, caller)
+                if _own(relay.database, caller, call.blob, upload.incarnation).complete:
+                    return
+                if end % SEALED_CHUNK_SIZE:
+                    raise Refused("a chunk follows a short one", code="malformed")
+                _check_growth(relay, end + len(chunk), len(chunk))
+                end += len(chunk)
+                yield chunk
+        except Refused as refusal:
+            # What came before is marked all the same, or it would lie there outside the quota.
+            interruption = refusal
+
+    def mark(tx: Transaction) -> None:
+        tx.lock(caller.account.encode(), call.blob)
+        now = _own(tx, caller, call.blob, upload.incarnation)
+        if end > now.size and not now.complete:
+            sql = "UPDATE blobs SET size = ?, touched = ? WHERE id = ?"
+            tx.query(sql, end, relay.clock(), call.blob)
+            if end > _MIN_COST:
+                _used_within_quota(relay, tx, caller.account)
 
     try:
         relay.chunks.put(call.blob, call.first, checked())
-        relay.database.write(lambda tx: _mark(relay, tx, caller, call.blob, end))
+        relay.database.write(mark)
+        if interruption:
+            raise interruption
     except Refused as refusal:
         if refusal.code in (*_NO_ROOM, "no_blob"):
-            relay.database.write(lambda tx: delete_rows(tx, [call.blob]))
-            relay.chunks.delete(call.blob)
+            _drop(relay, call.blob, upload.incarnation)
         raise
     return calls.Done()
+
+
+def _check_login(relay: Relay, caller: Caller) -> None:
+    logins.check_current(relay, caller)
+    if caller.token and caller.token.has_expired(relay.clock()):
+        raise logins.logged_out()
 
 
 def _check_growth(relay: Relay, size: int, more: int) -> None:
@@ -136,17 +169,23 @@ def _check_growth(relay: Relay, size: int, more: int) -> None:
         raise storage_full()
 
 
-def _mark(relay: Relay, tx: Transaction, caller: Caller, blob: bytes, size: int) -> None:
-    tx.lock(caller.account.encode(), blob)
-    extent_of(tx, blob)  # It may have been withdrawn during the run.
-    sql = "UPDATE blobs SET size = ?, touched = ? WHERE id = ? AND size < ? AND complete = 0"
-    tx.query(sql, size, relay.clock(), blob, size)
-    if size > _MIN_COST:
-        _used_within_quota(relay, tx, caller.account)
+def _drop(relay: Relay, blob: bytes, incarnation: int) -> None:
+    """Delete an upload, unless it has been finished or begun afresh meanwhile."""
+
+    def work(tx: Transaction) -> bool:
+        tx.lock(blob)
+        sql = "SELECT 1 FROM blobs WHERE id = ? AND (complete = 1 OR incarnation != ?)"
+        if tx.query(sql, blob, incarnation):
+            return False
+        delete_rows(tx, [blob])
+        return True
+
+    if relay.database.write(work):
+        relay.chunks.delete(blob)
 
 
 def finish(relay: Relay, caller: Caller, call: calls.FinishBlob) -> calls.Done:
-    if not 0 < chunk_count(_own(relay, caller, call.blob).size) == call.chunks:
+    if not 0 < chunk_count(_own(relay.database, caller, call.blob).size) == call.chunks:
         raise incomplete_blob()
 
     def work(tx: Transaction) -> None:

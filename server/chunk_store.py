@@ -61,7 +61,7 @@ class FolderStore:
         root.mkdir(0o700, parents=True, exist_ok=True)
         self._root = root
         for path in list(root.iterdir()):
-            if BLOB_NAME.fullmatch(path.name):
+            if BLOB_NAME.fullmatch(path.name) and path.is_dir():
                 self._convert(path)
 
     def put(self, blob: bytes, first: int, chunks: Iterable[Chunk]) -> None:
@@ -108,10 +108,13 @@ class FolderStore:
         """Join a folder of chunks from before 2.0. A crash or another node only repeats this."""
         blob = bytes.fromhex(folder.name)
         self.put(blob, 0, [])
-        chunks = (path for path in folder.glob("*") if path.name.isdigit())
-        for path in sorted(chunks, key=lambda path: int(path.name)):
+        indexes = []
+        with suppress(FileNotFoundError):
+            indexes = sorted(int(path.name) for path in folder.iterdir() if path.name.isdigit())
+        for index in indexes:
             with suppress(FileNotFoundError):
-                self.put(blob, int(path.name), [path.read_bytes()])
+                path = folder / str(index)
+                self.put(blob, index, [path.read_bytes()])
                 path.unlink()  # At once, since the disk may have no room for a second copy.
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -119,7 +119,8 @@ CREATE TABLE share_downloads (
 """
 _VERSION_3 = """
 -- A size says how far the blob is whole, and no longer how large it will be.
-UPDATE blobs SET size = 0 WHERE complete = 0
+UPDATE blobs SET size = 0 WHERE complete = 0;
+ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 

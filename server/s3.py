@@ -5,9 +5,13 @@ Credentials come from the AWS_* variables.
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
+from typing import TypeVar
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
@@ -17,6 +21,10 @@ from ecmsg.server.chunk_store import BLOB_NAME, Chunk
 
 log = logging.getLogger("ecmsg.relay")
 
+T = TypeVar("T")
+
+# Each request of a run holds a chunk in memory.
+_AT_ONCE = 4
 # In the order in which obstore counts them.
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
@@ -28,6 +36,18 @@ def _reaching() -> Iterator[None]:
     except (BaseError, OSError) as error:
         log.error("object store error: %s", str(error).partition("\n")[0])
         raise Refused("its object store failed", code="unavailable") from None
+
+
+def _overlapped(requests: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """Yield each request's result in order, with a few under way at once."""
+    running: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(_AT_ONCE, "bucket") as pool:
+        for request in requests:
+            running.append(pool.submit(request))
+            if len(running) == _AT_ONCE:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 class BucketStore:
@@ -50,20 +70,14 @@ class BucketStore:
             ) from None
 
     def put(self, blob: bytes, first: int, chunks: Iterable[Chunk]) -> None:
-        for index, chunk in enumerate(chunks, first):
-            with _reaching():
-                self._store.put(f"{blob.hex()}/{index}", bytes(chunk), use_multipart=False)
+        numbered = enumerate(chunks, first)
+        list(_overlapped(partial(self._put, blob, n, bytes(chunk)) for n, chunk in numbered))
 
     def get(self, blob: bytes, size: int, indexes: range) -> Iterator[Chunk]:
-        for index in indexes:
-            with _reaching():
-                try:
-                    chunk = self._store.get(f"{blob.hex()}/{index}").bytes()
-                except FileNotFoundError as error:
-                    if "NoSuchBucket" in str(error):
-                        raise
-                    return
-            yield memoryview(chunk)
+        for chunk in _overlapped(partial(self._get, blob, index) for index in indexes):
+            if chunk is None:
+                return
+            yield chunk
 
     def delete(self, blob: bytes) -> None:
         with _reaching():
@@ -77,6 +91,19 @@ class BucketStore:
 
     def free_space(self) -> None:
         return None
+
+    def _put(self, blob: bytes, index: int, chunk: bytes) -> None:
+        with _reaching():
+            self._store.put(f"{blob.hex()}/{index}", chunk, use_multipart=False)
+
+    def _get(self, blob: bytes, index: int) -> Chunk | None:
+        with _reaching():
+            try:
+                return memoryview(self._store.get(f"{blob.hex()}/{index}").bytes())
+            except FileNotFoundError as error:
+                if "NoSuchBucket" in str(error):
+                    raise
+                return None
 
     def _paths(self, blob: bytes) -> list[str]:
         return [entry["path"] for page in self._store.list(blob.hex()) for entry in page]

@@ -258,13 +258,14 @@ def check_current(relay: Relay, downloader: Downloader) -> None:
 def get_chunks(relay: Relay, downloader: Downloader, call: calls.GetChunks, run: Run) -> calls.Done:
     def allowed() -> blobs.Extent:
         share = _available(relay, relay.database, downloader.share, downloader.download)
-        if downloader.served >= _COPIES_A_CONNECTION * share.chunks:
-            raise Refused("this connection has had its chunks", code="logged_out")
         if call.blob != share.blob:
             raise blobs.no_blob()
         return blobs.extent_of(relay.database, call.blob)
 
+    most = _COPIES_A_CONNECTION * _find(relay.database, downloader.share).chunks
     for chunk in blobs.chunks_while(relay, call, allowed):
+        if downloader.served >= most:
+            raise Refused("this connection has had its chunks", code="logged_out")
         downloader.served += 1
         run.send(chunk)
     return calls.Done()

@@ -52,7 +52,7 @@ def padded(length: int) -> int:
     """Round a stream's length up, to four significant bits or, past one chunk, by Padmé.
 
     Padmé (Nikitin and others, 2019) keeps as many bits as the length's exponent has, which costs
-    at most 3%.
+    at most a 32nd.
     """
     if length <= CHUNK_SIZE:
         return symmetric.bucket(length)

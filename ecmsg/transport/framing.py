@@ -98,9 +98,10 @@ class VettedConnection(socketutil.SocketConnection):  # type: ignore[misc]
         self._fill(chunk, self._deadline, self.stall)
         return chunk
 
-    def skip_chunk(self) -> None:
+    def skip_chunk(self) -> int:
+        """Drop the chunk that follows, and return its size."""
         size, self._header = self._header.data_size, None
-        self._read(size, self._deadline, self.stall)
+        return len(self._read(size, self._deadline, self.stall))
 
     def recv(self, size: int) -> bytes:
         """Pyro4 asks for a frame's header, then for any annotations, then for its data."""

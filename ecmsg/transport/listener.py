@@ -1,8 +1,8 @@
 """The listening side: our own accept loop, with a thread and Pyro4's dispatch for each caller."""
 
 import errno
-import itertools
 import logging
+import mmap
 import socket
 import ssl
 import struct
@@ -36,27 +36,34 @@ class Run:
 
     def __init__(self, frames: VettedConnection) -> None:
         self._frames = frames
+        # How many of the caller's chunks may still come, with the empty one at their end.
+        self._left = 0
+
+    def allow(self) -> None:
+        """Let a run follow the next call."""
+        self._left = MAX_RUN + 1
 
     def received(self, longest: int) -> Iterator[memoryview]:
         """Yield the caller's chunks, each in the same buffer, up to the empty one at their end."""
-        buffer = memoryview(bytearray(longest))
+        # Mapped, so that it takes memory only as bytes arrive.
+        buffer = memoryview(mmap.mmap(-1, longest, access=mmap.ACCESS_COPY))
         with self._breaking():
-            for count in itertools.count(1):
-                if not (chunk := self._frames.read_chunk(buffer)):
-                    return
-                if count > MAX_RUN:
-                    raise errors.ProtocolError("a run that is too long")
+            while self._count(len(chunk := self._frames.read_chunk(buffer))):
                 yield chunk
 
     def send(self, chunk: bytes | memoryview) -> None:
         with self._breaking():
             self._frames.send_chunk(chunk)
 
-    def skip_rest(self) -> None:
-        """Wait for the next call. A caller whose call was refused has sent its run all the same."""
-        for _ in range(MAX_RUN + 1):
-            if self._frames.chunk_follows():
-                self._frames.skip_chunk()
+    def skip_chunk(self) -> None:
+        """A caller whose call was refused has sent its run all the same."""
+        self._count(self._frames.skip_chunk())
+
+    def _count(self, size: int) -> int:
+        if self._left < (2 if size else 1):
+            raise errors.ProtocolError("a run that is too long, or a chunk outside a run")
+        self._left = self._left - 1 if size else 0
+        return size
 
     @contextmanager
     def _breaking(self) -> Iterator[None]:
@@ -202,8 +209,11 @@ class Listener:
             frames.patience = IDLE_SECONDS
             frames.slowest_rate, frames.pulses = SLOWEST_RATE, True
             while visit.logged_in:
-                frames.run.skip_rest()
-                self._daemon.handleRequest(frames)
+                if frames.chunk_follows():
+                    frames.run.skip_chunk()
+                else:
+                    frames.run.allow()
+                    self._daemon.handleRequest(frames)
                 visit.review_login()
         except (OSError, errors.PyroError, struct.error, UnicodeError) as error:
             log.debug("connection from %s ended: %s", peer, type(error).__name__)

@@ -10,6 +10,7 @@ from ecmsg.errors import Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.protocol.identity import Device, Profile
+from ecmsg.server.chunk_store import chunk_count
 from ecmsg.transport.dialer import Connection
 
 
@@ -30,6 +31,12 @@ def refused(code):
     with pytest.raises(Refused) as caught:
         yield
     assert caught.value.code == code
+
+
+def run_of(connection, request):
+    """Each chunk that answers a `GetChunks`."""
+    buffer = memoryview(bytearray(SEALED_CHUNK_SIZE))
+    return map(bytes, connection.ask_for_run(request, request.seconds, buffer))
 
 
 class RawDevice:
@@ -104,13 +111,24 @@ class RawDevice:
             letters = self.call(calls.Fetch([letter.position for letter in letters])).letters
         return envelopes
 
-    def upload(self, data):
-        blob = new_id()
-        self.call(calls.BeginBlob(blob, len(data)))
-        for index, start in enumerate(range(0, len(data), SEALED_CHUNK_SIZE)):
-            self.call(calls.PutChunk(blob, index, data[start : start + SEALED_CHUNK_SIZE]))
-        self.call(calls.FinishBlob(blob))
+    def begin(self):
+        self.call(calls.BeginBlob(blob := new_id()))
         return blob
 
-    def chunk(self, blob, index=0):
-        return self.call(calls.GetChunk(blob, index)).data
+    def put(self, blob, first, chunks):
+        return self.connection.send_run(calls.PutChunks(blob, first), chunks)()
+
+    def upload(self, data):
+        blob, count = self.begin(), chunk_count(len(data))
+        for first in range(0, count, calls.MAX_RUN):
+            starts = range(0, len(data), SEALED_CHUNK_SIZE)[first : first + calls.MAX_RUN]
+            self.put(blob, first, (data[start : start + SEALED_CHUNK_SIZE] for start in starts))
+        self.call(calls.FinishBlob(blob, count))
+        return blob
+
+    def chunks(self, blob, first=0, count=calls.MAX_RUN, seconds=0):
+        return list(run_of(self.connection, calls.GetChunks(blob, first, count, seconds)))
+
+    def chunk(self, blob, index=0, seconds=0):
+        [chunk] = self.chunks(blob, index, 1, seconds)
+        return chunk

@@ -3,12 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ecmsg.protocol import calls
-from ecmsg.protocol.files import SEALED_CHUNK_SIZE, blob_size
+from ecmsg.protocol import calls, stream
+from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server.node import sweep
 from tests.server.devices import RawDevice, new_id, refused
 
-DAY, GIB = 86400, 2**30
+DAY, MIB, GIB = 86400, 2**20, 2**30
+FULL = os.urandom(SEALED_CHUNK_SIZE)
 
 
 def test_named_recipients_read_and_the_last_release_deletes(node, alice, bob, carol):
@@ -21,29 +22,28 @@ def test_named_recipients_read_and_the_last_release_deletes(node, alice, bob, ca
     bob.take()
     assert alice.call(calls.StillHeld([(bob.id, parcel.id, blob)])).held == [True]
     for reader in (alice, bob, carol):
-        assert node.relay.chunks.stored(blob) == [0, 1]
+        assert node.relay.chunks.blobs() == [blob]
         assert reader.chunk(blob, 0) + reader.chunk(blob, 1) == data
-        with refused("no_blob"):
-            reader.chunk(blob, 2)
+        assert reader.chunks(blob, 2) == []
         for _ in range(2):
             reader.call(calls.ReleaseBlobs([blob]))
         with refused("no_blob"):
             reader.chunk(blob)
-    assert node.relay.chunks.stored(blob) == []
+    assert node.relay.chunks.blobs() == []
     assert alice.call(calls.GetUsage()).blob_bytes == 0
 
 
 def test_only_its_sender_writes_or_shares_a_blob(alice, bob, carol):
     blob = new_id()
-    alice.call(calls.BeginBlob(blob, 4))
+    alice.call(calls.BeginBlob(blob))
     with refused("forbidden"):
-        bob.call(calls.BeginBlob(blob, 4))
-    for request in (calls.PutChunk(blob, 0, b"evil"), calls.FinishBlob(blob)):
+        bob.call(calls.BeginBlob(blob))
+    for request in (calls.PutChunks(blob, 0), calls.FinishBlob(blob, 1)):
         with refused("no_blob"):
             bob.call(request)
-    alice.call(calls.PutChunk(blob, 0, b"good"))
-    alice.call(calls.FinishBlob(blob))
-    alice.call(calls.PutChunk(blob, 0, b"late"))
+    alice.put(blob, 0, [b"good"])
+    alice.call(calls.FinishBlob(blob, 1))
+    alice.put(blob, 0, [b"late"])
     alice.deposit(bob.parcel(blob=blob))
     bob.deposit(carol.parcel(blob=blob))
     with refused("no_blob"):
@@ -52,93 +52,138 @@ def test_only_its_sender_writes_or_shares_a_blob(alice, bob, carol):
     assert bob.chunk(blob) == b"good"
 
 
-def test_an_upload_resumes_after_a_restart(relays, alice, bob):
-    begin = calls.BeginBlob(new_id(), SEALED_CHUNK_SIZE + 3)
-    blob = begin.blob
-    assert alice.call(begin).stored == []
-    alice.call(calls.PutChunk(blob, 1, b"end"))
-    for index, data in ((0, b"short"), (1, b"long"), (2, b"")):
-        with refused("malformed"):
-            alice.call(calls.PutChunk(blob, index, data))
-    with refused("incomplete_blob"):
-        alice.call(calls.FinishBlob(blob))
-    alice.deposit(bob.parcel(blob=blob))
-    with refused("no_blob"):
-        bob.chunk(blob, 1)
+def test_an_upload_resumes_from_its_mark_after_a_restart(relays, alice, bob):
+    begin = calls.BeginBlob(blob := new_id())
+    state = alice.call(begin)
+    assert (state.whole, state.last_nonce) == (0, b"")
+    for attempt in (
+        lambda: alice.put(blob, 1, [FULL]),
+        lambda: alice.call(calls.FinishBlob(blob, 0)),
+    ):
+        with refused("incomplete_blob"):
+            attempt()
+    alice.put(blob, 0, [FULL[::-1], FULL])
+    alice.put(blob, 0, [FULL[::-1]])  # A repeat does not move the mark back.
+    for count in (1, 3):
+        with refused("incomplete_blob"):
+            alice.call(calls.FinishBlob(blob, count))
     relays.stop()
     alice = alice.again(relays.start().address)
-    assert alice.call(begin).stored == [1]
-    alice.call(calls.PutChunk(blob, 0, bytes(SEALED_CHUNK_SIZE)))
-    alice.call(calls.FinishBlob(blob))
-    assert alice.chunk(blob, 1) == b"end"
+    state = alice.call(begin)
+    assert (state.whole, state.last_nonce) == (2, FULL[:16])
+    alice.put(blob, 2, [b"end"])
+    alice.call(calls.FinishBlob(blob, 3))
+    assert alice.chunks(blob) == [FULL[::-1], FULL, b"end"]
+
+
+def test_only_the_last_chunk_is_short(alice):
+    blob = alice.begin()
+    with refused("malformed"):
+        alice.put(blob, 0, [b"short", FULL])
+    with refused("incomplete_blob"):
+        alice.put(blob, 1, [FULL])
+
+
+def test_nothing_beyond_the_mark_is_served(node, alice):
+    blob = alice.begin()
+    alice.put(blob, 0, [FULL])
+    node.relay.chunks.put(blob, 1, [FULL])  # As a crash before the mark leaves it.
+    assert alice.call(calls.BeginBlob(blob)).whole == 1
+    with refused("chunk_late"):
+        alice.chunk(blob, 1, seconds=0.01)
+    alice.call(calls.FinishBlob(blob, 1))
+    assert alice.chunks(blob) == [FULL]
+
+
+def test_a_blob_that_its_store_has_lost(node, alice):
+    blob = alice.begin()
+    alice.put(blob, 0, [FULL])
+    node.relay.chunks.delete(blob)
+    assert alice.call(calls.BeginBlob(blob)).last_nonce == b""
+    with refused("no_blob"):
+        alice.chunk(blob)
 
 
 def test_a_hinted_reader_waits_for_each_chunk_on_any_node(relays, location, alice, bob, carol):
-    blob, first = new_id(), os.urandom(SEALED_CHUNK_SIZE)
-    alice.call(calls.BeginBlob(blob, SEALED_CHUNK_SIZE + 3))
+    blob = alice.begin()
     alice.deposit(bob.parcel(blob=blob))
     reader = bob.again(relays.start().address if location.database else None)
     with refused("chunk_late"):
-        reader.call(calls.AwaitChunk(blob, 0, 0.02))
+        reader.chunk(blob, seconds=0.02)
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(reader.call, calls.AwaitChunk(blob, 0, 60))
-        alice.call(calls.PutChunk(blob, 0, first))
-        assert waiting.result().data == first
+        waiting = pool.submit(reader.chunk, blob, seconds=60)
+        alice.put(blob, 0, [FULL])
+        assert waiting.result() == FULL
     with refused("chunk_late"):
-        carol.call(calls.AwaitChunk(blob, 0, 0))
-    alice.call(calls.PutChunk(blob, 1, b"end"))
-    alice.call(calls.FinishBlob(blob))
+        carol.chunk(blob, seconds=0.01)
+    alice.put(blob, 1, [b"end"])
+    alice.call(calls.FinishBlob(blob, 2))
     with refused("chunk_late"):  # The hint's claim has ended, and the offer's is yet to come.
-        reader.call(calls.AwaitChunk(blob, 1, 0))
+        reader.chunk(blob, 1, seconds=0.01)
     alice.deposit(bob.parcel(blob=blob))
-    alice.call(calls.FinishBlob(blob))
-    assert reader.call(calls.AwaitChunk(blob, 1, 60)).data == b"end"
-    with refused("no_blob"):
-        reader.call(calls.AwaitChunk(blob, 2, 60))
+    alice.call(calls.FinishBlob(blob, 2))
+    assert reader.chunks(blob, 1, seconds=60) == [b"end"]
 
 
 @pytest.mark.parametrize("finished", [False, True])
 def test_a_hint_keeps_no_blob_that_its_writer_gives_up(node, alice, bob, finished):
-    blob = new_id()
-    alice.call(calls.BeginBlob(blob, 3))
+    blob = alice.begin()
     alice.deposit(bob.parcel(blob=blob))
-    alice.call(calls.PutChunk(blob, 0, b"all"))
+    alice.put(blob, 0, [b"all"])
     if finished:
-        alice.call(calls.FinishBlob(blob))
+        alice.call(calls.FinishBlob(blob, 1))
     alice.call(calls.ReleaseBlobs([blob]))
     with refused("no_blob"):
-        bob.call(calls.AwaitChunk(blob, 0, 60))
-    assert node.relay.chunks.stored(blob) == []
+        bob.chunk(blob, seconds=60)
+    assert node.relay.chunks.blobs() == []
 
 
-def test_the_default_file_size_and_quota(node, alice, bob, monkeypatch):
+def test_the_default_file_size_and_quota(node, alice, monkeypatch):
     monkeypatch.setattr(node.relay.chunks, "free_space", lambda: 100 * GIB)
-    largest = blob_size(16 * GIB)
+    state = alice.call(calls.BeginBlob(new_id()))
+    assert (state.quota_room, state.disk_room) == (32 * GIB, 32 * GIB)
+    assert alice.call(calls.Hello([calls.VERSION])).file_size == 16 * GIB
+
+
+@pytest.mark.parametrize("limits", [["file-size=1MiB"]])
+def test_a_blob_that_outgrows_the_largest_file_is_dropped(node, alice):
+    largest = stream.largest_blob(MIB)
+    kept = alice.upload(bytes(largest))
     with refused("too_large"):
-        alice.call(calls.BeginBlob(new_id(), largest + 1))
-    first = calls.BeginBlob(new_id(), largest)
-    alice.call(first)
+        alice.upload(bytes(largest + 1))
+    assert node.relay.chunks.blobs() == [kept]
+    assert alice.call(calls.GetUsage()).blob_bytes == largest
+
+
+@pytest.mark.parametrize("limits", [["blob-quota=3MiB"]])
+def test_the_quota_counts_what_has_come(node, alice, bob):
+    first = alice.upload(bytes(MIB))
+    assert alice.call(calls.BeginBlob(second := new_id())).quota_room == 2 * MIB
+    alice.put(second, 0, [FULL])
+    assert alice.call(calls.BeginBlob(second)).quota_room == 2 * MIB
     with refused("quota_exceeded"):
-        alice.call(calls.BeginBlob(new_id(), 32 * GIB - largest + 1))
-    alice.call(calls.BeginBlob(new_id(), 32 * GIB - largest))
+        alice.put(second, 1, [bytes(2 * MIB - len(FULL) + 1)])
+    assert node.relay.chunks.blobs() == [first]
+    alice.upload(bytes(2 * MIB))
     with refused("quota_exceeded"):
-        alice.upload(b"x")
-    alice.call(first)
+        alice.begin()
+    alice.call(calls.BeginBlob(first))
     bob.upload(b"x")
-    alice.call(calls.ReleaseBlobs([first.blob]))
+    alice.call(calls.ReleaseBlobs([first]))
     alice.upload(b"x")
 
 
 def test_files_are_refused_before_the_disk_is_full(node, alice, bob, monkeypatch):
     relay, reserve = node.relay, node.relay.limits.disk_reserve
     monkeypatch.setattr(relay.chunks, "free_space", lambda: reserve + 4)
-    begin = calls.BeginBlob(new_id(), 4)
-    alice.call(begin)
+    assert alice.call(calls.BeginBlob(new_id())).disk_room == 4
+    kept = alice.upload(b"1234")
     with refused("storage_full"):
         alice.upload(b"12345")
-    monkeypatch.setattr(relay.chunks, "free_space", lambda: reserve + 3)
+    assert relay.chunks.blobs() == [kept]
+    monkeypatch.setattr(relay.chunks, "free_space", lambda: reserve)
     with refused("storage_full"):
-        alice.call(calls.PutChunk(begin.blob, 0, b"1234"))
+        alice.begin()
     monkeypatch.setattr(relay.database, "free_space", lambda: reserve // 8)
     alice.deposit(bob.parcel(b"just in time"))
     monkeypatch.setattr(relay.database, "free_space", lambda: reserve // 8 - 1)
@@ -151,12 +196,12 @@ def test_the_sweep_takes_abandoned_uploads_and_old_files(node, alice, bob, clock
     def left_after(seconds):
         clock.now += seconds
         sweep(node.relay)
-        return {blob for blob in (abandoned, unsent, sent, stray) if node.relay.chunks.stored(blob)}
+        return set(node.relay.chunks.blobs())
 
     abandoned, stray, unsent, sent = new_id(), new_id(), alice.upload(b"a"), alice.upload(b"b")
-    alice.call(calls.BeginBlob(abandoned, SEALED_CHUNK_SIZE + 1))
-    alice.call(calls.PutChunk(abandoned, 1, b"x"))
-    node.relay.chunks.put(stray, 0, b"left by a crash")
+    alice.call(calls.BeginBlob(abandoned))
+    alice.put(abandoned, 0, [b"x"])
+    node.relay.chunks.put(stray, 0, [b"left by a crash"])
     assert left_after(7 * DAY) == {abandoned, unsent, sent}
     alice.deposit(bob.parcel(blob=sent))
     assert left_after(1) == left_after(23 * DAY - 1) == {unsent, sent}

@@ -12,10 +12,11 @@ def test_objects_that_are_no_chunks_are_ignored(s3):
     from ecmsg.server.s3 import BucketStore
 
     chunks = BucketStore(s3.new_prefix())
-    chunks.put(BLOB, 0, b"chunk")
+    chunks.put(BLOB, 0, [b"chunk"])
     for name in ("_$folder$", "copy/7", "²"):
         chunks._store.put(f"{BLOB.hex()}/{name}", b"")
-    assert chunks.stored(BLOB) == [0]
+    assert list(chunks.get(BLOB, 5, range(8))) == [b"chunk"]
+    assert chunks.blobs() == [BLOB]
 
 
 def test_a_missing_bucket_is_not_a_missing_chunk(s3):
@@ -24,10 +25,12 @@ def test_a_missing_bucket_is_not_a_missing_chunk(s3):
     from ecmsg.server.s3 import BucketStore
 
     chunks = BucketStore(s3.new_prefix())
-    assert chunks.get(BLOB, 0) is None
+    assert list(chunks.get(BLOB, 5, range(1))) == []
     chunks._store = S3Store("gone", client_options={"allow_http": True})
     with pytest.raises(Refused, match="object store failed"):
-        chunks.get(BLOB, 0)
+        list(chunks.get(BLOB, 5, range(1)))
+    with pytest.raises(Refused, match="object store failed"):
+        chunks.put(BLOB, 0, [b"chunk"])
 
 
 @pytest.mark.slow

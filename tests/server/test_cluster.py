@@ -12,10 +12,11 @@ from ecmsg.client import Account
 from ecmsg.errors import Refused, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.calls import Verdict
+from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server import invitations
 from tests.server import services
 from tests.server.balancer import Balancer
-from tests.server.devices import RawDevice, new_id
+from tests.server.devices import RawDevice, run_of
 from tests.server.process import get
 from tests.server.test_prekeys import claim, stock
 from tests.server.test_process import check_nothing_is_lost_or_doubled
@@ -98,8 +99,30 @@ def test_quotas_stay_exact(nodes):
     assert len(positions) == 50
     race(lambda one: one.call(calls.Fetch(positions[:30])), on_both(bob, nodes))
     assert bob.call(calls.GetUsage()).waiting == 20
-    begun = race(lambda one: one.call(calls.BeginBlob(new_id(), MIB)), senders)
-    assert begun.count("quota_exceeded") == RACERS - 3
+    begun = {sender: sender.begin() for sender in senders}
+    put = race(lambda one: one.put(begun[one], 0, [bytes(MIB - 2**16)]), senders)
+    kept = RACERS - put.count("quota_exceeded")
+    # The third fits only once most of the others have been dropped.
+    assert kept in (2, 3)
+    assert alice.call(calls.GetUsage()).blob_bytes == kept * (MIB - 2**16)
+
+
+@pytest.mark.parametrize("location", ["postgres+s3", "postgres+folder"], indirect=True)
+def test_a_file_comes_down_through_one_node_as_it_goes_up_through_both(nodes):
+    alice, bob = RawDevice("alice").join(nodes[0].address), RawDevice("bob").join(nodes[1].address)
+    blob, chunks = alice.begin(), [*(os.urandom(SEALED_CHUNK_SIZE) for _ in range(8)), b"end"]
+    alice.deposit(bob.parcel(blob=blob))
+    coming = run_of(bob.connection, calls.GetChunks(blob, 0, calls.MAX_RUN, 60))
+    for writer, first, stop in (
+        (alice, 0, 6),
+        (alice.again(nodes[1].address), 6, 7),
+        (alice, 7, 9),
+    ):
+        writer.put(blob, first, chunks[first:stop])
+        assert [next(coming) for _ in range(first, stop)] == chunks[first:stop]
+    alice.call(calls.FinishBlob(blob, len(chunks)))
+    alice.deposit(bob.parcel(blob=blob))
+    assert list(coming) == []
 
 
 def test_mail_wakes_a_waiter_on_another_node(nodes, postgres, location):
@@ -273,5 +296,5 @@ def test_the_endpoint_for_s3_alone_counts(s3, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL_S3", s3.environment["AWS_ENDPOINT_URL"])
     monkeypatch.setenv("AWS_ENDPOINT_URL", "https://127.0.0.1:1")
     store = BucketStore(s3.new_prefix())
-    store.put(bytes(16), 0, b"chunk")
-    assert store.get(bytes(16), 0) == b"chunk"
+    store.put(bytes(16), 0, [b"chunk"])
+    assert list(store.get(bytes(16), 5, range(1))) == [b"chunk"]

@@ -17,9 +17,9 @@ def test_all_but_a_few_calls_need_a_login(node, bob):
         *(calls.LookUp(["bob"]), calls.ListUsers(), calls.Restock(), calls.ClaimPrekeys([bob.id])),
         *(calls.OpenLink(an_id), calls.CloseLink(an_id), calls.Deposit([bob.parcel()])),
         *(calls.Fetch(), calls.Wait(0), calls.StillHeld([]), calls.GetUsage()),
-        *(calls.BeginBlob(an_id, 1), calls.PutChunk(an_id, 0, b"x"), calls.FinishBlob(an_id)),
-        *(calls.GetChunk(an_id, 0), calls.ReleaseBlobs([an_id]), calls.WithdrawBlobs([an_id])),
-        *(calls.Unregister(bytes(64)), calls.AwaitChunk(an_id, 0, 0), calls.Redeem(b"")),
+        *(calls.BeginBlob(an_id), calls.PutChunks(an_id, 0), calls.FinishBlob(an_id, 1)),
+        *(calls.GetChunks(an_id, 0, 1), calls.ReleaseBlobs([an_id]), calls.WithdrawBlobs([an_id])),
+        *(calls.Unregister(bytes(64)), calls.Redeem(b"")),
         *(calls.Invite([(bytes(32), None)], 1), calls.LookUpInvitations([])),
         *(calls.RevokeInvitations([]), calls.ListTokens(), calls.RevokeToken("bob.ci")),
         calls.CreateToken(b"", [Recipient("bob", bob.fingerprint, 1)]),
@@ -136,7 +136,7 @@ def test_only_the_identity_key_deletes_an_account_and_only_an_owner_a_blob(node,
     with refused("invalid_signature"):
         bob.call(calls.Unregister(signing.sign(bob.key, "unregister", node.relay.pin).signature))
     blob = new_id()
-    alice.call(calls.BeginBlob(blob, 1))
+    alice.call(calls.BeginBlob(blob))
     for caller, left in ((bob, 1), (alice, 0)):
         caller.call(calls.WithdrawBlobs([blob]))
         assert node.relay.database.query("SELECT COUNT(*) FROM blobs") == [(left,)]

@@ -142,13 +142,14 @@ def test_new_mail_wakes_its_own_mailbox_only(node, alice, bob, carol):
 
 def test_many_senders_at_once_each_keep_their_order(node, bob):
     senders = [RawDevice(f"sender{number}").join(node.address) for number in range(6)]
+    taken = bob.begin()
 
     def send(sender):
         for number in range(20):
             parcel = bob.parcel(bytes([number]))
             assert sender.deposit(parcel) + sender.deposit(parcel) == [STORED] * 2
-            with refused("too_large"):
-                sender.call(calls.BeginBlob(new_id(), 17 * 2**30))
+            with refused("forbidden"):
+                sender.call(calls.BeginBlob(taken))
 
     with ThreadPoolExecutor(len(senders)) as pool:
         list(pool.map(send, senders))

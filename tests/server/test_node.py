@@ -105,7 +105,7 @@ def test_metrics_and_health(relays):
     alice.upload(b"file")
     expected = {
         'ecmsg_calls_total{method="Deposit",outcome="ok"}': 1,
-        'ecmsg_calls_total{method="GetChunk",outcome="no_blob"}': 1,
+        'ecmsg_calls_total{method="GetChunks",outcome="no_blob"}': 1,
         'ecmsg_call_seconds_count{method="Login"}': 1,
         **{f"ecmsg_{name}": 1 for name in ("healthy", "connections", "accounts", "blobs")},
         "ecmsg_envelopes": 2,

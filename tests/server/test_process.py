@@ -59,14 +59,35 @@ def test_the_default_mailbox_limits_under_a_memory_cap(launch):
     alice.call(calls.ReleaseBlobs([blob]))
 
 
+@pytest.mark.slow
+def test_a_kill_keeps_what_was_answered_and_marks_nothing_else(launch):
+    node = launch().ready()
+    (alice, _), chunks = two_devices(node), [os.urandom(SEALED_CHUNK_SIZE) for _ in range(4)]
+    blob = alice.begin()
+    alice.put(blob, 0, chunks[:2])
+
+    def killed_half_way():
+        yield chunks[2]
+        node.kill()
+
+    with pytest.raises(RelayAway):
+        alice.put(blob, 2, killed_half_way())
+    alice = alice.again(node.launch().ready().address)
+    assert alice.call(calls.BeginBlob(blob)).whole == 2
+    alice.put(blob, 2, chunks[2:])
+    alice.call(calls.FinishBlob(blob, 4))
+    node.kill()
+    assert alice.again(node.launch().ready().address).chunks(blob) == chunks
+
+
 @on_sqlite
 def test_a_disk_that_takes_no_more_gives_refusals_not_damage(launch, location):
     node = launch().ready()
     (alice, bob), accepted, blob = two_devices(node), [], new_id()
-    alice.call(calls.BeginBlob(blob, MIB))
+    alice.call(calls.BeginBlob(blob))
     cap(node, resource.RLIMIT_FSIZE, MIB - 1)
     with refused("storage_full"):
-        alice.call(calls.PutChunk(blob, 0, bytes(MIB)))
+        alice.put(blob, 0, [bytes(MIB)])
     with pytest.raises(Refused):
         for _ in range(100):
             envelope = os.urandom(50_000)
@@ -74,7 +95,7 @@ def test_a_disk_that_takes_no_more_gives_refusals_not_damage(launch, location):
             accepted.append(envelope)
     assert accepted
     assert [letter.envelope for letter in bob.letters()] == accepted
-    assert list(location.data.glob("blobs/*/*/*")) == []
+    assert list(location.data.glob("blobs/*/*")) == []
 
     cap(node, resource.RLIMIT_FSIZE, resource.getrlimit(resource.RLIMIT_FSIZE)[1])
     alice.deposit(bob.parcel(b"room again"))

@@ -9,7 +9,7 @@ from ecmsg.protocol.shares import share_id
 from ecmsg.server import backup, directory
 from ecmsg.server.node import sweep
 from ecmsg.server.storage import Location
-from tests.server.devices import RawDevice, dial, new_id, refused
+from tests.server.devices import RawDevice, dial, new_id, refused, run_of
 from tests.server.test_cluster import race
 from tests.support.shell import until
 
@@ -18,8 +18,8 @@ LATCH = bytes(range(32))
 
 
 class RawShare:
-    def __init__(self, owner, downloads=1, seconds=DAY):
-        self.owner, self.proof, self.blob = owner, os.urandom(32), owner.upload(b"chunk")
+    def __init__(self, owner, downloads=1, seconds=DAY, data=b"chunk"):
+        self.owner, self.proof, self.blob = owner, os.urandom(32), owner.upload(data)
         self.id = share_id(self.proof)
         boxes = b"descriptor", b"label", LATCH
         self.creation = calls.CreateShare(self.id, self.blob, *boxes, seconds, downloads)
@@ -33,7 +33,8 @@ class RawShare:
         return reader
 
     def chunk(self, reader):
-        return reader.call(calls.GetChunk(self.blob, 0)).data
+        [chunk] = run_of(reader, calls.GetChunks(self.blob, 0, calls.MAX_RUN))
+        return chunk
 
     def download(self, address=None):
         reader = self.open(address=address)
@@ -49,7 +50,7 @@ class RawShare:
 def is_deleted(node, share):
     sql = "SELECT blob, descriptor, latch FROM shares WHERE id = ?"
     erased = node.relay.database.query(sql, share.id) == [(None, None, None)]
-    return erased and not node.relay.chunks.stored(share.blob)
+    return erased and share.blob not in node.relay.chunks.blobs()
 
 
 def test_only_finished_downloads_count_and_the_last_deletes(node, alice):
@@ -76,7 +77,7 @@ def test_a_reader_reaches_nothing_else(alice, bob):
         other.chunk(reader)
     for request in (
         *(calls.LookUp(["bob"]), calls.ListUsers(), calls.Deposit([bob.parcel()])),
-        *(calls.BeginBlob(new_id(), 1), calls.WithdrawBlobs([share.blob]), calls.ListShares()),
+        *(calls.BeginBlob(new_id()), calls.WithdrawBlobs([share.blob]), calls.ListShares()),
         *(calls.RevokeShare(share.id), calls.OpenShare(other.proof, new_id())),
     ):
         with refused("forbidden"):
@@ -227,11 +228,20 @@ def test_guesses_are_limited(node, alice, clock):
 
 
 def test_a_readers_frames_stay_small(alice):
-    reader = RawShare(alice).open()
+    share = RawShare(alice)
+    reader = share.open()
     with refused("forbidden"):
-        reader.call(calls.PutChunk(new_id(), 0, bytes(8100)))
+        reader.call(calls.Deposit([alice.parcel(bytes(8000))]))
     with pytest.raises(RelayAway):
-        reader.call(calls.PutChunk(new_id(), 0, bytes(8192)))
+        reader.call(calls.Deposit([alice.parcel(bytes(8192))]))
+
+    reader, put = share.open(), calls.PutChunks(share.blob, 0)
+    with refused("forbidden"):
+        reader.send_run(put, [bytes(8192)])()
+    assert share.chunk(reader) == b"chunk"
+    with pytest.raises(RelayAway):
+        reader.send_run(put, [bytes(8193)])
+        share.chunk(reader)
 
 
 def test_the_operator_switches_shares_off(relays, alice):

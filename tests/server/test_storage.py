@@ -1,4 +1,4 @@
-"""The two seams: what the rules expect of any database, and of any place for chunks."""
+"""What the rules expect of any database, and how a relay's storage is named and opened."""
 
 import sys
 import threading
@@ -9,11 +9,9 @@ import pytest
 
 from ecmsg.errors import EcmsgError, InvalidInput, Refused
 from ecmsg.server import database as schema
-from ecmsg.server.chunk_store import FolderStore
 from ecmsg.server.database import get_setting, set_setting
 from ecmsg.server.grouping import Grouper
 from ecmsg.server.storage import Location
-from tests.server.devices import new_id
 from tests.server.services import free_port
 from tests.support.shell import until
 
@@ -119,7 +117,7 @@ def test_many_can_make_the_schema_at_once(location):
             return get_setting(database, "schema")
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(open_it, range(4))) == [b"2"] * 4
+        assert list(pool.map(open_it, range(4))) == [b"%d" % len(schema._MIGRATIONS)] * 4
 
 
 def test_a_closed_database_refuses(location):
@@ -131,17 +129,15 @@ def test_a_closed_database_refuses(location):
         database.write(lambda tx: set_setting(tx, "late", b""))
 
 
-def test_chunks(location):
-    chunks, blob, other = location.open_chunks(bytes(32)), new_id(), new_id()
-    assert (chunks.blobs(), chunks.stored(blob), chunks.get(blob, 0)) == ([], [], None)
-    for index in (10, 2, 2):
-        chunks.put(blob, index, b"chunk %d" % index)
-    chunks.put(other, 0, b"other")
-    assert (chunks.stored(blob), chunks.get(blob, 10)) == ([2, 10], b"chunk 10")
-    assert sorted(chunks.blobs()) == sorted([blob, other])
-    for _ in range(2):
-        chunks.delete(blob)
-    assert (chunks.stored(blob), chunks.get(blob, 2), chunks.stored(other)) == ([], None, [0])
+def test_an_upgrade_keeps_whole_blobs_and_restarts_the_others(location, monkeypatch):
+    rows = [(b"part", "alice", b"device", 5000, 0, 1), (b"whole", "alice", b"device", 7000, 1, 1)]
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "_MIGRATIONS", schema._MIGRATIONS[:2])
+        with location.open_database(create=True) as database:
+            database.write(lambda tx: tx.insert(f"blobs ({schema.TABLES['blobs']})", rows))
+    with location.open_database(create=True) as database:
+        sizes = database.query("SELECT id, size, complete FROM blobs ORDER BY id")
+    assert sizes == [(b"part", 0, 0), (b"whole", 7000, 1)]
 
 
 def test_those_who_wait_behind_are_run_together_up_to_the_capacity():
@@ -219,12 +215,3 @@ def test_a_bucket_that_refuses_is_found_at_the_start(s3, tmp_path, monkeypatch):
         Location(tmp_path, None, s3.new_prefix()).open_chunks(bytes(32))
     assert caught.value.code == "no_bucket"
     assert "hunter2" not in str(caught.value)
-
-
-def test_a_large_blob_is_gone_at_once_and_leaves_the_disk_soon(tmp_path):
-    store, blob = FolderStore(tmp_path), bytes(16)
-    for index in range(20):
-        store.put(blob, index, b"chunk")
-    store.delete(blob)
-    assert (store.stored(blob), store.get(blob, 0)) == ([], None)
-    until(lambda: not list(tmp_path.iterdir()))

@@ -50,7 +50,7 @@ def test_a_token_writes_to_its_recipients_and_does_nothing_else(node, alice, bob
         *(calls.Deposit([bob.parcel(), each.parcel()]) for each in (alice, carol)),
         *(calls.LookUp(["bob", "carol"]), calls.ClaimPrekeys([carol.id]), calls.ListUsers()),
         *(calls.Fetch(), calls.Wait(0), calls.GetUsage(), calls.Restock(), calls.StillHeld([])),
-        *(calls.GetChunk(blob, 0), calls.WithdrawBlobs([blob]), calls.OpenLink(new_id())),
+        *(calls.GetChunks(blob, 0, 1), calls.WithdrawBlobs([blob]), calls.OpenLink(new_id())),
         *(calls.ListTokens(), calls.RevokeToken("alice.ci"), calls.ListShares()),
         *(calls.CreateToken(other.profile.encoded, other.recipients), calls.CheckShareRoom()),
         *(calls.Invite([(bytes(32), None)], 60), calls.Publish(token.profile.encoded)),

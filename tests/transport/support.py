@@ -27,12 +27,25 @@ class Enter(msgspec.Struct):
     pass
 
 
-METHODS = {"Echo": (Echo, Echo), "Enter": (Enter, Enter)}
+class Put(msgspec.Struct):
+    """A run follows. The reply is an `Echo` of its chunks."""
+
+    longest: int = 100
+
+
+class Get(msgspec.Struct):
+    """These come back as a run."""
+
+    chunks: list[bytes]
+
+
+METHODS = {"Echo": (Echo, Echo), "Enter": (Enter, Enter), "Put": (Put, Echo), "Get": (Get, Echo)}
 
 
 class EchoServer:
     def __init__(self, host="127.0.0.1", max_connections=100):
         self.calls, self.unblock = [], threading.Event()
+        self.logins_ended = False
         pem, sock = certificate.generate(), bind(host, 0)
         self.host, self.port, self.pin = host, sock.getsockname()[1], certificate.pin_of(pem)
         tls = certificate.server_context(pem)
@@ -68,7 +81,7 @@ class _Visit:
     def __init__(self, server):
         self._server = server
 
-    def handle(self, request):
+    def handle(self, request, run):
         self._server.calls.append(request)
         self.logged_in |= isinstance(request, Enter)
         if request == Echo(b"refuse"):
@@ -77,10 +90,16 @@ class _Visit:
             raise KeyError("a private detail")
         if request == Echo(b"block"):
             self._server.unblock.wait(60)
+        if isinstance(request, Put):
+            return Echo(items=[bytes(chunk) for chunk in run.received(request.longest)])
+        if isinstance(request, Get):
+            for chunk in request.chunks:
+                run.send(chunk)
+            return Echo()
         return request
 
     def review_login(self):
-        pass
+        self.logged_in &= not self._server.logins_ended
 
     def log_out(self):
         self.logged_in = False
