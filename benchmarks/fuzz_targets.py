@@ -7,6 +7,7 @@ contact can sign and encrypt whatever it likes.
 import io
 import os
 import shutil
+import struct
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -29,12 +30,23 @@ from ecmsg.curves.keys import load_key
 from ecmsg.curves.x25519 import X25519PrivateKey
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.escaping import UNSAFE
-from ecmsg.protocol import calls, envelope, files, handshake, shares, signing
+from ecmsg.protocol import (
+    calls,
+    eax,
+    envelope,
+    files,
+    handshake,
+    released_files,
+    shares,
+    signing,
+    stream,
+    symmetric,
+)
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction, Read
 from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref, TimerSetting
-from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.encoding import decode, encode, labelled
 from ecmsg.protocol.files import Entry, EntryKind, Offer
 from ecmsg.protocol.identity import Profile, new_device, new_identity
 from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join
@@ -47,7 +59,7 @@ from ecmsg.protocol.tokens import Recipient, TokenCode
 from ecmsg.protocol.vault import Vault
 from ecmsg.protocol.vouching import Vouching
 from ecmsg.proxies import Proxy
-from ecmsg.transport import dialer, pyro
+from ecmsg.transport import dialer, framing, listener, pyro
 
 ID, KEY = bytes(range(16)), bytes(range(32))
 ADDRESS = Address("127.0.0.1", 7447, KEY, bytes(20))
@@ -182,37 +194,133 @@ def profiles(folder):
     return [prekey, *(_device("bob", curve).profile.encoded for curve in PRIME_CURVES)], feed
 
 
-class _Recording(io.BytesIO):
-    """Stands in for the socket to a relay that answers with these bytes."""
+class _Recording:
+    """Stands in for TLS to a peer that sends these bytes."""
 
-    send = staticmethod(len)
+    peer_certificate = b""
 
-    def _ignore(self, *arguments, **options):
+    def __init__(self, data):
+        self.plain, self._data = self, io.BytesIO(data)
+
+    def fill(self, view, readable):
+        if self._data.readinto(view) < len(view):
+            raise ConnectionError("the connection was closed")
+
+    def _ignore(self, *arguments):
         return None
 
-    getpeercert = setblocking = shutdown = _ignore
+    send = shutdown = close = _ignore
 
 
-def _frame(data):
-    return pyro.message.Message(pyro.message.MSG_RESULT, data, pyro.SERIALIZER_ID, 0, 1).to_bytes()
+def _frame(data, kind=pyro.message.MSG_RESULT, number=1):
+    return pyro.message.Message(kind, data, pyro.SERIALIZER_ID, 0, number).to_bytes()
+
+
+def _answered_with(answer):
+    tls = _Recording(answer)
+    dialled = tls, framing.VettedConnection(tls, pyro.message.MSG_RESULT, 60)
+    with mock.patch.object(dialer, "_dial", lambda *_: dialled):
+        return dialer.Connection("127.0.0.1", 1, None, calls.METHODS, 60)
+
+
+_PULSE = _frame(b"", pyro.message.MSG_PING, 0)
 
 
 def frames(folder):
     """A reply as the client reads it, with its header and without."""
 
-    def call(answer):
-        with mock.patch.object(dialer, "_dial", lambda *_: _Recording(answer)):
-            dialer.Connection("127.0.0.1", 1, None, calls.METHODS, 60).call(calls.Fetch())
-
     def feed(data):
         with suppress(EcmsgError):
-            call(data)
-        call(_frame(data))
+            _answered_with(data).call(calls.Fetch())
+        _answered_with(_frame(data)).call(calls.Fetch())
 
     mail = calls.Mail([calls.Letter(1, "bob", b"envelope")])
     replies = [encode((None, mail)), encode((pyro.Failure("rate_limited", "slow down"), None))]
-    pulse = pyro.message.Message(pyro.message.MSG_PING, b"", pyro.SERIALIZER_ID, 0, 0).to_bytes()
-    return [*replies, *map(_frame, replies), pulse + _frame(replies[0])], feed
+    return [*replies, *map(_frame, replies), _PULSE + _frame(replies[0])], feed
+
+
+def _with_checksums(data):
+    """Mend the checksum of each header, so that a mutated one is read."""
+    form, magic = pyro.message.Message.header_format, pyro.message.Message.checksum_magic
+    mended, at = bytearray(data), data.find(b"PYRO")
+    while 0 <= at <= len(data) - struct.calcsize(form):
+        tag, *fields, reserved, _ = struct.unpack_from(form, data, at)
+        struct.pack_into(form, mended, at, tag, *fields, reserved, (sum(fields) + magic) & 0xFFFF)
+        at = data.find(b"PYRO", at + 1)
+    return bytes(mended)
+
+
+def runs(folder):
+    """Raw chunks with their headers, as the relay reads them and as the client does."""
+    longest = 64
+
+    def check(chunks):
+        for count, chunk in enumerate(chunks, 1):
+            assert count <= framing.MAX_RUN and len(chunk) <= longest
+
+    def feed(data):
+        data = _with_checksums(data)
+        run = listener.Run(framing.VettedConnection(_Recording(data), pyro.message.MSG_INVOKE, 60))
+        run.allow()
+        with suppress(EcmsgError):
+            check(run.received(longest))
+        with suppress(EcmsgError):  # A later call drops the run.
+            connection = _answered_with(data)
+            connection.ask_for_run(calls.GetChunks(ID, 0, 1), 0, memoryview(bytearray(longest)))
+            connection.call(calls.Fetch())
+        buffer = memoryview(bytearray(longest))
+        check(_answered_with(data).ask_for_run(calls.GetChunks(ID, 0, 1), 0, buffer))
+
+    chunk, end = _frame(KEY, framing.MSG_CHUNK, 0), _frame(b"", framing.MSG_CHUNK, 0)
+    done = _frame(encode((None, calls.Done())))
+    return [chunk * framing.MAX_RUN + end, chunk * framing.MAX_RUN + done, _PULSE + done], feed
+
+
+def _sized(size, plaintext):
+    return size.to_bytes(3) + plaintext
+
+
+def _unpack(offer, boxes):
+    unpacker, produced = released_files.unpacker(offer, stream.Place()), 0
+    for box in boxes:
+        for block in unpacker.take(box):
+            produced += len(block)
+            assert len(block) <= stream.BLOCK_SIZE and produced <= offer.size
+        if unpacker.is_complete:
+            assert produced == offer.size
+            return
+
+
+def streams(folder):
+    """An offer's size in three bytes, then a stream, which is sealed as it is and with padding."""
+
+    def feed(data):
+        offer = Offer(ID, KEY, "a", int.from_bytes(data[:3]), KEY, False, False, framed=True)
+        for plaintext in (data[3:], data[3:].ljust(stream.padded(len(data[3:])), b"\0")):
+            with suppress(EcmsgError):
+                _unpack(offer, stream.sealed(KEY, [plaintext]))
+
+    def seed(data):
+        frames = b"".join(stream.packed(stream.cut([data], stream.BLOCK_SIZE), compress=True))
+        return _sized(len(data), frames.rstrip(b"\0"))
+
+    return list(map(seed, (b"", b"short", b"some words " * 7000, b"ab" * 2**20 + b"end"))), feed
+
+
+def released_blobs(folder):
+    """The same for a blob from before 2.0: a size, then its last chunk, after any whole one."""
+
+    def sealed(index, plaintext, last):
+        return eax.encrypt(KEY, plaintext, labelled("chunk", index.to_bytes(8), bytes([last])))
+
+    whole = sealed(0, bytes(files.CHUNK_SIZE), False)
+
+    def feed(data):
+        offer = Offer(ID, KEY, "a", int.from_bytes(data[:3]), KEY * 2, False, False)
+        before = [whole] if offer.size >= files.CHUNK_SIZE else []
+        _unpack(offer, [*before, sealed(len(before), data[3:], offer.size < 2 * files.CHUNK_SIZE)])
+
+    return [_sized(size, symmetric.pad(b"end")) for size in (3, files.CHUNK_SIZE + 3)], feed
 
 
 def relay_calls(folder):
@@ -230,7 +338,10 @@ def relay_calls(folder):
         calls.Deposit([calls.Parcel("bob", KEY, 1, ID, ID, b"envelope", ID)]),
         calls.Restock([calls.StockedPrekey(ID, False, KEY)], [ID]),
         calls.StillHeld([(ID, ID, None)]),
-        calls.PutChunk(ID, 0, KEY),
+        calls.BeginBlob(ID),
+        calls.PutChunks(ID, 0),
+        calls.FinishBlob(ID, 1),
+        calls.GetChunks(ID, 0, 16, 1.5),
         calls.Wait(1.5),
         calls.WithdrawBlobs([ID]),
         calls.Unregister(KEY * 2),
@@ -239,6 +350,7 @@ def relay_calls(folder):
         calls.OpenShare(KEY, ID),
     ]
     seeds = [(type(request).__name__, request) for request in requests]
+    seeds.append(("BeginBlob", calls.BlobState(1, ID, 2**30, 2**30)))
     return list(map(encode, [*seeds, *((name, {}) for name in calls.METHODS)])), feed
 
 
@@ -420,6 +532,9 @@ TARGETS = {
         packets,
         profiles,
         frames,
+        runs,
+        streams,
+        released_blobs,
         relay_calls,
         manifests,
         addresses,

@@ -1,20 +1,24 @@
 """The parts of `messenger` that go over a link with a delay or a rate, as new processes."""
 
-import hashlib
 import os
 import signal
 import socket
 import ssl
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
+
+from blake3 import blake3
 
 from benchmarks.payloads import random_file
 from benchmarks.relay_load import MIB, ratio
 from benchmarks.rig import Rig, check_and_delete, in_turns, require, seconds
 from benchmarks.wormhole import Wormhole
-from ecmsg.protocol import files
+from ecmsg.protocol import eax
 from ecmsg.transport import certificate
+from ecmsg.transport.framing import VettedConnection
+from ecmsg.transport.pyro import message
+from ecmsg.transport.tls import TlsSocket
 
 FAR = {"round_trip": 0.1, "rate": 10_000_000}
 
@@ -121,29 +125,37 @@ def _tls_seconds(chunk, count):
     client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     client.check_hostname, client.verify_mode = False, ssl.CERT_NONE
     server = certificate.server_context(certificate.generate())
-    with socket.create_server(("127.0.0.1", 0)) as listening:
 
-        def drain():
-            with server.wrap_socket(listening.accept()[0], server_side=True) as sock:
-                while sock.recv(16384):
-                    pass
+    def move(plain, context):
+        tls = TlsSocket(plain, context, server=context is server)
+        frames = VettedConnection(tls, message.MSG_INVOKE, 60)
+        frames.shake_hands()
+        buffer = memoryview(bytearray(len(chunk)))
+        for _ in range(count):
+            if context is server:
+                frames.send_chunk(chunk)
+            else:
+                frames.read_chunk(buffer)
 
-        (reader := threading.Thread(target=drain)).start()
-        with client.wrap_socket(socket.create_connection(listening.getsockname())) as sock:
-            started = time.process_time()
-            for _ in range(count):
-                sock.sendall(chunk)
-        reader.join()
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listening,
+        socket.create_connection(listening.getsockname()) as near,
+        listening.accept()[0] as far,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        started = time.process_time()
+        list(pool.map(move, (near, far), (client, server)))
     return time.process_time() - started
 
 
 def floor(bench, options):
     key, chunk, count = os.urandom(32), os.urandom(MIB), 128
     costs = {
-        "EAX": seconds(lambda: all(files.seal_chunk(key, n, chunk) for n in range(count))),
-        "SHA-512": seconds(lambda: all(hashlib.sha512(chunk).digest() for _ in range(count))),
+        "EAX": seconds(lambda: all(eax.encrypt(key, chunk, b"") for _ in range(count))),
+        "BLAKE3": seconds(lambda: all(blake3(chunk).digest() for _ in range(count))),
         "TLS at both ends": _tls_seconds(chunk, count),
     }
     print("A MiB costs", ", ".join(f"{1e3 * s / count:.2f} ms of {n}" for n, s in costs.items()))
-    total = 2 * sum(costs.values()) / count * options.mebibytes
+    # The sender hashes twice: once for the offer, and once for the nonces.
+    total = (2 * sum(costs.values()) + costs["BLAKE3"]) / count * options.mebibytes
     print(f"  {options.mebibytes} MiB up and down need {total:.1f} s of CPU for these alone")
