@@ -5,9 +5,11 @@ The curve, HKDF and ML-KEM are OpenSSL's. MessagePack is decoded without types.
 
 import hashlib
 import hmac
+import sys
 from copy import copy
 from dataclasses import dataclass, field
 
+from blake3 import blake3
 from Crypto.Cipher import AES
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import ec, mlkem
@@ -16,9 +18,13 @@ from cryptography.hazmat.primitives.hashes import SHA512
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from msgspec.msgpack import decode
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 CURVE = ec.SECP256R1()
 CHUNK = 2**20
-BOX_OVERHEAD = 32
 MAX_SKIP = 1000
 KEM_CIPHERTEXT = 1088
 PACKET_DEFAULTS = {"content": None, "sequence": 0, "receipts": [], "features": []}
@@ -225,18 +231,36 @@ class Reader:
 # Files
 
 
-def read_stream(body, chunks):
-    _, key, _, size, sha512 = decode(body)[:5]
-    whole, rest = divmod(size, CHUNK)
-    lengths = [CHUNK] * whole + [padded_length(rest)]
-    require([len(chunk) - BOX_OVERHEAD for chunk in chunks] == lengths, "chunk lengths")
-    parts = [
-        unbox(key, chunk, labelled("chunk", index.to_bytes(8), bytes([index == whole])))
-        for index, chunk in enumerate(chunks)
-    ]
-    stream = b"".join([*parts[:-1], unpad(parts[-1])])
-    require(len(stream) == size and hashlib.sha512(stream).digest() == sha512, "hash")
-    return stream
+def stream_length(length):
+    """With its padding."""
+    bits = length.bit_length()
+    step = (
+        max(256, 2 ** (bits - 4)) if length <= CHUNK else 2 ** (bits - 1 - (bits - 1).bit_length())
+    )
+    return max(256, -(-length // step) * step)
+
+
+def read_file(body, chunks):
+    _, key, _, size, file_hash, _, _, framed = decode(body)[:8]
+    require(framed, "the form before 2.0")
+    chunk_key, nonce_key = kdf(key, b"", "stream keys")
+    stream = b""
+    for index, chunk in enumerate(chunks):
+        require(len(stream) == index * CHUNK, "chunk lengths")
+        stream += unbox(chunk_key, chunk, labelled("stream chunk", index.to_bytes(8)))
+        # A reader need not check this, but the page says how a sender makes it.
+        require(chunk[:16] == blake3(stream, key=nonce_key).digest(16), "nonce")
+    data, at = b"", 0
+    while wanted := min(CHUNK, size - len(data)):
+        length = int.from_bytes(stream[at : at + 4])
+        require(length < wanted, "frame length")
+        frame = stream[at + 4 : at + 4 + (length or wanted)]
+        block = zstd.decompress(frame) if length else frame
+        require(len(block) == wanted, "block length")
+        data, at = data + block, at + 4 + len(frame)
+    require(stream[at:] == bytes(stream_length(at) - at), "padding")
+    require(blake3(data).digest() == file_hash, "hash")
+    return data
 
 
 def read_folder(stream):

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from ecmsg.curves import PrivateKey, get_curve
-from ecmsg.errors import EcmsgError, InvalidInput, InvalidSignature, Malformed, Undecryptable
+from ecmsg.errors import EcmsgError, InvalidInput, InvalidSignature, Malformed
 from ecmsg.protocol import backup, files, symmetric
 from ecmsg.protocol.address import Address, to_text
 from ecmsg.protocol.encoding import decode, encode
-from ecmsg.protocol.files import CHUNK_SIZE, Entry, EntryKind
+from ecmsg.protocol.files import Entry, EntryKind
 from ecmsg.protocol.identity import Profile, Removal, clean_name, safety_number
 from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.roster import Role, Roster, Seat
@@ -56,23 +56,6 @@ def test_padding(data):
     padded = symmetric.pad(data)
     assert symmetric.unpad(padded) == data
     assert len(data) < len(padded) <= len(data) * 1.125 + 257
-
-
-@pytest.mark.parametrize("size", [0, 1, CHUNK_SIZE - 1, CHUNK_SIZE, CHUNK_SIZE + 1])
-def test_chunks(size):
-    data, count = b"\x80" * size, files.chunk_count(size)
-    parts = [data[i * CHUNK_SIZE : (i + 1) * CHUNK_SIZE] for i in range(count)]
-    boxes = [files.seal_chunk(KEY, index, part) for index, part in enumerate(parts)]
-    assert sum(map(len, boxes)) == files.blob_size(size)
-    assert [files.open_chunk(KEY, index, box, size) for index, box in enumerate(boxes)] == parts
-
-
-def test_a_chunk_opens_only_in_its_place():
-    box = files.seal_chunk(KEY, 0, bytes(CHUNK_SIZE))
-    with pytest.raises(Undecryptable):
-        files.open_chunk(KEY, 1, box, 3 * CHUNK_SIZE)
-    with pytest.raises(Undecryptable):
-        files.open_chunk(KEY, 0, box, CHUNK_SIZE - 1)
 
 
 def _decoded(entries, extra=0):

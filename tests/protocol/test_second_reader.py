@@ -7,6 +7,7 @@ import pytest
 from msgspec.msgpack import decode, encode
 
 from ecmsg.protocol import kem
+from ecmsg.server.chunk_store import FolderStore, chunk_count
 from tests.protocol import second_reader
 from tests.protocol.parties import session_of
 from tests.protocol.second_reader import CHUNK, Profile, Reader, Rejected
@@ -58,7 +59,9 @@ class Wiretap:
         self.alice.sync()
 
     def chunks(self):
-        return [path.read_bytes() for path in self.relay.chunk_files()]
+        [(blob, size)] = self.relay.database.query("SELECT id, size FROM blobs")
+        [folder] = (self.relay.folder / "relay" / "blobs").iterdir()
+        return list(map(bytes, FolderStore(folder).get(blob, size, range(chunk_count(size)))))
 
 
 @pytest.fixture
@@ -145,20 +148,20 @@ def test_an_altered_envelope_is_rejected_and_changes_nothing(tap):
     assert tap.texts([envelope]) == ["hello"]
 
 
-@pytest.mark.parametrize("size", [CHUNK, 2 * CHUNK + 70_000])
-def test_a_file_of_several_chunks(tap, tmp_path, size):
-    data = random.Random(size).randbytes(size)
+@pytest.mark.parametrize("size", [0, 5000, CHUNK, 2 * CHUNK + 70_000])
+def test_a_file(tap, tmp_path, size):
+    data = random.Random(size).randbytes(size * 3 // 4).ljust(size, b"a")
     (tmp_path / "data.bin").write_bytes(data)
     tap.alice.send_file("bob", tmp_path / "data.bin")
     *hints, content = tap.contents()
     body, chunks = content["body"], tap.chunks()
-    blob, key, name, _, _, folder, executable = decode(body)
-    hinted = [content["id"], [blob, key, "", size, b"", False, False]]
+    blob, key, name, _, _, folder, executable, _ = decode(body)
+    hinted = [content["id"], [blob, key, "", size, b"", False, False, True]]
     assert [decode(hint["body"]) for hint in hints] == [hinted] * (size > 2 * CHUNK)
     assert (content["kind"], name, folder, executable) == ("file", "data.bin", False, False)
-    assert second_reader.read_stream(body, chunks) == data
+    assert second_reader.read_file(body, chunks) == data
     with pytest.raises(Rejected, match="tag"):
-        second_reader.read_stream(body, [flipped(chunks[0], 100), *chunks[1:]])
+        second_reader.read_file(body, [flipped(chunks[0], 100), *chunks[1:]])
 
 
 def test_a_folder(tap, tmp_path):
@@ -172,7 +175,7 @@ def test_a_folder(tap, tmp_path):
     tap.alice.send_file("bob", top)
     [content] = tap.contents()
     assert decode(content["body"])[5] is True
-    assert second_reader.read_folder(second_reader.read_stream(content["body"], tap.chunks())) == {
+    assert second_reader.read_folder(second_reader.read_file(content["body"], tap.chunks())) == {
         (b"bin",): (0, 1000, b""),
         (b"bin", b"empty"): (0, 1000, b""),
         (b"bin", b"run"): (2, 1000, b"#!/bin/sh\n"),

@@ -7,7 +7,7 @@ from ecmsg.protocol import calls
 from ecmsg.protocol.calls import Verdict
 from ecmsg.server import census, mailboxes
 from ecmsg.server.node import sweep
-from tests.server.devices import RawDevice, new_id, refused
+from tests.server.devices import RawDevice, refused
 from tests.support.shell import until
 
 STORED, FULL = Verdict.STORED, Verdict.FULL
