@@ -234,9 +234,8 @@ class Reader:
 def stream_length(length):
     """With its padding."""
     bits = length.bit_length()
-    step = (
-        max(256, 2 ** (bits - 4)) if length <= CHUNK else 2 ** (bits - 1 - (bits - 1).bit_length())
-    )
+    padme = 2 ** (bits - 1 - (bits - 1).bit_length())
+    step = padme if length > CHUNK else max(256, 2 ** (bits - 4))
     return max(256, -(-length // step) * step)
 
 

@@ -33,6 +33,11 @@ def refused(code):
     assert caught.value.code == code
 
 
+def stored(chunks):
+    """The blobs that have a chunk in this store. A bucket may list a folder that is empty."""
+    return [blob for blob in chunks.blobs() if list(chunks.get(blob, 1, range(1)))]
+
+
 def run_of(connection, request):
     """Each chunk that answers a `GetChunks`."""
     buffer = memoryview(bytearray(SEALED_CHUNK_SIZE))

@@ -6,7 +6,7 @@ import pytest
 from ecmsg.protocol import calls, stream
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server.node import sweep
-from tests.server.devices import RawDevice, new_id, refused
+from tests.server.devices import RawDevice, new_id, refused, stored
 
 DAY, MIB, GIB = 86400, 2**20, 2**30
 FULL = os.urandom(SEALED_CHUNK_SIZE)
@@ -22,14 +22,14 @@ def test_named_recipients_read_and_the_last_release_deletes(node, alice, bob, ca
     bob.take()
     assert alice.call(calls.StillHeld([(bob.id, parcel.id, blob)])).held == [True]
     for reader in (alice, bob, carol):
-        assert node.relay.chunks.blobs() == [blob]
+        assert stored(node.relay.chunks) == [blob]
         assert reader.chunk(blob, 0) + reader.chunk(blob, 1) == data
         assert reader.chunks(blob, 2) == []
         for _ in range(2):
             reader.call(calls.ReleaseBlobs([blob]))
         with refused("no_blob"):
             reader.chunk(blob)
-    assert node.relay.chunks.blobs() == []
+    assert stored(node.relay.chunks) == []
     assert alice.call(calls.GetUsage()).blob_bytes == 0
 
 
@@ -135,7 +135,7 @@ def test_a_hint_keeps_no_blob_that_its_writer_gives_up(node, alice, bob, finishe
     alice.call(calls.ReleaseBlobs([blob]))
     with refused("no_blob"):
         bob.chunk(blob, seconds=60)
-    assert node.relay.chunks.blobs() == []
+    assert stored(node.relay.chunks) == []
 
 
 def test_the_default_file_size_and_quota(node, alice, monkeypatch):
@@ -151,19 +151,19 @@ def test_a_blob_that_outgrows_the_largest_file_is_dropped(node, alice):
     kept = alice.upload(bytes(largest))
     with refused("too_large"):
         alice.upload(bytes(largest + 1))
-    assert node.relay.chunks.blobs() == [kept]
+    assert stored(node.relay.chunks) == [kept]
     assert alice.call(calls.GetUsage()).blob_bytes == largest
 
 
 @pytest.mark.parametrize("limits", [["blob-quota=3MiB"]])
 def test_the_quota_counts_what_has_come(node, alice, bob):
-    first = alice.upload(bytes(MIB))
-    assert alice.call(calls.BeginBlob(second := new_id())).quota_room == 2 * MIB
+    first, second = alice.upload(bytes(MIB)), new_id()
+    assert alice.call(calls.BeginBlob(second)).quota_room == 2 * MIB
     alice.put(second, 0, [FULL])
     assert alice.call(calls.BeginBlob(second)).quota_room == 2 * MIB
     with refused("quota_exceeded"):
         alice.put(second, 1, [bytes(2 * MIB - len(FULL) + 1)])
-    assert node.relay.chunks.blobs() == [first]
+    assert stored(node.relay.chunks) == [first]
     alice.upload(bytes(2 * MIB))
     with refused("quota_exceeded"):
         alice.begin()
@@ -180,7 +180,7 @@ def test_files_are_refused_before_the_disk_is_full(node, alice, bob, monkeypatch
     kept = alice.upload(b"1234")
     with refused("storage_full"):
         alice.upload(b"12345")
-    assert relay.chunks.blobs() == [kept]
+    assert stored(relay.chunks) == [kept]
     monkeypatch.setattr(relay.chunks, "free_space", lambda: reserve)
     with refused("storage_full"):
         alice.begin()
@@ -196,7 +196,7 @@ def test_the_sweep_takes_abandoned_uploads_and_old_files(node, alice, bob, clock
     def left_after(seconds):
         clock.now += seconds
         sweep(node.relay)
-        return set(node.relay.chunks.blobs())
+        return set(stored(node.relay.chunks))
 
     abandoned, stray, unsent, sent = new_id(), new_id(), alice.upload(b"a"), alice.upload(b"b")
     alice.call(calls.BeginBlob(abandoned))

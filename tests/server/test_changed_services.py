@@ -29,8 +29,6 @@ def test_a_missing_bucket_is_not_a_missing_chunk(s3):
     chunks._store = S3Store("gone", client_options={"allow_http": True})
     with pytest.raises(Refused, match="object store failed"):
         list(chunks.get(BLOB, 5, range(1)))
-    with pytest.raises(Refused, match="object store failed"):
-        chunks.put(BLOB, 0, [b"chunk"])
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from ecmsg.bulk_file import BulkFile
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server import chunk_store
 from ecmsg.server.chunk_store import FolderStore
-from tests.server.devices import new_id, refused
+from tests.server.devices import new_id, refused, stored
 
 BLOB = bytes(range(16))
 # More than ten, since their names do not sort as their numbers do.
@@ -25,16 +25,16 @@ def read(store, indexes=range(12)):
 
 def test_chunks(location):
     store, other = location.open_chunks(bytes(32)), new_id()
-    assert (store.blobs(), read(store)) == ([], [])
+    assert (stored(store), read(store)) == ([], [])
     store.put(BLOB, 0, CHUNKS[:7])
     assert read(store) == CHUNKS[:7]
     store.put(BLOB, 6, CHUNKS[6:])
     store.put(other, 0, [b"other"])
     assert read(store, range(5, 12)) == CHUNKS[5:]
-    assert sorted(store.blobs()) == sorted([BLOB, other])
+    assert sorted(stored(store)) == sorted([BLOB, other])
     for _ in range(2):
         store.delete(BLOB)
-    assert (store.blobs(), read(store)) == ([other], [])
+    assert (stored(store), read(store)) == ([other], [])
 
 
 def test_a_put_returns_once_its_bytes_and_the_files_name_are_synced(tmp_path, monkeypatch):

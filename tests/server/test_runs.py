@@ -11,7 +11,7 @@ from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server import directory
 from ecmsg.transport import framing
 from ecmsg.transport.listener import Run
-from tests.server.devices import dial, new_id, refused, run_of
+from tests.server.devices import dial, new_id, refused, run_of, stored
 from tests.server.test_shares import RawShare
 from tests.server.test_tokens import RawToken
 from tests.support.shell import until
@@ -67,7 +67,7 @@ def test_an_oversize_chunk_ends_the_connection(node, alice):
 def test_an_abandoned_run_counts_against_the_quota_and_need_not_come_again(node, alice):
     def abandoned():
         yield from (OLD, NEW)
-        until(lambda: blob in node.relay.chunks.blobs())
+        until(lambda: blob in stored(node.relay.chunks))
         alice.connection.interrupt()
 
     blob, watcher = alice.begin(), alice.again()
@@ -105,13 +105,13 @@ def test_a_blob_that_is_withdrawn_during_a_run_leaves_nothing(node, alice, after
     after_a_chunk(lambda: other.call(calls.WithdrawBlobs([blob])))
     with refused("no_blob"):
         alice.put(blob, 0, [OLD, OLD])
-    assert node.relay.chunks.blobs() == []
+    assert stored(node.relay.chunks) == []
 
 
 @pytest.mark.parametrize("length", [1, 2])
 def test_a_late_run_stays_out_of_a_blob_that_was_begun_afresh(node, alice, after_a_chunk, length):
     def start_again():
-        until(lambda: blob in node.relay.chunks.blobs())
+        until(lambda: blob in stored(node.relay.chunks))
         other.call(calls.ReleaseBlobs([blob]))
         other.call(calls.BeginBlob(blob))
         other.put(blob, 0, [b"new"])

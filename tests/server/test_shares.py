@@ -9,7 +9,7 @@ from ecmsg.protocol.shares import share_id
 from ecmsg.server import backup, directory
 from ecmsg.server.node import sweep
 from ecmsg.server.storage import Location
-from tests.server.devices import RawDevice, dial, new_id, refused, run_of
+from tests.server.devices import RawDevice, dial, new_id, refused, run_of, stored
 from tests.server.test_cluster import race
 from tests.support.shell import until
 
@@ -50,7 +50,7 @@ class RawShare:
 def is_deleted(node, share):
     sql = "SELECT blob, descriptor, latch FROM shares WHERE id = ?"
     erased = node.relay.database.query(sql, share.id) == [(None, None, None)]
-    return erased and share.blob not in node.relay.chunks.blobs()
+    return erased and share.blob not in stored(node.relay.chunks)
 
 
 def test_only_finished_downloads_count_and_the_last_deletes(node, alice):
