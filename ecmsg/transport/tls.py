@@ -50,7 +50,7 @@ class TlsSocket:
     def fill(self, view: memoryview, readable: Wait) -> None:
         while view:
             try:
-                count: int = self._tls.read(len(view), view)  # type: ignore[arg-type, assignment]
+                count: int = self._tls.read(len(view), view)  # type: ignore[assignment]
             except ssl.SSLWantReadError:
                 self._receive(len(view), readable)
                 continue

@@ -1,5 +1,6 @@
 """A listener with a tiny method table, and frames built by hand."""
 
+import math
 import socket
 import ssl
 import struct
@@ -45,7 +46,7 @@ METHODS = {"Echo": (Echo, Echo), "Enter": (Enter, Enter), "Put": (Put, Echo), "G
 class EchoServer:
     def __init__(self, host="127.0.0.1", max_connections=100):
         self.calls, self.unblock = [], threading.Event()
-        self.logins_ended = False
+        self.reviews_to_pass = math.inf
         pem, sock = certificate.generate(), bind(host, 0)
         self.host, self.port, self.pin = host, sock.getsockname()[1], certificate.pin_of(pem)
         tls = certificate.server_context(pem)
@@ -99,7 +100,8 @@ class _Visit:
         return request
 
     def review_login(self):
-        self.logged_in &= not self._server.logins_ended
+        self._server.reviews_to_pass -= 1
+        self.logged_in &= self._server.reviews_to_pass >= 0
 
     def log_out(self):
         self.logged_in = False

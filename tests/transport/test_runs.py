@@ -95,11 +95,10 @@ def test_a_refused_run_is_followed_by_a_good_call(server):
         reply()
 
 
-def test_skipped_chunks_keep_no_ended_login_alive(server):
-    sock = server.raw(enter=True)
-    assert replies(sock, b"") == 1
-    server.logins_ended = True
-    assert replies(sock, CHUNK) == 0
+@pytest.mark.parametrize(("data", "answered"), [(ECHO, 2), (ECHO + CHUNK, 1)], ids=["no", "one"])
+def test_a_login_is_reviewed_after_each_skipped_chunk(server, data, answered):
+    server.reviews_to_pass = 1
+    assert replies(server.raw(enter=True), data) == answered
 
 
 def test_a_run_reserves_no_memory_before_its_bytes_come(server):
