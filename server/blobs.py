@@ -14,7 +14,6 @@ from ecmsg.protocol import calls, stream
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.protocol.symmetric import NONCE_SIZE
 from ecmsg.quantities import size_text
-from ecmsg.server import logins
 from ecmsg.server.chunk_store import Chunk, chunk_count, incomplete_blob
 from ecmsg.server.database import Reader, Transaction, storage_full
 from ecmsg.server.relay import Caller, Relay
@@ -111,7 +110,9 @@ def _own(reader: Reader, caller: Caller, blob: bytes, incarnation: int | None = 
     raise no_blob()
 
 
-def put(relay: Relay, caller: Caller, call: calls.PutChunks, run: Run) -> calls.Done:
+def put(
+    relay: Relay, caller: Caller, call: calls.PutChunks, run: Run, check_login: Callable[[], None]
+) -> calls.Done:
     upload, end = _own(relay.database, caller, call.blob), call.first * SEALED_CHUNK_SIZE
     interruption: Refused | None = None
     if upload.complete:
@@ -123,7 +124,7 @@ def put(relay: Relay, caller: Caller, call: calls.PutChunks, run: Run) -> calls.
         nonlocal end, interruption
         try:
             for chunk in run.received(SEALED_CHUNK_SIZE):
-                _check_login(relay, caller)
+                check_login()
                 if _own(relay.database, caller, call.blob, upload.incarnation).complete:
                     return
                 if end % SEALED_CHUNK_SIZE:
@@ -154,12 +155,6 @@ def put(relay: Relay, caller: Caller, call: calls.PutChunks, run: Run) -> calls.
             _drop(relay, call.blob, upload.incarnation)
         raise
     return calls.Done()
-
-
-def _check_login(relay: Relay, caller: Caller) -> None:
-    logins.check_current(relay, caller)
-    if caller.token and caller.token.has_expired(relay.clock()):
-        raise logins.logged_out()
 
 
 def _check_growth(relay: Relay, size: int, more: int) -> None:
@@ -202,9 +197,11 @@ def finish(relay: Relay, caller: Caller, call: calls.FinishBlob) -> calls.Done:
 # Reading
 
 
-def get(relay: Relay, caller: Caller, call: calls.GetChunks, run: Run) -> calls.Done:
+def get(
+    relay: Relay, caller: Caller, call: calls.GetChunks, run: Run, check_login: Callable[[], None]
+) -> calls.Done:
     def claimed() -> Extent | None:
-        logins.check_current(relay, caller)
+        check_login()
         sql = (
             "SELECT size, complete, EXISTS (SELECT 1 FROM claims WHERE blob = id AND device = ?) "
             "FROM blobs WHERE id = ?"

@@ -54,9 +54,6 @@ class TokenScope:
     # As its owner registered it.
     profile: bytes
 
-    def has_expired(self, now: float) -> bool:
-        return self.expires is not None and self.expires <= now
-
 
 @dataclass(frozen=True, slots=True)
 class Caller:

@@ -210,7 +210,7 @@ def _revoked() -> Refused:
 
 def check_call(relay: Relay, scope: TokenScope, call: object) -> None:
     """Refuse everything but what it takes to write to the token's recipients."""
-    if scope.has_expired(relay.clock()):
+    if scope.expires is not None and scope.expires <= relay.clock():
         raise Refused("this login has ended", code="logged_out")
     match call:
         case calls.BeginBlob() | calls.PutChunks() | calls.FinishBlob() | calls.ReleaseBlobs():

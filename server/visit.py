@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ecmsg.errors import EcmsgError, Refused
@@ -159,14 +160,21 @@ class Visit:
             return self._deposits.take(self._caller, request)
         if isinstance(request, calls.Wait):
             return mailboxes.wait(self._relay, self._caller, request)
+        check_login = partial(self._check_login, self._caller, request)
         if isinstance(request, calls.GetChunks):
-            return blobs.get(self._relay, self._caller, request, run)
+            return blobs.get(self._relay, self._caller, request, run, check_login)
         logins.check_current(self._relay, self._caller)
         if isinstance(request, calls.PutChunks):
-            return blobs.put(self._relay, self._caller, request, run)
+            return blobs.put(self._relay, self._caller, request, run, check_login)
         if type(request) not in _FOR_DEVICES:
             raise Refused("that call is not for an account", code="forbidden")
         return _FOR_DEVICES[type(request)](self._relay, self._caller, request)
+
+    def _check_login(self, caller: Caller, request: object) -> None:
+        """Asked for each chunk of a run, which may take long."""
+        if caller.token:
+            tokens.check_call(self._relay, caller.token, request)
+        logins.check_current(self._relay, caller)
 
     def _welcome(self, hello: calls.Hello) -> calls.Welcome:
         if calls.VERSION not in hello.versions:
