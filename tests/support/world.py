@@ -1,5 +1,6 @@
 """A real relay in this process, real accounts, and the hands of a relay that misbehaves."""
 
+import math
 import shutil
 import threading
 import time
@@ -9,15 +10,19 @@ from queue import Queue
 
 from msgspec.structs import replace
 
+from ecmsg.bulk_file import whole_sectors
 from ecmsg.client import Account
 from ecmsg.client.mail import queueing
-from ecmsg.errors import Refused
+from ecmsg.errors import Refused, RelayAway
+from ecmsg.protocol import calls
+from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server import directory, node
 from ecmsg.server.limits import Limits
 from ecmsg.server.storage import Location
 from ecmsg.transport.dialer import Connection
 
 DAY = 86400
+SLOT = whole_sectors(SEALED_CHUNK_SIZE)
 
 
 class Clock:
@@ -179,8 +184,8 @@ class World:
         self.database.write(work)
 
     def chunk_files(self):
-        paths = (self.folder / "relay" / "blobs").glob("*/*/*")
-        return sorted(paths, key=lambda path: (path.parent, int(path.name)))
+        """One for each blob, with a chunk in each `SLOT`."""
+        return sorted((self.folder / "relay" / "blobs").glob("*.blob"))
 
 
 def device_id(account):
@@ -220,18 +225,63 @@ def statuses(account):
 
 
 def intercept(monkeypatch, hook):
-    """Pass every relay call through `hook(request, send)`, where `send()` makes the real call."""
-    real = Connection.start
+    """Pass every relay call through `hook(request, send)`, where `send()` makes the real call.
 
-    def start(self, request, wait=0):
+    For `GetChunks`, both return a list of the run's chunks.
+    """
+    real_start, real_send, real_ask = Connection.start, Connection.send_run, Connection.ask_for_run
+
+    def hooked(request, send, raised_on_reading=Refused):
         reply = Future()
         try:
-            reply.set_result(hook(request, lambda: real(self, request, wait)()))
-        except Refused as refusal:
-            reply.set_exception(refusal)
+            reply.set_result(hook(request, send))
+        except raised_on_reading as error:
+            reply.set_exception(error)
         return reply.result
 
-    monkeypatch.setattr(Connection, "start", start)
+    def start(self, request, wait=0):
+        return hooked(request, lambda: real_start(self, request, wait)())
+
+    def send_run(self, request, chunks):
+        return hooked(request, lambda: real_send(self, request, chunks)())
+
+    def ask_for_run(self, request, *rest):
+        def send():
+            return [bytes(chunk) for chunk in real_ask(self, request, *rest)]
+
+        def run(reply):
+            yield from map(memoryview, reply())
+
+        # As on a real link, the runs before a cut can still be read.
+        return run(hooked(request, send, (Refused, RelayAway)))
+
+    for method in (start, send_run, ask_for_run):
+        monkeypatch.setattr(Connection, method.__name__, method)
+
+
+def at_each_chunk(monkeypatch, kind, act):
+    """Make every run one chunk long, and `act(index)` before each call of this kind."""
+
+    def hook(request, send):
+        if isinstance(request, kind):
+            act(request.first)
+        return send()
+
+    monkeypatch.setattr(calls, "MAX_RUN", 1)
+    intercept(monkeypatch, hook)
+
+
+def cut_at(monkeypatch, kind, start=math.inf):
+    """Lose the connection at each such call for a chunk from `start` on. Return those that pass."""
+
+    def cut(index):
+        if index >= start:
+            raise RelayAway("cut")
+        passed.append(index)
+
+    passed = []
+    at_each_chunk(monkeypatch, kind, cut)
+    return passed
 
 
 def forge(account, recipients, kind, body, **fields):
