@@ -395,7 +395,7 @@ def test_the_relay_sees_a_file_withdrawn_or_released_unfetched(relay, alice, bob
     assert relay.chunk_files()
     bob.sync()
     assert relay.chunk_files() == []
-    assert not any(isinstance(call, calls.GetChunk) for call in heard)
+    assert not any(isinstance(call, calls.GetChunks) for call in heard)
 
 
 @pytest.mark.usefixtures("acquainted")
@@ -508,7 +508,7 @@ def test_downloads_that_each_had_room_do_not_fill_the_disk_together(relay, alice
     )
 
     def another_takes_the_room(request, send):
-        if isinstance(request, calls.GetChunk):
+        if isinstance(request, calls.GetChunks):
             disk.free = 65 * MIB
         return send()
 

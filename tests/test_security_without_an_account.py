@@ -13,7 +13,7 @@ from ecmsg.client import Account, TokenSender
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.token_posting import Outgoing
 from ecmsg.errors import EcmsgError, KeyChanged, Refused, Undecryptable
-from ecmsg.protocol import calls, files, shares, symmetric
+from ecmsg.protocol import calls, files, shares, stream, symmetric
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import labelled
@@ -61,9 +61,12 @@ def read_uncounted(typed):
     code = ShareCode.parse(typed)
     with closing(Line(code.address, None)) as line:
         offer = code.open(line.call(calls.OpenShare(code.proof, new_id())).descriptor).offer
-        return files.open_chunk(
-            offer.key, 0, line.call(calls.GetChunk(offer.blob, 0)).data, offer.size
-        )
+        buffer = memoryview(bytearray(files.SEALED_CHUNK_SIZE))
+        return opened(offer, next(line.get(calls.GetChunks(offer.blob, 0, 1), buffer)))
+
+
+def opened(offer, chunk):
+    return b"".join(stream.Unpacker(offer, stream.Place()).take(chunk))
 
 
 def test_the_relay_can_drop_a_tokens_mail_unnoticed_but_not_forge_or_replay_it(relay, bob, token):
@@ -225,15 +228,17 @@ def test_a_code_opens_a_recorded_copy_but_cannot_change_the_contents(relay, alic
         ShareCode.parse(share.code),
         relay.database.query("SELECT descriptor FROM shares"),
     )
-    offer, [chunk] = code.open(box).offer, relay.chunk_files()
-    recorded = chunk.read_bytes()
-    chunk.write_bytes(files.seal_chunk(offer.key, 0, SECRET.upper().encode()))
+    offer, [blob] = code.open(box).offer, relay.chunk_files()
+    [forged] = stream.sealed(offer.key, stream.packed([SECRET.upper().encode()], compress=False))
+    assert opened(offer, forged) == SECRET.upper().encode()
+    recorded = blob.read_bytes()[: len(forged)]
+    blob.write_bytes(forged)
     assert refusal(Account.get, share.code, out=io.BytesIO()) == "file_damaged"
-    rehashed = symmetric.pad(encode(Descriptor(replace(offer, sha512=bytes(64)), False)))
+    rehashed = symmetric.pad(encode(Descriptor(replace(offer, hash=bytes(32)), False)))
     with pytest.raises(Undecryptable):
         code.open(symmetric.encrypt(code._keys()[1], rehashed, labelled("share")))
     alice.revoke_share(share.id)
-    assert files.open_chunk(offer.key, 0, recorded, offer.size) == SECRET.encode()
+    assert opened(offer, recorded) == SECRET.encode()
 
 
 def test_guesses_are_slow_and_use_nothing_up(relay, alice):

@@ -15,7 +15,7 @@ from ecmsg.cli.main import cli
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.linking import LinkCode
-from tests.support.world import flipped
+from tests.support.world import SLOT, flipped
 
 
 @pytest.fixture
@@ -58,9 +58,9 @@ def test_a_file_is_piped_out_and_a_spoilt_one_exits_with_one(relay, shell, alice
     good = bob.send_file("alice", io.BytesIO(b"a" * 2**20 + b"end"), name="good")
     assert shell.run("fetch", good.id[:6], "--out", "-").stdout == "a" * 2**20 + "end"
     assert bob.wait_delivered(good, 0).status == "delivered"
-    bad = bob.send_file("alice", io.BytesIO(b"b" * 2**20 + b"end"), name="bad")
-    chunk = relay.chunk_files()[1]
-    chunk.write_bytes(flipped(chunk.read_bytes(), 20))
+    bad = bob.send_file("alice", io.BytesIO(b"b" * 2**20 + b"end"), name="bad", compress=False)
+    [blob] = relay.chunk_files()
+    blob.write_bytes(flipped(blob.read_bytes(), SLOT + 20))
     assert "altered" in shell.run("fetch", bad.id, "--out", "-", status=1).stderr
 
 

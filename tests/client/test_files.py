@@ -1,4 +1,3 @@
-import hashlib
 import io
 import os
 import random
@@ -14,7 +13,7 @@ from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls, files
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import CHUNK_SIZE, Entry, EntryKind
-from tests.support.world import DAY, flipped, intercept, statuses
+from tests.support.world import DAY, SLOT, cut_at, flipped, statuses
 
 
 @pytest.fixture
@@ -136,61 +135,35 @@ def test_a_file_over_the_quota_waits_its_turn(relay, alice, bob, source):
     assert [message.name for message in relay.read(bob)] == ["second"]
 
 
-def cut_at(monkeypatch, kind, index):
-    moved = []
-
-    def hook(request, send):
-        if isinstance(request, kind):
-            if index is not None and request.index >= index:
-                raise RelayAway("cut")
-            moved.append(request.index)
-        return send()
-
-    intercept(monkeypatch, hook)
-    return moved
-
-
 @pytest.mark.slow
 def test_only_missing_chunks_move_after_an_interruption(relay, alice, bob, source, monkeypatch):
-    path = source(10 * CHUNK_SIZE - 1)
+    path = source(10 * CHUNK_SIZE - 100)
     with monkeypatch.context() as patch:
-        cut_at(patch, calls.PutChunk, 6)
+        cut_at(patch, calls.PutChunks, 6)
         assert alice.send_file("bob", path).status == "queued"
     assert relay.read(bob) == []
     with monkeypatch.context() as patch:
-        moved = cut_at(patch, calls.PutChunk, None)
+        moved = cut_at(patch, calls.PutChunks)
         relay.reopen(alice).sync()
         assert sorted(moved) == [6, 7, 8, 9]
     with monkeypatch.context() as patch, pytest.raises(RelayAway):
-        cut_at(patch, calls.GetChunk, 6)
+        cut_at(patch, calls.GetChunks, 6)
         relay.read(bob)
     assert not (relay.out / path.name).exists()
-    moved = cut_at(monkeypatch, calls.GetChunk, None)
+    moved = cut_at(monkeypatch, calls.GetChunks)
     relay.read(relay.reopen(bob))
-    assert sorted(moved) == [6, 7, 8, 9]
+    assert sorted(moved) == [5, 6, 7, 8, 9]  # The sixth frame ends just inside chunk 6.
     assert tree(relay.out) == {path.name: path.read_bytes()}
 
 
 def test_repeating_an_interrupted_send_finishes_it(relay, alice, bob, source, monkeypatch):
     path = source(2 * CHUNK_SIZE)
     with monkeypatch.context() as patch:
-        cut_at(patch, calls.PutChunk, 1)
+        cut_at(patch, calls.PutChunks, 1)
         first = alice.send_file("bob", path)
     assert alice.send_file("bob", path).id == first.id
     assert alice.send_file("bob", path).id != first.id
     assert len(relay.read(bob)) == 2
-
-
-def test_a_torn_partial_download_starts_over(relay, alice, bob, source, monkeypatch):
-    path = source(3 * CHUNK_SIZE)
-    alice.send_file("bob", path)
-    with monkeypatch.context() as patch, pytest.raises(RelayAway):
-        cut_at(patch, calls.GetChunk, 2)
-        relay.read(bob)
-    [partial] = relay.out.iterdir()
-    partial.write_bytes(flipped(partial.read_bytes(), 7))
-    relay.read(bob)
-    assert tree(relay.out) == {path.name: path.read_bytes()}
 
 
 def test_a_crash_after_the_move_saves_no_second_copy(relay, alice, bob, source, monkeypatch):
@@ -205,7 +178,7 @@ def test_a_crash_after_the_move_saves_no_second_copy(relay, alice, bob, source, 
 def test_a_changed_source_is_noticed(relay, alice, bob, source, monkeypatch):
     path = source(3 * CHUNK_SIZE)
     with monkeypatch.context() as patch:
-        cut_at(patch, calls.PutChunk, 2)
+        cut_at(patch, calls.PutChunks, 2)
         message = alice.send_file("bob", path)
     path.write_bytes(flipped(path.read_bytes(), 0))
     alice.sync()
@@ -229,19 +202,13 @@ def test_a_file_queued_offline_may_be_deleted(relay, alice, bob, source):
     assert not spool.exists()
 
 
-def _swap(one, other):
-    data = one.read_bytes()
-    shutil.copy(other, one)
-    other.write_bytes(data)
-
-
 @pytest.mark.parametrize(
     "mischief",
     [
-        lambda chunks: chunks[1].write_bytes(flipped(chunks[1].read_bytes(), 99)),
-        lambda chunks: chunks[1].write_bytes(chunks[1].read_bytes()[:-1]),
-        lambda chunks: _swap(chunks[0], chunks[1]),
-        lambda chunks: chunks[2].unlink(),
+        lambda blob: flipped(blob, SLOT + 99),
+        lambda blob: blob[: SLOT + 99] + blob[SLOT + 100 :] + b"!",
+        lambda blob: blob[SLOT : 2 * SLOT] + blob[:SLOT] + blob[2 * SLOT :],
+        lambda blob: blob[: 2 * SLOT],
     ],
     ids=["alter", "cut", "reorder", "drop"],
 )
@@ -249,7 +216,8 @@ def test_a_spoilt_blob_is_never_saved_and_both_ends_know(relay, alice, bob, sour
     path = source(2 * CHUNK_SIZE + 9)
     sent = alice.send_file("bob", path)
     alice.send("bob", "behind it")
-    mischief(relay.chunk_files())
+    [blob] = relay.chunk_files()
+    blob.write_bytes(mischief(blob.read_bytes()))
     file, text = relay.read(bob)
     assert (file.path, file.waiting, text.text) == (None, False, "behind it")
     assert file.reasons["alice"] in ("file_damaged", "file_gone")
@@ -262,8 +230,8 @@ def test_a_spoilt_blob_is_never_saved_and_both_ends_know(relay, alice, bob, sour
 
 
 def test_a_wrong_hash_saves_nothing(relay, alice, bob, source, monkeypatch):
-    other = hashlib.sha512(b"other").digest()
-    monkeypatch.setattr(uploads, "encode", lambda offer: encode(replace(offer, sha512=other)))
+    other = bytes(32)
+    monkeypatch.setattr(uploads, "encode", lambda offer: encode(replace(offer, hash=other)))
     alice.send_file("bob", source(10))
     assert relay.read(bob)[0].reasons == {"alice": "file_damaged"}
     assert tree(relay.out) == {}

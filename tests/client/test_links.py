@@ -18,7 +18,7 @@ from ecmsg.protocol.files import CHUNK_SIZE
 from ecmsg.transport.dialer import Connection
 from tests.support.link import DOWN, UP, Link
 from tests.support.shell import until
-from tests.support.world import DAY, database, events, intercept, received, statuses
+from tests.support.world import DAY, at_each_chunk, database, events, intercept, received, statuses
 
 
 @pytest.fixture
@@ -45,23 +45,36 @@ def noise(folder, size, name="big"):
 
 def count_round_trips(monkeypatch):
     """The longest chain of replies that each waited for the one before, with TLS's own."""
-    trips, real_init, real_start = [0], Connection.__init__, Connection.start
+    trips, real_init = [0], Connection.__init__
+    real_start, real_send, real_ask = Connection.start, Connection.send_run, Connection.ask_for_run
 
     def init(self, *arguments):
         trips[0] += 1
         real_init(self, *arguments)
 
-    def start(self, *arguments):
-        trip, finish = trips[0] + 1, real_start(self, *arguments)
+    def counting(real):
+        def start(self, *arguments):
+            trip, finish = trips[0] + 1, real(self, *arguments)
 
-        def counted():
+            def counted():
+                trips[0] = max(trips[0], trip)
+                return finish()
+
+            return counted
+
+        return start
+
+    def ask_for_run(self, *arguments):
+        def counted(trip, run):
             trips[0] = max(trips[0], trip)
-            return finish()
+            yield from run
 
-        return counted
+        return counted(trips[0] + 1, real_ask(self, *arguments))
 
     monkeypatch.setattr(Connection, "__init__", init)
-    monkeypatch.setattr(Connection, "start", start)
+    monkeypatch.setattr(Connection, "start", counting(real_start))
+    monkeypatch.setattr(Connection, "send_run", counting(real_send))
+    monkeypatch.setattr(Connection, "ask_for_run", ask_for_run)
     return trips
 
 
@@ -237,12 +250,7 @@ def test_files_that_only_an_absent_device_claims_give_way(relay, alice, bob, car
 
 
 def during_the_upload(monkeypatch, change):
-    def hook(request, send):
-        if isinstance(request, calls.PutChunk) and request.index == 1:
-            change()
-        return send()
-
-    intercept(monkeypatch, hook)
+    at_each_chunk(monkeypatch, calls.PutChunks, lambda index: index == 1 and change())
 
 
 def test_a_log_may_grow_while_it_is_sent(relay, alice, bob, tmp_path, monkeypatch):

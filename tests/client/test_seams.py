@@ -19,7 +19,7 @@ from ecmsg.client.store.database import Database
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
 from ecmsg.protocol import calls
 from tests.support.shell import until
-from tests.support.world import database, events, intercept, received, statuses
+from tests.support.world import database, events, flipped, intercept, received, statuses
 
 CLIENT = Path(__file__).parents[2] / "client"
 
@@ -301,7 +301,7 @@ def test_a_stream_that_has_part_of_a_replaced_file_is_not_given_the_new_one_too(
     sent = alice.send_file("+team", tmp_path / "large")
     first = relay.chunk_files()[0]
     whole = first.read_bytes()
-    first.write_bytes(whole[:-1])
+    first.write_bytes(flipped(whole, 99))
     relay.read(carol)
     first.write_bytes(whole)
 
@@ -326,7 +326,7 @@ def test_a_relay_that_goes_away_as_the_last_download_ends_is_only_away(
     asked = []
 
     def cut_after_the_first_chunk(request, send):
-        if any(isinstance(earlier, calls.GetChunk) for earlier in asked):
+        if any(isinstance(earlier, calls.GetChunks) for earlier in asked):
             raise RelayAway("cut")
         asked.append(request)
         return send()

@@ -13,8 +13,8 @@ from ecmsg.client.files import placing
 from ecmsg.client.files.resumption import ResumptionFile
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
 from ecmsg.protocol import calls
-from ecmsg.protocol.files import CHUNK_SIZE
-from tests.support.world import DAY, flipped, intercept
+from ecmsg.protocol.files import CHUNK_SIZE, SEALED_CHUNK_SIZE
+from tests.support.world import DAY, SLOT, cut_at, flipped, intercept
 
 DATA = os.urandom(3 * CHUNK_SIZE + 5)
 
@@ -45,21 +45,6 @@ def failure(attempt, *arguments, **options):
     with pytest.raises(EcmsgError) as caught:
         attempt(*arguments, **options)
     return caught.value
-
-
-def cutting(patch, kind, start):
-    """Lose the connection at each such call for a chunk from `start` on. Return those that pass."""
-
-    def cut(request, send):
-        if isinstance(request, kind):
-            if request.index >= start:
-                raise RelayAway("cut")
-            passed.append(request.index)
-        return send()
-
-    passed = []
-    intercept(patch, cut)
-    return passed
 
 
 def test_a_text_is_read_once(relay, alice, out):
@@ -122,10 +107,10 @@ def test_what_cannot_be_saved_uses_nothing_up(alice, path, out, monkeypatch):
 def test_an_interrupted_download_does_not_count_and_goes_on(alice, path, out, monkeypatch):
     code = alice.share(file=path).code
     with monkeypatch.context() as patch:
-        cutting(patch, calls.GetChunk, 3)
+        cut_at(patch, calls.GetChunks, 3)
         assert isinstance(failure(Account.get, code, out=out), TryLater)
     assert alice.shares()[0].fetched == 0
-    asked = cutting(monkeypatch, calls.GetChunk, 9)
+    asked = cut_at(monkeypatch, calls.GetChunks)
     assert Account.get(code, out=out).path.read_bytes() == DATA
     assert 0 not in asked
     assert [each.name for each in out.iterdir()] == ["report.pdf"]
@@ -191,9 +176,9 @@ def test_an_ended_share_says_so_and_its_partial_file_goes(
 ):
     share = alice.share(file=path, expires=60)
     with monkeypatch.context() as patch:
-        cutting(patch, calls.GetChunk, 3)
+        cut_at(patch, calls.GetChunks, 3)
         failure(Account.get, share.code, out=out)
-    assert len(list(out.iterdir())) == 2
+    assert sorted(each.suffix for each in out.iterdir()) == [".ends", ".part", ".share"]
     if ending == "revoked":
         assert alice.revoke_share(share.id[:6].upper()).state == "revoked"
     relay.clock.now += 60
@@ -203,19 +188,19 @@ def test_an_ended_share_says_so_and_its_partial_file_goes(
 
 def test_altered_contents_are_refused(relay, alice, path, out):
     share = alice.share(file=path)
-    chunk = relay.chunk_files()[1]
-    chunk.write_bytes(flipped(chunk.read_bytes(), 99))
+    [blob] = relay.chunk_files()
+    blob.write_bytes(flipped(blob.read_bytes(), SLOT + 99))
     assert failure(Account.get, share.code, out=out).code == "file_damaged"
     assert (list(out.iterdir()), alice.shares()[0].fetched) == ([], 0)
 
 
 def test_an_interrupted_upload_goes_on_and_queues_nothing(relay, alice, path, out, monkeypatch):
     with monkeypatch.context() as patch:
-        cutting(patch, calls.PutChunk, 2)
+        cut_at(patch, calls.PutChunks, 2)
         assert failure(alice.share, file=path).exit_code == 1
     alice.sync()
     assert (alice.outbox(), alice.shares(), alice.status().queued) == ([], [], 0)
-    sent = cutting(monkeypatch, calls.PutChunk, 9)
+    sent = cut_at(monkeypatch, calls.PutChunks)
     first = alice.share(file=path)
     assert sent == [2, 3]
     assert alice.share(file=path).code != first.code
@@ -224,10 +209,10 @@ def test_an_interrupted_upload_goes_on_and_queues_nothing(relay, alice, path, ou
 
 def test_an_upload_that_is_not_repeated_is_given_up(relay, alice, path, monkeypatch):
     with monkeypatch.context() as patch:
-        cutting(patch, calls.PutChunk, 2)
+        cut_at(patch, calls.PutChunks, 2)
         failure(alice.share, file=path)
         failure(alice.share, file=io.BytesIO(DATA), name="piped")
-    assert len(DATA) < alice.status().blob_bytes < 2 * len(DATA)
+    assert alice.status().blob_bytes == 2 * SEALED_CHUNK_SIZE
     relay.clock.now += DAY + 1
     assert alice.status().blob_bytes == 0
 

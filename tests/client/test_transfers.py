@@ -11,15 +11,17 @@ from pathlib import Path
 
 import pytest
 
-from ecmsg.client.files import placing
+from ecmsg.client.files import placing, room
+from ecmsg.client.files.sinks import IntoFolder
 from ecmsg.client.store import locks
 from ecmsg.client.sync import downloads, loop, transfers
-from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
+from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.files import CHUNK_SIZE
-from ecmsg.server import visit
+from ecmsg.server import blobs
+from ecmsg.transport.listener import Run
 from tests.support.shell import until
-from tests.support.world import database, events, intercept, statuses
+from tests.support.world import at_each_chunk, cut_at, database, events, flipped, statuses
 
 SIZE = 3 * CHUNK_SIZE + 7
 
@@ -45,29 +47,27 @@ def once_at(monkeypatch, kind, index, act):
     """Act just before that chunk's call, the first time. Returns the calls for chunks."""
     seen, done = [], []
 
-    def hook(request, send):
-        if isinstance(request, kind):
-            seen.append(request.index)
-            if request.index == index and not done:
-                done.append(True)
-                act()
-        return send()
-
-    intercept(monkeypatch, hook)
-    return seen
-
-
-def after_chunk(monkeypatch, index, act):
-    """Act once, just after a download has taken that chunk."""
-    real, done = downloads._Download._tell_progress, []
-
-    def telling(download):
-        real(download)
-        if download.reached == index + 1 and not done:
+    def note(at):
+        seen.append(at)
+        if at == index and not done:
             done.append(True)
             act()
 
-    monkeypatch.setattr(downloads._Download, "_tell_progress", telling)
+    at_each_chunk(monkeypatch, kind, note)
+    return seen
+
+
+def after_block(monkeypatch, index, act):
+    """Act once, just after a download has written that block."""
+    real, done = IntoFolder.write, []
+
+    def write(sink, block, end):
+        real(sink, block, end)
+        if end.blocks == index + 1 and not done:
+            done.append(True)
+            act()
+
+    monkeypatch.setattr(IntoFolder, "write", write)
 
 
 def _cut_short(folder):
@@ -81,13 +81,13 @@ def _replace(folder):
         path.write_bytes(bytes(SIZE))
 
 
-@pytest.mark.parametrize("chunk", [1, 3])
+@pytest.mark.parametrize("block", [1, 3])
 @pytest.mark.parametrize("disturb", [shutil.rmtree, _cut_short, _replace])
 def test_a_download_that_is_disturbed_starts_over(
-    relay, alice, bob, source, monkeypatch, disturb, chunk
+    relay, alice, bob, source, monkeypatch, disturb, block
 ):
     alice.send_file("bob", source)
-    after_chunk(monkeypatch, chunk, lambda: disturb(relay.out))
+    after_block(monkeypatch, block, lambda: disturb(relay.out))
     [message] = relay.read(bob)
     assert message.path.read_bytes() == source.read_bytes()
     assert left_in(relay.out) == ["report.pdf"]
@@ -157,9 +157,9 @@ def test_what_a_crash_left_under_the_name_is_not_taken_for_the_file(
     assert left_in(relay.out) == (["a", "a (2)"] if found else ["a"])
 
 
-@pytest.mark.parametrize("chunk", [1, 3])
+@pytest.mark.parametrize("block", [1, 3])
 def test_a_file_that_expires_during_its_download_leaves_nothing(
-    relay, alice, bob, source, monkeypatch, chunk
+    relay, alice, bob, source, monkeypatch, block
 ):
     alice.set_timer("bob", 60)
     alice.send_file("bob", source)
@@ -168,24 +168,24 @@ def test_a_file_that_expires_during_its_download_leaves_nothing(
     def expire():
         relay.clock.now += 61
         relay.open("bob").sync()
-        assert len(left_in(relay.out)) == 1  # Nothing is removed under a running download.
+        assert collected(relay.out)  # Nothing is removed under a running download.
 
-    after_chunk(monkeypatch, chunk, expire)
+    after_block(monkeypatch, block, expire)
     [after] = bob.fetch(file.id, out=relay.out)
     assert (after.path, after.reasons, left_in(relay.out)) == (None, {"alice": "file_erased"}, [])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("chunk", [1, 3])
+@pytest.mark.parametrize("block", [1, 3])
 def test_a_retry_for_one_member_does_not_fail_anothers_download(
-    relay, alice, bob, carol, source, monkeypatch, chunk
+    relay, alice, bob, carol, source, monkeypatch, block
 ):
     alice.create_group("team", ["bob", "carol"])
     relay.settle(alice, bob, carol)
     sent = alice.send_file("+team", source)
     first = relay.chunk_files()[0]
     whole = first.read_bytes()
-    first.write_bytes(whole[:-1])
+    first.write_bytes(flipped(whole, 99))
     relay.read(carol)
     first.write_bytes(whole)
 
@@ -193,7 +193,7 @@ def test_a_retry_for_one_member_does_not_fail_anothers_download(
         alice.retry(sent.id)
         relay.open("bob").sync()
 
-    after_chunk(monkeypatch, chunk, retry)
+    after_block(monkeypatch, block, retry)
     bob.sync()
     [message] = bob.fetch(out=relay.out)
     assert (message.path.read_bytes(), message.reasons) == (source.read_bytes(), {})
@@ -212,9 +212,9 @@ def test_an_upload_stops_when_another_process_ends_it(
         options = {"flush": False} if ending == "delete" else {}
         getattr(other, ending)(other.outbox()[0].id, **options)
 
-    put = once_at(monkeypatch, calls.PutChunk, 1, end)
+    put = once_at(monkeypatch, calls.PutChunks, 1, end)
     try:
-        alice.send_file("bob", io.BytesIO(bytes(8 * CHUNK_SIZE)), name="big")
+        alice.send_file("bob", io.BytesIO(bytes(8 * CHUNK_SIZE)), name="big", compress=False)
     except EcmsgError as error:
         assert (ending, error.code) == ("cancel", "cancelled")
     assert put == [0, 1]
@@ -250,7 +250,7 @@ def test_a_message_that_expires_before_send_returns_has_its_true_outcome(
         relay.clock.now += 3
         relay.open("alice").history()
 
-    once_at(monkeypatch, calls.PutChunk, 0, expire)
+    once_at(monkeypatch, calls.PutChunks, 0, expire)
     message = alice.send("bob", "brief")
     assert (message.status, message.recipients) == ("sent", {"bob": "sent"})
     relay.read(bob)
@@ -350,15 +350,15 @@ def collected(folder):
 
 def hold_the_upload(monkeypatch, act):
     """Act before the upload's third chunk. The relay does so, since the hint is sent by then."""
-    real, done = visit._FOR_DEVICES[calls.PutChunk], []
+    real = blobs.put
 
-    def put(relay, caller, call):
-        if call.index == 2 and not done:
-            done.append(True)
+    def put(relay, caller, call, run):
+        if call.first == 2:
             act()
-        return real(relay, caller, call)
+        return real(relay, caller, call, run)
 
-    monkeypatch.setitem(visit._FOR_DEVICES, calls.PutChunk, put)
+    monkeypatch.setattr(calls, "MAX_RUN", 1)
+    monkeypatch.setattr(blobs, "put", put)
 
 
 @pytest.mark.slow
@@ -374,19 +374,18 @@ def test_waiting_readers_download_while_the_sender_uploads(
     folders, shown = {bob: tmp_path / "bobs", carol: tmp_path / "carols"}, []
 
     def look():
-        until(lambda: all(collected(out) == 2 * CHUNK_SIZE for out in folders.values()))
+        until(lambda: all(collected(out) == CHUNK_SIZE for out in folders.values()))
         shown.extend(m for reader in folders for m in reader.history() if m.kind == "file")
 
     hold_the_upload(monkeypatch, look)
-    asked = []
-    real = visit.blobs.calls.Chunk
-    monkeypatch.setattr(calls, "Chunk", lambda box: (asked.append(len(box)), real(box))[1])
+    served, real = [], Run.send
+    monkeypatch.setattr(Run, "send", lambda *chunk: (served.append(True), real(*chunk))[1])
     mail = [pool.submit(list, who.receive(wait=60, out=out)) for who, out in folders.items()]
     alice.send_file("+team", tmp_path / "docs")
     for [message] in (each.result() for each in mail):
         assert (message.path / "report.pdf").read_bytes() == data
         assert left_in(message.path.parent) == ["docs"]
-    assert (shown, len(asked)) == ([], 2 * 4)
+    assert (shown, len(served)) == ([], 2 * 4)
     alice.sync()
     assert (statuses(alice), relay.chunk_files()) == (["delivered"], [])
     assert database(alice).value("SELECT COUNT(*) FROM outbox") == 0
@@ -407,7 +406,7 @@ def test_an_upload_that_ends_midway_leaves_the_reader_nothing(
         other = relay.open("alice")
         getattr(other, ending)(other.outbox()[0].id)
 
-    once_at(monkeypatch, calls.PutChunk, 2, end)
+    once_at(monkeypatch, calls.PutChunks, 2, end)
     stop = threading.Event()
     mail = pool.submit(list, bob.receive(follow=True, out=relay.out, stop=stop))
     try:
@@ -426,13 +425,8 @@ def test_an_upload_that_ends_midway_leaves_the_reader_nothing(
 
 
 def begin_upload(alice, source, monkeypatch):
-    def cut(request, send):
-        if isinstance(request, calls.PutChunk) and request.index >= 2:
-            raise RelayAway("cut")
-        return send()
-
     with monkeypatch.context() as patch:
-        intercept(patch, cut)
+        cut_at(patch, calls.PutChunks, 2)
         assert alice.send_file("bob", source).status == "queued"
 
 
@@ -441,9 +435,9 @@ def test_a_hint_obeys_what_an_offer_does(relay, alice, bob, acquainted, source, 
     if why == "blocked":
         bob.block("alice")
     if why == "no room":
-        monkeypatch.setattr(downloads.room, "for_files", lambda *size: False)
+        monkeypatch.setattr(room, "for_files", lambda *size: False)
     begin_upload(alice, source, monkeypatch)
-    asked = once_at(monkeypatch, calls.AwaitChunk, None, None)
+    asked = cut_at(monkeypatch, calls.GetChunks)
     options = {"wait": 0.3 * (why != "not waiting"), "peek": why == "peeking"}
     assert relay.read(bob, max_size=SIZE - (why == "too large"), **options) == []
     assert (asked, left_in(relay.out)) == ([], [])
