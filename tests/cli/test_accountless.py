@@ -12,11 +12,10 @@ from contextlib import closing
 import pytest
 
 from tests.cli.test_networks import proxy_server
+from tests.support.contents import MIB, log, noise
 from tests.support.link import Link
 from tests.support.shell import COMMAND, Shell, until
 from tests.test_docs import blocks
-
-MIB = 2**20
 
 
 @pytest.fixture
@@ -146,12 +145,29 @@ def test_a_shared_text_cannot_drive_a_terminal(stranger, alice):
         os.close(descriptor)
 
 
+@pytest.mark.parametrize("command", [("send", "bob"), ("share",)])
+def test_no_compress_sends_a_file_as_it_is(relay, shell, alice, bob, command):
+    (shell.folder / "app.log").write_bytes(log(MIB))
+    for options in ((), ("--no-compress",)):
+        shell.run(*command, "--file", "app.log", *options)
+    small, large = sorted(path.stat().st_size for path in relay.chunk_files())
+    assert 10 * small < MIB < large
+
+
+def test_no_compress_holds_for_a_token_too(relay, stranger, bob, token, tmp_path):
+    (path := tmp_path / "app.log").write_bytes(log(MIB))
+    for options in ((), ("--no-compress",)):
+        stranger.run("send", "bob", "--file", path, *options, env={"ECMSG_TOKEN": token})
+    small, large = sorted(path.stat().st_size for path in relay.chunk_files())
+    assert 10 * small < MIB < large
+
+
 def test_a_killed_get_goes_on_where_it_was(relay, stranger, alice, tmp_path):
-    (tmp_path / "big").write_bytes(data := os.urandom(4 * MIB))
+    (tmp_path / "big").write_bytes(data := noise(4 * MIB - 100))
     with closing(Link(relay.port)) as link:
         alice.set_relay(link.address(relay.address))
         code = alice.share(file=tmp_path / "big").code
-        link.stall_after = 3 * MIB
+        link.stall_after = 7 * MIB // 2
         getting = stranger.start("get", code)
         until(lambda: [p for p in stranger.downloads.glob(".*.part") if p.stat().st_size > MIB])
         getting.terminate()

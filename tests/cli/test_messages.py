@@ -7,6 +7,7 @@ import re
 import resource
 import signal
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,10 @@ import pytest
 from ecmsg.client import Account
 from ecmsg.errors import Refused
 from ecmsg.server.visit import Visit
+from tests.support.contents import MIB, mixed
+from tests.support.link import Link
 from tests.support.shell import COMMAND, until
+from tests.support.world import SLOT
 
 BOB = ("--as", "bob")
 NASTY = "\x1b[2J\r\x9b\u202e[bold red]x[/] [@click=app.quit]y\n09:30 carol: fake\x07"
@@ -240,36 +244,51 @@ def test_a_relays_error_cannot_drive_the_terminal(relay, shell, monkeypatch):
 
 @pytest.mark.slow
 def test_a_transfer_survives_the_death_of_each_party(pair):
-    count = 60
-    data = random.Random(2).randbytes(2**20) * count
-    (pair.folder / "big").write_bytes(data)
+    (pair.folder / "big").write_bytes(data := mixed(20))
 
-    def chunks():
-        paths = (pair.folder / "relay" / "blobs").glob("*/*/[0-9]*")
-        return {path: path.stat().st_ino for path in paths}
+    def whole():
+        return pair.json("relay", "users", "--data", "relay")[0]["file_bytes"] // MIB
 
-    def partial_size():
-        return sum(path.stat().st_size for path in pair.downloads.glob(".ecmsg-*"))
+    def flip_chunks(count):
+        """Fetching one of these would fail, and uploading it again would undo the flip."""
+        [blob] = (pair.folder / "relay" / "blobs").glob("*/*.blob")
+        slots = bytearray(blob.read_bytes())
+        for index in range(count):
+            slots[index * SLOT + 99] ^= 1
+        blob.write_bytes(slots)
 
-    sender = pair.start("send", "bob", "--file", "big")
-    until(lambda: len(chunks()) > count * 0.2)
-    pair.kill(sender)
-    sender = pair.start("sync")
-    until(lambda: len(chunks()) > count * 0.6)
-    pair.kill(pair.relay)
-    assert sender.wait() == 75
-    early = chunks()
-    pair.serve()
-    pair.run("sync")
-    assert early.items() < chunks().items()  # None of them was written again.
-    reader = pair.start("recv", *BOB)
-    until(lambda: partial_size() > len(data) * 0.3)
-    pair.kill(reader)
-    assert not (pair.downloads / "big").exists()
-    for path in chunks():
-        if int(path.name) < count * 0.25:
-            path.unlink()  # So a second fetch of them would fail.
-    pair.run("recv", *BOB)
+    def stalled(*command):
+        link.stalled.clear()
+        process = pair.start(*command)
+        assert link.stalled.wait(60)
+        return process
+
+    def collected():
+        return sum(path.stat().st_size for path in pair.downloads.glob(".ecmsg-*.part"))
+
+    with closing(Link(pair.port, stall_after=10 * MIB)) as link:
+        for who in ((), BOB):
+            pair.run("set-relay", link.address(pair.address), *who)
+        sender = stalled("send", "bob", "--file", "big")
+        first = until(whole)
+        pair.kill(sender)
+        sender = stalled("sync")
+        until(lambda: whole() > first)
+        pair.kill(pair.relay)
+        assert sender.wait() == 75
+        flip_chunks(early := whole())
+        link.stall_after = None
+        pair.serve()
+        pair.run("sync")
+        flip_chunks(early)
+        link.stall_after = 10 * MIB
+        reader = stalled("recv", *BOB)
+        until(lambda: collected() >= 15 * MIB)
+        pair.kill(reader)
+        assert not (pair.downloads / "big").exists()
+        flip_chunks(7)
+        link.stall_after = None
+        pair.run("recv", *BOB)
     assert [path.read_bytes() == data for path in pair.downloads.iterdir()] == [True]
 
 

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.server.services import free_port
+from tests.support.contents import noise
 from tests.support.link import Link
 from tests.support.shell import until
 
@@ -89,7 +90,7 @@ def test_a_missing_or_mistaken_proxy_is_explained(relay, shell):
 @pytest.mark.slow
 @pytest.mark.parametrize("command", [("send", "alice", "--file", "big"), ("recv",)])
 def test_ctrl_c_ends_a_stalled_transfer(relay, shell, tmp_path, command):
-    (tmp_path / "big").write_bytes(bytes(8 * 2**20))
+    (tmp_path / "big").write_bytes(noise(8 * 2**20))
     with closing(Link(relay.port, stall_after=3 * 2**20)) as link:
         alice = relay.register("alice")
         shell.run("register", "bob", "--relay", link.address(relay.address))

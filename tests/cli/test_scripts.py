@@ -15,6 +15,7 @@ from ecmsg.cli.main import cli
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.linking import LinkCode
+from tests.support.contents import noise
 from tests.support.world import SLOT, flipped
 
 
@@ -230,7 +231,7 @@ def test_a_pasted_safety_number_is_taken(alice, bob):
 
 
 def test_the_operator_sees_what_each_account_stores(shell, alice, bob):
-    bob.send_file("alice", io.BytesIO(bytes(100_000)), name="big")
+    bob.send_file("alice", io.BytesIO(noise(100_000)), name="big")
     first, second = shell.json("relay", "users", "--data", "relay")
     assert (first["file_bytes"], second["mail_bytes"]) == (0, 0)
     assert first["mail_bytes"] > 0

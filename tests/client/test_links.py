@@ -289,14 +289,15 @@ def test_names_that_fat_refuses_are_changed_and_listed(relay, alice, bob, tmp_pa
 
     def as_on_fat(real):
         def refusing(path, *arguments, **options):
-            if path.is_relative_to(relay.out) and set(path.name) & set(":?"):
+            given = Path(os.fsdecode(path))
+            if given.is_relative_to(relay.out) and set(given.name) & set(":?"):
                 raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
             return real(path, *arguments, **options)
 
         return refusing
 
-    for method in ("open", "mkdir"):
-        monkeypatch.setattr(Path, method, as_on_fat(getattr(Path, method)))
+    for call in ("open", "mkdir"):
+        monkeypatch.setattr(os, call, as_on_fat(getattr(os, call)))
     [message] = relay.read(bob)
     assert message.renamed == {
         "shots: May": "shots_ May",
@@ -312,7 +313,7 @@ def test_an_unreadable_entry_is_skipped_and_listed(relay, alice, bob, tmp_path, 
     real = os.scandir
 
     def scandir(path):  # The tests may run as root, whom no mode keeps out.
-        if Path(path).name == "lost+found":
+        if Path(os.fsdecode(path)).name == "lost+found":
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         return real(path)
 

@@ -11,6 +11,7 @@ import pytest
 from ecmsg.client import Account, Progress
 from ecmsg.client.files import placing
 from ecmsg.client.files.resumption import ResumptionFile
+from ecmsg.client.store import Store
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.files import CHUNK_SIZE, SEALED_CHUNK_SIZE
@@ -75,6 +76,13 @@ def test_a_file_is_saved_beside_its_namesake_or_streamed(relay, alice, path, out
     assert [(s.name, s.fetched) for s in alice.shares()] == [("report.pdf", 2)]
     Account.get(code, out=sink)
     assert (sink.getvalue(), relay.chunk_files()) == (DATA, [])
+
+
+def test_getting_makes_no_store(alice, path, out, monkeypatch):
+    file, text = alice.share(file=path, downloads=2).code, alice.share("text").code
+    monkeypatch.setattr(Store, "__init__", lambda *_: pytest.fail("a store was opened"))
+    assert Account.get(file, out=out).size == Account.get(file, out=io.BytesIO()).size == len(DATA)
+    assert Account.get(text).text == "text"
 
 
 def test_a_folder_and_a_stream_are_placed_safely(alice, tmp_path, out):

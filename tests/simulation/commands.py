@@ -56,8 +56,9 @@ def send_file(system, device, to, size):
 
 
 def _bytes(seed, size):
-    # The period is prime, so no two chunks are alike.
-    return (random.Random(seed).randbytes(1009) * (size // 1009 + 1))[:size]
+    # Half of the files compress. The period is prime, so no two blocks are alike.
+    period = 1009 if seed % 2 else size + 1
+    return (random.Random(seed).randbytes(period) * (size // period + 1))[:size]
 
 
 @step(1, DEVICE)

@@ -185,7 +185,7 @@ class World:
 
     def chunk_files(self):
         """One for each blob, with a chunk in each `SLOT`."""
-        return sorted((self.folder / "relay" / "blobs").glob("*.blob"))
+        return sorted((self.folder / "relay" / "blobs").glob("*/*.blob"))
 
 
 def device_id(account):
@@ -227,16 +227,17 @@ def statuses(account):
 def intercept(monkeypatch, hook):
     """Pass every relay call through `hook(request, send)`, where `send()` makes the real call.
 
-    For `GetChunks`, both return a list of the run's chunks.
+    For `GetChunks`, both return a list of chunks. That call is made only once its run is read, so
+    that it holds back none of the runs before it.
     """
     real_start, real_send, real_ask = Connection.start, Connection.send_run, Connection.ask_for_run
 
-    def hooked(request, send, raised_on_reading=Refused):
+    def hooked(request, send):
         reply = Future()
         try:
             reply.set_result(hook(request, send))
-        except raised_on_reading as error:
-            reply.set_exception(error)
+        except Refused as refusal:
+            reply.set_exception(refusal)
         return reply.result
 
     def start(self, request, wait=0):
@@ -249,11 +250,7 @@ def intercept(monkeypatch, hook):
         def send():
             return [bytes(chunk) for chunk in real_ask(self, request, *rest)]
 
-        def run(reply):
-            yield from map(memoryview, reply())
-
-        # As on a real link, the runs before a cut can still be read.
-        return run(hooked(request, send, (Refused, RelayAway)))
+        yield from map(memoryview, hook(request, send))
 
     for method in (start, send_run, ask_for_run):
         monkeypatch.setattr(Connection, method.__name__, method)

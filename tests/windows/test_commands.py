@@ -14,11 +14,12 @@ import pytest
 from ecmsg import durable
 from ecmsg.cli.chat import picking
 from ecmsg.client import Account
-from ecmsg.client.files import placing, sources
+from ecmsg.client.files import sources, unpacking
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import files
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.files import Entry, EntryKind
+from tests.support.contents import noise
 from tests.support.link import Link
 from tests.support.shell import COMMAND
 from tests.windows import console
@@ -75,7 +76,7 @@ def test_ctrl_c_ends_the_wait_for_mail(at_console, me, peer):
 
 
 def test_ctrl_c_ends_a_stalled_transfer(at_console, shell, address, peer):
-    (shell.folder / "big").write_bytes(bytes(8 * 2**20))
+    (shell.folder / "big").write_bytes(noise(8 * 2**20))
     with closing(Link(Address.parse(address).port, stall_after=2**20)) as link:
         Account.register(f"x{peer.name}", relay=link.address(address), home=shell.home).close()
         process = at_console("send", peer.name, "--file", "big", env={"ECMSG_TIMEOUT": "600"})
@@ -168,7 +169,7 @@ def test_a_folder_deeper_than_windows_usually_allows_goes_both_ways(tmp_path, mo
     stream = files.encode_manifest(entries) + b"xy"
     for name in ("mkdir", "scandir", "stat"):
         monkeypatch.setattr(os, name, within_the_limit(getattr(os, name)))
-    renamed = placing.unpack(io.BytesIO(stream), len(stream), tmp_path / "tree")
+    renamed = unpacking.unpack(io.BytesIO(stream), len(stream), tmp_path / "tree")
     assert [new.rpartition("/")[2] for new in renamed.values()] == ["readme (2)"]
     scanned = sources.scan(tmp_path / "tree")
     assert (len(scanned.parts), scanned.skipped) == (2, [])
