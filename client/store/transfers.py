@@ -162,6 +162,9 @@ class Transfers(Tables):
         self._db.query(sql, item, offer.blob, offer.size)
 
     def add_hint(self, offer: Offer, device: bytes, conversation: str) -> None:
+        """An upload that starts again sends its hint again, which adds nothing."""
+        if self._hinted(offer, device):
+            return
         self._db.query(
             "INSERT INTO transfers (state, offer, blob, size, device, conversation, until) "
             "VALUES ('hinted', ?, ?, ?, ?, ?, ?)",
@@ -171,11 +174,14 @@ class Transfers(Tables):
 
     def add_download(self, cursor: int, offer: Offer, device: bytes | None) -> None:
         """Begin the download of an offer. If it had a hint, that download goes on as this one."""
-        sql = "SELECT n FROM transfers WHERE blob = ? AND offer = ? AND device = ?"
-        hints = self._db.column(sql, offer.blob, encode(offer.as_hint()), device)
-        if not self._happen("offer", hints[-1:], cursor=cursor, offer=encode(offer)):
+        hints = self._hinted(offer, device)
+        if not self._happen("offer", hints, cursor=cursor, offer=encode(offer)):
             sql = "INSERT INTO transfers (cursor, offer, blob, size, device) VALUES (?, ?, ?, ?, ?)"
             self._db.query(sql, cursor, encode(offer), offer.blob, offer.size, device)
+
+    def _hinted(self, offer: Offer, device: bytes | None) -> list[int]:
+        sql = "SELECT n FROM transfers WHERE blob = ? AND offer = ? AND device = ? AND +state = ?"
+        return self._db.column(sql, offer.blob, encode(offer.as_hint()), device, State.HINTED.value)
 
     # Going on
 

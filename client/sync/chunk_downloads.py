@@ -48,7 +48,7 @@ class ChunkDownload:
         self.offer, self.sink, self.message_id = offer, sink, message_id
         self.advanced = self.finished = False
         self.error: Exception | None = None
-        self._restarts = 0
+        self.restarts = 0
         self._begin()
 
     def go_on(self) -> None:
@@ -101,16 +101,24 @@ class ChunkDownload:
                     return self._finish()
             if not stop <= self.next_chunk < self.most_chunks:
                 raise Malformed("the blob ends before its file")
-        except (Disturbed, FileNotFoundError, Malformed, Undecryptable) as error:
-            # What an earlier attempt left may have been torn by a power cut.
-            may_help = isinstance(error, OSError) or self._kept.blocks
-            self._restarts += 1
-            if not (may_help and self.sink.discard()) or self._restarts > _MAX_RESTARTS:
+        except (Disturbed, FileNotFoundError, Malformed, Undecryptable, Refused) as error:
+            self.restarts += 1
+            may_help = self._may_be_past(error) and self.sink.discard()
+            if not may_help or self.restarts > _MAX_RESTARTS:
                 raise
             self._begin()
 
+    def _may_be_past(self, error: Exception) -> bool:
+        """Say whether a fresh start might not meet this trouble."""
+        if isinstance(error, Refused):
+            return self._follows_upload and error.code == "no_blob"
+        # What an earlier attempt left may have been torn by a power cut.
+        return isinstance(error, OSError) or self._kept.blocks > 0 or self._follows_upload
+
     def _begin(self) -> None:
         self._kept, self._is_open = self.sink.kept(), False
+        # Its sender may then drop the blob, and start again with another stream.
+        self._follows_upload = self.offer.is_hint
         self._unpacker = released_files.unpacker(self.offer, self._kept)
         self._hasher = self._unpacker.new_hasher()
 
@@ -170,7 +178,10 @@ def _one_pass(way: flow.Way, line: Line, downloads: Sequence[ChunkDownload]) -> 
     def jobs() -> Iterator[flow.Job[_Asked]]:
         for download in downloads:
             index, chunk_size = download.next_chunk, min(SEALED_CHUNK_SIZE, download.offer.size)
+            restarts = download.restarts
             while index < download.most_chunks and not download.is_over:
+                if download.restarts > restarts:
+                    break  # The next pass asks from its start.
                 indexes = range(index, download.most_chunks)[: pipeline.run_length]
                 yield flow.Job(len(indexes) * chunk_size, partial(ask, download, indexes))
                 index = indexes.stop

@@ -74,11 +74,14 @@ def put_chunks(way: flow.Way, uploads: Sequence[ChunkUpload]) -> None:
     def put() -> None:
         flow.persist(way, lambda line: _one_pass(way, line, uploads), lambda: progress_of(uploads))
 
-    put()
-    if different := [upload for upload in uploads if isinstance(upload.error, _Different)]:
-        way.line().call(calls.ReleaseBlobs([upload.offer.blob for upload in different]))
+    try:
+        put()
+    finally:  # Being different fails no upload, even if the relay goes away now.
+        different = [upload for upload in uploads if isinstance(upload.error, _Different)]
         for upload in different:
             upload.error = None
+    if different:
+        way.line().call(calls.ReleaseBlobs([upload.offer.blob for upload in different]))
         put()
 
 
