@@ -9,7 +9,6 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -144,7 +143,7 @@ def _saved(
             if not into.partial.blocks.exists():
                 resumption.remove()
         _count(way)
-        path = placing.give_name(folder, offer.name, partial(placing.move_new, into.ready))
+        path = placing.give_name(folder, offer.name, into.move_to)
         into.discard()
         resumption.remove()
     _release(way, offer)

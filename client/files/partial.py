@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from io import FileIO
 from pathlib import Path
 
-from ecmsg.bulk_file import BulkFile
+from ecmsg.bulk_file import BulkFile, whole_sectors
 from ecmsg.durable import sync_open_file
 from ecmsg.folders import of_any_length
 from ecmsg.protocol.files import Offer
@@ -51,6 +51,15 @@ class Partial:
                 return Place(count, offset) if offset <= longest_frames(count) else Place()
         return Place()
 
+    def free_reserved(self, target: Path) -> None:
+        """Remove the empty file or folder with which a move that was cut short held its name."""
+        target = of_any_length(target)
+        with suppress(OSError):
+            if self.offer.folder:
+                target.rmdir()
+            elif not target.stat().st_size:
+                target.unlink()
+
     def remove(self) -> None:
         shutil.rmtree(self.tree, ignore_errors=True)
         for path in (self.offsets, self.blocks):
@@ -62,6 +71,11 @@ def _is_alone(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_nlink < 2
 
 
+def _appending(path: str, flags: int) -> int:
+    """If somebody cuts the file short, it then stays too short, and gets no hole of zeros."""
+    return os.open(path, flags | os.O_APPEND, 0o666)
+
+
 class OpenPartial:
     """Adds blocks to a partial download, behind the first `kept`."""
 
@@ -71,7 +85,9 @@ class OpenPartial:
         if not kept:
             partial.remove()
         with ExitStack() as opened:
-            self._file = opened.enter_context(FileIO(partial.blocks, "r+" if kept else "x+"))
+            mode = "r+" if kept else "x+"
+            self._file = opened.enter_context(FileIO(partial.blocks, mode, opener=_appending))
+            self._file.truncate(kept * BLOCK_SIZE)
             self._offsets = None
             if offer.size > BLOCK_SIZE:
                 self._offsets = opened.enter_context(FileIO(partial.offsets, "a"))
@@ -94,7 +110,7 @@ class OpenPartial:
     def finish(self) -> None:
         """Put it on disk, and check that its name still leads to all that was written."""
         offer = self._partial.offer
-        self._check(offer.size)
+        self._check(whole_sectors(offer.size))
         self._file.truncate(offer.size)
         if not offer.folder:
             sync_open_file(self._file)
@@ -103,6 +119,6 @@ class OpenPartial:
     def _check(self, written: int) -> None:
         with suppress(FileNotFoundError):
             named, opened = self._partial.blocks.lstat(), os.fstat(self._file.fileno())
-            if os.path.samestat(named, opened) and named.st_size >= written:
+            if os.path.samestat(named, opened) and named.st_size == written:
                 return
         raise Disturbed

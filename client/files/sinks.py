@@ -3,10 +3,11 @@
 import errno
 import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Protocol
 
 from ecmsg.client.files import placing, room, unpacking
-from ecmsg.client.files.partial import OpenPartial, Partial
+from ecmsg.client.files.partial import Disturbed, OpenPartial, Partial
 from ecmsg.protocol.stream import BLOCK_SIZE, Place
 
 
@@ -58,12 +59,12 @@ class IntoStream:
 
 
 class IntoFolder:
-    """Collects in hidden files. Once it has finished, `ready` only lacks its name."""
+    """Collects in hidden files. Once it has finished, it only lacks its name."""
 
     def __init__(self, partial: Partial) -> None:
         self.partial = partial
         self._open: OpenPartial | None = None
-        self.ready = partial.tree if partial.offer.folder else partial.blocks
+        self._ready = partial.tree if partial.offer.folder else partial.blocks
         # For a folder, the names that had to change.
         self.renamed: dict[str, str] = {}
 
@@ -93,7 +94,14 @@ class IntoFolder:
             with self.partial.blocks.open("rb") as blocks:
                 self.renamed = unpacking.unpack(blocks, offer.size, self.partial.tree)
         elif offer.executable:
-            placing.make_executable(self.ready)
+            placing.make_executable(self._ready)
+
+    def move_to(self, target: Path) -> None:
+        """Name the finished download, unless it was cut short while it waited for that."""
+        offer = self.partial.offer
+        if not offer.folder and self._ready.stat().st_size != offer.size:
+            raise Disturbed
+        placing.move_new(self._ready, target)
 
     def close(self) -> None:
         if self._open:

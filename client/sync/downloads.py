@@ -94,6 +94,8 @@ class _ToFolder(_Download):
                 self._record_saved(transfer.target)
                 self.finished = True
                 return
+            if transfer.target:
+                earlier.free_reserved(transfer.target)
             if transfer.folder != self._saving.folder:
                 earlier.remove()
         self._into.admit(self._saving.max_size, promised)
@@ -108,14 +110,14 @@ class _ToFolder(_Download):
             self.attempt.go_on(tx)
             tx.transfers.set_place(self.attempt.transfer.number, self._saving.folder, target)
             file.note_renamed(tx, self.attempt.transfer.cursor, renamed)
-        self._record_saved(target, self._into.ready)
+        self._record_saved(target, moving=True)
 
-    def _record_saved(self, target: Path, ready: Path | None = None) -> None:
-        """Move `ready` within the transaction, so that no withdrawn file gets a name."""
+    def _record_saved(self, target: Path, *, moving: bool = False) -> None:
+        """Move it within the transaction, so that no withdrawn file gets a name."""
         with self._store.write() as tx:
             self.attempt.go_on(tx)
-            if ready:
-                placing.move_new(ready, target)
+            if moving:
+                self._into.move_to(target)
             file.saved(tx, self.attempt.transfer.cursor, target, self._news)
 
 

@@ -5,21 +5,25 @@ import io
 import os
 import random
 import shutil
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from ecmsg.client.files import placing, room
+from ecmsg.bulk_file import BulkFile
+from ecmsg.client import Account
+from ecmsg.client.files import partial, placing, room, unpacking
 from ecmsg.client.files.sinks import IntoFolder
 from ecmsg.client.store import locks
-from ecmsg.client.sync import downloads, loop, transfers
+from ecmsg.client.sync import chunk_downloads, loop, transfers
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.files import CHUNK_SIZE
 from ecmsg.server import blobs
 from ecmsg.transport.listener import Run
+from tests.support.contents import noise
 from tests.support.shell import until
 from tests.support.world import at_each_chunk, cut_at, database, events, flipped, statuses
 
@@ -93,6 +97,59 @@ def test_a_download_that_is_disturbed_starts_over(
     assert left_in(relay.out) == ["report.pdf"]
 
 
+@pytest.mark.xfail(sys.platform == "linux", reason="BulkFile clears O_APPEND", strict=True)
+def test_a_download_that_is_cut_short_just_before_a_write_starts_over(
+    relay, alice, bob, source, monkeypatch
+):
+    alice.send_file("bob", source)
+    real, done = BulkFile.write_at, []
+
+    def write_at(file, offset, block):
+        if offset == CHUNK_SIZE and not done:
+            done.append(_cut_short(relay.out))
+        real(file, offset, block)
+
+    monkeypatch.setattr(BulkFile, "write_at", write_at)
+    assert relay.read(bob)[0].path.read_bytes() == source.read_bytes()
+    assert done
+
+
+@pytest.mark.parametrize("is_share", [False, True])
+def test_a_download_that_is_cut_short_during_its_last_sync_gets_no_name(
+    relay, alice, bob, source, monkeypatch, is_share
+):
+    def cut_once(file):
+        if not done:
+            done.append(file.truncate(5))
+
+    done = []
+    monkeypatch.setattr(partial, "sync_open_file", cut_once)
+    if is_share:
+        code = alice.share(file=source).code
+        with pytest.raises(EcmsgError, match="removed or changed"):
+            Account.get(code, out=relay.out)
+        got = Account.get(code, out=relay.out)
+    else:
+        alice.send_file("bob", source)
+        [got] = relay.read(bob)
+    assert (got.path.read_bytes(), left_in(relay.out)) == (source.read_bytes(), ["report.pdf"])
+
+
+def count_served(monkeypatch):
+    """Return a list that grows with each chunk that the relay sends."""
+    served, real = [], Run.send
+    monkeypatch.setattr(Run, "send", lambda *chunk: (served.append(True), real(*chunk))[1])
+    return served
+
+
+def test_a_download_that_starts_over_does_not_first_fetch_the_rest(relay, alice, bob, monkeypatch):
+    alice.send_file("bob", io.BytesIO(data := noise(12 * CHUNK_SIZE)), name="big")
+    after_block(monkeypatch, 0, lambda: shutil.rmtree(relay.out))
+    served = count_served(monkeypatch)
+    assert relay.read(bob)[0].path.read_bytes() == data
+    assert 12 < len(served) < 24
+
+
 @pytest.mark.parametrize("hard_links", [True, False])
 @pytest.mark.parametrize("is_folder", [True, False])
 def test_a_download_that_keeps_vanishing_is_neither_saved_nor_receipted(
@@ -128,14 +185,14 @@ def test_a_folder_that_loses_an_entry_while_it_is_unpacked_starts_over(
     for name in "ab":
         (tmp_path / "docs" / name).write_text(name)
     alice.send_file("bob", tmp_path / "docs")
-    real, done = placing._set_date, []
+    real, done = unpacking._set_date, []
 
     def losing(path, entry):
         real(path, entry)
-        if path.name == "b" and not done:
-            done.append(path.with_name("a").unlink())
+        if Path(path).name == "b" and not done:
+            done.append(Path(path).with_name("a").unlink())
 
-    monkeypatch.setattr(placing, "_set_date", losing)
+    monkeypatch.setattr(unpacking, "_set_date", losing)
     assert left_in(relay.read(bob)[0].path) == ["a", "b"]
 
 
@@ -155,6 +212,17 @@ def test_what_a_crash_left_under_the_name_is_not_taken_for_the_file(
         relay.read(bob)
     assert relay.read(bob)[0].path.read_bytes() == b"whole"
     assert left_in(relay.out) == (["a", "a (2)"] if found else ["a"])
+
+
+def test_a_name_that_a_crash_left_reserved_for_a_folder_is_used(
+    relay, alice, bob, tmp_path, monkeypatch
+):
+    (tmp_path / "docs" / "inner").mkdir(parents=True)
+    alice.send_file("bob", tmp_path / "docs")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(placing, "move_new", lambda ready, target: target.mkdir() or 1 / 0)
+        relay.read(bob)
+    assert (left_in(relay.read(bob)[0].path), left_in(relay.out)) == (["inner"], ["docs"])
 
 
 @pytest.mark.parametrize("block", [1, 3])
@@ -378,8 +446,7 @@ def test_waiting_readers_download_while_the_sender_uploads(
         shown.extend(m for reader in folders for m in reader.history() if m.kind == "file")
 
     hold_the_upload(monkeypatch, look)
-    served, real = [], Run.send
-    monkeypatch.setattr(Run, "send", lambda *chunk: (served.append(True), real(*chunk))[1])
+    served = count_served(monkeypatch)
     mail = [pool.submit(list, who.receive(wait=60, out=out)) for who, out in folders.items()]
     alice.send_file("+team", tmp_path / "docs")
     for [message] in (each.result() for each in mail):
@@ -397,7 +464,7 @@ def test_an_upload_that_ends_midway_leaves_the_reader_nothing(
     relay, alice, bob, acquainted, source, pool, monkeypatch, ending
 ):
     if ending == "die":
-        monkeypatch.setattr(downloads, "timeout", lambda: 0.5)
+        monkeypatch.setattr(chunk_downloads, "timeout", lambda: 0.5)
 
     def end():
         until(lambda: collected(relay.out))
