@@ -4,7 +4,7 @@
 
 Alice writes to Bob, who has a laptop too, and Carol to a group of all three. Each sender is a
 `send --lines --id`, and each of the four devices has a `recv --follow --after` on the same store.
-Every round feeds both senders and sends the group a file of several chunks. While that mail is on
+Every round feeds both senders and sends the group a file of several MiB. While that mail is on
 its way, one of the eight processes is killed, or is stopped for a while, or a downloads folder is
 disturbed. The exit status is 1 unless every count is 0.
 """
@@ -22,17 +22,34 @@ from benchmarks.relay_load import Bench
 from benchmarks.rig import Rig, scratch_folder
 from benchmarks.soak_parties import STALL_SECONDS, Downloads, FileSender, Reader, Relay, Sender
 from ecmsg.client import Account
-from ecmsg.protocol.files import CHUNK_SIZE
+from ecmsg.protocol.stream import BLOCK_SIZE, block_count
 
 # In this share of the rounds a kill follows, while the first fault is being recovered from.
 SECOND_FAULT = 0.2
 RECOVERY_SECONDS = 1
 LONGEST_STOP_SECONDS = 5
-FILE_SIZES = range(CHUNK_SIZE + 1, 12 * CHUNK_SIZE)
-DISTURBANCES = Downloads.empty, Downloads.remove_partial_files, Downloads.cut_partial_files
+FILE_SIZES = range(BLOCK_SIZE + 1, 12 * BLOCK_SIZE)
+# For one file, the share of its blocks that compress.
+COMPRESSIBLE = 0, 0.5, 1
+DISTURBANCES = (
+    Downloads.empty,
+    Downloads.remove_partial_files,
+    Downloads.cut_partial_files,
+    Downloads.cut_lists_of_frames,
+)
 # The last of these rounds without a fault shows how long a round's mail is on its way.
 CALM_ROUNDS = 3
 HARMLESS = None, "group_changed", "new_device", "file_saved"
+
+
+def contents(chance):
+    size, compressible = chance.choice(FILE_SIZES), chance.choice(COMPRESSIBLE)
+
+    def block():
+        noise = chance.randbytes(BLOCK_SIZE)
+        return noise.hex().encode()[:BLOCK_SIZE] if chance.random() < compressible else noise
+
+    return b"".join(block() for _ in range(block_count(size)))[:size]
 
 
 def mishaps(sent, received):
@@ -82,7 +99,7 @@ class Soak:
         return not any(account.outbox() for account in self.accounts)
 
     def feed(self, total):
-        self.files.feed(self.chance.choice(FILE_SIZES))
+        self.files.feed(contents(self.chance))
         for sender in self.senders:
             sender.feed(total)
 

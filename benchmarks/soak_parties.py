@@ -47,9 +47,9 @@ class Downloads:
         return list(self.path.glob(".ecmsg-*"))
 
     def collected(self):
-        """Return how many bytes the partial files hold."""
+        """Return how many bytes of files have been collected."""
         try:
-            return sum(path.stat().st_size for path in self.partial_files())
+            return sum(path.stat().st_size for path in self.path.glob(".ecmsg-*.part"))
         except FileNotFoundError:
             return 0
 
@@ -58,7 +58,13 @@ class Downloads:
             path.unlink(missing_ok=True)
 
     def cut_partial_files(self):
-        for path in self.partial_files():
+        self._cut(".ecmsg-*.part")
+
+    def cut_lists_of_frames(self):
+        self._cut(".ecmsg-*.ends")
+
+    def _cut(self, pattern):
+        for path in self.path.glob(pattern):
             with suppress(FileNotFoundError):
                 # With a second link it is a saved file already, which is the user's to damage.
                 if (status := path.stat()).st_nlink == 1:
@@ -134,12 +140,12 @@ class FileSender(Client):
         super().__init__(shell, name)
         self.to, self.fed = to, {}
 
-    def feed(self, size):
+    def feed(self, data):
         if self.fed:
             self.process.wait(STALL_SECONDS)
             self.kill()
             self.path.unlink()
-        self.path, data = self.shell.folder / f"file-{len(self.fed)}", os.urandom(size)
+        self.path = self.shell.folder / f"file-{len(self.fed)}"
         self.path.write_bytes(data)
         self.fed[self.path.name] = _digest(data)
         self.start()
