@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from tests.support.shell import Shell
 
 OLD, NEW = "old", "new"
+# Notices that honest parties never give each other cause for.
+TROUBLE = {"envelope_rejected", "relay_tampered", "session_repaired", "messages_missing"}
+TROUBLE |= {"unknown_kind", "copied"}
 
 
 class Machine(Shell):

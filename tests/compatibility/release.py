@@ -15,6 +15,7 @@ from filelock import FileLock
 COMMITS = {
     "1.0.0": "a94c208f1f1b344259e9d1b8c4e99f16cae0569a",
     "1.1.0": "849bc83f8a7e80b17d37266932e37a9565bd598d",
+    "1.2.0": "ff18ce67dba7695bfa3963efda14aa4a1937f33e",
 }
 ROOT = Path(__file__).absolute().parents[2]
 
