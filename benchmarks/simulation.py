@@ -72,11 +72,10 @@ def play(seeds, minutes):
 
 
 def play_without(seeds, minutes, names, users):
-    """A part cannot be switched off in a release, so these histories have none."""
     counts = Counter()
     with _stage() as stage:
         for seed in _for_at_most(minutes, seeds):
-            steps = history.without_releases(history.draw(seed))
+            steps = history.draw(seed)
             if not (wanted := [name for name in names if counts["used", name] < users]):
                 break
             with ExitStack() as stack:
@@ -103,7 +102,7 @@ def report(counts):
         print(f"| {check.value} | {counts[check, None]:,} | {', '.join(excused)} |")
     for limit in Limit:
         print(f"{limit.name}: {limit.value[1]} (docs/{limit.value[0]})")
-    for what in "taken", "crashed", "release":
+    for what in "taken", "crashed":
         numbers = sorted((key[1], n) for key, n in counts.items() if key[0] == what)
         print(f"{what}: {', '.join(f'{kind} {n:,}' for kind, n in numbers)}")
     print(f"{counts['played']:,} histories, of which {counts['failed']} failed")

@@ -89,6 +89,12 @@ class Network:
         self._host.serve("--limit=disk-reserve=0", "--log-level=warning", *options)
         self._serving, self.address = version, self._host.address
 
+    def upgrade(self, *devices):
+        """Upgrade the relay, and these devices."""
+        self.serve(NEW)
+        for device in devices:
+            device.install(NEW)
+
     def stop(self):
         if self._serving:
             self._serving = None

@@ -67,8 +67,9 @@ def install(version):
 
 
 def surface(version):
-    """Return the lines of `surface.txt` as they were released."""
-    return _git("show", f"{COMMITS[version]}:tests/compatibility/surface.txt").decode().splitlines()
+    """Return the lines of its `surface.txt`, but for the relay's calls, which are not promised."""
+    listed = _git("show", f"{COMMITS[version]}:tests/compatibility/surface.txt").decode()
+    return [line for line in listed.splitlines() if not line.startswith("relay ")]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Every public name, argument, command, flag, JSON field and relay call, one on a line.
+"""Every public name, argument, command, flag and JSON field, one on a line.
 
 After adding to the surface: python -m tests.compatibility.surface > tests/compatibility/surface.txt
 """
@@ -9,13 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import click
-import msgspec
 
 from ecmsg.cli.main import cli
 from ecmsg.cli.shared import render
 from ecmsg.client import Message, Quote
 from ecmsg.client.actions.opening import Options
-from ecmsg.protocol import calls
 
 MODULES = ["client", "curves", "curves.elgamal", "curves.mqv", "curves.x25519", "errors", "trace"]
 
@@ -92,16 +90,8 @@ def _json():
     yield from (f"json message {field}" for field in render.message_json(Message(**values)))
 
 
-def _relay():
-    for method, sides in calls.METHODS.items():
-        yield f"relay {method}"
-        for side, kind in zip(("takes", "gives"), sides, strict=True):
-            for field in msgspec.structs.fields(kind):
-                yield f"relay {method} {side} {field.name}" + " required" * field.required
-
-
 def lines():
-    present = {*_python(), *_commands("ecmsg", cli), *_json(), *_relay()}
+    present = {*_python(), *_commands("ecmsg", cli), *_json()}
     return sorted(present | {f"{line} required" for line in NOW_OPTIONAL & present})
 
 

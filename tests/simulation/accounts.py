@@ -4,7 +4,7 @@ import shutil
 
 from ecmsg.client import Account
 from ecmsg.errors import Refused
-from tests.simulation.faults import copy, save_relay, upgrade
+from tests.simulation.faults import copy, save_relay
 from tests.simulation.ledger import Act
 from tests.simulation.stage import PASSPHRASE
 from tests.simulation.steps import FIRST, NAME, step
@@ -47,7 +47,6 @@ def link(system, first):
     if slot in system.devices or len(first.account.devices()) > 1:
         raise PassedOver
     system.relay_back()
-    upgrade(system, first)
     _clear(system, slot)
     known = set(first.view.messages)
     account = system.attempt(
@@ -106,9 +105,7 @@ def restore(system, lost):
     path = system.world.folder / f"{slot}.backup"
 
     def make():
-        return system.stage.account(
-            system.world, slot, None, "restore", path, passphrase=PASSPHRASE
-        )
+        return system.stage.account(system.world, slot, "restore", path, passphrase=PASSPHRASE)
 
     _go_on_with(system, slot, _made(system, slot, make))
 
@@ -125,7 +122,6 @@ def _go_on_with(system, slot, account):
 def _lose_all_but_the_code(system, lost):
     """The code never changes, so it makes no difference that it is written down only now."""
     system.relay_back()
-    upgrade(system, lost)
     code = lost.account.recovery_code()
     system.lose(lost)
     _clear(system, lost.slot)
@@ -136,7 +132,7 @@ def _recovered(system, slot, code):
     """Return the account that the code brings. After a crash the user runs the command again."""
 
     def recover():
-        return system.stage.account(system.world, slot, None, "recover", code)
+        return system.stage.account(system.world, slot, "recover", code)
 
     account = system.attempt(recover, [slot])
     assert account or system.crashed, f"{slot} was refused: {system.refusal}"
@@ -160,7 +156,6 @@ def recover_on_second(system, lost):
     if not (second := system.devices.get(old_slot := f"{slot}2")):
         raise PassedOver
     code = _lose_all_but_the_code(system, lost)
-    upgrade(system, second)
     system.devices.pop(old_slot).account.close()
     (folder / old_slot).rename(folder / slot)
     _clear(system, old_slot)
@@ -191,7 +186,6 @@ def start_anew(system, name, account):
 def new_key(system, old):
     """The operator bans a stolen key, and its owner makes a new one in the same home."""
     system.relay_back()
-    upgrade(system, old)
     _lose_second(system, name := old.name)
     system.lose(old)
     system.world.remove(name)
@@ -211,7 +205,6 @@ def new_key(system, old):
 @step(0.7, FIRST)
 def unregister(system, first):
     system.relay_back()
-    upgrade(system, first)
     name, home = first.name, system.world.folder / first.slot
     groups = {(id_, name) for id_ in first.view.groups}
     system.attempt(first.account.unregister, [first.slot])

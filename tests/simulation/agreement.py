@@ -27,8 +27,7 @@ def check_settings(system):
                 events = "change_undone", "group_changed", "group_split"
             told = any(_is_about(device, m, topic) for m in device.notices(*events, after=cursor))
         detail = f"{device}'s change of {kind} {thing} to {value} was lost in silence"
-        excuse = Limit.VERSION_1 if device.version == "1.0.0" else None
-        system.judge(Check.SETTING, holds or told, detail, excuse)
+        system.judge(Check.SETTING, holds or told, detail)
 
 
 def _is_about(device, notice, topic):
@@ -38,11 +37,8 @@ def _is_about(device, notice, topic):
 def check_own_devices(system):
     for second in (device for device in system.devices.values() if device.slot != device.name):
         pair = system.devices[second.name], second
-        ours, theirs = ((d.view.blocked, *d.inspect(decisions)) for d in pair)
-        excuse = Limit.VERSION_1 if second.version == "1.0.0" else None
-        system.judge(
-            Check.OWN_DEVICES, ours == theirs, f"{second} has {theirs}, not {ours}", excuse
-        )
+        ours, theirs = ((d.view.blocked, *decisions(d.account)) for d in pair)
+        system.judge(Check.OWN_DEVICES, ours == theirs, f"{second} has {theirs}, not {ours}")
     for name, key, id_ in system.unlinked:
         remembered = any(id_ in device.seen_gone for device in system.devices.values())
         if remembered and system.keys[name] == key:
@@ -73,15 +69,6 @@ def _pairs_with_timers(system):
         for other in devices[at:]:
             if any(timers := (one.timer(other.name), other.timer(one.name))):
                 yield one, other, timers
-
-
-def is_reached(system):
-    """Return whether all agree on every group and timer."""
-    for id_, by_device in views_of_groups(system).items():
-        devices, states = _members_and_states(system, id_, by_device)
-        if len({(states[device], device.timer(id_)) for device in devices}) > 1:
-            return False
-    return all(timers[0] == timers[1] for *_, timers in _pairs_with_timers(system))
 
 
 def check_groups(system):

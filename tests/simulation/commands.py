@@ -7,16 +7,11 @@ from ecmsg.protocol.identity import safety_number
 from tests.simulation.ledger import Act, Trouble
 from tests.simulation.steps import DEVICE, FIRST, GROUP, NAME, TO, one_of, step
 from tests.simulation.system import PassedOver
-from tests.simulation.verdicts import Check, Limit
+from tests.simulation.verdicts import Check
 
 DAY, MIB = 86400, 2**20
 _CALLED_OFF = ("cancelled", "removed", "interrupted")
 _EMOJI = "👍🎉🙂🙁🚀🌱🍎🐢🔑📎🎈🧭🌙🔥🍀🎲🧩"
-
-
-def _needs_1_1_0(device):
-    if device.version == "1.0.0":
-        raise PassedOver
 
 
 # Messages
@@ -63,7 +58,6 @@ def _bytes(seed, size):
 
 @step(1, DEVICE)
 def reply(system, device):
-    _needs_1_1_0(device)
     answered, text = _latest(device), f"reply {system.count}"
     more = {"facts": {"reply_to": answered.id}, "reply": answered.id}
     _send(system, device, "send", answered.conversation, text, text, **more)
@@ -74,9 +68,7 @@ def read(system, device):
     out = system.world.folder / device.slot / "downloads"
     for message in system.run(device, "receive", out=out) or ():
         again = message.id in device.handed_over
-        # Version 1 hands a file over again when it is sent again.
-        is_resent = device.version == "1.0.0" and message.kind == "file"
-        excuse = Limit.VERSION_1 if is_resent else system.ledger.why_doubled(message.id)
+        excuse = system.ledger.why_doubled(message.id)
         system.judge(Check.ONCE, not again, f"{device} was handed {message} twice", excuse)
         device.handed_over.add(message.id)
 
@@ -100,11 +92,9 @@ def _retry(system, device, message, act):
     try:
         system.run(device, "retry", message.id)
     except EcmsgError as error:
-        # A backup does not hold where a file came from, and a release forgets an empty one's place.
+        # A backup does not hold where a file came from.
         from_backup = device.gone_back and device.id != act.by.id
-        if error.code != "no_source" or not (
-            from_backup or (act.by.first_version and not act.data)
-        ):
+        if error.code != "no_source" or not from_backup:
             raise
         system.observe(device)
         return
@@ -160,9 +150,6 @@ def _record(system, device, kind, subject, value, topic, names):
 
 
 def _amend(system, device, kind, method, message, value):
-    _needs_1_1_0(device)
-    if kind == "edit" and device.version:
-        system.edited_by_release.add(message.id)
     system.run(device, method, message.id, *([] if kind == "delete" else [value]))
     message = device.view.messages.get(message.id, message)
     topic = device.view.topic(message.conversation)
@@ -197,7 +184,6 @@ def react(system, device):
 
 @step(1, DEVICE)
 def erase(system, device):
-    _needs_1_1_0(device)
     message = _latest(device)
     system.run(device, "delete", message.id, local=True)
     _record(system, device, "erasure", message.id, None, device.name, ())
@@ -205,7 +191,6 @@ def erase(system, device):
 
 @step(1, DEVICE, TO)
 def forget(system, device, to):
-    _needs_1_1_0(device)
     conversation, before = device.conversation(to), device.view
     system.run(device, "forget", conversation)
     if system.succeeded or system.crashed:
@@ -218,7 +203,6 @@ def forget(system, device, to):
 
 @step(1, DEVICE, TO)
 def mute(system, device, to):
-    _needs_1_1_0(device)
     system.run(device, "mute", device.conversation(to), [None, 0][system.count % 2])
 
 
@@ -331,7 +315,6 @@ def leave(system, device, title):
 
 @step(1, DEVICE, GROUP)
 def rename(system, device, title):
-    _needs_1_1_0(device)
     group, name = device.group(title), f"{title}-at{system.count}"
     system.run(device, "rename_group", group.name, name)
     if device.view.group_ids.get(f"+{name}") == group.id:

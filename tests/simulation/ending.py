@@ -17,7 +17,6 @@ def end(system):
     joins.check(system)
     _make_peace(system)
     _write_to_the_unaware(system)
-    _upgrade_those_left_behind(system)
     agreement.check_groups(system)
     agreement.check_direct_timers(system)
     _write_afresh(system)
@@ -108,15 +107,6 @@ def _write_to_the_unaware(system):
             unaware = [m for m in members if m.name not in aware and not aware & m.view.pins.keys()]
             if group.joined and unaware:
                 _steps(system, [("send", device.slot, f"+{group.name.split('-')[0]}")])
-
-
-def _upgrade_those_left_behind(system):
-    """Version 1 cannot catch up. Once it is upgraded and has written, it must."""
-    old = [device for device in system.devices.values() if device.version == "1.0.0"]
-    if old and not agreement.is_reached(system):
-        system.verdicts.counts[Check.ROSTER, agreement.Limit.VERSION_1] += 1
-        steps = [("send", device.slot, name) for device in old for name in device.view.pins]
-        _steps(system, [*(("upgrade", device.slot) for device in old), *steps])
 
 
 def _write_afresh(system):

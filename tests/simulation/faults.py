@@ -19,23 +19,15 @@ def _replace_folder(system, source, target):
     shutil.copytree(system.world.folder / source, system.world.folder / target)
 
 
-# Stores. Whatever is put back is opened by the present code, since a release cannot be mended.
-
-
-@fault(0.5, DEVICE)
-def upgrade(system, device):
-    if device.version:
-        device.account.close()
-        device.account, device.version = system.open(device.slot), None
-        system.observe(device)
+# Stores
 
 
 @fault(1, DEVICE)
 def copy(system, device):
     device.account.close()
     _replace_folder(system, device.slot, f"{device.slot}.copy")
-    system.copied_by[device.slot], device.was_online = device.version, False
-    device.account = system.open(device.slot, device.version)
+    device.was_online = False
+    device.account = system.open(device.slot)
 
 
 @fault(3, DEVICE)
@@ -46,7 +38,7 @@ def put_back(system, lost):
     _replace_folder(system, f"{lost.slot}.copy", lost.slot)
     device = system.adopt(lost.slot, system.open(lost.slot))
     device.gone_back = device.out_of_step = True
-    device.hidden = system.rolled_back or system.copied_by.get(lost.slot) == "1.0.0"
+    device.hidden = system.rolled_back
 
 
 # The relay

@@ -1,7 +1,7 @@
 """A history is a list of steps, drawn from a seed. A step that cannot be taken is passed over.
 
-Two tuples are no steps of their own. `("runs", slot, version)` gives a device to a release from the
-first day on, and `("crash", moments)` kills the next command after so many commits and calls.
+`("crash", moments)` is no step of its own: it kills the next command after so many commits and
+calls.
 """
 
 import random
@@ -14,20 +14,11 @@ from tests.simulation.steps import DEVICE, KINDS, NAME, TO, take
 from tests.simulation.system import System
 from tests.simulation.verdicts import Broken
 
-_CASTS = (
-    {"dave": "1.0.0"},
-    {"dave": "1.1.0"},
-    {"bob2": "1.0.0"},
-    {"bob2": "1.1.0"},
-    {"carol": "1.1.0", "dave": "1.0.0"},
-)
-
 
 def draw(seed, length=16):
     rng = random.Random(seed)
-    cast = rng.choice(_CASTS) if rng.random() < 0.3 else {}
     # Few actors and few kinds of step in one history make features meet more often.
-    actors = [*rng.sample(PEOPLE, 2), "alice", "bob", *(slot.rstrip("2") for slot in cast)]
+    actors = [*rng.sample(PEOPLE, 2), "alice", "bob"]
     weights = [kind.weight * rng.choice((0.05, 1, 1, 3)) for kind in KINDS.values()]
     plot = _plot(rng, actors)
     kinds = rng.choices(list(KINDS.values()), weights, k=length - len(plot))
@@ -36,7 +27,7 @@ def draw(seed, length=16):
     for step in plot:  # Its steps keep their order, and now and then another comes between.
         steps.insert(start, step)
         start += 1 + (rng.random() < 0.25)
-    crashing, drawn = rng.choice((0, 0.1, 0.4)), [("runs", *pair) for pair in cast.items()]
+    crashing, drawn = rng.choice((0, 0.1, 0.4)), []
     for step in steps:
         if KINDS[step[0]].is_command and rng.random() < crashing:
             drawn.append(("crash", int(rng.expovariate(1 / 5))))
@@ -89,23 +80,17 @@ def _plot(rng, actors):
 
 def play(stage, steps):
     """Play the history to its end, and return its counts. Raise `Broken` if a check fails."""
-    versions = dict(step[1:] for step in steps if step[0] == "runs")
-    with stage.world(versions) as world, closing(System(stage, world, versions)) as system:
+    with stage.world() as world, closing(System(stage, world)) as system:
         for kind, *arguments in steps:
             if kind == "crash":
                 system.crash = Crash(*arguments)
-            elif kind != "runs":
+            else:
                 system.verdicts.counts["taken", kind] += take(system, kind, *arguments)
         system.crash = None
         ending.end(system)
     if system.verdicts.failures:
         raise Broken(system.verdicts.failures)
-    system.verdicts.counts.update(("release", version) for version in set(versions.values()))
     return system.verdicts.counts
-
-
-def without_releases(steps):
-    return [step for step in steps if step[0] != "runs"]
 
 
 def shrink(steps, fails):

@@ -25,8 +25,6 @@ class Issued:
 
 @step(2, DEVICE, GROUP, NAME, one_of("named", "named", "for anybody"))
 def invite(system, device, title, name, form):
-    if device.version:
-        raise PassedOver
     group, names = device.group(title), [name] if form == "named" else []
     if made := system.run(device, "invite", names, groups=[group.name]):
         gone = {name for id_, name in system.ledger.unseated if id_ == group.id}
@@ -37,7 +35,7 @@ def invite(system, device, title, name, form):
 @step(0.5, DEVICE)
 def revoke(system, device):
     own = [issued for issued in system.invitations if issued.by.key == device.key]
-    if device.version or not own:
+    if not own:
         raise PassedOver
     if system.run(device, "revoke_invite", own[-1].id):
         own[-1].revokers.append(device)
@@ -60,7 +58,7 @@ def _joined(system, issued, slot):
 
     def work():
         options = {"name": name, "curve": shortcuts.CURVE}
-        return system.stage.account(system.world, slot, None, "join", issued.code, **options)
+        return system.stage.account(system.world, slot, "join", issued.code, **options)
 
     account = system.attempt(work, [slot])
     if system.crashed:
@@ -72,8 +70,6 @@ def _joined(system, issued, slot):
 
 @step(3, DEVICE)
 def join(system, device):
-    if device.version:
-        raise PassedOver
     system.relay_back()
     issued = _latest_for(system, device.name)
     if account := _joined(system, issued, device.slot):
@@ -103,7 +99,7 @@ def join_anew(system, name):
 def check(system):
     for issued in system.invitations:
         stores = [store for store in system.stores if store.key == issued.by.key]
-        present = [store for store in stores if not (store.lost or store.version)]
+        present = [store for store in stores if not store.lost]
         records = {
             d: d.account._store.read().invitations.find(bytes.fromhex(issued.id)) for d in present
         }

@@ -27,7 +27,6 @@ class Trouble(Enum):
     BLOCKED = auto()
     KEY = auto()
     SEAT = auto()
-    VERSION_1 = auto()
     UNLISTED = auto()  # Its device was replaced before the reader, an own one, had heard of it.
     # It came, and went with the store.
     FORGOTTEN = auto()
@@ -254,11 +253,6 @@ class Ledger:
             yield Trouble.SENDER_LOST
         if sender.out_of_step or device.out_of_step or system.sessions_may_break:
             yield Trouble.OUT_OF_STEP
-        if device.version == "1.0.0" and act.kind not in ("message", "departure"):
-            yield Trouble.VERSION_1
-        # A delete takes the place of a message that has not left, and version 1 only receipts it.
-        if device.version == "1.0.0" and self.is_deleted(act.subject):
-            yield Trouble.VERSION_1
         if any(sender.name in own.view.blocked for own in system.devices_of(device.name)):
             yield Trouble.BLOCKED
         meant, pinned = act.audience[device.name], device.view.pins.get(sender.name, sender.key)
@@ -280,10 +274,6 @@ class Ledger:
         ours, theirs = act.by.view.groups.get(group), device.view.groups.get(group)
         if not (theirs and theirs.joined and ends <= {*theirs.members}):
             yield Trouble.AWAITS_ROSTER
-        # Version 1 goes by the epoch alone, and is sent the roster again only once it writes.
-        is_alike = ours and theirs and ours.members == theirs.members
-        if device.version == "1.0.0" and is_alike and ours.epoch > theirs.epoch:
-            yield Trouble.VERSION_1
         if act.kind == "departure" and theirs:
             is_unknown_admin = act.by.name in {*ours.admins} - {*theirs.admins}
             if is_unknown_admin or ours.epoch > theirs.epoch:

@@ -7,7 +7,6 @@ from tests.simulation.ledger import DELAYS, Trouble
 from tests.simulation.verdicts import Check, Limit
 
 _BARRIERS = {
-    Trouble.VERSION_1: Limit.VERSION_1,
     Trouble.BLOCKED: Limit.BLOCKED,
     Trouble.KEY: Limit.KEY,
     Trouble.SEAT: Limit.SEAT,
@@ -73,7 +72,7 @@ def _why_missing(system, act, device):
 
 def _is_repeated(system, act, device):
     """Return whether somebody must repeat a change to a store that has forgotten it."""
-    if act.kind == "message" or device.first_version or device.hidden:
+    if act.kind == "message" or device.hidden:
         return False
     # A store that is linked anew has forgotten nothing.
     if not device.gone_back or device.born <= act.step:
@@ -83,7 +82,7 @@ def _is_repeated(system, act, device):
     if act.subject not in device.at_birth:  # A repeat never makes a message.
         return False
     return Trouble.CALLED_OFF not in act.troubles[device.slot] and any(
-        act.shown_by(own) and not own.first_version
+        act.shown_by(own)
         for own in system.devices_of(act.by.name)
         # It was there at the time, and nothing has stood in its own way.
         if own.born <= act.step and act.troubles[own.slot] <= {Trouble.SENDER_LOST}
@@ -95,7 +94,7 @@ def _an_admin_knows(system, departure, device):
     group = device.view.groups.get(departure.subject)
     admins = {*group.admins} - {device.name} if group and group.joined else ()
     return any(
-        departure.shown_by(admin) and not admin.first_version
+        departure.shown_by(admin)
         for name in admins
         for admin in system.devices_of(name)
         if admin.born <= departure.step
@@ -160,9 +159,7 @@ def _check_who_had_it(system, act):
         meant = keys is not None and (not keys or bool(keys & owned))
         # A delete brings the message's place, but none of its words.
         detail = f"{store} was given {act}"
-        by_old_edit = store.had[act.subject].edited and act.subject in system.edited_by_release
-        excuse = Limit.OLD_EDIT if by_old_edit else None
-        system.judge(Check.PRIVATE, meant or store.had[act.subject].deleted, detail, excuse)
+        system.judge(Check.PRIVATE, meant or store.had[act.subject].deleted, detail)
     if act.cancelled and act.held_back:
         readers = [store for store in holders if not store.had[act.subject].deleted]
         excuse = Limit.FORGOTTEN if act.by.lost else None
@@ -216,27 +213,14 @@ def _check_order(system, device):
 def _check_statuses(system, act, device, message):
     for name, status in message.recipients.items():
         detail = f"{device} shows {act} as {status} for {name} ({message.reasons.get(name)})"
-        # Version 1 never gives up on a message whose fate only a lost device could have learnt.
-        # Nor on one for an account that is gone.
-        hopeless = act.by.lost or name not in system.devices
-        waits = device.version == "1.0.0" and hopeless and status == "sent"
-        ended = status in ("delivered", "failed")
-        system.judge(Check.ENDS, ended, detail, Limit.VERSION_1 if waits else None)
+        system.judge(Check.ENDS, status in ("delivered", "failed"), detail)
         if status == "delivered":
             had = any(store.name == name and act.subject in store.had for store in system.stores)
             erased = system.ledger.erased_by(name, act)
-            only_deleted = message.deleted and any(
-                Trouble.VERSION_1 in act.troubles[slot] for slot in (name, f"{name}2")
-            )
-            excuse = Limit.VERSION_1 if only_deleted else None
-            system.judge(Check.DELIVERED, had or erased, detail, excuse)
+            system.judge(Check.DELIVERED, had or erased, detail)
         elif status == "failed":
             reason = message.reasons.get(name)
-            # Between own devices, version 1 neither tells nor learns why a message failed.
-            with_version_1 = "1.0.0" in (device.first_version, act.by.first_version)
-            untold = reason is None and with_version_1 and device is not act.by
-            is_true = _is_true(system, act, device, name, reason)
-            system.judge(Check.REASON, is_true, detail, Limit.VERSION_1 if untold else None)
+            system.judge(Check.REASON, _is_true(system, act, device, name, reason), detail)
 
 
 def _is_true(system, act, device, name, reason):
@@ -258,9 +242,7 @@ def _is_true(system, act, device, name, reason):
             return name in system.rekeyed
         case "refused":
             gone_unsaved = act.data is not None and (act.timer or ledger.erased_by(name, act))
-            # Version 1 takes the loss of a file for a refusal.
-            lost = act.by.first_version == "1.0.0" and Trouble.BLOB_GONE in troubles
-            return bool(unseated or gone_unsaved or lost)
+            return bool(unseated or gone_unsaved)
         case "file_lost":
             return Trouble.BLOB_GONE in troubles or newer_store
         case "no_receipt":

@@ -1,11 +1,9 @@
 """Cheaper ways to the same results, so that a history's time goes on what it tests.
 
 OpenSSL does the curve's and the cipher's arithmetic, and gives the same bytes as our own code.
-Stores are neither encrypted nor synced. A release's process loads this file too, so it may use only
-names that every release has.
+Stores are neither encrypted nor synced.
 """
 
-import importlib
 import os
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
@@ -17,9 +15,12 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 from cryptography.hazmat.primitives.kdf import argon2
 
+from ecmsg.client.actions import devices
+from ecmsg.client.store import database
+from ecmsg.client.sync import prekeys
 from ecmsg.curves import PrivateKey, PublicKey, Signature, keys
 from ecmsg.errors import InvalidSignature
-from ecmsg.protocol import symmetric
+from ecmsg.protocol import bulk_eax, symmetric
 
 CURVE = "P-256"
 _ECDSA = ec.ECDSA(utils.Prehashed(hashes.SHA512()))
@@ -66,17 +67,8 @@ def _execute(connection, sql, *values):
     return sqlcipher3.Connection.execute(connection, sql, *values)
 
 
-def _module(*names):
-    """Import the first of these modules of the client that this version has."""
-    try:
-        return importlib.import_module(f"ecmsg.client.{names[0]}")
-    except ModuleNotFoundError:
-        return _module(*names[1:])
-
-
 @contextmanager
-def taken(bulk_eax):
-    """Take the shortcuts, with `bulk_eax` as the module that encrypts."""
+def taken():
     replacements = [
         (keys, "multiply_generator", _multiply_generator),
         (PrivateKey, "sign_digest", _sign_digest),
@@ -86,9 +78,9 @@ def taken(bulk_eax):
         (symmetric, "decrypt", bulk_eax.decrypt),
         (argon2, "Argon2id", _cheap_argon2),
         (os, "fsync", lambda descriptor: None),
-        (_module("store.database", "store")._Connection, "execute", _execute),
-        (_module("sync.prekeys", "prekeys"), "STOCK", 2),
-        (_module("actions.devices", "devices"), "_POLL_SECONDS", 0.005),
+        (database._Connection, "execute", _execute),
+        (prekeys, "STOCK", 2),
+        (devices, "_POLL_SECONDS", 0.005),
     ]
     with ExitStack() as stack:
         for replacement in replacements:

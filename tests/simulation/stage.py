@@ -9,9 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from queue import Queue
 
 from ecmsg.client import Account
-from ecmsg.protocol import bulk_eax
 from tests.simulation import shortcuts
-from tests.simulation.releases import Release
 from tests.support.world import World
 
 PEOPLE = ("alice", "bob", "carol", "dave", "erin")
@@ -21,9 +19,9 @@ NOW = 1_800_000_000
 
 class Stage:
     def __init__(self, folder):
-        self._folder, self._releases, self._first_days = folder, {}, {}
+        self._folder = folder
         self._stack = stack = ExitStack()
-        stack.enter_context(shortcuts.taken(bulk_eax))
+        stack.enter_context(shortcuts.taken())
         logging.disable(logging.WARNING)  # The relay warns of each store that is put back.
         stack.callback(logging.disable, logging.NOTSET)
         stack.callback(gc.set_threshold, *gc.get_threshold())
@@ -38,31 +36,27 @@ class Stage:
         self._stack.close()
 
     @contextmanager
-    def world(self, versions):
-        """Yield a new copy of the first day. `versions` names the devices that run a release."""
-        key, now = frozenset(versions.items()), self._folder / "now"
+    def world(self):
+        """Yield a new copy of the first day."""
+        first_day, now = self._folder / "first-day", self._folder / "now"
         shutil.rmtree(now, ignore_errors=True)
-        if key not in self._first_days:
-            self._make_first_day(now, versions)
-            self._first_days[key] = now.rename(self._folder / f"first-day-{len(self._first_days)}")
-        shutil.copytree(self._first_days[key], now)
+        if not first_day.exists():
+            self._make_first_day(now)
+            now.rename(first_day)
+        shutil.copytree(first_day, now)
         with closing(World(now, NOW, self._port)) as world:
             yield world
 
-    def account(self, world, slot, version, how, *arguments, **options):
-        """Make the account in a slot's home, by the `Account` method `how` of that version."""
+    def account(self, world, slot, how, *arguments, **options):
+        """Make the account in a slot's home, by the `Account` method `how`."""
         options |= {"home": world.folder / slot, "clock": world.clock}
-        if version is None:
-            return getattr(Account, how)(*arguments, **options)
-        if version not in self._releases:
-            self._releases[version] = self._stack.enter_context(closing(Release(version)))
-        return self._releases[version].account(how, *arguments, **options)
+        return getattr(Account, how)(*arguments, **options)
 
-    def register(self, world, name, version=None, **options):
+    def register(self, world, name, **options):
         options |= {"relay": world.address, "curve": shortcuts.CURVE}
-        return self.account(world, name, version, "register", name, **options)
+        return self.account(world, name, "register", name, **options)
 
-    def link(self, world, first, version=None):
+    def link(self, world, first):
         """Link a second device. An error on either side is raised here."""
         slot, said, stop = f"{first.name}2", Queue(), threading.Event()
 
@@ -81,17 +75,17 @@ class Stage:
         with ExitStack() as on_failure:
             on_failure.callback(adding.join)
             on_failure.callback(stop.set)
-            second = self.account(world, slot, version, "link", heard(), label=slot)
+            second = self.account(world, slot, "link", heard(), label=slot)
             on_failure.callback(second.close)
             heard()
             on_failure.pop_all()
         return second
 
-    def _make_first_day(self, folder, versions):
+    def _make_first_day(self, folder):
         """Alice and bob are the admins of `team`, which has all but erin. Bob has two devices."""
         with closing(World(folder, NOW, self._port)) as world, ExitStack() as opened:
-            accounts = {name: self.register(world, name, versions.get(name)) for name in PEOPLE}
-            accounts["bob2"] = self.link(world, accounts["bob"], versions.get("bob2"))
+            accounts = {name: self.register(world, name) for name in PEOPLE}
+            accounts["bob2"] = self.link(world, accounts["bob"])
             for account in accounts.values():
                 opened.callback(account.close)
             accounts["alice"].create_group("team", ["bob", "carol", "dave"])

@@ -29,8 +29,6 @@ class Device:
     # Its home: `bob` for bob's first device, and `bob2` for his second.
     slot: str
     account: Account
-    # That of the release that runs it, or None for the present code.
-    version: str | None
     born: int
     id: bytes
     # The clock's time at the step `born`.
@@ -64,11 +62,7 @@ class Device:
         return self.slot
 
     def __post_init__(self):
-        self.name, self.first_version = self.slot.removesuffix("2"), self.version
-
-    def inspect(self, function):
-        """Return what a function of `view.py` finds in the account, in whichever process it is."""
-        return self.account.apply(function) if self.version else function(self.account)
+        self.name = self.slot.removesuffix("2")
 
     def group(self, title):
         """Return the group that began with this title, under whatever name it has now."""
@@ -88,7 +82,7 @@ class Device:
 
 
 class System:
-    def __init__(self, stage, world, versions):
+    def __init__(self, stage, world):
         self.stage, self.world = stage, world
         self.verdicts, self.ledger = Verdicts(), Ledger(self)
         self.judge = self.verdicts.judge
@@ -110,12 +104,8 @@ class System:
         # The last change of each seat, timer and block: its value, its device and the cursor then.
         self.settings = {}
         self.invitations = []
-        # The ids of the messages that 1.1.0 was asked to edit.
-        self.edited_by_release = set()
-        # By slot, the version that last ran the folder's copy.
-        self.copied_by = dict(versions)
         for slot in (*PEOPLE, "bob2"):
-            self.adopt(slot, self.open(slot, versions.get(slot)), versions.get(slot))
+            self.adopt(slot, self.open(slot))
         for name in PEOPLE:
             for message in self.devices[name].view.messages.values():
                 if message.outgoing:
@@ -128,11 +118,11 @@ class System:
 
     # Devices
 
-    def open(self, slot, version=None):
-        return self.stage.account(self.world, slot, version, "open")
+    def open(self, slot):
+        return self.stage.account(self.world, slot, "open")
 
-    def adopt(self, slot, account, version=None):
-        device = self.devices[slot] = Device(slot, account, version, self.count, device_id(account))
+    def adopt(self, slot, account):
+        device = self.devices[slot] = Device(slot, account, self.count, device_id(account))
         device.born_at = self.world.clock.now
         self.stores.append(device)
         self.observe(device)
@@ -150,7 +140,7 @@ class System:
 
     def observe(self, device):
         before = device.view
-        device.view = view = device.inspect(look)
+        device.view = view = look(device.account)
         device.key = view.pins[device.name]
         watching.watch(self, device, before)
         device.had |= view.messages
@@ -168,8 +158,6 @@ class System:
         """
         crash, self.crash, result = self.crash, None, None
         devices = [self.devices[slot] for slot in slots if slot in self.devices]
-        if any(device.version for device in devices):
-            crash = None
         folders, accounts = [self.world.folder / s for s in slots], [d.account for d in devices]
         self.succeeded, self.refusal = False, None
         for device in devices:

@@ -1,6 +1,5 @@
 """Seeded and pinned histories pass, and each check fails when what it guards is broken."""
 
-import os
 import re
 from contextlib import closing
 from itertools import pairwise
@@ -23,9 +22,6 @@ from tests.simulation.steps import KINDS
 from tests.simulation.verdicts import Broken, Check, Limit
 
 slow = pytest.mark.slow
-with_releases = pytest.mark.skipif(
-    os.environ.get("ECMSG_TEST_RELEASE") != "1", reason="set ECMSG_TEST_RELEASE=1"
-)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +38,7 @@ def broken(stage, steps):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_seeded_history_passes(stage, seed):
-    history.play(stage, history.without_releases(history.draw(seed)))
+    history.play(stage, history.draw(seed))
 
 
 @slow
@@ -50,22 +46,6 @@ def test_a_seeded_history_passes(stage, seed):
 def test_a_pinned_history_passes(stage, name):
     counts = history.play(stage, PINNED[name])
     assert not counts[Check.ROSTER, Limit.SPLIT] + counts[Check.ROSTER, Limit.NO_ADMIN]
-
-
-@with_releases
-@pytest.mark.parametrize("version", ["1.0.0", "1.1.0"])
-def test_a_release_takes_part_with_its_own_code(stage, version):
-    steps = [("runs", "dave", version), ("send_file", "dave", "+team", 2**20), ("edit", "alice")]
-    counts = history.play(stage, steps)
-    assert counts[Check.FILE, None] == 4
-    assert counts[Check.EDIT, Limit.VERSION_1] == (version == "1.0.0")
-
-
-@with_releases
-def test_only_version_1_waits_for_ever_on_what_a_lost_device_sent(stage):
-    steps = [("send_file", "bob", "+team", 4), ("restore", "bob")]
-    assert history.play(stage, [("runs", "bob2", "1.0.0"), *steps])[Check.ENDS, Limit.VERSION_1]
-    assert not history.play(stage, steps)[Check.ENDS, Limit.VERSION_1]
 
 
 def test_a_group_that_only_a_removed_device_can_vouch_for_is_said_to_be_apart(stage):
@@ -210,7 +190,7 @@ def test_each_limit_names_a_section_of_the_docs():
 
 def test_every_kind_of_step_is_drawn_and_every_command_can_crash():
     steps = [step for seed in range(300) for step in history.draw(seed)]
-    assert {step[0] for step in steps} == {*KINDS, "runs", "crash"}
+    assert {step[0] for step in steps} == {*KINDS, "crash"}
     crashed = {after[0] for step, after in pairwise(steps) if step[0] == "crash"}
     assert crashed == {name for name, kind in KINDS.items() if kind.is_command}
 

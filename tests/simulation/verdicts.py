@@ -54,8 +54,6 @@ class Limit(Enum):
     SEAT = "protocol.md#taking-mail", "a group's mail is taken only between members"
     ERASED = "guide.md#replying-editing-deleting-and-reacting", "its reader has erased it"
     BLOB_GONE = "guide.md#files-and-folders", "the relay no longer held the file"
-    VERSION_1 = "compatibility.md#compatibility", "1.0.0 lacks what came with 1.1.0"
-    OLD_EDIT = "compatibility.md#upgrading", "an edit by 1.1.0 can reach a name's new owner"
     HIDDEN = "protocol.md#catching-up", "a login does not always show that a folder was put back"
     CLOCK = "protocol.md#catching-up", "decisions and eras are numbered by a clock that may lag"
     SPLIT = "guide.md#groups", "crossing removals split a group, and its members are told"

@@ -1,6 +1,8 @@
-"""What a device shows at one moment. A release's process loads this file too."""
+"""What a device shows at one moment."""
 
 from dataclasses import dataclass
+
+from tests.support.world import database
 
 
 @dataclass(frozen=True)
@@ -32,27 +34,20 @@ class View:
         return self.group_ids.get(conversation, conversation)
 
 
-def _database(account):
-    return account._store._db if hasattr(account, "_store") else account._local.store
-
-
 def decisions(account):
     """Return the names that are verified and the topics that are muted."""
-    db = _database(account)
+    db = database(account)
     verified = db.column("SELECT name FROM peers WHERE state = 'pinned' AND verified")
-    has_mutes = db.value("SELECT 1 FROM sqlite_master WHERE name = 'mutes'")
-    return set(verified), set(db.column("SELECT topic FROM mutes WHERE until") if has_mutes else ())
+    return set(verified), set(db.column("SELECT topic FROM mutes WHERE until"))
 
 
 def look(account):
     """Make the view from public calls, and from stored tables where no call tells."""
-    db = _database(account)
+    db = database(account)
     groups, present = account.groups(), db.column("SELECT alias FROM groups WHERE id IS NOT NULL")
     history, messages = account.history(), {}
     for message in history:
         messages.setdefault(message.id, message)
-    # Version 1 has only the column of names. Later ones also keep those that were unblocked.
-    blocks = db.query("SELECT * FROM blocked")
     return View(
         messages=messages,
         doubled={message.id for message in history if message is not messages[message.id]},
@@ -60,7 +55,7 @@ def look(account):
         group_ids={f"+{group.name}": group.id for group in groups},
         timers={conversation.name: conversation.timer for conversation in account.conversations()},
         stored=set(db.column("SELECT lower(hex(id)) FROM messages")),
-        blocked={name for name, *more in blocks if not more or more[0]},
+        blocked=set(db.column("SELECT name FROM blocked WHERE blocked")),
         pins=dict(db.query("SELECT name, fingerprint FROM peers WHERE state = 'pinned'")),
         awaited=set(db.column("SELECT DISTINCT device FROM copies")),
         listed={bytes.fromhex(device.id) for device in account.devices()},

@@ -37,17 +37,13 @@ def _watch_members(system, device, before):
         if earlier and earlier.members != group.members:
             for name in {*group.members} - {*earlier.members}:
                 back = (id_, name) in device.seen_gone and (id_, name) not in system.added_anew
-                # Version 1 drops its gone seats for a roster in which its inviter is no admin.
-                excuse = Limit.VERSION_1 if device.version == "1.0.0" else None
                 detail = f"{device} has {name} in {group} again"
-                system.judge(Check.MEMBER_GONE, not back, detail, excuse)
+                system.judge(Check.MEMBER_GONE, not back, detail)
             left = {(id_, name) for name in earlier.members if name not in group.members}
             device.seen_gone |= left & system.ledger.unseated
 
 
 def _watch_devices(system, device):
-    if device.version:
-        return
     peers = device.account._store.read().peers
     for name, key, id_ in system.unlinked:
         if (peer := peers.pinned(name)) and peer.fingerprint == key:

@@ -1,7 +1,7 @@
-"""The steps that `beside_release` times. Either version's Python runs this file as a script.
+"""The steps that `growth` times, each in a run of this file as a script.
 
-So it uses only the public names of `ecmsg.client`. Its arguments are a step and a JSON object of
-that step's parameters, and it prints the CPU seconds of each thing that it timed.
+Its arguments are a step and a JSON object of that step's parameters. It prints the CPU seconds of
+each thing that it timed.
 """
 
 import io
