@@ -36,6 +36,7 @@ from ecmsg.protocol import (
     envelope,
     files,
     handshake,
+    released,
     released_files,
     shares,
     signing,
@@ -53,7 +54,7 @@ from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join
 from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.recovery import RecoveryCode
 from ecmsg.protocol.roster import Role, Roster, Seat
-from ecmsg.protocol.snapshot import Mute, Snapshot
+from ecmsg.protocol.snapshot import GroupName, Mute, Snapshot
 from ecmsg.protocol.summary import GroupState, Summary
 from ecmsg.protocol.tokens import Recipient, TokenCode
 from ecmsg.protocol.vault import Vault
@@ -135,7 +136,12 @@ def _contents(tx, bob):
         (Kind.REACTION, encode(Reaction(known, 5, "👍"))),
         (Kind.READ, encode(Read([known, Ref(me, ID)]))),
         (Kind.ERASURE, encode(Erasure([known], "bob", 5))),
-        (Kind.SNAPSHOT, encode(Snapshot(mutes=[Mute("bob", 1, 9)], aliases=[(ID, "work")]))),
+        (
+            Kind.SNAPSHOT,
+            encode(Snapshot(mutes=[Mute("bob", 1, 9)], aliases=[GroupName(ID, "work", 1)])),
+        ),
+        (Kind.SNAPSHOT, encode({"blocks": [("bob", True)], "decided": [1]})),  # As released.
+        (Kind.VOID, b""),
         *((Kind.SNAPSHOT, encode(page)) for page in snapshot.for_backup(tx)),
     ]
     for kind, body in bodies:
@@ -152,7 +158,7 @@ def packets(folder):
         effects.carry_out(tx, channel, *rules.received(channel.state, packet, ID, False, {}))
         if packet.content is not None:
             with suppress(InvalidInput):
-                content = decode(packet.content, Content)
+                content = released.decode_content(packet.content)
                 applying.accept(tx, Arrival(tx.peers.get(channel.peer), device, content))
         encode(rules.sending(channel.state, None, 0, None, {}, tx.now)[1])
         tx.save()
@@ -162,7 +168,7 @@ def packets(folder):
             render.body_lines(message)
 
     def feed(data):
-        packet = decode(data, Packet)
+        packet = released.decode_packet(data)
         for device in (*bob.profile.devices, store.read().me.id):
             try:
                 with suppress(_Undo), store.write(durable=False) as tx:

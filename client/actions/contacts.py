@@ -17,9 +17,9 @@ from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater
 from ecmsg.protocol.address import as_pasted
 from ecmsg.protocol.catching_up import next_version
-from ecmsg.protocol.content import Feature, Kind
+from ecmsg.protocol.content import Kind
 from ecmsg.protocol.identity import clean_name, safety_number
-from ecmsg.protocol.snapshot import Snapshot
+from ecmsg.protocol.snapshot import Block, Snapshot
 
 _DIGITS = 60
 
@@ -53,8 +53,7 @@ def _describe(tx: Transaction, peer: Peer, vouched_by: dict[str, str]) -> Contac
 
 def _rekeys(tx: Transaction, device: bytes) -> bool:
     channel = tx.channels.get(device)
-    able = Feature.POST_QUANTUM in tx.channels.features(device)
-    return able and channel is not None and channel.state.rekeys is not False
+    return channel is not None and bool(channel.state.rekeys)
 
 
 def everyone(tx: Transaction) -> list[Contact]:
@@ -178,7 +177,7 @@ def set_blocked(uplink: Uplink, typed: str, blocked: bool) -> None:
             raise InvalidInput(f"{name} is this account", hint="name somebody else")
         decided = next_version(tx.peers.block(name).version, tx.time)
         pins.set_blocked(tx, name, blocked, decided)
-        told = Snapshot(blocks=[(name, blocked)], decided=[decided])
+        told = Snapshot(blocks=[Block(name, blocked, decided)])
         queueing.tell_own_devices(tx, Kind.SNAPSHOT, told)
     with suppress(TryLater):
         loop.sync(uplink)

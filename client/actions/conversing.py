@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ecmsg.client.actions import contacts, groups, online, reading, sending
-from ecmsg.client.mail import amending, delivery, queueing
+from ecmsg.client.mail import amending, queueing
 from ecmsg.client.mail.kinds import delete as deleting
 from ecmsg.client.mail.kinds import edit as editing
 from ecmsg.client.mail.kinds import erasure, reaction
@@ -15,7 +15,7 @@ from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, KeyChanged, WeakCurve
 from ecmsg.protocol.amendments import is_emoji
 from ecmsg.protocol.catching_up import next_version
-from ecmsg.protocol.content import MAX_TIME, Feature, Kind, check_text
+from ecmsg.protocol.content import MAX_TIME, Kind, check_text
 from ecmsg.protocol.identity import clean_conversation
 from ecmsg.protocol.snapshot import Mute, Snapshot
 
@@ -73,10 +73,7 @@ def delete(uplink: Uplink, typed_id: str, local: bool, flush: bool) -> Message:
 
 
 def _warn_of_the_unreached(uplink: Uplink, message: Message) -> Message:
-    """Warn of those whom a change will not reach, as far as that is known now.
-
-    For a device that we have never heard from, a notice follows later.
-    """
+    """Warn of those whom a change will not reach."""
     tx, change = uplink.store.read(), amending.described(message)
     to = queueing.to_conversation(tx, message.conversation)
     if to is None or tx.messages.get(message.cursor) is None:
@@ -85,18 +82,9 @@ def _warn_of_the_unreached(uplink: Uplink, message: Message) -> Message:
     warnings = [f"{change} does not go to {name}, {why}." for name, why in left_out.items()]
     if not message.recipients:
         warnings.append(f"{change} goes to each member once this device hears that they have it.")
-    for name in {*message.recipients, tx.name} - left_out.keys():
-        if (peer := tx.peers.pinned(name)) and any(_is_old(tx, d) for d in peer.devices):
-            warnings.append(delivery.too_old(tx, change, peer))
     for text in warnings:
         uplink.tell(Warned("not_amended", text))
     return message
-
-
-def _is_old(tx: Transaction, device: bytes) -> bool:
-    channel = tx.channels.get(device)
-    heard = channel is not None and any(not s.handshake for s in channel.sessions.values())
-    return heard and Feature.AMEND not in tx.channels.features(device)
 
 
 def react(uplink: Uplink, typed_id: str, emoji: str | None, flush: bool) -> Message:

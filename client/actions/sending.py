@@ -18,7 +18,7 @@ from ecmsg.client.store import Busy, Store, Transaction, Upload
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.folders import StrPath
-from ecmsg.protocol.content import MAX_TIMER, OWN_TIMER, check_text
+from ecmsg.protocol.content import MAX_TIMER, check_text
 from ecmsg.protocol.identity import clean_conversation
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def own_timer(expire: int | None) -> dict[str, Any]:
     if expire is None:
         return {}
     seconds = _checked_timer(expire, least=1, hint="try 30s, 1h or 7d")
-    return {"timer": seconds, "timer_version": OWN_TIMER}
+    return {"timer": seconds, "own_timer": True}
 
 
 def destination(tx: Transaction, conversation: str, reply: str | None = None) -> Destination:
@@ -220,7 +220,7 @@ def _queue_file(
 
 def _identity(upload: Upload, fields: dict[str, object]) -> object:
     """Return what two commands have in common if the second repeats the first."""
-    own_timer = fields.get("timer_version") == OWN_TIMER and fields["timer"]
+    own_timer = fields["timer"] if fields.get("own_timer") else None
     return upload.offer.name, upload.path, upload.stamp, upload.compress, own_timer
 
 

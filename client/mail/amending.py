@@ -36,8 +36,8 @@ def change_of(tx: Transaction, message: Message, to: Destination, *, repeat: boo
     else:
         kind, body = Kind.EDIT, encode(Edit(original, version, message.text or ""))
     # For a reader to whom it brings the message itself.
-    fields = {"timer": timer, "forwarded": message.forwarded, **to.fields}
-    return queueing.new_content(tx, kind, body, repeat=repeat, **fields)
+    fields = {"timer": timer, "own_timer": message.own_timer, "forwarded": message.forwarded}
+    return queueing.new_content(tx, kind, body, repeat=repeat, **fields | to.fields)
 
 
 def recipients(tx: Transaction, message: Message, to: Destination) -> Recipients:

@@ -23,8 +23,8 @@ class Arrival(Struct, frozen=True):
 
     def pair(self, tx: Transaction) -> Pair:
         """Describe the sender for the rules of catching up."""
-        name, features = self.peer.name, tx.channels.features(self.device)
-        return Pair(tx.card, name, self.peer.profile.card, tx.peers.is_blocked(name), features)
+        name = self.peer.name
+        return Pair(tx.card, name, self.peer.profile.card, tx.peers.is_blocked(name))
 
     def own_body(self, tx: Transaction) -> bytes:
         if not self.is_own(tx):

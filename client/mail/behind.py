@@ -16,14 +16,14 @@ def tell(tx: Transaction, pair: Pair, news: rules.Tell) -> None:
         case rules.TellOfRestore(group, admins):
             text = (
                 f"{group.conversation} may have changed since this store was saved. It catches up "
-                f"by itself when an admin is next online. {_helpers(admins, group.conversation)}"
+                f"by itself when an admin is next online. {_helpers(admins)}"
             )
             notices.add(tx, "group_behind", name, text, group.conversation)
         case rules.TellBehind(group, admins):
             text = f"{name} knows of a change to {group.conversation} that this device lacks. "
             if admins:
                 text += "It catches up when an admin is next online. "
-                text += _helpers(admins, group.conversation)
+                text += _helpers(admins)
                 if pair.we_are_admin(group.roster):  # They may all have forgotten it.
                     text += f". Failing that, ask {name} who is in it, and make it so."
             else:
@@ -35,7 +35,7 @@ def tell(tx: Transaction, pair: Pair, news: rules.Tell) -> None:
                 text += f"Its mail waits until an admin is online. {name} can tell you who that is."
             elif admins:
                 text += f"Its mail waits until an admin of +{roster.title} is online. "
-                text += _helpers(admins, "GROUP")
+                text += _helpers(admins)
             else:  # What a device sealed no longer counts once it is removed.
                 text += f"Nobody else is an admin of +{roster.title}. If it stays away, ask {name} "
                 text += f"who is in it, and make it so: {_MAKE_A_GROUP}"
@@ -49,8 +49,5 @@ def tell(tx: Transaction, pair: Pair, news: rules.Tell) -> None:
             notices.add(tx, "group_split", name, text, group.conversation)
 
 
-def _helpers(admins: Sequence[str], group: str) -> str:
-    return (
-        f"Ask {' or '.join(admins[:5])} to run `ecmsg sync`, or if they use ecmsg 1.0.0: "
-        f"ecmsg group admin {group.removeprefix('+')} THEIR-OWN-NAME"
-    )
+def _helpers(admins: Sequence[str]) -> str:
+    return f"Ask {' or '.join(admins[:5])} to run: ecmsg sync"

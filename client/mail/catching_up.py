@@ -61,13 +61,12 @@ def send_due(tx: Transaction) -> None:
     due = tx.catch_ups.take_due()
     if not due:
         return
-    ours = _our_state(tx, with_decisions=any(name == tx.name for name, _ in due))
-    for name, restored_device in due:
+    ours = _our_state(tx, with_decisions=tx.name in due)
+    for name in due:
         peer, pair = tx.peers.pinned(name), _pair(tx, name)
         if (peer and not peer.trusted) or (pair.is_own and len(tx.own.devices) == 1):
             continue
-        effects = rules.on_due(pair, ours, to_restored_device=bool(restored_device))
-        _carry_out(tx, pair, effects, restored_device or None, ours)
+        _carry_out(tx, pair, rules.on_due(pair, ours), ours=ours)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
@@ -85,8 +84,6 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
 def compare(tx: Transaction, arrival: Arrival) -> None:
     """See whether a content's sender stands where we do, whatever became of the content."""
     content, pair = arrival.content, arrival.pair(tx)
-    if not pair.can_catch_up:  # It will never answer a summary.
-        _end_waits(tx, arrival)
     with suppress(InvalidInput, NotYet):
         if content.kind == Kind.ROSTER and not content.to:
             effects = rules.on_roster(pair, _group(tx, content.group), roster.read(content))
@@ -99,14 +96,9 @@ def compare(tx: Transaction, arrival: Arrival) -> None:
 
 
 def _compare_timers(tx: Transaction, pair: Pair, arrival: Arrival) -> None:
-    content, conversation = arrival.content, arrival.conversation(tx)
-    may_have_forgotten = (
-        not pair.can_catch_up
-        and content.time >= tx.settings.restored_at * 1000
-        and timer.is_from_before_restore(tx, conversation)
-    )
+    conversation = arrival.conversation(tx)
     ours = tx.conversations.timer(conversation)
-    effects = rules.on_message_timer(pair, conversation, ours, content, may_have_forgotten)
+    effects = rules.on_message_timer(pair, conversation, ours, arrival.content)
     _carry_out(tx, pair, effects, arrival.device)
 
 
@@ -158,7 +150,7 @@ def _our_state(tx: Transaction, *, with_decisions: bool) -> OurState:
 
 
 def _digest_of_decisions(tx: Transaction) -> bytes:
-    """Hash the user's decisions. ecmsg 1.1.0 compares this, so what it covers cannot change."""
+    """Hash the user's decisions."""
     contacts = tx.peers.all_but(tx.name)
     trust = [(c.fingerprint, c.decided, c.verified, c.weak_allowed) for c in contacts]
     return digest("decisions", encode((trust, tx.peers.blocks(), tx.mutes.all())))[:16]
@@ -207,9 +199,9 @@ def _repeat(tx: Transaction, pair: Pair, device: bytes, effect: rules.Repeat) ->
     if peer is None:
         return
     match effect:
-        case rules.RepeatTimer(conversation, to_all_devices):
+        case rules.RepeatTimer(conversation):
             if to := queueing.to_conversation(tx, conversation):
-                timer.send_repeat(tx, to, peer, None if to_all_devices else device)
+                timer.send_repeat(tx, to, peer)
         case rules.RepeatRoster(repeated, to_all_devices):
             roster.send_repeat(tx, repeated, peer, None if to_all_devices else device)
         case rules.HandBack(ours):

@@ -7,7 +7,7 @@ from ecmsg.client import problems
 from ecmsg.client.mail import notices, queueing
 from ecmsg.client.store import Item, Peer, Route, Transaction
 from ecmsg.protocol.channel import Answered, SendAgain, numbered
-from ecmsg.protocol.content import MAX_RECEIPTS, Feature, Kind, Outcome
+from ecmsg.protocol.content import MAX_RECEIPTS, Kind, Outcome
 
 _REASONS = {"refusal": "refused"}
 
@@ -62,19 +62,11 @@ def answered(tx: Transaction, peer: Peer, device: bytes, effect: Answered) -> No
     without_copies = tx.copies.delete(tx.copies.of(routes, device))
     if effect.answer == "receipt":
         tx.deliveries.set_status(routes, "delivered")
-        if Feature.AMEND not in tx.channels.features(device):
-            for conversation, about in tx.outbox.amendments_among(item for item, _ in routes):
-                notices.add(tx, "not_amended", peer.name, too_old(tx, about, peer), conversation)
     else:
         tx.deliveries.set_status(
             without_copies, "failed", _REASONS.get(effect.answer, effect.answer)
         )
     settle(tx, (item for item, _ in routes))
-
-
-def too_old(tx: Transaction, change: str, peer: Peer) -> str:
-    whose = "yours" if peer.profile.card == tx.card else f"{peer.name}'s"
-    return f"{change} has no effect on a device of {whose}, which runs ecmsg 1.0.0."
 
 
 def send_again(tx: Transaction, device: bytes, effect: SendAgain) -> None:

@@ -17,8 +17,8 @@ def carry_out(tx: Transaction, channel: OpenChannel, state: Channel, effects: li
                 channel.retired.add(session)
             case rules.StoppedRekeying() if heeded:
                 text = (
-                    f"A device of {peer.name}'s has stopped renewing its post-quantum keys. It may "
-                    "have gone back to ecmsg 1.0.0; if not, somebody may be using a copy of it."
+                    f"A device of {peer.name}'s has stopped renewing its post-quantum keys. "
+                    "Somebody may be using a copy of it."
                 )
                 notices.add(tx, "post_quantum_stopped", peer.name, text)
             case rules.Answered():

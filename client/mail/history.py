@@ -11,8 +11,7 @@ from ecmsg.client.mail import queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.store import Transaction, stored
-from ecmsg.protocol.catching_up import written_under
-from ecmsg.protocol.content import OWN_TIMER, Content, Kind, Ref
+from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
 from ecmsg.protocol.snapshot import Details, PastMessage, Snapshot, Status
 
@@ -38,8 +37,7 @@ def send(
 
 
 def _with_labels(details: Details, content: Content) -> Details:
-    own_timer = bool(content.timer) and content.timer_version == OWN_TIMER
-    return replace(details, forwarded=content.forwarded, own_timer=own_timer)
+    return replace(details, forwarded=content.forwarded, own_timer=content.own_timer)
 
 
 def _id_from_key(tx: Transaction, key: str, topic: bytes) -> bytes:
@@ -91,7 +89,7 @@ def _recipients_of_own(tx: Transaction, arrival: Arrival, is_stand_in: bool) -> 
     if arrival.content.group is None:
         return Details({arrival.conversation(tx): "sent"})
     roster = arrival.group(tx).roster
-    if is_stand_in or not written_under(roster, arrival.content):
+    if is_stand_in or arrival.content.members != roster.digest:
         return Details()
     keys = {name: seat.fingerprint for name, seat in roster.members.items() if name != tx.name}
     return Details(dict.fromkeys(keys, "sent") or {tx.name: "delivered"}, fingerprints=keys)

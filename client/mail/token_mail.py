@@ -11,9 +11,7 @@ from ecmsg.client.mail import notices, trust
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.store import Damaged, Peer, Transaction
 from ecmsg.errors import InvalidInput, InvalidPoint, Malformed, Undecryptable
-from ecmsg.protocol import handshake, tokens
-from ecmsg.protocol.content import Content, Packet
-from ecmsg.protocol.encoding import decode
+from ecmsg.protocol import handshake, released, tokens
 from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope, Header
 from ecmsg.protocol.handshake import Handshake
 from ecmsg.protocol.identity import Card, Profile
@@ -62,7 +60,7 @@ def open_envelope(
             text = f"An envelope from {peer.name} could not be decrypted. A token cannot send it"
             notices.add(tx, "messages_missing", peer.name, f"{text} again.")
         return None
-    content = decode(decode(plaintext, Packet).content or b"", Content)
+    content = released.decode_content(released.decode_packet(plaintext).content or b"")
     allowed = content.kind in tokens.KINDS and content.group is None
     return Arrival(peer, header.sender_device, content) if allowed else None
 

@@ -4,10 +4,8 @@ from ecmsg.client.mail import applying, effects, notices, token_mail, trust
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.store import Damaged, OpenChannel, Transaction
 from ecmsg.errors import InvalidInput, InvalidPoint, Malformed, Undecryptable
-from ecmsg.protocol import calls, handshake, signing
+from ecmsg.protocol import calls, handshake, released, signing
 from ecmsg.protocol import channel as rules
-from ecmsg.protocol.content import Content, Packet
-from ecmsg.protocol.encoding import decode
 from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope
 from ecmsg.protocol.handshake import OwnPrekey
 from ecmsg.protocol.identity import Profile
@@ -91,13 +89,13 @@ def _open(tx: Transaction, envelope: Envelope, observer: Observer) -> Arrival | 
     peer, session = tx.peers.get(channel.peer), envelope.header.session
     try:
         new = session not in channel.sessions
-        packet = decode(_decrypt(tx, channel, authentic, observer), Packet)
+        packet = released.decode_packet(_decrypt(tx, channel, authentic, observer))
         # What a blocked name sends is not recorded as seen.
         again = rules.has_had(channel.state, packet.sequence) and not tx.peers.is_blocked(peer.name)
         step = rules.received(channel.state, packet, session, new, channel.standings())
         effects.carry_out(tx, channel, *step)
         if packet.content is not None:
-            content = decode(packet.content, Content)
+            content = released.decode_content(packet.content)
             if again and not tx.seen.has(peer.fingerprint, content.id):
                 effects.carry_out(tx, channel, channel.state, [rules.OutOfStep()])
             return Arrival(peer, channel.device, content)

@@ -14,16 +14,16 @@ _IS_DUE = f"due <= ?1 OR due > ?1 + {HOUR}"
 class CatchUps(Tables):
     def ask(self, asks: Iterable[Ask]) -> None:
         self._db.each(
-            "INSERT INTO catch_ups (name, device, due) VALUES (?, ?, 0) "
+            "INSERT INTO catch_ups (name, due) VALUES (?, 0) "
             "ON CONFLICT DO UPDATE SET due = COALESCE(due, 0)",
-            ((ask.name, ask.restored_device) for ask in asks),
+            ((ask.name,) for ask in asks),
         )
 
-    def due(self) -> list[tuple[str, bytes]]:
-        """List the names that are to be asked now, each with its restored device, if any."""
-        return self._db.query(f"SELECT name, device FROM catch_ups WHERE {_IS_DUE}", self._now)
+    def due(self) -> list[str]:
+        """List the names that are to be asked now."""
+        return self._db.column(f"SELECT name FROM catch_ups WHERE {_IS_DUE}", self._now)
 
-    def take_due(self) -> list[tuple[str, bytes]]:
+    def take_due(self) -> list[str]:
         if due := self.due():
             self._db.query(f"UPDATE catch_ups SET due = NULL WHERE {_IS_DUE}", self._now)
         return due
@@ -31,14 +31,14 @@ class CatchUps(Tables):
     def count_rounds(self, name: str, rounds: int = 1) -> bool:
         """Return False if the name has had too many. It is then asked when the hour is over."""
         self._db.query(
-            "INSERT INTO catch_ups (name, device, since) VALUES (?1, x'', ?2) ON CONFLICT "
+            "INSERT INTO catch_ups (name, since) VALUES (?1, ?2) ON CONFLICT "
             "DO UPDATE SET rounds = 0, since = ?2 WHERE abs(?2 - since) >= ?3",
             *(name, self._now, HOUR),
         )
         sql = (
             "UPDATE catch_ups SET rounds = rounds + ?1, "
             "due = IIF(rounds + ?1 <= ?2, due, since + ?3) "
-            "WHERE name = ?4 AND device = x'' RETURNING rounds <= ?2"
+            "WHERE name = ?4 RETURNING rounds <= ?2"
         )
         return bool(self._db.value(sql, rounds, ROUNDS_AN_HOUR, HOUR, name))
 

@@ -122,10 +122,6 @@ class Channels(Tables):
                         *(device, id_, self._now, *row),
                     )
 
-    def features(self, device: bytes) -> tuple[str, ...]:
-        channel = self.get(device)
-        return channel.state.features if channel else ()
-
     def known(self, devices: Iterable[bytes]) -> set[bytes]:
         sql = f"SELECT device FROM channels WHERE device {AMONG_IDS}"
         return set(self._db.column(sql, batch(devices)))

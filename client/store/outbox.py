@@ -127,11 +127,6 @@ class Outbox(Tables):
     def amended(self) -> list[int]:
         return self._db.column("SELECT amends FROM outbox WHERE amends IS NOT NULL")
 
-    def amendments_among(self, items: Iterable[int]) -> list[tuple[str, str]]:
-        """Return the conversation and the description of each edit or delete among these items."""
-        sql = f"SELECT conversation, about FROM outbox WHERE item {AMONG} AND amends"
-        return self._db.query(f"{sql} AND about IS NOT NULL", batch(items))
-
     def edits_behind(self, routes: Iterable[Route]) -> list[Route]:
         """Return the deliveries of edits to those of these messages that have not arrived."""
         sql = (

@@ -1,7 +1,11 @@
 """Define the tables of an account's store. Each script takes it one version further."""
 
+from contextlib import suppress
+
 from ecmsg.client.store.database import Database
-from ecmsg.errors import EcmsgError
+from ecmsg.errors import EcmsgError, Malformed
+from ecmsg.protocol import released
+from ecmsg.protocol.encoding import encode
 
 _VERSION_1 = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -237,7 +241,21 @@ UPDATE transfers SET state = 'ended' WHERE hinted IS NOT NULL;
 DROP INDEX transfers_hinted;
 ALTER TABLE transfers DROP hinted;
 ALTER TABLE transfers RENAME hinted_in TO conversation;
-ALTER TABLE transfers RENAME announced TO owes_notice
+ALTER TABLE transfers RENAME announced TO owes_notice;
+
+ALTER TABLE catch_ups RENAME TO catch_ups_by_device;
+CREATE TABLE catch_ups (
+    name TEXT PRIMARY KEY, due REAL, rounds INTEGER NOT NULL DEFAULT 0,
+    since REAL NOT NULL DEFAULT 0);
+INSERT INTO catch_ups SELECT name, due, rounds, since FROM catch_ups_by_device WHERE device = x'';
+DROP TABLE catch_ups_by_device;
+CREATE INDEX catch_ups_due ON catch_ups (due) WHERE due IS NOT NULL;
+
+-- 1.0.0 could not catch up. A channel lists no features if either of its ends last ran that.
+INSERT INTO catch_ups (name, due)
+    SELECT name, 0 FROM channels JOIN peers ON peer = fingerprint
+    WHERE removed IS NULL AND instr(channels.state, CAST('features' AS BLOB)) = 0
+    ON CONFLICT DO UPDATE SET due = 0
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
 
@@ -253,7 +271,20 @@ def migrate(db: Database) -> None:
     if version < len(_MIGRATIONS):
         db.query("PRAGMA journal_mode = WAL")
         with db.transaction():
-            for script in _MIGRATIONS[db.value("PRAGMA user_version") :]:
+            version = db.value("PRAGMA user_version")  # Another process may have come first.
+            for script in _MIGRATIONS[version:]:
                 for statement in script.split(";"):
                     db.query(statement)
+            if version < 4:
+                _convert_released_contents(db)
             db.query(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+
+
+def _convert_released_contents(db: Database) -> None:
+    """Rewrite the contents that wait in the store. Their reader converts those that are sealed."""
+    for table in ("outbox", "held"):
+        for row in db.column(f"SELECT rowid FROM {table} WHERE content != x''"):
+            before = db.value(f"SELECT content FROM {table} WHERE rowid = ?", row)
+            with suppress(Malformed):  # One damaged record must not lock the whole account.
+                if (after := encode(released.decode_content(before))) != before:
+                    db.query(f"UPDATE {table} SET content = ? WHERE rowid = ?", after, row)

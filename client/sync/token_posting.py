@@ -10,9 +10,9 @@ from ecmsg.client.records import Event
 from ecmsg.client.sync import flow
 from ecmsg.client.sync.line import Line
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, Refused, TryLater
-from ecmsg.protocol import calls, envelope, handshake, signing, tokens
+from ecmsg.protocol import calls, envelope, handshake, signing
 from ecmsg.protocol.calls import Parcel, Verdict
-from ecmsg.protocol.content import Content
+from ecmsg.protocol.content import Content, Packet
 from ecmsg.protocol.encoding import ID_SIZE, decode, encode
 from ecmsg.protocol.handshake import LocalDevice
 from ecmsg.protocol.identity import Profile
@@ -63,7 +63,6 @@ class TokenPoster:
     ) -> None:
         self._way, self._clock, self._observer = way, clock, observer
         self._profiles: dict[str, Profile] = {}
-        self._sequence = 0
 
     def profile_of(self, recipient: Recipient) -> Profile:
         """Return the recipient's device list, if the relay serves the card that the token has."""
@@ -143,8 +142,7 @@ class TokenPoster:
             session = handshake.initiate(me, profile, device, signed, observer)
         except InvalidInput:
             raise _false("prekey", card.name) from None
-        self._sequence = tokens.next_sequence(self._sequence, now)
-        packet = tokens.packet(encode(outgoing.content), self._sequence)
+        packet = Packet(content=encode(outgoing.content))
         _, sealed = envelope.seal(me, session, encode(packet), now, observer)
         if self._observer:
             self._observer(Trace(outgoing.content.id.hex(), card.name, True, tuple(steps)))

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ecmsg.errors import Malformed
 from ecmsg.protocol.content import MAX_TEXT_SIZE, Content, Kind, Ref, Time
-from ecmsg.protocol.encoding import MAX_COUNT, Count, Id, Record, Word, decode, encode
+from ecmsg.protocol.encoding import MAX_COUNT, Count, Id, Record, Word, decode
 
 MAX_REFS = 2000
 # In code points. A family, or a flag made of tags, takes about ten.
@@ -78,11 +78,6 @@ def version_of(content: Content) -> tuple[bytes, int]:
         if content.kind == Kind.DELETE:
             return decode(content.body, Original).id, MAX_COUNT + 1
     return content.id, 0
-
-
-def emptied(content: Content) -> Content:
-    """Return a content of the same id that says nothing, and that every release receipts."""
-    return Content(content.id, Kind.READ, content.time, encode(Read([])), silent=True)
 
 
 def is_emoji(text: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from ecmsg.errors import Malformed
-from ecmsg.protocol import symmetric
+from ecmsg.protocol import released, symmetric
 from ecmsg.protocol.encoding import decode, encode, labelled
 from ecmsg.protocol.ratchet import Secret
 from ecmsg.protocol.snapshot import Snapshot
@@ -61,7 +61,7 @@ def _record(file: BinaryIO) -> bytes:
 
 def _pages(file: BinaryIO, key: bytes) -> Iterator[Snapshot]:
     for index in itertools.count(1):
-        page = decode(symmetric.decrypt(key, _record(file), _place(index)), Snapshot)
+        page = released.decode_snapshot(symmetric.decrypt(key, _record(file), _place(index)))
         yield page
         if page.last:
             return

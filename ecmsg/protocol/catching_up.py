@@ -28,10 +28,10 @@ from enum import Enum
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
 from ecmsg.protocol import roster as rosters
-from ecmsg.protocol.content import OWN_TIMER, Content, Feature, Kind, TimerSetting
+from ecmsg.protocol.content import Content, Kind, TimerSetting
 from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.identity import MAX_DEVICES, Card, Profile, Removal
 from ecmsg.protocol.roster import Role, Roster
@@ -92,17 +92,10 @@ class Pair(Struct, frozen=True):
     # None if we have not seen the name's card yet.
     card: Card | None
     blocked: bool
-    # Of the name's device that we have just heard from.
-    features: Sequence[str] = ()
 
     @property
     def is_own(self) -> bool:
         return self.card == self.me
-
-    @property
-    def can_catch_up(self) -> bool:
-        """False for ecmsg 1.0.0, which answers no summary and takes rosters from admins alone."""
-        return Feature.CATCH_UP in self.features
 
     def we_are_in(self, roster: Roster) -> bool:
         return roster.role_of(self.me) != Role.GONE
@@ -150,8 +143,6 @@ class Ask(Struct, frozen=True):
 
     name: str
     reason: Reason
-    # A device of the name's that was just restored, and is to be sent our state unasked.
-    restored_device: bytes = b""
 
 
 class SendSummary(Struct, frozen=True):
@@ -166,8 +157,9 @@ class AdoptTimer(Struct, frozen=True):
 
 
 class RepeatTimer(Struct, frozen=True):
+    """Send our timer to all of their devices."""
+
     conversation: str
-    to_all_devices: bool = False
 
 
 class RepeatRoster(Struct, frozen=True):
@@ -282,11 +274,9 @@ def on_restore(me: Card, contacts: Iterable[str], groups: Sequence[Group]) -> li
 
 def on_new_device(me: Card, before: Profile, after: Profile) -> list[Ask]:
     """A device list has grown. A list that begins with a new device comes from a restore."""
-    name, first = after.card.name, next(iter(after.devices))
-    if first not in before.devices:
-        return [Ask(name, Reason.NEW_DEVICE, restored_device=first), Ask(name, Reason.NEW_DEVICE)]
+    restored = next(iter(after.devices)) not in before.devices
     # A device that we link ourselves gets our whole state as it is linked.
-    return [] if after.card == me else [Ask(name, Reason.NEW_DEVICE)]
+    return ask(Reason.NEW_DEVICE, after.card.name) if restored or after.card != me else []
 
 
 def on_late_roster(me: Card, before: Roster | None, after: Roster) -> list[Ask]:
@@ -300,18 +290,9 @@ def on_late_timer(me: Card, sender: str, members: Iterable[str]) -> list[Ask]:
     return ask(Reason.LEARNT_LATE, me.name, *(name for name in members if name != sender))
 
 
-def on_due(pair: Pair, ours: OurState, *, to_restored_device: bool) -> list[Effect]:
+def on_due(pair: Pair, ours: OurState) -> list[Effect]:
     """An `Ask` has come due."""
-    if not heeds(pair, ours.groups):
-        return []
-    if not to_restored_device:
-        return [Round([SendSummary(answer=False)])]
-    # The device has shown no feature yet, so it gets only the forms that ecmsg 1.0.0 takes.
-    effects: list[Effect] = []
-    for group in ours.groups:
-        effects += _repeat_as_admin(pair, group)
-    effects += [RepeatTimer(name) for name in _timers_for(pair, ours)]
-    return [*effects, RepeatDecisions()] if pair.is_own else effects
+    return [Round([SendSummary(answer=False)])] if heeds(pair, ours.groups) else []
 
 
 def heeds(pair: Pair, groups: Iterable[Group]) -> bool:
@@ -365,7 +346,7 @@ def on_summary(pair: Pair, ours: OurState, theirs: Summary) -> list[Effect]:
     states = {state.id: state for state in theirs.groups}
     reply: list[Effect] = []
     # Changes go before the answer, since a restored device waits for that to send its old texts.
-    if theirs.era and Feature.AMEND in pair.features and not pair.blocked:
+    if theirs.era and not pair.blocked:
         reply.append(RepeatChanges(theirs.era))
     if not theirs.answer:  # They may have forgotten what we have told them already.
         reply += [ForgetDifferences(), SendSummary(answer=True)]
@@ -395,19 +376,12 @@ def _timers_in(pair: Pair, ours: OurState, theirs: Summary) -> list[AdoptTimer]:
 
 
 def _repeat_group(pair: Pair, roster: Roster) -> list[Effect]:
-    """Send all that we know of a group to a device that can catch up."""
+    """Send all that we know of a group."""
     return [
         HandBack(roster),
         RepeatRoster(roster, to_all_devices=pair.we_are_admin(roster)),
         RepeatLeave(roster),  # Last, since it may end our roster's authority.
     ]
-
-
-def _repeat_as_admin(pair: Pair, group: Group) -> list[Effect]:
-    """Send what ecmsg 1.0.0 takes of a group: an admin's roster, and the timer."""
-    if pair.we_are_admin(group.roster) and pair.they_are_in(group.roster):
-        return [RepeatRoster(group.roster), RepeatTimer(group.conversation)]
-    return []
 
 
 # 3. What ordinary mail shows
@@ -416,25 +390,18 @@ def _repeat_as_admin(pair: Pair, group: Group) -> list[Effect]:
 def on_group_mail(pair: Pair, group: Group | None, mail: Content) -> list[Effect]:
     """Compare our roster with the one that a text, a file or a timer was written under."""
     ours = group.roster if group else None
-    if ours and written_under(ours, mail):
+    if ours and mail.members == ours.digest:
         from_admin = pair.card is not None and ours.role_of(pair.card) == Role.ADMIN
         confirmed = from_admin or not _other_admins(pair.me, ours)
         return [ConfirmOwnChanges(ours)] if confirmed else []
     effects: list[Effect] = [Ask(pair.name, Reason.MEMBERS_DIFFER)]
-    if group and pair.we_are_admin(group.roster):
-        if not pair.can_catch_up:
-            effects.append(Round(_repeat_as_admin(pair, group)))
-        if mail.kind == Kind.TIMER:  # It did not go to the members that its sender does not know.
-            effects += ask(Reason.MEMBERS_DIFFER, *group.roster.members)
+    if ours and pair.we_are_admin(ours) and mail.kind == Kind.TIMER:
+        # It did not go to the members that its sender does not know.
+        effects += ask(Reason.MEMBERS_DIFFER, *ours.members)
     if ours and mail.epoch > ours.epoch:
         effects += ask(Reason.MEMBERS_DIFFER, *_other_admins(pair.me, ours))
-    key = (ours.digest if ours else b"") + (mail.members or mail.epoch.to_bytes(8))
+    key = (ours.digest if ours else b"") + (mail.members or b"")
     return [IfNew(Difference(mail.group or b"", pair.name, key, mail.epoch), effects)]
-
-
-def written_under(roster: Roster, mail: Content) -> bool:
-    """Whether the mail's sender had this roster. ecmsg 1.0.0 shows only its epoch."""
-    return mail.members == roster.digest if mail.members else mail.epoch == roster.epoch
 
 
 def on_roster(pair: Pair, group: Group | None, theirs: Roster) -> list[Effect]:
@@ -463,28 +430,20 @@ def _correct(pair: Pair, group: Group, theirs: Roster) -> list[Effect]:
     if not pair.is_own and not pair.they_are_in(group.roster):
         correction = rosters.correction(group.roster, theirs, pair.me)
         return [RepeatRoster(correction, to_all_devices=True)] if correction else []
-    return _repeat_group(pair, group.roster) if pair.can_catch_up else _repeat_as_admin(pair, group)
+    return _repeat_group(pair, group.roster)
 
 
 def on_message_timer(
-    pair: Pair, conversation: str, ours: TimerSetting, mail: Content, may_have_forgotten: bool
+    pair: Pair, conversation: str, ours: TimerSetting, mail: Content
 ) -> list[Effect]:
-    """Compare our timer with the one that a text or a file carries.
-
-    ecmsg 1.0.0 shows its timer's seconds but no version. We believe it if we never had a timer
-    there, or if the mail was written since a restore in which we `may_have_forgotten` one.
-    """
-    if mail.timer_version == OWN_TIMER:
-        return []
+    """Compare our timer with the one that a text or a file carries."""
     theirs = TimerSetting(mail.timer_version, mail.timer)
-    if theirs == ours or (not pair.can_catch_up and theirs.seconds == ours.seconds):
+    if mail.own_timer or theirs == ours:
         return []
-    if not pair.can_catch_up and not ours.seconds and may_have_forgotten:
-        theirs = replace(theirs, version=ours.version)
     if astuple(theirs) > astuple(ours):
         return [AdoptTimer(conversation, theirs)]
     difference = Difference(conversation.encode(), pair.name, encode((ours, theirs)))
-    repeat = Round([RepeatTimer(conversation, to_all_devices=True)])
+    repeat = Round([RepeatTimer(conversation)])
     return [IfNew(difference, [repeat], tell=False)]
 
 

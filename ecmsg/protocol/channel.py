@@ -15,7 +15,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ecmsg.protocol.content import MAX_BROKEN_SESSIONS, MAX_GAPS, Content, Feature, Kind, Packet
+from ecmsg.protocol.content import MAX_BROKEN_SESSIONS, MAX_GAPS, Content, Kind, Packet
 from ecmsg.protocol.encoding import MAX_COUNT
 
 # How often one copy is sent again before its message is called failed.
@@ -27,7 +27,6 @@ _REPAIR_DELAYS = (0, 0, 0, 10, 60, 600, 3600)
 _REPEATED_REQUEST_DELAY = 60
 _CALM_SECONDS = 86400
 
-# The last two are refusals too.
 Answer = Literal["receipt", "refusal", "file_lost", "file_altered"]
 Ranges = tuple[tuple[int, int], ...]
 
@@ -45,8 +44,6 @@ class Channel(Struct, frozen=True, omit_defaults=True):
     repaired: tuple[bytes, ...] = ()
     repairs: int = 0
     repaired_at: float = 0
-    # As its latest packet listed them.
-    features: tuple[str, ...] = ()
     # Whether it answered our last ML-KEM offer. None until it has answered or made one.
     rekeys: bool | None = None
 
@@ -91,7 +88,7 @@ class Lost(Struct, frozen=True):
 
 
 class OutOfStep(Struct, frozen=True):
-    """One end has forgotten something, or is newly able to catch up."""
+    """One end has forgotten something."""
 
 
 class Answered(Struct, frozen=True):
@@ -126,12 +123,11 @@ def received(
 ) -> Step:
     """`packet` came in `session`, which it opened if `new`."""
     effects: list[Effect] = [Retire(broken) for broken in packet.broken]
-    upgraded = channel.highest and not channel.features and packet.features
     forgot = packet.highest >= channel.next_sequence
     channel, lost = _count(channel, packet)
     if lost:
         effects.append(Lost(lost))
-    if lost or forgot or upgraded:
+    if lost or forgot:
         effects.append(OutOfStep())
     answers: dict[Answer, list[bytes]] = {
         "receipt": packet.receipts,
@@ -154,8 +150,7 @@ def received(
     chosen = _choose(channel.session, session, new, live)
     # Even with nothing to send again, the asker learns what it must stop waiting for.
     tell_floor = channel.tell_floor or bool(packet.missing)
-    features = tuple(packet.features)
-    return replace(channel, session=chosen, tell_floor=tell_floor, features=features), effects
+    return replace(channel, session=chosen, tell_floor=tell_floor), effects
 
 
 def undecryptable(channel: Channel, session: bytes) -> Step:
@@ -216,12 +211,11 @@ def sending(
         floor=oldest or channel.next_sequence,
         highest=channel.highest,
         receipts=[id_ for id_, answer in answers.items() if answer == "receipt"],
-        refusals=[id_ for id_, answer in answers.items() if answer != "receipt"],
+        refusals=[id_ for id_, answer in answers.items() if answer == "refusal"],
         lost=[id_ for id_, answer in answers.items() if answer == "file_lost"],
         altered=[id_ for id_, answer in answers.items() if answer == "file_altered"],
         missing=list(channel.gaps) if channel.ask_for_gaps else [],
         broken=list(channel.broken),
-        features=list(Feature),
     )
     effects: list[Effect] = []
     if channel.broken:

@@ -7,7 +7,6 @@ from msgspec import Meta
 
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.encoding import (
-    MAX_COUNT,
     Bytes32,
     Count,
     Id,
@@ -22,27 +21,14 @@ MAX_TEXT_SIZE = 2**20
 MAX_RECEIPTS = 2000
 MAX_GAPS = 64
 MAX_BROKEN_SESSIONS = 16
-MAX_FEATURES = 32
 MAX_TIMER = 10 * 365 * 86400
-# The `timer_version` of a message whose timer is its own. ecmsg 1.1.0 finds it too far ahead, and
-# so does not take that timer for the conversation's.
-OWN_TIMER = MAX_COUNT
 
 Ids = Annotated[list[Id], Meta(max_length=MAX_RECEIPTS)]
 Seconds = Annotated[int, Meta(ge=0, le=MAX_TIMER)]
 # Milliseconds since 1970, up to the year 9999.
 MAX_TIME = 253_402_000_000_000
 Time = Annotated[int, Meta(ge=0, le=MAX_TIME)]
-Features = Annotated[list[Word], Meta(max_length=MAX_FEATURES)]
 Digest = Annotated[bytes, Meta(max_length=16)]
-
-
-class Feature(StrEnum):
-    """What a device understands beyond version 1."""
-
-    CATCH_UP = "catch-up"
-    POST_QUANTUM = "post-quantum"
-    AMEND = "amend"
 
 
 class Kind(StrEnum):
@@ -60,6 +46,7 @@ class Kind(StrEnum):
     HINT = "hint"
     JOIN = "join"
     VOUCH = "vouch"
+    VOID = "void"
     # These pass only between the devices of one account.
     ERASURE = "erasure"
     SNAPSHOT = "snapshot"
@@ -82,6 +69,8 @@ class Content(Table, frozen=True):
     group: Id | None = None
     epoch: Count = 0
     timer: Seconds = 0
+    # Whether the timer is this message's alone, and says nothing of its conversation's.
+    own_timer: bool = False
     silent: bool = False
     # How the sender stands, so that a reader who differs finds out.
     members: Digest | None = None
@@ -109,8 +98,7 @@ class Packet(Table, frozen=True):
     refusals: Ids = []
     missing: Annotated[list[tuple[Count, Count]], Meta(max_length=MAX_GAPS)] = []
     broken: Annotated[list[Id], Meta(max_length=MAX_BROKEN_SESSIONS)] = []
-    features: Features = []
-    # Of the refusals, those of files that could not be downloaded or were altered.
+    # Files that could not be downloaded, or failed their checks.
     lost: Ids = []
     altered: Ids = []
 

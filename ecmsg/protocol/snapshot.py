@@ -21,8 +21,22 @@ class KnownContact(Record, frozen=True):
     profile: ProfileBytes
     verified: bool
     weak_allowed: bool
-    # Of two decisions the later holds. One without a time is an event, and holds from now.
-    decided: Count | None = None
+    # In milliseconds. Of two decisions the later holds.
+    decided: Count
+
+
+class Block(Record, frozen=True):
+    name: Name
+    blocked: bool
+    decided: Count
+
+
+class GroupName(Record, frozen=True):
+    """The name that the user has given a group."""
+
+    group: Id
+    alias: Name
+    decided: Count
 
 
 class Details(Struct, omit_defaults=True):
@@ -103,18 +117,14 @@ class PastMessage(Table, frozen=True):
 
 class Snapshot(Table, frozen=True):
     contacts: Annotated[list[KnownContact], Page] = []
-    blocks: Annotated[list[tuple[Name, bool]], Page] = []
+    blocks: Annotated[list[Block], Page] = []
     groups: Annotated[list[tuple[Name, Roster]], Page] = []
     timers: Annotated[list[tuple[Word, TimerSetting]], Page] = []
     messages: Annotated[list[PastMessage], Page] = []
     last: bool = False
-    # When each of `blocks` was decided.
-    decided: Annotated[list[Count], Page] = []
     removals: Annotated[list[Removal], Page] = []
     mutes: Annotated[list[Mute], Page] = []
-    # A group's id, and the name that the user has given it. `renamed` says when.
-    aliases: Annotated[list[tuple[Id, Name]], Page] = []
-    renamed: Annotated[list[Count], Page] = []
+    aliases: Annotated[list[GroupName], Page] = []
     # Messages that the user has erased, so that no edit brings them back.
     erased: Annotated[list[Ref], Page] = []
     invitations: Annotated[list[IssuedInvitation], Page] = []

@@ -13,7 +13,7 @@ from ecmsg.errors import InvalidInput
 from ecmsg.protocol import signing
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.codes import Code, CodeKind
-from ecmsg.protocol.content import Feature, Kind, Packet
+from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import Bytes32, Count, Name, Record
 from ecmsg.protocol.identity import Card, Grant, Profile, ProfileBytes, clean_name, new_device
 from ecmsg.protocol.symmetric import derive_pair
@@ -90,17 +90,3 @@ def _card_key(identity: PrivateKey, name: str) -> PrivateKey:
     """Derive the key, so that a token which is made again under its name is no change of key."""
     block = b"".join(derive_pair(identity.export_scalar(), name.encode(), "token key"))
     return PrivateKey(identity.curve, int.from_bytes(block) % (identity.curve.order - 1) + 1)
-
-
-def next_sequence(last: int, now: float) -> int:
-    """Number a token's content. Runs share no counter, so each counts from the time."""
-    return max(last + 1, int(now * 1e6))
-
-
-def packet(content: bytes, sequence: int) -> Packet:
-    """Wrap a token's content.
-
-    Only a reader that knows no tokens looks at the numbers. With a floor of 0, it takes none of
-    those that were skipped as lost.
-    """
-    return Packet(content=content, sequence=sequence, floor=0, features=list(Feature))

@@ -15,7 +15,7 @@ from ecmsg.protocol.content import Content, Kind, Packet, Ref, TimerSetting
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.roster import Role, Roster, Seat, Taken
-from ecmsg.protocol.snapshot import Snapshot
+from ecmsg.protocol.snapshot import Block, Snapshot
 from ecmsg.protocol.summary import Summary
 from tests.client.watching import kinds_by, said, told, watch_contents
 from tests.protocol.parties import Party
@@ -253,7 +253,7 @@ def test_a_pages_timer_counts_only_if_it_is_later(alice):
 def test_a_repeated_block_is_told_only_if_it_changes_something(alice):
     with alice._store.write() as tx:
         for version, blocked in enumerate([True, True, False], 1):
-            snapshot.take(tx, Snapshot(blocks=[("bob", blocked)], decided=[version]), repeat=True)
+            snapshot.take(tx, Snapshot(blocks=[Block("bob", blocked, version)]), repeat=True)
     starts = [text.split(",")[0] for text in told(alice, "caught_up")]
     assert starts == ["bob is blocked", "bob is not blocked"]
 

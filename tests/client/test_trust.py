@@ -3,7 +3,7 @@ import pytest
 from ecmsg.errors import EcmsgError, KeyChanged, Refused, WeakCurve, WrongPin
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.snapshot import KnownContact, Snapshot
+from ecmsg.protocol.snapshot import Block, KnownContact, Snapshot
 from tests.support.world import events, forge, me, received, statuses
 
 
@@ -88,8 +88,8 @@ def test_a_blocked_sender_is_dropped_and_learns_nothing(relay, alice, bob):
 
 
 def test_a_contact_cannot_send_what_only_own_devices_may(relay, alice, bob, carol):
-    record = KnownContact(me(carol).profile.encoded, True, True)
-    forge(bob, ["alice"], Kind.SNAPSHOT, encode(Snapshot([record], [("carol", True)])))
+    record = KnownContact(me(carol).profile.encoded, True, True, 1)
+    forge(bob, ["alice"], Kind.SNAPSHOT, encode(Snapshot([record], [Block("carol", True, 1)])))
     alice.sync()
     assert [contact.name for contact in alice.contacts()] == ["bob"]
 

@@ -27,7 +27,7 @@ CURVE = ec.SECP256R1()
 CHUNK = 2**20
 MAX_SKIP = 1000
 KEM_CIPHERTEXT = 1088
-PACKET_DEFAULTS = {"content": None, "sequence": 0, "receipts": [], "features": []}
+PACKET_DEFAULTS = {"content": None, "sequence": 0, "receipts": []}
 CONTENT_DEFAULTS = {"to": None, "group": None, "epoch": 0, "timer": 0, "silent": False}
 
 

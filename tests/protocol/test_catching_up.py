@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ecmsg.protocol import catching_up as rules
 from ecmsg.protocol.catching_up import Decision, Group, OurState, Pair, Reason, Verdict
-from ecmsg.protocol.content import Content, Feature, Kind, TimerSetting
+from ecmsg.protocol.content import Content, Kind, TimerSetting
 from ecmsg.protocol.roster import Role
 from ecmsg.protocol.summary import GroupState, Summary
 from tests.protocol.team import ALICE, BOB, CAROL, DAVE, ROSTER, seat
@@ -18,8 +18,8 @@ TEAM = Group("+team", ROSTER, OFF)
 STATE = OurState([TEAM], {"bob": A_MINUTE, "dave": A_MINUTE}, None, 0)
 
 
-def pair(me, other, blocked=False, features=tuple(Feature)):
-    return Pair(me, other.name, other, blocked, features)
+def pair(me, other, blocked=False):
+    return Pair(me, other.name, other, blocked)
 
 
 def flat(effects):
@@ -74,12 +74,9 @@ def test_a_blocked_member_is_heard_on_members_alone():
     assert rules.on_summary(pair(ALICE, DAVE, blocked=True), STATE, theirs) == []
 
 
-@pytest.mark.parametrize(
-    ("era", "features", "repeated"),
-    [(7, tuple(Feature), True), (0, tuple(Feature), False), (7, [Feature.CATCH_UP], False)],
-)
-def test_changes_are_repeated_to_a_restored_device_that_takes_them(era, features, repeated):
-    effects = rules.on_summary(pair(ALICE, BOB, features=features), STATE, Summary(b"", era=era))
+@pytest.mark.parametrize(("era", "repeated"), [(7, True), (0, False)])
+def test_changes_are_repeated_to_a_restored_device(era, repeated):
+    effects = rules.on_summary(pair(ALICE, BOB), STATE, Summary(b"", era=era))
     assert (rules.RepeatChanges in kinds(effects)) == repeated
 
 
@@ -184,10 +181,12 @@ def test_what_an_unsettled_difference_tells_the_user():
     assert told(carol, left, ROSTER) is None
 
 
-@pytest.mark.parametrize(("features", "repeats"), [(tuple(Feature), False), ((), True)])
-def test_an_admin_repeats_at_once_only_to_a_device_that_cannot_catch_up(features, repeats):
-    effects = rules.on_group_mail(pair(ALICE, BOB, features=features), TEAM, mail(epoch=0))
-    assert (rules.RepeatRoster in kinds(effects)) == repeats
+def test_a_messages_own_timer_says_nothing_of_its_conversations():
+    def effects(**fields):
+        timed = mail(timer=5, timer_version=2, **fields)
+        return kinds(rules.on_message_timer(pair(ALICE, BOB), "bob", A_MINUTE, timed))
+
+    assert (effects(), effects(own_timer=True)) == ([rules.AdoptTimer], [])
 
 
 def test_a_groups_only_admin_is_not_told_to_wait_for_itself():

@@ -7,7 +7,7 @@ from ecmsg.protocol.channel import GRACE_SECONDS
 from ecmsg.protocol.content import Kind, TimerSetting
 from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.roster import Role, Roster, Seat
-from ecmsg.protocol.snapshot import KnownContact, Snapshot
+from ecmsg.protocol.snapshot import Block, KnownContact, Snapshot
 from ecmsg.protocol.summary import Summary
 from tests.support.world import forge, me, received, statuses
 
@@ -66,7 +66,7 @@ def test_a_linked_device_cannot_spoil_the_backups(relay, pair, tmp_path):
     alice, bob = pair
     laptop = relay.link(bob, "laptop")
     for page in (
-        Snapshot(blocks=[("carol", False)], decided=[MAX_COUNT]),
+        Snapshot(blocks=[Block("carol", False, MAX_COUNT)]),
         Snapshot(contacts=[KnownContact(me(alice).profile.encoded, False, False, MAX_COUNT)]),
         Snapshot(timers=[("alice", TimerSetting(MAX_COUNT, 0))]),
         Snapshot(timers=[("", TimerSetting(1, 60))]),

@@ -114,7 +114,6 @@ def test_hybrid_turns_whichever_side_offers(tap):
         lost, kept = tap.send("lost", text)
         packet = tap.reader.open(kept)
         assert packet["content"]["body"].decode() == text
-        assert "post-quantum" in packet["features"]
         assert header(lost)[6][3:] == header(kept)[6][3:]
         carried.append([field and len(field) for field in header(kept)[6][3:]])
         tap.answer()

@@ -20,7 +20,7 @@ from ecmsg.client.store import database
 from ecmsg.client.sync import prekeys
 from ecmsg.curves import PrivateKey, PublicKey, Signature, keys
 from ecmsg.errors import InvalidSignature
-from ecmsg.protocol import bulk_eax, symmetric
+from ecmsg.protocol import eax, symmetric
 
 CURVE = "P-256"
 _ECDSA = ec.ECDSA(utils.Prehashed(hashes.SHA512()))
@@ -74,8 +74,8 @@ def taken():
         (PrivateKey, "sign_digest", _sign_digest),
         (PrivateKey, "exchange", _exchange),
         (PublicKey, "verify_digest", _verify_digest),
-        (symmetric, "encrypt", bulk_eax.encrypt),
-        (symmetric, "decrypt", bulk_eax.decrypt),
+        (symmetric, "encrypt", eax.encrypt),
+        (symmetric, "decrypt", eax.decrypt),
         (argon2, "Argon2id", _cheap_argon2),
         (os, "fsync", lambda descriptor: None),
         (database._Connection, "execute", _execute),

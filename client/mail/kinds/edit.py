@@ -5,11 +5,12 @@ from msgspec.structs import replace
 from ecmsg import words
 from ecmsg.client.mail import amending, history, notices
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.kinds import void
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
-from ecmsg.protocol.amendments import Edit, emptied
+from ecmsg.protocol.amendments import Edit
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import MAX_TEXT_SIZE, Kind
 from ecmsg.protocol.encoding import decode, encode
@@ -21,7 +22,7 @@ def send(tx: Transaction, message: Message, to: Destination, text: str) -> None:
     # This edit goes to all who lack an earlier one, so no later edit need rewrite those again.
     for item, content in tx.outbox.contents_of(message.cursor).items():
         if content.kind == Kind.EDIT:
-            tx.outbox.overwrite(item, emptied(content))
+            tx.outbox.overwrite(item, void.in_place_of(content))
             tx.outbox.detach(item)
     _take(tx, message, edit)
     amending.send(tx, message.cursor, to)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import zip_longest
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -23,7 +22,15 @@ from ecmsg.protocol.encoding import NAME_PATTERN, decode, encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.invitation import IssuedInvitation
-from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, KnownContact, PastMessage, Snapshot
+from ecmsg.protocol.snapshot import (
+    PAGE_LENGTH,
+    Block,
+    Details,
+    GroupName,
+    KnownContact,
+    PastMessage,
+    Snapshot,
+)
 
 T = TypeVar("T")
 
@@ -43,8 +50,7 @@ def decisions(tx: Transaction) -> Iterator[Snapshot]:
     for peers in _in_parts(tx.peers.all_but(tx.name), _CONTACTS_A_PAGE):
         yield Snapshot(contacts=list(map(contact, peers)))
     for part in _in_parts(tx.peers.blocks()):
-        blocks = [(name, blocked) for name, blocked, _ in part]
-        yield Snapshot(blocks=blocks, decided=[decided for _, _, decided in part])
+        yield Snapshot(blocks=[Block(*block) for block in part])
     for mutes in _in_parts(tx.mutes.all()):
         yield Snapshot(mutes=mutes)
     yield from invitation_pages(tx.invitations.all())
@@ -58,8 +64,7 @@ def names_and_erasures(tx: Transaction) -> Iterator[Snapshot]:
     """Yield the names that the user has given to groups, and which messages were erased."""
     chosen = [(group, tx.groups.chosen_name(group.roster.id)) for group in tx.groups.all()]
     for part in _in_parts([(group, name) for group, name in chosen if name.value == group.alias]):
-        aliases = [(group.roster.id, group.alias) for group, _ in part]
-        yield Snapshot(aliases=aliases, renamed=[name.version for _, name in part])
+        yield Snapshot(aliases=[GroupName(g.roster.id, g.alias, name.version) for g, name in part])
     for refs in _in_parts(tx.seen.erased()):
         yield Snapshot(erased=refs)
 
@@ -88,7 +93,7 @@ def rename_group(tx: Transaction, group: StoredGroup, alias: str) -> None:
     if tx.groups.by_id(group.roster.id) == group:  # Or it was superseded, and is known only here.
         version = rules.next_version(tx.groups.chosen_name(group.roster.id).version, tx.time)
         tx.groups.choose_name(group.roster.id, Decision(version, alias))
-        page = Snapshot(aliases=[(group.roster.id, alias)], renamed=[version])
+        page = Snapshot(aliases=[GroupName(group.roster.id, alias, version)])
         queueing.tell_own_devices(tx, Kind.SNAPSHOT, page)
     membership.rename(tx, group, alias)
 
@@ -138,11 +143,11 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     _check_bounds(page)
     if _is_linking_with(tx, arrival.device):
         history = list(map(_as_history, page.messages))
-        take(tx, replace(page, messages=history), content.time, content.repeat)
+        take(tx, replace(page, messages=history), content.repeat)
     elif page.messages or page.last:
         raise Malformed("past messages come only from the first device, while linking")
     else:
-        _take_decisions(tx, page, content.time, content.repeat)
+        _take_decisions(tx, page, content.repeat)
         _announce_groups_and_timers(tx, arrival, page)
     if page.last:
         tx.settings.snapshot_ended = True
@@ -155,9 +160,9 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
 
 def _check_bounds(page: Snapshot) -> None:
     """Refuse a count with no room above it, which would make every later backup unreadable."""
-    counts = [*page.decided, *page.renamed, *(known.decided or 0 for known in page.contacts)]
-    counts += [setting.version for _, setting in page.timers]
-    counts += [mute.decided for mute in page.mutes]
+    counts = [setting.version for _, setting in page.timers]
+    for listed in (page.contacts, page.blocks, page.mutes, page.aliases):
+        counts += [decision.decided for decision in listed]
     names = [conversation.removeprefix("+") for conversation, _ in page.timers]
     well_named = all(re.match(NAME_PATTERN, name) for name in names)
     if max(counts, default=0) > rules.MAX_VERSION or not well_named:
@@ -180,9 +185,9 @@ def _as_history(message: PastMessage) -> PastMessage:
     return replace(message, unread=False, path=None, offer=None, cursor=None, send_key=None)
 
 
-def take(tx: Transaction, page: Snapshot, time: int = 0, repeat: bool = False) -> None:
+def take(tx: Transaction, page: Snapshot, repeat: bool = False) -> None:
     """Store a page of a backup, or of what the first device sends while it links this one."""
-    _take_decisions(tx, page, time, repeat)
+    _take_decisions(tx, page, repeat)
     for alias, roster in page.groups:
         if tx.groups.by_id(roster.id) is None:
             # If we have left it, it is listed only once a message of it follows.
@@ -212,13 +217,11 @@ def _announce_groups_and_timers(tx: Transaction, arrival: Arrival, page: Snapsho
             timer.hear(tx, pair, conversation, theirs, repeat=False)
 
 
-def _take_decisions(tx: Transaction, page: Snapshot, time: int, repeat: bool) -> None:
-    """Merge the user's decisions with ours. One that carries no version was made at `time`."""
+def _take_decisions(tx: Transaction, page: Snapshot, repeat: bool) -> None:
+    """Merge the user's decisions with ours."""
 
-    def winner(ours: Decision, version: int | None, value: object) -> Decision | None:
+    def winner(ours: Decision, version: int, value: object) -> Decision | None:
         """Return their decision if it beats ours."""
-        if version is None:
-            version = rules.next_version(ours.version, time)
         theirs = Decision(version, value)
         tx.catch_ups.ask(rules.on_decision(tx.card, ours, theirs, repeat=repeat))
         return theirs if theirs > ours else None
@@ -229,19 +232,19 @@ def _take_decisions(tx: Transaction, page: Snapshot, time: int, repeat: bool) ->
             ours = _trust_in(tx, profile.card.name)
             decision = winner(ours, known.decided, (known.verified, known.weak_allowed))
             _take_contact(tx, profile, decision, repeat)
-    for (name, blocked), version in zip_longest(page.blocks, page.decided[: len(page.blocks)]):
-        ours = tx.peers.block(name)
-        if decision := winner(ours, version, blocked):
-            trust.set_blocked(tx, name, blocked, decision.version)
+    for block in page.blocks:
+        name, blocked, ours = block.name, block.blocked, tx.peers.block(block.name)
+        if winner(ours, block.decided, blocked):
+            trust.set_blocked(tx, name, blocked, block.decided)
             if repeat and blocked != ours.value:
                 text = f"{name} is {'' if blocked else 'not '}blocked, as another device has it."
                 notices.add(tx, "caught_up", tx.name, text)
     for mute in page.mutes:
         if winner(tx.mutes.get(mute.topic), mute.decided, mute.until):
             tx.mutes.put(mute)
-    for (id_, alias), version in zip_longest(page.aliases, page.renamed[: len(page.aliases)]):
-        if decision := winner(tx.groups.chosen_name(id_), version, alias):
-            tx.groups.choose_name(id_, decision)
+    for named in page.aliases:
+        if decision := winner(tx.groups.chosen_name(named.group), named.decided, named.alias):
+            tx.groups.choose_name(named.group, decision)
     if page.aliases:
         membership.follow_chosen_names(tx)
     for proof in page.removals:

@@ -15,15 +15,11 @@ from ecmsg.quantities import duration_text
 
 def send(tx: Transaction, to: Destination, seconds: int) -> None:
     ours = tx.conversations.timer(to.conversation)
-    stale = is_from_before_restore(tx, to.conversation)
+    # Whether the store was restored since the user last set this timer here.
+    stale = tx.conversations.timer_intent(to.conversation).era < tx.settings.era
     version = rules.next_timer_version(ours, first_since_restore=stale)
     _issue(tx, to, TimerSetting(version, seconds), insist=stale)
     _report(tx, tx.name, to.conversation, seconds, repeat=False, unread=False)
-
-
-def is_from_before_restore(tx: Transaction, conversation: str) -> bool:
-    """Say whether the store was restored since the user last set this timer here."""
-    return tx.conversations.timer_intent(conversation).era < tx.settings.era
 
 
 def _issue(tx: Transaction, to: Destination, setting: TimerSetting, insist: bool) -> None:
@@ -33,10 +29,10 @@ def _issue(tx: Transaction, to: Destination, setting: TimerSetting, insist: bool
     tx.outbox.describe(item, to.conversation, "Your change of the timer")
 
 
-def send_repeat(tx: Transaction, to: Destination, peer: Peer, device: bytes | None = None) -> None:
+def send_repeat(tx: Transaction, to: Destination, peer: Peer) -> None:
     if (setting := tx.conversations.timer(to.conversation)).version:
         content = queueing.new_content(tx, Kind.TIMER, encode(setting), repeat=True, **to.fields)
-        queueing.enqueue_for(tx, content, peer, device)
+        queueing.enqueue_for(tx, content, peer)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:

@@ -1,0 +1,79 @@
+"""Decode what ecmsg 1.0.0 to 1.2.0 may have written, and return it in today's form.
+
+Their envelopes can still wait at a relay, their contents in a store, and their snapshots in a
+backup. Nothing writes these forms any more, and no other module knows them. Today's forms pass
+through unchanged. "Released forms" in docs/compatibility.md lists the differences.
+"""
+
+from contextlib import suppress
+from itertools import chain, repeat
+from typing import Annotated
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from ecmsg.errors import Malformed
+from ecmsg.protocol.content import Content, Kind, Packet
+from ecmsg.protocol.encoding import MAX_COUNT, Count, Id, Name, Record, Table, decode, encode
+from ecmsg.protocol.identity import ProfileBytes
+from ecmsg.protocol.snapshot import Block, GroupName, KnownContact, Page, Snapshot
+
+# This `timer_version` said that the timer was the message's own.
+_OWN_TIMER = MAX_COUNT
+
+
+class _Contact(Record, frozen=True):
+    profile: ProfileBytes
+    verified: bool
+    weak_allowed: bool
+    decided: Count | None = None
+
+
+class _Decisions(Table, frozen=True):
+    """The fields of a snapshot that have changed."""
+
+    contacts: Annotated[list[_Contact], Page] = []
+    blocks: Annotated[list[tuple[Name, bool]], Page] = []
+    aliases: Annotated[list[tuple[Id, Name]], Page] = []
+    # The time of each block, and of each alias. The first releases had none.
+    decided: Annotated[list[Count], Page] = []
+    renamed: Annotated[list[Count], Page] = []
+
+
+def decode_packet(data: bytes) -> Packet:
+    """A file that was lost or altered used to be among the `refusals` too."""
+    packet = decode(data, Packet)
+    if files := {*packet.lost, *packet.altered}:
+        return replace(packet, refusals=[id_ for id_ in packet.refusals if id_ not in files])
+    return packet
+
+
+def decode_content(data: bytes) -> Content:
+    content = decode(data, Content)
+    if content.timer_version == _OWN_TIMER:
+        content = replace(content, timer_version=0, own_timer=True)
+    if content.kind == Kind.SNAPSHOT:
+        with suppress(Malformed):  # A bad body is refused when it is applied, like any other.
+            content = replace(content, body=encode(decode_snapshot(content.body, content.time)))
+    return content
+
+
+def decode_snapshot(data: bytes, time: int = 0) -> Snapshot:
+    """A decision that has no time of its own gets `time`."""
+    with suppress(Malformed):
+        return decode(data, Snapshot)
+    old, fields = decode(data, _Decisions), decode(data, dict[str, Raw])
+    unchanged = {key: raw for key, raw in fields.items() if key not in _Decisions.__struct_fields__}
+    blocks = zip(old.blocks, chain(old.decided, repeat(time)), strict=False)
+    aliases = zip(old.aliases, chain(old.renamed, repeat(time)), strict=False)
+    return replace(
+        decode(encode(unchanged), Snapshot),
+        contacts=[_dated(contact, time) for contact in old.contacts],
+        blocks=[Block(name, blocked, decided) for (name, blocked), decided in blocks],
+        aliases=[GroupName(id_, alias, decided) for (id_, alias), decided in aliases],
+    )
+
+
+def _dated(contact: _Contact, time: int) -> KnownContact:
+    decided = time if contact.decided is None else contact.decided
+    return KnownContact(contact.profile, contact.verified, contact.weak_allowed, decided)
