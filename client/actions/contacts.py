@@ -53,7 +53,7 @@ def _describe(tx: Transaction, peer: Peer, vouched_by: dict[str, str]) -> Contac
 
 def _rekeys(tx: Transaction, device: bytes) -> bool:
     channel = tx.channels.get(device)
-    return channel is not None and bool(channel.state.rekeys)
+    return channel is not None and channel.state.heard and channel.state.rekeys is not False
 
 
 def everyone(tx: Transaction) -> list[Contact]:

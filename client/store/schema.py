@@ -1,5 +1,6 @@
 """Define the tables of an account's store. Each script takes it one version further."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from ecmsg.client.store.database import Database
@@ -276,15 +277,16 @@ def migrate(db: Database) -> None:
                 for statement in script.split(";"):
                     db.query(statement)
             if version < 4:
-                _convert_released_contents(db)
+                _convert(db, "channels", "state", released.decode_channel)
+                _convert(db, "outbox", "content", released.decode_content)
+                _convert(db, "held", "content", released.decode_content)
             db.query(f"PRAGMA user_version = {len(_MIGRATIONS)}")
 
 
-def _convert_released_contents(db: Database) -> None:
-    """Rewrite the contents that wait in the store. Their reader converts those that are sealed."""
-    for table in ("outbox", "held"):
-        for row in db.column(f"SELECT rowid FROM {table} WHERE content != x''"):
-            before = db.value(f"SELECT content FROM {table} WHERE rowid = ?", row)
-            with suppress(Malformed):  # One damaged record must not lock the whole account.
-                if (after := encode(released.decode_content(before))) != before:
-                    db.query(f"UPDATE {table} SET content = ? WHERE rowid = ?", after, row)
+def _convert(db: Database, table: str, column: str, decoder: Callable[[bytes], object]) -> None:
+    """Rewrite a column's records in today's form."""
+    for row in db.column(f"SELECT rowid FROM {table} WHERE {column} != x''"):
+        before = db.value(f"SELECT {column} FROM {table} WHERE rowid = ?", row)
+        with suppress(Malformed):  # One damaged record must not lock the whole account.
+            if (after := encode(decoder(before))) != before:
+                db.query(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", after, row)

@@ -44,6 +44,8 @@ class Channel(Struct, frozen=True, omit_defaults=True):
     repaired: tuple[bytes, ...] = ()
     repairs: int = 0
     repaired_at: float = 0
+    # Whether any packet has come from it.
+    heard: bool = False
     # Whether it answered our last ML-KEM offer. None until it has answered or made one.
     rekeys: bool | None = None
 
@@ -150,7 +152,7 @@ def received(
     chosen = _choose(channel.session, session, new, live)
     # Even with nothing to send again, the asker learns what it must stop waiting for.
     tell_floor = channel.tell_floor or bool(packet.missing)
-    return replace(channel, session=chosen, tell_floor=tell_floor), effects
+    return replace(channel, session=chosen, tell_floor=tell_floor, heard=True), effects
 
 
 def undecryptable(channel: Channel, session: bytes) -> Step:

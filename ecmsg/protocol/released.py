@@ -1,8 +1,8 @@
 """Decode what ecmsg 1.0.0 to 1.2.0 may have written, and return it in today's form.
 
-Their envelopes can still wait at a relay, their contents in a store, and their snapshots in a
-backup. Nothing writes these forms any more, and no other module knows them. Today's forms pass
-through unchanged. "Released forms" in docs/compatibility.md lists the differences.
+Their envelopes can still wait at a relay, their contents and channels in a store, and their
+snapshots in a backup. Nothing writes these forms any more, and no other module knows them. Today's
+forms pass through unchanged. "Released forms" in docs/compatibility.md lists the differences.
 """
 
 from contextlib import suppress
@@ -13,6 +13,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from ecmsg.errors import Malformed
+from ecmsg.protocol.channel import Channel
 from ecmsg.protocol.content import Content, Kind, Packet
 from ecmsg.protocol.encoding import MAX_COUNT, Count, Id, Name, Record, Table, decode, encode
 from ecmsg.protocol.identity import ProfileBytes
@@ -38,6 +39,16 @@ class _Decisions(Table, frozen=True):
     # The time of each block, and of each alias. The first releases had none.
     decided: Annotated[list[Count], Page] = []
     renamed: Annotated[list[Count], Page] = []
+
+
+class _Features(Table, frozen=True):
+    features: list[str] = []
+
+
+def decode_channel(data: bytes) -> Channel:
+    """A channel used to keep the features that the other device's latest packet listed."""
+    channel = decode(data, Channel)
+    return replace(channel, heard=True) if decode(data, _Features).features else channel
 
 
 def decode_packet(data: bytes) -> Packet:
