@@ -32,12 +32,10 @@ from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.escaping import UNSAFE
 from ecmsg.protocol import (
     calls,
-    eax,
     envelope,
     files,
     handshake,
     released,
-    released_files,
     shares,
     signing,
     stream,
@@ -287,7 +285,7 @@ def _sized(size, plaintext):
 
 
 def _unpack(offer, boxes):
-    unpacker, produced = released_files.unpacker(offer, stream.Place()), 0
+    unpacker, produced = released.unpacker(offer, stream.Place()), 0
     for box in boxes:
         for block in unpacker.take(box):
             produced += len(block)
@@ -317,7 +315,9 @@ def released_blobs(folder):
     """The same for a blob from before 2.0: a size, then its last chunk, after any whole one."""
 
     def sealed(index, plaintext, last):
-        return eax.encrypt(KEY, plaintext, labelled("chunk", index.to_bytes(8), bytes([last])))
+        return symmetric.encrypt(
+            KEY, plaintext, labelled("chunk", index.to_bytes(8), bytes([last]))
+        )
 
     whole = sealed(0, bytes(files.CHUNK_SIZE), False)
 

@@ -14,7 +14,7 @@ from benchmarks.payloads import random_file
 from benchmarks.relay_load import MIB, ratio
 from benchmarks.rig import Rig, check_and_delete, in_turns, require, seconds
 from benchmarks.wormhole import Wormhole
-from ecmsg.protocol import eax
+from ecmsg.protocol import symmetric
 from ecmsg.transport import certificate
 from ecmsg.transport.framing import VettedConnection
 from ecmsg.transport.pyro import message
@@ -151,7 +151,7 @@ def _tls_seconds(chunk, count):
 def floor(bench, options):
     key, chunk, count = os.urandom(32), os.urandom(MIB), 128
     costs = {
-        "EAX": seconds(lambda: all(eax.encrypt(key, chunk, b"") for _ in range(count))),
+        "EAX": seconds(lambda: all(symmetric.encrypt(key, chunk, b"") for _ in range(count))),
         "BLAKE3": seconds(lambda: all(blake3(chunk).digest() for _ in range(count))),
         "TLS at both ends": _tls_seconds(chunk, count),
     }

@@ -56,4 +56,5 @@ class BulkFile:
             import fcntl
 
             with suppress(OSError):  # Not every file system can.
-                fcntl.fcntl(self._file, fcntl.F_SETFL, os.O_DIRECT if bypass else 0)
+                others = fcntl.fcntl(self._file, fcntl.F_GETFL) & ~os.O_DIRECT
+                fcntl.fcntl(self._file, fcntl.F_SETFL, others | (os.O_DIRECT if bypass else 0))

@@ -18,7 +18,7 @@ from ecmsg.client.files import placing, room
 from ecmsg.client.files.partial import Disturbed, Partial
 from ecmsg.errors import Malformed
 from ecmsg.folders import of_any_length
-from ecmsg.protocol import files, released_files
+from ecmsg.protocol import files, released
 from ecmsg.protocol.files import Entry, EntryKind
 from ecmsg.protocol.stream import BLOCK_SIZE, Place
 
@@ -38,7 +38,7 @@ def was_placed(partial: Partial, target: Path) -> bool:
                 entries = _manifest(blocks, offer.size)
             return not partial.tree.exists() and _holds(target, entries)
         if target.is_file() and target.stat().st_size == offer.size:
-            hasher = released_files.unpacker(offer, Place()).new_hasher()
+            hasher = released.unpacker(offer, Place()).new_hasher()
             with target.open("rb") as file:
                 while block := file.read(BLOCK_SIZE):
                     hasher.update(block)

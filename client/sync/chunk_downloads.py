@@ -17,7 +17,7 @@ from ecmsg.client.sync import flow
 from ecmsg.client.sync.line import Line
 from ecmsg.defaults import timeout
 from ecmsg.errors import Malformed, Refused, RelayAway, TryLater, Undecryptable
-from ecmsg.protocol import calls, released_files
+from ecmsg.protocol import calls, released
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE, Offer
 from ecmsg.protocol.stream import BLOCK_SIZE
 
@@ -119,7 +119,7 @@ class ChunkDownload:
         self._kept, self._is_open = self.sink.kept(), False
         # Its sender may then drop the blob, and start again with another stream.
         self._follows_upload = self.offer.is_hint
-        self._unpacker = released_files.unpacker(self.offer, self._kept)
+        self._unpacker = released.unpacker(self.offer, self._kept)
         self._hasher = self._unpacker.new_hasher()
 
     def _take_chunk(self, chunk: memoryview, tell: Callable[[Event], None]) -> None:

@@ -1,10 +1,12 @@
 """Decode what ecmsg 1.0.0 to 1.2.0 may have written, and return it in today's form.
 
-Their envelopes can still wait at a relay, their contents and channels in a store, and their
+Their envelopes and blobs can still wait at a relay, their contents and channels in a store, and their
 snapshots in a backup. Nothing writes these forms any more, and no other module knows them. Today's
 forms pass through unchanged. "Released forms" in docs/compatibility.md lists the differences.
 """
 
+import hashlib
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, repeat
 from typing import Annotated
@@ -13,11 +15,24 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from ecmsg.errors import Malformed
+from ecmsg.protocol import stream, symmetric
 from ecmsg.protocol.channel import Channel
 from ecmsg.protocol.content import Content, Kind, Packet
-from ecmsg.protocol.encoding import MAX_COUNT, Count, Id, Name, Record, Table, decode, encode
+from ecmsg.protocol.encoding import (
+    MAX_COUNT,
+    Count,
+    Id,
+    Name,
+    Record,
+    Table,
+    decode,
+    encode,
+    labelled,
+)
+from ecmsg.protocol.files import CHUNK_SIZE, Offer
 from ecmsg.protocol.identity import ProfileBytes
 from ecmsg.protocol.snapshot import Block, GroupName, KnownContact, Page, Snapshot
+from ecmsg.protocol.stream import Place, Unpacker
 
 # This `timer_version` said that the timer was the message's own.
 _OWN_TIMER = MAX_COUNT
@@ -88,3 +103,30 @@ def decode_snapshot(data: bytes, time: int = 0) -> Snapshot:
 def _dated(contact: _Contact, time: int) -> KnownContact:
     decided = time if contact.decided is None else contact.decided
     return KnownContact(contact.profile, contact.verified, contact.weak_allowed, decided)
+
+
+def unpacker(offer: Offer, start: Place) -> Unpacker:
+    return Unpacker(offer, start) if offer.framed else _Unframed(offer, start)
+
+
+class _Unframed(Unpacker):
+    """Each chunk is one block of the file. The last is always short, and alone is padded."""
+
+    def __init__(self, offer: Offer, start: Place) -> None:
+        super().__init__(offer, start)
+        self.most_chunks = offer.size // CHUNK_SIZE + 1
+
+    @staticmethod
+    def new_hasher() -> stream.Hasher:
+        return hashlib.sha512()
+
+    def take(self, box: bytes | memoryview) -> Iterator[bytes]:
+        index, last = self.next_chunk, self.next_chunk == self.most_chunks - 1
+        position = labelled("chunk", index.to_bytes(8), bytes([last]))
+        chunk = symmetric.decrypt(self._offer.key, box, position)
+        block = symmetric.unpad(chunk) if last else chunk
+        if len(block) != (self._offer.size % CHUNK_SIZE if last else CHUNK_SIZE):
+            raise Malformed("a chunk does not fit the file's size")
+        self.next_chunk, self.is_complete = index + 1, last
+        self.place = Place(index + 1, (index + 1) * CHUNK_SIZE)
+        yield block

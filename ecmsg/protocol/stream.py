@@ -17,7 +17,7 @@ from typing import NamedTuple, Protocol
 from blake3 import blake3
 
 from ecmsg.errors import Malformed
-from ecmsg.protocol import eax, symmetric
+from ecmsg.protocol import symmetric
 from ecmsg.protocol.encoding import labelled
 from ecmsg.protocol.files import CHUNK_SIZE, Offer
 
@@ -163,7 +163,7 @@ def sealed(key: bytes, stream: Iterable[bytes], first: int = 0) -> Iterator[byte
         so_far.update(chunk)
         if index >= first:
             nonce = so_far.digest(symmetric.NONCE_SIZE)
-            yield eax.encrypt(chunk_key, chunk, _position(index), nonce)
+            yield symmetric.encrypt(chunk_key, chunk, _position(index), nonce)
 
 
 # Unpacking
@@ -192,7 +192,7 @@ class Unpacker:
 
     def take(self, box: bytes | memoryview) -> Iterator[bytes]:
         """Yield each block that this chunk completes. `place` is then just behind its frame."""
-        chunk = eax.decrypt(self._chunk_key, box, _position(self.next_chunk))
+        chunk = symmetric.decrypt(self._chunk_key, box, _position(self.next_chunk))
         begin = self.next_chunk * CHUNK_SIZE
         self.next_chunk += 1
         self._unread.add(memoryview(chunk)[max(0, self.place.offset - begin) :])

@@ -4,6 +4,9 @@ import hashlib
 import hmac
 import secrets
 
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.cmac import CMAC
+
 from ecmsg.errors import Malformed, Undecryptable
 from ecmsg.protocol.encoding import labelled
 
@@ -11,6 +14,7 @@ KEY_SIZE = 32
 NONCE_SIZE = 16
 TAG_SIZE = 16
 OVERHEAD = NONCE_SIZE + TAG_SIZE
+_BLOCK_SIZE = 16
 _SMALLEST_BUCKET = 256
 
 
@@ -42,24 +46,43 @@ def unpad(padded: bytes) -> bytes:
     return marked[:-1]
 
 
-def encrypt(key: bytes, plaintext: bytes, associated: bytes) -> bytes:
-    """nonce || ciphertext || tag. The nonce is random, so restored state repeats no pair."""
-    from Crypto.Cipher import AES  # Slow to import, and many commands never encrypt.
-
-    nonce = secrets.token_bytes(NONCE_SIZE)
-    cipher = AES.new(key, AES.MODE_EAX, nonce=nonce)
-    cipher.update(associated)
-    return b"".join((nonce, *cipher.encrypt_and_digest(plaintext)))
+# EAX, from OpenSSL's CTR and CMAC. The names follow Bellare, Rogaway and Wagner, "The EAX Mode of
+# Operation".
 
 
-def decrypt(key: bytes, box: bytes, associated: bytes) -> bytes:
-    from Crypto.Cipher import AES
+def _omac(aes: algorithms.AES, tweak: int, data: bytes | memoryview) -> bytes:
+    mac = CMAC(aes)
+    mac.update(tweak.to_bytes(_BLOCK_SIZE))
+    mac.update(data)  # type: ignore[arg-type]  # It takes any buffer.
+    return mac.finalize()
 
+
+def _ctr(aes: algorithms.AES, n: bytes, data: bytes | memoryview) -> bytes:
+    return Cipher(aes, modes.CTR(n)).encryptor().update(data)
+
+
+def _tag(aes: algorithms.AES, n: bytes, associated: bytes, ciphertext: bytes | memoryview) -> bytes:
+    h, c = _omac(aes, 1, associated), _omac(aes, 2, ciphertext)
+    return bytes(x ^ y ^ z for x, y, z in zip(n, h, c, strict=True))
+
+
+def encrypt(key: bytes, plaintext: bytes, associated: bytes, nonce: bytes | None = None) -> bytes:
+    """Return nonce || ciphertext || tag.
+
+    The nonce is random, so that restored state repeats no pair. One that is given instead must
+    never meet another plaintext.
+    """
+    aes, nonce = algorithms.AES(key), nonce or secrets.token_bytes(NONCE_SIZE)
+    n = _omac(aes, 0, nonce)
+    ciphertext = _ctr(aes, n, plaintext)
+    return b"".join((nonce, ciphertext, _tag(aes, n, associated, ciphertext)))
+
+
+def decrypt(key: bytes, box: bytes | memoryview, associated: bytes) -> bytes:
     if len(box) < OVERHEAD:
         raise Undecryptable("the ciphertext is cut short")
-    cipher = AES.new(key, AES.MODE_EAX, nonce=box[:NONCE_SIZE])
-    cipher.update(associated)
-    try:
-        return cipher.decrypt_and_verify(box[NONCE_SIZE:-TAG_SIZE], box[-TAG_SIZE:])
-    except ValueError:
-        raise Undecryptable("the ciphertext was altered, or is for another key") from None
+    aes, ciphertext = algorithms.AES(key), memoryview(box)[NONCE_SIZE:-TAG_SIZE]
+    n = _omac(aes, 0, box[:NONCE_SIZE])
+    if not hmac.compare_digest(_tag(aes, n, associated, ciphertext), box[-TAG_SIZE:]):
+        raise Undecryptable("the ciphertext was altered, or is for another key")
+    return _ctr(aes, n, ciphertext)

@@ -5,7 +5,6 @@ import io
 import os
 import random
 import shutil
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -97,7 +96,6 @@ def test_a_download_that_is_disturbed_starts_over(
     assert left_in(relay.out) == ["report.pdf"]
 
 
-@pytest.mark.xfail(sys.platform == "linux", reason="BulkFile clears O_APPEND", strict=True)
 def test_a_download_that_is_cut_short_just_before_a_write_starts_over(
     relay, alice, bob, source, monkeypatch
 ):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ecmsg.errors import Malformed, Undecryptable
-from ecmsg.protocol import released_files, stream, symmetric
+from ecmsg.protocol import released, stream, symmetric
 from ecmsg.protocol.encoding import labelled
 from ecmsg.protocol.files import CHUNK_SIZE, SEALED_CHUNK_SIZE, Offer
 from ecmsg.protocol.stream import BLOCK_SIZE, Place, zstd
@@ -34,7 +34,7 @@ def blob(data, compress=True):
 class Reading:
     def __init__(self, size, start=START, framed=True):
         offer = Offer(bytes(16), KEY, "name", size, bytes(32), False, False, framed)
-        self.unpacker, self.blocks, self.places = released_files.unpacker(offer, start), [], []
+        self.unpacker, self.blocks, self.places = released.unpacker(offer, start), [], []
 
     def take(self, boxes):
         for box in boxes[self.unpacker.next_chunk :]:

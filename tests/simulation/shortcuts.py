@@ -1,6 +1,6 @@
 """Cheaper ways to the same results, so that a history's time goes on what it tests.
 
-OpenSSL does the curve's and the cipher's arithmetic, and gives the same bytes as our own code.
+OpenSSL does the curve's arithmetic, and gives the same bytes as our own code.
 Stores are neither encrypted nor synced.
 """
 
@@ -20,7 +20,6 @@ from ecmsg.client.store import database
 from ecmsg.client.sync import prekeys
 from ecmsg.curves import PrivateKey, PublicKey, Signature, keys
 from ecmsg.errors import InvalidSignature
-from ecmsg.protocol import eax, symmetric
 
 CURVE = "P-256"
 _ECDSA = ec.ECDSA(utils.Prehashed(hashes.SHA512()))
@@ -74,8 +73,6 @@ def taken():
         (PrivateKey, "sign_digest", _sign_digest),
         (PrivateKey, "exchange", _exchange),
         (PublicKey, "verify_digest", _verify_digest),
-        (symmetric, "encrypt", eax.encrypt),
-        (symmetric, "decrypt", eax.decrypt),
         (argon2, "Argon2id", _cheap_argon2),
         (os, "fsync", lambda descriptor: None),
         (database._Connection, "execute", _execute),

@@ -2,7 +2,6 @@ import pytest
 
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import InvalidSignature
-from ecmsg.protocol import symmetric
 from tests.simulation import shortcuts
 
 
@@ -15,6 +14,5 @@ def test_the_shortcuts_agree_with_our_own_code():
         public.verify(signature, b"a")
         with pytest.raises(InvalidSignature):
             public.verify_digest(signature, bytes(64), "sha512")
-        signature, box = ours.sign(b"b"), symmetric.encrypt(secret, b"text", b"label")
+        signature = ours.sign(b"b")
     public.verify(signature, b"b")
-    assert symmetric.decrypt(secret, box, b"label") == b"text"

@@ -18,7 +18,6 @@ from pathlib import Path
 STREAMS = {"stdin": os.O_RDONLY, "stdout": os.O_WRONLY, "stderr": os.O_WRONLY}
 COMMAND_SECONDS = 120
 PRELOADED = (
-    "Crypto.Cipher.AES",
     "cryptography.hazmat.backends.openssl.backend",
     "ecmsg.cli.main",
     "ecmsg.client.account",
