@@ -14,6 +14,10 @@ _CAUSES = {
     "quota_exceeded": ("your files that wait on the relay are at their quota", _LATER),
     "too_large": ("the file is larger than the relay takes", "split it, and send the parts"),
     "source_changed": ("the file changed while it was being sent", _RETRY),
+    "not_on_disk": (
+        "the file is no longer the one that came",
+        "to send it as it is now, run: ecmsg send NAME --file PATH",
+    ),
     "unreadable_file": ("the file can no longer be read", _RETRY),
     "no_receipt": ("{name} never confirmed it", _RETRY),
     "refused": ("{name} could not accept it", _RETRY),

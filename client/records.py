@@ -4,11 +4,13 @@ import os
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from ecmsg.client.problems import explain
 from ecmsg.errors import EcmsgError
 from ecmsg.protocol.snapshot import Status
+
+_MOMENT = "%Y-%m-%dT%H:%M:%SZ"
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,10 @@ class Quote:
     text: str = field(repr=False)
     deleted: bool
     disappearing: bool = False
+
+
+class Saved(Protocol):
+    def is_changed(self, path: Path) -> bool: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +81,15 @@ class Message:
     # Seconds after which it disappears, or 0, and whether that was set for this message alone.
     timer: int = 0
     own_timer: bool = False
+    # When the file at `path` disappears with the message, counted from now while that is unread.
+    path_until: datetime | None = None
+    # What the file at `path` was when it came. One that ecmsg 1 saved has no such record.
+    saved: Saved | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def changed(self) -> bool:
+        """Say whether the file at `path` is no longer the one that came. This looks at the disk."""
+        return bool(self.saved and self.path and self.saved.is_changed(self.path))
 
     @property
     def statuses(self) -> set[Status]:
@@ -97,7 +112,7 @@ class Message:
             "kind": self.kind,
             "from": self.sender,
             "to": self.to,
-            "time": self.time.strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "time": self.time.strftime(_MOMENT),
             "text": self.text,
             "status": self.status,
             "verified": self.verified,
@@ -112,10 +127,12 @@ class Message:
             record["read_by"] = self.read_by
         if self.kind == "file":
             record |= {"name": self.name, "size": self.size, "waiting": self.waiting}
+            record["changed"] = self.changed
         extras = {
             # As UTF-8 even where the locale is not.
             "path": self.path and os.fsencode(self.path).decode(errors="surrogateescape"),
             "missing": self.path and not os.path.lexists(self.path),
+            "path_until": self.path_until and self.path_until.strftime(_MOMENT),
             "event": self.event,
             "about": self.about,
             "quote": self.quote and {"from": self.quote.sender, "text": self.quote.text},
@@ -141,6 +158,10 @@ class Export:
     missing: int
     # How many messages were left out, since a copy would outlive their timer.
     disappearing: int
+    # Of the missing files, those that lie here but have changed since they came.
+    changed: int = 0
+    # Of the copied files, those that ecmsg 1 saved, with no hash to check them by.
+    unchecked: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ecmsg.errors import EcmsgError, InvalidInput
 
@@ -96,16 +97,30 @@ def default_relay_data() -> Path:
     return platformdirs.user_data_path("ecmsg-relay", appauthor=False)
 
 
-def downloads(given: StrPath | None, ecmsg_home: Path) -> Path:
+class Downloads(NamedTuple):
+    """The folder that files are saved in."""
+
+    path: Path
+    is_default: bool = False
+
+    def make(self) -> None:
+        """Make it if need be. The default one is always private."""
+        self.path.mkdir(0o700 if self.is_default else 0o777, parents=True, exist_ok=True)
+        if self.is_default and self.path.stat().st_mode & 0o077:
+            with suppress(OSError):  # Not every file system has modes.
+                self.path.chmod(0o700)
+
+
+def downloads(given: StrPath | None, ecmsg_home: Path) -> Downloads:
     if given:
-        return expanded(given)
+        return Downloads(expanded(given))
     try:
         expanded("~")
     except Homeless:
-        return ecmsg_home / "downloads"
+        return Downloads(ecmsg_home / "downloads", is_default=True)
     import platformdirs
 
-    return platformdirs.user_downloads_path() / "ecmsg"
+    return Downloads(platformdirs.user_downloads_path() / "ecmsg", is_default=True)
 
 
 def last_relay_file() -> Path:

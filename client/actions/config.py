@@ -16,7 +16,7 @@ def show(store: Store) -> dict[str, str]:
         "read-receipts": "on" if saved.read_receipts else "off",
         "notify": saved.notify,
         "proxy": str(Proxy.parse(saved.proxy or "off") or "off"),
-        "out": str(folders.downloads(saved.out, store.home)),
+        "out": str(folders.downloads(saved.out, store.home).path),
     }
 
 

@@ -9,8 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
 
+from ecmsg import openable
 from ecmsg.client.actions import originals, reading
 from ecmsg.client.files import copying, page, placing
+from ecmsg.client.files.sources import SourceChanged
 from ecmsg.client.records import Export, Message
 from ecmsg.client.store import Search, Transaction
 from ecmsg.client.sync.uplink import Uplink
@@ -93,7 +95,7 @@ class _Writer:
         self._tx, self._folder, self._lines = tx, folder, lines
         self._chapters: dict[str, _Chapter] = {}
         self._counts = Counter[str]()
-        self._files = self._missing = self._disappearing = 0
+        self._names, self._files, self._disappearing = copying.Names(), Counter[str](), 0
 
     def add(self, batch: list[Message]) -> None:
         pieces: dict[Path, list[str]] = {}
@@ -103,11 +105,11 @@ class _Writer:
                 continue
             if message.quote and message.quote.disappearing:
                 message = dataclasses.replace(message, quote=None)
-            copy = self._copy_file(message)
-            self._write_line(message, copy)
+            attachment = self._copy_file(message)
+            self._write_line(message, attachment)
             chapter = self._chapter(message.conversation)
             before = page.between(chapter.latest, message, chapter.entries)
-            pieces.setdefault(chapter.draft, []).append(before + page.entry(message, copy))
+            pieces.setdefault(chapter.draft, []).append(before + page.entry(message, attachment))
             chapter.entries, chapter.latest = chapter.entries + 1, message
             self._counts[message.conversation] += message.kind != "notice"
         for draft, added in pieces.items():
@@ -120,27 +122,34 @@ class _Writer:
             self._chapters[conversation] = _Chapter(draft)
         return self._chapters[conversation]
 
-    def _copy_file(self, message: Message) -> Path | None:
-        """Copy the message's file, if it has one here. Return its place in the export."""
+    def _copy_file(self, message: Message) -> page.Attachment | None:
+        """Copy the message's file, if it has one and that is here as it came."""
         if message.kind != "file" or message.deleted:
             return None
-        found = originals.find(self._tx, message)
-        if found is None:
-            self._missing += 1
-            return None
-        name = placing.portable(message.name or "")
-        target = placing.free_path(self._folder / _FILES, name)
-        copying.copy_privately(found.scanned, target)
-        self._files += 1
-        return target.relative_to(self._folder)
+        attachment = page.Attachment("missing")
+        try:
+            if found := originals.find(self._tx, message):
+                name = placing.portable(message.name or "", top=True)
+                name = name if found.source.folder else openable.disarmed(name)
+                copy = Path(_FILES, self._names.free(name))
+                copying.copy_privately(found.source, self._folder / copy)
+                attachment = page.Attachment(
+                    "copied" if found.identity else "unchecked", copy, found.source.folder
+                )
+        except SourceChanged:
+            attachment = page.Attachment("changed")
+        self._files[attachment.state] += 1
+        return attachment
 
-    def _write_line(self, message: Message, copy: Path | None) -> None:
+    def _write_line(self, message: Message, attachment: page.Attachment | None) -> None:
         record = dataclasses.replace(message, path=None).to_json()
         record["conversation"] = message.conversation
-        if copy:
-            record["path"] = f"{_FILES}/{placing.name_of(copy)}"
-        elif message.kind == "file" and not message.deleted:
+        if attachment and attachment.copy:
+            record["path"] = f"{_FILES}/{placing.name_of(attachment.copy)}"
+        elif attachment:
             record["missing"] = True
+        if attachment and attachment.state in ("changed", "unchecked"):
+            record[attachment.state] = True
         self._lines.write(f"{json_line(record)}\n")
 
     def finish(self, search: Search) -> Export:
@@ -156,7 +165,16 @@ class _Writer:
                 file.write(page.END_OF_CONVERSATION)
             file.write(page.END)
         index = draft.rename(self._folder / _PAGE).absolute()
-        return Export(index, self._counts.total(), self._files, self._missing, self._disappearing)
+        files = self._files
+        return Export(
+            page=index,
+            messages=self._counts.total(),
+            files=files["copied"] + files["unchecked"],
+            missing=files["missing"] + files["changed"],
+            disappearing=self._disappearing,
+            changed=files["changed"],
+            unchecked=files["unchecked"],
+        )
 
     def _notes(self, search: Search) -> Iterator[str]:
         for word, bound in (("From", search.since), ("Until", search.until)):
@@ -164,5 +182,6 @@ class _Writer:
                 yield f"{word} {local_time(bound):%Y-%m-%d %H:%M}."
         if self._disappearing:
             yield f"Left out: {count_text(self._disappearing, 'disappearing message')}."
-        if self._missing:
-            yield f"Missing: {count_text(self._missing, 'file')}."
+        for state in ("missing", "changed", "unchecked"):
+            if self._files[state]:
+                yield f"{state.capitalize()}: {count_text(self._files[state], 'file')}."

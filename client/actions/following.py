@@ -67,7 +67,9 @@ def _upload_again(store: Store, item: int) -> Upload:
         cause = "that file came from a stream or a backup, and its source was not kept"
         raise EcmsgError(cause, hint="send it again", code="no_source")
     path, name = Path(os.fsdecode(before.upload.path)), before.upload.offer.name
-    packing = preparing.Packing(before.upload.exclude, before.upload.compress)
+    packing = preparing.Packing(
+        before.upload.exclude, before.upload.compress, before.upload.identity
+    )
     return preparing.prepare(store, path, name, spooled=False, packing=packing).upload
 
 

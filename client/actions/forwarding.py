@@ -1,6 +1,7 @@
 """Pass a text or a file on to somebody else, as a new message."""
 
 from ecmsg.client.actions import originals, reading, sending
+from ecmsg.client.actions.preparing import Packing
 from ecmsg.client.actions.sending import Manner
 from ecmsg.client.records import Message
 from ecmsg.client.sync.uplink import Uplink
@@ -25,18 +26,9 @@ def forward(uplink: Uplink, typed_id: str, to: str, flush: bool) -> Message:
     if message.kind == "text":
         manner = Manner(flush, forwarded=True)
         return sending.send_texts(uplink, to, [message.text or ""], None, manner)[0]
-    found = originals.find(tx, message)
-    if found is None:
-        raise _not_on_disk(message)
-    manner = Manner(flush, packing=sending.packing(found.exclude, compress=True), forwarded=True)
+    found = originals.checked(tx, message)
+    packing = Packing(found.exclude, identity=found.identity)
+    # Copying it checks it, before there is a message that would have to fail.
+    manner = Manner(flush, packing=packing, forwarded=True, spooled=not found.is_untouched)
     named = [(found.path, message.name)]
     return sending.send_files(uplink, to, named, None, manner, raising=True)[0]
-
-
-def _not_on_disk(message: Message) -> InvalidInput:
-    if message.waiting:
-        cause, hint = "is not downloaded yet", f"first run: ecmsg fetch {message.id[:8]}"
-    else:
-        cause = "is not on this device as it was sent: it was moved, changed or never kept here"
-        hint = "if you have it, send it with: ecmsg send NAME --file PATH"
-    return InvalidInput(f"{message.name} {cause}", hint=hint, code="not_on_disk")

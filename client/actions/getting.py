@@ -12,6 +12,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from msgspec.structs import replace
+
 from ecmsg import folders, proxies
 from ecmsg.client import problems
 from ecmsg.client.actions import opening, reading
@@ -24,7 +26,7 @@ from ecmsg.client.sync import flow
 from ecmsg.client.sync.chunk_downloads import ChunkDownload, get_chunks, lasting_reason
 from ecmsg.client.sync.share_way import ShareWay
 from ecmsg.errors import EcmsgError, InvalidInput, Malformed, Refused, TryLater, Undecryptable
-from ecmsg.folders import Homeless, StrPath
+from ecmsg.folders import Downloads, Homeless, StrPath
 from ecmsg.protocol import calls, shares
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.files import Offer
@@ -49,7 +51,7 @@ def get(
     opening.check_options(options)
     code = ShareCode.parse(typed)
     sink, folder = _destination(out)
-    resumption = ResumptionFile(folder, code.id) if folder else None
+    resumption = ResumptionFile(folder.path, code.id) if folder else None
     earlier = resumption.read() if resumption else None
     download_id = earlier.download_id if earlier else secrets.token_bytes(ID_SIZE)
     tell = options.get("listener") or (lambda event: None)
@@ -73,7 +75,7 @@ def get(
             raise
 
 
-def _destination(out: StrPath | BinaryIO | None) -> tuple[BinaryIO | None, Path | None]:
+def _destination(out: StrPath | BinaryIO | None) -> tuple[BinaryIO | None, Downloads | None]:
     if out is not None and not isinstance(out, str | os.PathLike):
         reading.check_binary(out)
         return out, None
@@ -128,9 +130,11 @@ def _release(way: ShareWay, offer: Offer) -> None:
 
 
 def _saved(
-    way: ShareWay, offer: Offer, folder: Path, max_size: int | None, resumption: ResumptionFile
+    way: ShareWay, offer: Offer, folder: Downloads, max_size: int | None, resumption: ResumptionFile
 ) -> Fetched:
+    offer = replace(offer, private=True)  # A share is often a secret, whatever its mode was.
     into = IntoFolder(Partial(folder, _READER, offer))
+    folder.make()
     with resumption.locked(), _naming_lasting_trouble():
         into.admit(max_size)
         resumption.write(Resumption(way.download_id, way.sealed_descriptor))
@@ -143,7 +147,7 @@ def _saved(
             if not into.partial.blocks.exists():
                 resumption.remove()
         _count(way)
-        path = placing.give_name(folder, offer.name, into.move_to)
+        path = placing.give_name(folder.path, offer.name, into.move_to)
         into.discard()
         resumption.remove()
     _release(way, offer)
@@ -151,7 +155,7 @@ def _saved(
     return Fetched(None, offer.name, offer.size, path, renamed)
 
 
-def _clear_up(code: ShareCode, folder: Path, resumption: ResumptionFile) -> None:
+def _clear_up(code: ShareCode, folder: Downloads, resumption: ResumptionFile) -> None:
     """Remove what was collected of a share that has ended."""
     if earlier := resumption.read():
         with suppress(EcmsgError, OSError), resumption.locked():

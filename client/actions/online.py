@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from enum import Enum, auto
-from pathlib import Path
 
 from ecmsg.client.store import Busy
 from ecmsg.client.sync import loop, transfers
@@ -15,6 +14,7 @@ from ecmsg.client.sync.transfers import Scheduler
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.defaults import MAX_DOWNLOAD_SIZE
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
+from ecmsg.folders import Downloads
 from ecmsg.protocol.content import MAX_TIMER
 from ecmsg.proxies import unused_proxy_note
 from ecmsg.readable import explaining_os_errors
@@ -41,7 +41,7 @@ def exchange(uplink: Uplink) -> None:
     loop.sync(uplink, math.inf)
 
 
-def stay(uplink: Uplink, stop: threading.Event, folder: Path | None) -> None:
+def stay(uplink: Uplink, stop: threading.Event, folder: Downloads | None) -> None:
     """Exchange mail until `stop` is set. Given a folder, save its files there too."""
     scheduler = Scheduler(uplink)
     if folder:

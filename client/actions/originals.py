@@ -1,35 +1,70 @@
 """Find a message's file on this disk: where it was saved, or where it was sent from."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ecmsg.client.files import sources
+from ecmsg.client.files import scanning
+from ecmsg.client.files.sources import Identity, NotTheSame, Source
+from ecmsg.client.mail.kinds import file
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
 
 
-class OnDisk(NamedTuple):
+class Original(NamedTuple):
     path: Path
-    scanned: sources.Source
+    # Reading this to its end raises `NotTheSame` if the file's hash is wrong.
+    source: Source
+    # None for a file that ecmsg 1 saved, of which only the size is known.
+    identity: Identity | None
+    # Whether nothing suggests a change, so that its hash is all but sure to be right.
+    is_untouched: bool
     # The patterns of the entries that were left out when it was sent.
     exclude: tuple[str, ...] = ()
 
 
-def find(tx: Transaction, message: Message) -> OnDisk | None:
-    """Return the message's file, unless it is gone or something else has taken its place."""
-    with suppress(InvalidInput):
-        if message.path and (message.path.is_file() or message.path.is_dir()):
-            scanned = sources.scan(message.path)
-            # A folder's size counts its names, which may have changed as it was unpacked.
-            if scanned.folder or scanned.size == message.size:
-                return OnDisk(message.path, scanned)
-        elif sent := tx.messages.sent_from(message.cursor):
-            path = Path(os.fsdecode(sent.path))
-            if path.is_file() or path.is_dir():
-                scanned = sources.scan(path, sent.exclude)
-                if scanned.stamp == sent.stamp:
-                    return OnDisk(path, scanned, sent.exclude)
-    return None
+def find(tx: Transaction, message: Message) -> Original | None:
+    """Return the message's file, or None if it is not here.
+
+    Raise `NotTheSame` if something else is seen to have taken its place.
+    """
+    if message.path:
+        return _saved(message, message.path) if os.path.lexists(message.path) else None
+    sent = tx.messages.sent_from(message.cursor)
+    if sent is None or not os.path.lexists(sent.path):
+        return None
+    path, identity = Path(os.fsdecode(sent.path)), Identity(sent.hash, sent.stamp)
+    source = scanning.scan_original(path, identity, sent.exclude)
+    return Original(path, source, identity, not sent.hash, sent.exclude)
+
+
+def _saved(message: Message, path: Path) -> Original:
+    if saved := file.identity_of(message):
+        source, is_untouched = saved.source(path)
+        return Original(path, source, Identity(saved.hash), is_untouched)
+    if not path.is_symlink() and (path.is_file() or path.is_dir()):
+        try:
+            source = scanning.scan(path)
+        except InvalidInput:
+            raise NotTheSame(path) from None
+        # A folder's size counts its names, which may have changed as it was unpacked.
+        if source.folder or source.size == message.size:
+            return Original(path, source, None, is_untouched=False)
+    raise NotTheSame(path)
+
+
+def checked(tx: Transaction, message: Message) -> Original:
+    """Return the message's file, if it is here and can be checked. Otherwise raise."""
+    found = find(tx, message)
+    if found and found.identity:
+        return found
+    hint = "if you have it, send it with: ecmsg send NAME --file PATH"
+    if found:
+        cause = "was saved by ecmsg 1, which kept no hash to check it by"
+        hint = f"look at it, and use it from where it lies: {found.path}"
+    elif message.waiting:
+        cause, hint = "is not downloaded yet", f"first run: ecmsg fetch {message.id[:8]}"
+    else:
+        cause = "is not on this device: it was moved, or never kept here"
+    raise InvalidInput(f"{message.name} {cause}", hint=hint, code="not_on_disk")

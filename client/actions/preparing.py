@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 from msgspec.structs import replace
 
 from ecmsg.client.actions import reading
-from ecmsg.client.files import sources, spool
+from ecmsg.client.files import scanning, sources, spool
 from ecmsg.client.store import Store, Upload
 from ecmsg.errors import InvalidInput
 from ecmsg.folders import StrPath, checked
@@ -29,6 +29,8 @@ class Packing(NamedTuple):
     # The patterns of a folder's entries that are left out.
     exclude: tuple[str, ...] = ()
     compress: bool = True
+    # What the source must be, if it is passed on from another message.
+    identity: sources.Identity | None = None
 
 
 class Prepared(NamedTuple):
@@ -62,27 +64,41 @@ def prepare_in(
     given = checked(source)
     path = Path(os.path.normpath(given.absolute())) if given.name in ("", "..") else given
     name = name or path.name or "folder"
-    try:
-        status = given.stat()
-        # A pipe cannot be read twice, and a file that reports no size may still have contents.
-        if not (stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_size)):
-            with given.open("rb") as stream:
-                upload, _ = _from_stream(folder, limit, stream, name, packing.compress)
-            if stat.S_ISREG(status.st_mode):  # Unlike a pipe, it can be read again for a retry.
-                path, stamp = given.absolute(), sources.stamp_of(status)
-                offer = replace(upload.offer, executable=sources.is_executable(status))
-                upload = replace(upload, offer=offer, path=os.fsencode(path), stamp=stamp)
-            return Prepared(upload, [])
-    except OSError as error:
-        raise unreadable(error) from None
-    scanned = sources.scan(given.absolute(), packing.exclude)
+    if packing.identity:
+        scanned = scanning.scan_original(given.absolute(), packing.identity, packing.exclude)
+    elif upload := _from_special_file(folder, limit, given, name, packing.compress):
+        return Prepared(upload, [])
+    else:
+        scanned = scanning.scan(given.absolute(), packing.exclude)
     offer = _new_offer(name, scanned.size, scanned.folder, scanned.executable)
+    offer = replace(offer, private=scanned.private)
     spool.check_size(offer.name, offer.size, limit)
     if spooled and scanned.size <= _SPOOL_LIMIT:
         offer = spool.write(folder, offer, scanned.pieces(), limit, packing.compress)
     listing = b"" if offer.hash else encode(scanned)
     upload = Upload(offer, os.fsencode(given.absolute()), scanned.stamp, listing, *packing)
     return Prepared(upload, scanned.skipped)
+
+
+def _from_special_file(
+    folder: Path, limit: int | None, path: Path, name: str, compress: bool
+) -> Upload | None:
+    """Copy a pipe, which cannot be read twice, or a file that may have contents but no size."""
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_size):
+            return None
+        with path.open("rb") as stream:
+            upload, _ = _from_stream(folder, limit, stream, name, compress)
+    except OSError as error:
+        raise unreadable(error) from None
+    if not stat.S_ISREG(status.st_mode):
+        return upload
+    executable, private = scanning.is_executable(status), scanning.is_private(status)
+    offer = replace(upload.offer, executable=executable, private=private)
+    # Unlike a pipe, it can be read again for a retry.
+    whole = os.fsencode(path.absolute())
+    return replace(upload, offer=offer, path=whole, stamp=sources.stamp_of(status))
 
 
 def _from_stream(

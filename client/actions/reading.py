@@ -3,14 +3,13 @@
 import dataclasses
 import io
 import re
-import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 from typing import BinaryIO
 
 from ecmsg import folders
+from ecmsg.client.actions import originals
 from ecmsg.client.mail.kinds import read
 from ecmsg.client.records import Message
 from ecmsg.client.store import Search, Transaction
@@ -19,7 +18,7 @@ from ecmsg.client.sync.downloads import Saving
 from ecmsg.client.sync.transfers import Streamed
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
-from ecmsg.folders import StrPath
+from ecmsg.folders import Downloads, StrPath
 from ecmsg.protocol.identity import clean_conversation, clean_name
 
 _FETCH_HINT = "`ecmsg fetch --all` downloads all that wait"
@@ -64,11 +63,11 @@ def search_for(
     return Search(name, words, sender and clean_name(sender), since, changes, until, files)
 
 
-def download_folder(uplink: Uplink, given: StrPath | None) -> Path:
+def download_folder(uplink: Uplink, given: StrPath | None) -> Downloads:
     return folders.downloads(given or uplink.store.read().settings.out, uplink.store.home)
 
 
-def fetch(uplink: Uplink, typed_id: str | None, folder: Path) -> list[Message]:
+def fetch(uplink: Uplink, typed_id: str | None, folder: Downloads) -> list[Message]:
     loop.take_in(uplink)
     tx = current(uplink)
     if typed_id is None:
@@ -118,8 +117,11 @@ def fetch_into(uplink: Uplink, typed_id: str, sink: BinaryIO) -> Message:
     if streamed == Streamed.WHOLE:
         return after
     if streamed == Streamed.NOT_BEGUN and after.path:
-        with after.path.open("rb") as saved:
-            shutil.copyfileobj(saved, sink)
+        saved = originals.checked(uplink.store.read(), after)
+        if not saved.is_untouched:
+            saved.source.verify()  # What has been written cannot be taken back.
+        for piece in saved.source.pieces():
+            sink.write(piece)
         return after
     if problem := after.problems().get(after.sender):
         raise problem

@@ -21,6 +21,7 @@ from ecmsg.client.sync import loop, posting, transfers
 from ecmsg.client.sync.downloads import Saving
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, TryLater
+from ecmsg.folders import Downloads
 
 # Small enough that a page of the longest texts still fits in little memory.
 _PAGE = 32
@@ -38,7 +39,7 @@ class Wanted(Struct, frozen=True):
 
 
 class Reader:
-    def __init__(self, uplink: Uplink, wanted: Wanted, folder: Path, max_size: int) -> None:
+    def __init__(self, uplink: Uplink, wanted: Wanted, folder: Downloads, max_size: int) -> None:
         if wanted.count is not None and wanted.count < 1:
             raise InvalidInput("the count is below 1", hint="give a larger one, or none")
         self._uplink, self._store, self._wanted = uplink, uplink.store, wanted

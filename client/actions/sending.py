@@ -37,6 +37,8 @@ class Manner:
     expire: int | None = None
     packing: preparing.Packing = dataclasses.field(default_factory=preparing.Packing)
     forwarded: bool = False
+    # Whether to copy a file at once, as is done anyway while the relay is away.
+    spooled: bool = False
 
 
 def _addressed(tx: Transaction, conversation: str, manner: Manner) -> Destination:
@@ -100,7 +102,7 @@ def send_files(
     store, conversation, keyed = uplink.store, clean_conversation(typed), with_keys(named, keys)
     intake = take_in_for(uplink, conversation, manner.flush)
     to = _addressed(store.read(), conversation, manner)  # Before a long stream is read in vain.
-    spooled = manner.flush and intake == Intake.OFFLINE
+    spooled = manner.spooled or (manner.flush and intake == Intake.OFFLINE)
     prepared: dict[int, preparing.Prepared] = {}
     try:
         for place, ((source, name), key) in enumerate(keyed):

@@ -7,9 +7,11 @@ import html
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from pathlib import PurePath
+from pathlib import Path
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
+from ecmsg import openable
 from ecmsg.client.records import Message
 from ecmsg.escaping import visible
 from ecmsg.quantities import count_text, local_time, size_text
@@ -41,6 +43,14 @@ q a { color: inherit }
 em { color: var(--bad); font-style: normal }
 @media print { section { content-visibility: visible } }
 """
+
+
+class Attachment(NamedTuple):
+    """How a message's file stands, and where its copy lies, seen from the page."""
+
+    state: Literal["copied", "unchecked", "changed", "missing"]
+    copy: Path | None = None
+    is_folder: bool = False
 
 
 def _text(value: str) -> str:
@@ -90,8 +100,8 @@ def between(previous: Message | None, message: Message, place: int) -> str:
 END_OF_CONVERSATION = "</section>\n"
 
 
-def entry(message: Message, copy: PurePath | None) -> str:
-    """Return one message. `copy` is where its file lies, seen from the page."""
+def entry(message: Message, attachment: Attachment | None) -> str:
+    """Return one message."""
     time = f"<time>{_stamp(message.time)}</time>"
     if message.kind == "notice":
         return f'<article class="notice">{_text(message.text or "")} {time}</article>\n'
@@ -99,7 +109,7 @@ def entry(message: Message, copy: PurePath | None) -> str:
     token = f" (token of {_text(message.token_of)})" if message.token_of else ""
     return (
         f'<article id="m{message.id}"{own}><b>{_text(message.sender)}</b>{token} {time}'
-        f"{_quote(message)}<p>{_body(message, copy)}</p>{_remarks(message)}</article>\n"
+        f"{_quote(message)}<p>{_body(message, attachment)}</p>{_remarks(message)}</article>\n"
     )
 
 
@@ -113,16 +123,24 @@ def _quote(message: Message) -> str:
     return f"<q>in answer to {link}: <bdi>{_text(said)}</bdi></q>"
 
 
-def _body(message: Message, copy: PurePath | None) -> str:
+def _body(message: Message, attachment: Attachment | None) -> str:
     if message.deleted:
         return "<i>deleted</i>"
-    if message.kind == "text":
+    if attachment is None:
         return _text(message.text or "")
     name, size = f"<bdi>{_text(visible(message.name or ''))}</bdi>", size_text(message.size or 0)
-    if copy:
-        return f'File: <a href="{quote(os.fsencode(copy.as_posix()))}">{name}</a> ({size})'
-    why = "it was not downloaded" if message.waiting else "it is not on this device as it was sent"
-    return f"File: {name} ({size}) <em>missing: {why}</em>"
+    if attachment.copy is None:
+        if attachment.state == "changed":
+            return f"File: {name} ({size}) <em>changed: it is no longer what was sent</em>"
+        why = "it was not downloaded" if message.waiting else "it is not on this device"
+        return f"File: {name} ({size}) <em>missing: {why}</em>"
+    place = os.fsencode(attachment.copy.as_posix())
+    if openable.is_harmless(attachment.copy.name) and not attachment.is_folder:
+        shown = f'File: <a href="{quote(place)}">{name}</a> ({size})'
+    else:  # A browser might run it, or something in it.
+        shown = f"File: {name} ({size}), in <bdi>{_text(visible(place.decode()))}</bdi>"
+    unchecked = " <em>unchecked: it was saved with no hash, and may have changed</em>"
+    return shown + unchecked * (attachment.state == "unchecked")
 
 
 def _remarks(message: Message) -> str:

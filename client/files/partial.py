@@ -7,11 +7,10 @@ import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from io import FileIO
-from pathlib import Path
 
 from ecmsg.bulk_file import BulkFile, whole_sectors
 from ecmsg.durable import sync_open_file
-from ecmsg.folders import of_any_length
+from ecmsg.folders import Downloads, of_any_length
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.stream import BLOCK_SIZE, Place, block_count, longest_frames
 from ecmsg.protocol.symmetric import digest
@@ -31,12 +30,13 @@ class Disturbed(OSError):
 class Partial:
     """The hidden files of one download. No sender can choose their names."""
 
-    def __init__(self, folder: Path, reader: bytes, offer: Offer) -> None:
+    def __init__(self, downloads: Downloads, reader: bytes, offer: Offer) -> None:
         stem = digest("partial", reader, offer.blob, offer.key)[:12].hex()
-        self.folder, self.offer = folder, offer
+        self.downloads, self.folder, self.offer = downloads, downloads.path, offer
         # The blocks so far; where in the stream each one's frame ended; and a folder, unpacked.
         self.blocks, self.offsets, self.tree = (
-            of_any_length(folder) / f".ecmsg-{stem}.{ending}" for ending in ("part", "ends", "tree")
+            of_any_length(self.folder) / f".ecmsg-{stem}.{ending}"
+            for ending in ("part", "ends", "tree")
         )
 
     def kept(self) -> Place:
@@ -51,17 +51,9 @@ class Partial:
                 return Place(count, offset) if offset <= longest_frames(count) else Place()
         return Place()
 
-    def free_reserved(self, target: Path) -> None:
-        """Remove the empty file or folder with which a move that was cut short held its name."""
-        target = of_any_length(target)
-        with suppress(OSError):
-            if self.offer.folder:
-                target.rmdir()
-            elif not target.stat().st_size:
-                target.unlink()
-
     def remove(self) -> None:
-        shutil.rmtree(self.tree, ignore_errors=True)
+        for folder in (self.tree, self.tree.with_suffix(".mode")):
+            shutil.rmtree(folder, ignore_errors=True)
         for path in (self.offsets, self.blocks):
             with suppress(OSError):
                 path.unlink()
@@ -71,9 +63,9 @@ def _is_alone(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_nlink < 2
 
 
-def _appending(path: str, flags: int) -> int:
-    """If somebody cuts the file short, it then stays too short, and gets no hole of zeros."""
-    return os.open(path, flags | os.O_APPEND, 0o666)
+def _open_privately(path: str, flags: int) -> int:
+    """It only appends: if somebody cuts the file short, it stays so, and gets no hole of zeros."""
+    return os.open(path, flags | os.O_APPEND | getattr(os, "O_NOFOLLOW", 0), 0o600)
 
 
 class OpenPartial:
@@ -81,16 +73,18 @@ class OpenPartial:
 
     def __init__(self, partial: Partial, kept: int) -> None:
         self._partial, self._count, offer = partial, kept, partial.offer
-        partial.blocks.parent.mkdir(parents=True, exist_ok=True)
+        partial.downloads.make()
         if not kept:
             partial.remove()
         with ExitStack() as opened:
             mode = "r+" if kept else "x+"
-            self._file = opened.enter_context(FileIO(partial.blocks, mode, opener=_appending))
+            self._file = opened.enter_context(FileIO(partial.blocks, mode, opener=_open_privately))
             self._file.truncate(kept * BLOCK_SIZE)
             self._offsets = None
             if offer.size > BLOCK_SIZE:
-                self._offsets = opened.enter_context(FileIO(partial.offsets, "a"))
+                self._offsets = opened.enter_context(
+                    FileIO(partial.offsets, "a", opener=_open_privately)
+                )
                 self._offsets.truncate(kept * _OFFSET.size)
             cached = offer.folder or offer.size < _SMALLEST_UNCACHED
             self._bulk = BulkFile(self._file, min(BLOCK_SIZE, offer.size + 1), cached=cached)

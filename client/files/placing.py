@@ -5,6 +5,7 @@ import errno
 import itertools
 import os
 import re
+import stat
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -29,9 +30,9 @@ def safe_name(name: str, *, top: bool) -> str:
     return name if os.name == "posix" else _UNPORTABLE.sub("_", name)
 
 
-def portable(name: str) -> str:
+def portable(name: str, *, top: bool) -> str:
     """Return a name that every common file system takes, for a copy that may be carried around."""
-    name = _UNPORTABLE.sub("_", safe_name(name, top=True))
+    name = _UNPORTABLE.sub("_", safe_name(name, top=top))
     return f"_{name}" if is_windows_device(name) else name
 
 
@@ -87,31 +88,39 @@ def move_new(source: Path, target: Path) -> None:
     """Give `source` the name `target` for good, or raise `FileExistsError` if that is taken."""
     target = of_any_length(target)
     if source.is_dir():
-        target.mkdir()
-        _fill(source, target, Path.rmdir)
+        _move_folder(source, target)
     else:
-        try:
-            os.link(source, target)
-        except (FileExistsError, FileNotFoundError):
-            raise
-        except OSError:  # This file system has no hard links.
-            target.touch(exist_ok=False)
-            _fill(source, target, Path.unlink)
-        else:
-            source.unlink()
+        _move_file(source, target)
     sync_folder(target.parent)
 
 
-def _fill(source: Path, reserved: Path, remove: Callable[[Path], None]) -> None:
-    """Put `source` in place of the empty file or folder that reserves its name."""
-    if os.name == "nt" and source.is_dir():
-        reserved.rmdir()
+def _move_folder(source: Path, target: Path) -> None:
+    """A rename replaces nothing but an empty folder, which must have been made this instant."""
     try:
-        source.replace(reserved)
+        if not os.path.lexists(target):
+            source.rename(target)
+            return
     except OSError:
-        with suppress(OSError):
-            remove(reserved)
+        if not os.path.lexists(target):
+            raise
+    raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+
+
+def _move_file(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except (FileExistsError, FileNotFoundError):
         raise
+    except OSError:  # This file system has no hard links, so an empty file holds the name.
+        target.touch(0o600, exist_ok=False)
+        try:
+            source.replace(target)
+        except OSError:
+            with suppress(OSError):
+                target.unlink()
+            raise
+    else:
+        source.unlink()
 
 
 def give_name(folder: Path, name: str, move: Callable[[Path], None]) -> Path:
@@ -126,7 +135,17 @@ def give_name(folder: Path, name: str, move: Callable[[Path], None]) -> Path:
             name = plainer(name, error)
 
 
-def make_executable(path: Path) -> None:
-    mode = path.stat().st_mode
-    with suppress(OSError):
-        path.chmod(mode | (mode & 0o444) >> 2)
+def mode_for(executable: bool, private: bool) -> int:
+    """Return the mode to make a file with. A folder counts as executable."""
+    return (0o777 if executable else 0o666) & (0o700 if private else 0o777)
+
+
+def set_mode(path: Path, mode: int) -> None:
+    """Give it the mode that it would have, had it been made with this one."""
+    # Only making something shows the umask: `os.umask` would change it for other threads too.
+    probe = path.with_suffix(".mode")
+    with suppress(OSError):  # Not every file system has modes.
+        probe.mkdir(exist_ok=True)
+        allowed = probe.stat().st_mode
+        probe.rmdir()
+        path.chmod(mode & allowed | path.stat().st_mode & stat.S_ISGID)

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from ecmsg.client.files import placing, room, unpacking
+from ecmsg.client.files import placing, quarantine, room, unpacking
 from ecmsg.client.files.partial import Disturbed, OpenPartial, Partial
-from ecmsg.protocol.stream import BLOCK_SIZE, Place
+from ecmsg.client.files.saved import Survey
+from ecmsg.protocol.files import Offer
+from ecmsg.protocol.stream import BLOCK_SIZE, Place, new_hasher
 
 
 class OverMaxSize(Exception):
@@ -24,7 +26,7 @@ class Sink(Protocol):
 
     def write(self, block: bytes, end: Place) -> None: ...
 
-    def finish(self) -> None:
+    def finish(self, offer: Offer) -> None:
         """Called when all has come and its hash is right."""
 
     def close(self) -> None: ...
@@ -48,7 +50,7 @@ class IntoStream:
     def write(self, block: bytes, end: Place) -> None:
         self._write(block)
 
-    def finish(self) -> None:
+    def finish(self, offer: Offer) -> None:
         pass
 
     def close(self) -> None:
@@ -67,13 +69,16 @@ class IntoFolder:
         self._ready = partial.tree if partial.offer.folder else partial.blocks
         # For a folder, the names that had to change.
         self.renamed: dict[str, str] = {}
+        # What identifies it, once it has finished.
+        self.hash = b""
+        self.survey: Survey | None = None
 
     def admit(self, max_size: int | None, promised: int = 0) -> None:
         """Raise unless the file is wanted and has room, beside `promised` bytes of other files."""
         offer = self.partial.offer
         if max_size is not None and offer.size > max_size:
             raise OverMaxSize
-        self.partial.folder.mkdir(parents=True, exist_ok=True)
+        self.partial.downloads.make()
         self._check_room(promised + offer.size * offer.folder, self.kept())
 
     def kept(self) -> Place:
@@ -87,14 +92,18 @@ class IntoFolder:
         self._check_room(0, end)  # Other downloads have counted on the same room.
         self._opened.append(block, end)
 
-    def finish(self) -> None:
-        offer = self.partial.offer
+    def finish(self, offer: Offer) -> None:
         self._opened.finish()
         if offer.folder:
             with self.partial.blocks.open("rb") as blocks:
-                self.renamed = unpacking.unpack(blocks, offer.size, self.partial.tree)
-        elif offer.executable:
-            placing.make_executable(self._ready)
+                unpacked = unpacking.unpack(blocks, offer.size, self.partial.tree)
+            self.renamed, self.hash, self.survey = unpacked
+        else:
+            self.hash = offer.hash if offer.framed else _hash_of(self._ready)
+        quarantine.mark(self._ready, is_folder=offer.folder)
+        if offer.executable or not offer.private:
+            mode = placing.mode_for(offer.executable or offer.folder, offer.private)
+            placing.set_mode(self._ready, mode)
 
     def move_to(self, target: Path) -> None:
         """Name the finished download, unless it was cut short while it waited for that."""
@@ -122,3 +131,11 @@ class IntoFolder:
         rest = self.partial.offer.size - kept.blocks * BLOCK_SIZE
         if not room.for_files(self.partial.folder, rest + more):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def _hash_of(path: Path) -> bytes:
+    hasher = new_hasher()
+    with path.open("rb") as file:
+        while block := file.read(BLOCK_SIZE):
+            hasher.update(block)
+    return hasher.digest()

@@ -5,29 +5,62 @@ Paths are plain bytes here, since `pathlib` would take longer than the files of 
 
 import hashlib
 import os
-import stat
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from fnmatch import fnmatch
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
 
 from msgspec import Struct
 
 from ecmsg.errors import InvalidInput
-from ecmsg.folders import of_any_length
-from ecmsg.protocol import files, stream
+from ecmsg.protocol import files, stream, symmetric
 from ecmsg.protocol.encoding import Record
 from ecmsg.protocol.files import CHUNK_SIZE, Entry, EntryKind
-from ecmsg.readable import unreadable
 
 # So much of each end tells a file that was written anew from one that has only grown.
 _SAMPLE_SIZE = 4096
+# Without waiting, in case a pipe has taken the file's place.
+_READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 class SourceChanged(InvalidInput):
     code = "source_changed"
+
+
+class NotTheSame(SourceChanged):
+    code = "not_on_disk"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{text_name(str(path))} is no longer the file of that message",
+            hint="to send it as it is now, run: ecmsg send NAME --file PATH",
+        )
+
+
+class Identity(Record, frozen=True):
+    """What a message's file must be: of this hash or, if it was sent from here, of this stamp."""
+
+    hash: bytes = b""
+    stamp: bytes = b""
+
+
+class FolderHasher:
+    """Hashes the paths and contents of a folder's entries, in whichever order they come."""
+
+    def __init__(self) -> None:
+        self._digests: list[bytes] = []
+
+    @contextmanager
+    def entry(self, inside: bytes, kind: EntryKind) -> Iterator[stream.Hasher]:
+        """Yield the hasher for the contents of the entry at this path inside the folder."""
+        hasher = stream.new_hasher()
+        hasher.update(inside + (b"/\0" if kind == EntryKind.FOLDER else b"\0"))
+        yield hasher
+        self._digests.append(hasher.digest())
+
+    def digest(self) -> bytes:
+        # Under a label, so that no file has the hash of a folder.
+        return symmetric.digest("folder", b"".join(sorted(self._digests)))
 
 
 class Part(Record, frozen=True, gc=False):
@@ -45,6 +78,22 @@ class Part(Record, frozen=True, gc=False):
     def shown(self) -> str:
         return os.fsdecode(self.path)
 
+    def pieces(self) -> Iterator[bytes]:
+        if self.contents is not None:
+            yield self.contents
+            return
+        with FileIO(os.open(self.path, _READING)) as file:
+            # Before any byte goes: a link to another file may have taken its place.
+            if b"%x" % os.fstat(file.fileno()).st_ino != self.inode:
+                raise SourceChanged(f"{self.shown} was replaced after it was queued")
+            size = self.size
+            while size:
+                piece = file.read(min(size, CHUNK_SIZE))
+                if not piece:
+                    raise SourceChanged(f"{self.shown} shrank while it was being read")
+                size -= len(piece)
+                yield piece
+
 
 class Source(Struct, array_like=True):
     folder: bool
@@ -55,21 +104,49 @@ class Source(Struct, array_like=True):
     skipped: list[str] = []
     manifest: bytes = b""
     parts: list[Part] = []
+    private: bool = True
+    # If given, reading it to its end raises unless it has this hash.
+    expected_hash: bytes = b""
+    path: bytes = b""
 
     def pieces(self) -> Iterator[bytes]:
         yield self.manifest
-        for part in self.parts:
-            if part.contents is not None:
-                yield part.contents
-                continue
-            with FileIO(part.path) as file:
-                size = part.size
-                while size:
-                    piece = file.read(min(size, CHUNK_SIZE))
-                    if not piece:
-                        raise SourceChanged(f"{part.shown} shrank while it was being read")
-                    size -= len(piece)
-                    yield piece
+        if self.expected_hash:
+            for _, pieces in self.entries():
+                yield from pieces
+        else:
+            for part in self.parts:
+                yield from part.pieces()
+
+    def entries(self) -> Iterator[tuple[Entry | None, Iterator[bytes]]]:
+        """Yield each entry with its contents, which must then be read. A file has no entry."""
+        if self.folder:
+            folder_hasher = FolderHasher()
+            yield from self._hashed_entries(folder_hasher)
+            found = folder_hasher.digest()
+        else:
+            hasher = stream.new_hasher()
+            yield None, _hashing(self.parts[0].pieces(), hasher)
+            found = hasher.digest()
+        if self.expected_hash not in (b"", found):
+            raise NotTheSame(Path(os.fsdecode(self.path)))
+
+    def _hashed_entries(self, folder: FolderHasher) -> Iterator[tuple[Entry, Iterator[bytes]]]:
+        parts, paths = iter(self.parts), {0: b""}
+        manifest = self.manifest[files.MANIFEST_PREFIX_SIZE :]
+        for number, entry in enumerate(files.decode_manifest(manifest, self.size), 1):
+            inside = paths[entry.parent] + entry.name
+            with folder.entry(inside, entry.kind) as hasher:
+                if entry.kind == EntryKind.FOLDER:
+                    paths[number] = inside + b"/"
+                    yield entry, iter(())
+                else:
+                    yield entry, _hashing(next(parts).pieces(), hasher)
+
+    def verify(self) -> None:
+        """Read it all, and raise unless it has the expected hash."""
+        for _ in self.pieces():
+            pass
 
     def check(self, read_hash: bytes | None = None) -> None:
         """Raise if a file has changed, unless it has only grown, as a log does.
@@ -79,7 +156,7 @@ class Source(Struct, array_like=True):
         grown = False
         for part in (part for part in self.parts if part.contents is None):
             if stamp_of(status := os.stat(part.path)) != part.stamp:
-                grown, now = True, _part(part.path, status, part.size)
+                grown, now = True, part_of(part.path, status, part.size)
                 is_same = now.inode == part.inode and now.sample == part.sample
                 if status.st_size <= part.size or not is_same:
                     raise SourceChanged(f"{part.shown} changed after it was queued")
@@ -91,24 +168,18 @@ class Source(Struct, array_like=True):
                 raise SourceChanged("a file changed while it was being read")
 
 
+def _hashing(pieces: Iterator[bytes], hasher: stream.Hasher) -> Iterator[bytes]:
+    for piece in pieces:
+        hasher.update(piece)
+        yield piece
+
+
 def text_name(name: str) -> str:
     """Turn a name from the system into valid text, whatever its bytes and the locale."""
     return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def scan(path: Path, exclude: Sequence[str] = ()) -> Source:
-    """Scan a file or a folder, but for the entries that match a pattern in `exclude`."""
-    try:
-        status = path.stat()
-        if stat.S_ISDIR(status.st_mode):
-            return _scan_folder(of_any_length(path), exclude)
-        part = _part(os.fsencode(path), status, status.st_size)
-    except OSError as error:
-        raise unreadable(error) from None
-    return Source(False, is_executable(status), part.size, stamp_of(status), parts=[part])
-
-
-def _part(path: bytes, status: os.stat_result, size: int) -> Part:
+def part_of(path: bytes, status: os.stat_result, size: int) -> Part:
     with open(path, "rb", buffering=_SAMPLE_SIZE) as file:
         ends, contents = file.read(min(size, _SAMPLE_SIZE)), None
         if size > _SAMPLE_SIZE:
@@ -124,82 +195,5 @@ def _part(path: bytes, status: os.stat_result, size: int) -> Part:
     return Part(path, size, stamp_of(status), b"%x" % status.st_ino, sample, contents)
 
 
-def _is_junction(status: os.stat_result) -> bool:
-    """Say whether this is Windows' link to another folder, which `lstat` calls a folder."""
-    if sys.platform == "win32":
-        return status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
-    return False
-
-
-def is_executable(status: os.stat_result) -> bool:
-    return bool(status.st_mode & stat.S_IXUSR)
-
-
 def stamp_of(status: os.stat_result) -> bytes:
     return b"%d %d %d;" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-def _matches(pattern: str, path: Path, root: Path) -> bool:
-    """Match a name at any depth, or with a slash a path. A slash at its end is for folders only."""
-    pattern = pattern.replace(os.sep, "/")
-    if pattern.endswith("/") and not path.is_dir():
-        return False
-    pattern, inside = pattern.rstrip("/"), path.relative_to(root).as_posix()
-    if "/" not in pattern:
-        return fnmatch(path.name, pattern)
-    # A path may begin inside the folder or at its name, or be whole, as a shell completes it.
-    spellings = [
-        f"{start}{inside}" for start in ("", "./", "/", f"{root.name}/", f"./{root.name}/")
-    ]
-    whole = os.path.normpath(of_any_length(Path(pattern).absolute())) == os.path.normpath(path)
-    return whole or any(fnmatch(spelling, pattern) for spelling in spellings)
-
-
-def _scan_folder(root: Path, exclude: Sequence[str]) -> Source:
-    def is_wanted(path: bytes) -> bool:
-        return not any(_matches(pattern, Path(os.fsdecode(path)), root) for pattern in exclude)
-
-    source, stamp = Source(folder=True), hashlib.sha256()
-    entries: list[Entry] = []
-    names = _names(os.fsencode(root), files.MAX_ENTRIES, root, is_wanted)
-    unvisited, room = [(0, os.fsencode(root), names)], files.MAX_ENTRIES - len(names)
-    while unvisited:
-        parent, folder, names = unvisited.pop()
-        for name in names:
-            path, kind, size = os.path.join(folder, name), None, 0
-            with suppress(PermissionError, FileNotFoundError):
-                status = os.lstat(path)
-                if stat.S_ISDIR(status.st_mode) and not _is_junction(status):
-                    inside = _names(path, room, root, is_wanted)
-                    unvisited.append((len(entries) + 1, path, inside))
-                    kind, room = EntryKind.FOLDER, room - len(inside)
-                elif stat.S_ISREG(status.st_mode):
-                    source.parts.append(part := _part(path, status, status.st_size))
-                    size = part.size
-                    kind = EntryKind.EXECUTABLE if is_executable(status) else EntryKind.FILE
-                    stamp.update(part.stamp)
-            if kind is None:
-                source.skipped.append(text_name(os.path.relpath(os.fsdecode(path), root)))
-            else:
-                modified = status.st_mtime_ns // 10**9
-                entries.append(Entry(parent, name, kind, size, modified))
-    source.manifest = files.encode_manifest(entries)
-    stamp.update(source.manifest)
-    source.stamp = stamp.digest()
-    source.size = len(source.manifest) + sum(part.size for part in source.parts)
-    return source
-
-
-def _names(folder: bytes, room: int, root: Path, is_wanted: Callable[[bytes], bool]) -> list[bytes]:
-    names = []
-    with os.scandir(folder) as listing:
-        for entry in listing:
-            if is_wanted(entry.path):
-                names.append(entry.name)
-            if len(names) > room:
-                raise InvalidInput(
-                    f"{root} has more than {files.MAX_ENTRIES:,} entries",
-                    hint="send it in parts, or as one archive",
-                    code="too_large",
-                )
-    return sorted(names, key=os.fsdecode)

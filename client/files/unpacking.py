@@ -11,16 +11,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from ecmsg import durable
-from ecmsg.client.files import placing, room
-from ecmsg.client.files.partial import Disturbed, Partial
+from ecmsg.client.files import placing, quarantine, room
+from ecmsg.client.files.partial import Disturbed
+from ecmsg.client.files.saved import Survey, survey
+from ecmsg.client.files.sources import FolderHasher
 from ecmsg.errors import Malformed
 from ecmsg.folders import of_any_length
-from ecmsg.protocol import files, released
+from ecmsg.protocol import files
 from ecmsg.protocol.files import Entry, EntryKind
-from ecmsg.protocol.stream import BLOCK_SIZE, Place
+from ecmsg.protocol.stream import BLOCK_SIZE, Hasher
 
 _MAX_PATH_BYTES = 3000
 _MAX_DEPTH = 200
@@ -29,30 +31,11 @@ _MAX_LISTED = 1000
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
-def was_placed(partial: Partial, target: Path) -> bool:
-    """Say whether an attempt that was cut short left the whole file at `target`."""
-    target, offer = of_any_length(target), partial.offer
-    with suppress(OSError, Malformed):
-        if offer.folder:
-            with partial.blocks.open("rb") as blocks:
-                entries = _manifest(blocks, offer.size)
-            return not partial.tree.exists() and _holds(target, entries)
-        if target.is_file() and target.stat().st_size == offer.size:
-            hasher = released.unpacker(offer, Place()).new_hasher()
-            with target.open("rb") as file:
-                while block := file.read(BLOCK_SIZE):
-                    hasher.update(block)
-            return hasher.digest() == offer.hash
-    return False
-
-
-def _holds(root: Path, entries: list[Entry]) -> bool:
-    """Say whether the folder has as many entries and bytes as its manifest."""
-    count = size = 0
-    for parent, folders, names in os.walk(root):
-        count += len(folders) + len(names)
-        size += sum(os.lstat(f"{parent}{os.sep}{name}").st_size for name in names)
-    return root.is_dir() and (count, size) == (len(entries), sum(entry.size for entry in entries))
+class Unpacked(NamedTuple):
+    # Each name that changed, with its new one.
+    renamed: dict[str, str]
+    hash: bytes
+    survey: Survey
 
 
 def _manifest(stream: BinaryIO, size: int) -> list[Entry]:
@@ -61,13 +44,13 @@ def _manifest(stream: BinaryIO, size: int) -> list[Entry]:
     return files.decode_manifest(stream.read(length), size)
 
 
-def unpack(stream: BinaryIO, size: int, root: Path) -> dict[str, str]:
-    """Make the folder `root` anew, on disk. Return each name that changed with its new one."""
+def unpack(stream: BinaryIO, size: int, root: Path) -> Unpacked:
+    """Make the folder `root` anew, on disk, so that only its owner can look into it."""
     entries, root = _manifest(stream, size), of_any_length(root)
     shutil.rmtree(root, ignore_errors=True)
     if not room.for_files(root.parent, size, len(entries)):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    root.mkdir()
+    root.mkdir(0o700)
     tree = _Tree(root, stream)
     for number, entry in enumerate(entries, 1):
         tree.add(number, entry)
@@ -76,9 +59,10 @@ def unpack(stream: BinaryIO, size: int, root: Path) -> dict[str, str]:
         if number:
             _set_date(tree.whole_path(path), entries[number - 1])
     durable.sync_tree(root, len(entries))  # The receipt lets the relay delete the only other copy.
-    if not _holds(root, entries):
+    found = survey(root)
+    if found.entries != len(entries) or found.size != sum(entry.size for entry in entries):
         raise Disturbed
-    return tree.renamed
+    return Unpacked(tree.renamed, tree.hasher.digest(), found)
 
 
 class _Tree:
@@ -87,6 +71,7 @@ class _Tree:
         # By its entry's number, each folder's path as it was sent and as it is here.
         self.folders: dict[int, tuple[str, str]] = {0: ("", "")}
         self.renamed: dict[str, str] = {}
+        self.hasher = FolderHasher()
         # The number that the last clash of a name was given.
         self._clashes: dict[str, int] = {}
 
@@ -110,10 +95,8 @@ class _Tree:
         for spelling in self._spellings(parent, name):
             path = self.whole_path(parent + spelling)
             try:
-                if entry.kind == EntryKind.FOLDER:
-                    os.mkdir(path)
-                else:
-                    self._write(path, entry)
+                with self.hasher.entry(os.fsencode(parent + spelling), entry.kind) as hasher:
+                    self._make(path, entry, hasher)
                 break
             except FileExistsError:
                 continue
@@ -131,8 +114,12 @@ class _Tree:
             self._clashes[key] = number
             yield placing.spelling(name, number)
 
-    def _write(self, path: str, entry: Entry) -> None:
-        mode = 0o777 if entry.kind == EntryKind.EXECUTABLE else 0o666
+    def _make(self, path: str, entry: Entry, hasher: Hasher) -> None:
+        mode = placing.mode_for(entry.kind != EntryKind.FILE, entry.private)
+        if entry.kind == EntryKind.FOLDER:
+            os.mkdir(path, mode)
+            quarantine.mark(path, is_folder=True)
+            return
         with FileIO(os.open(path, _NEW_FILE, mode), "w") as file:
             left = entry.size
             while left:
@@ -140,8 +127,10 @@ class _Tree:
                 if not piece:
                     raise Malformed("the folder's stream ends early")
                 left -= len(piece)
+                hasher.update(piece)
                 while piece:
                     piece = piece[file.write(piece) :]
+        quarantine.mark(path)
         _set_date(path, entry)
 
 

@@ -26,6 +26,12 @@ _FLAGS = "outgoing", "unread", "refused", "deleted"
 _RECENT_MESSAGES = 2000
 _RECENT_BYTES = 16 * 2**20
 _MAX_SEARCH_WORDS = 50
+# A file's time starts once it is saved, or so long after a download that nobody goes on with.
+_HOLD_SECONDS = 86400
+_DOWNLOADING = (
+    "EXISTS (SELECT 1 FROM transfers WHERE cursor = messages.cursor AND state != 'needs_user' "
+    "AND (folder IS NOT NULL OR owes_notice))"
+)
 # SQLite folds plain ASCII by itself, far faster.
 _SAID = "COALESCE(text, name)"
 _BYTES = f"CAST({_SAID} AS BLOB)"
@@ -51,6 +57,8 @@ class SentFrom(Record, frozen=True):
     path: bytes
     stamp: bytes
     exclude: tuple[str, ...]
+    # That of a file that was itself received.
+    hash: bytes = b""
 
 
 class Origin(NamedTuple):
@@ -118,6 +126,11 @@ class Messages(Tables):
             "AND NOT EXISTS (SELECT 1 FROM transfers WHERE cursor = messages.cursor)"
         )
         return set(self._db.column(sql, cursor, unread, conversation))
+
+    def with_saved_files(self, cursors: Iterable[int]) -> list[Message]:
+        """Return those of these messages that have a file on disk, even if they have expired."""
+        sql = f"{rows.SELECT} WHERE cursor IN (SELECT value FROM json_each(?2)) AND path NOT NULL"
+        return list(map(rows.message, self._db.query(sql, self._now, batch(cursors))))
 
     def waiting_files(self) -> list[Message]:
         return self._select("cursor IN (SELECT cursor FROM transfers) ORDER BY cursor")
@@ -348,7 +361,8 @@ class Messages(Tables):
         Return those that our other devices have too, each with its sender if it has one.
         """
         marked = self._db.query(
-            "UPDATE messages SET unread = 0, expires = CASE WHEN timer THEN ? + timer END "
+            "UPDATE messages SET unread = 0, "
+            f"expires = CASE WHEN timer THEN ? + timer + {_HOLD_SECONDS} * {_DOWNLOADING} END "
             f"WHERE cursor {AMONG} AND unread RETURNING author, id, kind, about, sender",
             *(self._now, batch(cursors)),
         )
@@ -357,6 +371,16 @@ class Messages(Tables):
             for author, id_, kind, about, sender in marked
             if kind != "notice" or about
         ]
+
+    def hold_timer(self, cursor: int) -> None:
+        """Keep a running timer from ending a download that has begun."""
+        sql = "UPDATE messages SET expires = ? + timer WHERE cursor = ? AND expires IS NOT NULL"
+        self._db.query(sql, self._now + _HOLD_SECONDS, cursor)
+
+    def resume_timer(self, cursor: int) -> None:
+        """Give a message that was held its whole time, from now."""
+        sql = "UPDATE messages SET expires = MIN(expires, ? + timer) WHERE cursor = ?"
+        self._db.query(sql, self._now, cursor)
 
     def delete(self, cursors: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM messages WHERE cursor {AMONG}", batch(cursors))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ecmsg.client.files.sources import Identity
 from ecmsg.client.store.copies import Copies
 from ecmsg.client.store.database import AMONG, AMONG_IDS, Database, Tables, batch, stored
 from ecmsg.client.store.deliveries import Deliveries, Recipients, Route, by_name
@@ -29,6 +30,8 @@ class Upload(Secret, frozen=True):
     # The patterns of a folder's entries that are left out.
     exclude: tuple[str, ...] = ()
     compress: bool = True
+    # What the source must be, if it is passed on from another message.
+    identity: Identity | None = None
 
     @property
     def is_spooled(self) -> bool:

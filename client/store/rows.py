@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from ecmsg.client.files.saved import SavedFile
 from ecmsg.client.records import Message, Quote
 from ecmsg.client.store.database import Row, stored
 from ecmsg.client.store.peers import TOKEN_OF
@@ -42,14 +43,15 @@ SELECT = (
     "size, path, EXISTS (SELECT 1 FROM transfers WHERE cursor = m.cursor), event, details, "
     "(SELECT id FROM messages WHERE cursor = m.about), reply, "
     f"IIF(COALESCE(about, reply) IS NULL, NULL, {_QUOTE}), edited, deleted, mentioned, {MARKS}, "
-    f"timer, {IS_MUTED.format('conversation')}, ({TOKEN_OF.format('author')}) FROM messages m"
+    f"timer, COALESCE(expires, ?1 + timer), "
+    f"{IS_MUTED.format('conversation')}, ({TOKEN_OF.format('author')}) FROM messages m"
 )
 # The columns of `SELECT`, in order.
 _Row = namedtuple(
     "_Row",
     "id cursor kind sender recipient conversation outgoing time status author_verified "
     "recipient_verified unread text name size path waiting event details about reply quote "
-    "edited deleted mentioned marks timer muted token_of",
+    "edited deleted mentioned marks timer expires muted token_of",
 )
 
 
@@ -88,6 +90,8 @@ def message(values: Row) -> Message:
             reactions.append(mark)
         elif mark.kind == "read" and mark.name in more.recipients:
             read_by.append(mark.name)
+    saved = stored(more.saved, SavedFile) if more.saved and row.path else None
+    goes = saved and saved.belongs_to_message and row.timer
     return Message(
         id=row.id.hex(),
         cursor=row.cursor,
@@ -123,6 +127,8 @@ def message(values: Row) -> Message:
         timer=row.timer,
         own_timer=more.own_timer,
         token_of=row.token_of,
+        path_until=EPOCH + timedelta(seconds=row.expires) if goes else None,
+        saved=saved,
     )
 
 

@@ -243,6 +243,10 @@ DROP INDEX transfers_hinted;
 ALTER TABLE transfers DROP hinted;
 ALTER TABLE transfers RENAME hinted_in TO conversation;
 ALTER TABLE transfers RENAME announced TO owes_notice;
+-- The hash of what is about to take the name `target`.
+ALTER TABLE transfers ADD target_hash BLOB;
+-- Saved files whose messages have gone, until they are removed from the disk.
+CREATE TABLE orphans (path BLOB NOT NULL, saved BLOB NOT NULL);
 
 ALTER TABLE catch_ups RENAME TO catch_ups_by_device;
 CREATE TABLE catch_ups (

@@ -19,6 +19,7 @@ from ecmsg.client.store.invitations import Invitations
 from ecmsg.client.store.locks import Busy, Locks
 from ecmsg.client.store.marks import Marks, Mutes
 from ecmsg.client.store.messages import Messages
+from ecmsg.client.store.orphans import Orphans
 from ecmsg.client.store.outbox import Outbox
 from ecmsg.client.store.peers import Peer, Peers
 from ecmsg.client.store.prekeys import Prekeys
@@ -50,7 +51,7 @@ class Transaction:
         self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
         self.catch_ups = CatchUps(db, now)
         self.invitations, self.vouches = Invitations(db, now), Vouches(db, now)
-        self.share_uploads = ShareUploads(db, now)
+        self.share_uploads, self.orphans = ShareUploads(db, now), Orphans(db, now)
         self.marks, self.mutes = Marks(db, now), Mutes(db, now)
         self.messages, self.blobs = Messages(db, now), Blobs(db, now)
         self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)

@@ -28,7 +28,7 @@ _LONGEST_PAUSE = 3600
 _HINT_SECONDS = 3600
 _SELECT = (
     "SELECT state, offer, folder, target, n, blob, t.size, tries, IFNULL(item, 0), "
-    "IFNULL(t.cursor, 0), lower(hex(id)), device, owes_notice "
+    "IFNULL(t.cursor, 0), lower(hex(id)), device, owes_notice, target_hash "
     "FROM transfers t LEFT JOIN messages m USING (cursor)"
 )
 # In both, the first parameter is the time. A pause too far ahead was set by a wrong clock.
@@ -78,6 +78,7 @@ class Transfer(Struct, frozen=True):
     device: bytes | None
     # Whether a reader was handed the message before its file was saved.
     owes_notice: bool
+    target_hash: bytes | None
 
     @property
     def is_halted(self) -> bool:
@@ -195,9 +196,13 @@ class Transfers(Tables):
     def set_device(self, number: int, device: bytes) -> None:
         self._db.query("UPDATE transfers SET device = ? WHERE n = ?", device, number)
 
-    def set_place(self, number: int, folder: Path, target: Path | None) -> None:
-        sql = "UPDATE transfers SET folder = ?, target = ? WHERE n = ?"
-        self._db.query(sql, os.fsencode(folder), target and os.fsencode(target), number)
+    def set_folder(self, number: int, folder: Path) -> None:
+        sql = "UPDATE transfers SET folder = ?, target = NULL WHERE n = ?"
+        self._db.query(sql, os.fsencode(folder), number)
+
+    def set_target(self, number: int, target: Path, hash_: bytes) -> None:
+        sql = "UPDATE transfers SET target = ?, target_hash = ? WHERE n = ?"
+        self._db.query(sql, os.fsencode(target), hash_, number)
 
     def owe_notice(self, cursor: int) -> None:
         self._db.query("UPDATE transfers SET owes_notice = 1 WHERE cursor = ?", cursor)
@@ -224,7 +229,9 @@ class Transfers(Tables):
     def end_download(self, transfer: Transfer) -> None:
         """End it, and keep only what is needed to find its partial file."""
         hint = transfer.offer and encode(transfer.offer.as_hint())
-        self._happen("end", [transfer.number], offer=hint, cursor=None, target=None)
+        self._happen(
+            "end", [transfer.number], offer=hint, cursor=None, target=None, target_hash=None
+        )
 
     def delete(self, transfers: Iterable[Transfer]) -> None:
         numbers = batch(transfer.number for transfer in transfers)

@@ -14,7 +14,18 @@ def erase_expired(store: Store) -> None:
         with suppress(Busy), store.write(seconds=0) as tx:
             expiry.erase_expired(tx)
     transfers.clear_away(store)
+    _remove_orphans(store)
     store.scrub()
+
+
+def _remove_orphans(store: Store) -> None:
+    for path, saved in store.read().orphans.all():
+        # One that cannot be removed now is tried again.
+        with suppress(Busy, OSError):
+            saved.remove(path)
+            with store.write(durable=False, seconds=0) as tx:
+                tx.orphans.delete(path, saved)
+                tx.note_erasure()
 
 
 def finish_catching_up(store: Store) -> None:

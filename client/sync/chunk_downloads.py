@@ -144,7 +144,7 @@ class ChunkDownload:
         self.await_offer()
         if self._hasher.digest() != self.offer.hash:
             raise Malformed("the file does not have its hash")
-        self.sink.finish()
+        self.sink.finish(self.offer)
         self.arrived()
         self.finished = True
 

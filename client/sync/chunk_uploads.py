@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ecmsg.client.files import sources, spool
+from ecmsg.client.files import scanning, sources, spool
 from ecmsg.client.records import Progress
 from ecmsg.client.store import Upload, stored
 from ecmsg.client.sync import flow
@@ -227,7 +227,7 @@ def _blocks(upload: ChunkUpload) -> Generator[bytes, None, None]:
 def _source(upload: Upload) -> sources.Source:
     if upload.source:
         return stored(upload.source, sources.Source)
-    source = sources.scan(Path(os.fsdecode(upload.path or b"")))  # Version 1 kept only its stamp.
+    source = scanning.scan(Path(os.fsdecode(upload.path or b"")))  # Version 1 kept only its stamp.
     if source.stamp != upload.stamp:
         raise sources.SourceChanged(f"{upload.offer.name} changed after it was queued")
     return source

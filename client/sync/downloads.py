@@ -8,8 +8,9 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from ecmsg.client.files import placing, unpacking
+from ecmsg.client.files import placing
 from ecmsg.client.files.partial import Partial
+from ecmsg.client.files.saved import SavedFile, has_hash
 from ecmsg.client.files.sinks import IntoFolder, IntoStream, Sink
 from ecmsg.client.mail.kinds import file
 from ecmsg.client.store import Transfer
@@ -18,6 +19,7 @@ from ecmsg.client.sync.chunk_downloads import ChunkDownload, get_chunks, lasting
 from ecmsg.client.sync.flow import Ended
 from ecmsg.defaults import timeout
 from ecmsg.errors import RelayAway, TryLater
+from ecmsg.folders import Downloads
 from ecmsg.protocol.files import Offer
 
 _OFFER_POLL_SECONDS = 0.005
@@ -26,7 +28,7 @@ _OFFER_POLL_SECONDS = 0.005
 class Saving(Struct, frozen=True):
     """Where downloads go."""
 
-    folder: Path
+    downloads: Downloads
     max_size: int | None = None
     # Whether the notice of a file that is saved late is unread.
     news: bool = False
@@ -82,43 +84,43 @@ def _recording(downloads: list[_Download]) -> Iterator[None]:
 class _ToFolder(_Download):
     def __init__(self, attempt: Attempt, saving: Saving) -> None:
         self._saving, self._reader = saving, attempt.uplink.device
-        self._into = IntoFolder(Partial(saving.folder, self._reader, _offer(attempt.transfer)))
+        self._into = IntoFolder(Partial(saving.downloads, self._reader, _offer(attempt.transfer)))
         super().__init__(attempt, self._into, saving.news)
 
     def prepare(self, promised: int) -> None:
         """Check that the file is wanted and has room, beside `promised` bytes of other files."""
         transfer = self.attempt.transfer
-        if transfer.folder:
-            earlier = Partial(transfer.folder, self._reader, self.offer)
-            if transfer.target and unpacking.was_placed(earlier, transfer.target):
-                self._record_saved(transfer.target)
-                self.finished = True
-                return
-            if transfer.target:
-                earlier.free_reserved(transfer.target)
-            if transfer.folder != self._saving.folder:
-                earlier.remove()
+        target, hash_ = transfer.target, transfer.target_hash
+        if target and hash_ and has_hash(target, hash_):
+            self._record_saved(target, hash_)  # An attempt was cut short after it had moved it.
+            self.finished = True
+            return
+        if transfer.folder and transfer.folder != self._saving.downloads.path:
+            Partial(Downloads(transfer.folder), self._reader, self.offer).remove()
         self._into.admit(self._saving.max_size, promised)
 
     def arrived(self) -> None:
-        placing.give_name(self._saving.folder, self.offer.name, self._move)
+        placing.give_name(self._saving.downloads.path, self.offer.name, self._move)
 
     def _move(self, target: Path) -> None:
         renamed = placing.top_renamed(self.offer.name, target) | self._into.renamed
         # Recorded first, so that a crash after the move does not save a second copy.
         with self._store.write() as tx:
             self.attempt.go_on(tx)
-            tx.transfers.set_place(self.attempt.transfer.number, self._saving.folder, target)
+            tx.transfers.set_target(self.attempt.transfer.number, target, self._into.hash)
             file.note_renamed(tx, self.attempt.transfer.cursor, renamed)
-        self._record_saved(target, moving=True)
+        self._record_saved(target, self._into.hash, moving=True)
 
-    def _record_saved(self, target: Path, *, moving: bool = False) -> None:
+    def _record_saved(self, target: Path, hash_: bytes, *, moving: bool = False) -> None:
         """Move it within the transaction, so that no withdrawn file gets a name."""
         with self._store.write() as tx:
             self.attempt.go_on(tx)
             if moving:
                 self._into.move_to(target)
-            file.saved(tx, self.attempt.transfer.cursor, target, self._news)
+            downloads = self._saving.downloads
+            belongs = downloads.is_default and target.parent == downloads.path
+            identity = SavedFile.at(target, hash_, self._into.survey, tx.now, belongs)
+            file.saved(tx, self.attempt.transfer.cursor, target, identity, self._news)
 
 
 def save(attempts: list[Attempt], saving: Saving) -> None:
@@ -130,7 +132,9 @@ def save(attempts: list[Attempt], saving: Saving) -> None:
             with download.catching_trouble():
                 download.prepare(promised)
             promised += 0 if download.is_over else download.offer.size
-        _note_beginning([each.attempt for each in downloads if not each.is_over], saving.folder)
+        _note_beginning(
+            [each.attempt for each in downloads if not each.is_over], saving.downloads.path
+        )
         while unfinished := [download for download in downloads if not download.is_over]:
             uplink.line()  # If the relay is away, that is the trouble of them all.
             try:
@@ -147,8 +151,9 @@ def _note_beginning(attempts: list[Attempt], folder: Path) -> None:
         return
     with attempts[0].uplink.store.write() as tx:
         for transfer in (attempt.transfer for attempt in attempts):
-            tx.transfers.set_place(transfer.number, folder, None)
+            tx.transfers.set_folder(transfer.number, folder)
             if tx.transfers.get(transfer.number) and transfer.cursor:
+                tx.messages.hold_timer(transfer.cursor)
                 shown = "downloading" if transfer.owes_notice else None
                 file.show_reason(tx, transfer.cursor, shown)
 
@@ -156,12 +161,14 @@ def _note_beginning(attempts: list[Attempt], folder: Path) -> None:
 def write_into(attempt: Attempt, sink: BinaryIO) -> bool:
     """Write the file to `sink`. Return whether it is whole."""
     download = _Download(attempt, IntoStream(sink.write), news=False)
+    with attempt.uplink.store.write(durable=False) as tx:
+        tx.messages.hold_timer(attempt.transfer.cursor)
     with _recording([download]), download.catching_trouble():
         get_chunks(attempt.uplink, [download])
         if download.finished:
             sink.flush()
             with attempt.uplink.store.write() as tx:
                 attempt.go_on(tx)
-                file.saved(tx, attempt.transfer.cursor, None, news=False)
+                file.delivered(tx, attempt.transfer.cursor)
             return True
     return False

@@ -23,6 +23,7 @@ from ecmsg.client.sync.attempt import Attempt
 from ecmsg.client.sync.downloads import Saving
 from ecmsg.client.sync.uplink import Stopper, Uplink
 from ecmsg.errors import EcmsgError, TryLater
+from ecmsg.folders import Downloads
 
 # How long a file may keep a text, or a command that is not about it, waiting.
 HEAD_START_SECONDS = 3
@@ -214,7 +215,9 @@ def _clear(store: Store, locked: list[Transfer]) -> None:
         if transfer.offer is None:
             spool.path(store.folder, transfer.blob).unlink(missing_ok=True)
         elif transfer.folder:
-            Partial(transfer.folder, store.read().settings.device_id, transfer.offer).remove()
+            Partial(
+                Downloads(transfer.folder), store.read().settings.device_id, transfer.offer
+            ).remove()
     if ended:
         with suppress(Busy), store.write(durable=False, seconds=0) as tx:
             tx.transfers.delete(ended)

@@ -33,7 +33,8 @@ class _Upload(ChunkUpload):
     def begun_alone(self, line: Line) -> None:
         """Tell the recipients of a large upload that has just begun."""
         is_new = not (self.whole or self._hinted or self.attempt.transfer.tries or self.error)
-        if is_new and self.offer.size >= _HINT_SIZE:
+        # A hint holds the key, and whether a forwarded file is the right one shows only at its end.
+        if is_new and self.offer.size >= _HINT_SIZE and not self.queued.identity:
             self._hinted, uplink = True, self.attempt.uplink
             with suppress(Busy, Ended):
                 with uplink.store.write(durable=False) as tx:

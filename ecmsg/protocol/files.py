@@ -31,6 +31,8 @@ class Offer(Secret, frozen=True):
     executable: bool
     # False for a blob from before 2.0, which `released.py` opens.
     framed: bool = False
+    # Whether only its owner may read it.
+    private: bool = True
 
     @property
     def is_hint(self) -> bool:
@@ -62,6 +64,7 @@ class Entry(Record, frozen=True, gc=False):
     kind: EntryKind
     size: Count
     modified: Annotated[int, Meta(ge=-(2**62), le=2**62)]
+    private: bool = False
 
 
 class _Manifest(Record, frozen=True):

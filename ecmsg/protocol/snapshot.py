@@ -48,6 +48,8 @@ class Details(Struct, omit_defaults=True):
     fingerprints: dict[str, bytes] = {}
     forwarded: bool = False
     own_timer: bool = False
+    # The identity of its saved file.
+    saved: bytes = b""
 
     def note(
         self, name: str, status: Status, reason: str | None, fingerprint: bytes | None = None

@@ -36,6 +36,7 @@ def _take(tx: Transaction, message: Message, original: Original) -> None:
     """Blank the message, and turn whatever the outbox still holds of it into the delete."""
     cursor, waiting = message.cursor, tx.transfers.download_of(message.cursor)
     file.close(tx, cursor, "receipt")
+    file.go_with_delete(tx, message)
     if waiting and message.outgoing:  # Another of our devices uploaded it, and may be away.
         tx.blobs.withdraw([waiting.blob])
     withdrawn = {"kind": Kind.DELETE, "body": encode(original), "silent": True, "reply": None}
@@ -47,7 +48,8 @@ def _take(tx: Transaction, message: Message, original: Original) -> None:
             delivery.drop(tx, [item])  # It had failed, and there is now nothing to try again.
     for details in tx.messages.details([cursor]).values():
         reasons = {n: why for n, why in details.reasons.items() if n in details.recipients}
-        tx.messages.set_details({cursor: replace(details, reasons=reasons, skipped=[], renamed={})})
+        blank = replace(details, reasons=reasons, skipped=[], renamed={}, saved=b"")
+        tx.messages.set_details({cursor: blank})
     history.withhold(tx, [cursor])
     tx.marks.delete_of([cursor])
     tx.messages.blank(cursor)

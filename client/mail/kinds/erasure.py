@@ -47,6 +47,7 @@ def erase_named(tx: Transaction, messages: list[Ref]) -> None:
 def erase(tx: Transaction, cursors: list[int], *, by_timer: bool) -> None:
     for download in tx.transfers.downloads_of(cursors):
         file.close(tx, download.cursor, "refusal")
+    file.go_with_timer(tx, cursors)
     tx.outcomes.keep(cursors)
     for ref in tx.messages.refs(cursors):
         if ref.author == tx.card.fingerprint:  # Or an edit from another device would bring it back.

@@ -1,12 +1,12 @@
 """An offer describes a file that waits on the relay. Its receipt follows the download."""
 
-import dataclasses
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ecmsg.client import problems
+from ecmsg.client.files.saved import SavedFile
 from ecmsg.client.files.sources import text_name
 from ecmsg.client.mail import history, notices
 from ecmsg.client.mail.arrival import Arrival
@@ -16,11 +16,14 @@ from ecmsg.client.store import SentFrom, Transaction, Transfer, Upload
 from ecmsg.errors import Malformed
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind, Ref
-from ecmsg.protocol.encoding import decode
+from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Offer
+from ecmsg.quantities import duration_text
 
 # Only the sender can mend these, so it is told. Any other trouble is for our own user.
 _ANSWERS: dict[str, Answer] = {"file_gone": "file_lost", "file_damaged": "file_altered"}
+# For so long after it was saved, by our own clock, a file goes with its sender's delete.
+_DELETABLE_SECONDS = 86400
 
 
 def send(
@@ -37,7 +40,9 @@ def attach(tx: Transaction, cursor: int, item: int, upload: Upload) -> None:
     """Give a message its upload, and note where that came from."""
     tx.outbox.attach(item, upload)
     if upload.path:
-        tx.messages.set_sent_from(cursor, SentFrom(upload.path, upload.stamp, upload.exclude))
+        hash_ = upload.identity.hash if upload.identity else b""
+        sent = SentFrom(upload.path, upload.stamp, upload.exclude, hash_)
+        tx.messages.set_sent_from(cursor, sent)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
@@ -101,15 +106,47 @@ def _end_download(tx: Transaction, download: Transfer) -> None:
     tx.blobs.release([download.blob])
 
 
-def saved(tx: Transaction, cursor: int, path: Path | None, news: bool) -> None:
-    """Record that the file is whole at `path`, or in a stream. With `news`, a notice is unread."""
+def saved(tx: Transaction, cursor: int, path: Path, identity: SavedFile, news: bool) -> None:
+    """Record that the file is whole at `path`. With `news`, a notice is unread."""
+    tx.messages.set_path(cursor, path)
+    for details in tx.messages.details([cursor]).values():
+        tx.messages.set_details({cursor: replace(details, saved=encode(identity))})
     if message := tx.messages.get(cursor):
-        if path:
-            tx.messages.set_path(cursor, path)
-            text = f"{message.name} from {message.sender} is saved to {text_name(str(path))}"
-            _follow_up(tx, dataclasses.replace(message, path=path), "file_saved", text, news)
-        show_reason(tx, cursor, None)
+        text = f"{message.name} from {message.sender} is saved to {text_name(str(path))}"
+        if message.path_until:
+            text += f", and disappears from there after {duration_text(message.timer)}"
+        _follow_up(tx, message, "file_saved", text, news)
+    delivered(tx, cursor)
+
+
+def delivered(tx: Transaction, cursor: int) -> None:
+    """Record that the user has the whole file, on disk or from a stream."""
+    show_reason(tx, cursor, None)
+    tx.messages.resume_timer(cursor)
     close(tx, cursor, "receipt")
+
+
+def identity_of(message: Message) -> SavedFile | None:
+    return message.saved if isinstance(message.saved, SavedFile) else None
+
+
+def go_with_timer(tx: Transaction, cursors: list[int]) -> None:
+    """Have the saved files of these messages removed, if the messages were to disappear."""
+    for message in tx.messages.with_saved_files(cursors):
+        if message.timer:
+            _orphan(tx, message)
+
+
+def go_with_delete(tx: Transaction, message: Message) -> None:
+    """Have a deleted message's file removed, if that is new. No sender can delete old backups."""
+    identity = identity_of(message)
+    if message.timer or (identity and 0 <= tx.now - identity.time <= _DELETABLE_SECONDS):
+        _orphan(tx, message)
+
+
+def _orphan(tx: Transaction, message: Message) -> None:
+    if message.path and (identity := identity_of(message)) and identity.belongs_to_message:
+        tx.orphans.add(message.path, identity)
 
 
 def not_saved(tx: Transaction, cursor: int, reason: str, news: bool) -> None:
@@ -120,6 +157,7 @@ def not_saved(tx: Transaction, cursor: int, reason: str, news: bool) -> None:
         text = f"{message.name} from {message.sender} was not saved: {error}; {error.hint}"
         _follow_up(tx, message, "file_not_saved", text, news)
     show_reason(tx, cursor, reason)
+    tx.messages.resume_timer(cursor)
     if reason in _ANSWERS:
         close(tx, cursor, _ANSWERS[reason])
     elif download := tx.transfers.download_of(cursor):

@@ -1,11 +1,11 @@
 """What single keys do to the picked message."""
 
-import mimetypes
 import os
 import sys
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 
+from ecmsg import openable
 from ecmsg.cli.chat import markup
 from ecmsg.client import Message
 from ecmsg.errors import EcmsgError
@@ -65,22 +65,7 @@ def open_outside(target: str | Path) -> None:
 
 
 def _may_run(path: Path) -> bool:
-    if sys.platform == "win32":  # It runs dozens of kinds of file, so the harmless ones are listed.
-        kind = mimetypes.guess_type(path.name)[0] or ""
-        is_media = kind.startswith(("image/", "audio/", "video/"))
-        return not (is_media or path.suffix.lower() in (".pdf", ".txt") or path.is_dir())
-    launchers = (
-        ".desktop",
-        ".app",
-        ".command",
-        ".jar",
-        ".exe",
-        ".bat",
-        ".cmd",
-        ".lnk",
-        ".msi",
-        ".js",
-    )
-    return path.suffix.lower() in launchers or (
-        path.is_file() and bool(path.stat().st_mode & 0o111)
-    )
+    if path.is_dir():  # To macOS, one with an ending may be a program or an installer.
+        return path.is_symlink() or (sys.platform == "darwin" and bool(path.suffix))
+    is_plain = path.is_file() and not path.is_symlink() and not path.stat().st_mode & 0o111
+    return not (is_plain and openable.is_harmless(path.name))

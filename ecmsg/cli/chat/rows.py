@@ -189,10 +189,10 @@ def _remarks(look: Look) -> list[Text]:
         bar = "█" * filled + "░" * (_BAR_WIDTH - filled)
         remarks.append(safe(f"{bar} {wording.progress_text(look.progress)}", "cyan"))
     elif message.path:
-        is_here = os.path.lexists(message.path)
-        remarks.append(
-            safe(f"saved as {_short(message.path)}" if is_here else render.NOT_HERE, "dim")
-        )
+        where = f"saved as {_short(message.path)}"
+        if message.path_until:
+            where += f" until {render.time_text(message.path_until)}"
+        remarks.append(safe(where if os.path.lexists(message.path) else render.NOT_HERE, "dim"))
     elif message.waiting and not look.troubles:
         remarks.append(safe("waiting to download", "dim"))
     if message.skipped:

@@ -90,6 +90,8 @@ def body_lines(message: Message) -> list[str]:
         lines = [f"[file] {message.name} ({size_text(message.size or 0)})"]
         if message.path and os.path.lexists(message.path):
             lines.append(f"saved to {path_text(message.path)}")
+            if message.path_until:
+                lines.append(f"it disappears from there at {time_text(message.path_until)}")
         elif message.path:
             lines.append(NOT_HERE)
         elif message.waiting and not message.reasons:
@@ -166,8 +168,10 @@ def export_lines(made: Export) -> list[str]:
     lines = [f"Exported {contents}, unencrypted. Open {path_text(made.page)}"]
     if made.disappearing:
         lines.append(f"Left out {count_text(made.disappearing, 'disappearing message')}.")
-    if made.missing:
-        lines.append(f"Listed {count_text(made.missing, 'file')} as missing.")
+    listed = {"missing": made.missing - made.changed, "changed": made.changed}
+    for state, count in (listed | {"unchecked": made.unchecked}).items():
+        if count:
+            lines.append(f"Listed {count_text(count, 'file')} as {state}.")
     return lines
 
 
