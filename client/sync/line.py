@@ -79,7 +79,7 @@ class Line:
             self.close()
             raise RelayAway(
                 "the relay runs an older ecmsg, and its operator must upgrade it",
-                hint="tell them. Mail that is queued here goes once they have",
+                hint="tell them. Nothing is lost: any mail waits here until they have",
                 code="relay_too_old",
             )
 

@@ -1,7 +1,7 @@
 """Decode what ecmsg 1.0.0 to 1.2.0 may have written, and return it in today's form.
 
-Their envelopes and blobs can still wait at a relay, their contents and channels in a store, and their
-snapshots in a backup. Nothing writes these forms any more, and no other module knows them. Today's
+Their envelopes and blobs can still wait at a relay, their contents and channels in a store, and
+their snapshots in a backup. Nothing writes these forms, and no other module knows them. Today's
 forms pass through unchanged. "Released forms" in docs/compatibility.md lists the differences.
 """
 

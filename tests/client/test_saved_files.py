@@ -307,7 +307,7 @@ def test_each_download_is_marked_as_from_elsewhere(
     marked = {}
 
     def set_attribute(path, name, value):
-        marked[os.stat(path).st_ino] = name, value.split(b";")[0]
+        marked[Path(os.fsdecode(path)).stat().st_ino] = name, value.split(b";")[0]
 
     monkeypatch.setattr(quarantine, "sys", Darwin)
     monkeypatch.setattr(quarantine, "_set_attribute", set_attribute)
