@@ -134,7 +134,7 @@ class _Sorting:
                     profiles[parcel.name] = profile
                     verdicts.append(Verdict.STALE)
                 elif tokens.is_addressee(self._tx, parcel):
-                    # It is dropped. A store from 1.1.0 may owe a token receipts, and would keep them.
+                    # Dropped. A store from 1.1.0 may owe a token receipts, and would keep them.
                     verdicts.append(Verdict.STORED)
                 else:
                     verdicts.append(Verdict.UNKNOWN)
