@@ -154,11 +154,11 @@ def packets(folder):
     def take(tx, packet, device):
         channel = tx.channels.get(device)
         effects.carry_out(tx, channel, *rules.received(channel.state, packet, ID, False, {}))
-        if packet.content is not None:
+        for _, encoded in packet.contents:
             with suppress(InvalidInput):
-                content = released.decode_content(packet.content)
+                content = released.decode_content(encoded)
                 applying.accept(tx, Arrival(tx.peers.get(channel.peer), device, content))
-        encode(rules.sending(channel.state, None, 0, None, {}, tx.now)[1])
+        encode(rules.sending(channel.state, [], None, {}, tx.now)[1])
         tx.save()
         for message in tx.messages.page(Search(), None, None, None):
             render.message_json(message)
@@ -175,8 +175,8 @@ def packets(folder):
             except EcmsgError as error:
                 raise AssertionError("this would block the mailbox or the history") from error
 
-    seeds = [Packet(encode(content), 1) for content in _contents(store.read(), bob)]
-    seeds.append(Packet(None, 9, 3, 2, [ID], [ID], [(1, 2)], [ID]))
+    seeds = [Packet([(1, encode(content))]) for content in _contents(store.read(), bob)]
+    seeds.append(Packet([], 3, 2, [ID], [ID], [(1, 2)], [ID]))
     return list(map(encode, seeds)), feed
 
 

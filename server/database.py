@@ -120,7 +120,9 @@ CREATE TABLE share_downloads (
 _VERSION_3 = """
 -- A size says how far the blob is whole, and no longer how large it will be.
 UPDATE blobs SET size = 0 WHERE complete = 0;
-ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0
+ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0;
+-- How many contents it counts as, in `waiting.envelopes` too.
+ALTER TABLE envelopes ADD weight BIGINT NOT NULL DEFAULT 1
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 
@@ -132,7 +134,7 @@ TABLES = {
     "banned": "fingerprint",
     "invitations": "id, hash, name, expires, role, inviter, revoked, used_by, reused",
     "prekeys": "device, id, last_resort, signed",
-    "envelopes": "device, sender, id, size, created, body",
+    "envelopes": "device, sender, id, size, created, body, weight",
     "waiting": "device, sender, envelopes, size",
     "blobs": "id, owner, writer, size, complete, touched",
     "claims": "blob, device",

@@ -12,8 +12,8 @@ from ecmsg.server.limits import Limits
 from ecmsg.server.relay import Caller, Relay
 
 # A group holds this many parcels at most, each counted once more for every 4 KiB.
-_GROUP_WEIGHT = 1024
-_BYTES_A_WEIGHT = 4096
+_GROUP_LOAD = 1024
+_BYTES_A_LOAD = 4096
 
 _Deposit = tuple[Caller, list[Parcel]]
 
@@ -28,14 +28,17 @@ class _Mailbox:
     envelopes: int
     size: int
 
-    def admits(self, size: int, limits: Limits) -> bool:
-        return self.envelopes < limits.mailbox_envelopes and self.size + size <= limits.mailbox_size
+    def admits(self, parcel: Parcel, limits: Limits) -> bool:
+        return (
+            self.envelopes + parcel.weight <= limits.mailbox_envelopes
+            and self.size + len(parcel.envelope) <= limits.mailbox_size
+        )
 
 
 class Deposits:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
-        self._grouper: Grouper[_Deposit, calls.Verdicts] = Grouper(self._store, _GROUP_WEIGHT)
+        self._grouper: Grouper[_Deposit, calls.Verdicts] = Grouper(self._store, _GROUP_LOAD)
 
     def take(self, caller: Caller, call: calls.Deposit) -> calls.Verdicts:
         """Checks the caller's login too, which spares the busiest call a query of its own."""
@@ -43,8 +46,8 @@ class Deposits:
             logins.check_current(self._relay, caller)
             return calls.Verdicts([])
         size = sum([len(parcel.envelope) for parcel in call.parcels])
-        weight = len(call.parcels) + size // _BYTES_A_WEIGHT
-        return self._grouper.submit((caller, call.parcels), weight)
+        load = len(call.parcels) + size // _BYTES_A_LOAD
+        return self._grouper.submit((caller, call.parcels), load)
 
     def _store(self, group: list[_Deposit]) -> list[calls.Verdicts | Refused]:
         database, limits, now = self._relay.database, self._relay.limits, self._relay.clock()
@@ -73,7 +76,8 @@ class _Sorting:
     def finish(self) -> list[calls.Verdicts | Refused]:
         replies = [self._judge(caller, parcels) for caller, parcels in self._group]
         if self._rows:
-            self._tx.insert("envelopes (device, sender, id, size, created, body)", self._rows)
+            columns = "device, sender, id, size, created, body, weight"
+            self._tx.insert(f"envelopes ({columns})", self._rows)
             changed = {row[:2]: self._mailboxes[row[:2]] for row in self._rows}
             self._tx.query(
                 f"INSERT INTO waiting VALUES {rows_marks(len(changed), 4)} "
@@ -146,7 +150,7 @@ class _Sorting:
                 verdicts.append(Verdict.FULL)
             else:
                 self._held.add(key)
-                self._rows.append((*key, size, self._now, parcel.envelope))
+                self._rows.append((*key, size, self._now, parcel.envelope, parcel.weight))
                 if parcel.blob:
                     blobs.grant(self._tx, caller, parcel.blob, parcel.device, self._now)
                 verdicts.append(Verdict.STORED)
@@ -154,7 +158,7 @@ class _Sorting:
 
     def _take_room(self, caller: Caller, parcel: Parcel, box: _Mailbox) -> bool:
         """Count the parcel if it fits. A token's must fit beside its owner's and fellow tokens'."""
-        boxes, size = [box], len(parcel.envelope)
+        boxes = [box]
         if caller.token:
             key = parcel.device, caller.account
             if key not in self._shared:
@@ -163,11 +167,11 @@ class _Sorting:
                 )
                 self._shared[key] = replace(box, envelopes=envelopes, size=total)
             boxes.append(self._shared[key])
-        if not all(each.admits(size, self._limits) for each in boxes):
+        if not all(each.admits(parcel, self._limits) for each in boxes):
             return False
         for each in boxes:
-            each.envelopes += 1
-            each.size += size
+            each.envelopes += parcel.weight
+            each.size += len(parcel.envelope)
         return True
 
 

@@ -18,13 +18,13 @@ def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
     if not call.limit:
         return calls.Mail([])
     rows = relay.database.query(
-        "SELECT position, sender, CASE WHEN size <= ? THEN body END, size FROM envelopes "
+        "SELECT position, sender, CASE WHEN size <= ? THEN body END, size, weight FROM envelopes "
         # With `=`, PostgreSQL may walk everybody's mail in order of position instead.
         "WHERE device BETWEEN ? AND ? ORDER BY device, position LIMIT ?",
         *(_SMALL, caller.device, caller.device, call.limit),
     )
     letters, total = [], 0
-    for position, sender, body, size in rows:
+    for position, sender, body, size, weight in rows:
         if total >= calls.BATCH_BYTES:
             break
         if body is None:
@@ -32,7 +32,7 @@ def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
             if not found:
                 continue  # Another of the device's connections has acknowledged it since.
             [(body,)] = found
-        letters.append(calls.Letter(position, sender, body))
+        letters.append(calls.Letter(position, sender, body, weight))
         total += size
     return calls.Mail(letters)
 
@@ -43,8 +43,8 @@ def _delete(tx: Transaction, device: bytes, positions: list[int]) -> None:
     chosen = f"FROM envelopes WHERE (device = ?) IS TRUE AND position IN ({marks(positions)})"
     tx.query(
         "UPDATE waiting SET envelopes = envelopes - gone.count, size = size - gone.bytes FROM "
-        f"(SELECT sender, COUNT(*) AS count, SUM(size) AS bytes {chosen} GROUP BY sender) AS gone "
-        "WHERE device = ? AND waiting.sender = gone.sender",
+        f"(SELECT sender, SUM(weight) AS count, SUM(size) AS bytes {chosen} GROUP BY sender) "
+        "AS gone WHERE device = ? AND waiting.sender = gone.sender",
         *(device, *positions, device),
     )
     tx.query(f"DELETE {chosen}", device, *positions)

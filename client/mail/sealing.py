@@ -1,12 +1,12 @@
 """Turn copies into parcels for the relay."""
 
-from ecmsg.client.mail import catching_up, delivery, effects, notices
+from ecmsg.client.mail import bundling, catching_up, delivery, effects, notices
 from ecmsg.client.mail.kinds import vouch
 from ecmsg.client.store import Copy, OpenChannel, Peer, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol import envelope, handshake
-from ecmsg.protocol.calls import Parcel
+from ecmsg.protocol.calls import MAX_BATCH, Parcel
 from ecmsg.protocol.content import MAX_RECEIPTS
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.handshake import Session
@@ -25,6 +25,8 @@ class Sealer:
         self.stalled: set[bytes] = set()
         # Those that stalled in an earlier pass get one parcel, until that has gone.
         self.on_trial: set[bytes] = set()
+        # Those whose mailbox had no room for several contents, but may have for one.
+        self.singly: set[bytes] = set()
         # Devices that need a prekey, with their cards, and what the relay then gave for each.
         self.needing_prekeys: dict[bytes, Peer] = {}
         self.prekeys: dict[bytes, bytes | None] = {}
@@ -33,7 +35,7 @@ class Sealer:
         self._owed_no_answers: set[bytes] = set()
         self._without_prekey: dict[bytes, Peer] = {}
 
-    def next_batch(self, tx: Transaction) -> list[tuple[Copy, Parcel]] | None:
+    def next_batch(self, tx: Transaction) -> list[tuple[list[Copy], Parcel]] | None:
         """Seal the copies for one deposit. Return None when nothing is left that could move."""
         catching_up.send_due(tx)
         vouch.send_due(tx)
@@ -41,25 +43,28 @@ class Sealer:
         self.stalled |= catching_up.unvouched(tx)
         for device in owed_a_packet(tx):
             tx.copies.add_bare_packet(device)
-        self._oldest, self._owed_no_answers, batch = {}, set(), []
+        self._oldest, self._owed_no_answers = {}, set()
+        batch: list[tuple[list[Copy], Parcel]] = []
         stalls = tx.copies.stalls()
         self.on_trial = stalls.keys() - self.stalled
         self.stalled |= {device for device, paused in stalls.items() if paused}
         copies, probed = tx.copies.next_batch(self.stalled), set()
-        for copy in copies:
-            if copy.device in probed:
+        for bundle in bundling.bundles(copies, self.singly):
+            first = bundle[0]
+            if first.device in probed or len(batch) == MAX_BATCH:
                 continue
-            probed |= {copy.device} & self.on_trial
-            channel = tx.channels.get(copy.device)
+            probed |= {first.device} & self.on_trial
+            channel = tx.channels.get(first.device)
             if channel is None:
-                tx.copies.delete([copy.n])
-            elif copy.device not in self.stalled and copy.device not in self.needing_prekeys:
-                if copy.wire is None:
-                    self._seal(tx, channel, copy)
-                if copy.wire and copy.envelope_id:
+                tx.copies.delete(copy.n for copy in bundle)
+            elif first.device not in self.stalled and first.device not in self.needing_prekeys:
+                if first.wire is None:
+                    self._seal(tx, channel, bundle)
+                if first.wire and first.envelope_id:
                     peer = tx.peers.get(channel.peer)
-                    to = peer.name, peer.fingerprint, peer.profile.number, copy.device
-                    batch.append((copy, Parcel(*to, copy.envelope_id, copy.wire, copy.blob)))
+                    to = peer.name, peer.fingerprint, peer.profile.number, first.device
+                    parcel = Parcel(*to, first.envelope_id, first.wire, first.blob, len(bundle))
+                    batch.append((bundle, parcel))
         self.stall(tx, self._without_prekey, "no_prekey")
         self._without_prekey = {}
         return batch if copies else None
@@ -72,32 +77,38 @@ class Sealer:
             delivery.delay(tx, tx.deliveries.routes_to(names), reason)
             delivery.give_up(tx, tx.copies.stall(devices, tx.now - tx.settings.retention), reason)
 
-    def _seal(self, tx: Transaction, channel: OpenChannel, copy: Copy) -> None:
+    def _seal(self, tx: Transaction, channel: OpenChannel, bundle: list[Copy]) -> None:
         steps: list[Step] = []
-        device, observer = copy.device, steps.append if self._observed and copy.content else None
+        first, device = bundle[0], channel.device
+        observer = steps.append if self._observed and first.content else None
         session = self._session(tx, channel, observer)
         if session is None:
             return
-        state = channel.state
-        if copy.content is not None and copy.sequence is None:
-            state, copy.sequence = rules.numbered(state)
+        state, contents = channel.state, []
+        for copy in bundle:
+            if copy.content is not None:
+                if copy.sequence is None:
+                    state, copy.sequence = rules.numbered(state)
+                contents.append((copy.sequence, copy.content))
         if device not in self._oldest:
             self._oldest[device] = tx.copies.oldest_sequence(device)
-        oldest = self._oldest[device] = self._oldest[device] or copy.sequence
+        oldest = self._oldest[device] = self._oldest[device] or first.sequence
         answers = {} if device in self._owed_no_answers else tx.channels.take_answers(device)
         if len(answers) < MAX_RECEIPTS:
             self._owed_no_answers.add(device)
-        numbers = copy.sequence or 0, oldest
-        state, packet, caused = rules.sending(state, copy.content, *numbers, answers, tx.now)
+        state, packet, caused = rules.sending(state, contents, oldest, answers, tx.now)
         channel.sessions[session.id], sealed = envelope.seal(
             tx.me, session, encode(packet), tx.now, observer
         )
-        copy.session, copy.envelope_id, copy.wire = session.id, sealed.id, sealed.wire
-        tx.copies.sealed(copy)
+        for copy in bundle:
+            copy.session, copy.envelope_id = session.id, sealed.id
+        first.wire, first.weight = sealed.wire, len(bundle)
+        tx.copies.sealed(bundle)
         effects.carry_out(tx, channel, state, caused)
-        if steps and copy.content_id:
+        if steps:
             name = tx.peers.get(channel.peer).name
-            self.traces.append(Trace(copy.content_id.hex(), name, True, tuple(steps)))
+            ids = [copy.content_id.hex() for copy in bundle if copy.content_id]
+            self.traces += [Trace(id_, name, True, tuple(steps)) for id_ in ids]
 
     def _session(self, tx: Transaction, channel: OpenChannel, observer: Observer) -> Session | None:
         if session := channel.sessions.get(channel.state.session or b""):

@@ -60,7 +60,10 @@ def open_envelope(
             text = f"An envelope from {peer.name} could not be decrypted. A token cannot send it"
             notices.add(tx, "messages_missing", peer.name, f"{text} again.")
         return None
-    content = released.decode_content(released.decode_packet(plaintext).content or b"")
+    if len(contents := released.decode_packet(plaintext).contents) != 1:
+        raise Malformed("a token's envelope holds one content")
+    [(_, encoded)] = contents
+    content = released.decode_content(encoded)
     allowed = content.kind in tokens.KINDS and content.group is None
     return Arrival(peer, header.sender_device, content) if allowed else None
 

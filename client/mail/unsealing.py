@@ -1,11 +1,15 @@
 """Check and decrypt envelopes. Only their own faults are caught: ours undo the batch."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from ecmsg.client.mail import applying, effects, notices, token_mail, trust
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.store import Damaged, OpenChannel, Transaction
 from ecmsg.errors import InvalidInput, InvalidPoint, Malformed, Undecryptable
 from ecmsg.protocol import calls, handshake, released, signing
 from ecmsg.protocol import channel as rules
+from ecmsg.protocol.content import Packet
 from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope
 from ecmsg.protocol.handshake import OwnPrekey
 from ecmsg.protocol.identity import Profile
@@ -17,22 +21,28 @@ class _RemovedDevice(InvalidInput):
     pass
 
 
-def parse(letter: calls.Letter, own_device: bytes) -> Envelope | None:
+class Received(NamedTuple):
+    letter: calls.Letter
+    # None if the letter holds no envelope for this device.
+    envelope: Envelope | None
+
+
+def parse(letter: calls.Letter, own_device: bytes) -> Received:
     try:
         envelope = Envelope.from_bytes(letter.envelope)
     except Malformed:
-        return None
+        return Received(letter, None)
     # The relay's word on the sender keeps one user from being first to claim another's name.
     header = envelope.header
     addressed = (header.sender, header.recipient_device) == (letter.sender, own_device)
-    return envelope if addressed else None
+    return Received(letter, envelope if addressed else None)
 
 
-def take(tx: Transaction, mail: list[tuple[str, Envelope | None]], observed: bool) -> list[Trace]:
-    """Open and apply these envelopes, each with its sender's name as the relay gave it."""
+def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
+    """Open these envelopes, and apply their contents."""
     ids = [envelope.id if envelope else b"" for _, envelope in mail]
     seen, traces = tx.seen.envelopes(ids), []
-    for id_, (sender, envelope) in zip(ids, mail, strict=True):
+    for id_, (letter, envelope) in zip(ids, mail, strict=True):
         steps: list[Step] = []
         try:
             if envelope is None:
@@ -40,16 +50,18 @@ def take(tx: Transaction, mail: list[tuple[str, Envelope | None]], observed: boo
             if id_ in seen:
                 _answer_again(tx, envelope.header.sender_device, seen[id_])
                 continue
-            arrival = _open(tx, envelope, steps.append if observed else None)
+            arrivals = _open(tx, envelope, letter.weight, steps.append if observed else None)
         except InvalidInput as fault:
-            _reject(tx, sender, fault)
+            _reject(tx, letter.sender, fault)
             continue
-        seen[id_] = arrival.content.id if arrival else None
+        seen[id_] = [arrival.content.id for arrival in arrivals]
         tx.seen.add_envelope(id_, seen[id_])
-        if arrival:
-            applying.accept(tx, arrival)
+        for arrival in arrivals:
+            # An earlier content may have changed how its sender stands.
+            if peer := tx.peers.find(arrival.peer.fingerprint):
+                applying.accept(tx, Arrival(peer, arrival.device, arrival.content))
             if steps:
-                traces.append(Trace(arrival.content.id.hex(), sender, False, tuple(steps)))
+                traces.append(Trace(arrival.content.id.hex(), letter.sender, False, tuple(steps)))
     for device in {envelope.header.sender_device for _, envelope in mail if envelope}:
         _erase_skipped_keys(tx.channels.get(device))
     return traces
@@ -72,40 +84,53 @@ def _reject(tx: Transaction, sender: str, fault: InvalidInput) -> None:
         notices.add(tx, "envelope_rejected", sender, text)
 
 
-def _answer_again(tx: Transaction, device: bytes, content: bytes | None) -> None:
-    channel = tx.channels.get(device)
-    if channel and content and (answer := tx.seen.answer(channel.peer, content)):
-        tx.channels.owe(device, content, answer)
+def _answer_again(tx: Transaction, device: bytes, contents: list[bytes]) -> None:
+    if channel := tx.channels.get(device):
+        for content in contents:
+            if answer := tx.seen.answer(channel.peer, content):
+                tx.channels.owe(device, content, answer)
 
 
-def _open(tx: Transaction, envelope: Envelope, observer: Observer) -> Arrival | None:
-    """Decrypt an envelope, and return its content if it has one.
-
-    Raise only if it is not authentic.
-    """
+def _open(tx: Transaction, envelope: Envelope, weight: int, observer: Observer) -> list[Arrival]:
+    """Decrypt an envelope, and return its contents. Raise only if it is not authentic."""
     if token := token_mail.carried_by(envelope.header):
-        return token_mail.open_envelope(tx, envelope, token.profile, observer)
+        arrival = token_mail.open_envelope(tx, envelope, token.profile, observer)
+        return [arrival] if arrival else []
     channel, authentic = _authenticate(tx, envelope, observer)
     peer, session = tx.peers.get(channel.peer), envelope.header.session
     try:
-        new = session not in channel.sessions
+        new, before = session not in channel.sessions, channel.state
         packet = released.decode_packet(_decrypt(tx, channel, authentic, observer))
-        # What a blocked name sends is not recorded as seen.
-        again = rules.has_had(channel.state, packet.sequence) and not tx.peers.is_blocked(peer.name)
+        if len(packet.contents) > weight:
+            raise Malformed("the envelope holds more than the relay has counted")
         step = rules.received(channel.state, packet, session, new, channel.standings())
         effects.carry_out(tx, channel, *step)
-        if packet.content is not None:
-            content = released.decode_content(packet.content)
-            if again and not tx.seen.has(peer.fingerprint, content.id):
-                effects.carry_out(tx, channel, channel.state, [rules.OutOfStep()])
-            return Arrival(peer, channel.device, content)
+        return list(_arrivals(tx, channel, before, packet))
     except Superseded:
         pass
     except Undecryptable:
         effects.carry_out(tx, channel, *rules.undecryptable(channel.state, session))
     except Malformed as fault:
         _reject(tx, peer.name, fault)
-    return None
+    return []
+
+
+def _arrivals(
+    tx: Transaction, channel: OpenChannel, before: rules.Channel, packet: Packet
+) -> Iterator[Arrival]:
+    """Decode the packet's contents. A bad one costs only itself."""
+    peer = tx.peers.get(channel.peer)
+    for sequence, encoded in packet.contents:
+        try:
+            content = released.decode_content(encoded)
+        except Malformed as fault:
+            _reject(tx, peer.name, fault)
+            continue
+        # What a blocked name sends is not recorded as seen.
+        again = rules.has_had(before, sequence) and not tx.peers.is_blocked(peer.name)
+        if again and not tx.seen.has(peer.fingerprint, content.id):
+            effects.carry_out(tx, channel, channel.state, [rules.OutOfStep()])
+        yield Arrival(peer, channel.device, content)
 
 
 def _authenticate(

@@ -17,6 +17,8 @@ _SPARE = (
 )
 MAX_SPARE_COPIES = 1000
 _LONGEST_PAUSE = 3600
+# Enough that each member of the largest group gets dozens of contents in one envelope.
+_MOST_AT_ONCE = 4096
 
 
 class Copy(Struct):
@@ -28,7 +30,9 @@ class Copy(Struct):
     sequence: int | None
     session: bytes | None
     envelope_id: bytes | None
+    # Only the first copy in an envelope has its bytes, and says how many copies it holds.
     wire: bytes | None
+    weight: int
     content_id: bytes | None
     content: bytes | None
     blob: bytes | None
@@ -61,28 +65,31 @@ class Copies(Tables):
         return bool(self._db.value(f"{sql} LIMIT 1", device))
 
     def next_batch(self, skipping: Iterable[bytes]) -> list[Copy]:
-        """Return the oldest copies that are not deposited, as many as one call takes."""
+        """Return the oldest copies that are not deposited, as many bytes as one call takes."""
         chosen, total = [], 0
         for n, size in self._db.query(
             "SELECT n, COALESCE(length(wire), length(content), 0) FROM copies LEFT JOIN outbox "
             f"USING (item) WHERE check_at IS NULL AND device NOT {AMONG_IDS} ORDER BY n {LIMIT}",
-            *(batch(skipping), calls.MAX_BATCH),
+            *(batch(skipping), _MOST_AT_ONCE),
         ):
             if total < calls.BATCH_BYTES:
                 chosen.append(n)
                 total += size
         sql = (
-            "SELECT n, item, device, sequence, session, envelope_id, wire, id, content, blob "
-            f"FROM copies LEFT JOIN outbox USING (item) WHERE n {AMONG} ORDER BY n"
+            "SELECT n, item, device, sequence, session, envelope_id, wire, weight, id, content, "
+            f"blob FROM copies LEFT JOIN outbox USING (item) WHERE n {AMONG} ORDER BY n"
         )
         return [Copy(*row) for row in self._db.query(sql, batch(chosen))] if chosen else []
 
     def oldest_sequence(self, device: bytes) -> int | None:
         return self._db.value("SELECT MIN(sequence) FROM copies WHERE device = ?", device) or None
 
-    def sealed(self, copy: Copy) -> None:
-        sql = "UPDATE copies SET sequence = ?, session = ?, envelope_id = ?, wire = ? WHERE n = ?"
-        self._db.query(sql, copy.sequence, copy.session, copy.envelope_id, copy.wire, copy.n)
+    def sealed(self, copies: list[Copy]) -> None:
+        self._db.each(
+            "UPDATE copies SET sequence = ?, session = ?, envelope_id = ?, wire = ?, weight = ? "
+            "WHERE n = ?",
+            [(c.sequence, c.session, c.envelope_id, c.wire, c.weight, c.n) for c in copies],
+        )
 
     def deposited(self, copies: list[Copy]) -> list[Route]:
         """Record that the relay has these copies, and return their deliveries.
@@ -95,12 +102,12 @@ class Copies(Tables):
             "((SELECT grace FROM outbox WHERE item = copies.item) << attempts) "
             f"WHERE n {AMONG} AND envelope_id {AMONG_IDS} RETURNING item, name",
             *(self._now, batch(copy.n for copy in copies)),
-            batch(copy.envelope_id or b"" for copy in copies),
+            batch({copy.envelope_id or b"" for copy in copies}),
         )
 
     def sealed_for(self, device: bytes) -> dict[int, SealedCopy]:
         rows = self._db.query(
-            "SELECT n, sequence, session, wire IS NULL FROM copies "
+            "SELECT n, sequence, session, check_at IS NOT NULL FROM copies "
             "WHERE device = ? AND item IS NOT NULL AND envelope_id IS NOT NULL",
             device,
         )
@@ -119,7 +126,7 @@ class Copies(Tables):
     def discard_envelopes(self, item: int) -> None:
         """Discard those of the item's sealed envelopes that the relay does not have yet."""
         sql = "UPDATE copies SET session = NULL, envelope_id = NULL, wire = NULL"
-        self._db.query(f"{sql} WHERE item = ? AND wire IS NOT NULL", item)
+        self._db.query(f"{sql} WHERE item = ? AND check_at IS NULL", item)
 
     def stall(self, devices: Iterable[bytes], give_up_before: float) -> list[int]:
         """Note that these devices' copies cannot go. Return those that have waited too long."""

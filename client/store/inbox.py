@@ -6,7 +6,7 @@ from ecmsg.client.store.database import AMONG, AMONG_IDS, Database, Tables, batc
 from ecmsg.protocol.amendments import version_of
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Content, Ref
-from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.encoding import ID_SIZE, encode
 
 # For each card. What does not fit gets no receipt, so its sender keeps it.
 _MAX_QUARANTINED = 10_000
@@ -17,13 +17,17 @@ _MAX_ERASURES = 20_000
 
 
 class Seen(Tables):
-    def envelopes(self, ids: Iterable[bytes]) -> dict[bytes, bytes | None]:
-        """Return those that were opened before, each with the id of its content."""
-        sql = f"SELECT id, content FROM seen_envelopes WHERE id {AMONG_IDS}"
-        return dict(self._db.query(sql, batch(ids)))
+    def envelopes(self, ids: Iterable[bytes]) -> dict[bytes, list[bytes]]:
+        """Return those that were opened before, each with the ids of its contents."""
+        sql = f"SELECT id, IFNULL(content, x'') FROM seen_envelopes WHERE id {AMONG_IDS}"
+        return {
+            id_: [joined[start : start + ID_SIZE] for start in range(0, len(joined), ID_SIZE)]
+            for id_, joined in self._db.query(sql, batch(ids))
+        }
 
-    def add_envelope(self, envelope: bytes, content: bytes | None) -> None:
-        self._db.query("INSERT INTO seen_envelopes VALUES (?, ?, ?)", envelope, content, self._now)
+    def add_envelope(self, envelope: bytes, contents: list[bytes]) -> None:
+        sql = "INSERT INTO seen_envelopes VALUES (?, ?, ?)"
+        self._db.query(sql, envelope, b"".join(contents), self._now)
 
     def has(self, author: bytes, id_: bytes) -> bool:
         """Say whether the content has come before."""

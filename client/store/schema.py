@@ -248,6 +248,9 @@ ALTER TABLE transfers ADD target_hash BLOB;
 -- Saved files whose messages have gone, until they are removed from the disk.
 CREATE TABLE orphans (path BLOB NOT NULL, saved BLOB NOT NULL);
 
+-- The first copy in an envelope has its `wire`, and says how many copies that holds.
+ALTER TABLE copies ADD weight INTEGER NOT NULL DEFAULT 1;
+
 ALTER TABLE catch_ups RENAME TO catch_ups_by_device;
 CREATE TABLE catch_ups (
     name TEXT PRIMARY KEY, due REAL, rounds INTEGER NOT NULL DEFAULT 0,

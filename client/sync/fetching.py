@@ -54,7 +54,7 @@ def _end_grace(uplink: Uplink, devices: list[bytes]) -> None:
 
 def _store(uplink: Uplink, line: Line, letters: list[Letter]) -> None:
     store, before = uplink.store, uplink.store.read()
-    mail = [(letter.sender, unsealing.parse(letter, uplink.device)) for letter in letters]
+    mail = [unsealing.parse(letter, uplink.device) for letter in letters]
     headers = [envelope.header for _, envelope in mail if envelope]
     # A store that was put back may lack a sender whose handshake it once had.
     greeting = {header.sender_device for header in headers if header.handshake}

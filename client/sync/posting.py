@@ -139,13 +139,13 @@ def _follow_card(tx: Transaction, sealer: Sealer, served: Peer) -> None:
 
 
 def _record(
-    tx: Transaction, sealer: Sealer, batch: list[tuple[Copy, Parcel]], reply: calls.Verdicts
+    tx: Transaction, sealer: Sealer, batch: list[tuple[list[Copy], Parcel]], reply: calls.Verdicts
 ) -> dict[bytes, Peer]:
     """Store the verdicts. Return the devices that the relay does not know."""
     stored, refused = [], dict[bytes, tuple[Parcel, Verdict]]()
-    for (copy, parcel), verdict in zip(batch, reply.verdicts, strict=True):
+    for (bundle, parcel), verdict in zip(batch, reply.verdicts, strict=True):
         if verdict == Verdict.STORED:
-            stored.append(copy)
+            stored += bundle
         else:
             refused.setdefault(parcel.device, (parcel, verdict))
     delivery.deposited(tx, tx.copies.deposited(stored))
@@ -158,7 +158,9 @@ def _record(
     stalled: defaultdict[Verdict, dict[bytes, Peer]] = defaultdict(dict)
     for parcel, verdict in refused.values():
         peer = tx.peers.get(parcel.fingerprint)
-        if verdict != Verdict.STALE or peer.profile.number <= parcel.number:
+        if verdict == Verdict.FULL and parcel.weight > 1:
+            sealer.singly.add(parcel.device)
+        elif verdict != Verdict.STALE or peer.profile.number <= parcel.number:
             stalled[verdict][parcel.device] = peer
     for verdict, devices in stalled.items():
         sealer.stall(tx, devices, verdict.value)

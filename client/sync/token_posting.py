@@ -142,7 +142,7 @@ class TokenPoster:
             session = handshake.initiate(me, profile, device, signed, observer)
         except InvalidInput:
             raise _false("prekey", card.name) from None
-        packet = Packet(content=encode(outgoing.content))
+        packet = Packet(contents=[(0, encode(outgoing.content))])
         _, sealed = envelope.seal(me, session, encode(packet), now, observer)
         if self._observer:
             self._observer(Trace(outgoing.content.id.hex(), card.name, True, tuple(steps)))

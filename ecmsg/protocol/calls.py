@@ -5,7 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar, get_args
 
 from msgspec import Meta
 
-from ecmsg.protocol.content import MAX_TIME, MAX_TIMER
+from ecmsg.protocol.content import MAX_CONTENTS, MAX_TIME, MAX_TIMER
 from ecmsg.protocol.encoding import (
     Bytes32,
     Count,
@@ -35,6 +35,8 @@ MAX_WAIT = 60
 R = TypeVar("R")
 Batch = Meta(max_length=MAX_BATCH)
 EnvelopeBytes = Annotated[bytes, Meta(max_length=MAX_ENVELOPE_SIZE)]
+# How many contents an envelope counts as in a mailbox. Its reader refuses one that has more.
+Weight = Annotated[int, Meta(ge=1, le=MAX_CONTENTS)]
 PrekeyBytes = Annotated[bytes, Meta(max_length=2048)]
 ChunkIndex = Annotated[int, Meta(ge=0, le=2**32)]
 LinkRequest = Annotated[bytes, Meta(max_length=512)]
@@ -235,6 +237,7 @@ class Parcel(Record, frozen=True):
     id: Id
     envelope: EnvelopeBytes
     blob: Id | None = None
+    weight: Weight = 1
 
 
 class Verdict(StrEnum):
@@ -258,6 +261,7 @@ class Letter(Record, frozen=True):
     position: Count
     sender: Name
     envelope: EnvelopeBytes
+    weight: Weight = 1
 
 
 class Mail(Table, frozen=True):

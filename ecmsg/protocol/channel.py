@@ -8,7 +8,7 @@ asks for the sequence numbers that it lacks. And a device that cannot decrypt na
 session in a new one, so that the sender seals again what it had sealed in the old.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import Literal
 
@@ -200,16 +200,14 @@ def numbered(channel: Channel) -> tuple[Channel, int]:
 
 def sending(
     channel: Channel,
-    content: bytes | None,
-    sequence: int,
+    contents: list[tuple[int, bytes]],
     oldest: int | None,
     answers: Mapping[bytes, Answer],
     now: float,
 ) -> tuple[Channel, Packet, list[Effect]]:
     """A packet with all that the other device is owed. `oldest` is the lowest copy that we keep."""
     packet = Packet(
-        content=content,
-        sequence=sequence,
+        contents=contents,
         floor=oldest or channel.next_sequence,
         highest=channel.highest,
         receipts=[id_ for id_, answer in answers.items() if answer == "receipt"],
@@ -260,24 +258,33 @@ def _choose(
 
 def _count(channel: Channel, packet: Packet) -> tuple[Channel, int]:
     """Note the packet's numbers, and give the count of contents that are lost for good."""
-    arrived, floor = packet.sequence, packet.floor
-    reach = max(arrived, floor - 1)
+    arrived, floor = sorted(sequence for sequence, _ in packet.contents), packet.floor
+    reach = max([floor - 1, *arrived])
     pieces = [
         piece
-        for low, high in (*channel.gaps, (channel.highest + 1, reach))
-        for piece in ((low, min(high, arrived - 1)), (max(low, arrived + 1), high))
-        if piece[0] <= piece[1]
+        for missing in (*channel.gaps, (channel.highest + 1, reach))
+        for piece in _without(missing, arrived)
     ]
     gaps = tuple((max(low, floor), high) for low, high in pieces if high >= floor)[:MAX_GAPS]
+    skipped_some = any(channel.highest < low < max(arrived, default=0) for low, _ in pieces)
     channel = replace(
         channel,
         # After a restore our own counter is behind what the other end has seen.
         next_sequence=max(channel.next_sequence, min(packet.highest + 1, MAX_COUNT // 2)),
         highest=max(channel.highest, reach),
         gaps=gaps,
-        ask_for_gaps=bool(gaps) and (channel.ask_for_gaps or arrived > channel.highest + 1),
+        ask_for_gaps=bool(gaps) and (channel.ask_for_gaps or skipped_some),
     )
     return channel, sum(max(0, min(high + 1, floor) - low) for low, high in pieces)
+
+
+def _without(span: tuple[int, int], numbers: list[int]) -> Iterator[tuple[int, int]]:
+    """Yield what is left of a range once these sorted numbers are taken out."""
+    low, high = span
+    for number in (*numbers, high + 1):
+        if low < number <= high + 1:
+            yield low, number - 1
+        low = max(low, number + 1)
 
 
 def _recent_repairs(channel: Channel, now: float) -> int:

@@ -1,4 +1,4 @@
-"""What an envelope holds: a packet for one device, around content that is the same for all."""
+"""What an envelope holds: a packet for one device, around contents that are the same for all."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -18,6 +18,8 @@ from ecmsg.protocol.encoding import (
 )
 
 MAX_TEXT_SIZE = 2**20
+# The most contents in one envelope.
+MAX_CONTENTS = 256
 MAX_RECEIPTS = 2000
 MAX_GAPS = 64
 MAX_BROKEN_SESSIONS = 16
@@ -88,8 +90,8 @@ class Content(Table, frozen=True):
 class Packet(Table, frozen=True):
     """The state of one device's stream to another, rebuilt for every envelope."""
 
-    content: bytes | None = None
-    sequence: Count = 0
+    # Each is encoded, behind its sequence number.
+    contents: Annotated[list[tuple[Count, bytes]], Meta(max_length=MAX_CONTENTS)] = []
     # The lowest sequence number that the sender could still send again.
     floor: Count = 0
     # The highest sequence number that the sender has seen from the recipient.

@@ -60,6 +60,11 @@ class _Features(Table, frozen=True):
     features: list[str] = []
 
 
+class _OneContent(Table, frozen=True):
+    content: bytes | None = None
+    sequence: Count = 0
+
+
 def decode_channel(data: bytes) -> Channel:
     """A channel used to keep the features that the other device's latest packet listed."""
     channel = decode(data, Channel)
@@ -67,8 +72,10 @@ def decode_channel(data: bytes) -> Channel:
 
 
 def decode_packet(data: bytes) -> Packet:
-    """A file that was lost or altered used to be among the `refusals` too."""
-    packet = decode(data, Packet)
+    """A packet used to hold one content, and a lost or altered file among its `refusals` too."""
+    packet, old = decode(data, Packet), decode(data, _OneContent)
+    if old.content is not None:
+        packet = replace(packet, contents=[(old.sequence, old.content)])
     if files := {*packet.lost, *packet.altered}:
         return replace(packet, refusals=[id_ for id_ in packet.refusals if id_ not in files])
     return packet
