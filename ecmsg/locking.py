@@ -21,7 +21,10 @@ if sys.platform == "win32":
     _OPEN_FLAGS = 0
 
     def _lock(file: FileIO) -> None:
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        try:
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        except OSError:  # Not every C runtime says why.
+            raise BlockingIOError from None
 
     def _unlock(file: FileIO) -> None:
         msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)

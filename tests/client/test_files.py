@@ -30,6 +30,7 @@ def tree(root):
     return {
         str(path.relative_to(root)): path.read_bytes() if path.is_file() else None
         for path in root.rglob("*")
+        if not path.name.endswith(":Zone.Identifier")  # Wine keeps a file's streams beside it.
     }
 
 
@@ -172,7 +173,7 @@ def test_a_crash_after_the_move_saves_no_second_copy(relay, alice, bob, source, 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(placing, "move_new", lambda *paths: real(*paths) or 1 / 0)
         relay.read(bob)
-    assert [message.path for message in relay.read(bob)] == list(relay.out.iterdir())
+    assert [message.path.name for message in relay.read(bob)] == list(tree(relay.out))
 
 
 def test_a_changed_source_is_noticed(relay, alice, bob, source, monkeypatch):

@@ -14,7 +14,7 @@ import pytest
 from ecmsg import durable
 from ecmsg.cli.chat import picking
 from ecmsg.client import Account
-from ecmsg.client.files import sources, unpacking
+from ecmsg.client.files import scanning, unpacking
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import files
 from ecmsg.protocol.address import Address
@@ -159,7 +159,7 @@ def test_a_folder_deeper_than_windows_usually_allows_goes_both_ways(tmp_path, mo
         """Wine has no limit of 260 characters, so this stands in for it."""
 
         def limited(path, *arguments, **options):
-            assert len(str(path)) < 260 or str(path).startswith("\\\\?\\")
+            assert len(os.fsdecode(path)) < 260 or os.fsdecode(path).startswith("\\\\?\\")
             return call(path, *arguments, **options)
 
         return limited
@@ -169,9 +169,9 @@ def test_a_folder_deeper_than_windows_usually_allows_goes_both_ways(tmp_path, mo
     stream = files.encode_manifest(entries) + b"xy"
     for name in ("mkdir", "scandir", "stat"):
         monkeypatch.setattr(os, name, within_the_limit(getattr(os, name)))
-    renamed = unpacking.unpack(io.BytesIO(stream), len(stream), tmp_path / "tree")
+    renamed = unpacking.unpack(io.BytesIO(stream), len(stream), tmp_path / "tree").renamed
     assert [new.rpartition("/")[2] for new in renamed.values()] == ["readme (2)"]
-    scanned = sources.scan(tmp_path / "tree")
+    scanned = scanning.scan(tmp_path / "tree")
     assert (len(scanned.parts), scanned.skipped) == (2, [])
 
 
@@ -184,6 +184,7 @@ def test_a_name_that_no_folder_can_have_is_refused(shell, address, name):
 def test_only_documents_are_opened_and_the_rest_is_shown_in_its_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "startfile", (opened := []).append)
     for name in ("a.png", "a.txt", "a.vbs", "a.scr", "a.hta", "a.url"):
+        (tmp_path / name).touch()
         picking.open_outside(tmp_path / name)
     assert opened == [tmp_path / "a.png", tmp_path / "a.txt", *[tmp_path] * 4]
 
