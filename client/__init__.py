@@ -7,6 +7,7 @@ from ecmsg.client.actions.token_sending import TokenSender
 from ecmsg.client.records import (
     AccountEntry,
     AccountStatus,
+    CommandOutput,
     ConnectionChanged,
     Contact,
     Conversation,
@@ -32,6 +33,7 @@ __all__ = [
     "AccountEntry",
     "AccountStatus",
     "AsyncAccount",
+    "CommandOutput",
     "ConnectionChanged",
     "Contact",
     "Conversation",

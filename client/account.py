@@ -42,6 +42,7 @@ from ecmsg.client.records import (
     Device,
     Export,
     Fetched,
+    FileSource,
     Group,
     Invitation,
     Message,
@@ -229,7 +230,7 @@ class Account:
     def send_file(
         self,
         to: str,
-        source: StrPath | BinaryIO,
+        source: FileSource,
         *,
         name: str | None = None,
         id: str | None = None,
@@ -237,33 +238,39 @@ class Account:
         reply: str | None = None,
         expire: int | None = None,
         exclude: Iterable[str] = (),
+        exclude_from: StrPath | Iterable[StrPath] = (),
         compress: bool = True,
     ) -> Message:
-        """Send a file, a folder, or a binary stream with a `name`.
+        """Send a file, a folder, or with a `name` a binary stream or a `CommandOutput`.
 
-        A folder goes without the entries whose name or path matches a pattern in `exclude`.
+        A folder goes without what matches a pattern in `exclude` or in the file `exclude_from`.
+        A pattern is a line of a `.gitignore`, or a name or a path.
         """
-        manner = Manner(flush, reply, expire, sending.packing(exclude, compress))
+        manner = Manner(flush, reply, expire, sending.packing(exclude, exclude_from, compress))
         return sending.send_files(self._uplink, to, [(source, name)], [id], manner, raising=True)[0]
 
     def send_files(
         self,
         to: str,
-        paths: Iterable[StrPath],
+        paths: Iterable[FileSource],
         *,
+        text: str | None = None,
+        name: str | None = None,
         ids: Iterable[str] | None = None,
         reply: str | None = None,
         expire: int | None = None,
         exclude: Iterable[str] = (),
+        exclude_from: StrPath | Iterable[StrPath] = (),
         compress: bool = True,
     ) -> list[Message]:
         """Send several files, which share their round trips.
 
-        One that fails is returned as `failed`.
+        A `text` goes first, unless a file cannot be read. A file that fails later is returned as
+        `failed`. `name` is for a lone file.
         """
-        named = [(path, None) for path in sending.several(paths)]
-        manner = Manner(True, reply, expire, sending.packing(exclude, compress))
-        return sending.send_files(self._uplink, to, named, ids, manner, raising=False)
+        named = sending.with_name(paths, name)
+        manner = Manner(True, reply, expire, sending.packing(exclude, exclude_from, compress))
+        return sending.send_files(self._uplink, to, named, ids, manner, raising=False, caption=text)
 
     def forward(self, id: str, to: str, *, flush: bool = True) -> Message:
         """Send a message's text, or its file if that is still on disk, as a new message."""
@@ -529,7 +536,7 @@ class Account:
         to: str,
         text: str | None = None,
         *,
-        file: StrPath | BinaryIO | None = None,
+        file: FileSource | None = None,
         name: str | None = None,
         id: str | None = None,
         **options: Unpack[Options],
@@ -541,15 +548,16 @@ class Account:
         self,
         text: str | None = None,
         *,
-        file: StrPath | BinaryIO | None = None,
+        file: FileSource | None = None,
         name: str | None = None,
         exclude: Iterable[str] = (),
+        exclude_from: StrPath | Iterable[StrPath] = (),
         compress: bool = True,
         expires: float = 86400,
         downloads: int = 1,
     ) -> Share:
         """Leave a text or a file at the relay for `expires` seconds, for whoever has its code."""
-        packing = sending.packing(exclude, compress)
+        packing = sending.packing(exclude, exclude_from, compress)
         return shares.create(self._uplink, text, file, name, packing, expires, downloads)
 
     def shares(self) -> list[Share]:

@@ -4,10 +4,11 @@ import os
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import BinaryIO, Literal, Protocol
 
 from ecmsg.client.problems import explain
 from ecmsg.errors import EcmsgError
+from ecmsg.folders import StrPath
 from ecmsg.protocol.snapshot import Status
 
 _MOMENT = "%Y-%m-%dT%H:%M:%SZ"
@@ -327,6 +328,16 @@ class AccountStatus:
     proxy: str | None = None
     # How many of `unread` are still at the relay. Unopened, a receipt looks like a message.
     waiting: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class CommandOutput:
+    """What a shell command prints, to be sent as a file. If the command fails, nothing is sent."""
+
+    command: str = field(repr=False)
+
+
+FileSource = StrPath | BinaryIO | CommandOutput
 
 
 @dataclass(frozen=True, slots=True)

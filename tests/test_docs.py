@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from ecmsg.client import CommandOutput
 from tests.support.shell import COMMAND, until
 from tests.support.world import received
 
@@ -164,12 +165,14 @@ def test_the_cron_alert_and_the_nightly_backup(relay, shell, recipe, pair):
     assert kept() == ["more precious", "precious"]
     # A tar that dies midway sends nothing, and a cut archive from elsewhere replaces nothing.
     dying = shell.folder / "bin" / "tar"
-    dying.write_text(f'#!/bin/sh\n{shutil.which("tar")} "$@"; truncate -cs 1030 data.tar; exit 2\n')
+    dying.write_text(f'#!/bin/sh\n{shutil.which("tar")} "$@" | head -c 1030; exit 2\n')
     dying.chmod(0o755)
     assert not silent(recipe(1, "alice"))
     assert relay.read(pair[1], peek=True) == []
     dying.unlink()
-    pair[0].send_file("bob", shell.folder / "data.tar")
+    assert not (shell.folder / "data.tar").exists()
+    cut = f"tar cf - -C {shlex.quote(str(shell.folder))} data | head -c 1030"
+    pair[0].send_file("bob", CommandOutput(cut), name="data.tar")
     assert not silent(recipe(2, "bob", shell.folder / "elsewhere"))
     assert kept() == ["more precious", "precious"]
 

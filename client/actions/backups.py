@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ecmsg.client.actions import devices, opening, takeover
+from ecmsg.client.files.homes import HomeFiles
 from ecmsg.client.mail.kinds import snapshot
 from ecmsg.client.store import Busy, Store, Transaction
 from ecmsg.curves import PrivateKey
@@ -51,6 +52,7 @@ def _exists(path: Path) -> bool:
 def _is_backup(path: Path) -> bool:
     if not path.is_file():
         return False
+    HomeFiles().refuse(path, path.stat())
     with path.open("rb") as file:
         return file.read(len(backup.MAGIC)) == backup.MAGIC
 
@@ -62,6 +64,7 @@ def restore(path: Path, relay: str | None, options: opening.Options) -> str:
     The relay hears of it only after the whole file has been read.
     """
     opening.home_of(options)
+    HomeFiles().refuse(checked(path), checked(path).stat())
     with checked(path).open("rb") as file:
         if file.read(len(backup.MAGIC)) != backup.MAGIC:
             raise _bad(path, "is not an ecmsg backup")

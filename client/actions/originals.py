@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ecmsg.client.files import scanning
+from ecmsg.client.files.excluding import Rules
 from ecmsg.client.files.sources import Identity, NotTheSame, Source
 from ecmsg.client.mail.kinds import file
 from ecmsg.client.records import Message
@@ -20,8 +21,8 @@ class Original(NamedTuple):
     identity: Identity | None
     # Whether nothing suggests a change, so that its hash is all but sure to be right.
     is_untouched: bool
-    # The patterns of the entries that were left out when it was sent.
-    exclude: tuple[str, ...] = ()
+    # Which entries were left out when it was sent.
+    exclude: Rules = ()
 
 
 def find(tx: Transaction, message: Message) -> Original | None:

@@ -4,20 +4,21 @@ import dataclasses
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
 from ecmsg.client.actions import contacts, groups, online, preparing, reading
 from ecmsg.client.actions.online import Intake
+from ecmsg.client.files import patterns
 from ecmsg.client.mail import delivery, queueing
 from ecmsg.client.mail.kinds import file, text, timer
 from ecmsg.client.mail.queueing import Destination
-from ecmsg.client.records import Message, Warned
+from ecmsg.client.records import FileSource, Message, Warned
 from ecmsg.client.store import Busy, Store, Transaction, Upload
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput
-from ecmsg.folders import StrPath
+from ecmsg.folders import StrPath, checked
 from ecmsg.protocol.content import MAX_TIMER, check_text
 from ecmsg.protocol.identity import clean_conversation
 
@@ -93,12 +94,17 @@ def send_texts(
 def send_files(
     uplink: Uplink,
     typed: str,
-    named: Iterable[tuple[StrPath | BinaryIO, str | None]],
+    named: Iterable[tuple[FileSource, str | None]],
     keys: Iterable[str | None] | None,
     manner: Manner,
     raising: bool,
+    caption: str | None = None,
 ) -> list[Message]:
-    """Send each source, under its own name or the one that comes with it."""
+    """Send each source, under its own name or the one that comes with it.
+
+    A caption goes before them, but only once none of them can be refused any more.
+    """
+    caption_key, keys = first_key(caption, keys)
     store, conversation, keyed = uplink.store, clean_conversation(typed), with_keys(named, keys)
     intake = take_in_for(uplink, conversation, manner.flush)
     to = _addressed(store.read(), conversation, manner)  # Before a long stream is read in vain.
@@ -108,6 +114,10 @@ def send_files(
         for place, ((source, name), key) in enumerate(keyed):
             if not _sent_before(store.read(), to, key):
                 prepared[place] = preparing.prepare(store, source, name, spooled, manner.packing)
+        preparing.mention_unmatched(uplink.tell, manner.packing, [*prepared.values()])
+        said = (
+            [] if caption is None else send_texts(uplink, typed, [caption], [caption_key], manner)
+        )
         with online.queueing(), store.write() as tx:
             to, unfinished = _addressed(tx, conversation, manner), _unfinished(tx, conversation)
             cursors = [
@@ -118,7 +128,7 @@ def send_files(
             queued = _as_queued(tx, cursors)
     finally:
         preparing.discard_unqueued(store, prepared.values())
-    return post(uplink, intake, queued, raising=raising)
+    return said + post(uplink, intake, queued, raising=raising)
 
 
 def take_in_for(uplink: Uplink, conversation: str, flush: bool) -> Intake:
@@ -194,8 +204,34 @@ def with_keys(things: Iterable[T], keys: Iterable[str | None] | None) -> list[tu
     return keyed
 
 
-def packing(exclude: Iterable[str], compress: bool) -> preparing.Packing:
-    return preparing.Packing(tuple(several(exclude)), bool(compress))
+def first_key(
+    caption: str | None, keys: Iterable[str | None] | None
+) -> tuple[str | None, Iterable[str | None] | None]:
+    """Check a caption, if there is one. Return its key, and the keys that are left."""
+    if caption is None:
+        return None, keys
+    check_text(caption)
+    rest = keys if keys is None or isinstance(keys, str) else iter(keys)
+    return with_keys([caption], rest)[0][1], rest
+
+
+def packing(
+    exclude: Iterable[str], exclude_from: StrPath | Iterable[StrPath], compress: bool
+) -> preparing.Packing:
+    files = [exclude_from] if isinstance(exclude_from, str | os.PathLike) else exclude_from
+    listed = [pattern for file in files for pattern in patterns.read(checked(file))]
+    # The last pattern that matches decides, so a typed one wins.
+    asked = *listed, *map(patterns.typed, several(exclude))
+    return preparing.Packing(compress=bool(compress), asked=asked)
+
+
+def with_name(
+    sources: Iterable[FileSource], name: str | None
+) -> list[tuple[FileSource, str | None]]:
+    named = [(source, name) for source in several(sources)]
+    if name and len(named) != 1:
+        raise InvalidInput("a name goes with exactly one file", hint="send each by itself")
+    return named
 
 
 def several(things: Iterable[T]) -> list[T]:

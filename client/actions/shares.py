@@ -7,19 +7,17 @@ import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from ecmsg.client.actions import online, preparing
 from ecmsg.client.files import spool
-from ecmsg.client.records import Share
+from ecmsg.client.records import FileSource, Share
 from ecmsg.client.store import Busy, Store, Upload
 from ecmsg.client.sync import chunk_uploads, flow, posting, transfers
 from ecmsg.client.sync.chunk_uploads import ChunkUpload
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
-from ecmsg.folders import StrPath
 from ecmsg.protocol import calls, shares
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.content import check_text
@@ -33,7 +31,7 @@ _TEXT_LABEL = ""
 def create(
     uplink: Uplink,
     text: str | None,
-    source: StrPath | BinaryIO | None,
+    source: FileSource | None,
     name: str | None,
     packing: preparing.Packing,
     seconds: float,
@@ -53,6 +51,7 @@ def create(
     with online.keeping_nothing("nothing was shared. Run this again, and an upload goes on"):
         uplink.call(calls.CheckShareRoom())
         prepared = preparing.prepare(store, source, name, spooled=False, packing=packing)
+        preparing.mention_unmatched(uplink.tell, packing, [prepared])
         with _uploading(uplink, prepared.upload) as upload:
             [offer] = chunk_uploads.put_whole(uplink, [upload])
             relay = Address.parse(store.read().settings.relay)

@@ -6,14 +6,16 @@ import secrets
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, BinaryIO, Self, Unpack
+from typing import Any, Self, Unpack
 
-from ecmsg import proxies
+from ecmsg import folders, proxies
 from ecmsg.client.actions import online, opening, preparing, sending
 from ecmsg.client.actions.opening import Options
-from ecmsg.client.records import Message
+from ecmsg.client.files import homes
+from ecmsg.client.records import FileSource, Message
 from ecmsg.client.sync import chunk_uploads, flow
 from ecmsg.client.sync.chunk_uploads import ChunkUpload
 from ecmsg.client.sync.token_posting import Outgoing, TokenPoster, TokenWay
@@ -37,7 +39,8 @@ class TokenSender:
     def __init__(self, token: str, **options: Unpack[Options]) -> None:
         opening.check_options(options)
         self._code, self._clock = TokenCode.parse(token), options.get("clock", time.time)
-        tell = options.get("listener") or (lambda event: None)
+        self._tell = tell = options.get("listener") or (lambda event: None)
+        self._home = options.get("home")
         self._way = TokenWay(self._code, proxies.choose(options.get("proxy")), tell)
         self._poster = TokenPoster(self._way, self._clock, options.get("observer"))
         self.name = self._way.me.profile.card.name
@@ -86,40 +89,49 @@ class TokenSender:
     def send_file(
         self,
         to: str,
-        source: StrPath | BinaryIO,
+        source: FileSource,
         *,
         name: str | None = None,
         id: str | None = None,
         expire: int | None = None,
         exclude: Iterable[str] = (),
+        exclude_from: StrPath | Iterable[StrPath] = (),
         compress: bool = True,
     ) -> Message:
-        """Send a file, a folder, or a binary stream with a `name`."""
+        """Send a file, a folder, or with a `name` a binary stream or a `CommandOutput`."""
         return self._send_files(
-            to, [(source, name)], [id], expire, sending.packing(exclude, compress)
+            to, [(source, name)], [id], expire, sending.packing(exclude, exclude_from, compress)
         )[0]
 
     def send_files(
         self,
         to: str,
-        paths: Iterable[StrPath],
+        paths: Iterable[FileSource],
         *,
+        text: str | None = None,
+        name: str | None = None,
         ids: Iterable[str | None] | None = None,
         expire: int | None = None,
         exclude: Iterable[str] = (),
+        exclude_from: StrPath | Iterable[StrPath] = (),
         compress: bool = True,
     ) -> list[Message]:
-        named = [(path, None) for path in sending.several(paths)]
-        return self._send_files(to, named, ids, expire, sending.packing(exclude, compress))
+        """Send several files. A `text` goes first, unless a file cannot be read."""
+        packing = sending.packing(exclude, exclude_from, compress)
+        return self._send_files(to, sending.with_name(paths, name), ids, expire, packing, text)
 
     def _send_files(
         self,
         to: str,
-        named: Sequence[tuple[StrPath | BinaryIO, str | None]],
+        named: Sequence[tuple[FileSource, str | None]],
         keys: Iterable[str | None] | None,
         expire: int | None,
         packing: preparing.Packing,
+        caption: str | None = None,
     ) -> list[Message]:
+        with suppress(folders.Homeless):  # A token needs none, but this machine may have one.
+            homes.note_in_use(folders.home(self._home))
+        caption_key, keys = sending.first_key(caption, keys)
         recipient, keyed = self._recipient(to), sending.with_keys(named, keys)
         ids = [self._id(recipient, key) for _, key in keyed]
         timer = sending.own_timer(expire)
@@ -131,12 +143,16 @@ class TokenSender:
                 preparing.prepare_in(folder, limit, *each, spooled=False, packing=packing)
                 for each in named
             ]
+            preparing.mention_unmatched(self._tell, packing, prepared)
+            said = (
+                [] if caption is None else [self.send(to, caption, id=caption_key, expire=expire)]
+            )
             uploads = [
                 ChunkUpload(each.upload, folder, id_.hex())
                 for each, id_ in zip(prepared, ids, strict=True)
             ]
             contents = self._upload_and_post(recipient, uploads, ids, timer)
-        return [
+        return said + [
             dataclasses.replace(
                 self._sent(recipient, content),
                 kind="file",
@@ -231,7 +247,7 @@ def send_once(
     token: str,
     to: str,
     text: str | None,
-    file: StrPath | BinaryIO | None,
+    file: FileSource | None,
     name: str | None,
     key: str | None,
     options: Options,
@@ -242,4 +258,4 @@ def send_once(
         if text is None:
             return [sender.send_file(to, file, name=name, id=key)]
         second_key = key and f"{key} #2"  # As the command numbers them.
-        return [sender.send(to, text, id=key), sender.send_file(to, file, name=name, id=second_key)]
+        return sender.send_files(to, [file], text=text, name=name, ids=[key, second_key])

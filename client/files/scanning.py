@@ -7,11 +7,13 @@ import hashlib
 import os
 import stat
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from fnmatch import fnmatch
 from pathlib import Path
 
+from ecmsg.client.files import homes
+from ecmsg.client.files.excluding import Exclusion, Rules
+from ecmsg.client.files.homes import HomeFiles
 from ecmsg.client.files.sources import Identity, NotTheSame, Source, part_of, text_name
 from ecmsg.errors import InvalidInput
 from ecmsg.folders import of_any_length
@@ -20,12 +22,13 @@ from ecmsg.protocol.files import Entry, EntryKind
 from ecmsg.readable import unreadable
 
 
-def scan(path: Path, exclude: Sequence[str] = ()) -> Source:
-    """Scan a file or a folder, but for the entries that match a pattern in `exclude`."""
+def scan(path: Path, exclusion: Exclusion | None = None) -> Source:
+    """Scan a file or a folder, but for the entries that are excluded or belong to a home."""
     try:
-        status = path.stat()
+        status, home_files = path.stat(), HomeFiles()
+        home_files.refuse(path, status)
         if stat.S_ISDIR(status.st_mode):
-            source = _scan_folder(of_any_length(path), exclude)
+            source = _scan_folder(of_any_length(path), exclusion, home_files)
         else:
             part = part_of(os.fsencode(path), status, status.st_size)
             source = Source(False, is_executable(status), part.size, part.stamp, parts=[part])
@@ -35,11 +38,11 @@ def scan(path: Path, exclude: Sequence[str] = ()) -> Source:
     return source
 
 
-def scan_original(path: Path, identity: Identity, exclude: Sequence[str] = ()) -> Source:
+def scan_original(path: Path, identity: Identity, exclude: Rules = ()) -> Source:
     """Scan a message's file. If its hash is wrong, that shows once the source has been read."""
     with suppress(InvalidInput):
         if path.is_file() or path.is_dir():  # Opening a pipe would wait.
-            source = scan(path, exclude)
+            source = scan(path, Exclusion(path, exclude) if exclude else None)
             source.expected_hash = identity.hash
             may_be_it = not source.skipped if identity.hash else source.stamp == identity.stamp
             if may_be_it:
@@ -62,25 +65,14 @@ def is_private(status: os.stat_result) -> bool:
     return not status.st_mode & stat.S_IROTH
 
 
-def _matches(pattern: str, path: Path, root: Path) -> bool:
-    """Match a name at any depth, or with a slash a path. A slash at its end is for folders only."""
-    pattern = pattern.replace(os.sep, "/")
-    if pattern.endswith("/") and not path.is_dir():
-        return False
-    pattern, inside = pattern.rstrip("/"), path.relative_to(root).as_posix()
-    if "/" not in pattern:
-        return fnmatch(path.name, pattern)
-    # A path may begin inside the folder or at its name, or be whole, as a shell completes it.
-    spellings = [
-        f"{start}{inside}" for start in ("", "./", "/", f"{root.name}/", f"./{root.name}/")
-    ]
-    whole = os.path.normpath(of_any_length(Path(pattern).absolute())) == os.path.normpath(path)
-    return whole or any(fnmatch(spelling, pattern) for spelling in spellings)
+def _scan_folder(root: Path, exclusion: Exclusion | None, home_files: HomeFiles) -> Source:
+    top = len(os.path.join(os.fsencode(root), b""))
 
-
-def _scan_folder(root: Path, exclude: Sequence[str]) -> Source:
-    def is_wanted(path: bytes) -> bool:
-        return not any(_matches(pattern, Path(os.fsdecode(path)), root) for pattern in exclude)
+    def is_wanted(entry: os.DirEntry[bytes]) -> bool:
+        if exclusion is None:
+            return True
+        inside = os.fsdecode(entry.path[top:]).replace(os.sep, "/")
+        return not exclusion.leaves_out(inside, entry.is_dir())
 
     source, stamp = Source(folder=True), hashlib.sha256()
     entries: list[Entry] = []
@@ -90,9 +82,12 @@ def _scan_folder(root: Path, exclude: Sequence[str]) -> Source:
         parent, folder, names = unvisited.pop()
         for name in names:
             path, kind, size = os.path.join(folder, name), None, 0
+            unsent: list[str] = []
             with suppress(PermissionError, FileNotFoundError):
                 status = os.lstat(path)
-                if stat.S_ISDIR(status.st_mode) and not _is_junction(status):
+                if status in home_files or _holds_accounts(name, path, status):
+                    unsent = sorted(homes.files_under(os.fsdecode(path)))
+                elif stat.S_ISDIR(status.st_mode) and not _is_junction(status):
                     inside = _names(path, room, root, is_wanted)
                     unvisited.append((len(entries) + 1, path, inside))
                     kind, room = EntryKind.FOLDER, room - len(inside)
@@ -102,7 +97,8 @@ def _scan_folder(root: Path, exclude: Sequence[str]) -> Source:
                     kind = EntryKind.EXECUTABLE if is_executable(status) else EntryKind.FILE
                     stamp.update(part.stamp)
             if kind is None:
-                source.skipped.append(text_name(os.path.relpath(os.fsdecode(path), root)))
+                for each in unsent or [os.fsdecode(path)]:
+                    source.skipped.append(text_name(os.path.relpath(each, root)))
             else:
                 modified = status.st_mtime_ns // 10**9
                 entries.append(Entry(parent, name, kind, size, modified, is_private(status)))
@@ -113,11 +109,18 @@ def _scan_folder(root: Path, exclude: Sequence[str]) -> Source:
     return source
 
 
-def _names(folder: bytes, room: int, root: Path, is_wanted: Callable[[bytes], bool]) -> list[bytes]:
+def _holds_accounts(name: bytes, path: bytes, status: os.stat_result) -> bool:
+    is_likely = name == homes.ACCOUNTS and stat.S_ISDIR(status.st_mode)
+    return is_likely and homes.holds_accounts(Path(os.fsdecode(path)))
+
+
+def _names(
+    folder: bytes, room: int, root: Path, is_wanted: Callable[[os.DirEntry[bytes]], bool]
+) -> list[bytes]:
     names = []
     with os.scandir(folder) as listing:
         for entry in listing:
-            if is_wanted(entry.path):
+            if is_wanted(entry):
                 names.append(entry.name)
             if len(names) > room:
                 raise InvalidInput(

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
+from stat import S_ISREG
 
 from msgspec import Struct
 
+from ecmsg.client.files.homes import HomeFiles
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import files, stream, symmetric
 from ecmsg.protocol.encoding import Record
@@ -82,10 +84,10 @@ class Part(Record, frozen=True, gc=False):
         if self.contents is not None:
             yield self.contents
             return
-        with FileIO(os.open(self.path, _READING)) as file:
-            # Before any byte goes: a link to another file may have taken its place.
-            if b"%x" % os.fstat(file.fileno()).st_ino != self.inode:
-                raise SourceChanged(f"{self.shown} was replaced after it was queued")
+        # Before it is opened, since a link to a home's file may have taken its place.
+        if _inode_of(status := os.stat(self.path)) != self.inode:
+            raise _replaced(self.path)
+        with FileIO(open_same(self.path, status)) as file:
             size = self.size
             while size:
                 piece = file.read(min(size, CHUNK_SIZE))
@@ -153,12 +155,13 @@ class Source(Struct, array_like=True):
 
         `read_hash` is the hash of what was just read.
         """
-        grown = False
+        grown, home_files = False, HomeFiles()
         for part in (part for part in self.parts if part.contents is None):
-            if stamp_of(status := os.stat(part.path)) != part.stamp:
-                grown, now = True, part_of(part.path, status, part.size)
-                is_same = now.inode == part.inode and now.sample == part.sample
-                if status.st_size <= part.size or not is_same:
+            if (status := os.stat(part.path)) in home_files:
+                raise SourceChanged(f"{part.shown} leads to a file of an ecmsg home")
+            if stamp_of(status) != part.stamp:
+                grown = status.st_size > part.size and _inode_of(status) == part.inode
+                if not grown or part_of(part.path, status, part.size).sample != part.sample:
                     raise SourceChanged(f"{part.shown} changed after it was queued")
         if grown and read_hash:
             hasher = stream.new_hasher()
@@ -179,8 +182,28 @@ def text_name(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
+def open_same(path: bytes, status: os.stat_result, flags: int = _READING) -> int:
+    """Open the file that `status` was taken of. Raise if another has taken its place since."""
+    descriptor = os.open(path, flags)
+    opened = os.fstat(descriptor)
+    # Only a regular file is sure to show the same inode by its path as by its descriptor.
+    if opened.st_ino == status.st_ino or not any(S_ISREG(s.st_mode) for s in (opened, status)):
+        return descriptor
+    if opened not in HomeFiles():  # Such a one must stay open, or its store's locks would go.
+        os.close(descriptor)
+    raise _replaced(path)
+
+
+def _replaced(path: bytes) -> SourceChanged:
+    return SourceChanged(f"{os.fsdecode(path)} was replaced after it was queued")
+
+
+def _inode_of(status: os.stat_result) -> bytes:
+    return b"%x" % status.st_ino
+
+
 def part_of(path: bytes, status: os.stat_result, size: int) -> Part:
-    with open(path, "rb", buffering=_SAMPLE_SIZE) as file:
+    with open(open_same(path, status), "rb", buffering=_SAMPLE_SIZE) as file:
         ends, contents = file.read(min(size, _SAMPLE_SIZE)), None
         if size > _SAMPLE_SIZE:
             file.seek(size - _SAMPLE_SIZE)
@@ -192,7 +215,7 @@ def part_of(path: bytes, status: os.stat_result, size: int) -> Part:
                 raise SourceChanged(f"{os.fsdecode(path)} does not have the size that it states")
             size = len(contents)
     sample = hashlib.sha256(ends).digest()[:8]
-    return Part(path, size, stamp_of(status), b"%x" % status.st_ino, sample, contents)
+    return Part(path, size, stamp_of(status), _inode_of(status), sample, contents)
 
 
 def stamp_of(status: os.stat_result) -> bytes:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ecmsg import words
+from ecmsg.client.files.excluding import Rules
 from ecmsg.client.records import Message
 from ecmsg.client.store import rows
 from ecmsg.client.store.conversations import Conversations
@@ -56,7 +57,7 @@ class SentFrom(Record, frozen=True):
 
     path: bytes
     stamp: bytes
-    exclude: tuple[str, ...]
+    exclude: Rules
     # That of a file that was itself received.
     hash: bytes = b""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ecmsg.client.files.excluding import Rules
 from ecmsg.client.files.sources import Identity
 from ecmsg.client.store.copies import Copies
 from ecmsg.client.store.database import AMONG, AMONG_IDS, Database, Tables, batch, stored
@@ -27,8 +28,8 @@ class Upload(Secret, frozen=True):
     stamp: bytes
     # What was in it when it was queued.
     source: bytes = b""
-    # The patterns of a folder's entries that are left out.
-    exclude: tuple[str, ...] = ()
+    # Which of a folder's entries are left out.
+    exclude: Rules = ()
     compress: bool = True
     # What the source must be, if it is passed on from another message.
     identity: Identity | None = None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ecmsg.client.files import homes
 from ecmsg.client.records import Event
 from ecmsg.client.store import schema, settings
 from ecmsg.client.store.blobs import Blobs
@@ -130,6 +131,7 @@ class Store:
     ) -> None:
         self.folder, self.key, self.clock = folder, key, clock
         self.home = folder.parent.parent
+        homes.note_in_use(self.home)
         self.locks = Locks(folder, listener)
         self._db = Database(folder / "store.db", key, self.locks)
         self.revision, self.close = self._db.revision, self._db.close

@@ -3,17 +3,17 @@
 import os
 import sys
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import click
 
 from ecmsg.cli.shared import output, render, typed_text
+from ecmsg.cli.shared.file_options import FileCommand, Files, file_options
 from ecmsg.cli.shared.opening import account_options, chosen, open_account, unwind_on_sigterm
 from ecmsg.cli.shared.options import compress_option, json_option
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Fetched, Share
 from ecmsg.quantities import count_text, duration_text, parse_duration, parse_size, size_text
-from ecmsg.readable import check_readable
 
 
 def _json(found: Share) -> dict[str, object]:
@@ -32,7 +32,7 @@ def _json(found: Share) -> dict[str, object]:
     }
 
 
-@click.command()
+@click.command(cls=FileCommand)
 @click.argument("words", nargs=-1, metavar="[TEXT]...")
 @click.option(
     "-f",
@@ -42,8 +42,7 @@ def _json(found: Share) -> dict[str, object]:
     type=click.Path(allow_dash=True, readable=False),
     help="A file or folder, or - for stdin.",
 )
-@click.option("--name", "file_name", help="The name that the file arrives under.")
-@click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these out of a folder.")
+@file_options
 @compress_option
 @click.option("--expires", default="1d", metavar="DURATION", help="Delete it after so long. [1d]")
 @click.option("--downloads", type=int, default=1, metavar="N", help="Delete it after N. [1]")
@@ -52,8 +51,10 @@ def _json(found: Share) -> dict[str, object]:
 def share(
     words: tuple[str, ...],
     paths: tuple[str, ...],
+    commands: tuple[str, ...],
     file_name: str | None,
     exclude: tuple[str, ...],
+    exclude_from: tuple[str, ...],
     compress: bool,
     expires: str,
     downloads: int,
@@ -61,20 +62,18 @@ def share(
 ) -> None:
     """Leave a text or a file for anybody who has its code.
 
-    With neither TEXT nor --file, the text is read from stdin, which keeps a
+    With neither TEXT nor a file, the text is read from stdin, which keeps a
     secret out of the shell's history.
     """
-    if len(paths) + bool(words) > 1:
+    files = Files(paths, commands, file_name, exclude, exclude_from)
+    files.check(words)
+    if files.count_given + bool(words) > 1:
         raise click.UsageError("a share holds one text, or one file or folder")
-    if file_name and not paths:
-        raise click.UsageError("--name goes with --file")
-    if exclude and not any(map(os.path.isdir, paths)):
-        raise click.UsageError("--exclude leaves entries out of a folder, and --file is none")
-    seconds, source = parse_duration(expires), _source(paths)
+    seconds, source = parse_duration(expires), next(iter(files.sources()), None)
     name = file_name or ("stdin" if paths == ("-",) else None)
     with Watching() as watching, open_account(**watching.hooks) as account:
-        text = None if paths else _text(words)
-        terms: dict[str, Any] = {"exclude": exclude, "expires": seconds, "downloads": downloads}
+        text = None if source else _text(words)
+        terms: dict[str, Any] = {**files.exclusions, "expires": seconds, "downloads": downloads}
         try:
             made = account.share(text, file=source, name=name, compress=compress, **terms)
         except KeyboardInterrupt:
@@ -86,7 +85,7 @@ def share(
         output.show_json(_json(made))
         return
     for skipped in made.skipped:
-        output.note(f"skipped, not a readable file: {skipped}")
+        output.note(f"{render.SKIPPED}: {skipped}")
     output.show(f"ecmsg get {made.code}")
     output.note(render.share_terms(made))
     if (kept := round((made.expires - made.created).total_seconds())) < seconds:
@@ -94,15 +93,6 @@ def share(
     output.note(f"To take it back, run: ecmsg shares revoke {made.id[:8]}")
     for line in warning:
         output.note(line)
-
-
-def _source(paths: tuple[str, ...]) -> Path | BinaryIO | None:
-    for path in paths:
-        if path == "-":
-            return sys.stdin.buffer
-        check_readable(Path(path))
-        return Path(path)
-    return None
 
 
 def _text(words: tuple[str, ...]) -> str:

@@ -28,7 +28,7 @@ class Command:
 
 _TABLE = (
     Command("/open NAME", "Talk to a person, or to a +group", people.open_conversation, "at once"),
-    Command("/file PATH [CAPTION]", "Send a file or a folder", messages.file),
+    Command("/file PATH [CAPTION]", "Send a file or a folder; also --exclude X", messages.file),
     Command("/reply TEXT", "Answer the picked or the latest message", changes.reply),
     Command("/edit TEXT", "Replace your picked or latest text", changes.edit),
     Command("/react EMOJI", "React to a message: 👍, +1, :tada: or off", changes.react),

@@ -6,17 +6,21 @@ import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.requests import Place, Queued, Reply, Say, Sheet
 from ecmsg.cli.shared import explain, render
+from ecmsg.cli.shared.file_options import stray_pattern
 from ecmsg.client import Message
 from ecmsg.errors import InvalidInput
 from ecmsg.quantities import count_text, duration_text, parse_duration
 
 _PAGE = 500
 _LONGEST_PATHS = 20_000
+# A word as a shell has it.
+_WORD = r"""(?:'[^']*'|"[^"]*"|\\.|[^\s'"\\])+(?=\s|$)"""
 
 
 def send_text(place: Place, text: str) -> Reply:
@@ -54,12 +58,31 @@ def _first_path(text: str, quoted_only: bool) -> tuple[str, str] | None:
     for end in sorted(ends, reverse=True):
         if os.path.lexists(path := _path(text[:end])):
             return path, text[end:]
-    word = re.match(r"""(?:'[^']*'|"[^"]*"|\\.|[^\s'"\\])+(?=\s|$)""", text)
+    word = re.match(_WORD, text)
     if not word or not os.path.lexists(path := _path(shlex.split(word[0])[0])):
         return None
     # After a path, a plain word that happens to name something here begins the caption.
     is_plain = quoted_only and word[0].isalpha() and (text[word.end() :] or Path(path).is_dir())
     return None if is_plain else (path, text[word.end() :])
+
+
+def exclusions_in(rest: str, paths: list[Path]) -> tuple[dict[str, Any], str]:
+    """Take `--exclude` and `--exclude-from` out of what follows the paths, and return the rest."""
+    exclude, exclude_from = list[str](), list[str]()
+    before, *found = re.split(rf"(?:^|\s)--exclude(-from)?(?:=|\s+)({_WORD})", rest)
+    for is_file, word, text in zip(found[::3], found[1::3], found[2::3], strict=True):
+        # On Windows a backslash is part of a path.
+        given = word.strip("'\"") if os.name == "nt" else shlex.split(word)[0]
+        (exclude_from if is_file else exclude).append(_path(given))
+        if stray := stray_pattern([text.strip(), *text.split()[:1]], paths):
+            hint = "give --exclude before each pattern, and put a caption before them"
+            raise InvalidInput(f"{stray} would not be left out", hint=hint)
+        before += text
+    if re.search(r"(?i)(^|\s)[-–—]+exclude", before):
+        raise InvalidInput("that is no whole option", hint="write it as: --exclude PATTERN")
+    if found and not any(path.is_dir() for path in paths):
+        raise InvalidInput("--exclude leaves entries out of a folder", hint="give one, or drop it")
+    return {"exclude": exclude, "exclude_from": exclude_from}, before.strip()
 
 
 def file(place: Place, typed: str) -> Reply:
@@ -70,9 +93,13 @@ def file(place: Place, typed: str) -> Reply:
         if not (path.is_file() or path.is_dir()):
             hint = "send a stream with: ecmsg send NAME --file -"
             raise InvalidInput(f"{path} is neither a file nor a folder", hint=hint)
+    exclusions, caption = exclusions_in(caption, paths)
     if re.fullmatch(r"\S*(/|\.\w)\S*", caption):
         raise InvalidInput(f"there is no file {caption}", hint="Tab completes a path")
-    sent = [account.send_file(to, path, flush=False) for path in paths]
+    sent = [
+        account.send_file(to, path, flush=False, **(exclusions if path.is_dir() else {}))
+        for path in paths
+    ]
     return Queued(sent + ([account.send(to, caption, flush=False)] if caption else []))
 
 

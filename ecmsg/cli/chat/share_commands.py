@@ -1,6 +1,6 @@
 """The slash commands on shares."""
 
-from ecmsg.cli.chat.message_commands import paths_in
+from ecmsg.cli.chat.message_commands import exclusions_in, paths_in
 from ecmsg.cli.chat.requests import Place, Reply, Say, Sheet
 from ecmsg.cli.shared import render
 from ecmsg.errors import InvalidInput
@@ -8,13 +8,16 @@ from ecmsg.errors import InvalidInput
 
 def share(place: Place, typed: str) -> Reply:
     paths, rest = paths_in(typed)
+    exclusions, rest = exclusions_in(rest, paths)
     if len(paths) != 1 or rest or not (paths[0].is_file() or paths[0].is_dir()):
         hint = "Tab completes a path. For a text or more downloads, use: ecmsg share"
         raise InvalidInput("/share takes one file or folder", hint=hint)
-    made = place.live.account.share(file=paths[0])
+    made = place.live.account.share(file=paths[0], **exclusions)
     line = f"ecmsg get {made.code}"
     undo = f"To take it back: /shares revoke {made.id[:8]}"
-    return Sheet(f"Shared {made.name}", [line, "", render.share_terms(made), undo], copied=line)
+    lines = [line, "", render.share_terms(made), undo]
+    lines += [f"{render.SKIPPED}: {name}" for name in made.skipped]
+    return Sheet(f"Shared {made.name}", lines, copied=line)
 
 
 def shares(place: Place, typed: str) -> Reply:

@@ -2,15 +2,14 @@
 
 import itertools
 import os
-import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
 
 from ecmsg.cli.shared import outcomes, output, tokens, typed_text
+from ecmsg.cli.shared.file_options import FileCommand, Files, Source, file_options
 from ecmsg.cli.shared.opening import (
     account_options,
     chosen,
@@ -29,10 +28,9 @@ from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Message, TokenSender
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.quantities import parse_duration
-from ecmsg.readable import check_readable
 
 
-@click.command()
+@click.command(cls=FileCommand)
 @click.argument("to", shell_complete=complete_conversation)
 @click.argument("words", nargs=-1, metavar="[TEXT]...")
 @click.option(
@@ -43,17 +41,11 @@ from ecmsg.readable import check_readable
     type=click.Path(allow_dash=True, readable=False),
     help="A file or folder, or - for stdin. May be repeated.",
 )
-@click.option("--name", "file_name", help="The name that the file arrives under.")
+@file_options
 @click.option("--lines", is_flag=True, help="Send each line of stdin as a message.")
 @click.option("--id", "key", metavar="KEY", help="A repeat with this key sends nothing new.")
 @click.option("--reply", metavar="ID", help="Answer that message, which is shown quoted.")
 @click.option("--expire", metavar="DURATION", help="Make this disappear after 5m, 1h or 7d.")
-@click.option(
-    "--exclude",
-    multiple=True,
-    metavar="PATTERN",
-    help="Leave these out of a folder: .git, '*.pyc', docs/drafts. May be repeated.",
-)
 @compress_option
 @click.option(
     "--token-file", metavar="FILE", help="Send with this token, and no account. [ECMSG_TOKEN]"
@@ -68,12 +60,14 @@ def send(
     to: str,
     words: tuple[str, ...],
     paths: tuple[str, ...],
+    commands: tuple[str, ...],
     file_name: str | None,
+    exclude: tuple[str, ...],
+    exclude_from: tuple[str, ...],
     lines: bool,
     key: str | None,
     reply: str | None,
     expire: str | None,
-    exclude: tuple[str, ...],
     compress: bool,
     token_file: str | None,
     quiet: bool,
@@ -84,47 +78,43 @@ def send(
 ) -> None:
     """Send text and files to a name or a +group.
 
-    With neither TEXT nor --file, the text is read from stdin. Put -- before a
+    With neither TEXT nor a file, the text is read from stdin. Put -- before a
     text that starts with a dash.
     """
-    if words == ("-",) and not paths:
+    files = Files(paths, commands, file_name, exclude, exclude_from)
+    if words == ("-",) and not files.count_given:
         words = ()
+    files.check(words)
     _catch_paths_as_text(words, paths)
-    if lines and (words or paths):
+    if lines and (words or files.count_given):
         raise click.UsageError("--lines reads stdin, so it goes with neither TEXT nor --file")
-    if file_name and len(paths) != 1:
-        raise click.UsageError("--name goes with exactly one --file")
     if "-" in paths and not file_name:
         raise click.UsageError("--file - needs --name, the name that it arrives under")
-    if exclude and not any(map(os.path.isdir, paths)):
-        raise click.UsageError("--exclude leaves entries out of a folder, and no --file is one")
     seconds = None if expire is None else parse_duration(expire)
-    if token_file == "-" and ("-" in paths or not (words or paths)):
+    if token_file == "-" and ("-" in paths or not (words or files.count_given)):
         raise click.UsageError("--token-file - reads stdin, so the message cannot come from there")
     token = tokens.given(token_file)
     if token is not None and (reply is not None or wait_delivered is not None):
         raise click.UsageError("a token gets no mail, so it cannot --reply or --wait-delivered")
     manner: dict[str, Any] = {"expire": seconds} | ({"reply": reply} if reply is not None else {})
-    for path in paths:
-        if path != "-":
-            check_readable(Path(path))
+    sources = files.sources()
     errors: list[EcmsgError] = []
     with (
-        Watching(explain, show_secrets, bars=not quiet) as watching,
+        Watching(explain, show_secrets, quiet=quiet) as watching,
         _open_sender(token, watching) as account,
     ):
         keys = _keys(key)
-        texts = (
-            message
-            for batch in _texts(words, paths, lines, errors)
-            for message in account.send_many(to, batch, ids=keys, **manner)
-        )
-        sent: Iterator[Message] = itertools.chain(
-            texts,
-            _send_files(
-                account, to, paths, file_name, keys, exclude=exclude, compress=compress, **manner
-            ),
-        )
+        sent: Iterable[Message]
+        if sources:
+            manner |= {"text": _text(words) or None, "compress": compress, "ids": keys}
+            sent = _send_files(account, to, sources, name=file_name, **files.exclusions, **manner)
+            files.warn_if_empty(sent[-1].size)
+        else:
+            sent = (
+                message
+                for batch in _texts(words, lines, errors)
+                for message in account.send_many(to, batch, ids=keys, **manner)
+            )
         if wait_delivered is not None and isinstance(account, Account):
             sent = _awaited(account, list(sent), wait_delivered)
         trouble: dict[str, EcmsgError] = {}
@@ -141,7 +131,7 @@ def _open_sender(token: str | None, watching: Watching) -> Account | TokenSender
     if token is None:
         return open_account(**watching.hooks)
     unwind_on_sigterm()
-    return TokenSender(token, proxy=chosen().proxy, **watching.hooks)
+    return TokenSender(token, **chosen().options, **watching.hooks)
 
 
 def _catch_paths_as_text(words: tuple[str, ...], paths: tuple[str, ...]) -> None:
@@ -161,9 +151,11 @@ def _keys(key: str | None) -> Iterator[str] | None:
     return itertools.chain([key], (f"{key} #{number}" for number in itertools.count(2)))
 
 
-def _texts(
-    words: tuple[str, ...], paths: tuple[str, ...], lines: bool, errors: list[EcmsgError]
-) -> Iterator[list[str]]:
+def _text(words: tuple[str, ...]) -> str:
+    return " ".join(map(typed_text.from_argument, words))
+
+
+def _texts(words: tuple[str, ...], lines: bool, errors: list[EcmsgError]) -> Iterator[list[str]]:
     """In batches. A line that is left out is reported at once, and ends up in `errors`."""
 
     def leave_out(error: InvalidInput) -> None:
@@ -171,10 +163,8 @@ def _texts(
         errors[:] = [error]
 
     if words:
-        text = " ".join(map(typed_text.from_argument, words))
-        if text or not paths:
-            yield [text]
-    elif not paths:
+        yield [_text(words)]
+    else:
         if output.can_prompt():
             output.note("Type the message, then press Ctrl-D on a line of its own.")
         empty = True
@@ -191,22 +181,10 @@ def _texts(
 
 
 def _send_files(
-    account: Account | TokenSender,
-    to: str,
-    paths: tuple[str, ...],
-    name: str | None,
-    keys: Iterator[str] | None,
-    **manner: Any,
-) -> Iterator[Message]:
+    account: Account | TokenSender, to: str, sources: Sequence[Source], **manner: Any
+) -> list[Message]:
     try:
-        if name:
-            source = sys.stdin.buffer if "-" in paths else paths[0]
-            key = next(keys) if keys else None
-            yield (message := account.send_file(to, source, name=name, id=key, **manner))
-            if "-" in paths and not message.size:
-                output.note(f"WARNING: stdin was empty, so {name} was sent as an empty file.")
-        elif paths:
-            yield from account.send_files(to, paths, ids=keys, **manner)
+        return account.send_files(to, sources, **manner)
     except KeyboardInterrupt:
         outbox = account.outbox() if isinstance(account, Account) else []
         for stopped in (m for m in outbox if m.kind == "file" and m.status == "queued"):

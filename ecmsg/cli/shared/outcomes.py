@@ -30,7 +30,7 @@ def show(message: Message, as_json: bool) -> None:
     what = render.body_lines(message)[0] if message.kind == "file" else "text"
     output.show(f"{message.id[:8]} {what} -> {message.to}: {render.status_text(message)}")
     for name in message.skipped:
-        output.note(f"skipped, not a readable file: {name}")
+        output.note(f"{render.SKIPPED}: {name}")
 
 
 def troubles(message: Message, away: EcmsgError | None, awaited: bool) -> list[EcmsgError]:

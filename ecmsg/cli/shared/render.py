@@ -18,6 +18,7 @@ from ecmsg.quantities import local_time as local_time
 CONTINUED = "    | "
 _MAX_LISTED = 20
 _QUOTED = 60
+SKIPPED = "skipped, not a readable file or part of an ecmsg home"
 NOT_HERE = "not here any more: it was moved or deleted, or lies on another device"
 RECOVERY_ADVICE = (
     "This code IS your identity: whoever has it can write as you, and cut your devices off.",
@@ -96,7 +97,7 @@ def body_lines(message: Message) -> list[str]:
             lines.append(NOT_HERE)
         elif message.waiting and not message.reasons:
             lines.append(f"not downloaded yet; run: ecmsg fetch {message.id[:8]}")
-        lines += _listed("skipped, not a readable file", message.skipped)
+        lines += _listed(SKIPPED, message.skipped)
         lines += renamed_lines(message.renamed)
     else:
         lines = (message.text or "").replace("\r\n", "\n").split("\n")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ecmsg.cli.shared import explain, output
 from ecmsg.cli.shared.opening import show_warnings
-from ecmsg.client import ConnectionChanged, Event, Message, Progress
+from ecmsg.client import ConnectionChanged, Event, Message, Progress, Warned
 from ecmsg.errors import EcmsgError
 from ecmsg.trace import Trace
 
@@ -19,11 +19,17 @@ _MAX_TRACES = 5000
 
 class Watching:
     def __init__(
-        self, level: int = 0, secrets: bool = False, *, lasting: bool = False, bars: bool = True
+        self,
+        level: int = 0,
+        secrets: bool = False,
+        *,
+        lasting: bool = False,
+        bars: bool = True,
+        quiet: bool = False,
     ) -> None:
         self._level = level or (2 if secrets else 0)
-        self._secrets = secrets
-        self._lasting, self._bars = lasting, bars and sys.stderr.isatty()
+        self._secrets, self._quiet = secrets, quiet
+        self._lasting, self._bars = lasting, bars and not quiet and sys.stderr.isatty()
         # A download reports from its own thread, while texts are printed.
         self._drawing = threading.RLock()
         self._traces: dict[str, list[Trace]] = {}
@@ -58,7 +64,8 @@ class Watching:
             del self._traces[next(iter(self._traces))]
 
     def _hear(self, event: Event) -> None:
-        show_warnings(event)
+        if not (self._quiet and isinstance(event, Warned) and event.event == "unmatched_pattern"):
+            show_warnings(event)
         if isinstance(event, ConnectionChanged):
             if self._lasting and event.error:
                 output.note(f"{event.error}; trying again")

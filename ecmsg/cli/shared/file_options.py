@@ -1,0 +1,128 @@
+"""What `send`, `share` and the chat have in common in saying which files go."""
+
+import itertools
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+
+import click
+
+from ecmsg.cli.shared import output
+from ecmsg.cli.shared.opening import unwind_on_sigterm
+from ecmsg.client import CommandOutput
+from ecmsg.readable import check_readable
+
+F = TypeVar("F", bound=Callable[..., Any])
+Source = Path | BinaryIO | CommandOutput
+
+_EXCLUDING = ("--exclude", "--exclude-from")
+_OPTIONS = (
+    click.option(
+        "--file-from",
+        "commands",
+        multiple=True,
+        metavar="COMMAND",
+        help="A shell command's output, as a file. If it fails, nothing goes.",
+    ),
+    click.option("--name", "file_name", help="The name that the file arrives under."),
+    click.option(
+        "--exclude",
+        multiple=True,
+        metavar="PATTERN",
+        help="Leave these out of a folder, as .gitignore would: .git, '*.pyc', "
+        "docs/drafts. May be repeated.",
+    ),
+    click.option(
+        "--exclude-from",
+        multiple=True,
+        metavar="FILE",
+        type=click.Path(readable=False),
+        help="Read such patterns from a file, one a line.",
+    ),
+)
+
+
+def file_options(command: F) -> F:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+class FileCommand(click.Command):
+    """Notes the words that directly follow a pattern, since click forgets where each stood."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        runs = ctx.meta["ecmsg.after_patterns"] = []
+        for place, word in enumerate(itertools.takewhile("--".__ne__, args)):
+            if word.partition("=")[0] in _EXCLUDING:
+                later = args[place + (1 if "=" in word else 2) :]
+                runs.append(list(itertools.takewhile(lambda each: each[:1] != "-", later)))
+        return super().parse_args(ctx, args)
+
+
+class Files(NamedTuple):
+    """The options as they were given."""
+
+    paths: tuple[str, ...]
+    commands: tuple[str, ...]
+    name: str | None
+    exclude: tuple[str, ...]
+    exclude_from: tuple[str, ...]
+
+    @property
+    def count_given(self) -> int:
+        return len(self.paths) + len(self.commands)
+
+    @property
+    def exclusions(self) -> dict[str, Any]:
+        return {"exclude": self.exclude, "exclude_from": self.exclude_from}
+
+    def check(self, words: tuple[str, ...]) -> None:
+        """Refuse options that do not go together, and a pattern that would go as text."""
+        if self.commands and self.count_given > 1:
+            raise click.UsageError("--file-from goes with no --file, and no second --file-from")
+        if self.commands and not self.name:
+            raise click.UsageError("--file-from needs --name, the name that it arrives under")
+        if self.name and self.count_given != 1:
+            raise click.UsageError("--name goes with exactly one --file, or with --file-from")
+        if (self.exclude or self.exclude_from) and not any(map(os.path.isdir, self.paths)):
+            raise click.UsageError("--exclude leaves entries out of a folder, and no --file is one")
+        for run in click.get_current_context().meta["ecmsg.after_patterns"]:
+            text = list(itertools.takewhile(words.__contains__, run))
+            if stray := stray_pattern(text, map(Path, self.paths)):
+                raise click.UsageError(
+                    f"{stray!r} would go as text, and would not be left out. Give --exclude before "
+                    "each pattern, put a pattern in quotes, and put any text before the options"
+                )
+
+    def sources(self) -> list[Source]:
+        for path in self.paths:
+            if path != "-":
+                check_readable(Path(path))
+        if self.commands:
+            unwind_on_sigterm()  # So that the command ends with this one.
+        named: list[Source] = [
+            sys.stdin.buffer if path == "-" else Path(path) for path in self.paths
+        ]
+        return [*named, *map(CommandOutput, self.commands)]
+
+    def warn_if_empty(self, size: int | None) -> None:
+        if not size and (self.commands or "-" in self.paths):
+            what = "the command's output" if self.commands else "stdin"
+            output.note(f"WARNING: {what} was empty, so {self.name} was sent as an empty file.")
+
+
+def stray_pattern(words: Sequence[str], paths: Iterable[Path]) -> str | None:
+    """Return one of these words after a pattern that seems to be another pattern, and no text."""
+    folders = [path for path in paths if path.is_dir()]
+    for word in words:
+        if re.fullmatch(r"\S*([/*]|\.\w)\S*", word) and "://" not in word:
+            return word
+    for word in (word for word in words if word.strip(".") and "/" not in word):
+        for folder in folders:
+            if any(word in (*inner, *files) for _, inner, files in os.walk(folder)):
+                return word
+    return None
