@@ -37,6 +37,8 @@ class Packing(NamedTuple):
     identity: sources.Identity | None = None
     # What the user now asks to leave out of a folder.
     asked: tuple[patterns.Pattern, ...] = ()
+    # The files of patterns that held none.
+    empty_lists: tuple[Path, ...] = ()
 
 
 class Prepared(NamedTuple):
@@ -115,6 +117,8 @@ def mention_unmatched(
     tell: Callable[[Event], None], packing: Packing, prepared: Sequence[Prepared]
 ) -> None:
     """Tell the user of the patterns that have matched nothing in any of these."""
+    for path in packing.empty_lists:
+        tell(Warned("unmatched_pattern", f"{sources.text_name(str(path))} holds no pattern."))
     matched = {number for each in prepared for number in each.matched}
     unmatched = [each for number, each in enumerate(packing.asked) if number not in matched]
     if unmatched and prepared:

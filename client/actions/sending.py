@@ -219,10 +219,12 @@ def packing(
     exclude: Iterable[str], exclude_from: StrPath | Iterable[StrPath], compress: bool
 ) -> preparing.Packing:
     files = [exclude_from] if isinstance(exclude_from, str | os.PathLike) else exclude_from
-    listed = [pattern for file in files for pattern in patterns.read(checked(file))]
+    lists = [(path, patterns.read(path)) for path in map(checked, files)]
+    listed = [pattern for _, found in lists for pattern in found]
+    empty = tuple(path for path, found in lists if not found)
     # The last pattern that matches decides, so a typed one wins.
     asked = *listed, *map(patterns.typed, several(exclude))
-    return preparing.Packing(compress=bool(compress), asked=asked)
+    return preparing.Packing(compress=bool(compress), asked=asked, empty_lists=empty)
 
 
 def with_name(

@@ -16,7 +16,10 @@ _CHECK_PIPELINE = (
 
 
 def pieces(command: str, name: str) -> Generator[bytes, None, None]:
-    """Yield the output, and then raise if the command has failed. Closing this ends the command."""
+    """Yield the output, and then raise if the command has failed.
+
+    Closing this ends the shell. What that has started ends when it next writes.
+    """
     import subprocess
 
     if not isinstance(command, str) or not command.strip() or "\0" in command:

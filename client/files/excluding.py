@@ -43,8 +43,10 @@ Rules = tuple[Rule | str, ...]
 
 
 def comparable(text: str) -> str:
-    """Spell a name alike however its accents are composed, and on Windows in whatever case."""
-    text = unicodedata.normalize("NFC", text)
+    """Spell a name alike whatever the locale, the form of its accents or, on Windows, its case."""
+    if not text.isascii():
+        text = text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+        text = unicodedata.normalize("NFC", text)
     return text.lower() if os.name == "nt" else text
 
 
@@ -62,7 +64,7 @@ class Exclusion:
         self._literals: dict[str, list[int]] = defaultdict(list)
         name_globs, path_globs = _Globs(), _Globs()
         for place, rule in enumerate(self._rules):
-            text = comparable(rule.text.decode(errors="surrogatepass"))
+            text = comparable(rule.text.decode(errors="surrogateescape"))
             if not rule.is_glob:
                 self._literals[text].append(place)
             elif text.startswith("/"):

@@ -13,6 +13,7 @@ from ecmsg.client.files.excluding import Exclusion, Rule, Rules, comparable
 from ecmsg.client.files.homes import HomeFiles
 from ecmsg.client.files.sources import text_name
 from ecmsg.errors import InvalidInput
+from ecmsg.folders import checked
 from ecmsg.quantities import size_text
 from ecmsg.readable import unreadable
 
@@ -29,6 +30,7 @@ class Pattern(NamedTuple):
 def typed(text: str) -> Pattern:
     if not isinstance(text, str):
         raise InvalidInput("a pattern is not a str", hint="give each as text, such as '*.log'")
+    checked(text)
     return Pattern(text)
 
 
@@ -49,7 +51,10 @@ def read(path: Path) -> list[Pattern]:
             f"{path} is not a text of up to {size_text(_MAX_FILE_SIZE)}",
             hint="give a file with one pattern on each line, saved as UTF-8",
         )
-    lines = (line.lstrip("\ufeff") for line in re.split(r"[\r\n]", text))
+    # As the system would spell these names, since a pattern is also read as a path.
+    lines = re.split(
+        r"[\r\n]", os.fsdecode(text.replace("\ufeff", "").encode(errors="surrogateescape"))
+    )
     return [Pattern(line, True) for line in lines if line.strip() and not line.startswith("#")]
 
 
@@ -57,12 +62,13 @@ def rules(patterns: Sequence[Pattern], root: Path) -> Rules:
     """Return every reading of these patterns, for the folder at `root`."""
     if not patterns:
         return ()
-    spellings = _spellings(root)
-    found = (
-        rule
-        for number, pattern in enumerate(patterns)
-        for rule in _readings(number, pattern.text.replace(os.sep, "/"), spellings)
-    )
+    spellings, found = _spellings(root), list[Rule]()
+    for number, pattern in enumerate(patterns):
+        text = pattern.text.replace(os.sep, "/")
+        # In the `.gitignore` of `app`, which holds another `app`, `app/*.c` means the inner one.
+        first = text.removeprefix("!").partition("/")[0]
+        is_inner = pattern.from_file and bool(first.strip(".")) and os.path.isdir(root / first)
+        found += _readings(number, text, [] if is_inner else spellings)
     return tuple(dict.fromkeys(found))
 
 
@@ -83,7 +89,7 @@ def _parts(path: str) -> list[str]:
 
 def _readings(number: int, text: str, spellings: list[list[str]]) -> Iterator[Rule]:
     def rule(place: str, is_glob: bool, keeps: bool, written: str) -> Rule:
-        encoded = place.encode(errors="surrogatepass")
+        encoded = place.encode(errors="surrogateescape")
         return Rule(number, encoded, is_glob, written.endswith("/"), keeps)
 
     keeps, glob = text.startswith("!"), re.sub(r"(?<!\\) +$", "", text.removeprefix("!"))
@@ -101,17 +107,15 @@ def _places(text: str, spellings: list[list[str]]) -> Iterator[str]:
         yield text
         return
     yield "/" + "/".join(part for part in text.split("/") if part not in ("", "."))
-    if "\0" in text:
+    # `*/build` means what it does in Git, and not also `build` in a folder of any name.
+    if text.lstrip("/").startswith(("*", "?")):
         return
     path = os.path.expanduser(text)
-    ways = [path]
-    # `*/build` means what it does in Git, and not also `build` in a folder of any name.
-    if not text.lstrip("/").startswith(("*", "?")):
-        parent, name = os.path.split(os.path.abspath(path))
-        ways += [os.path.join(parent, name), os.path.join(os.path.realpath(parent), name)]
-        for parts in map(_parts, dict.fromkeys(ways)):
-            for spelling in spellings:
-                yield from (f"/{'/'.join(rest)}" for rest in _after(spelling, parts))
+    parent, name = os.path.split(os.path.abspath(path))
+    ways = path, os.path.join(parent, name), os.path.join(os.path.realpath(parent), name)
+    for parts in map(_parts, dict.fromkeys(ways)):
+        for spelling in spellings:
+            yield from (f"/{'/'.join(rest)}" for rest in _after(spelling, parts))
 
 
 def _after(start: list[str], parts: list[str]) -> Iterator[list[str]]:
@@ -148,7 +152,9 @@ def _likely_meant(pattern: Pattern) -> list[str]:
     """Return the patterns in what looks like a list, or is quoted, indented or wrongly encoded."""
     if pattern.text.startswith(("!", "#")):
         return []
-    text = re.sub("[\udc80-\udcff]", "?", pattern.text) if pattern.from_file else pattern.text
+    text = whole = comparable(pattern.text)
+    if pattern.from_file:
+        text = re.sub("[\udc80-\udcff]", "?", text)
     if braces := re.fullmatch(r"([^{]*)\{([^}]*,[^}]*)\}(.*)", text):
         pieces = [braces[1] + choice.strip() + braces[3] for choice in braces[2].split(",")]
     else:
@@ -160,7 +166,7 @@ def _likely_meant(pattern: Pattern) -> list[str]:
     # Spaces are common in names, so only some words count as a pattern of their own.
     words = [word for piece in pieces for word in piece.split() if _is_dotted(word)]
     meant = dict.fromkeys([*pieces, *words])
-    return [each for each in meant if each.strip("*") and each != pattern.text]
+    return [each for each in meant if each.strip("*") and each != whole]
 
 
 def _is_dotted(text: str) -> bool:
@@ -168,4 +174,4 @@ def _is_dotted(text: str) -> bool:
 
 
 def shown(pattern: Pattern) -> str:
-    return f"'{pattern.text.encode(errors='replace').decode()}'"
+    return f"'{text_name(pattern.text)}'"

@@ -46,6 +46,21 @@ def test_an_unmatched_pattern_is_mentioned_unless_quiet(relay, shell, bob):
     assert arrived(relay.read(bob)) == [["My notes", "main.py"]] * 2
 
 
+def test_an_empty_file_of_patterns_is_mentioned(shell, bob):
+    (shell.folder / "list").write_text("# nothing yet\n")
+    sent = shell.run("send", "bob", "-f", "proj", "--exclude-from", "list")
+    assert "list holds no pattern" in sent.stderr
+
+
+def test_patterns_match_under_an_ascii_locale(relay, shell, bob):
+    for name in ("café", "thé", "crème"):
+        (shell.folder / "proj" / name).write_text(name)
+    (shell.folder / "list").write_text(".*\nsecrets\nproj/café\nth?\nété/x\n", "utf-8")
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    shell.run("send", "bob", "-f", "proj", "--exclude-from=list", "--exclude=crème", env=plain)
+    assert arrived(relay.read(bob)) == [["My notes", "main.py"]]
+
+
 def test_the_chat_takes_patterns(relay, shell, bob):
     (shell.folder / "list").write_text(".git\n")
     slips = ["--exclude .git secrets", "--exclude", "--exclude '.env", "--exclude .git,.env"]

@@ -76,7 +76,7 @@ def left_out(relay, alice, bob, project):
         (["*.log", "!b.log", "!src"], {"a.log"}),
         (["docs/", "!docs/drafts/one.md", "main.py/"], {"docs/drafts/one.md"}),
         ([unicodedata.normalize("NFD", "café.*")], {"café.txt"}),
-        (["", "/", "[", "[z-a]", "a\\", "a\0/b", "\ud800"], set()),
+        (["", "/", "[", "[z-a]", "a\\"], set()),
     ],
 )
 def test_patterns_names_and_paths(left_out, exclude, expected):
@@ -176,6 +176,7 @@ def test_a_file_of_patterns_that_would_miss_is_refused(alice, project, tmp_path,
     ("pattern", "code"),
     [
         *((each, "all_excluded") for each in ("*", "**", "/*", "work/proj/*")),
+        *((each, "invalid_input") for each in ("a\0/b", "\ud800/a", b".env")),
         *(
             (each, "unclear_pattern")
             for each in (".git,.env", "absent;src", ".git .env", "*.{pem,key}", "'*.key'")
@@ -189,6 +190,13 @@ def test_a_refusal_comes_before_anything_goes(relay, alice, bob, project, patter
                 sender.send_files("bob", [project], text="here", exclude=[pattern])
             assert refusal.value.code == code
     assert relay.read(bob) == alice.history() == []
+
+
+def test_a_gitignore_means_the_inner_folder_of_the_same_name(relay, alice, bob, tmp_path):
+    root = make(tmp_path / "app", ["main.c", "app/made.c"])
+    (tmp_path / "list").write_text("app/*.c")
+    alice.send_file("bob", root, exclude_from=tmp_path / "list")
+    assert files_in(relay.read(bob)[0].path) == {"main.c"}
 
 
 def test_a_name_with_a_comma_is_no_list(relay, alice, bob, tmp_path):
