@@ -107,3 +107,9 @@ def test_a_command_s_output(relay, shell, bob):
     assert "was empty" in shell.run("send", "bob", "--file-from", "true", "--name", "a").stderr
     for wrong in (good[:2], (*good, "-f", "proj"), (*good, "--lines"), (*good, *good)):
         shell.run("send", "bob", *wrong, status=2)
+
+
+def test_a_token_leaves_out_the_home_that_it_does_not_use(relay, shell, bob):
+    token = {"ECMSG_TOKEN": shell.run("token", "create", "ci", "--to", "bob").stdout.strip()}
+    (shell.folder / "proj" / "hard").hardlink_to(shell.home / "accounts" / "alice" / "key")
+    assert shell.json("send", "bob", "-f", "proj", env=token)[0]["skipped"] == ["hard"]

@@ -114,6 +114,17 @@ def test_a_queued_file_is_swapped_for_a_link(relay, alice, bob, user, store, lin
     assert relay.read(bob) == []
 
 
+def test_a_queued_file_has_become_part_of_a_home(relay, alice, bob, user):
+    """This is also how a folder stands that ecmsg 1 queued with the home in it."""
+    (spool := user / "home/accounts/alice/spool").mkdir(exist_ok=True)
+    (folder := user / "plain").mkdir()
+    (folder / "file").write_text("contents")
+    alice.send_file("bob", folder, flush=False)
+    folder.symlink_to(folder.rename(spool / "moved"))
+    alice.sync()
+    assert alice.outbox()[0].status == "failed"
+
+
 def test_a_file_is_swapped_in_the_last_moment(user, store):
     path = os.fsencode(user / "notes")
     status = (user / "notes").stat()
