@@ -74,6 +74,8 @@ def prepare_in(
             return _from_pieces(folder, limit, pieces, name, packing.compress)
     if not isinstance(source, str | os.PathLike):
         return _from_stream(folder, limit, source, name, packing.compress)
+    if source == "":
+        raise InvalidInput("the path is empty", hint="for the working folder, give '.'")
     given = checked(source)
     path = Path(os.path.normpath(given.absolute())) if given.name in ("", "..") else given
     name = name or path.name or "folder"

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from ecmsg.errors import InvalidInput
 from tests.support.shell import until
 
 pytestmark = pytest.mark.slow
@@ -35,6 +36,13 @@ def test_a_pattern_is_never_sent_as_text(relay, shell, bob):
     shell.run("send", "-f", "proj", "--exclude", ".*", "bob", "main.py")
     kept = ["My notes", "main.py", "secrets"]
     assert arrived(relay.read(bob)) == ["here it is", kept, "main.py", kept]
+
+
+def test_an_empty_path_is_not_the_working_folder(relay, shell, bob):
+    shell.run("send", "bob", "--file", "", status=2)
+    shell.run("share", "--file", "", status=2)
+    with pytest.raises(InvalidInput, match="empty"):
+        bob.send_file("alice", "")
 
 
 def test_an_unmatched_pattern_is_mentioned_unless_quiet(relay, shell, bob):

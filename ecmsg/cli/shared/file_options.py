@@ -82,6 +82,8 @@ class Files(NamedTuple):
 
     def check(self, words: tuple[str, ...]) -> None:
         """Refuse options that do not go together, and a pattern that would go as text."""
+        if "" in self.paths:  # An unset variable would otherwise send the working folder.
+            raise click.UsageError("--file is empty. For the working folder, give --file .")
         if self.commands and self.count_given > 1:
             raise click.UsageError("--file-from goes with no --file, and no second --file-from")
         if self.commands and not self.name:
