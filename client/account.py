@@ -564,10 +564,17 @@ class Account:
         *,
         out: StrPath | BinaryIO | None = None,
         max_size: int | None = None,
+        text_out: StrPath | None = None,
+        deliver: Callable[[Fetched], object] | None = None,
         **options: Unpack[Options],
     ) -> Fetched:
-        """Download a share, with no account, into a folder or a binary stream."""
-        return getting.get(code, out, max_size, options)
+        """Download a share, with no account, into a folder or a binary stream.
+
+        A text is returned, and with `text_out` also saved: as that new file, or in that folder.
+        `deliver` gets the result before the relay deletes the share. If it raises, or anything
+        before it does, this user can get the share again on this machine.
+        """
+        return getting.get(code, getting.Wishes(out, max_size, text_out, deliver), options)
 
     # The account itself
 

@@ -1,12 +1,13 @@
 """Writing files so that a crash leaves the old one or the new one, never half."""
 
+import errno
 import os
 import secrets
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from io import FileIO
+from io import FileIO, RawIOBase
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,6 +36,19 @@ def sync_file(path: Path) -> None:
 def sync_open_file(file: BinaryIO | FileIO) -> None:
     file.flush()
     _sync(file.fileno())
+
+
+def write_all(stream: BinaryIO, data: bytes) -> None:
+    """Write and flush. A stream without a buffer may take only a part, and raise nothing."""
+    if not isinstance(stream, RawIOBase):
+        stream.write(data)
+        stream.flush()
+        return
+    left = memoryview(data)
+    while left:
+        if (written := stream.write(left)) is None:
+            raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN))
+        left = left[written:]
 
 
 def _sync(descriptor: int) -> None:

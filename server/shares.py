@@ -1,7 +1,8 @@
 """Shares: blobs that anybody with the proof may download, a set number of times.
 
-A download counts when its reader says that it has all of it, and `take` decides who was first. A
-share's row outlives its contents for a while, to say why they are gone.
+A download is counted before it gets a chunk, and `take` decides who was first. It may then come
+back until its reader releases it. A share's row outlives its contents for a while, to say why they
+are gone.
 """
 
 from collections.abc import Callable
@@ -19,8 +20,6 @@ from ecmsg.transport.listener import Run
 
 T = TypeVar("T")
 
-# How long a download that was counted may come back for its chunks, if its reader was stopped.
-_COUNTED_SECONDS = 3600
 # Twice, since a reader starts over if what it had kept from an earlier try is torn.
 _COPIES_A_CONNECTION = 2
 _ENDINGS = {
@@ -47,12 +46,13 @@ class _Share(NamedTuple):
     served: int
     revoked: int
 
-    def ending(self, now: float) -> str | None:
+    def ending(self, now: float, *, for_counted: bool = False) -> str | None:
+        """Say why it has ended. A download that was counted does not mind its being used up."""
         if self.revoked:
             return "revoked"
-        if self.fetched >= self.downloads:
+        if self.fetched >= self.downloads and not for_counted:
             return "used"
-        return "expired" if self.expires <= now else None
+        return "expired" if self.expires <= now or not self.blob else None
 
     def copies_a_download(self) -> float:
         return self.served / (self.chunks * self.downloads)
@@ -106,7 +106,7 @@ def check_room(relay: Relay, caller: Caller, call: calls.CheckShareRoom) -> call
 def _check_room(relay: Relay, reader: Reader, owner: str) -> None:
     _check_allowed(relay, reader, owner)
     most, now = relay.limits.shares, relay.clock()
-    if sum(not share.ending(now) for share in _select(reader, "owner = ?", owner)) >= most:
+    if len(_select(reader, "owner = ? AND blob IS NOT NULL AND expires > ?", owner, now)) >= most:
         raise Refused(f"an account may have at most {most} shares", code="too_many_shares")
 
 
@@ -135,7 +135,13 @@ def create(relay: Relay, caller: Caller, call: calls.CreateShare) -> calls.Share
 def _forget_oldest(relay: Relay, tx: Transaction, owner: str) -> None:
     ended = _select(tx, "owner = ? AND blob IS NULL ORDER BY created DESC", owner)
     for share in ended[relay.limits.shares :]:
-        tx.query("DELETE FROM shares WHERE id = ?", share.id)
+        _forget(tx, "id = ?", share.id)
+
+
+def _forget(tx: Transaction, test: str, value: object) -> None:
+    sql = f"DELETE FROM share_downloads WHERE share IN (SELECT id FROM shares WHERE {test})"
+    tx.query(sql, value)
+    tx.query(f"DELETE FROM shares WHERE {test}", value)
 
 
 def listed(relay: Relay, caller: Caller, call: calls.ListShares) -> calls.SharePage:
@@ -165,8 +171,7 @@ def _change(relay: Relay, id_: bytes, change: Callable[[Transaction], T]) -> T:
         tx.lock(id_)
         result = change(tx)
         for share in _select(tx, "id = ? AND blob IS NOT NULL", id_):
-            sql = "SELECT 1 FROM share_downloads WHERE share = ? AND counted > ?"
-            finishing = tx.query(sql, id_, now - _COUNTED_SECONDS)
+            finishing = tx.query("SELECT 1 FROM share_downloads WHERE share = ? LIMIT 1", id_)
             if share.revoked or share.expires <= now or (share.ending(now) and not finishing):
                 _delete_contents(tx, share)
                 return result, share.blob
@@ -180,7 +185,6 @@ def _change(relay: Relay, id_: bytes, change: Callable[[Transaction], T]) -> T:
 
 def _delete_contents(tx: Transaction, share: _Share) -> None:
     blobs.delete_rows(tx, [share.blob] if share.blob else [])
-    tx.query("DELETE FROM share_downloads WHERE share = ?", share.id)
     sql = "UPDATE shares SET blob = NULL, descriptor = NULL, latch = NULL WHERE id = ?"
     tx.query(sql, share.id)
 
@@ -194,11 +198,11 @@ def disown(tx: Transaction, owner: str) -> None:
 
 
 def expire(relay: Relay) -> None:
-    now, test = relay.clock(), "blob IS NOT NULL AND (expires <= ? OR fetched >= downloads)"
-    for share in _select(relay.database, test, now):
+    now = relay.clock()
+    for share in _select(relay.database, "blob IS NOT NULL AND expires <= ?", now):
         _change(relay, share.id, lambda tx: None)
-    sql = "DELETE FROM shares WHERE blob IS NULL AND expires < ?"
-    relay.database.write(lambda tx: tx.query(sql, now - relay.limits.retention))
+    test = "blob IS NULL AND expires < ?"
+    relay.database.write(lambda tx: _forget(tx, test, now - relay.limits.retention))
 
 
 # A reader's calls
@@ -212,8 +216,7 @@ def _is_counted(reader: Reader, id_: bytes, download: bytes) -> bool:
 def _available(relay: Relay, reader: Reader, id_: bytes, download: bytes) -> _Share:
     """Return the share, if this download may go on. One that was counted may finish."""
     share = _find(reader, id_)
-    ending = share.ending(relay.clock())
-    if ending and not (ending == "used" and _is_counted(reader, id_, download)):
+    if ending := share.ending(relay.clock(), for_counted=_is_counted(reader, id_, download)):
         raise _ended(ending)
     return share
 
@@ -260,6 +263,8 @@ def get_chunks(relay: Relay, downloader: Downloader, call: calls.GetChunks, run:
         share = _available(relay, relay.database, downloader.share, downloader.download)
         if call.blob != share.blob:
             raise blobs.no_blob()
+        if not _is_counted(relay.database, share.id, downloader.download):
+            raise Refused("a download gets chunks only once it is counted", code="forbidden")
         return blobs.extent_of(relay.database, call.blob)
 
     most = _COPIES_A_CONNECTION * _find(relay.database, downloader.share).chunks

@@ -37,6 +37,12 @@ def pytest_runtest_setup(item):
         pytest.skip("slow: set ECMSG_TEST_SLOW=1")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    """Or each `get` that is made to fail would leave its note in the developer's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture
 def cheaply(request):
     # A patch of its own, which a test's `monkeypatch.undo()` leaves in place.

@@ -215,10 +215,9 @@ def test_a_reader_gets_a_signature_but_neither_the_key_nor_the_other_recipients(
         assert hidden not in wire
 
 
-def test_a_code_opens_a_file_uncounted_but_never_a_text(alice):
+def test_a_code_opens_nothing_uncounted(alice):
     file, text = alice.share(file=io.BytesIO(SECRET.encode()), name="a"), alice.share(SECRET)
-    assert read_uncounted(file.code) == SECRET.encode()
-    assert SECRET.encode() not in read_uncounted(text.code)
+    assert [refusal(read_uncounted, share.code) for share in (file, text)] == ["forbidden"] * 2
     assert [(share.opened, share.fetched) for share in alice.shares()] == [(1, 0), (1, 0)]
 
 

@@ -1,16 +1,16 @@
 """Download a share, with no account.
 
-Nothing of it is named, and no stream gets its end, until the relay has counted it. That decides a
-race.
+Every kind takes the same steps: reserve an id, refuse what cannot work, have the download counted,
+write it out, and release it. Between the count and the release, only that id gets the share again.
 """
 
 import io
 import os
-import secrets
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,12 +19,16 @@ from ecmsg.client import problems
 from ecmsg.client.actions import opening, reading
 from ecmsg.client.files import placing
 from ecmsg.client.files.partial import Partial
-from ecmsg.client.files.resumption import Resumption, ResumptionFile
+from ecmsg.client.files.reservations import Reservation, Reservations
+from ecmsg.client.files.resumption import Named, Resumption, ResumptionFile
+from ecmsg.client.files.saved import has_hash
 from ecmsg.client.files.sinks import IntoFolder, IntoStream, OverMaxSize, Sink
+from ecmsg.client.files.text_file import TextFile
 from ecmsg.client.records import Fetched
 from ecmsg.client.sync import flow
 from ecmsg.client.sync.chunk_downloads import ChunkDownload, get_chunks, lasting_reason
 from ecmsg.client.sync.share_way import ShareWay
+from ecmsg.durable import write_all
 from ecmsg.errors import EcmsgError, InvalidInput, Malformed, Refused, TryLater, Undecryptable
 from ecmsg.folders import Downloads, Homeless, StrPath
 from ecmsg.protocol import calls, shares
@@ -37,6 +41,8 @@ from ecmsg.readable import explaining_os_errors
 _READER = bytes(ID_SIZE)
 _ENDED = {"share_used", "share_expired", "share_revoked", "share_unknown"}
 _NEW_CODE = "ask its sender for a new code"
+_KEPT = "Until the share expires, you can still get it on this machine"
+_IN_USE = "another ecmsg process here is getting it. Let that finish, or end it and run this again"
 _HINTS = {
     "over_max_size": "to take it all the same, give a larger --max-size",
     "no_room": "free some space, or choose another --out",
@@ -44,45 +50,222 @@ _HINTS = {
 }
 
 
+class Wishes(NamedTuple):
+    """The arguments of `Account.get` that say what becomes of the share."""
+
+    out: StrPath | BinaryIO | None
+    max_size: int | None
+    text_out: StrPath | None
+    deliver: Callable[[Fetched], object] | None
+
+
 @explaining_os_errors()
-def get(
-    typed: str, out: StrPath | BinaryIO | None, max_size: int | None, options: opening.Options
-) -> Fetched:
+def get(typed: str, wishes: Wishes, options: opening.Options) -> Fetched:
     opening.check_options(options)
-    code = ShareCode.parse(typed)
-    sink, folder = _destination(out)
-    resumption = ResumptionFile(folder.path, code.id) if folder else None
-    earlier = resumption.read() if resumption else None
-    download_id = earlier.download_id if earlier else secrets.token_bytes(ID_SIZE)
+    code, target = ShareCode.parse(typed), _destination(wishes.out)
+    proxy = proxies.choose(options.get("proxy"))
     tell = options.get("listener") or (lambda event: None)
-    way = ShareWay(code, download_id, proxies.choose(options.get("proxy")), tell)
-    with ExitStack() as stack:
-        stack.callback(way.hang_up)
-        try:
-            flow.outlast(way.line)
-            descriptor = _opened(code, way.sealed_descriptor)
-            if descriptor.is_text:
-                return _text(way, descriptor.offer, sink)
-            if folder and resumption:
-                return _saved(way, descriptor.offer, folder, max_size, resumption)
-            return _streamed(way, descriptor.offer, cast("BinaryIO", sink), max_size)
-        except Refused as refusal:
-            if refusal.code in _ENDED and folder and resumption:
-                _clear_up(code, folder, resumption)
-            raise
-        except TryLater as error:
-            error.hint = "run this again later. A file goes on from where it stopped"
-            raise
+    earlier = ResumptionFile(target.path, code.id).read() if isinstance(target, Downloads) else None
+    reservations, endings = Reservations(code.id), []
+    with closing(reservations.each(earlier.download_id if earlier else None)) as candidates:
+        for reservation in candidates:
+            way = ShareWay(code, reservation.download_id, proxy, tell)
+            try:
+                return _Attempt(way, reservation, wishes).run(target)
+            except Refused as refusal:
+                if refusal.code not in _ENDED:
+                    raise
+                endings.append(refusal)
+            finally:
+                way.hang_up()
+    if isinstance(target, Downloads):
+        _clear_up(code, target)
+    # Only a download that was counted hears that a share has expired after it was used up.
+    ending = min(endings, key=lambda refusal: refusal.code == "share_used")
+    if ending.code == "share_used" and reservations.one_is_in_use:
+        ending.hint = _IN_USE
+    raise ending
 
 
-def _destination(out: StrPath | BinaryIO | None) -> tuple[BinaryIO | None, Downloads | None]:
+def _destination(out: StrPath | BinaryIO | None) -> BinaryIO | Downloads:
     if out is not None and not isinstance(out, str | os.PathLike):
         reading.check_binary(out)
-        return out, None
+        return out
     try:
-        return None, folders.downloads(out, folders.home(None))
+        return folders.downloads(out, folders.home(None))
     except Homeless:
-        return None, folders.downloads(out, Path.cwd())
+        return folders.downloads(out, Path.cwd())
+
+
+def _clear_up(code: ShareCode, folder: Downloads) -> None:
+    """Remove what was collected of a share that has ended."""
+    resumption = ResumptionFile(folder.path, code.id)
+    if resumption.has_traces():
+        with suppress(EcmsgError, OSError), resumption.locked():
+            if earlier := resumption.read():
+                Partial(folder, _READER, code.open(earlier.sealed_descriptor).offer).remove()
+                resumption.remove()
+
+
+class _Attempt:
+    """Gets a share under one reservation."""
+
+    def __init__(self, way: ShareWay, reservation: Reservation, wishes: Wishes) -> None:
+        self._way, self._reservation, self._wishes = way, reservation, wishes
+        self._code, self._text_file = way.code, None
+        if wishes.text_out:
+            self._text_file = TextFile(wishes.text_out, way.code.id, way.download_id)
+
+    def run(self, target: BinaryIO | Downloads) -> Fetched:
+        with self._explaining_failure():
+            if isinstance(target, Downloads) and (got := self._saved_earlier(target)):
+                return got
+            flow.outlast(self._way.line)
+            descriptor = _opened(self._code, self._way.sealed_descriptor)
+            if descriptor.is_text:
+                sink = None if isinstance(target, Downloads) else target
+                return self._text(descriptor.offer, sink)
+            if isinstance(target, Downloads):
+                return self._saved(descriptor.offer, target)
+            return self._streamed(descriptor.offer, target)
+
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        """Say in an error whether the share is still to be had. Forget one that has ended."""
+        try:
+            with explaining_os_errors():
+                yield
+        except TryLater as error:
+            error.hint = "run this again later, on this machine. A file goes on where it stopped"
+            raise
+        except EcmsgError as error:
+            if error.code in _ENDED:
+                self._reservation.is_needed = False
+                if self._text_file:
+                    self._text_file.remove_draft()
+            elif self._reservation.is_needed and error.hint not in (None, _NEW_CODE):
+                error.hint = f"{error.hint}. {_KEPT}"
+            raise
+
+    def _count(self) -> bytes:
+        """Have the relay count this download, and return the latch. Raise if others were first."""
+        self._reservation.is_needed = True  # First, since the reply may be lost.
+        return flow.outlast(lambda: self._way.call(calls.TakeShare())).latch
+
+    def _download(self, offer: Offer, sink: Sink) -> None:
+        download = ChunkDownload(offer, sink, offer.blob.hex())
+
+        def attempt() -> None:
+            get_chunks(self._way, [download])
+
+        with closing(sink):
+            flow.outlast(attempt, lambda: download.next_chunk)
+        if download.error:
+            raise download.error
+
+    def _finish(self, offer: Offer, got: Fetched) -> Fetched:
+        """Hand it over, and only then let the relay delete it."""
+        if self._wishes.deliver:
+            self._wishes.deliver(got)
+        with suppress(EcmsgError):  # It then lies there until it expires, and nobody has its id.
+            self._way.call(calls.ReleaseBlobs([offer.blob]))
+        self._reservation.is_needed = False
+        return got
+
+    def _text(self, offer: Offer, sink: BinaryIO | None) -> Fetched:
+        if offer.size > shares.MAX_LATCHED_SIZE:
+            raise _not_saved("file_damaged")
+        file, latched = self._text_file, io.BytesIO()
+        if file and not self._reservation.is_needed:  # Otherwise an earlier try may have made it.
+            file.check_free()
+        with _naming_lasting_trouble():
+            latch = self._count()
+            self._download(offer, IntoStream(latched.write))
+            text = shares.unlatch_text(latch, latched.getvalue())
+        contents = text.encode()
+        if file:
+            file.save(contents)
+        elif sink:
+            write_all(sink, contents)
+        path = file.path if file else None
+        return self._finish(offer, Fetched(text, None, len(contents), path, {}))
+
+    def _streamed(self, offer: Offer, sink: BinaryIO) -> Fetched:
+        if offer.folder:
+            raise InvalidInput("this share is a folder", hint="get it into one, with --out DIR")
+        if self._wishes.max_size is not None and offer.size > self._wishes.max_size:
+            raise _not_saved("over_max_size")
+        held = _AllButTheEnd(partial(write_all, sink))
+        with _naming_lasting_trouble():
+            self._count()
+            self._download(offer, IntoStream(held.write))
+            write_all(sink, held.end)
+        return self._finish(offer, Fetched(None, offer.name, offer.size, None, {}))
+
+    def _saved(self, offer: Offer, folder: Downloads) -> Fetched:
+        offer = replace(offer, private=True)  # A share is often a secret, whatever its mode was.
+        into = IntoFolder(Partial(folder, _READER, offer))
+        resumption = ResumptionFile(folder.path, self._code.id)
+        begun = Resumption(self._way.download_id, self._way.sealed_descriptor)
+
+        def renamed(path: Path) -> dict[str, str]:
+            return placing.top_renamed(offer.name, path) | into.renamed
+
+        def move(path: Path) -> None:
+            # Recorded first, so that a crash after the move does not save a second copy.
+            named = Named(placing.name_of(path), into.hash, renamed(path))
+            resumption.write(replace(begun, named=named))
+            into.move_to(path)
+
+        if folder.path.is_file():
+            raise InvalidInput(f"{folder.path} is a file", hint="give a folder as --out")
+        folder.make()
+        with resumption.locked():
+            with _naming_lasting_trouble():
+                into.admit(self._wishes.max_size)
+                resumption.write(begun)
+                self._count()
+                try:
+                    self._download(offer, into)
+                except (Malformed, Undecryptable):
+                    into.discard()
+                    resumption.remove()
+                    raise
+                path = placing.give_name(folder.path, offer.name, move)
+            into.discard()
+            got = self._finish(offer, Fetched(None, offer.name, offer.size, path, renamed(path)))
+            resumption.remove()
+        return got
+
+    def _saved_earlier(self, folder: Downloads) -> Fetched | None:
+        """Finish a try that was stopped once it had named its file, if that is unchanged."""
+        resumption = ResumptionFile(folder.path, self._code.id)
+        if not resumption.read():
+            return None
+        with resumption.locked():
+            earlier = resumption.read()
+            if not earlier or not (named := earlier.named):
+                return None
+            path = folder.path / os.fsdecode(named.name.encode())
+            if not has_hash(path, named.hash):
+                return None
+            offer = _opened(self._code, earlier.sealed_descriptor).offer
+            Partial(folder, _READER, offer).remove()
+            got = self._finish(offer, Fetched(None, offer.name, offer.size, path, named.renamed))
+            resumption.remove()
+        return got
+
+
+class _AllButTheEnd:
+    """Passes on each piece when the next one comes, so that a file with a wrong hash has no end."""
+
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write, self.end = write, b""
+
+    def write(self, piece: bytes) -> None:
+        if piece:
+            self._write(self.end)
+            self.end = piece
 
 
 def _opened(code: ShareCode, sealed: bytes) -> Descriptor:
@@ -106,103 +289,3 @@ def _naming_lasting_trouble() -> Iterator[None]:
         if reason := lasting_reason(error):
             raise _not_saved(reason) from None
         raise
-
-
-def _download(way: ShareWay, offer: Offer, sink: Sink) -> None:
-    download = ChunkDownload(offer, sink, offer.blob.hex())
-    with closing(sink):
-        get_chunks(way, [download])
-    if download.error:
-        raise download.error
-
-
-def _count(way: ShareWay) -> bytes:
-    """Have the relay count this download, and return the latch. Raise if others were first."""
-    return flow.outlast(lambda: way.call(calls.TakeShare())).latch
-
-
-def _release(way: ShareWay, offer: Offer) -> None:
-    with suppress(EcmsgError):  # The relay does the same by itself, later.
-        way.call(calls.ReleaseBlobs([offer.blob]))
-
-
-# Into a folder
-
-
-def _saved(
-    way: ShareWay, offer: Offer, folder: Downloads, max_size: int | None, resumption: ResumptionFile
-) -> Fetched:
-    offer = replace(offer, private=True)  # A share is often a secret, whatever its mode was.
-    into = IntoFolder(Partial(folder, _READER, offer))
-    folder.make()
-    with resumption.locked(), _naming_lasting_trouble():
-        into.admit(max_size)
-        resumption.write(Resumption(way.download_id, way.sealed_descriptor))
-        try:
-            flow.outlast(lambda: _download(way, offer, into), lambda: into.kept().blocks)
-        except (Malformed, Undecryptable):
-            into.discard()
-            raise
-        finally:
-            if not into.partial.blocks.exists():
-                resumption.remove()
-        _count(way)
-        path = placing.give_name(folder.path, offer.name, into.move_to)
-        into.discard()
-        resumption.remove()
-    _release(way, offer)
-    renamed = placing.top_renamed(offer.name, path) | into.renamed
-    return Fetched(None, offer.name, offer.size, path, renamed)
-
-
-def _clear_up(code: ShareCode, folder: Downloads, resumption: ResumptionFile) -> None:
-    """Remove what was collected of a share that has ended."""
-    if earlier := resumption.read():
-        with suppress(EcmsgError, OSError), resumption.locked():
-            Partial(folder, _READER, code.open(earlier.sealed_descriptor).offer).remove()
-            resumption.remove()
-
-
-# Into a stream
-
-
-class _AllButTheEnd:
-    """Passes on each piece that is written to it when the next one comes."""
-
-    def __init__(self, write: Callable[[bytes], object]) -> None:
-        self._write, self.end = write, b""
-
-    def write(self, piece: bytes) -> None:
-        if piece:
-            self._write(self.end)
-            self.end = piece
-
-
-def _streamed(way: ShareWay, offer: Offer, sink: BinaryIO, max_size: int | None) -> Fetched:
-    if offer.folder:
-        raise InvalidInput("this share is a folder", hint="get it into one, with --out DIR")
-    if max_size is not None and offer.size > max_size:
-        raise _not_saved("over_max_size")
-    held = _AllButTheEnd(sink.write)
-    with _naming_lasting_trouble():
-        _download(way, offer, IntoStream(held.write))
-    sink.flush()
-    _count(way)
-    sink.write(held.end)
-    sink.flush()
-    _release(way, offer)
-    return Fetched(None, offer.name, offer.size, None, {})
-
-
-def _text(way: ShareWay, offer: Offer, sink: BinaryIO | None) -> Fetched:
-    if offer.size > shares.MAX_LATCHED_SIZE:
-        raise _not_saved("file_damaged")
-    latched = io.BytesIO()
-    with _naming_lasting_trouble():
-        _download(way, offer, IntoStream(latched.write))
-        text = shares.unlatch_text(_count(way), latched.getvalue())
-    if sink:
-        sink.write(text.encode())
-        sink.flush()
-    _release(way, offer)
-    return Fetched(text, None, len(text.encode()), None, {})

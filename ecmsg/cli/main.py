@@ -73,7 +73,7 @@ _SECTIONS = {
         "token": "accountless.token",
         "share": "accountless.share",
         "shares": "accountless.share",
-        "get": "accountless.share",
+        "get": "accountless.get",
     },
     "Relay": {"serve": "hosting.serve", "relay": "hosting.relay"},
     "Cryptography": {

@@ -443,7 +443,7 @@ class Latch(Table, frozen=True):
 
 
 class TakeShare(Call[Latch], frozen=True):
-    """Count this download, if one is left."""
+    """Count this download, if one is left. Only then does it get chunks."""
 
 
 METHODS: dict[str, tuple[type[Any], type[Any]]] = {

@@ -73,7 +73,7 @@ def _secret_of(descriptor: bytes) -> bytes:
     return symmetric.digest("share", descriptor)[:ID_SIZE]
 
 
-# The relay hands out a text's latch only as it counts a download, so nobody reads one uncounted.
+# The relay hands out a text's latch as it counts a download. Its chunks do not open without it.
 
 
 def latch_text(latch: bytes, text: str) -> bytes:

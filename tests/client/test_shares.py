@@ -9,7 +9,6 @@ from threading import Barrier
 import pytest
 
 from ecmsg.client import Account, Progress
-from ecmsg.client.files import placing
 from ecmsg.client.files.resumption import ResumptionFile
 from ecmsg.client.store import Store
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
@@ -112,29 +111,15 @@ def test_what_cannot_be_saved_uses_nothing_up(alice, path, out, monkeypatch):
     assert Account.get(code, out=out, max_size=len(DATA)).path.read_bytes() == DATA
 
 
-def test_an_interrupted_download_does_not_count_and_goes_on(alice, path, out, monkeypatch):
+def test_an_interrupted_download_goes_on(alice, path, out, monkeypatch):
     code = alice.share(file=path).code
     with monkeypatch.context() as patch:
         cut_at(patch, calls.GetChunks, 3)
         assert isinstance(failure(Account.get, code, out=out), TryLater)
-    assert alice.shares()[0].fetched == 0
     asked = cut_at(monkeypatch, calls.GetChunks)
     assert Account.get(code, out=out).path.read_bytes() == DATA
     assert 0 not in asked
     assert [each.name for each in out.iterdir()] == ["report.pdf"]
-
-
-def test_a_download_that_is_stopped_once_counted_is_not_lost(alice, path, out, monkeypatch):
-    def stop(*_):
-        raise KeyboardInterrupt
-
-    code = alice.share(file=path).code
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(placing, "move_new", stop)
-        Account.get(code, out=out)
-    assert failure(Account.get, code, out=out / "elsewhere").code == "share_used"
-    assert Account.get(code, out=out).path.read_bytes() == DATA
-    assert alice.shares()[0].fetched == 1
 
 
 def test_a_lost_reply_to_the_count_loses_nothing(alice, monkeypatch):
@@ -151,7 +136,7 @@ def test_a_lost_reply_to_the_count_loses_nothing(alice, monkeypatch):
     assert (len(lost), len(alice.shares())) == (2, 1)
 
 
-def test_of_two_who_have_it_all_one_wins(alice, path, out, monkeypatch):
+def test_of_two_who_race_one_wins_and_the_other_gets_nothing(alice, path, out, monkeypatch):
     def meet(request, send):
         if isinstance(request, calls.TakeShare):
             both.wait(30)
@@ -169,7 +154,7 @@ def test_of_two_who_have_it_all_one_wins(alice, path, out, monkeypatch):
         saved, streamed = pool.map(get, [out, sink])
     assert {saved, streamed} == {len(DATA), "share_used"}
     assert [each.name for each in out.iterdir()] == ["report.pdf"] * (saved == len(DATA))
-    assert sink.getvalue() == (DATA if streamed == len(DATA) else DATA[: 3 * CHUNK_SIZE])
+    assert sink.getvalue() == (DATA if streamed == len(DATA) else b"")
 
 
 def test_two_downloads_do_not_share_a_partial_file(alice, path, out):
@@ -199,7 +184,7 @@ def test_altered_contents_are_refused(relay, alice, path, out):
     [blob] = relay.chunk_files()
     blob.write_bytes(flipped(blob.read_bytes(), SLOT + 99))
     assert failure(Account.get, share.code, out=out).code == "file_damaged"
-    assert (list(out.iterdir()), alice.shares()[0].fetched) == ([], 0)
+    assert list(out.iterdir()) == []
 
 
 def test_an_interrupted_upload_goes_on_and_queues_nothing(relay, alice, path, out, monkeypatch):

@@ -32,14 +32,18 @@ class RawShare:
         assert opened.descriptor == b"descriptor"
         return reader
 
+    def take(self, download=None, address=None):
+        reader = self.open(download, address)
+        assert reader.call(calls.TakeShare()).latch == LATCH
+        return reader
+
     def chunk(self, reader):
         [chunk] = run_of(reader, calls.GetChunks(self.blob, 0, calls.MAX_RUN))
         return chunk
 
     def download(self, address=None):
-        reader = self.open(address=address)
+        reader = self.take(address=address)
         assert self.chunk(reader) == b"chunk"
-        assert reader.call(calls.TakeShare()).latch == LATCH
         reader.call(calls.ReleaseBlobs([self.blob]))
 
     @property
@@ -53,10 +57,11 @@ def is_deleted(node, share):
     return erased and share.blob not in stored(node.relay.chunks)
 
 
-def test_only_finished_downloads_count_and_the_last_deletes(node, alice):
+def test_only_counted_downloads_get_chunks_and_the_last_deletes(node, alice):
     share = RawShare(alice, downloads=2)
     assert alice.call(share.creation) == share.created
-    share.chunk(share.open())
+    with refused("forbidden"):
+        share.chunk(share.open())
     with refused("share_unknown"):
         dial(node.address).call(calls.OpenShare(os.urandom(32), new_id()))
     sweep(node.relay)
@@ -97,17 +102,17 @@ def test_a_reader_reaches_nothing_else(alice, bob):
 def test_of_many_racers_on_any_nodes_one_wins(relays, limits, node, location, alice):
     share, second = RawShare(alice), relays.start(*limits) if location.database else node
     readers = [share.open(address=(node, second)[n % 2].address) for n in range(8)]
-    assert race(share.chunk, readers) == [b"chunk"] * 8
     outcomes = race(lambda reader: reader.call(calls.TakeShare()).latch, readers)
     assert sorted(outcomes, key=str) == [LATCH, *["share_used"] * 7]
+    assert sorted(race(share.chunk, readers), key=str) == [b"chunk", *["share_used"] * 7]
 
 
-def test_a_counted_download_may_come_back_for_an_hour(node, alice, clock):
+def test_a_counted_download_may_come_back_until_the_share_expires(node, alice, clock):
     share, download = RawShare(alice), new_id()
     share.open(download).call(calls.TakeShare())
     with refused("share_used"):
         share.open()
-    clock.now += 3599
+    clock.now += DAY - 1
     sweep(node.relay)
     again = share.open(download)
     assert (share.chunk(again), again.call(calls.TakeShare()).latch) == (b"chunk", LATCH)
@@ -115,8 +120,11 @@ def test_a_counted_download_may_come_back_for_an_hour(node, alice, clock):
     clock.now += 1
     sweep(node.relay)
     assert is_deleted(node, share)
-    with refused("share_used"):
+    with refused("share_expired"):
         share.open(download)
+    clock.now += node.relay.limits.retention + 1
+    sweep(node.relay)
+    assert node.relay.database.query("SELECT * FROM share_downloads") == []
 
 
 @pytest.mark.parametrize("limits", [["share-tries=3"]])
@@ -124,18 +132,17 @@ def test_unfinished_downloads_are_bounded(node, alice):
     def served():
         return node.relay.database.query("SELECT served FROM shares")[0][0]
 
-    share = RawShare(alice)
-    reader = share.open()
-    assert [share.chunk(reader), share.chunk(reader)] == [b"chunk"] * 2
-    with refused("logged_out"):
-        share.chunk(reader)
-    assert served() == 2
-    share.chunk(reader := share.open())
-    reader.close()
-    until(lambda: served() == 3)
-    with refused("share_exhausted"):
-        share.open()
-    assert (share.state.state, share.state.fetched) == ("exhausted", 0)
+    share, download = RawShare(alice, downloads=2), new_id()
+    for copies in range(2, 13, 2):
+        reader = share.take(download)
+        assert [share.chunk(reader), share.chunk(reader)] == [b"chunk"] * 2
+        with refused("logged_out"):
+            share.chunk(reader)
+        assert served() == copies
+        assert share.state.state == ("active" if copies < 6 else "exhausted")
+    for attempt in (share.open, lambda: share.open(download)):
+        with refused("share_exhausted"):
+            attempt()
 
 
 def test_revoking_deletes_it_and_stops_its_readers(node, alice):
@@ -203,6 +210,9 @@ def test_the_number_of_shares_and_of_ended_ones_is_limited(alice):
             RawShare(alice)
         second.download()
     assert len(alice.call(calls.ListShares()).shares) == 4
+    RawShare(alice).take()  # It is used up, but still kept for its reader.
+    with refused("too_many_shares"):
+        RawShare(alice)
 
 
 @pytest.mark.parametrize("limits", [["share-connections=2", "account-connections=2"]])
@@ -235,7 +245,7 @@ def test_a_readers_frames_stay_small(alice):
     with pytest.raises(RelayAway):
         reader.call(calls.Deposit([alice.parcel(bytes(8192))]))
 
-    reader, put = share.open(), calls.PutChunks(share.blob, 0)
+    reader, put = share.take(), calls.PutChunks(share.blob, 0)
     with refused("forbidden"):
         reader.send_run(put, [bytes(8192)])()
     assert share.chunk(reader) == b"chunk"

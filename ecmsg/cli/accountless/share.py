@@ -1,4 +1,4 @@
-"""`ecmsg share`, `shares` and `get`."""
+"""`ecmsg share` and `shares`."""
 
 import os
 import sys
@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 import click
 
 from ecmsg.cli.shared import output, render, typed_text
-from ecmsg.cli.shared.opening import account_options, chosen, open_account, unwind_on_sigterm
+from ecmsg.cli.shared.opening import account_options, open_account
 from ecmsg.cli.shared.options import compress_option, json_option
 from ecmsg.cli.shared.watching import Watching
-from ecmsg.client import Account, Fetched, Share
-from ecmsg.quantities import count_text, duration_text, parse_duration, parse_size, size_text
+from ecmsg.client import Share
+from ecmsg.quantities import count_text, duration_text, parse_duration
 from ecmsg.readable import check_readable
 
 
@@ -149,50 +149,3 @@ def revoke(share_id: str, as_json: bool) -> None:
     else:
         fetched = count_text(ended.fetched, "time")
         output.show(f"The share {ended.id[:8]} is deleted. It was fetched {fetched}.")
-
-
-@click.command()
-@click.argument("words", nargs=-1, required=True, metavar="CODE")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=str),
-    envvar="ECMSG_OUT",
-    help="The folder to save a file in, or - for stdout. [ECMSG_OUT]",
-)
-@click.option("--max-size", metavar="SIZE", help="Refuse a larger file.")
-@json_option
-@account_options
-def get(words: tuple[str, ...], out: str | None, max_size: str | None, as_json: bool) -> None:
-    """Download a share. This needs no account.
-
-    A text is printed, and a file is saved. With - for CODE, it is read from stdin.
-    """
-    if out == "-" and as_json:
-        raise click.UsageError("--out - and --json would both write to stdout")
-    if out == "-" and sys.stdout.isatty():
-        raise click.UsageError("--out - would write somebody's file to the terminal; add a pipe")
-    code, limit = typed_text.code(words), None if max_size is None else parse_size(max_size)
-    unwind_on_sigterm()
-    with Watching() as watching:
-        target = sys.stdout.buffer if out == "-" else out
-        got = Account.get(code, out=target, max_size=limit, proxy=chosen().proxy, **watching.hooks)
-    if out != "-":
-        _show(got, as_json)
-
-
-def _show(got: Fetched, as_json: bool) -> None:
-    if as_json and got.path:
-        saved = {"name": got.name, "size": got.size, "path": render.path_text(got.path)}
-        output.show_json({"kind": "file", **saved, "renamed": got.renamed})
-    elif as_json:
-        output.show_json({"kind": "text", "text": got.text})
-    elif got.path:
-        output.show(f"{got.name} ({size_text(got.size)}) is saved to {render.path_text(got.path)}")
-        for line in render.renamed_lines(got.renamed):
-            output.note(line)
-    elif sys.stdout.isatty():
-        for line in (got.text or "").replace("\r\n", "\n").removesuffix("\n").split("\n"):
-            output.show(line)
-    else:
-        sys.stdout.buffer.write((got.text or "").encode())
-        sys.stdout.buffer.flush()

@@ -42,12 +42,14 @@ def _read() -> bytes:
     return os.read(sys.stdin.fileno(), _READ_SIZE)
 
 
-def _pieces() -> Iterator[str]:
+def _pieces(*, exactly: bool = False) -> Iterator[str]:
     """What stdin has, as soon as it has it. A byte that is not text becomes a lone surrogate."""
     if sys.stdin is None:
         return
     data = _read()
-    if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+    if exactly:  # A secret's first bytes may only look like a byte order mark.
+        decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    elif data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         decoder = codecs.getincrementaldecoder("utf-16")("replace")
     else:
         decoder = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
@@ -58,9 +60,9 @@ def _pieces() -> Iterator[str]:
 
 
 def whole_stdin(*, exactly: bool = False) -> str:
-    """Read all of stdin, without the end of its last line unless it is wanted `exactly`."""
+    """Read all of stdin. Unless it is wanted `exactly`, drop a BOM and its last line's end."""
     text = ""
-    for piece in _pieces():
+    for piece in _pieces(exactly=exactly):
         if _UNDECODED.search(piece):
             raise InvalidInput(
                 "stdin is not UTF-8 text",

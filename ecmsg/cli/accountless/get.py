@@ -1,0 +1,99 @@
+"""`ecmsg get`."""
+
+import os
+import stat
+import sys
+from functools import partial
+from typing import BinaryIO
+
+import click
+from click.core import ParameterSource
+
+from ecmsg.cli.shared import output, render, typed_text
+from ecmsg.cli.shared.opening import account_options, chosen, unwind_on_sigterm
+from ecmsg.cli.shared.options import json_option
+from ecmsg.cli.shared.watching import Watching
+from ecmsg.client import Account, Fetched
+from ecmsg.durable import sync_open_file, write_all
+from ecmsg.errors import EcmsgError
+from ecmsg.quantities import parse_size, size_text
+
+
+@click.command()
+@click.argument("words", nargs=-1, required=True, metavar="CODE")
+@click.option(
+    "--out",
+    type=click.Path(readable=False, path_type=str),
+    envvar="ECMSG_OUT",
+    help="The folder to save in, a new file for a text, or - for stdout. [ECMSG_OUT, for files]",
+)
+@click.option("--max-size", metavar="SIZE", help="Refuse a larger file.")
+@json_option
+@account_options
+def get(words: tuple[str, ...], out: str | None, max_size: str | None, as_json: bool) -> None:
+    """Download a share. This needs no account.
+
+    A file is saved, and a text is printed unless you give --out. With - for
+    CODE, it is read from stdin. If this fails, run it again on the same machine.
+    """
+    if out == "-" and as_json:
+        raise click.UsageError("--out - and --json would both write to stdout")
+    if out == "-" and _stdout().isatty():
+        raise click.UsageError("--out - would write somebody's file to the terminal; add a pipe")
+    code, limit = typed_text.code(words), None if max_size is None else parse_size(max_size)
+    is_typed = (
+        click.get_current_context().get_parameter_source("out") is ParameterSource.COMMANDLINE
+    )
+    unwind_on_sigterm()
+    with Watching() as watching:
+        Account.get(
+            code,
+            out=_stdout() if out == "-" else out,
+            max_size=limit,
+            text_out=out if is_typed and out != "-" else None,
+            deliver=(lambda got: _sync_stdout()) if out == "-" else partial(_show, as_json=as_json),
+            proxy=chosen().proxy,
+            **watching.hooks,
+        )
+
+
+def _show(got: Fetched, as_json: bool) -> None:
+    if as_json and _stdout().isatty():
+        output.show_json(_json(got))
+    elif as_json:
+        _write(f"{output.json_line(_json(got))}\n")
+    elif got.path:
+        what = f"{got.name or 'The text'} ({size_text(got.size)})"
+        output.show(f"{what} is saved to {render.path_text(got.path)}")
+        for line in render.renamed_lines(got.renamed):
+            output.note(line)
+    elif _stdout().isatty():
+        for line in (got.text or "").replace("\r\n", "\n").removesuffix("\n").split("\n"):
+            output.show(line)
+    else:
+        _write(got.text or "")
+
+
+def _json(got: Fetched) -> dict[str, object]:
+    path = {"path": render.path_text(got.path)} if got.path else {}
+    if got.text is not None:
+        return {"kind": "text", "text": got.text, **path}
+    return {"kind": "file", "name": got.name, "size": got.size, **path, "renamed": got.renamed}
+
+
+def _stdout() -> BinaryIO:
+    """Return stdout without a buffer, in which bytes that failed would wait for the exit."""
+    if sys.stdout is None:
+        raise EcmsgError("stdout is closed", hint="run this with it open", code="os_error")
+    return open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)
+
+
+def _write(text: str) -> None:
+    write_all(_stdout(), text.encode(errors="backslashreplace"))
+    _sync_stdout()
+
+
+def _sync_stdout() -> None:
+    """Put a file on disk before the relay deletes its copy. A full disk may show only now."""
+    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        sync_open_file(_stdout())
