@@ -263,10 +263,11 @@ def get_chunks(relay: Relay, downloader: Downloader, call: calls.GetChunks, run:
         share = _available(relay, relay.database, downloader.share, downloader.download)
         if call.blob != share.blob:
             raise blobs.no_blob()
-        if not _is_counted(relay.database, share.id, downloader.download):
-            raise Refused("a download gets chunks only once it is counted", code="forbidden")
         return blobs.extent_of(relay.database, call.blob)
 
+    if not _is_counted(relay.database, downloader.share, downloader.download):
+        allowed()  # It may know a better reason.
+        raise Refused("a download gets chunks only once it is counted", code="forbidden")
     most = _COPIES_A_CONNECTION * _find(relay.database, downloader.share).chunks
     for chunk in blobs.chunks_while(relay, call, allowed):
         if downloader.served >= most:

@@ -98,7 +98,7 @@ def _destination(out: StrPath | BinaryIO | None) -> BinaryIO | Downloads:
 
 
 def _clear_up(code: ShareCode, folder: Downloads) -> None:
-    """Remove what was collected of a share that has ended."""
+    """Remove what was collected of a share, unless a download is at work on it."""
     resumption = ResumptionFile(folder.path, code.id)
     if resumption.has_traces():
         with suppress(EcmsgError, OSError), resumption.locked():
@@ -140,9 +140,7 @@ class _Attempt:
             raise
         except EcmsgError as error:
             if error.code in _ENDED:
-                self._reservation.is_needed = False
-                if self._text_file:
-                    self._text_file.remove_draft()
+                self._forget()
             elif self._reservation.is_needed and error.hint not in (None, _NEW_CODE):
                 error.hint = f"{error.hint}. {_KEPT}"
             raise
@@ -169,8 +167,16 @@ class _Attempt:
             self._wishes.deliver(got)
         with suppress(EcmsgError):  # It then lies there until it expires, and nobody has its id.
             self._way.call(calls.ReleaseBlobs([offer.blob]))
-        self._reservation.is_needed = False
+        self._forget()
         return got
+
+    def _forget(self) -> None:
+        """Remove what earlier tries have left, also in other folders."""
+        for folder in self._reservation.folders():
+            _clear_up(self._code, Downloads(folder))
+        if self._text_file:
+            self._text_file.remove_draft()
+        self._reservation.is_needed = False
 
     def _text(self, offer: Offer, sink: BinaryIO | None) -> Fetched:
         if offer.size > shares.MAX_LATCHED_SIZE:
@@ -223,6 +229,7 @@ class _Attempt:
         with resumption.locked():
             with _naming_lasting_trouble():
                 into.admit(self._wishes.max_size)
+                self._reservation.add_folder(folder.path)
                 resumption.write(begun)
                 self._count()
                 try:

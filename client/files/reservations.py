@@ -1,7 +1,7 @@
 """Remember a share's download until it is written out, so that its reader can come back for it.
 
 The relay lets whoever knows a counted download's id have the share again. So the id lies in a
-private note, which one process at a time may use.
+private note, which one process at a time may use. Behind it stand the folders that it has used.
 """
 
 import os
@@ -20,6 +20,8 @@ from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.symmetric import digest
 
 _NOTE, _LOCK = ".get", ".lock"
+# Another process may hold a new lock for a moment, to see whether its note was left behind.
+_GLANCE_SECONDS = 1
 
 
 @dataclass(slots=True)
@@ -27,6 +29,17 @@ class Reservation:
     download_id: bytes = field(repr=False)
     # Whether the relay may be keeping the share for this id. If not, its note is removed.
     is_needed: bool
+    note: Path
+
+    def add_folder(self, folder: Path) -> None:
+        """Note that a partial file will lie there, so that a try with another folder removes it."""
+        if folder not in self.folders():
+            with suppress(OSError), self.note.open("ab") as file:
+                file.write(os.fsencode(folder) + b"\0")
+
+    def folders(self) -> list[Path]:
+        *listed, _ = read_own(self.note)[ID_SIZE:].split(b"\0")
+        return [Path(os.fsdecode(folder)) for folder in listed]
 
 
 def _is_own(path: Path) -> bool:
@@ -41,6 +54,10 @@ def read_own(path: Path) -> bytes:
         if _is_own(path):
             return path.read_bytes()
     return b""
+
+
+def _id_in(note: Path) -> bytes:
+    return read_own(note)[:ID_SIZE]
 
 
 def write_new(path: Path, contents: bytes) -> None:
@@ -60,15 +77,15 @@ class Reservations:
 
     def each(self, known_id: bytes | None) -> Generator[Reservation, None, None]:
         """Hold each in turn: that of `known_id`, those that earlier tries left, and a new one."""
-        left = sorted(self._left(), key=lambda note: read_own(note) != known_id)
-        if known_id and known_id not in map(read_own, left):
-            with self._made(Reservation(known_id, is_needed=True)) as reservation:
+        left = sorted(self._left(), key=lambda note: _id_in(note) != known_id)
+        if known_id and known_id not in map(_id_in, left):
+            with self._made(known_id, is_needed=True) as reservation:
                 yield reservation
         for note in left:
             with ExitStack() as stack:
                 if taken := self._take_over(note, stack):
                     yield taken
-        with self._made(Reservation(secrets.token_bytes(ID_SIZE), is_needed=False)) as reservation:
+        with self._made(secrets.token_bytes(ID_SIZE), is_needed=False) as reservation:
             yield reservation
 
     def _left(self) -> set[Path]:
@@ -84,22 +101,24 @@ class Reservations:
         except OSError as error:
             self.one_is_in_use |= isinstance(error, locking.Taken)
             return None
-        download_id = read_own(note)
-        reservation = Reservation(download_id, is_needed=len(download_id) == ID_SIZE)
-        stack.callback(_remove_unless_needed, note, reservation)
+        download_id = _id_in(note)
+        reservation = Reservation(download_id, is_needed=len(download_id) == ID_SIZE, note=note)
+        stack.callback(_remove_unless_needed, reservation)
         return reservation if reservation.is_needed else None
 
     @contextmanager
-    def _made(self, reservation: Reservation) -> Iterator[Reservation]:
+    def _made(self, download_id: bytes, *, is_needed: bool) -> Iterator[Reservation]:
         """Write its note in the first place that will take it."""
-        name = f"{self._prefix}{digest('reservation', reservation.download_id)[:8].hex()}{_NOTE}"
+        name = f"{self._prefix}{digest('reservation', download_id)[:8].hex()}{_NOTE}"
         for place in self._places:
             note = place / name
+            reservation = Reservation(download_id, is_needed, note)
             with ExitStack() as stack:
                 try:
-                    stack.enter_context(locking.holding(note.with_suffix(_LOCK), remove=True))
-                    stack.callback(_remove_unless_needed, note, reservation)
-                    write_new(note, reservation.download_id)
+                    lock = locking.holding(note.with_suffix(_LOCK), _GLANCE_SECONDS, remove=True)
+                    stack.enter_context(lock)
+                    stack.callback(_remove_unless_needed, reservation)
+                    write_new(note, download_id)
                     sync_folder(place)
                 except OSError:
                     continue
@@ -114,10 +133,10 @@ class Reservations:
         )
 
 
-def _remove_unless_needed(note: Path, reservation: Reservation) -> None:
+def _remove_unless_needed(reservation: Reservation) -> None:
     if not reservation.is_needed:
         with suppress(OSError):
-            note.unlink()
+            reservation.note.unlink()
 
 
 def _places() -> Iterator[Path]:

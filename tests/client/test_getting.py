@@ -191,6 +191,15 @@ def test_a_stream_that_failed_can_be_had_whole_or_in_a_folder(relay, alice):
         assert (got.path.read_bytes() if got.path else target.taken) == DATA
 
 
+def test_a_partial_file_goes_once_the_share_is_saved_elsewhere(relay, alice, tmp_path):
+    code = alice.share(file=io.BytesIO(DATA), name="data").code
+    with link_that_dies(4):
+        failure(code, out=relay.out)
+    assert list(relay.out.glob(".*.part"))
+    assert Account.get(code, out=tmp_path / "other").path.read_bytes() == DATA
+    assert hidden(tmp_path) == []
+
+
 def test_a_file_goes_on_in_its_folder_on_a_new_machine(relay, alice, machine, monkeypatch):
     code = alice.share(file=io.BytesIO(DATA), name="data").code
     with monkeypatch.context() as patch, machine("a container"):

@@ -152,7 +152,7 @@ def test_a_reader_whose_claim_or_login_ends_gets_no_more(node, alice, bob, after
 def test_a_revoked_share_stops_a_run(node, alice, after_a_chunk):
     share = RawShare(alice, data=OLD + NEW)
     after_a_chunk(lambda: alice.call(calls.RevokeShare(share.id)))
-    coming = run_of(share.open(), calls.GetChunks(share.blob, 0, 2))
+    coming = run_of(share.take(), calls.GetChunks(share.blob, 0, 2))
     assert next(coming) == OLD
     with refused("share_revoked"):
         next(coming)
