@@ -40,9 +40,8 @@ def main():
             is_met = gain >= TARGETS.get(part, 0)
             missed |= not is_met
             times = f"{median(old):.2f} s | {median(new):.2f} s"
-            print(
-                f"| {PARTS[part].__doc__} | {times} | {gain:.2f}×{'' if is_met else ', MISSED'} |"
-            )
+            verdict = f"{gain:.2f}×{'' if is_met else ', MISSED'}"
+            print(f"| {PARTS[part].__doc__} | {times} | {verdict} |")
     return int(missed)
 
 
