@@ -12,6 +12,11 @@ _CAUSES = {
     "unknown_recipient": ("{name} is not on the relay", _LATER),
     "storage_full": ("the relay's disk is nearly full", _LATER),
     "quota_exceeded": ("your files that wait on the relay are at their quota", _LATER),
+    "busy": (
+        "another ecmsg process is in the way, and gets no further. "
+        "If it was suspended, resume it (fg) or end it",
+        _LATER,
+    ),
     "too_large": ("the file is larger than the relay takes", "split it, and send the parts"),
     "source_changed": ("the file changed while it was being sent", _RETRY),
     "not_on_disk": (

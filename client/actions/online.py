@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from enum import Enum, auto
 
-from ecmsg.client.store import Busy
+from ecmsg.client.mail import delivery
+from ecmsg.client.store import Busy, Store
 from ecmsg.client.sync import loop, transfers
 from ecmsg.client.sync.downloads import Saving
 from ecmsg.client.sync.fetching import DiskFull
-from ecmsg.client.sync.transfers import Scheduler
+from ecmsg.client.sync.scheduler import Scheduler
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.defaults import MAX_DOWNLOAD_SIZE
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
@@ -99,7 +100,7 @@ def post(uplink: Uplink, intake: Intake, cursors: list[int]) -> None:
     """
     if intake == Intake.OFFLINE:
         return
-    with suppress(TryLater):
+    with suppress(TryLater), _noting_busy(uplink.store, cursors):
         drained = intake == Intake.ALL
         with suppress(DiskFull):
             drained = drained or loop.take_in(uplink, batches=0)
@@ -113,6 +114,17 @@ def post(uplink: Uplink, intake: Intake, cursors: list[int]) -> None:
                 with closing(Scheduler(uplink)) as scheduler:
                     scheduler.start_uploads()
                     scheduler.wait_for_uploads()
+
+
+@contextmanager
+def _noting_busy(store: Store, cursors: list[int]) -> Iterator[None]:
+    """Show on these messages if another process is what keeps them queued."""
+    try:
+        yield
+    except Busy:
+        with store.write(durable=False, seconds=1) as tx:
+            for item in tx.outbox.items_of(cursors):
+                delivery.delay(tx, tx.deliveries.queued(item), "busy")
 
 
 @contextmanager

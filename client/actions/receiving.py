@@ -19,6 +19,7 @@ from ecmsg.client.records import Message
 from ecmsg.client.store import State, Transfer
 from ecmsg.client.sync import loop, posting, transfers
 from ecmsg.client.sync.downloads import Saving
+from ecmsg.client.sync.scheduler import Scheduler
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, TryLater
 from ecmsg.folders import Downloads
@@ -46,7 +47,7 @@ class Reader:
         self._position = wanted.after or 0
         self._left = wanted.count or math.inf
         self._saving = Saving(folder, max_size, news=True)
-        self._scheduler = transfers.Scheduler(uplink)
+        self._scheduler = Scheduler(uplink)
         # When it stops waiting for more mail.
         self._deadline = 0.0
         self._follow = False

@@ -15,7 +15,7 @@ from ecmsg.client.actions import online, preparing
 from ecmsg.client.files import spool
 from ecmsg.client.records import Share
 from ecmsg.client.store import Busy, Store, Upload
-from ecmsg.client.sync import chunk_uploads, flow, posting, transfers
+from ecmsg.client.sync import chunk_uploads, clearing, flow, posting
 from ecmsg.client.sync.chunk_uploads import ChunkUpload
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
@@ -81,7 +81,7 @@ def _uploading(uplink: Uplink, upload: Upload) -> Iterator[ChunkUpload]:
         stack.callback(spool.path(store.folder, upload.offer.blob).unlink, missing_ok=True)
         for offer in (*store.read().share_uploads.of(source), upload.offer):
             with suppress(Busy):
-                stack.enter_context(transfers.lock_if_free(store, offer.blob))
+                stack.enter_context(clearing.lock_if_free(store, offer.blob))
                 break
         with store.write() as tx:
             tx.share_uploads.add(offer, source)

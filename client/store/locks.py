@@ -1,9 +1,10 @@
 """Wait for the account's other threads and processes, and say so when it takes long."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ecmsg import folders, locking
@@ -13,6 +14,7 @@ from ecmsg.errors import TryLater
 TRY_SECONDS = 0.1
 _QUIET_SECONDS = 2
 _LONGEST_WAIT = 60
+_PULSE_SECONDS = 1
 
 
 class Busy(TryLater):
@@ -26,13 +28,25 @@ class Locks:
         self.tell = listener or (lambda event: None)
         self.closing = threading.Event()
 
-    def wait(self, attempt: Callable[[], bool], doing: str, seconds: float | None) -> None:
-        """Repeat `attempt`, which takes `TRY_SECONDS` to fail, while another is `doing` its job."""
-        started, told = time.monotonic(), False
+    def wait(
+        self,
+        attempt: Callable[[], bool],
+        doing: str,
+        seconds: float | None,
+        last_pulse: Callable[[], int] = lambda: 0,
+    ) -> None:
+        """Repeat `attempt`, which takes `TRY_SECONDS` to fail, while another is `doing` its job.
+
+        The `seconds` count anew whenever `last_pulse` changes.
+        """
+        started = moved = time.monotonic()
+        told, known_pulse = False, None
         cause, hint = f"another ecmsg process is {doing}", "if it was suspended, resume it (fg)"
         while not attempt():
             waited = time.monotonic() - started
-            if waited >= (_LONGEST_WAIT if seconds is None else seconds):
+            if (pulse := last_pulse()) != known_pulse:
+                moved, known_pulse = time.monotonic(), pulse
+            if time.monotonic() - moved >= (_LONGEST_WAIT if seconds is None else seconds):
                 raise Busy(cause, hint=f"let it finish; {hint}")
             if waited >= _QUIET_SECONDS and self.closing.is_set():
                 raise Busy("the account is closing")
@@ -62,6 +76,25 @@ class Locks:
                 return False
             return True
 
+        def last_pulse() -> int:
+            with suppress(OSError):
+                return (self.folder / name).stat().st_mtime_ns
+            return 0
+
         with held:
-            self.wait(attempt, doing, seconds)
+            self.wait(attempt, doing, seconds, last_pulse)
             yield
+
+    def pulse(self, names: list[str]) -> Callable[[], None]:
+        """Return what the holder of these locks calls as it gets on, so that others keep waiting."""
+        last = time.monotonic()
+
+        def beat() -> None:
+            nonlocal last
+            if time.monotonic() - last >= _PULSE_SECONDS:
+                last = time.monotonic()
+                for name in names:
+                    with suppress(OSError):
+                        os.utime(self.folder / name)
+
+        return beat

@@ -1,6 +1,7 @@
 """An attempt is one try at one transfer."""
 
 import time
+from collections.abc import Callable
 
 from ecmsg.client.store import Transaction, Transfer
 from ecmsg.client.sync.flow import Ended
@@ -13,8 +14,8 @@ _LARGE, _LOOK_SECONDS = 64 * 2**20, 0.03
 class Attempt:
     """This records what a try has come to. Only the thread with the transfer's lock uses it."""
 
-    def __init__(self, uplink: Uplink, transfer: Transfer) -> None:
-        self.uplink, self.transfer = uplink, transfer
+    def __init__(self, uplink: Uplink, transfer: Transfer, pulse: Callable[[], None]) -> None:
+        self.uplink, self.transfer, self._pulse = uplink, transfer, pulse
         # Whether it has moved anything that the next try need not move again.
         self.advanced = False
         # A trouble that may pass.
@@ -25,6 +26,7 @@ class Attempt:
         """Raise if the transfer has ended or its thread is to stop. Call it for every chunk."""
         if tx is None:
             self.uplink.check_running()
+            self._pulse()
             if self.transfer.size >= _LARGE and time.monotonic() < self._next_look:
                 return
         self._next_look = time.monotonic() + _LOOK_SECONDS

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ecmsg.client.mail import catching_up, delivery, expiry, repeating
 from ecmsg.client.store import Busy, Store
-from ecmsg.client.sync import transfers
+from ecmsg.client.sync import clearing
 
 _TIDY_SECONDS = 3600
 
@@ -13,7 +13,7 @@ def erase_expired(store: Store) -> None:
     if store.read().messages.expired():
         with suppress(Busy), store.write(seconds=0) as tx:
             expiry.erase_expired(tx)
-    transfers.clear_away(store)
+    clearing.clear_away(store)
     _remove_orphans(store)
     store.scrub()
 
@@ -58,4 +58,4 @@ def tidy(store: Store) -> None:
         expiry.forget_old_keys(tx)
         tx.outcomes.forget_old()
     store.scrub()
-    transfers.remove_leftovers(store)
+    clearing.remove_leftovers(store)

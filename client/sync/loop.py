@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ecmsg.client.sync import chores, directory, fetching, invitations, posting, prekeys
 from ecmsg.client.sync.fetching import DiskFull
-from ecmsg.client.sync.transfers import Scheduler
+from ecmsg.client.sync.scheduler import Scheduler
 from ecmsg.client.sync.uplink import Stopper, Uplink
 from ecmsg.defaults import timeout
 from ecmsg.errors import EcmsgError, TryLater

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ecmsg.client.store import copies
-from ecmsg.client.sync import transfers
+from ecmsg.client.sync import scheduler
 from ecmsg.errors import RelayAway
 from ecmsg.protocol import calls
 from ecmsg.protocol.files import CHUNK_SIZE
@@ -30,7 +30,7 @@ def link(relay):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setenv("ECMSG_TIMEOUT", "1")
-    monkeypatch.setattr(transfers, "HEAD_START_SECONDS", 0.2)
+    monkeypatch.setattr(scheduler, "HEAD_START_SECONDS", 0.2)
 
 
 def behind(link, account):
@@ -92,7 +92,7 @@ def test_small_files_share_their_round_trips(relay, alice, bob, acquainted, tmp_
     trips = count_round_trips(monkeypatch)
     assert {m.status for m in relay.reopen(alice).send_files("bob", paths)} == {"sent"}
     up, trips[0] = trips[0], 0
-    monkeypatch.setattr(transfers, "HEAD_START_SECONDS", 60)
+    monkeypatch.setattr(scheduler, "HEAD_START_SECONDS", 60)
     saved = [message.path.read_bytes() for message in relay.read(relay.reopen(bob))]
     assert saved == [path.read_bytes() for path in paths]
     assert max(up, trips[0]) <= 12
@@ -163,7 +163,7 @@ def test_a_stalled_download_is_announced_and_its_end_is_heard(
 def test_a_follower_shows_a_text_that_comes_during_a_download(
     relay, alice, bob, link, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(transfers, "HEAD_START_SECONDS", 0.1)
+    monkeypatch.setattr(scheduler, "HEAD_START_SECONDS", 0.1)
     alice.send_file("bob", noise(tmp_path, CHUNK_SIZE))
     behind(link, bob)
     link.stall_after = 200_000
