@@ -282,9 +282,15 @@ class Account:
         return following.undelivered(self._uplink)
 
     def retry(self, id: str) -> Message:
+        """Send a message again to those for whom it has failed.
+
+        A changed file never goes as the same message: it is refused if the old one had been
+        uploaded, and is otherwise returned as a new message.
+        """
         return following.retry(self._uplink, id)
 
     def cancel(self, id: str) -> Message:
+        """Stop trying. A file can be fetched no further, and `fetched_by` says who had begun."""
         return following.cancel(self._uplink, id)
 
     def set_timer(self, conversation: str, seconds: int) -> None:

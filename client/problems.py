@@ -29,6 +29,8 @@ _CAUSES = {
     "removed": ("{name} is no longer in the group", "nothing needs to be done"),
     "one_way": ("{name} is a token, which only sends", "write to its owner"),
     "cancelled": ("it was cancelled", "nothing needs to be done"),
+    "blocked": ("you blocked {name} before they had it", _RETRY),
+    "not_a_member": ("you were out of the group before it was uploaded", "send it another way"),
     "interrupted": ("it had not gone when this device took over", "send it again"),
     "unconfirmed": ("this device never learnt whether {name} got it", "ask {name}"),
     "disappeared": ("its timer ran out before it could be sent", "send it again"),
@@ -47,7 +49,11 @@ _CAUSES = {
         "a name in it does not fit this file system",
         "choose a shorter or other place: ecmsg fetch {id} --out DIR",
     ),
-    "file_gone": ("the relay no longer holds it", "ask {name} to send it again"),
+    "file_gone": (
+        "the relay no longer holds it for you",
+        "ask {name} to send it again",
+    ),
+    "file_barred": ("you were removed from the group before it was saved", "ask {name} for it"),
     "file_erased": ("it was withdrawn, or expired, before it was saved", "ask {name} for it"),
     "file_damaged": ("it was altered on the way, and discarded", "ask {name} to send it again"),
 }

@@ -85,6 +85,8 @@ class Message:
     path_until: datetime | None = None
     # What the file at `path` was when it came. One that ecmsg 1 saved has no such record.
     saved: Saved | None = field(default=None, repr=False, compare=False)
+    # Only of a file that `cancel` returns: the recipients who had fetched some or all of it.
+    fetched_by: list[str] = field(default_factory=list)
 
     @property
     def changed(self) -> bool:
@@ -141,6 +143,7 @@ class Message:
             "timer": self.timer,
             "recipients": self.to.startswith("+") and self.recipients,
             "reasons": self.reasons,
+            "fetched_by": self.fetched_by,
             "skipped": self.skipped,
             "renamed": self.renamed,
         }

@@ -14,6 +14,7 @@ from ecmsg.protocol import calls, stream
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.protocol.symmetric import NONCE_SIZE
 from ecmsg.quantities import size_text
+from ecmsg.server import readers
 from ecmsg.server.chunk_store import Chunk, chunk_count, incomplete_blob
 from ecmsg.server.database import Reader, Transaction, storage_full
 from ecmsg.server.relay import Caller, Relay
@@ -209,11 +210,15 @@ def get(
         for size, complete, has_claim in relay.database.query(sql, caller.device, call.blob):
             if has_claim:
                 return Extent(size, bool(complete))
-            if call.seconds:
+            if call.seconds and not readers.is_barred(relay.database, call.blob, caller.device):
                 return None  # Between the blob's end and its offer, nobody has a claim.
         raise no_blob()
 
-    for chunk in chunks_while(relay, call, claimed):
+    for count, chunk in enumerate(chunks_while(relay, call, claimed)):
+        # A smaller file is not worth a write, and its receipt follows at once.
+        if not count and len(chunk) == SEALED_CHUNK_SIZE:
+            readers.note_fetch(relay.database, call.blob, caller.name)
+            claimed()  # A bar that came just before has not heard of this fetch.
         run.send(chunk)
     return calls.Done()
 
@@ -262,7 +267,7 @@ def grant(tx: Transaction, caller: Caller, blob: bytes, device: bytes, now: floa
     # A token's blobs have its owner's name, so it is their writer that makes them its own.
     column, whose = ("writer", caller.device) if caller.token else ("owner", caller.name)
     sql = f"UPDATE blobs SET touched = ? WHERE id = ? AND {column} = ? RETURNING id"
-    if tx.query(sql, now, blob, whose):
+    if tx.query(sql, now, blob, whose) and not readers.is_barred(tx, blob, device):
         tx.query("INSERT INTO claims VALUES (?, ?) ON CONFLICT DO NOTHING", blob, device)
 
 
@@ -312,6 +317,19 @@ def withdraw(relay: Relay, caller: Caller, call: calls.WithdrawBlobs) -> calls.D
     return calls.Done()
 
 
+def bar_readers(relay: Relay, caller: Caller, call: calls.BarReaders) -> calls.Fetchers:
+    def work(tx: Transaction) -> tuple[list[str], list[bytes]]:
+        blobs = {bar.blob for bar in call.bars}
+        tx.lock(*blobs)
+        fetchers = {bar.name for bar in call.bars if readers.set_bar(tx, caller.name, bar)}
+        return sorted(fetchers), [blob for blob in blobs if _delete_if_unclaimed(tx, blob)]
+
+    fetchers, unclaimed = relay.database.write(work)
+    for blob in unclaimed:
+        relay.chunks.delete(blob)
+    return calls.Fetchers(fetchers)
+
+
 def _delete_if_unclaimed(tx: Transaction, blob: bytes) -> bool:
     sql = (
         "DELETE FROM blobs WHERE id = ? AND NOT EXISTS (SELECT 1 FROM claims WHERE blob = ?) "
@@ -331,6 +349,7 @@ def expire(relay: Relay) -> int:
             *(now - limits.retention, now - limits.upload_time),
         )
         tx.query("DELETE FROM claims WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE id = blob)")
+        readers.forget_of_deleted(tx)
         return len(gone)
 
     expired = relay.database.write(work)

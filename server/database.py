@@ -120,7 +120,10 @@ CREATE TABLE share_downloads (
 _VERSION_3 = """
 -- A size says how far the blob is whole, and no longer how large it will be.
 UPDATE blobs SET size = 0 WHERE complete = 0;
-ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0
+ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0;
+CREATE TABLE readers (
+    blob {bytes}, name {name}, owner TEXT NOT NULL, fetched INTEGER NOT NULL DEFAULT 0,
+    barred INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (blob, name))
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 

@@ -54,6 +54,7 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.FinishBlob: blobs.finish,
     calls.ReleaseBlobs: blobs.release,
     calls.WithdrawBlobs: blobs.withdraw,
+    calls.BarReaders: blobs.bar_readers,
     calls.CreateToken: tokens.create,
     calls.ListTokens: tokens.listed,
     calls.RevokeToken: tokens.revoke,

@@ -1,19 +1,28 @@
 """Follow up a message that is not delivered yet."""
 
+import dataclasses
 import os
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ecmsg.client.actions import online, preparing, reading, sending
-from ecmsg.client.mail import delivery
+from ecmsg.client.actions.online import Intake
+from ecmsg.client.actions.preparing import Prepared
+from ecmsg.client.files.sources import NotTheSame, Source
+from ecmsg.client.mail import delivery, readers
 from ecmsg.client.mail.kinds import file
-from ecmsg.client.records import Message
-from ecmsg.client.store import Store, Transaction, Upload
-from ecmsg.client.sync import loop
+from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.records import Message, Warned
+from ecmsg.client.store import Recipients, Store, Transaction, Upload, stored
+from ecmsg.client.sync import loop, posting
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import EcmsgError, InvalidInput
+from ecmsg.errors import EcmsgError, InvalidInput, TryLater
+from ecmsg.protocol import stream
+from ecmsg.protocol.files import Offer
+
+_LIST_THEM = "list them with: ecmsg outbox"
 
 
 def undelivered(uplink: Uplink) -> list[Message]:
@@ -34,8 +43,7 @@ def _find(tx: Transaction, typed_id: str) -> tuple[Message, int]:
     def in_outbox(message: Message) -> bool:
         return bool(tx.outbox.items_of([message.cursor]))
 
-    hint = "list them with: ecmsg outbox"
-    message = reading.find(tx, typed_id, in_outbox, "undelivered message", hint)[0]
+    message = reading.find(tx, typed_id, in_outbox, "undelivered message", _LIST_THEM)[0]
     return message, tx.outbox.items_of([message.cursor])[0]
 
 
@@ -49,19 +57,49 @@ def retry(uplink: Uplink, typed_id: str) -> Message:
         raise InvalidInput("that message was deleted", hint="send a new one", code="deleted")
     recipients = sending.destination(store.read(), message.conversation).recipients
     failed = {n: card for n, card in recipients.items() if message.recipients.get(n) == "failed"}
-    upload = _upload_again(store, item) if failed and message.kind == "file" else None
-    with online.queueing(), store.write() as tx:
-        tx.deliveries.requeue(item, failed)
-        if upload and tx.outbox.file(item):
-            tx.blobs.release(tx.outbox.unclaim([item]))
-            file.attach(tx, message.cursor, item, upload)
-            tx.messages.set_file(message.cursor, upload.offer.name, upload.offer.size)
-        delivery.settle(tx, [item])
-    [message] = sending.post(uplink, intake, [message], raising=True)
+    needs_upload = failed and message.kind == "file" and not store.read().outbox.is_uploading(item)
+    prepared = [_prepare_again(store, item)] if needs_upload else []
+    try:
+        with online.queueing(), store.write() as tx:
+            if not tx.outbox.items([item]):
+                raise InvalidInput("that message left the outbox just now", hint=_LIST_THEM)
+            cursor = _queue_again(tx, message, item, failed, prepared[0] if prepared else None)
+            queued = tx.messages.get(cursor) or message
+    finally:
+        preparing.discard_unqueued(store, prepared)
+    if queued.id != message.id:
+        text = f"{message.name} has changed, so it goes as a new message, {queued.id[:8]}."
+        uplink.tell(Warned("sent_anew", text))
+    [message] = sending.post(uplink, intake, [queued], raising=True)
     return message
 
 
-def _upload_again(store: Store, item: int) -> Upload:
+def _queue_again(
+    tx: Transaction, message: Message, item: int, failed: Recipients, prepared: Prepared | None
+) -> int:
+    """Return the cursor of the message that is now queued."""
+    before = tx.outbox.file(item)
+    if tx.outbox.is_uploading(item):
+        file.add_recipients(tx, item, failed)
+    elif not (before and prepared):
+        tx.deliveries.requeue(item, failed)
+    elif before.offered or before.upload.stamp == prepared.upload.stamp:
+        tx.deliveries.requeue(item, failed)
+        tx.blobs.release(tx.outbox.unclaim([item]))
+        file.attach(tx, message.cursor, item, prepared.upload)
+    else:  # Nobody has heard of the old contents, and the user asks for the file as it is.
+        delivery.drop(tx, [item])
+        old, to = before.content, sending.destination(tx, message.conversation)
+        kept = ["epoch", "members", "reply", "forwarded", *["timer", "own_timer"] * old.own_timer]
+        fields = to.fields | {name: getattr(old, name) for name in kept}
+        to, key = Destination(to.conversation, failed, fields), tx.messages.take_key(message.cursor)
+        return file.send(tx, to, prepared.upload, prepared.skipped, key)
+    delivery.settle(tx, [item])
+    return message.cursor
+
+
+def _prepare_again(store: Store, item: int) -> Prepared:
+    """Prepare a message's source once more. Raise if it is not the file that was offered."""
     before = store.read().outbox.file(item)
     if before is None or before.upload.path is None:
         cause = "that file came from a stream or a backup, and its source was not kept"
@@ -70,13 +108,40 @@ def _upload_again(store: Store, item: int) -> Upload:
     packing = preparing.Packing(
         before.upload.exclude, before.upload.compress, before.upload.identity
     )
-    return preparing.prepare(store, path, name, spooled=False, packing=packing).upload
+    prepared = preparing.prepare(store, path, name, spooled=False, packing=packing)
+    upload, offered = prepared.upload, before.offered
+    if offered and upload.stamp != before.upload.stamp and not _has_contents(upload, offered):
+        preparing.discard_unqueued(store, [prepared])
+        raise NotTheSame(path)
+    return prepared
+
+
+def _has_contents(upload: Upload, offer: Offer) -> bool:
+    if upload.is_spooled or upload.offer.size != offer.size:
+        return upload.offer.hash == offer.hash
+    hasher = stream.new_hasher()
+    for piece in stored(upload.source, Source).pieces():
+        hasher.update(piece)
+    return hasher.digest() == offer.hash
 
 
 def cancel(uplink: Uplink, typed_id: str) -> Message:
-    """Stop trying. What the relay already holds may still arrive."""
-    with online.queueing(), uplink.store.write() as tx:
-        message, item = _find(tx, typed_id)
-        delivery.fail(tx, tx.deliveries.routes(item=item), "cancelled")
-        delivery.drop(tx, [item])
-    return reading.current(uplink).messages.get(message.cursor) or message
+    """Stop trying. A file can be fetched no further, but a text at the relay may still arrive."""
+    store, is_online = uplink.store, True
+    message, item = _find(store.read(), typed_id)
+    if message.kind == "file" and "sent" in message.statuses:
+        is_online = online.take_in(uplink, flush=True) != Intake.OFFLINE  # It may hold a receipt.
+    with online.queueing(), store.write() as tx:
+        bars = readers.cancel(tx, item)
+    message = reading.current(uplink).messages.get(message.cursor) or message
+    if not bars:
+        return message
+    fetchers = {name for name, status in message.recipients.items() if status == "delivered"}
+    with suppress(TryLater):
+        if is_online:
+            fetchers |= posting.bar_readers(uplink, bars)
+            posting.release_blobs(uplink)
+    if store.read().blobs.bars_to_tell():
+        text = f"The relay is out of reach. Whatever it holds of {message.name} can be fetched"
+        uplink.tell(Warned("relay_not_told", f"{text} until your next command (or: ecmsg sync)."))
+    return dataclasses.replace(message, fetched_by=sorted(fetchers))

@@ -31,7 +31,9 @@ class Intake(Enum):
 
 def sync(uplink: Uplink) -> None:
     exchange(uplink)
-    transfers.try_uploads(uplink)
+    if uplink.store.read().transfers.uploads():
+        with loop.listening(uplink):
+            transfers.try_uploads(uplink)
 
 
 def exchange(uplink: Uplink) -> None:
@@ -109,7 +111,8 @@ def post(uplink: Uplink, intake: Intake, cursors: list[int]) -> None:
         if uploads := tx.transfers.uploads():
             items = set(tx.outbox.items_of(cursors))
             if own := [upload for upload in uploads if upload.item in items]:
-                transfers.finish(uplink, own)
+                with loop.listening(uplink):
+                    transfers.finish(uplink, own)
             else:
                 with closing(Scheduler(uplink)) as scheduler:
                     scheduler.start_uploads()

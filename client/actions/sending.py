@@ -14,7 +14,7 @@ from ecmsg.client.mail import delivery, queueing
 from ecmsg.client.mail.kinds import file, text, timer
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message, Warned
-from ecmsg.client.store import Busy, Store, Transaction, Upload
+from ecmsg.client.store import Busy, OutgoingFile, Store, Transaction, Upload
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.folders import StrPath
@@ -109,12 +109,20 @@ def send_files(
             if not _sent_before(store.read(), to, key):
                 prepared[place] = preparing.prepare(store, source, name, spooled, manner.packing)
         with online.queueing(), store.write() as tx:
-            to, unfinished = _addressed(tx, conversation, manner), _unfinished(tx, conversation)
+            to, files = _addressed(tx, conversation, manner), _unoffered(tx, conversation)
+            interrupted = {each.cursor for each in files}
+            unfinished = {
+                _identity(each.upload, asdict(each.content)): each.cursor
+                for each in files
+                if not each.upload.is_spooled
+            }
             cursors = [
                 _sent_before(tx, to, key)
                 or _queue_file(tx, to, prepared.get(place), key, unfinished)
                 for place, (_, key) in enumerate(keyed)
             ]
+            for cursor in interrupted.intersection(cursors):
+                file.address_anew(tx, cursor, to)
             queued = _as_queued(tx, cursors)
     finally:
         preparing.discard_unqueued(store, prepared.values())
@@ -223,18 +231,19 @@ def _queue_file(
 def _identity(upload: Upload, fields: dict[str, object]) -> object:
     """Return what two commands have in common if the second repeats the first."""
     own_timer = fields["timer"] if fields.get("own_timer") else None
-    return upload.offer.name, upload.path, upload.stamp, upload.compress, own_timer
+    labels = own_timer, fields.get("reply"), fields["forwarded"]
+    return upload.offer.name, upload.path, upload.stamp, upload.compress, labels
 
 
-def _unfinished(tx: Transaction, conversation: str) -> dict[object, int]:
-    """Return the cursors of the uploads that were left partway, by their sources."""
+def _unoffered(tx: Transaction, conversation: str) -> list[OutgoingFile]:
+    """Return the files whose first upload was left partway."""
     files = filter(None, (tx.outbox.file(upload.item) for upload in tx.transfers.uploads()))
-    return {
-        _identity(each.upload, asdict(each.content)): each.cursor
+    return [
+        each
         for each in files
         for message in tx.messages.at([each.cursor])
-        if message.conversation == conversation and not each.upload.is_spooled
-    }
+        if message.conversation == conversation and not each.offered
+    ]
 
 
 def _checked_timer(seconds: int, *, least: int, hint: str) -> int:

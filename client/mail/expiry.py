@@ -18,6 +18,7 @@ def forget_old_keys(tx: Transaction) -> None:
     for tables in (tx.prekeys, tx.channels, tx.seen, tx.held, tx.catch_ups, tx.marks):
         tables.forget(before)
     tx.invitations.forget(before)
+    tx.blobs.forget(before)
     unconfirmed = tx.messages.unconfirmed(int(before * 1000))
     for status in ("queued", "sent"):
         history.give_up(tx, unconfirmed, status, "unconfirmed")

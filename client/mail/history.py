@@ -20,8 +20,7 @@ def send(
     tx: Transaction, to: Destination, kind: Kind, body: bytes, key: str | None, **shown: Any
 ) -> tuple[int, int]:
     """Store and queue a message. Return its cursor, and its item in the outbox."""
-    timer = tx.conversations.timer(to.conversation)
-    fields = {"timer": timer.seconds, "timer_version": timer.version, **to.fields}
+    fields = fields_for(tx, to)
     if key is not None and not fields["timer"]:
         fields["id"] = _id_from_key(tx, key, fields.get("group") or to.conversation.encode())
     content = queueing.new_content(tx, kind, body, **fields)
@@ -34,6 +33,12 @@ def send(
     message = PastMessage(*heading, status="queued", unread=False, send_key=key, **shown)
     cursor = tx.messages.add(message, content.timer)
     return cursor, queueing.enqueue(tx, content, to.recipients, cursor)
+
+
+def fields_for(tx: Transaction, to: Destination) -> dict[str, Any]:
+    """Return the fields of a message that is sent there now."""
+    timer = tx.conversations.timer(to.conversation)
+    return {"timer": timer.seconds, "timer_version": timer.version, **to.fields}
 
 
 def _with_labels(details: Details, content: Content) -> Details:

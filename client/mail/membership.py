@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import delivery, notices
+from ecmsg.client.mail import delivery, notices, readers
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.protocol.roster import Role, Roster, Seat
 
@@ -103,6 +103,10 @@ def update(
             # Not even a message that is queued, or due to be sent again, may reach them now.
             delivery.fail(tx, tx.deliveries.routes(group=after.roster.id, name=name), "removed")
             delivery.settle(tx, tx.deliveries.excuse(after.roster.id, name))
+            if name == tx.name:
+                readers.end_uploads(tx, after.roster.id)
+            else:
+                readers.bar_from(tx, after.conversation, name)
         elif new[name].fingerprint != seat.fingerprint:
             changes.append(_said(by, "added", name, " again, with a new key"))
     for name, seat in new.items():

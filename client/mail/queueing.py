@@ -60,9 +60,13 @@ def enqueue(
     tx: Transaction, content: Content, recipients: Recipients, cursor: int | None = None
 ) -> int:
     """Queue `content` for the recipients and for this account's other devices."""
+    return tx.outbox.add(content, with_own_devices(tx, recipients), cursor, _group(content), None)
+
+
+def with_own_devices(tx: Transaction, recipients: Recipients) -> Recipients:
     if len(tx.own.devices) > 1 or not recipients:
-        recipients = {**recipients, tx.name: tx.card.fingerprint}
-    return tx.outbox.add(content, recipients, cursor, _group(content), None)
+        return {**recipients, tx.name: tx.card.fingerprint}
+    return recipients
 
 
 def enqueue_for(tx: Transaction, content: Content, peer: Peer, device: bytes | None = None) -> int:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import delivery, notices
+from ecmsg.client.mail import delivery, notices, readers
 from ecmsg.client.store import Owner, Peer, Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol.catching_up import Reason, ask, on_new_device
@@ -103,6 +103,8 @@ def is_verified(tx: Transaction, peer: Peer) -> bool:
 def set_blocked(tx: Transaction, name: str, blocked: bool, decided: int) -> None:
     if tx.peers.is_blocked(name) and not blocked:
         tx.catch_ups.ask(ask(Reason.ACCEPTED, name))  # What they changed meanwhile was dropped.
+    if blocked and not tx.peers.is_blocked(name):
+        readers.block(tx, name)
     tx.peers.set_blocked(name, blocked, decided)
 
 

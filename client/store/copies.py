@@ -72,8 +72,10 @@ class Copies(Tables):
                 chosen.append(n)
                 total += size
         sql = (
-            "SELECT n, item, device, sequence, session, envelope_id, wire, id, content, blob "
-            f"FROM copies LEFT JOIN outbox USING (item) WHERE n {AMONG} ORDER BY n"
+            "SELECT n, item, device, sequence, session, envelope_id, wire, id, "
+            "COALESCE(kept_offer, content), COALESCE(kept_blob, blob) FROM copies "
+            "LEFT JOIN outbox USING (item) LEFT JOIN deliveries USING (item, name) "
+            f"WHERE n {AMONG} ORDER BY n"
         )
         return [Copy(*row) for row in self._db.query(sql, batch(chosen))] if chosen else []
 
@@ -183,8 +185,9 @@ class Copies(Tables):
         """Return copies that should have a receipt by now."""
         # A date too far ahead was set by a clock that has been corrected since.
         rows = self._db.query(
-            "SELECT n, device, envelope_id, blob, attempts, content = x'', c.since FROM copies c "
-            "JOIN outbox USING (item) WHERE n IN (SELECT n FROM copies WHERE check_at <= ? "
+            "SELECT n, device, envelope_id, COALESCE(kept_blob, blob), attempts, content = x'', "
+            "c.since FROM copies c JOIN outbox USING (item) LEFT JOIN deliveries "
+            "USING (item, name) WHERE n IN (SELECT n FROM copies WHERE check_at <= ? "
             f"UNION ALL SELECT n FROM copies WHERE check_at > ? {LIMIT}) ORDER BY n",
             *(self._now, self._now + (2 * GRACE_SECONDS << MAX_RESENDS), calls.MAX_BATCH),
         )
@@ -232,9 +235,6 @@ class Copies(Tables):
         sql = f"SELECT item FROM outbox WHERE item {AMONG} AND content = x''"
         erased = set(self._db.column(sql, batch(item for item, _ in routes)))
         return [(item, name) for item, name in routes if item in erased]
-
-    def delete_of(self, item: int) -> None:
-        self._db.query("DELETE FROM copies WHERE item = ?", item)
 
     def clear(self) -> None:
         self._db.query("DELETE FROM copies")

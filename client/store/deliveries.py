@@ -52,6 +52,14 @@ class Deliveries(Tables):
         sql = "SELECT item, name FROM deliveries JOIN outbox USING (item) WHERE status != 'failed'"
         return self._db.query(sql + "".join(given), *given.values())
 
+    def of_files(self, name: str) -> list[Route]:
+        """Return the deliveries of files and hints that are on their way to this name alone."""
+        return self._db.query(
+            "SELECT item, name FROM deliveries JOIN outbox USING (item) WHERE name = ? "
+            "AND blob IS NOT NULL AND group_id IS NULL AND status IN ('queued', 'sent')",
+            name,
+        )
+
     def queued(self, item: int) -> list[Route]:
         return [(item, name) for name in self.awaiting(item)]
 
@@ -89,7 +97,7 @@ class Deliveries(Tables):
         """Return the deliveries of those of these contents that were sealed for this very card."""
         return self._db.query(
             f"SELECT item, name FROM outbox CROSS JOIN deliveries USING (item) WHERE id {AMONG_IDS}"
-            " AND name = ? AND fingerprint = ? AND NOT uploading",
+            " AND name = ? AND fingerprint = ? AND (kept_blob IS NOT NULL OR NOT uploading)",
             *(batch(ids), name, fingerprint),
         )
 
@@ -123,15 +131,31 @@ class Deliveries(Tables):
         sql = "UPDATE deliveries SET addressed = 0 WHERE fingerprint = ?"
         self._db.query(sql, fingerprint)
 
-    def readdress_item(self, item: int) -> None:
-        self._db.query("UPDATE deliveries SET addressed = 0 WHERE item = ?", item)
+    def readdress_queued(self, item: int) -> list[Route]:
+        sql = "UPDATE deliveries SET addressed = 0 WHERE item = ? AND status = 'queued'"
+        return self._db.query(f"{sql} RETURNING item, name", item)
 
     def requeue(self, item: int, recipients: Recipients) -> None:
+        """Queue the item for these keys, unless it has left for them."""
         self._db.each(
             "UPDATE deliveries SET status = 'queued', reason = NULL, addressed = 0, "
-            "fingerprint = ? WHERE item = ? AND name = ? AND status = 'failed'",
+            "kept_offer = NULL, kept_blob = NULL, fingerprint = ? "
+            "WHERE item = ? AND name = ? AND status IN ('failed', 'queued')",
             ((fingerprint, item, name) for name, fingerprint in recipients.items()),
         )
+
+    def keep_offers(self, item: int) -> None:
+        """Have those who were sent the item's present offer keep to it, whatever replaces it."""
+        self._db.query(
+            "UPDATE deliveries SET (kept_offer, kept_blob) = (SELECT content, blob FROM outbox "
+            "WHERE item = ?1) WHERE item = ?1 AND status IN ('sent', 'delivered') "
+            "AND kept_offer IS NULL",
+            item,
+        )
+
+    def forget_kept_offers(self, item: int) -> None:
+        sql = "UPDATE deliveries SET kept_offer = NULL, kept_blob = NULL WHERE item = ?"
+        self._db.query(sql, item)
 
     def set_status(
         self, routes: Iterable[Route], status: Status, reason: str | None = None

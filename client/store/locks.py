@@ -86,7 +86,7 @@ class Locks:
             yield
 
     def pulse(self, names: list[str]) -> Callable[[], None]:
-        """Return what the holder of these locks calls as it gets on, so that others keep waiting."""
+        """Return what these locks' holder calls as it gets on, so that others keep waiting."""
         last = time.monotonic()
 
         def beat() -> None:

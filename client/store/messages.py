@@ -343,6 +343,17 @@ class Messages(Tables):
             ((*key, self._now, batch(cursors)) for key, cursors in alike.items()),
         )
 
+    def set_timer(self, cursor: int, seconds: int) -> None:
+        """Change the timer of a message that has not left."""
+        sql = "UPDATE messages SET timer = ?, expires = NULL WHERE cursor = ?"
+        self._db.query(sql, seconds, cursor)
+
+    def take_key(self, cursor: int) -> str | None:
+        """Return the key that the message was sent with, and free it for another."""
+        key: str | None = self._db.value("SELECT send_key FROM messages WHERE cursor = ?", cursor)
+        self._db.query("UPDATE messages SET send_key = NULL WHERE cursor = ?", cursor)
+        return key
+
     def set_file(self, cursor: int, name: str, size: int) -> None:
         sql = "UPDATE messages SET name = ?, size = ? WHERE cursor = ?"
         self._db.query(sql, name, size, cursor)

@@ -43,6 +43,11 @@ class OutgoingFile(Struct, frozen=True):
     content: Content
     cursor: int
 
+    @property
+    def offered(self) -> Offer | None:
+        """Return the offer of its last whole upload, which settles what the message's file is."""
+        return stored(self.content.body, Offer) if self.content.body else None
+
 
 class Item(Struct):
     id: bytes
@@ -153,25 +158,23 @@ class Outbox(Tables):
         )
         return {item: stored(data, Content) for item, data in rows if data}
 
-    def overwrite(self, item: int, content: Content) -> bytes | None:
-        """Replace an item's content, and return the blob that it offered.
-
-        It keeps its sequence numbers, so that no gap opens.
-        """
-        blob: bytes | None = self._db.value("SELECT blob FROM outbox WHERE item = ?", item)
+    def overwrite(self, item: int, content: Content) -> None:
+        """Replace an item's content. It keeps its sequence numbers, so that no gap opens."""
+        blob = self._db.value("SELECT blob FROM outbox WHERE item = ?", item)
         self._db.query(
             "UPDATE outbox SET content = ?, upload = NULL, blob = NULL, uploading = 0, claimed = 0 "
             "WHERE item = ?",
             *(encode(content), item),
         )
+        self.deliveries.forget_kept_offers(item)
         self.copies.discard_envelopes(item)
         self._end_uploads([item] if blob else [])
-        return blob
 
     def erase_content(self, item: int) -> list[int]:
         """Keep only what is needed to wait for the item's receipts. Return its unsent copies."""
         sql = "UPDATE outbox SET cursor = NULL, upload = NULL, content = x'' WHERE item = ?"
         self._db.query(sql, item)
+        self.deliveries.forget_kept_offers(item)
         return self._db.column("SELECT n FROM copies WHERE item = ? AND +check_at IS NULL", item)
 
     def delete(self, items: list[int]) -> None:
@@ -183,6 +186,7 @@ class Outbox(Tables):
         sql = (
             "SELECT 1 FROM deliveries INDEXED BY deliveries_to_address JOIN outbox USING (item) "
             "WHERE NOT addressed AND NOT uploading UNION ALL SELECT 1 FROM releases UNION ALL "
+            "SELECT 1 FROM bars UNION ALL "
             f"SELECT 1 FROM copies WHERE check_at IS NULL AND device NOT {AMONG_IDS} LIMIT 1"
         )
         return bool(self._db.value(sql, batch(skipping)))
@@ -205,13 +209,13 @@ class Outbox(Tables):
     # Uploads
 
     def attach(self, item: int, upload: Upload) -> None:
-        """Make the item wait for this upload. Copies of an earlier offer go, with their blob."""
+        """Make the item wait for this upload. Whoever was sent an earlier offer keeps to that."""
         self._end_uploads([item])
+        self.deliveries.keep_offers(item)
         sql = "UPDATE outbox SET uploading = 1, claimed = 1, since = NULL, blob = ?, upload = ?"
         self._db.query(f"{sql} WHERE item = ?", upload.offer.blob, encode(upload), item)
         self.transfers.add_upload(item, upload.offer)
-        self.copies.delete_of(item)
-        self.deliveries.readdress_item(item)
+        self.copies.delete(self.copies.of(self.deliveries.readdress_queued(item)))
 
     def add_hint(self, content: Content, file_item: int) -> None:
         """Queue a hint for those who wait for a file. Its parcels name the file's blob."""
@@ -225,10 +229,19 @@ class Outbox(Tables):
             return OutgoingFile(stored(upload, Upload), stored(content, Content), cursor)
         return None
 
-    def uploaded(self, item: int, content: Content) -> None:
-        """Let the item go, with the content that offers its file."""
-        sql = "UPDATE outbox SET uploading = 0, content = ? WHERE item = ?"
-        self._db.query(sql, encode(content), item)
+    def is_uploading(self, item: int) -> bool:
+        return bool(self._db.value("SELECT uploading FROM outbox WHERE item = ?", item))
+
+    def set_content(self, item: int, content: Content) -> None:
+        """Change what an item will say. No copy of it may have been sealed yet."""
+        sql = "UPDATE outbox SET content = ?, grace = ? WHERE item = ?"
+        self._db.query(sql, encode(content), grace(content), item)
+
+    def uploaded(self, item: int, offer: Offer) -> None:
+        """Let the item go, with this offer of its file."""
+        if file := self.file(item):
+            self.set_content(item, replace(file.content, body=encode(offer)))
+        self._db.query("UPDATE outbox SET uploading = 0 WHERE item = ?", item)
         self._end_uploads([item])
 
     def upload_waited(self, item: int) -> float:

@@ -248,6 +248,20 @@ ALTER TABLE transfers ADD target_hash BLOB;
 -- Saved files whose messages have gone, until they are removed from the disk.
 CREATE TABLE orphans (path BLOB NOT NULL, saved BLOB NOT NULL);
 
+-- The blobs of this account's files, while the relay may hold them. `id` is their message's.
+CREATE TABLE sent_blobs (
+    blob BLOB PRIMARY KEY, id BLOB NOT NULL, topic TEXT NOT NULL, time REAL NOT NULL);
+CREATE INDEX sent_blobs_by_id ON sent_blobs (id);
+INSERT OR IGNORE INTO sent_blobs
+    SELECT blob, o.id, IIF(group_id IS NULL, m.conversation, '+' || lower(hex(group_id))),
+        m.time / 1000.0
+    FROM outbox o JOIN messages m USING (cursor) WHERE blob IS NOT NULL;
+-- Bars that the relay has yet to set or lift.
+CREATE TABLE bars (blob BLOB, name TEXT, barred INTEGER NOT NULL, PRIMARY KEY (blob, name));
+-- The offer that this recipient keeps to, since the file was uploaded again for somebody else.
+ALTER TABLE deliveries ADD kept_offer BLOB;
+ALTER TABLE deliveries ADD kept_blob BLOB;
+
 ALTER TABLE catch_ups RENAME TO catch_ups_by_device;
 CREATE TABLE catch_ups (
     name TEXT PRIMARY KEY, due REAL, rounds INTEGER NOT NULL DEFAULT 0,

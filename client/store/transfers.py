@@ -141,6 +141,13 @@ class Transfers(Tables):
         sql = "SELECT COUNT(*) FROM transfers WHERE state = 'hinted' AND device = ?"
         return int(self._db.value(sql, device))
 
+    def hints_in(self, conversation: str) -> list[Transfer]:
+        return self._select("state = 'hinted' AND t.conversation = ?", conversation)
+
+    def offered_in(self, conversation: str) -> list[Transfer]:
+        """List the downloads of what others have sent there."""
+        return self._select("m.conversation = ? AND NOT outgoing", conversation)
+
     def finished_with(self) -> list[Transfer]:
         """List those that have ended, and the hints that no offer has followed in time."""
         numbers = (

@@ -3,8 +3,8 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Generator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 
 from msgspec import Struct
 
@@ -20,6 +20,7 @@ from ecmsg.protocol import calls
 BOUNDED_BATCHES = 8
 _STORE_POLL_SECONDS = 0.1
 _CHORE_SECONDS = 30
+_LISTEN_SECONDS = 2
 _RECONNECT_SECONDS = (0.25, 0.5, 1, 2, 4, 8)
 
 
@@ -27,6 +28,8 @@ def take_in(uplink: Uplink, batches: float = BOUNDED_BATCHES) -> bool:
     """Take in waiting mail, and return whether the mailbox was emptied."""
     while batches > 0 or _must_read_on(uplink):
         _, drained = fetching.take_batch(uplink)
+        with suppress(TryLater):  # They stay queued.
+            posting.end_claims(uplink)
         if drained:
             return True
         batches -= 1
@@ -36,6 +39,28 @@ def take_in(uplink: Uplink, batches: float = BOUNDED_BATCHES) -> bool:
 def _must_read_on(uplink: Uplink) -> bool:
     """Say whether mail for a group waits to go. Mail at the relay may remove one of its members."""
     return uplink.store.read().outbox.has_group_mail()
+
+
+@contextmanager
+def listening(uplink: Uplink) -> Iterator[None]:
+    """Take in mail now and then while the block uploads, since it may remove a file's reader."""
+    stopper, done = Stopper(), threading.Event()
+
+    def listen() -> None:
+        uplink.work_in_background(stopper)
+        while not done.wait(_LISTEN_SECONDS):
+            with suppress(EcmsgError):  # The upload meets the same trouble, and reports it.
+                take_in(uplink)
+        uplink.hang_up()
+
+    thread = threading.Thread(target=listen, name="listen", daemon=True)
+    thread.start()
+    uplink.background.add(thread)
+    try:
+        yield
+    finally:
+        done.set()
+        stopper.stop()
 
 
 def send_out(uplink: Uplink, *, drained: bool) -> None:

@@ -22,6 +22,7 @@ def flush(uplink: Uplink) -> None:
     store = uplink.store
     if not _has_work(store.read()):
         return
+    end_claims(uplink)  # This waits for no lock.
     with store.locks.holding("outbox", "sending this account's mail"):
         sealer = Sealer(uplink.observer is not None)
         while _post_batch(uplink, sealer) and _has_work(store.read()):
@@ -29,12 +30,31 @@ def flush(uplink: Uplink) -> None:
         release_blobs(uplink)
 
 
+def end_claims(uplink: Uplink) -> None:
+    """Tell the relay who may no longer fetch our files. Each moment's delay gives them more."""
+    store = uplink.store
+    while bars := store.read().blobs.bars_to_tell():
+        bar_readers(uplink, bars)
+    while blobs := store.read().blobs.queued(withdrawn=True):
+        uplink.call(calls.WithdrawBlobs(blobs))
+        with store.write(durable=False) as tx:
+            tx.blobs.unqueue(blobs, withdrawn=True)
+
+
+def bar_readers(uplink: Uplink, bars: list[calls.Bar]) -> set[str]:
+    """Tell the relay of these bars. Return the names that had fetched some of their file."""
+    fetchers = set[str]()
+    for start in range(0, len(bars), calls.MAX_BATCH):
+        fetchers.update(uplink.call(calls.BarReaders(bars[start : start + calls.MAX_BATCH])).names)
+    with uplink.store.write(durable=False) as tx:
+        tx.blobs.bars_told(bars)
+    return fetchers & {bar.name for bar in bars}
+
+
 def release_blobs(uplink: Uplink) -> None:
-    while blobs := uplink.store.read().blobs.to_release():
-        withdrawn = [blob for blob, withdraw in blobs.items() if withdraw]
-        if withdrawn:
-            uplink.call(calls.WithdrawBlobs(withdrawn))
-        uplink.call(calls.ReleaseBlobs(list(blobs)))
+    end_claims(uplink)
+    while blobs := uplink.store.read().blobs.queued(withdrawn=False):
+        uplink.call(calls.ReleaseBlobs(blobs))
         with uplink.store.write(durable=False) as tx:
             tx.blobs.unqueue(blobs)
 
@@ -92,6 +112,7 @@ def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
         batch, names = sealer.next_batch(tx), tx.deliveries.unknown_names()
     uplink.report(sealer.traces)
     if batch:
+        end_claims(uplink)  # A bar that was lifted just now must not meet its reader's offer.
         reply = uplink.call(calls.Deposit([parcel for _, parcel in batch]))
         if len(reply.verdicts) != len(batch):
             raise Malformed("the relay's reply does not fit the deposit", hint="tell its operator")

@@ -2,12 +2,10 @@
 
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from ecmsg.client.mail import delivery
 from ecmsg.client.mail.kinds import hint
 from ecmsg.client.store import Busy, OutgoingFile, Transaction
-from ecmsg.client.sync import posting
+from ecmsg.client.sync import fetching, posting
 from ecmsg.client.sync.attempt import Attempt
 from ecmsg.client.sync.chunk_uploads import ChunkUpload, put_chunks
 from ecmsg.client.sync.flow import Ended
@@ -15,7 +13,6 @@ from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
 from ecmsg.protocol import files
-from ecmsg.protocol.encoding import encode
 
 # A smaller file is up so soon that a hint would cost more than it saves.
 _HINT_SIZE = 2 * files.CHUNK_SIZE
@@ -25,7 +22,13 @@ class _Upload(ChunkUpload):
     def __init__(self, attempt: Attempt, file: OutgoingFile) -> None:
         super().__init__(file.upload, attempt.uplink.store.folder, file.content.id.hex())
         self.attempt, self.item, self.content = attempt, attempt.transfer.item, file.content
-        self._hinted = False
+        self._offered, self._hinted = file.offered, False
+
+    @property
+    def is_another_file(self) -> bool:
+        """Say whether what was read differs from what the message has offered before."""
+        before = self._offered
+        return before is not None and before.framed and before.hash != self.offer.hash
 
     def go_on(self) -> None:
         self.attempt.go_on()
@@ -33,13 +36,13 @@ class _Upload(ChunkUpload):
     def begun_alone(self, line: Line) -> None:
         """Tell the recipients of a large upload that has just begun."""
         is_new = not (self.whole or self._hinted or self.attempt.transfer.tries or self.error)
-        # A hint holds the key, and whether a forwarded file is the right one shows only at its end.
-        if is_new and self.offer.size >= _HINT_SIZE and not self.queued.identity:
+        # A hint holds the key, and only its end shows if a forward or a retry has the right file.
+        if is_new and self.offer.size >= _HINT_SIZE and not (self.queued.identity or self._offered):
             self._hinted, uplink = True, self.attempt.uplink
             with suppress(Busy, Ended):
                 with uplink.store.write(durable=False) as tx:
                     self.attempt.go_on(tx)
-                    hint.send(tx, self.item, self.content, self.offer)
+                    hint.send(tx, self.item, self.offer)
                 posting.flush(uplink)
 
 
@@ -60,6 +63,10 @@ def put(attempts: list[Attempt]) -> None:
         with uplink.store.write() as tx:
             for upload in uploads:
                 _record(tx, upload)
+    if any(u.finished and u.content.group and u.offer.size >= _HINT_SIZE for u in uploads):
+        with suppress(TryLater):  # Somebody may have been removed since it began.
+            while not fetching.take_batch(uplink).last:
+                pass
 
 
 def _make_room(uplink: Uplink) -> bool:
@@ -75,8 +82,10 @@ def _record(tx: Transaction, upload: _Upload) -> None:
     if tx.transfers.get(upload.attempt.transfer.number) is None:
         # It was ended meanwhile, and this attempt may have begun the blob after its release.
         tx.blobs.withdraw([upload.offer.blob])
+    elif upload.finished and upload.is_another_file:
+        delivery.fail(tx, tx.deliveries.queued(upload.item), "source_changed")
     elif upload.finished:
-        tx.outbox.uploaded(upload.item, replace(upload.content, body=encode(upload.offer)))
+        tx.outbox.uploaded(upload.item, upload.offer)
     elif upload.error:
         reason = getattr(upload.error, "code", "unreadable_file")
         passing = isinstance(upload.error, TryLater) or reason == "no_blob"

@@ -351,6 +351,25 @@ class WithdrawBlobs(Call[Done], frozen=True):
     blobs: Annotated[list[Id], Batch]
 
 
+class Bar(Record, frozen=True):
+    """Whether no device of this name may read this blob, even if a parcel names it."""
+
+    blob: Id
+    name: Name
+    barred: bool = True
+
+
+class Fetchers(Table, frozen=True):
+    # Those of the names that had been sent a full chunk of their blob.
+    names: Annotated[list[Name], Batch]
+
+
+class BarReaders(Call[Fetchers], frozen=True):
+    """Set or lift bars on the caller's own blobs. A bar ends its reader's claims."""
+
+    bars: Annotated[list[Bar], Batch]
+
+
 # Tokens
 
 

@@ -8,10 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from ecmsg.client.files import placing, unpacking
-from ecmsg.client.sync import uploads
+from ecmsg.client.store.outbox import Outbox
 from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls, files
-from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import CHUNK_SIZE, Entry, EntryKind
 from tests.support.world import DAY, SLOT, cut_at, flipped, statuses
 
@@ -231,7 +230,10 @@ def test_a_spoilt_blob_is_never_saved_and_both_ends_know(relay, alice, bob, sour
 
 def test_a_wrong_hash_saves_nothing(relay, alice, bob, source, monkeypatch):
     other = bytes(32)
-    monkeypatch.setattr(uploads, "encode", lambda offer: encode(replace(offer, hash=other)))
+    real = Outbox.uploaded
+    monkeypatch.setattr(
+        Outbox, "uploaded", lambda self, item, offer: real(self, item, replace(offer, hash=other))
+    )
     alice.send_file("bob", source(10))
     assert relay.read(bob)[0].reasons == {"alice": "file_damaged"}
     assert tree(relay.out) == {}

@@ -19,7 +19,7 @@ from ecmsg.client.store.database import Database
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
 from ecmsg.protocol import calls
 from tests.support.shell import until
-from tests.support.world import database, events, flipped, intercept, received, statuses
+from tests.support.world import database, events, intercept, received, statuses
 
 CLIENT = Path(__file__).parents[2] / "client"
 
@@ -293,21 +293,15 @@ def test_a_transfer_that_the_store_cannot_record_is_not_tried_without_end(
 
 
 def test_a_stream_that_has_part_of_a_replaced_file_is_not_given_the_new_one_too(
-    relay, alice, bob, carol, tmp_path
+    relay, alice, bob, tmp_path
 ):
-    alice.create_group("team", ["bob", "carol"])
-    relay.settle(alice, bob, carol)
     (tmp_path / "large").write_bytes(bytes(2**20 + 1))
-    sent = alice.send_file("+team", tmp_path / "large")
-    first = relay.chunk_files()[0]
-    whole = first.read_bytes()
-    first.write_bytes(flipped(whole, 99))
-    relay.read(carol)
-    first.write_bytes(whole)
+    sent = alice.send_file("bob", tmp_path / "large")
 
     class SlowPipe(io.BytesIO):
         def write(self, piece):
             if not self.tell():
+                alice.block("bob"), alice.unblock("bob")
                 alice.retry(sent.id)
                 relay.read(relay.open("bob"))
             return super().write(piece)

@@ -37,12 +37,12 @@ def _take(tx: Transaction, message: Message, original: Original) -> None:
     cursor, waiting = message.cursor, tx.transfers.download_of(message.cursor)
     file.close(tx, cursor, "receipt")
     file.go_with_delete(tx, message)
-    if waiting and message.outgoing:  # Another of our devices uploaded it, and may be away.
-        tx.blobs.withdraw([waiting.blob])
+    if tx.messages.origin(cursor).author == tx.card.fingerprint:
+        # Another of our devices may have uploaded it, and be away.
+        tx.blobs.withdraw(tx.blobs.sent_as(original.id) + ([waiting.blob] if waiting else []))
     withdrawn = {"kind": Kind.DELETE, "body": encode(original), "silent": True, "reply": None}
     for item, content in tx.outbox.contents_of(cursor).items():
-        if blob := tx.outbox.overwrite(item, replace(content, **withdrawn)):
-            tx.blobs.withdraw([blob])
+        tx.outbox.overwrite(item, replace(content, **withdrawn))
     for item, state in tx.outbox.items(tx.outbox.items_of([cursor])).items():
         if not {"queued", "sent"} & {status for status, _ in state.deliveries.values()}:
             delivery.drop(tx, [item])  # It had failed, and there is now nothing to try again.

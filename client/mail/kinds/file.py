@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from ecmsg.client import problems
 from ecmsg.client.files.saved import SavedFile
 from ecmsg.client.files.sources import text_name
-from ecmsg.client.mail import history, notices
+from ecmsg.client.mail import delivery, history, notices, queueing, readers
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
-from ecmsg.client.store import SentFrom, Transaction, Transfer, Upload
+from ecmsg.client.store import Recipients, SentFrom, Transaction, Transfer, Upload
 from ecmsg.errors import Malformed
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind, Ref
@@ -21,7 +21,11 @@ from ecmsg.protocol.files import Offer
 from ecmsg.quantities import duration_text
 
 # Only the sender can mend these, so it is told. Any other trouble is for our own user.
-_ANSWERS: dict[str, Answer] = {"file_gone": "file_lost", "file_damaged": "file_altered"}
+_ANSWERS: dict[str, Answer] = {
+    "file_gone": "file_lost",
+    "file_damaged": "file_altered",
+    "file_barred": "refusal",
+}
 # For so long after it was saved, by our own clock, a file goes with its sender's delete.
 _DELETABLE_SECONDS = 86400
 
@@ -39,10 +43,45 @@ def send(
 def attach(tx: Transaction, cursor: int, item: int, upload: Upload) -> None:
     """Give a message its upload, and note where that came from."""
     tx.outbox.attach(item, upload)
+    _note_sent(tx, cursor, upload.offer.blob)
     if upload.path:
         hash_ = upload.identity.hash if upload.identity else b""
         sent = SentFrom(upload.path, upload.stamp, upload.exclude, hash_)
         tx.messages.set_sent_from(cursor, sent)
+
+
+def _note_sent(tx: Transaction, cursor: int, blob: bytes) -> None:
+    topic = queueing.topic_of(tx, tx.messages.sent_at(cursor)[0])
+    tx.blobs.note_sent(blob, tx.messages.origin(cursor).id, topic)
+
+
+def add_recipients(tx: Transaction, item: int, recipients: Recipients) -> None:
+    """Have a file that is still being uploaded go to these too, even if it had failed for them."""
+    if file := tx.outbox.file(item):
+        before = tx.outbox.items([item])[item].deliveries
+        failed = [name for name, (status, _) in before.items() if status == "failed"]
+        readers.admit(tx, file.upload.offer.blob, recipients.keys() & failed)
+        tx.deliveries.requeue(item, recipients)
+        tx.deliveries.add(item, {n: key for n, key in recipients.items() if n not in before}, None)
+
+
+def address_anew(tx: Transaction, cursor: int, to: Destination) -> None:
+    """Give a file whose offer has not left the recipients and the timer of one sent now."""
+    [item] = tx.outbox.items_of([cursor])
+    if file := tx.outbox.file(item):
+        old = file.content
+        fields = history.fields_for(tx, to) | {"reply": old.reply, "forwarded": old.forwarded}
+        if old.own_timer:
+            fields |= {"timer": old.timer, "own_timer": True}
+        content = replace(old, **fields)
+        tx.outbox.set_content(item, content)
+        tx.messages.set_timer(cursor, content.timer)
+        add_recipients(tx, item, queueing.with_own_devices(tx, to.recipients))
+        # A message to a group of one had listed its sender.
+        details = tx.messages.details([cursor])[cursor]
+        details.recipients.pop(tx.name, None)
+        tx.messages.set_details({cursor: replace(details, own_timer=content.own_timer)})
+        delivery.settle(tx, [item])
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
@@ -57,6 +96,8 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
         raise Malformed("the offer has the id of a text")
     elif any(message.deleted for message in tx.messages.at([cursor])):
         return "receipt"
+    if arrival.is_own(tx):
+        _note_sent(tx, cursor, offer.blob)
     if tx.blobs.is_lost(cursor, offer.blob):
         return answer or "refusal"
     present = tx.transfers.download_of(cursor)
@@ -99,6 +140,14 @@ def close(tx: Transaction, cursor: int, answer: Answer) -> None:
         if answer != "receipt":
             tx.blobs.note_lost(cursor, download.blob)
         _end_download(tx, download)
+
+
+def end_downloads(tx: Transaction, conversation: str) -> None:
+    """Give up the files that others have sent to a group from which we were removed."""
+    for hint in tx.transfers.hints_in(conversation):
+        _end_download(tx, hint)
+    for download in tx.transfers.offered_in(conversation):
+        not_saved(tx, download.cursor, "file_barred", news=True)
 
 
 def _end_download(tx: Transaction, download: Transfer) -> None:

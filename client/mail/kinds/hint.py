@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import Content, Kind
+from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import ID_SIZE, decode, encode
 from ecmsg.protocol.files import Hint, Offer
 
@@ -18,11 +18,12 @@ from ecmsg.protocol.files import Hint, Offer
 _MAX_HINTS = 4
 
 
-def send(tx: Transaction, item: int, file: Content, offer: Offer) -> None:
+def send(tx: Transaction, item: int, offer: Offer) -> None:
     """Queue a hint for those to whom the file of this item is going."""
-    body = encode(Hint(file.id, offer.as_hint()))
-    changes = {"id": secrets.token_bytes(ID_SIZE), "body": body, "silent": True, "reply": None}
-    tx.outbox.add_hint(replace(file, kind=Kind.HINT, **changes), item)
+    if file := tx.outbox.file(item):
+        body = encode(Hint(file.content.id, offer.as_hint()))
+        changes = {"id": secrets.token_bytes(ID_SIZE), "body": body, "silent": True, "reply": None}
+        tx.outbox.add_hint(replace(file.content, kind=Kind.HINT, **changes), item)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:

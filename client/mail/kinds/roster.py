@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ecmsg.client.mail import membership, queueing
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.kinds import file
 from ecmsg.client.store import Peer, StoredGroup, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import roster as rules
@@ -107,6 +108,8 @@ def adopt(
     membership.update(
         tx, group, StoredGroup(group.alias, new, taken.inviter, intents), by, unread=True
     )
+    if new.role_of(tx.card) == Role.GONE != old.role_of(tx.card):
+        file.end_downloads(tx, group.conversation)  # Their senders may not hear of it for long.
     late = by is None and new.digest != old.digest
     if taken.pass_on or (late and is_admin):
         send(tx, new, (old.members | new.members).values(), repeat=True)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.requests import Place, Queued, Reply, Say, Sheet
-from ecmsg.cli.shared import explain, render
+from ecmsg.cli.shared import explain, outcomes, render
 from ecmsg.client import Message
 from ecmsg.errors import InvalidInput
 from ecmsg.quantities import count_text, duration_text, parse_duration
@@ -163,7 +163,8 @@ def retry(place: Place, typed: str) -> Reply:
 
 def cancel(place: Place, typed: str) -> Reply:
     message = _chosen(place, typed, place.live.queued(), "queued message")[-1]
-    place.live.account.cancel(message.id)
+    if (after := place.live.account.cancel(message.id)).kind == "file":
+        return Say(outcomes.cancelled(after))
     return Say("Cancelled. Whatever the relay already holds may still arrive.")
 
 

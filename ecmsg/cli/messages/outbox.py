@@ -100,7 +100,10 @@ def _attempt(act: Callable[[str], Message], id_: str, errors: list[EcmsgError]) 
 @json_option
 @account_options
 def retry(ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
-    """Send failed messages again."""
+    """Send failed messages again, to those for whom they failed.
+
+    A file that has changed since never goes as the same message.
+    """
     errors: list[EcmsgError] = []
     with Watching() as watching, open_account(**watching.hooks) as account:
         for id_ in _each(account, ids, everything, failed_only=True):
@@ -116,7 +119,11 @@ def retry(ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
 @json_option
 @account_options
 def cancel(ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
-    """Stop trying. What the relay already holds may still arrive."""
+    """Stop trying to send messages.
+
+    A file can be fetched no further, and you are told who had some of it. A text that the relay
+    holds may still arrive; `ecmsg delete` withdraws that.
+    """
     errors: list[EcmsgError] = []
     with open_account() as account:
         for id_ in _each(account, ids, everything, failed_only=False):
@@ -124,5 +131,5 @@ def cancel(ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
             if message and as_json:
                 output.show_json(render.message_json(message))
             elif message:
-                output.show(f"{message.id[:8]} is cancelled.")
+                output.show(outcomes.cancelled(message))
     outcomes.raise_worst(errors, as_json)

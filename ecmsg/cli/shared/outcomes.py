@@ -33,6 +33,15 @@ def show(message: Message, as_json: bool) -> None:
         output.note(f"skipped, not a readable file: {name}")
 
 
+def cancelled(message: Message) -> str:
+    if message.status == "delivered":
+        return f"{message.id[:8]} had been delivered already."
+    line = f"{message.id[:8]} is cancelled."
+    if message.fetched_by:
+        return f"{line} Some or all of it had been fetched by {', '.join(message.fetched_by)}."
+    return line
+
+
 def troubles(message: Message, away: EcmsgError | None, awaited: bool) -> list[EcmsgError]:
     found = list(message.problems().values())
     statuses = {s for name, s in message.recipients.items() if name not in message.reasons}
