@@ -122,7 +122,10 @@ _VERSION_3 = """
 UPDATE blobs SET size = 0 WHERE complete = 0;
 ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0;
 -- How many contents it counts as, in `waiting.envelopes` too.
-ALTER TABLE envelopes ADD weight BIGINT NOT NULL DEFAULT 1
+ALTER TABLE envelopes ADD weight BIGINT NOT NULL DEFAULT 1;
+CREATE TABLE readers (
+    blob {bytes}, name {name}, owner TEXT NOT NULL, fetched INTEGER NOT NULL DEFAULT 0,
+    barred INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (blob, name))
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 

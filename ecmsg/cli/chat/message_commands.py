@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.requests import Place, Queued, Reply, Say, Sheet
-from ecmsg.cli.shared import explain, render
+from ecmsg.cli.shared import explain, outcomes, render
 from ecmsg.cli.shared.file_options import stray_pattern
 from ecmsg.client import Message
 from ecmsg.errors import InvalidInput
@@ -190,7 +190,8 @@ def retry(place: Place, typed: str) -> Reply:
 
 def cancel(place: Place, typed: str) -> Reply:
     message = _chosen(place, typed, place.live.queued(), "queued message")[-1]
-    place.live.account.cancel(message.id)
+    if (after := place.live.account.cancel(message.id)).kind == "file":
+        return Say(outcomes.cancelled(after))
     return Say("Cancelled. Whatever the relay already holds may still arrive.")
 
 
