@@ -234,7 +234,7 @@ def test_remote_text_cannot_drive_the_terminal(pair):
 
 
 def test_a_relays_error_cannot_drive_the_terminal(relay, shell, monkeypatch):
-    def refuse(visit, request):
+    def refuse(visit, request, run):
         raise Refused(NASTY)
 
     monkeypatch.setattr(Visit, "handle", refuse)

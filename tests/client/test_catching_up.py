@@ -367,7 +367,7 @@ def test_a_blob_that_the_relay_lost_fails_for_that_reason(relay, alice, bob):
 def test_what_cannot_go_for_the_relays_retention_has_failed(relay, alice, bob):
     relay.start("mailbox-envelopes=1", "blob-quota=1MiB")
     alice.send_many("bob", ["fills it", "stuck"])
-    alice.send_file("bob", io.BytesIO(bytes(2**21)), name="f")
+    alice.send_file("bob", io.BytesIO(bytes(2**21)), name="f", compress=False)
     relay.clock.now += 31 * DAY
     alice.sync()
     ended = [(message.status, message.reasons["bob"]) for message in alice.outbox()[1:]]

@@ -101,7 +101,7 @@ def test_a_manifests_names_stay_inside(tmp_path):
     stream = files.encode_manifest(entries) + b"x" * len(names)
     root = tmp_path / "inner" / "root"
     root.parent.mkdir()
-    renamed = unpacking.unpack(io.BytesIO(stream), len(stream), root)
+    renamed = unpacking.unpack(io.BytesIO(stream), len(stream), root).renamed
     assert len(tree(root)) == len(entries) == len(tree(tmp_path)) - 2
     assert renamed["../x"] == ".._x"
     assert renamed["twin"] == "twin (2)"

@@ -287,17 +287,17 @@ def test_names_that_fat_refuses_are_changed_and_listed(relay, alice, bob, tmp_pa
         (tmp_path / "shots: May" / name).write_text(name)
     alice.send_file("bob", tmp_path / "shots: May")
 
-    def as_on_fat(real):
-        def refusing(path, *arguments, **options):
-            given = Path(os.fsdecode(path))
+    def as_on_fat(real, new_name):
+        def refusing(*arguments, **options):
+            given = Path(os.fsdecode(arguments[new_name]))
             if given.is_relative_to(relay.out) and set(given.name) & set(":?"):
                 raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
-            return real(path, *arguments, **options)
+            return real(*arguments, **options)
 
         return refusing
 
-    for call in ("open", "mkdir"):
-        monkeypatch.setattr(os, call, as_on_fat(getattr(os, call)))
+    for call, new_name in (("open", 0), ("mkdir", 0), ("rename", 1)):
+        monkeypatch.setattr(os, call, as_on_fat(getattr(os, call), new_name))
     [message] = relay.read(bob)
     assert message.renamed == {
         "shots: May": "shots_ May",

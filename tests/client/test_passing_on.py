@@ -83,7 +83,8 @@ def test_an_export_reads_like_the_chat(relay, alice, bob, out, report, project):
         assert said in page.text
     assert f"{asked.time.astimezone():%Y-%m-%d %H:%M} UTC" in page.text
     assert "Lunch at 11" not in page.text
-    assert page.links[-3:] == ["files/report.txt", f"#m{asked.id}", "files/project"]
+    assert page.links[-2:] == ["files/report.txt", f"#m{asked.id}"]
+    assert "in files/project" in page.text
     assert (out / "files" / "report.txt").read_text() == "figures"
     assert tree(out / "files" / "project") == tree(project)
     assert [line["id"] for line in lines(out)] == [m.id for m in alice.history(changes=False)]
@@ -96,11 +97,11 @@ def test_other_people_s_text_and_names_stay_text(relay, alice, bob, out):
     texts = ["<script>alert(1)</script>", '"><img src=x onerror=a()>', "</p><a href=x>&amp;"]
     names = [
         '"><img src=x>.txt',
-        "../../up",
-        "javascript:a()#?%41",
-        "same",
-        "same",
-        "\u202efdp.exe",
+        "../../up.txt",
+        "javascript:a()#?%41.txt",
+        "same.txt",
+        "same.txt",
+        "\u202efdp.txt",
     ]
     bob.send("alice", "so", reply=bob.send_many("alice", [*texts, "a\u2028b\x00"])[0].id)
     for name in names:
@@ -147,7 +148,8 @@ def test_a_file_that_is_gone_or_replaced_is_missing(relay, alice, bob, out, repo
     bob.send_file("alice", io.BytesIO(b"waits"), name="b.txt")
     alice.sync()
     made = alice.export(out=out)
-    assert (made.files, made.missing, Page(made.page).text.count("missing: ")) == (1, 3, 3)
+    assert (made.files, made.missing, made.changed) == (1, 3, 1)
+    assert [Page(made.page).text.count(word) for word in ("missing: ", "changed: ")] == [2, 1]
     assert [line.get("path") or line["missing"] for line in lines(out)] == [
         *(True, True, "files/a.txt", True)
     ]

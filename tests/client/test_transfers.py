@@ -209,10 +209,11 @@ def test_what_a_crash_left_under_the_name_is_not_taken_for_the_file(
         patch.setattr(placing, "move_new", crashing)
         relay.read(bob)
     assert relay.read(bob)[0].path.read_bytes() == b"whole"
-    assert left_in(relay.out) == (["a", "a (2)"] if found else ["a"])
+    assert left_in(relay.out) == ["a", "a (2)"]
+    assert (relay.out / "a").read_bytes() == found
 
 
-def test_a_name_that_a_crash_left_reserved_for_a_folder_is_used(
+def test_an_empty_folder_that_took_the_name_after_a_crash_stays(
     relay, alice, bob, tmp_path, monkeypatch
 ):
     (tmp_path / "docs" / "inner").mkdir(parents=True)
@@ -220,23 +221,22 @@ def test_a_name_that_a_crash_left_reserved_for_a_folder_is_used(
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(placing, "move_new", lambda ready, target: target.mkdir() or 1 / 0)
         relay.read(bob)
-    assert (left_in(relay.read(bob)[0].path), left_in(relay.out)) == (["inner"], ["docs"])
+    assert left_in(relay.read(bob)[0].path) == ["inner"]
+    assert left_in(relay.out) == ["docs", "docs (2)"]
 
 
 @pytest.mark.parametrize("block", [1, 3])
-def test_a_file_that_expires_during_its_download_leaves_nothing(
+def test_a_file_that_is_erased_during_its_download_leaves_nothing(
     relay, alice, bob, source, monkeypatch, block
 ):
-    alice.set_timer("bob", 60)
     alice.send_file("bob", source)
     file = relay.read(bob, max_size=1)[-1]
 
-    def expire():
-        relay.clock.now += 61
-        relay.open("bob").sync()
+    def erase():
+        relay.open("bob").delete(file.id, local=True)
         assert collected(relay.out)  # Nothing is removed under a running download.
 
-    after_block(monkeypatch, block, expire)
+    after_block(monkeypatch, block, erase)
     [after] = bob.fetch(file.id, out=relay.out)
     assert (after.path, after.reasons, left_in(relay.out)) == (None, {"alice": "file_erased"}, [])
 
@@ -418,10 +418,10 @@ def hold_the_upload(monkeypatch, act):
     """Act before the upload's third chunk. The relay does so, since the hint is sent by then."""
     real = blobs.put
 
-    def put(relay, caller, call, run):
+    def put(relay, caller, call, *rest):
         if call.first == 2:
             act()
-        return real(relay, caller, call, run)
+        return real(relay, caller, call, *rest)
 
     monkeypatch.setattr(calls, "MAX_RUN", 1)
     monkeypatch.setattr(blobs, "put", put)

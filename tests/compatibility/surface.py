@@ -86,6 +86,7 @@ def _json():
     """The other objects are the public records, field for field."""
     values = dict.fromkeys(Message.__dataclass_fields__, "+x")
     values |= {"kind": "file", "time": datetime.now(UTC), "path": Path("x")}
+    values |= {"saved": None, "path_until": datetime.now(UTC)}
     values["quote"] = Quote("x", "x", False)
     yield from (f"json message {field}" for field in render.message_json(Message(**values)))
 

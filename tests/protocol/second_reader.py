@@ -27,7 +27,7 @@ CURVE = ec.SECP256R1()
 CHUNK = 2**20
 MAX_SKIP = 1000
 KEM_CIPHERTEXT = 1088
-PACKET_DEFAULTS = {"content": None, "sequence": 0, "receipts": []}
+PACKET_DEFAULTS = {"contents": [], "receipts": []}
 CONTENT_DEFAULTS = {"to": None, "group": None, "epoch": 0, "timer": 0, "silent": False}
 
 
@@ -211,7 +211,7 @@ class Reader:
         return Ratchet(root, scalar)
 
     def open(self, envelope):
-        """The packet, with its content decoded."""
+        """The packet, with its contents decoded, by their sequence numbers."""
         signed = decode(envelope)
         header, box = decode(signed[0])[:2]
         version, name, device, recipient, session, handshake, position = decode(header)[:7]
@@ -223,8 +223,9 @@ class Reader:
         key, ratchet = ratchet.after(position)
         packet = PACKET_DEFAULTS | decode(unpad(unbox(key, box, labelled("message", header))))
         self.pins[name], self.sessions[session] = sender, ratchet
-        if packet["content"] is not None:
-            packet["content"] = CONTENT_DEFAULTS | decode(packet["content"])
+        packet["contents"] = {
+            sequence: CONTENT_DEFAULTS | decode(content) for sequence, content in packet["contents"]
+        }
         return packet
 
 

@@ -82,7 +82,8 @@ def seal(end, content, low_ids):
         copies[content] = sequence, name
     oldest = min((number for number, _ in copies.values() if number), default=None)
     answers = dict.fromkeys(sorted(end.owed), "receipt")
-    channel, packet, effects = rules.sending(channel, content, sequence, oldest, answers, 0)
+    contents = [(sequence, content)] if content else []
+    channel, packet, effects = rules.sending(channel, contents, oldest, answers, 0)
     end = end._replace(sessions=sessions.items(), copies=copies.items(), owed=frozenset())
     offered = session.standing is Standing.OFFERED
     envelope = Envelope(1 - end.side, name, offered, session.sending, encode(packet), content)

@@ -79,3 +79,8 @@ def test_a_bad_snapshot_is_left_for_its_reader_to_refuse(body):
     assert content("snapshot", body).body == body
     with pytest.raises(Malformed):
         released.decode_snapshot(body)
+
+
+def test_a_packets_one_content_becomes_a_list():
+    assert released.decode_packet(encode({"content": b"x", "sequence": 7})).contents == [(7, b"x")]
+    assert released.decode_packet(encode({"floor": 7})).contents == []

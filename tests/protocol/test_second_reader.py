@@ -36,14 +36,16 @@ class Wiretap:
         return [envelope for _, envelope in letters]
 
     def send(self, *texts):
-        self.alice.send_many("bob", texts)
+        for text in texts:
+            self.alice.send("bob", text)
         return self.envelopes()
 
     def texts(self, envelopes):
-        return [self.reader.open(envelope)["content"]["body"].decode() for envelope in envelopes]
+        return [content["body"].decode() for content in self.contents(envelopes)]
 
-    def contents(self):
-        return [self.reader.open(envelope)["content"] for envelope in self.envelopes()]
+    def contents(self, envelopes=None):
+        packets = map(self.reader.open, self.envelopes() if envelopes is None else envelopes)
+        return [content for packet in packets for content in packet["contents"].values()]
 
     def answer(self):
         """Bob's receipts turn the ratchet, and the reader learns the secrets that he made."""
@@ -87,12 +89,19 @@ def test_a_handshake_and_its_ids(tap):
     [(envelope_id,)] = tap.relay.database.query("SELECT id FROM envelopes")
     [envelope] = tap.envelopes()
     packet = tap.reader.open(envelope)
-    content = packet["content"]
+    [(sequence, content)] = packet["contents"].items()
     assert second_reader.envelope_id(envelope) == envelope_id
-    assert (packet["sequence"], content["kind"], content["to"]) == (1, "text", "bob")
+    assert (sequence, content["kind"], content["to"]) == (1, "text", "bob")
     assert (content["id"].hex(), content["body"].decode()) == (message.id, "grüße")
     assert content["time"] == tap.relay.clock() * 1000
     assert list(tap.reader.sessions) == database(tap.alice).column("SELECT id FROM sessions")
+
+
+def test_several_contents_in_one_envelope(tap):
+    tap.alice.send_many("bob", ["one", "two"])
+    [envelope] = tap.envelopes()
+    contents = tap.reader.open(envelope)["contents"]
+    assert {number: each["body"] for number, each in contents.items()} == {1: b"one", 2: b"two"}
 
 
 def test_turns_of_the_ratchet(tap):
@@ -112,8 +121,7 @@ def test_hybrid_turns_whichever_side_offers(tap):
     for day, text in [(0, "first"), (0, "answers"), (1, "offers"), (0, "after Bob's answer")]:
         tap.relay.clock.now += day * DAY
         lost, kept = tap.send("lost", text)
-        packet = tap.reader.open(kept)
-        assert packet["content"]["body"].decode() == text
+        assert tap.texts([kept]) == [text]
         assert header(lost)[6][3:] == header(kept)[6][3:]
         carried.append([field and len(field) for field in header(kept)[6][3:]])
         tap.answer()
@@ -154,8 +162,8 @@ def test_a_file(tap, tmp_path, size):
     tap.alice.send_file("bob", tmp_path / "data.bin")
     *hints, content = tap.contents()
     body, chunks = content["body"], tap.chunks()
-    blob, key, name, _, _, folder, executable, _ = decode(body)
-    hinted = [content["id"], [blob, key, "", size, b"", False, False, True]]
+    blob, key, name, _, _, folder, executable, _, private = decode(body)
+    hinted = [content["id"], [blob, key, "", size, b"", False, False, True, private]]
     assert [decode(hint["body"]) for hint in hints] == [hinted] * (size > 2 * CHUNK)
     assert (content["kind"], name, folder, executable) == ("file", "data.bin", False, False)
     assert second_reader.read_file(body, chunks) == data

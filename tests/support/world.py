@@ -37,6 +37,7 @@ class Clock:
 
 class World:
     def __init__(self, folder, now=None, port=0):
+        self._weights = {}  # Of the envelopes that were taken.
         self.folder = folder
         self.clock = Clock(now)
         self.out = folder / "out"
@@ -161,23 +162,26 @@ class World:
         """Remove the device's waiting mail, and return it as (sender, envelope) pairs."""
         device = device_id(account)
         self.sql("DELETE FROM waiting WHERE device = ?", device)
-        sql = "DELETE FROM envelopes WHERE device = ? RETURNING position, sender, body"
-        return [row[1:] for row in sorted(self.sql(sql, device))]
+        sql = "DELETE FROM envelopes WHERE device = ? RETURNING position, sender, body, weight"
+        rows = sorted(self.sql(sql, device))
+        self._weights |= {body: weight for _, _, body, weight in rows}
+        return [(sender, body) for _, sender, body, _ in rows]
 
     def put(self, account, letters):
         device = device_id(account)
 
         def work(tx):
             for sender, body in letters:
+                weight = self._weights.get(body, 1)
                 tx.query(
-                    "INSERT INTO envelopes (device, sender, id, size, created, body) "
-                    "VALUES (?, ?, randomblob(16), ?, ?, ?)",
-                    *(device, sender, len(body), self.clock(), body),
+                    "INSERT INTO envelopes (device, sender, id, size, created, body, weight) "
+                    "VALUES (?, ?, randomblob(16), ?, ?, ?, ?)",
+                    *(device, sender, len(body), self.clock(), body, weight),
                 )
                 tx.query(
-                    "INSERT INTO waiting VALUES (?1, ?2, 1, ?3) ON CONFLICT DO UPDATE "
-                    "SET envelopes = envelopes + 1, size = size + ?3",
-                    *(device, sender, len(body)),
+                    "INSERT INTO waiting VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE "
+                    "SET envelopes = envelopes + ?3, size = size + ?4",
+                    *(device, sender, weight, len(body)),
                 )
             tx.wake([device])
 
