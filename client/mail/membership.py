@@ -79,13 +79,7 @@ def follow_chosen_names(tx: Transaction) -> None:
 
 
 def rename(tx: Transaction, group: StoredGroup, alias: str) -> None:
-    tx.groups.rename(group.alias, alias)
-    for rename_in in (
-        tx.messages.rename_conversation,
-        tx.outbox.rename_conversation,
-        tx.marks.rename,
-    ):
-        rename_in(group.conversation, f"+{alias}")
+    tx.conversations.rename(group.conversation, f"+{alias}")
 
 
 def update(

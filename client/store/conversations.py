@@ -16,33 +16,50 @@ class TimerIntent(NamedTuple):
     insist: bool
 
 
+def number_for(db: Database, name: str) -> int:
+    """Return the number by which other tables refer to a conversation. A new name gets one."""
+    if number := db.value("SELECT n FROM conversations WHERE name = ?", name):
+        return int(number)
+    sql = "INSERT INTO conversations (name, listed, n) SELECT ?, 0, IFNULL(MAX(n), 0) + 1"
+    return int(db.value(f"{sql} FROM conversations RETURNING n", name))
+
+
 class Conversations(Tables):
     def __init__(self, db: Database, now: float) -> None:
         super().__init__(db, now)
-        self._opened: set[str] = set()
+        self._opened: dict[str, int] = {}
         self._timers: dict[str, TimerSetting] = {}
 
-    def open(self, name: str) -> None:
+    def open(self, name: str) -> int:
+        """List a conversation, and return its number."""
         if name not in self._opened:
-            self._opened.add(name)
-            self._db.query("INSERT OR IGNORE INTO conversations (name) VALUES (?)", name)
+            self._opened[name] = number_for(self._db, name)
+            sql = "UPDATE conversations SET listed = 1 WHERE name = ? AND NOT listed"
+            self._db.query(sql, name)
+        return self._opened[name]
 
     def has(self, name: str) -> bool:
-        return bool(self._db.value("SELECT 1 FROM conversations WHERE name = ?", name))
+        return bool(self._db.value("SELECT listed FROM conversations WHERE name = ?", name))
 
     def close(self, name: str, *, with_timer: bool = False) -> None:
         """Drop a conversation, unless it has messages or a timer that the other side counts on."""
-        self._opened.discard(name)
+        self._opened.pop(name, None)
         self._timers.pop(name, None)
         self._db.query(
-            "DELETE FROM conversations WHERE name = ?1 AND (?2 OR NOT version) "
-            "AND NOT EXISTS (SELECT 1 FROM messages WHERE conversation = ?1)",
+            "UPDATE conversations SET listed = 0, timer = 0, version = 0, era = 0, insist = 0 "
+            "WHERE name = ?1 AND (?2 OR NOT version) "
+            "AND NOT EXISTS (SELECT 1 FROM messages WHERE conversation = n)",
             *(name, with_timer),
         )
 
     def rename(self, old: str, new: str) -> None:
         self._opened.clear()
         self._timers.clear()
+        # History can come without its group, and then belongs to the group that takes its name.
+        if stray := self._db.value("SELECT n FROM conversations WHERE name = ?", new):
+            for table in ("messages", "marks", "outbox"):
+                sql = f"UPDATE {table} SET conversation = ? WHERE conversation = ?"
+                self._db.query(sql, number_for(self._db, old), stray)
         self._db.query("UPDATE OR REPLACE conversations SET name = ? WHERE name = ?", new, old)
 
     def all(self) -> list[Conversation]:
@@ -51,22 +68,22 @@ class Conversations(Tables):
         Notices of changes do not count as unread.
         """
         unread = {
-            name: counts
-            for name, *counts in self._db.query(
+            number: counts
+            for number, *counts in self._db.query(
                 "SELECT conversation, COUNT(*), SUM(mentioned) FROM messages "
                 "INDEXED BY messages_unread WHERE unread AND about IS NULL GROUP BY 1"
             )
         }
         found = self._db.query(
-            "SELECT c.name, (SELECT COALESCE(MAX(cursor), 0) FROM messages "
-            f"WHERE conversation = c.name), timer, {rows.IS_MUTED.format('c.name')} "
-            "FROM conversations c ORDER BY 2 DESC, 1",
+            "SELECT c.name, c.n, (SELECT COALESCE(MAX(cursor), 0) FROM messages "
+            f"WHERE conversation = c.n), timer, {rows.IS_MUTED.format('c.n')} "
+            "FROM conversations c WHERE listed ORDER BY 3 DESC, 1",
             self._now,
         )
         return [
             Conversation(name, count, latest, timer, bool(muted), mentions)
-            for name, latest, timer, muted in found
-            for count, mentions in [unread.get(name, (0, 0))]
+            for name, number, latest, timer, muted in found
+            for count, mentions in [unread.get(number, (0, 0))]
         ]
 
     def timer(self, conversation: str) -> TimerSetting:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from ecmsg.client.store.conversations import number_for
 from ecmsg.client.store.database import Tables, stored
 from ecmsg.protocol.catching_up import Decision
 from ecmsg.protocol.encoding import encode
@@ -28,16 +29,17 @@ class Groups(Tables):
         return next(iter(self._select("WHERE id = ?", group)), None)
 
     def by_alias(self, alias: str) -> StoredGroup | None:
-        return next(iter(self._select("WHERE alias = ?", alias)), None)
+        return next(iter(self._select("WHERE name = ?", f"+{alias}")), None)
 
     def all(self, *, superseded: bool = False) -> list[StoredGroup]:
-        return self._select("WHERE ? OR id IS NOT NULL ORDER BY alias", superseded)
+        return self._select("WHERE ? OR id IS NOT NULL ORDER BY name", superseded)
 
     def add(self, group: StoredGroup) -> None:
         """Store the group. An earlier one with its id is superseded, and keeps only its history."""
         self._db.query("UPDATE groups SET id = NULL WHERE id = ?", group.roster.id)
-        row = group.alias, group.roster.id, encode(group.roster), group.inviter
-        self._db.query("INSERT INTO groups (alias, id, roster, inviter) VALUES (?, ?, ?, ?)", *row)
+        number = number_for(self._db, group.conversation)
+        sql = "INSERT INTO groups (conversation, id, roster, inviter) VALUES (?, ?, ?, ?)"
+        self._db.query(sql, number, group.roster.id, encode(group.roster), group.inviter)
 
     def note_advised(self, group: bytes) -> bool:
         """Record that the user is told to name a second admin. Return False if they were before."""
@@ -45,11 +47,9 @@ class Groups(Tables):
         return bool(self._db.value(sql, group))
 
     def update(self, group: StoredGroup) -> None:
-        sql = "UPDATE groups SET roster = ?, inviter = ?, intents = ? WHERE alias = ?"
-        self._db.query(sql, encode(group.roster), group.inviter, encode(group.intents), group.alias)
-
-    def rename(self, old: str, new: str) -> None:
-        self._db.query("UPDATE groups SET alias = ? WHERE alias = ?", new, old)
+        sql = "UPDATE groups SET roster = ?, inviter = ?, intents = ? WHERE conversation = ?"
+        number = number_for(self._db, group.conversation)
+        self._db.query(sql, encode(group.roster), group.inviter, encode(group.intents), number)
 
     def chosen_name(self, group: bytes) -> Decision:
         """Return the name that the user last gave the group, on any device. It may be empty."""
@@ -70,7 +70,8 @@ class Groups(Tables):
         self._db.query(sql, group, admin, encode(rosters[-_MAX_SEALED:]))
 
     def _select(self, clause: str, value: object) -> list[StoredGroup]:
-        sql = f"SELECT alias, roster, inviter, intents FROM groups {clause}"
+        sql = "SELECT substr(name, 2), roster, inviter, intents FROM groups "
+        sql += f"JOIN conversations ON n = conversation {clause}"
         return [
             StoredGroup(alias, stored(roster, Roster), by, stored(own, list[Seat]) if own else [])
             for alias, roster, by, own in self._db.query(sql, value)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import astuple
 
+from ecmsg.client.store.conversations import number_for
 from ecmsg.client.store.database import AMONG, LIMIT, Tables, batch
 from ecmsg.protocol.amendments import Reaction
 from ecmsg.protocol.catching_up import Decision
@@ -17,12 +18,14 @@ class Marks(Tables):
     def put(self, message: Ref, conversation: str | None, mark: Mark) -> bool:
         """Return False if a later mark stands. A reaction counts only in its `conversation`."""
         sql = (
-            "INSERT INTO marks VALUES (?1, ?2, ?3, ?4, ?7, ?5, ?6, "
+            "INSERT INTO marks (id, author, kind, name, version, emoji, conversation, early) "
+            "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, "
             "IIF(EXISTS (SELECT 1 FROM messages WHERE id = ?1 AND author = ?2), NULL, ?8)) "
             "ON CONFLICT DO UPDATE SET version = ?5, "
             "emoji = ?6, conversation = ?7 WHERE (?5, ?6) > (version, emoji) RETURNING 1"
         )
-        row = message.id, message.author, *astuple(mark), conversation, self._now
+        number = conversation and number_for(self._db, conversation)
+        row = message.id, message.author, *astuple(mark), number, self._now
         return bool(self._db.value(sql, *row))
 
     def get(self, message: Ref, kind: str, name: str) -> Mark | None:
@@ -36,8 +39,9 @@ class Marks(Tables):
     ) -> list[tuple[str, Reaction]]:
         """List the name's latest reactions in these conversations, each with its conversation."""
         rows = self._db.query(
-            "SELECT conversation, author, id, version, emoji FROM marks WHERE kind = 'reaction' "
-            f"AND name = ? AND conversation {AMONG} ORDER BY version DESC {LIMIT}",
+            "SELECT c.name, author, id, k.version, emoji FROM marks k "
+            "JOIN conversations c ON n = conversation WHERE kind = 'reaction' "
+            f"AND k.name = ? AND c.name {AMONG} ORDER BY k.version DESC {LIMIT}",
             *(name, batch(conversations), limit),
         )
         return [
@@ -48,9 +52,6 @@ class Marks(Tables):
     def delete_of(self, cursors: Iterable[int]) -> None:
         theirs = f"SELECT id, author FROM messages WHERE cursor {AMONG}"
         self._db.query(f"DELETE FROM marks WHERE (id, author) IN ({theirs})", batch(cursors))
-
-    def rename(self, old: str, new: str) -> None:
-        self._db.query("UPDATE marks SET conversation = ? WHERE conversation = ?", new, old)
 
     def forget(self, before: float) -> None:
         """Delete the marks from before then whose message never came."""

@@ -20,9 +20,15 @@ from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import MAX_COUNT, Record, encode
 from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, PastMessage
 
-# The fields up to `details` are columns of the same names.
-_PLAIN_FIELDS = PastMessage.__struct_fields__[: PastMessage.__struct_fields__.index("details") + 1]
+# These fields of a `PastMessage` are columns of the same names.
+_PLAIN_FIELDS = (
+    *("id", "author", "sender", "outgoing", "kind", "time", "status", "unread", "text", "name"),
+    *("size", "path", "event", "details", "cursor", "send_key", "edited", "deleted"),
+)
 _COLUMNS = ", ".join(_PLAIN_FIELDS)
+_IN_CONVERSATION = f"conversation = {rows.NUMBER_OF.format('?')}"
+# The third parameter names a conversation, or is NULL for all of them.
+_IN_ANY_OR_ONE = f"(?3 IS NULL OR conversation = {rows.NUMBER_OF.format('?3')})"
 _FLAGS = "outgoing", "unread", "refused", "deleted"
 _RECENT_MESSAGES = 2000
 _RECENT_BYTES = 16 * 2**20
@@ -99,13 +105,13 @@ class Messages(Tables):
         return self._select(f"cursor {AMONG} ORDER BY cursor", batch(cursors))
 
     def unread(self, conversation: str | None, after: int, limit: int) -> list[Message]:
-        test = "unread AND cursor > ?2 AND (?3 IS NULL OR conversation = ?3)"
+        test = f"unread AND cursor > ?2 AND {_IN_ANY_OR_ONE}"
         index = "INDEXED BY messages_unread"
         clause = f"{test} ORDER BY cursor {LIMIT}"
         return self._select(clause, after, conversation, limit, index=index)
 
     def incoming(self, conversation: str | None, after: int, limit: int) -> list[Message]:
-        test = "NOT (outgoing OR deleted) AND cursor > ?2 AND (?3 IS NULL OR conversation = ?3)"
+        test = f"NOT (outgoing OR deleted) AND cursor > ?2 AND {_IN_ANY_OR_ONE}"
         return self._select(f"{test} ORDER BY cursor {LIMIT}", after, conversation, limit)
 
     def nth_incoming(
@@ -115,15 +121,15 @@ class Messages(Tables):
         test = "unread" if unread else "NOT (outgoing OR deleted)"
         sql = (
             f"SELECT cursor FROM messages WHERE {test} AND cursor > ?1 "
-            "AND (?2 IS NULL OR conversation = ?2) ORDER BY cursor LIMIT 1 OFFSET 0 + ?3"
+            f"AND {_IN_ANY_OR_ONE} ORDER BY cursor LIMIT 1 OFFSET 0 + ?2"
         )
-        return self._db.value(sql, after, conversation, min(number, MAX_COUNT) - 1) or None
+        return self._db.value(sql, after, min(number, MAX_COUNT) - 1, conversation) or None
 
     def kinds_behind(self, conversation: str | None, cursor: int, unread: bool) -> set[str]:
         """Return the kinds of the later incoming messages that wait for no download."""
         sql = (
             "SELECT DISTINCT kind FROM messages WHERE cursor > ?1 AND NOT outgoing "
-            "AND unread >= ?2 AND (?3 IS NULL OR conversation = ?3) "
+            f"AND unread >= ?2 AND {_IN_ANY_OR_ONE} "
             "AND NOT EXISTS (SELECT 1 FROM transfers WHERE cursor = messages.cursor)"
         )
         return set(self._db.column(sql, cursor, unread, conversation))
@@ -163,7 +169,7 @@ class Messages(Tables):
         """
         wanted = sorted(set(words.folded(search.words or "").split()), key=len, reverse=True)
         tests = [
-            ("conversation = ?", search.conversation),
+            (_IN_CONVERSATION, search.conversation),
             ("sender = ? AND kind != 'notice'", search.sender),
             ("time >= ?", search.since and _milliseconds(search.since)),
             ("time < ?", search.until and _milliseconds(search.until)),
@@ -196,17 +202,18 @@ class Messages(Tables):
         """List the author's edited and deleted messages in these conversations, newest first."""
         sql = (
             "SELECT cursor FROM messages INDEXED BY messages_changed WHERE (edited OR deleted) "
-            f"AND author = ? AND conversation {AMONG} ORDER BY cursor DESC {LIMIT}"
+            f"AND author = ? AND conversation IN (SELECT n FROM conversations WHERE name {AMONG}) "
+            f"ORDER BY cursor DESC {LIMIT}"
         )
         return self._db.column(sql, author, batch(conversations), limit)
 
     def in_conversation(self, name: str, read_until: int | None = None) -> list[int]:
-        sql = "SELECT cursor FROM messages WHERE conversation = ?1"
+        sql = f"SELECT cursor FROM messages WHERE {_IN_CONVERSATION}"
         test = "(?2 IS NULL OR (time <= ?2 AND NOT unread))"
         return self._db.column(f"{sql} AND {test} ORDER BY cursor", name, read_until)
 
     def with_key(self, key: str, conversation: str) -> int | None:
-        sql = "SELECT cursor FROM messages WHERE send_key = ? AND conversation = ?"
+        sql = f"SELECT cursor FROM messages WHERE send_key = ? AND {_IN_CONVERSATION}"
         return self._db.value(sql, key, conversation) or None
 
     def sent_with_ids(self, ids: Iterable[bytes]) -> list[int]:
@@ -219,7 +226,7 @@ class Messages(Tables):
 
     def has_unread_notice(self, event: str, text: str, conversation: str) -> bool:
         sql = "SELECT 1 FROM messages INDEXED BY notices_unread WHERE unread AND event = ?"
-        sql += " AND text = ? AND conversation = ?"
+        sql += f" AND text = ? AND {_IN_CONVERSATION}"
         return bool(self._db.value(sql, event, text, conversation))
 
     def details(self, cursors: Iterable[int]) -> dict[int, Details]:
@@ -232,7 +239,7 @@ class Messages(Tables):
 
     def sent_at(self, cursor: int) -> tuple[str, datetime]:
         """Return the conversation and time of a message, even one that has expired."""
-        sql = "SELECT conversation, time FROM messages WHERE cursor = ?"
+        sql = f"SELECT {rows.CONVERSATION}, time FROM messages m WHERE cursor = ?"
         [(conversation, time)] = self._db.query(sql, cursor)
         return conversation, rows.EPOCH + timedelta(milliseconds=time)
 
@@ -251,15 +258,17 @@ class Messages(Tables):
     def lasting(self, after: int) -> Iterator[PastMessage]:
         """Yield all but the disappearing messages, since a copy would outlive their timer."""
         sql = (
-            f"SELECT {_COLUMNS}, (SELECT offer FROM transfers WHERE cursor = m.cursor), "
+            f"SELECT {_COLUMNS}, {rows.CONVERSATION}, {rows.RECIPIENT}, "
+            "(SELECT offer FROM transfers WHERE cursor = m.cursor), "
             "kind = 'file' AND (SELECT answer != 'receipt' FROM seen "
-            "WHERE peer = author AND seen.id = m.id), cursor, send_key, reply, edited, deleted, "
+            "WHERE peer = author AND seen.id = m.id), reply, "
             f"{rows.MARKS} FROM messages m "
             "WHERE cursor > ? AND NOT timer AND about IS NULL ORDER BY cursor LIMIT 20"
         )
+        names = *_PLAIN_FIELDS, "conversation", "recipient", "offer", "refused", "reply", "marks"
         while page := self._db.query(sql, after):
             for values in page:
-                fields = dict(zip(PastMessage.__struct_fields__, values, strict=True))
+                fields = dict(zip(names, values, strict=True))
                 fields |= {flag: bool(fields[flag]) for flag in _FLAGS}
                 # Others decide how many marks there are. Reactions are kept first.
                 marks = sorted(rows.marks(fields["marks"]), key=lambda mark: not mark.emoji)
@@ -281,14 +290,10 @@ class Messages(Tables):
         mentioned: bool = False,
     ) -> int:
         """Store a message, and return its cursor."""
-        self.conversations.open(message.conversation)
         running = timer and not message.unread and message.status != "queued"
         more = {
-            "cursor": message.cursor,
-            "send_key": message.send_key,
+            "conversation": self.conversations.open(message.conversation),
             "reply": rows.packed(message.reply),
-            "edited": message.edited,
-            "deleted": message.deleted,
             "timer": timer,
             "expires": self._now + timer if running else None,
             "about": about,
@@ -396,8 +401,3 @@ class Messages(Tables):
 
     def delete(self, cursors: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM messages WHERE cursor {AMONG}", batch(cursors))
-
-    def rename_conversation(self, old: str, new: str) -> None:
-        self.conversations.rename(old, new)
-        sql = "UPDATE messages SET conversation = ?1, recipient = ?1 WHERE conversation = ?2"
-        self._db.query(sql, new, old)

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from ecmsg.client.files.excluding import Rules
 from ecmsg.client.files.sources import Identity
+from ecmsg.client.store.conversations import number_for
 from ecmsg.client.store.copies import Copies
 from ecmsg.client.store.database import AMONG, AMONG_IDS, Database, Tables, batch, stored
 from ecmsg.client.store.deliveries import Deliveries, Recipients, Route, by_name
 from ecmsg.client.store.outcomes import Outcomes
+from ecmsg.client.store.rows import NAME_OF
 from ecmsg.client.store.transfers import Transfers
 from ecmsg.protocol.channel import grace
 from ecmsg.protocol.content import Content, Kind
@@ -102,7 +104,7 @@ class Outbox(Tables):
     def items(self, numbers: Iterable[int]) -> dict[int, Item]:
         wanted = batch(numbers)
         rows = self._db.query(
-            "SELECT item, id, cursor, claimed, conversation, about, COUNT(n), "
+            f"SELECT item, id, cursor, claimed, {NAME_OF.format('conversation')}, about, COUNT(n), "
             "COUNT(n) - COUNT(check_at) FROM outbox LEFT JOIN copies USING (item) "
             f"WHERE item {AMONG} GROUP BY item ORDER BY item",
             wanted,
@@ -116,10 +118,7 @@ class Outbox(Tables):
 
     def describe(self, item: int, conversation: str, about: str) -> None:
         sql = "UPDATE outbox SET conversation = ?, about = ? WHERE item = ?"
-        self._db.query(sql, conversation, about, item)
-
-    def rename_conversation(self, old: str, new: str) -> None:
-        self._db.query("UPDATE outbox SET conversation = ? WHERE conversation = ?", new, old)
+        self._db.query(sql, number_for(self._db, conversation), about, item)
 
     def set_amends(self, item: int, cursor: int) -> None:
         self._db.query("UPDATE outbox SET amends = ? WHERE item = ?", cursor, item)

@@ -18,11 +18,19 @@ from ecmsg.protocol.snapshot import Details, Mark
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _QUOTED_CHARACTERS = 200
 
+# Each takes an expression: a conversation's name, or its number.
+NUMBER_OF = "(SELECT n FROM conversations WHERE name = {})"
+NAME_OF = "(SELECT name FROM conversations WHERE n = {})"
+CONVERSATION = NAME_OF.format("m.conversation")
+RECIPIENT = (
+    "(SELECT IIF(m.outgoing OR name LIKE '+%', name, "
+    "(SELECT value FROM settings WHERE name = 'name')) FROM conversations WHERE n = m.conversation)"
+)
 # In all of these the first parameter is the time.
 IS_MUTED = (
     "EXISTS (SELECT 1 FROM mutes WHERE until > ?1 * 1000 AND topic = COALESCE("
-    "(SELECT '+' || lower(hex(id)) FROM groups "
-    "WHERE id IS NOT NULL AND alias = substr({0}, 2) AND substr({0}, 1, 1) = '+'), {0}))"
+    "(SELECT '+' || lower(hex(id)) FROM groups WHERE id IS NOT NULL AND conversation = {0}), "
+    f"{NAME_OF.format('{0}')}))"
 )
 MARKS = (
     "(SELECT json_group_array(json_array(k.kind, k.name, k.version, k.emoji)) FROM marks k "
@@ -37,20 +45,20 @@ _QUOTE = (
     "AND author = substr(m.reply, 1, 32) AND conversation = m.conversation)))"
 )
 SELECT = (
-    "SELECT id, cursor, kind, sender, recipient, conversation, outgoing, time, status, "
-    "(SELECT verified FROM peers WHERE fingerprint = author), "
-    "(SELECT verified FROM peers WHERE name = recipient AND state = 'pinned'), unread, text, name, "
+    f"SELECT id, cursor, kind, sender, {RECIPIENT}, {CONVERSATION}, outgoing, time, status, "
+    f"IIF(outgoing, (SELECT verified FROM peers WHERE name = {CONVERSATION} AND state = 'pinned'), "
+    "(SELECT verified FROM peers WHERE fingerprint = author)), unread, text, name, "
     "size, path, EXISTS (SELECT 1 FROM transfers WHERE cursor = m.cursor), event, details, "
     "(SELECT id FROM messages WHERE cursor = m.about), reply, "
     f"IIF(COALESCE(about, reply) IS NULL, NULL, {_QUOTE}), edited, deleted, mentioned, {MARKS}, "
     f"timer, COALESCE(expires, ?1 + timer), "
-    f"{IS_MUTED.format('conversation')}, ({TOKEN_OF.format('author')}) FROM messages m"
+    f"{IS_MUTED.format('m.conversation')}, ({TOKEN_OF.format('author')}) FROM messages m"
 )
 # The columns of `SELECT`, in order.
 _Row = namedtuple(
     "_Row",
-    "id cursor kind sender recipient conversation outgoing time status author_verified "
-    "recipient_verified unread text name size path waiting event details about reply quote "
+    "id cursor kind sender recipient conversation outgoing time status verified "
+    "unread text name size path waiting event details about reply quote "
     "edited deleted mentioned marks timer expires muted token_of",
 )
 
@@ -102,7 +110,7 @@ def message(values: Row) -> Message:
         outgoing=bool(row.outgoing),
         time=EPOCH + timedelta(milliseconds=row.time),
         status=row.status,
-        verified=bool(row.recipient_verified if row.outgoing else row.author_verified),
+        verified=bool(row.verified),
         unread=bool(row.unread),
         text=row.text,
         name=row.name,

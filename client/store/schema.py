@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from ecmsg.client.store import reshaping
 from ecmsg.client.store.database import Database
 from ecmsg.errors import EcmsgError, Malformed
 from ecmsg.protocol import released
@@ -300,6 +301,7 @@ def migrate(db: Database) -> None:
                 _convert(db, "channels", "state", released.decode_channel)
                 _convert(db, "outbox", "content", released.decode_content)
                 _convert(db, "held", "content", released.decode_content)
+                reshaping.reshape(db)
             db.query(f"PRAGMA user_version = {len(_MIGRATIONS)}")
 
 

@@ -19,13 +19,16 @@ from typing import Any
 
 from msgspec import Struct
 
+from ecmsg.client.store.conversations import number_for
 from ecmsg.client.store.database import AMONG, Tables, batch, stored
+from ecmsg.client.store.rows import NUMBER_OF
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer
 
 _LONGEST_PAUSE = 3600
 # A hint is given up if its offer has not come by then, and nobody is downloading it.
 _HINT_SECONDS = 3600
+_NAMED = NUMBER_OF.format("?")
 _SELECT = (
     "SELECT state, offer, folder, target, n, blob, t.size, tries, IFNULL(item, 0), "
     "IFNULL(t.cursor, 0), lower(hex(id)), device, owes_notice, target_hash "
@@ -115,7 +118,9 @@ class Transfers(Tables):
         return self._select(f"{_IS_DUE} AND offer IS NULL", self._now)
 
     def due_downloads(self, conversation: str | None) -> list[Transfer]:
-        test = "(?2 IS NULL OR COALESCE(m.conversation, t.conversation) = ?2)"
+        test = (
+            f"(?2 IS NULL OR COALESCE(m.conversation, t.conversation) = {NUMBER_OF.format('?2')})"
+        )
         return self._select(f"{_IS_DUE} AND offer IS NOT NULL AND {test}", self._now, conversation)
 
     def halted_for_reader(self, conversation: str | None, after: int | None) -> list[int]:
@@ -127,7 +132,8 @@ class Transfers(Tables):
         handed = "unread" if after is None else "NOT outgoing"
         return self._db.column(
             "SELECT n FROM messages m CROSS JOIN transfers USING (cursor) WHERE state != 'due' "
-            f"AND {handed} AND cursor > ?1 AND (?2 IS NULL OR m.conversation = ?2) UNION "
+            f"AND {handed} AND cursor > ?1 "
+            f"AND (?2 IS NULL OR m.conversation = {NUMBER_OF.format('?2')}) UNION "
             "SELECT n FROM transfers WHERE state = 'paused' AND reason = 'unwritable'",
             *(after or 0, conversation),
         )
@@ -142,11 +148,11 @@ class Transfers(Tables):
         return int(self._db.value(sql, device))
 
     def hints_in(self, conversation: str) -> list[Transfer]:
-        return self._select("state = 'hinted' AND t.conversation = ?", conversation)
+        return self._select(f"state = 'hinted' AND t.conversation = {_NAMED}", conversation)
 
     def offered_in(self, conversation: str) -> list[Transfer]:
         """List the downloads of what others have sent there."""
-        return self._select("m.conversation = ? AND NOT outgoing", conversation)
+        return self._select(f"m.conversation = {_NAMED} AND NOT outgoing", conversation)
 
     def finished_with(self) -> list[Transfer]:
         """List those that have ended, and the hints that no offer has followed in time."""
@@ -177,7 +183,7 @@ class Transfers(Tables):
             "INSERT INTO transfers (state, offer, blob, size, device, conversation, until) "
             "VALUES ('hinted', ?, ?, ?, ?, ?, ?)",
             *(encode(offer.as_hint()), offer.blob, offer.size, device),
-            *(conversation, self._now + _HINT_SECONDS),
+            *(number_for(self._db, conversation), self._now + _HINT_SECONDS),
         )
 
     def add_download(self, cursor: int, offer: Offer, device: bytes | None) -> None:

@@ -48,3 +48,16 @@ def test_a_restore_costs_the_same_for_each_contact(relay, monkeypatch):
         return len(steps) / count
 
     assert cost(80) < 1.2 * cost(20)
+
+
+def test_a_rename_costs_the_same_however_long_the_history(alice, bob, acquainted, monkeypatch):
+    def cost(old, new):
+        with counting_steps(monkeypatch) as steps:
+            alice.rename_group(old, new)
+        return len(steps)
+
+    alice.create_group("team", ["bob"])
+    few = cost("team", "crew")
+    alice.send_many("+crew", ["text"] * 100)
+    assert cost("crew", "band") < 1.2 * few
+    assert {message.to for message in alice.history("+band")} == {"+band"}

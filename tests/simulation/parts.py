@@ -125,6 +125,7 @@ _DECISIONS = (
     "SELECT name FROM blocked WHERE blocked UNION ALL SELECT topic FROM mutes WHERE until "
     "UNION ALL SELECT name FROM peers WHERE verified"
 )
+_ALIASES = "SELECT name FROM groups JOIN conversations ON n = conversation"
 _TEXTS = "SELECT sender, cursor FROM messages WHERE kind = 'text'"
 
 PARTS = {
@@ -135,7 +136,7 @@ PARTS = {
     "erasures": _arriving(
         erasure, "SELECT COUNT(*) FROM messages WHERE kind != 'notice'", {Check.ERASURE}
     ),
-    "group-names": _arriving(snapshot, "SELECT alias FROM groups", {Check.RENAME}, _has("aliases")),
+    "group-names": _arriving(snapshot, _ALIASES, {Check.RENAME}, _has("aliases")),
     "own-decisions": _arriving(
         snapshot, _DECISIONS, {Check.OWN_DEVICES}, _has("blocks", "contacts", "mutes")
     ),

@@ -44,7 +44,8 @@ def decisions(account):
 def look(account):
     """Make the view from public calls, and from stored tables where no call tells."""
     db = database(account)
-    groups, present = account.groups(), db.column("SELECT alias FROM groups WHERE id IS NOT NULL")
+    sql = "SELECT substr(name, 2) FROM groups JOIN conversations ON n = conversation"
+    groups, present = account.groups(), db.column(f"{sql} WHERE id IS NOT NULL")
     history, messages = account.history(), {}
     for message in history:
         messages.setdefault(message.id, message)

@@ -4,15 +4,18 @@ None changes a result. The tests of the curves and the protocol, every other pro
 marked `full_cost` go without them.
 """
 
+import tempfile
 from collections import defaultdict
 from contextlib import closing
 from functools import cache, partial
+from pathlib import Path
 
 import msgspec
-import sqlcipher3
 
 from ecmsg.client.actions import enrolment
 from ecmsg.client.store import schema
+from ecmsg.client.store.database import Database
+from ecmsg.client.store.locks import Locks
 from ecmsg.curves import PrivateKey, PublicKey, keys, multiply
 from ecmsg.protocol import vault
 from ecmsg.protocol.handshake import OwnPrekey
@@ -101,22 +104,23 @@ def cheapen_argon2(patch):
 
 
 @cache
-def _latest_schema():
-    with closing(sqlcipher3.connect(":memory:")) as connection:
-        connection.executescript(";".join(schema._MIGRATIONS))
-        rows = connection.execute("SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%'")
-        return [sql for (sql,) in rows]
+def _latest_schema(migrate=schema.migrate):
+    with tempfile.TemporaryDirectory() as folder:
+        locks = Locks(Path(folder), None)
+        with closing(Database(Path(folder, "store.db"), bytes(32), locks)) as db:
+            migrate(db)
+            return db.column("SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%'")
 
 
 def make_stores_in_one_step(patch):
     """Give a new store its tables as the migrations leave them. An older store is migrated."""
-    migrate = schema.migrate
+    migrate, statements = schema.migrate, _latest_schema()
 
     def make_or_migrate(db):
         if not db.value("PRAGMA user_version"):
             db.query("PRAGMA journal_mode = WAL")
             with db.transaction():
-                for statement in _latest_schema():
+                for statement in statements:
                     db.query(statement)
                 db.query(f"PRAGMA user_version = {len(schema._MIGRATIONS)}")
         migrate(db)
