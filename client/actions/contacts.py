@@ -1,5 +1,6 @@
 """Verify, trust and block contacts. The account's other devices follow."""
 
+import math
 import re
 from contextlib import suppress
 from typing import Literal
@@ -146,10 +147,13 @@ def verify(uplink: Uplink, typed: str, number: str) -> Contact:
 def trust(uplink: Uplink, typed: str, number: str | None, allow_weak_curve: bool) -> Contact:
     """Accept a changed key or a weak curve.
 
-    Without a number the relay is not asked again, so the card is the one that was shown.
+    Without a number only a card that was known before counts, since the user has seen no other.
     """
+    known = {rival.fingerprint for rival in uplink.store.read().peers.candidates(clean_name(typed))}
+    with suppress(TryLater):  # What the old key has sent counts only while that is trusted.
+        loop.take_in(uplink, math.inf)
     tx, pinned = find(uplink, typed, refresh=number is not None)
-    rivals = tx.peers.candidates(pinned.name)
+    rivals = [r for r in tx.peers.candidates(pinned.name) if number or r.fingerprint in known]
     if number is not None:
         peer = _matching(tx, [pinned, *rivals], number)
     elif len(rivals) > 1:

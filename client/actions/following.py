@@ -11,7 +11,7 @@ from ecmsg.client.actions import online, preparing, reading, sending
 from ecmsg.client.actions.online import Intake
 from ecmsg.client.actions.preparing import Prepared
 from ecmsg.client.files.sources import NotTheSame, Source
-from ecmsg.client.mail import delivery, readers
+from ecmsg.client.mail import delivery, queueing, readers
 from ecmsg.client.mail.kinds import file
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message, Warned
@@ -79,12 +79,14 @@ def _queue_again(
 ) -> int:
     """Return the cursor of the message that is now queued."""
     before = tx.outbox.file(item)
+    # An upload that failed did so for our other devices too.
+    recipients = queueing.with_own_devices(tx, failed) if failed else {}
     if tx.outbox.is_uploading(item):
-        file.add_recipients(tx, item, failed)
+        file.add_recipients(tx, item, recipients)
     elif not (before and prepared):
-        tx.deliveries.requeue(item, failed)
+        delivery.requeue(tx, item, recipients)
     elif before.offered or before.upload.stamp == prepared.upload.stamp:
-        tx.deliveries.requeue(item, failed)
+        delivery.requeue(tx, item, recipients)
         tx.blobs.release(tx.outbox.unclaim([item]))
         file.attach(tx, message.cursor, item, prepared.upload)
     else:  # Nobody has heard of the old contents, and the user asks for the file as it is.

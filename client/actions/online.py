@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from enum import Enum, auto
 
-from ecmsg.client.mail import delivery
 from ecmsg.client.store import Busy, Store
 from ecmsg.client.sync import loop, transfers
 from ecmsg.client.sync.downloads import Saving
@@ -127,7 +126,7 @@ def _noting_busy(store: Store, cursors: list[int]) -> Iterator[None]:
     except Busy:
         with store.write(durable=False, seconds=1) as tx:
             for item in tx.outbox.items_of(cursors):
-                delivery.delay(tx, tx.deliveries.queued(item), "busy")
+                tx.deliveries.delay(tx.deliveries.queued(item), "busy")
 
 
 @contextmanager

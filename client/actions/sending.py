@@ -169,7 +169,7 @@ def outcomes(uplink: Uplink, messages: list[Message]) -> list[Message]:
     tx = uplink.store.read()
     found = {m.cursor: m for m in tx.messages.at(message.cursor for message in messages)}
     for message in (message for message in messages if message.cursor not in found):
-        if fared := tx.outcomes.get(message.cursor):
+        if (fared := tx.deliveries.of_message(bytes.fromhex(message.id))).recipients:
             found[message.cursor] = dataclasses.replace(
                 message, status=fared.status, recipients=fared.recipients, reasons=fared.reasons
             )

@@ -9,7 +9,7 @@ from ecmsg.client.records import Message
 from ecmsg.client.store import Recipients, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import catching_up
-from ecmsg.protocol.amendments import Edit, Original
+from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import MAX_COUNT, encode
 
@@ -29,12 +29,12 @@ def send(tx: Transaction, cursor: int, to: Destination, *, repeat: bool = False)
 
 
 def change_of(tx: Transaction, message: Message, to: Destination, *, repeat: bool) -> Content:
-    """Make the content that brings a reader's copy of the message up to ours."""
-    original, timer, version = tx.messages.revision(message.cursor)
-    if message.deleted:
-        kind, body = Kind.DELETE, encode(original)
-    else:
-        kind, body = Kind.EDIT, encode(Edit(original, version, message.text or ""))
+    """Make the content that brings a reader's copy of the message up to ours.
+
+    An edit gets its body when it is sealed, so its item must say which message it `amends`.
+    """
+    original, timer, _ = tx.messages.revision(message.cursor)
+    kind, body = (Kind.DELETE, encode(original)) if message.deleted else (Kind.EDIT, b"")
     # For a reader to whom it brings the message itself.
     fields = {"timer": timer, "own_timer": message.own_timer, "forwarded": message.forwarded}
     return queueing.new_content(tx, kind, body, repeat=repeat, **fields | to.fields)
@@ -42,14 +42,14 @@ def change_of(tx: Transaction, message: Message, to: Destination, *, repeat: boo
 
 def recipients(tx: Transaction, message: Message, to: Destination) -> Recipients:
     """Return those who are to have the message as it now stands, each with the key it was for."""
-    sent_to = tx.messages.details([message.cursor])[message.cursor].fingerprints
+    sent_to = tx.deliveries.of_message(bytes.fromhex(message.id)).fingerprints
     names = message.recipients.keys() - left_out(tx, message, to).keys()
     return {name: sent_to.get(name, key) for name, key in to.recipients.items() if name in names}
 
 
 def left_out(tx: Transaction, message: Message, to: Destination) -> dict[str, str]:
     """Return the message's recipients who get no change to it, each with the words for why."""
-    sent_to = tx.messages.details([message.cursor])[message.cursor].fingerprints
+    sent_to = tx.deliveries.of_message(bytes.fromhex(message.id)).fingerprints
     found = {}
     for name in message.recipients.keys() - {tx.name}:
         if name not in to.recipients:

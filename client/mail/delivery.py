@@ -1,13 +1,15 @@
 """Track how each recipient of an item stands, from its addressing to its receipt or failure."""
 
-from collections import defaultdict
 from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from ecmsg.client import problems
 from ecmsg.client.mail import notices, queueing
-from ecmsg.client.store import Item, Peer, Route, Transaction
+from ecmsg.client.store import Item, Peer, Recipients, Route, Transaction
 from ecmsg.protocol.channel import Answered, SendAgain, numbered
-from ecmsg.protocol.content import MAX_RECEIPTS, Kind, Outcome
+from ecmsg.protocol.content import MAX_RECEIPTS, Kind
+from ecmsg.protocol.snapshot import Status
 
 _REASONS = {"refusal": "refused"}
 
@@ -29,7 +31,7 @@ def address(tx: Transaction) -> None:
                 fingerprint = peer.fingerprint
                 devices = {d for d in peer.devices if only_device in (None, d)} - {tx.me.id}
                 if not devices:
-                    tx.deliveries.set_status(routes, "delivered")
+                    _set_status(tx, routes, "delivered")
         copies += [(item, name, device) for item in items for device in devices]
         ended += [] if devices else items
         tx.deliveries.addressed(items, name, fingerprint)
@@ -44,16 +46,18 @@ def fail(tx: Transaction, routes: list[Route], reason: str) -> None:
     if reason == "cancelled":  # An edit would bring the message all the same.
         routes = routes + tx.outbox.edits_behind(routes)
     tx.copies.delete(tx.copies.of(routes))
-    tx.deliveries.set_status(routes, "failed", reason)
+    _set_status(tx, routes, "failed", reason)
     settle(tx, (item for item, _ in routes))
 
 
-def delay(tx: Transaction, routes: list[Route], reason: str) -> None:
-    settle(tx, tx.deliveries.delay(routes, reason))
+def requeue(tx: Transaction, item: int, recipients: Recipients) -> None:
+    """Queue an item again for those of these recipients for whom it has failed."""
+    tx.deliveries.requeue(item, recipients)
+    _tell_own_devices(tx, [route for route in tx.deliveries.queued(item) if route[1] in recipients])
 
 
 def deposited(tx: Transaction, routes: list[Route]) -> None:
-    tx.deliveries.set_status(routes, "sent")
+    tx.deliveries.set_status(routes, "sent", None)
     settle(tx, (item for item, _ in routes))
 
 
@@ -61,11 +65,9 @@ def answered(tx: Transaction, peer: Peer, device: bytes, effect: Answered) -> No
     routes = tx.deliveries.routes_of(effect.ids, peer.name, peer.fingerprint)
     without_copies = tx.copies.delete(tx.copies.of(routes, device))
     if effect.answer == "receipt":
-        tx.deliveries.set_status(routes, "delivered")
+        _set_status(tx, routes, "delivered")
     else:
-        tx.deliveries.set_status(
-            without_copies, "failed", _REASONS.get(effect.answer, effect.answer)
-        )
+        _set_status(tx, without_copies, "failed", _REASONS.get(effect.answer, effect.answer))
     settle(tx, (item for item, _ in routes))
 
 
@@ -83,21 +85,23 @@ def give_up(tx: Transaction, copies: list[int], reason: str) -> None:
 
 
 def settle(tx: Transaction, numbers: Iterable[int]) -> None:
-    """Bring each item's message up to date, and drop what is no longer needed."""
+    """Start the timers of the messages that have left, and drop what is no longer needed."""
     if not (numbers := set(numbers)):
         return
     items = tx.outbox.items(numbers)
-    _show(tx, {item.cursor: item for item in items.values() if item.cursor})
-    placed, done = [], []
+    left, placed, done = [], [], []
     for number, item in items.items():
+        ends = item.shown(tx.name).values()
+        if item.cursor and any(status != "queued" for status, _ in ends):
+            left.append(item.cursor)
         statuses = {status for status, _ in item.deliveries.values()}
         if "queued" not in statuses and not item.undeposited:
             placed.append(number)
-            ends = item.shown(tx.name).values()
             may_retry = item.cursor and any(s == "failed" and why != "removed" for s, why in ends)
             if not item.copies and "sent" not in statuses and not may_retry:
                 done.append(number)
                 _tell_of_failure(tx, item)
+    tx.messages.start_timers(left)
     # Our own claim kept the blob while its recipients were being named.
     tx.blobs.release(tx.outbox.unclaim(placed))
     tx.outbox.delete(done)
@@ -120,7 +124,7 @@ def drop_spare_copies(tx: Transaction) -> None:
             for _ in range(list(copies.values()).count(False)):
                 channel.state, _ = numbered(channel.state)
         routes = tx.copies.delete(copies)
-        tx.deliveries.set_status(routes, "delivered")
+        _set_status(tx, routes, "delivered")
         settle(tx, (item for item, _ in routes))
 
 
@@ -134,13 +138,8 @@ def withdraw_spare_files(tx: Transaction) -> bool:
 
 def disappear(tx: Transaction, cursors: list[int], *, by_timer: bool) -> None:
     """Erase these messages' contents. What the relay holds may yet arrive, so we wait to hear."""
-    edits = [
-        number
-        for cursor in set(cursors).intersection(tx.outbox.amended())
-        for number, content in tx.outbox.contents_of(cursor).items()
-        if content.kind == Kind.EDIT  # A delete holds no text, and must still arrive.
-    ]
-    for number, item in tx.outbox.items(tx.outbox.items_of(cursors) + edits).items():
+    items = tx.outbox.items_of(cursors) + tx.outbox.edits_of(cursors)
+    for number, item in tx.outbox.items(items).items():
         if item.cursor:
             conversation, time = tx.messages.sent_at(item.cursor)
             which = "disappearing" if by_timer else "erased"
@@ -161,16 +160,14 @@ def _tell_of_failure(tx: Transaction, item: Item) -> None:
             notices.add(tx, "not_delivered", name, text, item.conversation)
 
 
-def _show(tx: Transaction, items: dict[int, Item]) -> None:
-    all_details, ended = tx.messages.details(items), defaultdict(list)
-    for cursor, details in all_details.items():
-        for name, (status, reason) in items[cursor].shown(tx.name).items():
-            fingerprint = items[cursor].fingerprints[name]
-            if status in ("delivered", "failed") and details.recipients.get(name) != status:
-                ended[name, status, reason, fingerprint].append(items[cursor].id)
-            details.note(name, status, reason, fingerprint)
-    tx.messages.set_details(all_details)
-    for (name, status, reason, fingerprint), ids in ended.items():
-        for start in range(0, len(ids), MAX_RECEIPTS):
-            outcome = Outcome(name, status, ids[start : start + MAX_RECEIPTS], reason, fingerprint)
-            queueing.tell_own_devices(tx, Kind.OUTCOME, outcome)
+def _set_status(
+    tx: Transaction, routes: list[Route], status: Status, reason: str | None = None
+) -> None:
+    _tell_own_devices(tx, tx.deliveries.set_status(routes, status, reason))
+
+
+def _tell_own_devices(tx: Transaction, routes: list[Route]) -> None:
+    for outcome in tx.deliveries.outcomes(routes) if len(tx.own.devices) > 1 else ():
+        for start in range(0, len(outcome.ids), MAX_RECEIPTS):
+            part = replace(outcome, ids=outcome.ids[start : start + MAX_RECEIPTS])
+            queueing.tell_own_devices(tx, Kind.OUTCOME, part)

@@ -1,6 +1,5 @@
 """Erase what should no longer exist: expired messages, and keys that nothing can still need."""
 
-from ecmsg.client.mail import history
 from ecmsg.client.mail.kinds import erasure
 from ecmsg.client.store import Transaction
 
@@ -19,7 +18,8 @@ def forget_old_keys(tx: Transaction) -> None:
         tables.forget(before)
     tx.invitations.forget(before)
     tx.blobs.forget(before)
-    unconfirmed = tx.messages.unconfirmed(int(before * 1000))
-    for status in ("queued", "sent"):
-        history.give_up(tx, unconfirmed, status, "unconfirmed")
+    tx.deliveries.forget_old()
+    for message in tx.messages.unsettled():
+        if message.time.timestamp() < before:  # Only another device could have learnt its fate.
+            tx.deliveries.give_up(bytes.fromhex(message.id), ["queued", "sent"], "unconfirmed")
     tx.note_erasure()

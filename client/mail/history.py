@@ -10,25 +10,26 @@ from ecmsg import words
 from ecmsg.client.mail import queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.queueing import Destination
-from ecmsg.client.store import Transaction, stored
+from ecmsg.client.store import Transaction
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
-from ecmsg.protocol.snapshot import Details, PastMessage, Snapshot, Status
+from ecmsg.protocol.snapshot import Details, PastMessage
 
 
 def send(
-    tx: Transaction, to: Destination, kind: Kind, body: bytes, key: str | None, **shown: Any
+    tx: Transaction, to: Destination, kind: Kind, key: str | None, **shown: Any
 ) -> tuple[int, int]:
-    """Store and queue a message. Return its cursor, and its item in the outbox."""
+    """Store and queue a message. Return its cursor, and its item in the outbox.
+
+    Its content gets its body later: a text from the message, and an offer from the upload.
+    """
     fields = fields_for(tx, to)
     if key is not None and not fields["timer"]:
         fields["id"] = _id_from_key(tx, key, fields.get("group") or to.conversation.encode())
-    content = queueing.new_content(tx, kind, body, **fields)
-    statuses = Details(dict.fromkeys(to.recipients or [tx.name], "queued"))
-    statuses.fingerprints = {name: key for name, key in to.recipients.items() if key}
-    statuses.skipped = shown.pop("skipped", [])
+    content = queueing.new_content(tx, kind, b"", **fields)
+    details = Details(skipped=shown.pop("skipped", []))
     shown |= {"kind": kind.value, "time": content.time, "reply": content.reply}
-    shown["details"] = encode(_with_labels(statuses, content))
+    shown["details"] = encode(_with_labels(details, content))
     heading = content.id, tx.card.fingerprint, to.conversation, tx.name, to.conversation, True
     message = PastMessage(*heading, status="queued", unread=False, send_key=key, **shown)
     cursor = tx.messages.add(message, content.timer)
@@ -68,14 +69,12 @@ def receive(tx: Transaction, arrival: Arrival, *, is_stand_in: bool = False, **s
     shown |= {
         "kind": content.kind,
         "time": content.time,
-        "status": "received",
+        "status": "sent" if outgoing else "received",
         "reply": content.reply,
     }
     details = _recipients_of_own(tx, arrival, is_stand_in) if outgoing else Details()
     details = _with_labels(details, content)
-    if outgoing:
-        shown |= {"status": details.status if details.recipients else "sent"}
-    if outgoing or details != Details():
+    if details != Details():
         shown |= {"details": encode(details)}
     to = conversation if outgoing or content.group else tx.name
     heading = content.id, peer.fingerprint, conversation, peer.name, to, outgoing
@@ -98,27 +97,3 @@ def _recipients_of_own(tx: Transaction, arrival: Arrival, is_stand_in: bool) -> 
         return Details()
     keys = {name: seat.fingerprint for name, seat in roster.members.items() if name != tx.name}
     return Details(dict.fromkeys(keys, "sent") or {tx.name: "delivered"}, fingerprints=keys)
-
-
-def withhold(tx: Transaction, cursors: list[int], **instead: Any) -> None:
-    """Take these out of the history that a new device has yet to confirm, or change them there."""
-    for item, content in tx.outbox.for_single_devices(tx.name).items():
-        if content.kind == Kind.SNAPSHOT and (page := stored(content.body, Snapshot)).messages:
-            gone = set(tx.messages.refs(cursors))
-            kept = [
-                replace(m, **instead) if Ref(m.author, m.id) in gone else m
-                for m in page.messages
-                if instead or Ref(m.author, m.id) not in gone
-            ]
-            if kept != page.messages:
-                body = encode(replace(page, messages=kept))
-                tx.outbox.overwrite(item, replace(content, body=body))
-
-
-def give_up(tx: Transaction, cursors: list[int], status: Status, reason: str) -> None:
-    """Fail the recipients that have this status, in messages that are not in the outbox."""
-    all_details = tx.messages.details(cursors)
-    for details in all_details.values():
-        for name in [name for name, present in details.recipients.items() if present == status]:
-            details.note(name, "failed", reason)
-    tx.messages.set_details(all_details)

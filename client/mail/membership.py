@@ -96,7 +96,7 @@ def update(
             changes.append(f"{name} left." if name == by else _said(by, "removed", name))
             # Not even a message that is queued, or due to be sent again, may reach them now.
             delivery.fail(tx, tx.deliveries.routes(group=after.roster.id, name=name), "removed")
-            delivery.settle(tx, tx.deliveries.excuse(after.roster.id, name))
+            delivery.fail(tx, tx.deliveries.failed(after.roster.id, name), "removed")
             if name == tx.name:
                 readers.end_uploads(tx, after.roster.id)
             else:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import amending, delivery, history, queueing
+from ecmsg.client.mail import amending, delivery, queueing
 from ecmsg.client.mail.kinds import reaction, snapshot
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
@@ -29,7 +29,7 @@ def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
             if (is_own or sent_to == peer.fingerprint) and size < rules.MAX_REPEATED_BYTES:
                 content = amending.change_of(tx, message, to, repeat=True)
                 tx.outbox.set_amends(queueing.enqueue_for(tx, content, peer, device), cursor)
-                count, size = count + 1, size + len(content.body)
+                count, size = count + 1, size + len((message.text or "").encode())
     for conversation, own in tx.marks.reactions_by(tx.name, shared, rules.MAX_REPEATED_CHANGES):
         fields = shared[conversation].fields
         content = queueing.new_content(tx, Kind.REACTION, encode(own), repeat=True, **fields)
@@ -60,7 +60,7 @@ def resume(tx: Transaction, changed: Iterable[Ref]) -> None:
         if "queued" in message.recipients.values():
             _put_in_outbox(tx, message)
             # This leaves those for whom it cannot be tried again, such as a former member.
-            history.give_up(tx, [message.cursor], "queued", "interrupted")
+            tx.deliveries.give_up(bytes.fromhex(message.id), ["queued"], "interrupted")
     for ref in changed:
         _send_changes_again(tx, ref)
     has_other_devices = len(tx.own.devices) > 1
@@ -106,7 +106,7 @@ def _put_in_outbox(tx: Transaction, message: Message) -> None:
     had_not_left = "queued" in message.recipients.values()
     if to is None or not waiting:
         return
-    content = _as_it_stands(tx, message, to)
+    content = _content_of(tx, message, to)
     # A file has no offer for our other devices. A text that had left may be from one of them,
     # which would not know it again.
     if content.kind == Kind.FILE or (content.kind == Kind.TEXT and not had_not_left):
@@ -121,12 +121,12 @@ def _put_in_outbox(tx: Transaction, message: Message) -> None:
         amending.send(tx, message.cursor, replace(to, recipients=waiting), repeat=True)
 
 
-def _as_it_stands(tx: Transaction, message: Message, to: Destination) -> Content:
+def _content_of(tx: Transaction, message: Message, to: Destination) -> Content:
     """Make the message's content anew, under its id. A backup does not hold a file's offer."""
     original = tx.messages.revision(message.cursor).original
     if message.deleted:
         content = amending.change_of(tx, message, to, repeat=False)
     else:
-        body, fields = (message.text or "").encode(), {"forwarded": message.forwarded, **to.fields}
-        content = queueing.new_content(tx, Kind(original.kind), body, **fields)
+        fields = {"forwarded": message.forwarded, **to.fields}
+        content = queueing.new_content(tx, Kind(original.kind), b"", **fields)
     return replace(content, id=original.id, time=original.time, reply=original.reply)

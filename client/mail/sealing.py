@@ -48,7 +48,7 @@ class Sealer:
         stalls = tx.copies.stalls()
         self.on_trial = stalls.keys() - self.stalled
         self.stalled |= {device for device, paused in stalls.items() if paused}
-        copies, probed = tx.copies.next_batch(self.stalled), set()
+        copies, probed = tx.copies.next_batch(self.stalled, self.on_trial), set()
         for bundle in bundling.bundles(copies, self.singly):
             first = bundle[0]
             if first.device in probed or len(batch) == MAX_BATCH:
@@ -73,8 +73,8 @@ class Sealer:
         """Delay these devices' mail. It fails after as long as the relay would have kept it."""
         if devices:
             self.stalled.update(devices)
-            names = {peer.name for peer in devices.values()}
-            delivery.delay(tx, tx.deliveries.routes_to(names), reason)
+            for name in {peer.name for peer in devices.values()}:
+                tx.deliveries.delay_all(name, reason)
             delivery.give_up(tx, tx.copies.stall(devices, tx.now - tx.settings.retention), reason)
 
     def _seal(self, tx: Transaction, channel: OpenChannel, bundle: list[Copy]) -> None:

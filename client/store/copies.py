@@ -1,9 +1,10 @@
 """A copy is an item of the outbox for one device, from its sealing to its receipt."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from msgspec import Struct
 
+from ecmsg.client.store import contents
 from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, Tables, batch
 from ecmsg.client.store.deliveries import Route, by_name
 from ecmsg.protocol import calls
@@ -19,6 +20,9 @@ MAX_SPARE_COPIES = 1000
 _LONGEST_PAUSE = 3600
 # Enough that each member of the largest group gets dozens of contents in one envelope.
 _MOST_AT_ONCE = 4096
+# The undeposited copies of the device that is the first parameter.
+_WAITING = "copies INDEXED BY copies_waiting"
+_WAITS = "check_at IS NULL AND device = ?1"
 
 
 class Copy(Struct):
@@ -59,29 +63,46 @@ class Copies(Tables):
             self._db.query("INSERT INTO copies (device) VALUES (?)", device)
 
     def has_undeposited(self, device: bytes) -> bool:
-        sql = (
-            "SELECT 1 FROM copies INDEXED BY copies_by_check WHERE check_at IS NULL AND device = ?"
-        )
-        return bool(self._db.value(f"{sql} LIMIT 1", device))
+        return bool(self._db.value(f"SELECT 1 FROM {_WAITING} WHERE {_WAITS} LIMIT 1", device))
 
-    def next_batch(self, skipping: Iterable[bytes]) -> list[Copy]:
-        """Return the oldest copies that are not deposited, as many bytes as one call takes."""
-        chosen, total = [], 0
-        for n, size in self._db.query(
-            "SELECT n, COALESCE(length(wire), length(content), 0) FROM copies LEFT JOIN outbox "
-            f"USING (item) WHERE check_at IS NULL AND device NOT {AMONG_IDS} ORDER BY n {LIMIT}",
-            *(batch(skipping), _MOST_AT_ONCE),
-        ):
+    def waiting_devices(self) -> set[bytes]:
+        """Return the devices that have undeposited copies, in one step of the index for each."""
+        sql = f"SELECT MIN(device) FROM {_WAITING} WHERE check_at IS NULL AND device > ?"
+        found, device = set(), b""
+        while device := self._db.value(sql, device):
+            found.add(device)
+        return found
+
+    def next_batch(self, skipping: Iterable[bytes], on_trial: Container[bytes] = ()) -> list[Copy]:
+        """Return each device's oldest copies that are not deposited, as much as one call takes.
+
+        A device on trial gets only those of its first envelope.
+        """
+        devices, oldest = self.waiting_devices().difference(skipping), []
+        for device in devices:
+            oldest += self._db.query(
+                f"SELECT n, item, COALESCE(length(wire), {contents.SIZE}, 0) FROM {_WAITING} "
+                f"LEFT JOIN outbox USING (item) WHERE {_WAITS} ORDER BY n LIMIT "
+                f"MAX(?2, (SELECT weight FROM {_WAITING} WHERE {_WAITS} ORDER BY n LIMIT 1))",
+                *(device, 1 if device in on_trial else _MOST_AT_ONCE // len(devices)),
+            )
+        chosen, total = {}, 0
+        for n, item, size in sorted(oldest):
             if total < calls.BATCH_BYTES:
-                chosen.append(n)
+                chosen[n] = item
                 total += size
+        if not chosen:
+            return []
+        current = contents.current(self._db, filter(None, set(chosen.values())))
         sql = (
             "SELECT n, item, device, sequence, session, envelope_id, wire, weight, id, "
-            "COALESCE(kept_offer, content), COALESCE(kept_blob, blob) FROM copies "
-            "LEFT JOIN outbox USING (item) LEFT JOIN deliveries USING (item, name) "
-            f"WHERE n {AMONG} ORDER BY n"
+            "kept_offer, COALESCE(kept_blob, blob) FROM copies LEFT JOIN outbox USING (item) "
+            f"LEFT JOIN deliveries USING (item, name) WHERE n {AMONG} ORDER BY n"
         )
-        return [Copy(*row) for row in self._db.query(sql, batch(chosen))] if chosen else []
+        copies = [Copy(*row) for row in self._db.query(sql, batch(chosen))]
+        for copy in copies:
+            copy.content = copy.content or current.get(copy.item or 0)
+        return copies
 
     def oldest_sequence(self, device: bytes) -> int | None:
         return self._db.value("SELECT MIN(sequence) FROM copies WHERE device = ?", device) or None
@@ -125,24 +146,26 @@ class Copies(Tables):
         )
         return list(filter(None, spent))
 
-    def discard_envelopes(self, item: int) -> None:
-        """Discard those of the item's sealed envelopes that the relay does not have yet."""
+    def discard_envelopes(self, items: Iterable[int]) -> None:
+        """Discard those of the items' sealed envelopes that the relay does not have yet."""
         sql = "UPDATE copies SET session = NULL, envelope_id = NULL, wire = NULL"
-        self._db.query(f"{sql} WHERE item = ? AND check_at IS NULL", item)
+        self._db.query(f"{sql} WHERE item {AMONG} AND check_at IS NULL", batch(items))
 
     def stall(self, devices: Iterable[bytes], give_up_before: float) -> list[int]:
         """Note that these devices' copies cannot go. Return those that have waited too long."""
-        stalled = batch(devices)
-        self._db.query(
-            f"INSERT INTO stalls SELECT device, ?1, ?1 FROM channels WHERE device {AMONG_IDS} "
-            "ON CONFLICT DO UPDATE SET tried = ?1",
-            *(self._now, stalled),
-        )
-        waiting = f"check_at IS NULL AND +device {AMONG_IDS}"
-        sql = f"UPDATE copies SET since = ?1 WHERE COALESCE(since > ?1, 1) AND {waiting}"
-        self._db.query(sql, self._now, stalled)
-        sql = f"SELECT n FROM copies WHERE since < ? AND {waiting}"
-        return self._db.column(sql, give_up_before, stalled)
+        overdue = []
+        for device in devices:
+            self._db.query(
+                "INSERT INTO stalls SELECT device, ?2, ?2 FROM channels WHERE device = ?1 "
+                "ON CONFLICT DO UPDATE SET tried = ?2",
+                *(device, self._now),
+            )
+            for undated in ("since IS NULL", "since > ?2"):
+                sql = f"UPDATE copies SET since = ?2 WHERE {_WAITS} AND {undated}"
+                self._db.query(sql, device, self._now)
+            sql = f"SELECT n FROM copies WHERE {_WAITS} AND since < ?2"
+            overdue += self._db.column(sql, device, give_up_before)
+        return overdue
 
     def stalls(self) -> dict[bytes, bool]:
         """Return the devices whose copies could not go, each with whether its pause still lasts."""
@@ -160,6 +183,9 @@ class Copies(Tables):
     def is_worth_trimming(changes: int) -> bool:
         """Say whether to call `spare`, which reads the whole outbox, after so many changes."""
         return changes >= MAX_SPARE_COPIES // 10
+
+    def count(self) -> int:
+        return int(self._db.value("SELECT COUNT(*) FROM copies"))
 
     def spare(self, own_name: str) -> dict[bytes, dict[int, bool]]:
         """Return the oldest spare copies of each device that has too many.

@@ -1,35 +1,29 @@
 """Store the messages."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ecmsg import words
 from ecmsg.client.files.excluding import Rules
 from ecmsg.client.records import Message
 from ecmsg.client.store import rows
 from ecmsg.client.store.conversations import Conversations
-from ecmsg.client.store.database import AMONG, AMONG_IDS, LIMIT, Database, Tables, batch, stored
+from ecmsg.client.store.database import AMONG, LIMIT, Database, Tables, batch, stored
+from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import MAX_COUNT, Record, encode
-from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, PastMessage
+from ecmsg.protocol.snapshot import Details, PastMessage
 
-# These fields of a `PastMessage` are columns of the same names.
-_PLAIN_FIELDS = (
-    *("id", "author", "sender", "outgoing", "kind", "time", "status", "unread", "text", "name"),
-    *("size", "path", "event", "details", "cursor", "send_key", "edited", "deleted"),
-)
-_COLUMNS = ", ".join(_PLAIN_FIELDS)
 _IN_CONVERSATION = f"conversation = {rows.NUMBER_OF.format('?')}"
 # The third parameter names a conversation, or is NULL for all of them.
 _IN_ANY_OR_ONE = f"(?3 IS NULL OR conversation = {rows.NUMBER_OF.format('?3')})"
-_FLAGS = "outgoing", "unread", "refused", "deleted"
 _RECENT_MESSAGES = 2000
 _RECENT_BYTES = 16 * 2**20
 _MAX_SEARCH_WORDS = 50
@@ -94,7 +88,7 @@ def _milliseconds(moment: datetime) -> float:
 class Messages(Tables):
     def __init__(self, db: Database, now: float) -> None:
         super().__init__(db, now)
-        self.conversations = Conversations(db, now)
+        self.conversations, self._deliveries = Conversations(db, now), Deliveries(db, now)
 
     # Reading. What has expired is never handed out, even before it has been erased.
 
@@ -145,16 +139,12 @@ class Messages(Tables):
     def in_outbox(self) -> list[Message]:
         return self._select("cursor IN (SELECT cursor FROM outbox) ORDER BY cursor")
 
-    def unconfirmed(self, before: int) -> list[int]:
-        """List the messages from before then whose fate only another device could learn."""
-        return self._db.column(
-            "SELECT cursor FROM messages WHERE status IN ('queued', 'sent') AND time < ? "
-            "AND cursor NOT IN (SELECT cursor FROM outbox WHERE cursor IS NOT NULL)",
-            before,
-        )
-
     def unsettled(self) -> list[Message]:
-        return self._select("status IN ('queued', 'sent')")
+        """List the messages that are on their way to somebody, but not through the outbox."""
+        return self._select(
+            "outgoing AND id IN (SELECT content_id FROM deliveries "
+            "WHERE item IS NULL AND status IN ('queued', 'sent')) ORDER BY +cursor"
+        )
 
     def with_id_prefix(self, prefix: str) -> list[Message]:
         ends = (bytes.fromhex(prefix.ljust(32, digit)) for digit in "0f")
@@ -216,9 +206,8 @@ class Messages(Tables):
         sql = f"SELECT cursor FROM messages WHERE send_key = ? AND {_IN_CONVERSATION}"
         return self._db.value(sql, key, conversation) or None
 
-    def sent_with_ids(self, ids: Iterable[bytes]) -> list[int]:
-        sql = f"SELECT cursor FROM messages WHERE id {AMONG_IDS} AND outgoing"
-        return self._db.column(sql, batch(ids))
+    def sent_with_id(self, id_: bytes) -> int | None:
+        return self._db.value("SELECT cursor FROM messages WHERE id = ? AND outgoing", id_) or None
 
     def origin(self, cursor: int) -> Origin:
         [row] = self._db.query("SELECT author, id, sender FROM messages WHERE cursor = ?", cursor)
@@ -229,9 +218,9 @@ class Messages(Tables):
         sql += f" AND text = ? AND {_IN_CONVERSATION}"
         return bool(self._db.value(sql, event, text, conversation))
 
-    def details(self, cursors: Iterable[int]) -> dict[int, Details]:
-        sql = f"SELECT cursor, details FROM messages WHERE cursor {AMONG}"
-        return {cursor: rows.details(data) for cursor, data in self._db.query(sql, batch(cursors))}
+    def details(self, cursor: int) -> Details:
+        """Return a message's details, without its recipients."""
+        return rows.details(self._db.value("SELECT details FROM messages WHERE cursor = ?", cursor))
 
     def sent_from(self, cursor: int) -> SentFrom | None:
         encoded = self._db.value("SELECT sent_from FROM messages WHERE cursor = ?", cursor)
@@ -257,24 +246,10 @@ class Messages(Tables):
 
     def lasting(self, after: int) -> Iterator[PastMessage]:
         """Yield all but the disappearing messages, since a copy would outlive their timer."""
-        sql = (
-            f"SELECT {_COLUMNS}, {rows.CONVERSATION}, {rows.RECIPIENT}, "
-            "(SELECT offer FROM transfers WHERE cursor = m.cursor), "
-            "kind = 'file' AND (SELECT answer != 'receipt' FROM seen "
-            "WHERE peer = author AND seen.id = m.id), reply, "
-            f"{rows.MARKS} FROM messages m "
-            "WHERE cursor > ? AND NOT timer AND about IS NULL ORDER BY cursor LIMIT 20"
-        )
-        names = *_PLAIN_FIELDS, "conversation", "recipient", "offer", "refused", "reply", "marks"
-        while page := self._db.query(sql, after):
-            for values in page:
-                fields = dict(zip(names, values, strict=True))
-                fields |= {flag: bool(fields[flag]) for flag in _FLAGS}
-                # Others decide how many marks there are. Reactions are kept first.
-                marks = sorted(rows.marks(fields["marks"]), key=lambda mark: not mark.emoji)
-                fields |= {"reply": rows.unpacked(fields["reply"]), "marks": marks[:PAGE_LENGTH]}
-                after = fields["cursor"]
-                yield PastMessage(**fields)
+        test = "cursor > ? AND NOT timer AND about IS NULL ORDER BY cursor LIMIT 20"
+        while page := rows.past_messages(self._db, test, after):
+            yield from page
+            after = page[-1].cursor or 0
 
     def _select(self, clause: str, *values: object, index: str = "") -> list[Message]:
         sql = f"{rows.SELECT} {index} WHERE COALESCE(expires > ?1, 1) AND {clause}"
@@ -290,17 +265,21 @@ class Messages(Tables):
         mentioned: bool = False,
     ) -> int:
         """Store a message, and return its cursor."""
+        details = message.details
+        if details and message.outgoing:
+            details = encode(self._deliveries.take_from(message.id, rows.details(details)))
         running = timer and not message.unread and message.status != "queued"
         more = {
             "conversation": self.conversations.open(message.conversation),
+            "details": details,
             "reply": rows.packed(message.reply),
             "timer": timer,
             "expires": self._now + timer if running else None,
             "about": about,
             "mentioned": mentioned,
         }
-        values = *(getattr(message, name) for name in _PLAIN_FIELDS), *more.values()
-        sql = f"INSERT INTO messages ({_COLUMNS}, {', '.join(more)})"
+        values = *(getattr(message, name) for name in rows.PLAIN_FIELDS), *more.values()
+        sql = f"INSERT INTO messages ({', '.join((*rows.PLAIN_FIELDS, *more))})"
         return self._db.insert(f"{sql} VALUES ({', '.join('?' * len(values))})", *values)
 
     def edit(self, cursor: int, version: int, text: str, mentioned: bool) -> None:
@@ -335,19 +314,14 @@ class Messages(Tables):
         self._db.query("DELETE FROM sqlite_sequence WHERE name = 'messages'")
         self._db.query("INSERT INTO sqlite_sequence VALUES ('messages', ?)", cursor)
 
-    def set_details(self, changed: Mapping[int, Details]) -> None:
-        alike = defaultdict(list)
-        for cursor, details in changed.items():
-            left = bool({*details.recipients.values()} - {"queued"})
-            status = details.status if details.recipients else None
-            alike[encode(details), status, left].append(cursor)
-        # A sent message's timer starts when it first leaves, so that one sent offline is not lost.
-        self._db.each(
-            "UPDATE messages SET details = ?1, status = COALESCE(?2, status), "
-            f"expires = COALESCE(expires, IIF(timer AND ?3, ?4 + timer, NULL)) "
-            f"WHERE cursor {AMONG}",
-            ((*key, self._now, batch(cursors)) for key, cursors in alike.items()),
-        )
+    def change_details(self, cursor: int, **changes: object) -> None:
+        encoded = encode(replace(self.details(cursor), **changes))
+        self._db.query("UPDATE messages SET details = ? WHERE cursor = ?", encoded, cursor)
+
+    def start_timers(self, cursors: Iterable[int]) -> None:
+        """Start the timers of sent messages that have left, so that none is lost while offline."""
+        sql = f"UPDATE messages SET expires = ? + timer WHERE cursor {AMONG} AND timer"
+        self._db.query(f"{sql} AND expires IS NULL", self._now, batch(cursors))
 
     def set_timer(self, cursor: int, seconds: int) -> None:
         """Change the timer of a message that has not left."""

@@ -7,15 +7,15 @@ from msgspec.structs import replace
 
 from ecmsg.client.files.excluding import Rules
 from ecmsg.client.files.sources import Identity
+from ecmsg.client.store import contents
 from ecmsg.client.store.conversations import number_for
 from ecmsg.client.store.copies import Copies
-from ecmsg.client.store.database import AMONG, AMONG_IDS, Database, Tables, batch, stored
+from ecmsg.client.store.database import AMONG, Database, Tables, batch, stored
 from ecmsg.client.store.deliveries import Deliveries, Recipients, Route, by_name
-from ecmsg.client.store.outcomes import Outcomes
 from ecmsg.client.store.rows import NAME_OF
 from ecmsg.client.store.transfers import Transfers
 from ecmsg.protocol.channel import grace
-from ecmsg.protocol.content import Content, Kind
+from ecmsg.protocol.content import Content
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.ratchet import Secret
@@ -64,8 +64,6 @@ class Item(Struct):
     undeposited: int
     # Each recipient's status, and the reason if it is stuck or has failed.
     deliveries: dict[str, tuple[Status, str | None]] = {}
-    # The key that each recipient must have, once that is known.
-    fingerprints: dict[str, bytes | None] = {}
 
     def shown(self, own_name: str) -> dict[str, tuple[Status, str | None]]:
         """Return the deliveries that the user sees.
@@ -81,7 +79,7 @@ class Outbox(Tables):
     def __init__(self, db: Database, now: float) -> None:
         super().__init__(db, now)
         self.deliveries, self.copies = Deliveries(db, now), Copies(db, now)
-        self.transfers, self.outcomes = Transfers(db, now), Outcomes(db, now)
+        self.transfers = Transfers(db, now)
 
     # Items
 
@@ -98,6 +96,12 @@ class Outbox(Tables):
         self.deliveries.add(item, recipients, only_device)
         return item
 
+    def add_history(self, page: Content, recipients: Recipients, device: bytes) -> None:
+        """Queue a snapshot for a new device. Its messages are read again when it is sealed."""
+        rest, listed = contents.without_messages(self._db, page)
+        item = self.add(rest, recipients, None, None, device)
+        self._db.query("UPDATE outbox SET history = ? WHERE item = ?", listed, item)
+
     def items_of(self, cursors: Iterable[int]) -> list[int]:
         return self._db.column(f"SELECT item FROM outbox WHERE cursor {AMONG}", batch(cursors))
 
@@ -110,10 +114,9 @@ class Outbox(Tables):
             wanted,
         )
         items = {item: Item(*values) for item, *values in rows}
-        sql = f"SELECT item, name, status, reason, fingerprint FROM deliveries WHERE item {AMONG}"
-        for item, name, status, reason, fingerprint in self._db.query(sql, wanted):
+        sql = f"SELECT item, name, status, reason FROM deliveries WHERE item {AMONG}"
+        for item, name, status, reason in self._db.query(sql, wanted):
             items[item].deliveries[name] = status, reason
-            items[item].fingerprints[name] = fingerprint
         return items
 
     def describe(self, item: int, conversation: str, about: str) -> None:
@@ -123,52 +126,57 @@ class Outbox(Tables):
     def set_amends(self, item: int, cursor: int) -> None:
         self._db.query("UPDATE outbox SET amends = ? WHERE item = ?", cursor, item)
 
-    def detach(self, item: int) -> None:
-        """Make the item stand for no change any more, so that nobody is told of its fate."""
-        self._db.query("UPDATE outbox SET amends = NULL, about = NULL WHERE item = ?", item)
+    def void_edits(self, cursor: int) -> None:
+        """Have a message's queued edits go as voids, and tell nobody of their fate."""
+        self.discard_envelopes([cursor])
+        self._db.query("UPDATE outbox SET amends = 0, about = NULL WHERE amends = ?", cursor)
 
     def described(self) -> list[Content]:
         """List the contents of whose failure the user would be told by a notice."""
-        sql = "SELECT content FROM outbox WHERE about IS NOT NULL AND content != x''"
-        return [stored(content, Content) for content in self._db.column(sql)]
+        items = self._db.column("SELECT item FROM outbox WHERE about IS NOT NULL")
+        return [
+            stored(data, Content) for data in contents.current(self._db, items).values() if data
+        ]
 
-    def amended(self) -> list[int]:
-        return self._db.column("SELECT amends FROM outbox WHERE amends IS NOT NULL")
+    def edits_of(self, cursors: Iterable[int]) -> list[int]:
+        sql = "SELECT item FROM outbox JOIN messages m ON m.cursor = amends WHERE NOT deleted"
+        return self._db.column(f"{sql} AND amends {AMONG}", batch(cursors))
 
     def edits_behind(self, routes: Iterable[Route]) -> list[Route]:
         """Return the deliveries of edits to those of these messages that have not arrived."""
         sql = (
-            "SELECT e.item, name, e.content FROM deliveries d JOIN outbox m USING (item) "
-            "JOIN outbox e ON e.amends = m.cursor WHERE status != 'delivered' "
-            f"AND e.content != x'' AND name = ? AND d.item {AMONG}"
+            "SELECT cursor FROM outbox CROSS JOIN deliveries USING (item) "
+            f"WHERE status != 'delivered' AND name = ? AND item {AMONG} AND cursor"
         )
-        found = (row for group in by_name(routes) for row in self._db.query(sql, *group))
-        return [(n, name) for n, name, data in found if stored(data, Content).kind == Kind.EDIT]
+        return [
+            (edit, name)
+            for name, items in by_name(routes)
+            for edit in self.edits_of(self._db.column(sql, name, items))
+        ]
 
-    def contents_of(self, cursor: int) -> dict[int, Content]:
-        """Return the contents of a message and of its amendments, as far as they are still here."""
-        sql = "SELECT item, content FROM outbox WHERE cursor = ?1 OR amends = ?1"
-        return {item: stored(data, Content) for item, data in self._db.query(sql, cursor) if data}
-
-    def for_single_devices(self, name: str) -> dict[int, Content]:
-        rows = self._db.query(
-            "SELECT item, content FROM deliveries INDEXED BY deliveries_to_one_device "
-            "JOIN outbox USING (item) WHERE name = ? AND only_device IS NOT NULL",
-            name,
+    def discard_envelopes(self, cursors: Iterable[int]) -> None:
+        """Have all that was sealed from these messages, and is not deposited, sealed anew."""
+        changed = "IN (SELECT value FROM json_each(?1))"
+        sql = (
+            f"SELECT item FROM outbox WHERE cursor {changed} UNION ALL "
+            f"SELECT item FROM outbox WHERE amends {changed} UNION ALL "
+            "SELECT item FROM outbox, json_each(history) page "
+            f"WHERE history NOT NULL AND CAST(page.key AS INTEGER) {changed}"
         )
-        return {item: stored(data, Content) for item, data in rows if data}
+        self.copies.discard_envelopes(self._db.column(sql, batch(cursors)))
 
-    def overwrite(self, item: int, content: Content) -> None:
-        """Replace an item's content. It keeps its sequence numbers, so that no gap opens."""
-        blob = self._db.value("SELECT blob FROM outbox WHERE item = ?", item)
-        self._db.query(
-            "UPDATE outbox SET content = ?, upload = NULL, blob = NULL, uploading = 0, claimed = 0 "
-            "WHERE item = ?",
-            *(encode(content), item),
-        )
-        self.deliveries.forget_kept_offers(item)
-        self.copies.discard_envelopes(item)
-        self._end_uploads([item] if blob else [])
+    def forget_file(self, item: int) -> None:
+        """Erase the item's upload, offer or hint. It keeps its place, so that no gap opens."""
+        sql = "SELECT content FROM outbox WHERE item = ? AND blob NOT NULL AND content != x''"
+        for data in self._db.column(sql, item):
+            self._db.query(
+                "UPDATE outbox SET content = ?, upload = NULL, blob = NULL, uploading = 0, "
+                "claimed = 0 WHERE item = ?",
+                *(encode(replace(stored(data, Content), body=b"")), item),
+            )
+            self.deliveries.forget_kept_offers(item)
+            self.copies.discard_envelopes([item])
+            self._end_uploads([item])
 
     def erase_content(self, item: int) -> list[int]:
         """Keep only what is needed to wait for the item's receipts. Return its unsent copies."""
@@ -179,17 +187,16 @@ class Outbox(Tables):
 
     def delete(self, items: list[int]) -> None:
         if items:
-            self.outcomes.close(items)
+            self.deliveries.leave_outbox(items)
             self._db.query(f"DELETE FROM outbox WHERE item {AMONG}", batch(items))
 
     def has_work(self, skipping: Iterable[bytes]) -> bool:
         sql = (
             "SELECT 1 FROM deliveries INDEXED BY deliveries_to_address JOIN outbox USING (item) "
             "WHERE NOT addressed AND NOT uploading UNION ALL SELECT 1 FROM releases UNION ALL "
-            "SELECT 1 FROM bars UNION ALL "
-            f"SELECT 1 FROM copies WHERE check_at IS NULL AND device NOT {AMONG_IDS} LIMIT 1"
+            "SELECT 1 FROM bars LIMIT 1"
         )
-        return bool(self._db.value(sql, batch(skipping)))
+        return bool(self._db.value(sql) or self.copies.waiting_devices().difference(skipping))
 
     def has_group_mail(self) -> bool:
         """Say whether anything for a group has yet to be deposited."""
@@ -204,7 +211,7 @@ class Outbox(Tables):
     def clear_unshown(self) -> None:
         """Delete every copy, and every item that does not stand for a message."""
         self.copies.clear()
-        self._db.query("DELETE FROM outbox WHERE cursor IS NULL")
+        self.delete(self._db.column("SELECT item FROM outbox WHERE cursor IS NULL"))
 
     # Uploads
 
@@ -258,9 +265,7 @@ class Outbox(Tables):
 
     def _end_uploads(self, items: list[int]) -> None:
         """End their transfers, and empty their hints, which hold the files' keys."""
-        sql = (
-            "SELECT item, content FROM outbox WHERE blob = ? AND upload IS NULL AND content != x''"
-        )
         for blob in self.transfers.end_uploads(items) if items else []:
-            for item, hint in self._db.query(sql, blob):
-                self.overwrite(item, replace(stored(hint, Content), body=b""))
+            sql = "SELECT item FROM outbox WHERE blob = ? AND upload IS NULL"
+            for hint in self._db.column(sql, blob):
+                self.forget_file(hint)

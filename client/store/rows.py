@@ -1,4 +1,4 @@
-"""Select a message with its quote, its marks and its mute, and build a `Message` of the row."""
+"""Select a message with its quote, its marks and its mute, and build a record of the row."""
 
 import os
 from collections import defaultdict, namedtuple
@@ -9,11 +9,11 @@ import msgspec
 
 from ecmsg.client.files.saved import SavedFile
 from ecmsg.client.records import Message, Quote
-from ecmsg.client.store.database import Row, stored
+from ecmsg.client.store.database import Database, Row, stored
 from ecmsg.client.store.peers import TOKEN_OF
 from ecmsg.protocol.content import Ref
-from ecmsg.protocol.encoding import ID_SIZE
-from ecmsg.protocol.snapshot import Details, Mark
+from ecmsg.protocol.encoding import ID_SIZE, encode
+from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, Mark, PastMessage, Status
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _QUOTED_CHARACTERS = 200
@@ -22,10 +22,21 @@ _QUOTED_CHARACTERS = 200
 NUMBER_OF = "(SELECT n FROM conversations WHERE name = {})"
 NAME_OF = "(SELECT name FROM conversations WHERE n = {})"
 CONVERSATION = NAME_OF.format("m.conversation")
+_OWN_NAME = "(SELECT value FROM settings WHERE name = 'name')"
 RECIPIENT = (
-    "(SELECT IIF(m.outgoing OR name LIKE '+%', name, "
-    "(SELECT value FROM settings WHERE name = 'name')) FROM conversations WHERE n = m.conversation)"
+    f"(SELECT IIF(m.outgoing OR name LIKE '+%', name, {_OWN_NAME}) "
+    "FROM conversations WHERE n = m.conversation)"
 )
+# Whether the user sees a delivery. Our own devices count only as sole recipient.
+IS_SHOWN = (
+    f"(deliveries.name != {_OWN_NAME} OR NOT EXISTS (SELECT 1 FROM deliveries other "
+    "WHERE other.content_id = deliveries.content_id AND other.name != deliveries.name))"
+)
+DELIVERIES_OF = (
+    "(SELECT json_group_array(json_array(deliveries.name, status, reason, hex(fingerprint))) "
+    f"FROM deliveries WHERE content_id = {{}} AND {IS_SHOWN})"
+)
+DELIVERIES = f"IIF(m.outgoing, {DELIVERIES_OF.format('m.id')}, NULL)"
 # In all of these the first parameter is the time.
 IS_MUTED = (
     "EXISTS (SELECT 1 FROM mutes WHERE until > ?1 * 1000 AND topic = COALESCE("
@@ -45,7 +56,7 @@ _QUOTE = (
     "AND author = substr(m.reply, 1, 32) AND conversation = m.conversation)))"
 )
 SELECT = (
-    f"SELECT id, cursor, kind, sender, {RECIPIENT}, {CONVERSATION}, outgoing, time, status, "
+    f"SELECT id, cursor, kind, sender, {RECIPIENT}, {CONVERSATION}, outgoing, time, {DELIVERIES}, "
     f"IIF(outgoing, (SELECT verified FROM peers WHERE name = {CONVERSATION} AND state = 'pinned'), "
     "(SELECT verified FROM peers WHERE fingerprint = author)), unread, text, name, "
     "size, path, EXISTS (SELECT 1 FROM transfers WHERE cursor = m.cursor), event, details, "
@@ -57,10 +68,25 @@ SELECT = (
 # The columns of `SELECT`, in order.
 _Row = namedtuple(
     "_Row",
-    "id cursor kind sender recipient conversation outgoing time status verified "
+    "id cursor kind sender recipient conversation outgoing time deliveries verified "
     "unread text name size path waiting event details about reply quote "
     "edited deleted mentioned marks timer expires muted token_of",
 )
+# These fields of a `PastMessage` are columns of the same names.
+PLAIN_FIELDS = (
+    *("id", "author", "sender", "outgoing", "kind", "time", "unread", "text", "name", "size"),
+    *("path", "event", "cursor", "send_key", "edited", "deleted"),
+)
+_PAST_COLUMNS = {
+    **{name: name for name in (*PLAIN_FIELDS, "details", "reply")},
+    "conversation": CONVERSATION,
+    "recipient": RECIPIENT,
+    "deliveries": DELIVERIES,
+    "marks": MARKS,
+    "offer": "(SELECT offer FROM transfers WHERE cursor = m.cursor)",
+    "refused": "kind = 'file' AND "
+    "(SELECT answer != 'receipt' FROM seen WHERE peer = author AND seen.id = m.id)",
+}
 
 
 def packed(ref: Ref | None) -> bytes | None:
@@ -71,8 +97,20 @@ def unpacked(ref: bytes | None) -> Ref | None:
     return Ref(ref[:-ID_SIZE], ref[-ID_SIZE:]) if ref else None
 
 
-def details(encoded: bytes | None) -> Details:
-    return stored(encoded, Details) if encoded else Details()
+def details(encoded: bytes | None, deliveries: str | None = None) -> Details:
+    """Decode a message's details. With its `DELIVERIES`, they also list its recipients."""
+    found = stored(encoded, Details) if encoded else Details()
+    for name, status, reason, key in msgspec.json.decode(deliveries or "[]"):
+        found.recipients[name] = status
+        if reason:
+            found.reasons[name] = reason
+        if key:
+            found.fingerprints[name] = bytes.fromhex(key)
+    return found
+
+
+def status(outgoing: bool, more: Details) -> Status:
+    return more.status if outgoing else "received"
 
 
 def marks(encoded: str) -> list[Mark]:
@@ -92,7 +130,7 @@ def _by_emoji(reactions: list[Mark]) -> dict[str, list[str]]:
 
 def message(values: Row) -> Message:
     row = _Row._make(values)
-    more, reactions, read_by = details(row.details), [], []
+    more, reactions, read_by = details(row.details, row.deliveries), [], []
     for mark in marks(row.marks):
         if mark.emoji:
             reactions.append(mark)
@@ -109,7 +147,7 @@ def message(values: Row) -> Message:
         conversation=row.conversation,
         outgoing=bool(row.outgoing),
         time=EPOCH + timedelta(milliseconds=row.time),
-        status=row.status,
+        status=status(row.outgoing, more),
         verified=bool(row.verified),
         unread=bool(row.unread),
         text=row.text,
@@ -138,6 +176,25 @@ def message(values: Row) -> Message:
         path_until=EPOCH + timedelta(seconds=row.expires) if goes else None,
         saved=saved,
     )
+
+
+def past_messages(db: Database, test: str, value: object) -> list[PastMessage]:
+    """Select messages in the form that a backup or a new device gets."""
+    sql = f"SELECT {', '.join(_PAST_COLUMNS.values())} FROM messages m WHERE {test}"
+    return [_past_message(row) for row in db.query(sql, value)]
+
+
+def _past_message(values: Row) -> PastMessage:
+    fields = dict(zip(_PAST_COLUMNS, values, strict=True))
+    fields |= {flag: bool(fields[flag]) for flag in ("outgoing", "unread", "refused", "deleted")}
+    more = details(fields["details"], fields.pop("deliveries"))
+    # A folder's lists of names have no bound that fits an envelope.
+    more.skipped, more.renamed = [], {}
+    fields["details"] = encode(more) if more != Details() else None
+    # Others decide how many marks there are. Reactions are kept first.
+    fields["marks"] = sorted(marks(fields["marks"]), key=lambda mark: not mark.emoji)[:PAGE_LENGTH]
+    fields["reply"] = unpacked(fields["reply"])
+    return PastMessage(status=status(fields["outgoing"], more), **fields)
 
 
 def _quote(joined: str) -> Quote:

@@ -261,9 +261,6 @@ INSERT OR IGNORE INTO sent_blobs
     FROM outbox o JOIN messages m USING (cursor) WHERE blob IS NOT NULL;
 -- Bars that the relay has yet to set or lift.
 CREATE TABLE bars (blob BLOB, name TEXT, barred INTEGER NOT NULL, PRIMARY KEY (blob, name));
--- The offer that this recipient keeps to, since the file was uploaded again for somebody else.
-ALTER TABLE deliveries ADD kept_offer BLOB;
-ALTER TABLE deliveries ADD kept_blob BLOB;
 
 ALTER TABLE catch_ups RENAME TO catch_ups_by_device;
 CREATE TABLE catch_ups (

@@ -57,7 +57,7 @@ class Transaction:
         self.messages, self.blobs = Messages(db, now), Blobs(db, now)
         self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)
         self.deliveries, self.copies = self.outbox.deliveries, self.outbox.copies
-        self.transfers, self.outcomes = self.outbox.transfers, self.outbox.outcomes
+        self.transfers = self.outbox.transfers
 
     @property
     def conversations(self) -> Conversations:

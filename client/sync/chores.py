@@ -7,6 +7,7 @@ from ecmsg.client.store import Busy, Store
 from ecmsg.client.sync import clearing
 
 _TIDY_SECONDS = 3600
+_FEW_COPIES = 2000
 
 
 def erase_expired(store: Store) -> None:
@@ -43,7 +44,8 @@ def trim_outbox(store: Store) -> None:
     if tx.copies.is_worth_trimming(tx.settings.untrimmed_changes):
         with suppress(Busy), store.write(seconds=0) as tx:
             delivery.drop_spare_copies(tx)
-            tx.settings.untrimmed_changes = 0
+            # The more there is to read, the longer until it is read again.
+            tx.settings.untrimmed_changes = -max(0, tx.copies.count() - _FEW_COPIES) // 10
 
 
 def tidy(store: Store) -> None:
@@ -56,6 +58,5 @@ def tidy(store: Store) -> None:
     with suppress(Busy), store.write(seconds=0) as tx:
         tx.settings.tidied = tx.now
         expiry.forget_old_keys(tx)
-        tx.outcomes.forget_old()
     store.scrub()
     clearing.remove_leftovers(store)

@@ -23,4 +23,4 @@ def queue_history(uplink: Uplink, device: bytes) -> None:
             tx.settings.history_owed_to = None
             for page in snapshot.for_new_device(tx) if device in tx.own.devices else ():
                 content = queueing.new_content(tx, Kind.SNAPSHOT, encode(page))
-                queueing.enqueue_for(tx, content, tx.own, device)
+                tx.outbox.add_history(content, {tx.name: tx.card.fingerprint}, device)

@@ -91,4 +91,7 @@ def _record(tx: Transaction, upload: _Upload) -> None:
         passing = isinstance(upload.error, TryLater) or reason == "no_blob"
         passing = passing and tx.outbox.upload_waited(upload.item) <= tx.settings.retention
         routes = tx.deliveries.queued(upload.item)
-        (delivery.delay if passing else delivery.fail)(tx, routes, reason)
+        if passing:
+            tx.deliveries.delay(routes, reason)
+        else:
+            delivery.fail(tx, routes, reason)

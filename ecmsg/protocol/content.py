@@ -113,10 +113,13 @@ class TimerSetting(Record, frozen=True):
 
 
 class Outcome(Record, frozen=True):
-    """How messages fared, from the device that sent them to the account's others."""
+    """How messages fared, from the device that sent them to the account's others.
+
+    `sent` says that they had failed, and are being tried again.
+    """
 
     recipient: Name
-    status: Literal["delivered", "failed"]
+    status: Literal["delivered", "failed", "sent"]
     ids: Ids
     reason: Word | None = None
     # The recipient's key that they were sealed for.

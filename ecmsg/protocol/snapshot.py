@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ecmsg.protocol.amendments import Topic
 from ecmsg.protocol.content import Ref, Time, TimerSetting
@@ -12,6 +13,7 @@ from ecmsg.protocol.invitation import IssuedInvitation
 from ecmsg.protocol.roster import Roster
 
 PAGE_LENGTH = 500
+PAGE_BYTES = 2**18
 
 Page = Meta(max_length=PAGE_LENGTH)
 Status = Literal["queued", "sent", "delivered", "failed", "received"]
@@ -51,19 +53,11 @@ class Details(Struct, omit_defaults=True):
     # The identity of its saved file.
     saved: bytes = b""
 
-    def note(
-        self, name: str, status: Status, reason: str | None, fingerprint: bytes | None = None
-    ) -> None:
-        self.recipients[name] = status
-        self.reasons.pop(name, None)
-        if reason:
-            self.reasons[name] = reason
-        if fingerprint:
-            self.fingerprints[name] = fingerprint
-
     @property
     def status(self) -> Status:
         """Give the status of the recipient who is least far along, among those who are left."""
+        if not self.recipients:  # Another device sent it, to a roster that this one lacks.
+            return "sent"
         order: tuple[Status, ...] = ("queued", "sent", "failed")
         present = [s for name, s in self.recipients.items() if self.reasons.get(name) != "removed"]
         return next((s for s in order if s in (present or self.recipients.values())), "delivered")
@@ -115,6 +109,10 @@ class PastMessage(Table, frozen=True):
     edited: Count = 0
     deleted: bool = False
     marks: Annotated[list[Mark], Page] = []
+
+    def as_history(self) -> "PastMessage":
+        """Return it without what concerns only the device that has it now."""
+        return replace(self, unread=False, path=None, offer=None, cursor=None, send_key=None)
 
 
 class Snapshot(Table, frozen=True):

@@ -85,10 +85,7 @@ def test_a_linked_device_that_never_met_the_old_owner_edits_nothing_for_the_new(
 def test_a_message_from_an_earlier_release_is_not_changed_for_a_later_key(relay, alice, bob):
     sent = alice.send("bob", "for the old bob")
     relay.settle(bob, alice)
-    with alice._store.write() as tx:  # As 1.1.0 stored it.
-        details = tx.messages.details([sent.cursor])
-        details[sent.cursor].fingerprints.clear()
-        tx.messages.set_details(details)
+    database(alice).query("UPDATE deliveries SET fingerprint = NULL")  # As 1.1.0 stored it.
     alice.edit(sent.id, "mended")
     assert relay.texts(bob) == ["mended"]
     newcomer = new_owner(relay, "bob")

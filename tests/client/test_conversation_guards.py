@@ -8,11 +8,11 @@ from ecmsg.client import Warned
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction
 from ecmsg.protocol.content import MAX_TIME, Kind, Ref
-from ecmsg.protocol.encoding import MAX_COUNT, decode, encode
+from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.files import Offer
-from ecmsg.protocol.snapshot import PAGE_LENGTH, Mark, Snapshot
+from ecmsg.protocol.snapshot import PAGE_LENGTH, Mark
 from ecmsg.server import blobs
-from tests.support.world import DAY, database, events, forge, me, received
+from tests.support.world import events, forge, me, received
 
 
 def said(account):
@@ -111,31 +111,3 @@ def test_a_nul_in_an_edit_spoils_no_quote_notice_or_search(relay, alice, bob):
     assert events(relay.read(bob)) == ["edited"]
     assert said(bob)[1].quote.sender == "alice"
     assert [m.text for m in bob.history(search="odd")] == ["\0 odd\0é"]
-
-
-@pytest.mark.slow
-def test_old_text_leaves_the_history_that_waits_for_a_new_device(relay, alice, bob):
-    kept, *changed = bob.send_many("alice", ["kept", "hunter1", "hunter2", "hunter3"])
-    relay.settle(alice, bob)
-    laptop = relay.link(bob, "laptop")
-    relay.take(bob)  # Its receipts are lost.
-    assert "hunter" in repr(database(bob).query("SELECT content FROM outbox"))
-    bob.edit(changed[0].id, "mended")
-    bob.delete(changed[1].id)
-    bob.delete(changed[2].id, local=True)
-    assert "hunter" not in repr(database(bob).query("SELECT content FROM outbox"))
-    relay.clock.now += DAY
-    relay.settle(alice, bob, laptop)
-    assert [m.text for m in said(laptop)] == [kept.text, "mended", ""]
-
-
-def test_an_edit_takes_no_message_from_the_history_that_waits_for_a_new_device(relay, alice, bob):
-    sent = alice.send("bob", "hunter2")
-    relay.settle(alice, bob)
-    relay.link(bob, "laptop")
-    relay.take(bob)  # Its receipts are lost.
-    alice.edit(sent.id, "mended")
-    bob.sync()
-    waiting = bob._store.read().outbox.for_single_devices("bob").values()
-    pages = [decode(content.body, Snapshot) for content in waiting if content.kind == Kind.SNAPSHOT]
-    assert [message.text for page in pages for message in page.messages] == ["mended"]

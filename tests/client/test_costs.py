@@ -61,3 +61,19 @@ def test_a_rename_costs_the_same_however_long_the_history(alice, bob, acquainted
     alice.send_many("+crew", ["text"] * 100)
     assert cost("crew", "band") < 1.2 * few
     assert {message.to for message in alice.history("+band")} == {"+band"}
+
+
+def test_a_send_costs_the_same_however_much_waits_for_a_full_mailbox(
+    relay, alice, bob, acquainted, monkeypatch
+):
+    def cost():
+        with counting_steps(monkeypatch) as steps:
+            message = alice.send("bob", "one more")
+        assert message.reasons == {"bob": "mailbox_full"}
+        return len(steps)
+
+    relay.start("mailbox-envelopes=4")
+    alice.send_many("bob", ["text"] * 10)
+    few = cost()
+    alice.send_many("bob", ["text"] * 300)
+    assert cost() < 1.2 * few

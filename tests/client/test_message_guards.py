@@ -9,12 +9,12 @@ from ecmsg.client import Warned
 from ecmsg.client.mail import amending, delivery, history, queueing, repeating
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.kinds import file
+from ecmsg.client.store import contents
 from ecmsg.protocol import calls
 from ecmsg.protocol.amendments import Edit, Original, Reaction, Read
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Hint, Offer
-from ecmsg.protocol.snapshot import Snapshot
 from tests.client.watching import ref_of, said, told
 from tests.support.world import database, device_id, forge, intercept, me, received
 
@@ -28,8 +28,8 @@ def send_file(account, to):
 
 
 def content_of(account, message):
-    [content] = account._store.read().outbox.contents_of(message.cursor).values()
-    return content
+    [item] = account._store.read().outbox.items_of([message.cursor])
+    return decode(contents.current(database(account), [item])[item], Content)
 
 
 def marks(account):
@@ -93,16 +93,6 @@ def test_a_forgotten_edit_in_a_group_that_we_have_left_goes_no_further(relay, al
         before = tx.deliveries.routes()
         amending.pass_on_if_forgotten(tx, Arrival(tx.own, b"", repeat), sent)
         assert tx.deliveries.routes() == before
-
-
-def test_an_erasure_takes_its_message_alone_out_of_an_unconfirmed_history(relay, alice, bob):
-    erased, _ = alice.send_many("bob", ["erased", "kept"])
-    relay.link(alice, "laptop")
-    relay.take(alice)
-    alice.delete(erased.id, local=True, flush=False)
-    contents = alice._store.read().outbox.for_single_devices("alice").values()
-    pages = [decode(content.body, Snapshot) for content in contents if content.kind == "snapshot"]
-    assert [message.text for page in pages for message in page.messages] == ["kept"]
 
 
 # Reactions and marks of reading

@@ -151,3 +151,24 @@ def test_late_mail_from_a_replaced_key_does_not_bring_it_back(relay, alice, bob,
     with pytest.raises(EcmsgError, match="replaced earlier"):
         alice.trust("bob")
     assert alice.trust("bob", number).trust == "verified"
+
+
+def test_mail_that_waits_from_the_old_key_is_taken_in_before_the_new_is_trusted(
+    relay, alice, bob, acquainted
+):
+    bob.send("alice", "from the old key")
+    relay.remove("bob")
+    relay.register("bob", home="new bob")
+    assert alice.contact("bob").trust == "changed"
+    alice.trust("bob")
+    assert relay.texts(alice) == ["from the old key"]
+    assert [contact.trust for contact in alice.contacts()] == ["unverified"]
+
+
+def test_trust_accepts_no_key_that_only_the_waiting_mail_brings(relay, alice, bob, acquainted):
+    [before] = alice.contacts()
+    relay.remove("bob")
+    relay.register("bob", home="new bob").send("alice", "from a key that was never shown")
+    assert alice.trust("bob").fingerprint == before.fingerprint
+    assert relay.texts(alice) == []
+    assert [contact.trust for contact in alice.contacts()] == ["changed"]

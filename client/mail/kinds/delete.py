@@ -1,8 +1,6 @@
 """A delete withdraws one's own message. It beats every edit."""
 
-from msgspec.structs import replace
-
-from ecmsg.client.mail import amending, delivery, history, notices
+from ecmsg.client.mail import amending, delivery, notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.kinds import file
 from ecmsg.client.mail.queueing import Destination
@@ -10,13 +8,11 @@ from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import Kind
-from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.encoding import decode
 
 
 def send(tx: Transaction, message: Message, to: Destination) -> None:
-    original = tx.messages.revision(message.cursor).original
-    _take(tx, message, replace(original, reply=None))
+    _take(tx, message)
     amending.send(tx, message.cursor, to)
 
 
@@ -24,7 +20,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     original, name = decode(arrival.content.body, Original), arrival.peer.name
     message, was_read = amending.target(tx, arrival, original)
     if message and not message.deleted:
-        _take(tx, message, original)
+        _take(tx, message)
         amending.pass_on_if_forgotten(tx, arrival, message)
         if was_read:
             text = f"{name} deleted a message."
@@ -32,25 +28,21 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     return "receipt"
 
 
-def _take(tx: Transaction, message: Message, original: Original) -> None:
-    """Blank the message, and turn whatever the outbox still holds of it into the delete."""
+def _take(tx: Transaction, message: Message) -> None:
+    """Blank the message. Whatever the outbox still holds of it then goes as the delete."""
     cursor, waiting = message.cursor, tx.transfers.download_of(message.cursor)
     file.close(tx, cursor, "receipt")
     file.go_with_delete(tx, message)
     if tx.messages.origin(cursor).author == tx.card.fingerprint:
         # Another of our devices may have uploaded it, and be away.
-        tx.blobs.withdraw(tx.blobs.sent_as(original.id) + ([waiting.blob] if waiting else []))
-    withdrawn = {"kind": Kind.DELETE, "body": encode(original), "silent": True, "reply": None}
-    for item, content in tx.outbox.contents_of(cursor).items():
-        tx.outbox.overwrite(item, replace(content, **withdrawn))
+        sent = tx.blobs.sent_as(bytes.fromhex(message.id))
+        tx.blobs.withdraw(sent + ([waiting.blob] if waiting else []))
+    tx.outbox.discard_envelopes([cursor])
     for item, state in tx.outbox.items(tx.outbox.items_of([cursor])).items():
+        tx.outbox.forget_file(item)
         if not {"queued", "sent"} & {status for status, _ in state.deliveries.values()}:
             delivery.drop(tx, [item])  # It had failed, and there is now nothing to try again.
-    for details in tx.messages.details([cursor]).values():
-        reasons = {n: why for n, why in details.reasons.items() if n in details.recipients}
-        blank = replace(details, reasons=reasons, skipped=[], renamed={}, saved=b"")
-        tx.messages.set_details({cursor: blank})
-    history.withhold(tx, [cursor])
+    tx.messages.change_details(cursor, reasons={}, skipped=[], renamed={}, saved=b"")
     tx.marks.delete_of([cursor])
     tx.messages.blank(cursor)
     tx.note_erasure()

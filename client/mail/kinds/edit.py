@@ -1,29 +1,22 @@
 """An edit gives one's own message a new text."""
 
-from msgspec.structs import replace
-
 from ecmsg import words
-from ecmsg.client.mail import amending, history, notices
+from ecmsg.client.mail import amending, notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import void
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol.amendments import Edit
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import MAX_TEXT_SIZE, Kind
-from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.content import MAX_TEXT_SIZE
+from ecmsg.protocol.encoding import decode
 
 
 def send(tx: Transaction, message: Message, to: Destination, text: str) -> None:
     original, _, version = tx.messages.revision(message.cursor)
     edit = Edit(original, amending.next_version(tx, version), text)
-    # This edit goes to all who lack an earlier one, so no later edit need rewrite those again.
-    for item, content in tx.outbox.contents_of(message.cursor).items():
-        if content.kind == Kind.EDIT:
-            tx.outbox.overwrite(item, void.in_place_of(content))
-            tx.outbox.detach(item)
+    tx.outbox.void_edits(message.cursor)  # This one goes to all who lack an earlier one.
     _take(tx, message, edit)
     amending.send(tx, message.cursor, to)
 
@@ -42,15 +35,12 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
 
 
 def _take(tx: Transaction, message: Message, edit: Edit) -> bool:
-    """Put the new text wherever the old one is. Return False if a delete or later edit stands."""
+    """Store the new text. Return False if a delete or later edit stands."""
     version = tx.messages.revision(message.cursor).version
     if message.deleted or (edit.version, edit.text) <= (version, message.text or ""):
         return False
     mentioned = not message.outgoing and words.mentions(edit.text, tx.name)
     tx.messages.edit(message.cursor, edit.version, edit.text, mentioned)
-    for item, content in tx.outbox.contents_of(message.cursor).items():
-        body = edit.text.encode() if content.kind == Kind.TEXT else encode(edit)
-        tx.outbox.overwrite(item, replace(content, body=body))
-    history.withhold(tx, [message.cursor], text=edit.text, edited=edit.version)
+    tx.outbox.discard_envelopes([message.cursor])
     tx.note_erasure()
     return True

@@ -1,6 +1,6 @@
 """An erasure removes messages, or a whole conversation, on one's own devices alone."""
 
-from ecmsg.client.mail import delivery, history, membership, queueing
+from ecmsg.client.mail import delivery, membership, queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.kinds import file
 from ecmsg.client.store import Transaction
@@ -48,13 +48,13 @@ def erase(tx: Transaction, cursors: list[int], *, by_timer: bool) -> None:
     for download in tx.transfers.downloads_of(cursors):
         file.close(tx, download.cursor, "refusal")
     file.go_with_timer(tx, cursors)
-    tx.outcomes.keep(cursors)
+    tx.deliveries.erase_of(cursors)
     for ref in tx.messages.refs(cursors):
         if ref.author == tx.card.fingerprint:  # Or an edit from another device would bring it back.
             tx.seen.add_content(ref.author, ref.id, "receipt")
     delivery.disappear(tx, cursors, by_timer=by_timer)
-    if not by_timer:  # A new device gets no disappearing messages.
-        history.withhold(tx, cursors)
+    tx.outbox.discard_envelopes(cursors)
+    if not by_timer:
         tx.seen.add_erased(tx.messages.refs(cursors))
     tx.marks.delete_of(cursors)
     tx.messages.delete(cursors)

@@ -35,7 +35,7 @@ def send(
 ) -> int:
     """Queue a file, and return its cursor. The offer is written once the upload is complete."""
     shown = {"name": upload.offer.name, "size": upload.offer.size, "skipped": skipped}
-    cursor, item = history.send(tx, to, Kind.FILE, b"", key, **shown)
+    cursor, item = history.send(tx, to, Kind.FILE, key, **shown)
     attach(tx, cursor, item, upload)
     return cursor
 
@@ -61,7 +61,7 @@ def add_recipients(tx: Transaction, item: int, recipients: Recipients) -> None:
         before = tx.outbox.items([item])[item].deliveries
         failed = [name for name, (status, _) in before.items() if status == "failed"]
         readers.admit(tx, file.upload.offer.blob, recipients.keys() & failed)
-        tx.deliveries.requeue(item, recipients)
+        delivery.requeue(tx, item, recipients)
         tx.deliveries.add(item, {n: key for n, key in recipients.items() if n not in before}, None)
 
 
@@ -77,10 +77,7 @@ def address_anew(tx: Transaction, cursor: int, to: Destination) -> None:
         tx.outbox.set_content(item, content)
         tx.messages.set_timer(cursor, content.timer)
         add_recipients(tx, item, queueing.with_own_devices(tx, to.recipients))
-        # A message to a group of one had listed its sender.
-        details = tx.messages.details([cursor])[cursor]
-        details.recipients.pop(tx.name, None)
-        tx.messages.set_details({cursor: replace(details, own_timer=content.own_timer)})
+        tx.messages.change_details(cursor, own_timer=content.own_timer)
         delivery.settle(tx, [item])
 
 
@@ -158,8 +155,7 @@ def _end_download(tx: Transaction, download: Transfer) -> None:
 def saved(tx: Transaction, cursor: int, path: Path, identity: SavedFile, news: bool) -> None:
     """Record that the file is whole at `path`. With `news`, a notice is unread."""
     tx.messages.set_path(cursor, path)
-    for details in tx.messages.details([cursor]).values():
-        tx.messages.set_details({cursor: replace(details, saved=encode(identity))})
+    tx.messages.change_details(cursor, saved=encode(identity))
     if message := tx.messages.get(cursor):
         text = f"{message.name} from {message.sender} is saved to {text_name(str(path))}"
         if message.path_until:
@@ -230,13 +226,10 @@ def _follow_up(tx: Transaction, message: Message, event: str, text: str, news: b
 
 def show_reason(tx: Transaction, cursor: int, reason: str | None) -> None:
     """Show on the message why its file is not saved. No decision is made from this."""
-    sender = tx.messages.origin(cursor).sender
-    for details in tx.messages.details([cursor]).values():
-        reasons = {name: why for name, why in (details.reasons | {sender: reason}).items() if why}
-        if reasons != details.reasons:
-            tx.messages.set_details({cursor: replace(details, reasons=reasons)})
+    reasons = {tx.messages.origin(cursor).sender: reason} if reason else {}
+    if reasons != tx.messages.details(cursor).reasons:
+        tx.messages.change_details(cursor, reasons=reasons)
 
 
 def note_renamed(tx: Transaction, cursor: int, renamed: dict[str, str]) -> None:
-    for details in tx.messages.details([cursor]).values():
-        tx.messages.set_details({cursor: replace(details, renamed=renamed)})
+    tx.messages.change_details(cursor, renamed=renamed)

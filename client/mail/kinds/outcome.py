@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import amending, queueing
+from ecmsg.client.mail import amending, delivery, queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.channel import Answer
@@ -12,13 +12,18 @@ from ecmsg.protocol.encoding import decode
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     outcome = decode(arrival.own_body(tx), Outcome)
-    all_details = tx.messages.details(tx.messages.sent_with_ids(outcome.ids))
-    name = outcome.recipient
-    unforeseen = [cursor for cursor, known in all_details.items() if name not in known.recipients]
-    for details in all_details.values():
-        if details.recipients.get(name) != "delivered":
-            details.note(name, outcome.status, outcome.reason, outcome.fingerprint)
-    tx.messages.set_details(all_details)
+    name, cursors, unforeseen = outcome.recipient, [], []
+    for id_ in outcome.ids:
+        if cursor := tx.messages.sent_with_id(id_):
+            cursors.append(cursor)
+            if name not in tx.deliveries.of_message(id_).recipients:
+                unforeseen.append(cursor)
+            tx.deliveries.hear(id_, outcome, arrival.content.time, until=None)
+        elif not tx.seen.has(tx.card.fingerprint, id_):
+            # It can overtake its message, which may be held, lost, or still being uploaded.
+            until = tx.now + 2 * tx.settings.retention
+            tx.deliveries.hear(id_, outcome, arrival.content.time, until)
+    delivery.settle(tx, tx.outbox.items_of(cursors))
     if outcome.status == "delivered":
         _send_changes(tx, unforeseen, name)
     return "receipt"

@@ -11,7 +11,7 @@ from ecmsg import words
 from ecmsg.client.mail import membership, notices, queueing, trust
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.kinds import erasure, file, timer
-from ecmsg.client.store import Peer, StoredGroup, Transaction, stored
+from ecmsg.client.store import Peer, StoredGroup, Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol import amendments
 from ecmsg.protocol import catching_up as rules
@@ -23,6 +23,7 @@ from ecmsg.protocol.files import Offer
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.invitation import IssuedInvitation
 from ecmsg.protocol.snapshot import (
+    PAGE_BYTES,
     PAGE_LENGTH,
     Block,
     Details,
@@ -34,7 +35,6 @@ from ecmsg.protocol.snapshot import (
 
 T = TypeVar("T")
 
-_PAGE_BYTES = 2**18
 _CONTACTS_A_PAGE = 100
 
 
@@ -109,7 +109,7 @@ def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
     """Yield the pages, with recent history only. A file that still waits comes from its sender."""
     recent = tx.messages.lasting(tx.messages.start_of_recent())
     kept = (m for m in recent if m.offer is None and m.kind != "notice")
-    for page in _pages(tx, map(_as_history, kept)):
+    for page in _pages(tx, map(PastMessage.as_history, kept)):
         yield replace(page, era=tx.settings.era) if page.last else page
 
 
@@ -123,12 +123,9 @@ def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapsho
     yield from names_and_erasures(tx)
     page, size = [], 0
     for message in messages:
-        if message.details:  # A folder's lists of names have no bound that fits an envelope.
-            details = replace(stored(message.details, Details), skipped=[], renamed={})
-            message = replace(message, details=encode(details))
         page.append(message)
         size += len(encode(message))
-        if len(page) == PAGE_LENGTH or size >= _PAGE_BYTES:
+        if len(page) == PAGE_LENGTH or size >= PAGE_BYTES:
             yield Snapshot(messages=page)
             page, size = [], 0
     chosen = {"read_receipts": bool(tx.settings.read_receipts), "notify": tx.settings.notify}
@@ -142,7 +139,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     page, content = decode(arrival.own_body(tx), Snapshot), arrival.content
     _check_bounds(page)
     if _is_linking_with(tx, arrival.device):
-        history = list(map(_as_history, page.messages))
+        history = list(map(PastMessage.as_history, page.messages))
         take(tx, replace(page, messages=history), content.repeat)
     elif page.messages or page.last:
         raise Malformed("past messages come only from the first device, while linking")
@@ -179,10 +176,6 @@ def end_linking(tx: Transaction) -> None:
     if tx.settings.snapshot_ended and not tx.settings.snapshot_complete:
         channel = tx.channels.get(next(iter(tx.me.profile.devices)))
         tx.settings.snapshot_complete = not (channel and channel.state.gaps)
-
-
-def _as_history(message: PastMessage) -> PastMessage:
-    return replace(message, unread=False, path=None, offer=None, cursor=None, send_key=None)
 
 
 def take(tx: Transaction, page: Snapshot, repeat: bool = False) -> None:

@@ -1,0 +1,79 @@
+"""Complete the outbox's contents from their messages, as those stand when they are sealed.
+
+The outbox keeps no text: only the heading of a text or an edit, and a list of the messages in a
+page of history. So an edit, a delete or an erasure has one row to change.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ecmsg.client.store import rows
+from ecmsg.client.store.database import AMONG, Database, batch, stored
+from ecmsg.protocol.amendments import Edit, Original
+from ecmsg.protocol.content import Content, Kind
+from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.snapshot import PAGE_BYTES, PastMessage, Snapshot
+
+# About how many bytes an item of the outbox will come to.
+SIZE = (
+    f"length(content) + IIF(history IS NULL, 0, {PAGE_BYTES}) + IFNULL((SELECT "
+    "length(CAST(text AS BLOB)) FROM messages WHERE cursor = COALESCE(outbox.cursor, amends)), 0)"
+)
+
+
+def current(db: Database, items: Iterable[int]) -> dict[int, bytes]:
+    """Return each item's encoded content. It is empty if its message was erased."""
+    found = {}
+    for item, data, history, has_message, *message in db.query(
+        "SELECT item, content, history, COALESCE(o.cursor, amends) NOT NULL, "
+        "m.id, kind, time, reply, text, edited, deleted FROM outbox o "
+        f"LEFT JOIN messages m ON m.cursor = COALESCE(o.cursor, amends) WHERE item {AMONG}",
+        batch(items),
+    ):
+        if data and has_message:
+            data = encode(_from_message(stored(data, Content), *message))
+        elif history:
+            content = stored(data, Content)
+            page = replace(stored(content.body, Snapshot), messages=_history(db, history))
+            data = encode(replace(content, body=encode(page)))
+        found[item] = data
+    return found
+
+
+def _from_message(content: Content, id_: bytes | None, *message: Any) -> Content:
+    if content.kind == Kind.DELETE:
+        return content  # It holds no text, and must arrive even if its message has been erased.
+    if id_ is None:
+        return Content(content.id, Kind.VOID, content.time, b"", silent=True)
+    kind, time, reply, text, edited, deleted = message
+    if content.kind == Kind.TEXT and not deleted:
+        return replace(content, body=text.encode())
+    original = Original(id_, kind, time, rows.unpacked(reply))
+    if deleted:
+        return replace(content, kind=Kind.DELETE, body=encode(original), silent=True, reply=None)
+    if content.kind == Kind.EDIT:
+        return replace(content, body=encode(Edit(original, edited, text)))
+    return content
+
+
+def without_messages(db: Database, content: Content) -> tuple[Content, str]:
+    """Split a page of history into the rest of it, and a list of its messages.
+
+    Each is listed with its conversation, whose name must stay the one that earlier pages gave.
+    """
+    page = stored(content.body, Snapshot)
+    sql = "SELECT cursor FROM messages WHERE id = ? AND author = ?"
+    listed = {db.value(sql, m.id, m.author) or 0: m.conversation for m in page.messages}
+    rest = replace(content, body=encode(replace(page, messages=[])))
+    return rest, msgspec.json.encode(listed).decode()
+
+
+def _history(db: Database, listed: str) -> list[PastMessage]:
+    names = msgspec.json.decode(listed, type=dict[int, str])
+    return [
+        replace(message.as_history(), conversation=names[message.cursor or 0])
+        for message in rows.past_messages(db, f"cursor {AMONG} ORDER BY cursor", batch(names))
+    ]
