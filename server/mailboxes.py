@@ -23,9 +23,9 @@ def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
         "WHERE device BETWEEN ? AND ? ORDER BY device, position LIMIT ?",
         *(_SMALL, caller.device, caller.device, call.limit),
     )
-    letters, total = [], 0
+    letters, total_size, total_weight = [], 0, 0
     for position, sender, body, size, weight in rows:
-        if total >= calls.BATCH_BYTES:
+        if total_size >= calls.BATCH_BYTES or total_weight >= calls.MAX_BATCH:
             break
         if body is None:
             found = relay.database.query("SELECT body FROM envelopes WHERE position = ?", position)
@@ -33,7 +33,8 @@ def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
                 continue  # Another of the device's connections has acknowledged it since.
             [(body,)] = found
         letters.append(calls.Letter(position, sender, body, weight))
-        total += size
+        total_size += size
+        total_weight += weight
     return calls.Mail(letters)
 
 

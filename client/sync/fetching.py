@@ -31,7 +31,7 @@ def take_batch(uplink: Uplink) -> Batch:
     store, before = uplink.store, uplink.store.read()
     removed, (line, letters) = before.channels.removed(), uplink.fetch()
     size = sum(len(letter.envelope) for letter in letters)
-    last = len(letters) < MAX_BATCH and size < BATCH_BYTES
+    last = sum(letter.weight for letter in letters) < MAX_BATCH and size < BATCH_BYTES
     overdue = [d for d, at in removed.items() if abs(before.now - at) > _REMOVED_DEVICE_GRACE]
     _end_grace(uplink, overdue if letters else [])
     if letters and not room.for_mail(store.folder):

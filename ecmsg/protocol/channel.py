@@ -281,10 +281,13 @@ def _count(channel: Channel, packet: Packet) -> tuple[Channel, int]:
 def _without(span: tuple[int, int], numbers: list[int]) -> Iterator[tuple[int, int]]:
     """Yield what is left of a range once these sorted numbers are taken out."""
     low, high = span
-    for number in (*numbers, high + 1):
-        if low < number <= high + 1:
-            yield low, number - 1
-        low = max(low, number + 1)
+    for number in numbers:
+        if low <= number <= high:
+            if low < number:
+                yield low, number - 1
+            low = number + 1
+    if low <= high:
+        yield low, high
 
 
 def _recent_repairs(channel: Channel, now: float) -> int:
