@@ -269,7 +269,7 @@ def test_what_was_left_out_stays_out_of_a_retry_a_forward_and_an_export(
     (project / "main.py").write_text("x")
     alice.sync()
     assert alice.outbox()[0].status == "failed"
-    alice.retry(sent.id)
+    sent = alice.retry(sent.id)
     alice.forward(sent.id, "carol")
     alice.export("bob", out=out)
     for copy in (relay.read(bob)[0].path, relay.read(carol)[0].path, out / "files" / "project"):

@@ -227,6 +227,7 @@ def _note_setting(system, device, thing, value, shown):
 
 def _set_blocked(system, device, name, blocked):
     system.run(device, "block" if blocked else "unblock", name)
+    system.ledger.blocks |= {(device.name, name)} if blocked else set()
     thing = "block", device.name, name
     _note_setting(system, device, thing, blocked, name in device.view.blocked)
 

@@ -114,6 +114,8 @@ class Ledger:
         self.acts, self.messages = [], {}
         # Each group with a name whose seat in it was ended, or was for a key that is gone.
         self.unseated = set()
+        # Each pair of who has ever blocked whom.
+        self.blocks = set()
         # Who forgot which topic, and when.
         self.forgettings = []
 
@@ -162,6 +164,14 @@ class Ledger:
             (who, what) == (name, topic) and message.time <= until
             for who, what, until in self.forgettings
         )
+
+    def is_barred(self, act, name):
+        """Return whether this is a file that its sender may have kept from that person since."""
+        if act.data is None:
+            return False
+        if act.in_group:
+            return act.cancelled or (act.topic, name) in self.unseated
+        return act.cancelled or (act.by.name, name) in self.blocks
 
     def is_deleted(self, id_):
         return any((act.kind, act.subject) == ("delete", id_) for act in self.acts)

@@ -52,6 +52,8 @@ def _why_missing(system, act, device):
     troubles = set() if device in act.overdue else act.troubles[device.slot]
     if limit := next((limit for t, limit in _BARRIERS.items() if t in troubles), None):
         return limit
+    if not act.in_group and not act.cancelled and system.ledger.is_barred(act, device.name):
+        return Limit.BARRED
     if _is_repeated(system, act, device):
         return None
     if Trouble.FORGOTTEN in troubles:
@@ -126,6 +128,8 @@ def _why_not_saved(system, act, device):
     troubles = act.troubles[device.slot]
     if Trouble.BLOB_GONE in troubles:
         return Limit.BLOB_GONE
+    if system.ledger.is_barred(act, device.name):
+        return Limit.BARRED
     if Trouble.BLOCKED in troubles:  # It released the blob, and another device's receipt counts.
         return Limit.BLOCKED
     if act.subject in device.view.doubled:  # The retry is another message, and this one stays lost.
@@ -238,13 +242,17 @@ def _is_true(system, act, device, name, reason):
             return act.by.lost
         case "removed":
             return (act.topic, name) in ledger.unseated
+        case "blocked":
+            return act.data is not None and (act.by.name, name) in ledger.blocks
+        case "not_a_member":
+            return act.data is not None and (act.topic, act.by.name) in ledger.unseated
         case "key_changed" | "old_key" | "unknown_recipient":
             return name in system.rekeyed
         case "refused":
             gone_unsaved = act.data is not None and (act.timer or ledger.erased_by(name, act))
             return bool(unseated or gone_unsaved)
         case "file_lost":
-            return Trouble.BLOB_GONE in troubles or newer_store
+            return Trouble.BLOB_GONE in troubles or newer_store or ledger.is_barred(act, name)
         case "no_receipt":
             barred = {*_BARRIERS, Trouble.AWAITS_ROSTER}
             # A note to oneself may have been only for a device whose removal everybody forgot.

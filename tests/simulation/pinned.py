@@ -119,4 +119,12 @@ PINNED = {
         ("put_back", "alice"),
         ("put_back", "dave"),
     ],
+    "files whose reader is blocked, removed or given up": [
+        ("send_file", "alice", "dave", 100),
+        ("block", "alice", "dave"),
+        ("send_file", "alice", "erin", 100),
+        ("cancel", "alice"),
+        ("send_file", "alice", "+team", 100),
+        ("remove", "alice", "team", "carol"),
+    ],
 }

@@ -54,6 +54,7 @@ class Limit(Enum):
     SEAT = "protocol.md#taking-mail", "a group's mail is taken only between members"
     ERASED = "guide.md#replying-editing-deleting-and-reacting", "its reader has erased it"
     BLOB_GONE = "guide.md#files-and-folders", "the relay no longer held the file"
+    BARRED = "guide.md#files-and-folders", "a cancel, a block or a removal ends a file's way"
     HIDDEN = "protocol.md#catching-up", "a login does not always show that a folder was put back"
     CLOCK = "protocol.md#catching-up", "decisions and eras are numbered by a clock that may lag"
     SPLIT = "guide.md#groups", "crossing removals split a group, and its members are told"
