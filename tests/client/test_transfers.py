@@ -418,10 +418,10 @@ def hold_the_upload(monkeypatch, act):
     """Act before the upload's third chunk. The relay does so, since the hint is sent by then."""
     real = blobs.put
 
-    def put(relay, caller, call, run):
+    def put(relay, caller, call, *rest):
         if call.first == 2:
             act()
-        return real(relay, caller, call, run)
+        return real(relay, caller, call, *rest)
 
     monkeypatch.setattr(calls, "MAX_RUN", 1)
     monkeypatch.setattr(blobs, "put", put)

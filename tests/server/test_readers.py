@@ -16,8 +16,8 @@ def bar(caller, blob, *names, barred=True):
 def test_a_bar_ends_one_claim_and_keeps_out_the_next_until_it_is_lifted(alice, bob, carol):
     blob = alice.upload(b"plans")
     alice.deposit(bob.parcel(blob=blob), carol.parcel(blob=blob))
+    assert bar(alice, blob, "carol", "nobody") == []
     for _ in range(2):
-        assert bar(alice, blob, "carol", "nobody") == []
         with refused("no_blob"):
             carol.chunk(blob)
         alice.deposit(carol.parcel(blob=blob))
