@@ -288,7 +288,8 @@ def test_wrong_clocks_change_neither_login_nor_order(relay):
 )
 @pytest.mark.usefixtures("acquainted")
 def test_a_meddling_relay(relay, alice, bob, mischief, told):
-    alice.send_many("bob", list("abc"))
+    for text in "abc":
+        alice.send("bob", text)
     relay.put(bob, mischief(*relay.take(bob)))
     relay.settle(bob, alice)
     mail = relay.read(bob)

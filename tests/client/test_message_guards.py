@@ -328,7 +328,8 @@ def test_a_skipped_key_is_erased_once_nothing_is_missing(relay, alice, bob):
         [session] = bob._store.read().channels.get(device_id(alice)).sessions.values()
         return [len(skipped.key) for skipped in session.ratchet.skipped]
 
-    alice.send_many("bob", ["lost", "overtakes it"])
+    alice.send("bob", "lost")
+    alice.send("bob", "overtakes it")
     relay.put(bob, relay.take(bob)[1:])
     bob.sync()
     assert skipped_keys() == [32]

@@ -19,7 +19,7 @@ def test_all_but_a_few_calls_need_a_login(node, bob):
         *(calls.Fetch(), calls.Wait(0), calls.StillHeld([]), calls.GetUsage()),
         *(calls.BeginBlob(an_id), calls.PutChunks(an_id, 0), calls.FinishBlob(an_id, 1)),
         *(calls.GetChunks(an_id, 0, 1), calls.ReleaseBlobs([an_id]), calls.WithdrawBlobs([an_id])),
-        *(calls.Unregister(bytes(64)), calls.Redeem(b"")),
+        *(calls.Unregister(bytes(64)), calls.Redeem(b""), calls.BarReaders([])),
         *(calls.Invite([(bytes(32), None)], 1), calls.LookUpInvitations([])),
         *(calls.RevokeInvitations([]), calls.ListTokens(), calls.RevokeToken("bob.ci")),
         calls.CreateToken(b"", [Recipient("bob", bob.fingerprint, 1)]),
