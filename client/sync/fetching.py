@@ -74,7 +74,8 @@ def _drop_only_the_blocked(uplink: Uplink, line: Line, letters: list[Letter]) ->
     if blocked := [letter for letter in letters if peers.is_blocked(letter.sender)]:
         uplink.stored(line, blocked, last=False)
         return
-    [(busiest, _)] = Counter(letter.sender for letter in letters).most_common(1)
+    senders = (letter.sender for letter in letters for _ in range(letter.weight))
+    [(busiest, _)] = Counter(senders).most_common(1)
     raise DiskFull(
         f"the disk is nearly full, so new mail waits at the relay; most of it is from {busiest}",
         hint=f"free some space. If that mail is unwanted, run: ecmsg block {busiest}",
