@@ -8,16 +8,43 @@ import errno
 import mmap
 import os
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from io import FileIO
+from pathlib import Path
 
 # Offsets must be multiples of this. So must lengths and addresses, which `BulkFile` sees to.
 SECTOR_SIZE = 4096
+_HUGE_PAGE_SIZE = 2**21
+_SLOW_TO_FREE = 2**26
 
 
 def whole_sectors(size: int) -> int:
     return -(-size // SECTOR_SIZE) * SECTOR_SIZE
+
+
+def remove(path: Path) -> None:
+    """Delete a file. A large one's space is freed on a thread, since that takes long."""
+    if os.name == "posix" and path.stat().st_size >= _SLOW_TO_FREE:
+        last_user = FileIO(path)
+        path.unlink()
+        threading.Thread(target=last_user.close, daemon=True).start()
+    else:
+        path.unlink()
+
+
+def _memory(size: int) -> mmap.mmap:
+    return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+
+
+def _contiguous_memory(size: int) -> mmap.mmap:
+    """A disk takes a huge page in one piece, and a MiB of ordinary pages in 256."""
+    memory = _memory(max(size, _HUGE_PAGE_SIZE))
+    if sys.platform == "linux":
+        with suppress(OSError):  # Not every kernel has them.
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
 
 
 class BulkFile:
@@ -25,7 +52,8 @@ class BulkFile:
 
     def __init__(self, file: FileIO, longest: int, *, cached: bool = False) -> None:
         self._file = file
-        self._buffer = memoryview(mmap.mmap(-1, whole_sectors(longest), access=mmap.ACCESS_COPY))
+        size = whole_sectors(longest)
+        self._buffer = memoryview(_memory(size) if cached else _contiguous_memory(size))
         self._bypass_cache(not cached)
 
     def write_at(self, offset: int, data: bytes | memoryview) -> None:

@@ -13,6 +13,7 @@ from io import FileIO
 from pathlib import Path
 from typing import Protocol
 
+from ecmsg import bulk_file
 from ecmsg.bulk_file import BulkFile, whole_sectors
 from ecmsg.durable import sync_folder, sync_open_file
 from ecmsg.errors import Refused
@@ -92,7 +93,7 @@ class FolderStore:
     def delete(self, blob: bytes) -> None:
         # Windows deletes no file that is being read. The sweep comes back for it.
         with suppress(FileNotFoundError, PermissionError):
-            self._path(blob).unlink()
+            bulk_file.remove(self._path(blob))
 
     def blobs(self) -> list[bytes]:
         names = (path.stem for path in self._root.glob(f"*{_SUFFIX}"))

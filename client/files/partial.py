@@ -4,7 +4,8 @@ import os
 import shutil
 import stat
 import struct
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from io import FileIO
 
@@ -18,6 +19,8 @@ from ecmsg.protocol.symmetric import digest
 _OFFSET = struct.Struct(">Q")
 # A smaller file may well be read again soon, and a folder's is at once.
 _SMALLEST_UNCACHED = 16 * BLOCK_SIZE
+# With no cache each write waits for the disk, so a thread does that, up to so many blocks behind.
+_WRITES_BEHIND = 4
 
 
 class Disturbed(OSError):
@@ -88,6 +91,13 @@ class OpenPartial:
                 self._offsets.truncate(kept * _OFFSET.size)
             cached = offer.folder or offer.size < _SMALLEST_UNCACHED
             self._bulk = BulkFile(self._file, min(BLOCK_SIZE, offer.size + 1), cached=cached)
+            self._writer = None
+            if not cached:
+                from concurrent.futures import ThreadPoolExecutor  # Slow to import.
+
+                self._writer = opened.enter_context(ThreadPoolExecutor(1))
+            # Each waits for a write that has been started, and raises if that failed.
+            self._writes: deque[Callable[[], None]] = deque()
             self.close = opened.pop_all().close
 
     def kept_blocks(self) -> Iterator[bytes]:
@@ -95,6 +105,18 @@ class OpenPartial:
             yield bytes(self._bulk.read_at(number * BLOCK_SIZE, BLOCK_SIZE))
 
     def append(self, block: bytes, end: Place) -> None:
+        """A write that fails may be raised only by a later call."""
+        if self._writer:
+            self._writes.append(self._writer.submit(self._write, block, end).result)
+            self._await_writes(_WRITES_BEHIND)
+        else:
+            self._write(block, end)
+
+    def _await_writes(self, left: int) -> None:
+        while len(self._writes) > left:
+            self._writes.popleft()()
+
+    def _write(self, block: bytes, end: Place) -> None:
         self._check(self._count * BLOCK_SIZE)
         self._bulk.write_at(self._count * BLOCK_SIZE, block)
         self._count += 1
@@ -104,6 +126,7 @@ class OpenPartial:
     def finish(self) -> None:
         """Put it on disk, and check that its name still leads to all that was written."""
         offer = self._partial.offer
+        self._await_writes(0)
         self._check(whole_sectors(offer.size))
         self._file.truncate(offer.size)
         if not offer.folder:

@@ -112,6 +112,24 @@ def test_a_download_that_is_cut_short_just_before_a_write_starts_over(
     assert done
 
 
+@pytest.mark.parametrize("block", [1, SIZE // CHUNK_SIZE])
+def test_a_write_that_fails_on_its_thread_leaves_no_hole(
+    relay, alice, bob, source, monkeypatch, block
+):
+    sent, real = alice.send_file("bob", source), BulkFile.write_at
+
+    def write_at(file, offset, data):
+        if offset == block * CHUNK_SIZE:
+            raise OSError(errno.ENOSPC, "full")
+        real(file, offset, data)
+
+    monkeypatch.setattr(partial, "_SMALLEST_UNCACHED", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(BulkFile, "write_at", write_at)
+        assert relay.read(bob)[0].reasons == {"alice": "no_room"}
+    assert bob.fetch(sent.id, out=relay.out)[0].path.read_bytes() == source.read_bytes()
+
+
 @pytest.mark.parametrize("is_share", [False, True])
 def test_a_download_that_is_cut_short_during_its_last_sync_gets_no_name(
     relay, alice, bob, source, monkeypatch, is_share

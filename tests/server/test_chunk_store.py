@@ -4,6 +4,7 @@ import errno
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server import chunk_store
 from ecmsg.server.chunk_store import FolderStore
 from tests.server.devices import new_id, refused, stored
+from tests.support.shell import until
 
 BLOB = bytes(range(16))
 # More than ten, since their names do not sort as their numbers do.
@@ -93,3 +95,13 @@ def test_nodes_convert_at_once_and_each_then_has_it_all(old_root):
     with ThreadPoolExecutor(3) as pool:
         assert all(pool.map(start, range(3)))
     check_converted(old_root)
+
+
+def test_a_large_blob_is_gone_at_once_and_its_space_soon(tmp_path):
+    store = FolderStore(tmp_path)
+    store.put(BLOB, 0, [b"x"])
+    [path] = tmp_path.iterdir()
+    os.truncate(path, 2**30)
+    store.delete(BLOB)
+    assert store.blobs() == []
+    until(lambda: not any(str(path) in os.path.realpath(fd) for fd in Path("/dev/fd").iterdir()))
