@@ -31,7 +31,7 @@ def take_batch(uplink: Uplink) -> Batch:
     store, before = uplink.store, uplink.store.read()
     removed, (line, letters) = before.channels.removed(), uplink.fetch()
     size = sum(len(letter.envelope) for letter in letters)
-    last = len(letters) < MAX_BATCH and size < BATCH_BYTES
+    last = sum(letter.weight for letter in letters) < MAX_BATCH and size < BATCH_BYTES
     overdue = [d for d, at in removed.items() if abs(before.now - at) > _REMOVED_DEVICE_GRACE]
     _end_grace(uplink, overdue if letters else [])
     if letters and not room.for_mail(store.folder):
@@ -74,7 +74,8 @@ def _drop_only_the_blocked(uplink: Uplink, line: Line, letters: list[Letter]) ->
     if blocked := [letter for letter in letters if peers.is_blocked(letter.sender)]:
         uplink.stored(line, blocked, last=False)
         return
-    [(busiest, _)] = Counter(letter.sender for letter in letters).most_common(1)
+    senders = (letter.sender for letter in letters for _ in range(letter.weight))
+    [(busiest, _)] = Counter(senders).most_common(1)
     raise DiskFull(
         f"the disk is nearly full, so new mail waits at the relay; most of it is from {busiest}",
         hint=f"free some space. If that mail is unwanted, run: ecmsg block {busiest}",
