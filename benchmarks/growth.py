@@ -20,11 +20,12 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from benchmarks.growth_steps import SENDS
 from benchmarks.relay_load import Bench, ratio
 from benchmarks.rig import Rig, in_turns, require, scratch_folder
 
 WORK = Path(__file__).with_name("growth_steps.py")
-BURST, HISTORY, QUARANTINED, FILES = 200, 100_000, 500, 500
+BURST, HISTORY, QUARANTINED, FILES, QUEUED = 200, 100_000, 500, 500, 200
 
 
 def step(name, **parameters):
@@ -116,7 +117,20 @@ def files(bench, options):
     growth(bench, sizes_from(FILES, options), measure, titles)
 
 
-PARTS = {part.__name__: part for part in (burst, restore, quarantine, files)}
+def full_mailbox(bench, options):
+    rig = Rig(bench, limits=["mailbox-envelopes=4"])
+
+    def measure(size):
+        return step("full_mailbox", size=size, **new_pair(rig))["send"]
+
+    sizes = scaled(QUEUED, options), 100 * scaled(QUEUED, options)
+    few, many = in_turns(bench.rounds, *(partial(measure, size) for size in sizes))
+    print(f"{SENDS} sends behind a full mailbox, with {sizes[0]:,} and {sizes[1]:,} queued:")
+    times = f"{median(few):.2f} s and {median(many):.2f} s of CPU"
+    bench.judge(f"{times}, growth", ratio(many, few), "×", at_most=1.5)
+
+
+PARTS = {part.__name__: part for part in (burst, restore, quarantine, files, full_mailbox)}
 
 
 def main():

@@ -16,6 +16,7 @@ from ecmsg.client import Account
 PASSPHRASE = "correct horse"
 # Stays well inside a mailbox's limit.
 BATCH = 2000
+SENDS = 200
 spent = {}
 
 
@@ -106,7 +107,16 @@ def files(home, names, size):
     require([path and path.read_text() for path in paths] == texts, "a file was not saved")
 
 
-STEPS = {s.__name__: s for s in (meet, burst, grow_and_back_up, restore, quarantine, files)}
+def full_mailbox(home, names, size):
+    with opened(home, names) as (alice, bob):
+        alice.send_many(bob.name, numbered(size))
+        with timed("send"):
+            sent = [alice.send(bob.name, text) for text in numbered(SENDS)]
+    require(sent[-1].reasons == {names[1]: "mailbox_full"}, "the mailbox was not full")
+
+
+_STEPS = meet, burst, grow_and_back_up, restore, quarantine, files, full_mailbox
+STEPS = {step.__name__: step for step in _STEPS}
 
 if __name__ == "__main__":
     STEPS[sys.argv[1]](**json.loads(sys.argv[2]))

@@ -51,10 +51,10 @@ class Bench:
         self.stack, self.folder, self.rounds, self.postgres = stack, folder, rounds, postgres
         self.missed = 0
 
-    def nodes(self, count=1, database=None):
+    def nodes(self, count=1, database=None, limits=()):
         place = self.folder / secrets.token_hex(4)
         location = Location(place / "data", database, place.as_uri())
-        nodes = [NodeProcess(place / str(n), location, *LIMITS) for n in range(count)]
+        nodes = [NodeProcess(place / str(n), location, *LIMITS, *limits) for n in range(count)]
         for node in nodes:
             self.stack.callback(node.launch().kill)
         return [node.ready() for node in nodes]

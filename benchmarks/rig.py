@@ -132,12 +132,12 @@ def timed_passage(send, receive, servers):
 class Rig:
     """Ends with its `relay_load.Bench`."""
 
-    def __init__(self, bench):
+    def __init__(self, bench, limits=()):
         self._stack = bench.stack
         self.folder = bench.folder / secrets.token_hex(4)
         self.folder.mkdir()
         self.out = self.folder / "out"
-        [self.relay] = bench.nodes()
+        [self.relay] = bench.nodes(limits=limits)
         self.shell = Shell(self.folder)
         self.shell.timeout = 3600  # A file on a slow link takes minutes.
         self._stack.callback(self.shell.close)

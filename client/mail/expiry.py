@@ -22,4 +22,3 @@ def forget_old_keys(tx: Transaction) -> None:
     for message in tx.messages.unsettled():
         if message.time.timestamp() < before:  # Only another device could have learnt its fate.
             tx.deliveries.give_up(bytes.fromhex(message.id), ["queued", "sent"], "unconfirmed")
-    tx.note_erasure()

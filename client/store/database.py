@@ -25,6 +25,8 @@ AMONG = "IN (SELECT value FROM json_each(?))"
 AMONG_IDS = "IN (SELECT unhex(value) FROM json_each(?))"
 # With a bare parameter there, SQLite would prepare the statement anew for every run.
 LIMIT = "LIMIT 0 + ?"
+# After so many of its steps, a few milliseconds, a rewrite looks for a writer that waits.
+_STEPS = 10_000
 
 
 def batch(values: Iterable[int | str | bytes]) -> str:
@@ -125,6 +127,7 @@ class Database:
             return True
 
         if not attempt():
+            self._locks.knock()
             self._locks.wait(attempt, "writing to this account", seconds)
         return rows
 
@@ -162,6 +165,16 @@ class Database:
             finally:
                 if connection.open and connection.in_transaction:
                     connection.rollback()
+
+    def vacuum(self) -> None:
+        """Rewrite every page. Fail, with nothing changed, if another writer needs the store."""
+        connection, knocked = self._connection(), self._locks.last_knock()
+        with connection.in_use:
+            connection.set_progress_handler(lambda: self._locks.last_knock() != knocked, _STEPS)
+            try:
+                self.query("VACUUM", seconds=0)
+            finally:
+                connection.set_progress_handler(None, 0)
 
     def revision(self) -> int:
         """Return a number that changes whenever another thread or process has written."""

@@ -76,14 +76,23 @@ class Locks:
                 return False
             return True
 
-        def last_pulse() -> int:
-            with suppress(OSError):
-                return (self.folder / name).stat().st_mtime_ns
-            return 0
-
         with held:
-            self.wait(attempt, doing, seconds, last_pulse)
+            self.wait(attempt, doing, seconds, lambda: self._touched(name))
             yield
+
+    def knock(self) -> None:
+        """Say that a writer waits for the store, so that work which can be put off gives way."""
+        with suppress(OSError):
+            self.folder.mkdir(exist_ok=True)
+            (self.folder / "knock").touch(0o600)
+
+    def last_knock(self) -> int:
+        return self._touched("knock")
+
+    def _touched(self, name: str) -> int:
+        with suppress(OSError):
+            return (self.folder / name).stat().st_mtime_ns
+        return 0
 
     def pulse(self, names: list[str]) -> Callable[[], None]:
         """Return what these locks' holder calls as it gets on, so that others keep waiting."""

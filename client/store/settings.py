@@ -53,6 +53,9 @@ class Settings(Struct):
     vouching_due: bool = True
     # Set by an erasure, until the write-ahead log has been emptied.
     log_dirty: bytes | None = None
+    # Set by an erasure, until the store has been rewritten. That last happened at `vacuumed`.
+    pages_dirty: bytes | None = None
+    vacuumed: float = 0
     # What the user has set with `config`.
     proxy: str | None = None
     out: str | None = None

@@ -99,8 +99,8 @@ class Transaction:
         return PrivateKey.from_scalar(self.me.key.curve, scalar) if scalar else None
 
     def note_erasure(self) -> None:
-        """Have `Store.scrub` empty the log. A crash or a reader only delays that."""
-        self.settings.log_dirty = secrets.token_bytes(8)
+        """Have the log emptied and the pages rewritten. A crash or a reader only delays that."""
+        self.settings.log_dirty = self.settings.pages_dirty = secrets.token_bytes(8)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -134,7 +134,7 @@ class Store:
         homes.note_in_use(self.home)
         self.locks = Locks(folder, listener)
         self._db = Database(folder / "store.db", key, self.locks)
-        self.revision, self.close = self._db.revision, self._db.close
+        self.revision, self.close, self.vacuum = self._db.revision, self._db.close, self._db.vacuum
         self.on_write: Callable[[], None] = lambda: None
         schema.migrate(self._db)
 

@@ -58,5 +58,5 @@ def tidy(store: Store) -> None:
     with suppress(Busy), store.write(seconds=0) as tx:
         tx.settings.tidied = tx.now
         expiry.forget_old_keys(tx)
-    store.scrub()
+    store.empty_log()
     clearing.remove_leftovers(store)

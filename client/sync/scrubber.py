@@ -1,4 +1,4 @@
-"""Get used keys out of the store's files in good time, even while its program is idle.
+"""Get used keys and erased texts out of the store's files, even while its program is idle.
 
 Until the write-ahead log is emptied, the files hold the rows that it replaces. Every open account
 empties it, whoever wrote it, since that process may have been killed.
@@ -9,7 +9,7 @@ import threading
 import weakref
 from contextlib import suppress
 
-from ecmsg.client.store import Store
+from ecmsg.client.store import Store, vacuuming
 from ecmsg.errors import EcmsgError
 
 # Scrubbing syncs the disk twice, so it is done for many messages at once.
@@ -45,5 +45,7 @@ def _run(store: weakref.ref[Store], closing: threading.Event) -> None:
 
 def _scrub(store: Store | None) -> None:
     if store:
+        with suppress(EcmsgError, OSError):
+            vacuuming.vacuum_if_due(store)
         with suppress(EcmsgError, OSError):
             store.empty_log()

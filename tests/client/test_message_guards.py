@@ -245,7 +245,7 @@ def test_mail_for_a_key_that_is_not_the_pinned_one_fails(relay, alice, bob, repl
         fields = {"fingerprint": other.card.fingerprint, "state": "former", "replaced": replaced}
         former = tx.peers.put(replace(tx.peers.pinned("bob"), profile=other, **fields))
         to = queueing.Destination("bob", {"bob": former.fingerprint}, {"to": "bob"})
-        history.send(tx, to, Kind.TEXT, b"hello", None, text="hello")
+        history.send(tx, to, Kind.TEXT, None, text="hello")
         delivery.address(tx)
     assert [message.reasons for message in alice.outbox()] == [{"bob": reason}]
 
@@ -282,9 +282,9 @@ def test_a_change_that_failed_is_told_unless_its_recipient_was_removed(
 def test_a_key_never_gives_the_id_of_a_message_that_is_still_here(alice):
     with alice._store.write() as tx:
         to = queueing.to_person(tx, "bob")
-        first, _ = history.send(tx, to, Kind.TEXT, b"one", "key", text="one")
+        first, _ = history.send(tx, to, Kind.TEXT, "key", text="one")
         database(alice).query("UPDATE messages SET send_key = NULL")
-        second, _ = history.send(tx, to, Kind.TEXT, b"two", "key", text="two")
+        second, _ = history.send(tx, to, Kind.TEXT, "key", text="two")
         assert tx.messages.refs([first]) != tx.messages.refs([second])
 
 

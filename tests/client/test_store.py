@@ -1,8 +1,6 @@
 """What the store promises to the rooms above it."""
 
 import os
-import random
-import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,10 +10,8 @@ import pytest
 
 from ecmsg.client import Account
 from ecmsg.client.sync import scrubber
-from ecmsg.protocol.snapshot import PastMessage
 from tests.support.shell import until
 from tests.support.world import device_id
-from tests.test_security import decrypted_pages
 
 WRITES = {
     "an update": lambda tx, device: tx.peers.set_blocked("bob", True, 1),
@@ -73,28 +69,6 @@ def read_and_idle(relay, account):
     assert relay.texts(account) == ["secret"]
     until(lambda: not log_size(relay, account), seconds=5)
     return 0
-
-
-@pytest.mark.slow
-def test_expired_texts_seldom_stay_in_a_page_and_never_after_a_restore(relay, alice, tmp_path):
-    def leftovers(account):
-        return set(re.findall(rb"<timed \d+>", decrypted_pages(relay, account)))
-
-    chance, heading = random.Random(1), (bytes(32), "bob", "bob", "alice", False, "text", 1)
-    for first in range(0, 6400, 400):
-        with alice._store.write(durable=False) as tx:
-            for number in range(first, first + 400):
-                timer = chance.randrange(1, 30) if number % 2 else 0
-                text = (f"<timed {number}>" if timer else "kept") + "x" * chance.randrange(300)
-                past = PastMessage(chance.randbytes(16), *heading, "received", False, text)
-                tx.messages.add(past, timer)
-        if first == 0:
-            assert len(leftovers(alice)) > 100
-        relay.clock.now += 30
-        alice.history(limit=1)
-    assert len(leftovers(alice)) < 32
-    alice.backup(tmp_path / "backup", "correct horse")
-    assert not leftovers(relay.restore(tmp_path / "backup", "new"))
 
 
 def test_an_account_whose_folder_cannot_be_moved_yet_loses_its_key_at_once(relay, monkeypatch):
