@@ -1,4 +1,4 @@
-"""This package runs an account: its store, contacts, mail, files and groups. It never prints."""
+"""Run an account: its store, contacts, mail, files and groups. It never prints."""
 
 from typing import TYPE_CHECKING
 

@@ -58,7 +58,7 @@ def _close_unwanted(made: "Future[AsyncAccount]") -> None:
 
 
 class AsyncAccount:
-    """This has every method of `Account`, to be awaited. Get one from `open` or its kin.
+    """Every method of `Account`, to be awaited. Get one from `open` or its kin.
 
     A call that is cancelled has either not begun or is carried through. Waiting ends at once, and
     a message that `receive` has not handed over stays unread.
@@ -225,7 +225,7 @@ class AsyncAccount:
 
 
 class _Reader:
-    """This runs `Account.receive` on one thread, which holds its locks from first to last."""
+    """Runs `Account.receive` on one thread, which holds its locks from first to last."""
 
     def __init__(self, receive: Callable[..., Generator[Message, None, None]]) -> None:
         self._stop, self._thread = threading.Event(), ThreadPoolExecutor(1, "ecmsg-receive")

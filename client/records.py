@@ -16,7 +16,7 @@ _MOMENT = "%Y-%m-%dT%H:%M:%SZ"
 
 @dataclass(frozen=True, slots=True)
 class Quote:
-    """A quote is the start of another message as it stands now: its text, or its file's name."""
+    """The start of another message as it stands now: its text, or its file's name."""
 
     sender: str
     text: str = field(repr=False)
@@ -275,7 +275,7 @@ class Share:
 
 @dataclass(frozen=True, slots=True)
 class Fetched:
-    """This is what a share held: a text, or else a file or a folder."""
+    """What a share held: a text, or else a file or a folder."""
 
     text: str | None = field(repr=False)
     name: str | None = field(repr=False)

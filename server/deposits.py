@@ -7,7 +7,7 @@ from ecmsg.protocol import calls
 from ecmsg.protocol.calls import Parcel, Verdict
 from ecmsg.server import blobs, logins, tokens
 from ecmsg.server.database import Row, Transaction, rows_marks, storage_full
-from ecmsg.server.grouping import Grouper
+from ecmsg.server.group_commit import GroupCommit
 from ecmsg.server.limits import Limits
 from ecmsg.server.relay import Caller, Relay
 
@@ -38,7 +38,9 @@ class _Mailbox:
 class Deposits:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
-        self._grouper: Grouper[_Deposit, calls.Verdicts] = Grouper(self._store, _GROUP_LOAD)
+        self._group_commit: GroupCommit[_Deposit, calls.Verdicts] = GroupCommit(
+            self._store, _GROUP_LOAD
+        )
 
     def take(self, caller: Caller, call: calls.Deposit) -> calls.Verdicts:
         """Checks the caller's login too, which spares the busiest call a query of its own."""
@@ -47,7 +49,7 @@ class Deposits:
             return calls.Verdicts([])
         size = sum([len(parcel.envelope) for parcel in call.parcels])
         load = len(call.parcels) + size // _BYTES_A_LOAD
-        return self._grouper.submit((caller, call.parcels), load)
+        return self._group_commit.submit((caller, call.parcels), load)
 
     def _store(self, group: list[_Deposit]) -> list[calls.Verdicts | Refused]:
         database, limits, now = self._relay.database, self._relay.limits, self._relay.clock()

@@ -13,7 +13,7 @@ from typing import Any
 
 from ecmsg.errors import EcmsgError, Refused
 from ecmsg.server.database import Row, Scan, T, Transaction, rows_marks, storage_full
-from ecmsg.server.grouping import Grouper
+from ecmsg.server.group_commit import GroupCommit
 
 log = logging.getLogger("ecmsg.relay")
 
@@ -65,7 +65,7 @@ class SqliteDatabase:
         }
         self._path = path
         self._on_wake: Callable[[bytes | None], None] = lambda device: None
-        self._grouper: Grouper[_Work, Any] = Grouper(self._write_all, _MAX_GROUP)
+        self._group_commit: GroupCommit[_Work, Any] = GroupCommit(self._write_all, _MAX_GROUP)
         self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
         self._writing = threading.Lock()
         if not path.exists():
@@ -93,7 +93,7 @@ class SqliteDatabase:
             self._readers.put(connection)
 
     def write(self, work: Callable[[Transaction], T]) -> T:
-        result: T = self._grouper.submit(work)
+        result: T = self._group_commit.submit(work)
         return result
 
     @contextmanager

@@ -83,7 +83,7 @@ def _new_text_file(path: Path) -> TextIO:
 
 @dataclasses.dataclass
 class _Chapter:
-    """This is one conversation's part of the page, which waits in a file of its own."""
+    """One conversation's part of the page, which waits in a file of its own."""
 
     draft: Path
     entries: int = 0

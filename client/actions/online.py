@@ -22,7 +22,7 @@ from ecmsg.readable import explaining_os_errors
 
 
 class Intake(Enum):
-    """This says how much of the waiting mail a command took in before it queued its own."""
+    """How much of the waiting mail a command took in before it queued its own."""
 
     OFFLINE = auto()
     SOME = auto()

@@ -29,7 +29,7 @@ _MAX_KEY_LENGTH = 1000
 
 @dataclasses.dataclass(frozen=True)
 class Manner:
-    """This says how the messages of one call are sent."""
+    """How the messages of one call are sent."""
 
     flush: bool = True
     # The id of the message that they reply to.

@@ -30,7 +30,7 @@ _NOT_KEPT = "a token keeps nothing for later, so send it again. With --id, nothi
 
 
 class TokenSender:
-    """This sends with a token, from one thread. It needs no home, and keeps nothing.
+    """Sends with a token, from one thread. It needs no home, and keeps nothing.
 
     A call returns once the relay has the mail on disk. If the relay stays away for the timeout,
     it raises an `EcmsgError` that is no `TryLater`.
@@ -130,7 +130,7 @@ class TokenSender:
         caption: str | None = None,
     ) -> list[Message]:
         with suppress(folders.Homeless):  # A token needs none, but this machine may have one.
-            homes.note_in_use(folders.home(self._home))
+            homes.note_in_use(folders.home(self._home), self)
         caption_key, keys = sending.first_key(caption, keys)
         recipient, keyed = self._recipient(to), sending.with_keys(named, keys)
         ids = [self._id(recipient, key) for _, key in keyed]

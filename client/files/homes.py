@@ -8,17 +8,18 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from ecmsg.errors import InvalidInput
 
 ACCOUNTS = b"accounts"
 
-_in_use: set[Path] = set()
+_in_use: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
 
 
-def note_in_use(home: Path) -> None:
-    """Have this home's files known by inode from now on, under whatever name they are reached."""
-    _in_use.add(home)
+def note_in_use(home: Path, user: object) -> None:
+    """Have this home's files known by inode, under whatever name, for as long as `user` exists."""
+    _in_use[user] = home
 
 
 class HomeFiles:
@@ -26,7 +27,7 @@ class HomeFiles:
 
     def __init__(self) -> None:
         self._inodes: set[tuple[int, int]] = set()
-        for path in (path for home in tuple(_in_use) for path in _paths_in(home)):
+        for path in (path for home in set(_in_use.copy().values()) for path in _paths_in(home)):
             with suppress(OSError):
                 status = os.stat(path)
                 self._inodes.add((status.st_dev, status.st_ino))

@@ -66,7 +66,7 @@ class FolderHasher:
 
 
 class Part(Record, frozen=True, gc=False):
-    """A part is one file, as it stood when it was queued."""
+    """One file, as it stood when it was queued."""
 
     path: bytes
     size: int

@@ -29,7 +29,7 @@ _SUPERSEDED_SECONDS = 3600
 
 
 class OpenChannel(Struct):
-    """This channel is changed in memory, and saved when its transaction ends."""
+    """A channel that is changed in memory, and saved when its transaction ends."""
 
     device: bytes
     peer: bytes
@@ -50,13 +50,13 @@ class OpenChannel(Struct):
 
 
 class _FixedChannel(OpenChannel):
-    """This channel was loaded outside a transaction, so it refuses changes that would be lost."""
+    """A channel loaded outside a transaction. It refuses changes, which would be lost."""
 
     __setattr__ = refuse_write
 
 
 class _Loaded(NamedTuple):
-    """This holds a channel, and the stored values that it was loaded from."""
+    """A channel, and the stored values that it was loaded from."""
 
     channel: OpenChannel
     state: bytes | None

@@ -220,7 +220,7 @@ def refuse_write(*attempted: object) -> NoReturn:
 
 
 class ReadOnly(Database):
-    """This passes a SELECT on to the database, and refuses every other statement."""
+    """Passes a SELECT on to the database, and refuses every other statement."""
 
     writable = False
 

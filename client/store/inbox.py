@@ -58,7 +58,7 @@ class Seen(Tables):
 
 
 class Held(Tables):
-    """This keeps mail that waits for trust in its sender or, with a group, for a roster."""
+    """Mail that waits for trust in its sender or, with a group, for a roster."""
 
     def __init__(self, db: Database, now: float) -> None:
         super().__init__(db, now)

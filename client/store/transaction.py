@@ -37,7 +37,7 @@ _FILLING_CACHE_KIB = 256 * 1024
 
 
 class Transaction:
-    """This gives access to every table.
+    """Access to every table.
 
     It loads settings, peers and channels once, and writes their changes at its end.
     """
@@ -131,7 +131,7 @@ class Store:
     ) -> None:
         self.folder, self.key, self.clock = folder, key, clock
         self.home = folder.parent.parent
-        homes.note_in_use(self.home)
+        homes.note_in_use(self.home, self)
         self.locks = Locks(folder, listener)
         self._db = Database(folder / "store.db", key, self.locks)
         self.revision, self.close = self._db.revision, self._db.close

@@ -58,7 +58,7 @@ _TRANSITIONS: dict[str, tuple[list[State], State]] = {
 
 
 class Transfer(Struct, frozen=True):
-    """A transfer is an upload, with an item of the outbox, or a download, with an offer."""
+    """An upload, with an item of the outbox, or a download, with an offer."""
 
     state: State
     offer: Offer | None

@@ -12,7 +12,7 @@ _LARGE, _LOOK_SECONDS = 64 * 2**20, 0.03
 
 
 class Attempt:
-    """This records what a try has come to. Only the thread with the transfer's lock uses it."""
+    """What a try has come to. Only the thread with the transfer's lock uses it."""
 
     def __init__(self, uplink: Uplink, transfer: Transfer, pulse: Callable[[], None]) -> None:
         self.uplink, self.transfer, self._pulse = uplink, transfer, pulse

@@ -52,7 +52,7 @@ _HINTS = {
 
 
 class Line:
-    """A line is one connection that has said hello."""
+    """One connection to the relay that has said hello."""
 
     def __init__(self, address: Address, proxy: Proxy | None) -> None:
         from ecmsg.transport.dialer import Connection  # Offline commands skip Pyro4's import.

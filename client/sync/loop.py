@@ -153,7 +153,7 @@ def rounds(
 
 
 class _Watcher:
-    """This waits for the relay, on a thread of its own, and for other writers to the store."""
+    """Waits for the relay, on a thread of its own, and for other writers to the store."""
 
     def __init__(self, uplink: Uplink) -> None:
         self._uplink = uplink

@@ -38,7 +38,7 @@ def _lane(transfer: Transfer) -> _Lane:
 
 
 class _Worker:
-    """A worker is a thread with a connection of its own, which runs some transfers and ends."""
+    """A thread with a connection of its own, which runs some transfers and ends."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class _Worker:
 
 
 class Scheduler:
-    """This runs due transfers in the background of one command, whose thread alone calls it."""
+    """Runs due transfers in the background of one command, whose thread alone calls it."""
 
     def __init__(self, uplink: Uplink) -> None:
         self._uplink, self._store = uplink, uplink.store

@@ -27,7 +27,7 @@ class Outgoing(NamedTuple):
 
 
 class TokenWay(flow.LoneWay):
-    """This is a token's way to its relay, for one thread."""
+    """A token's way to its relay, for one thread."""
 
     def __init__(self, code: TokenCode, proxy: Proxy | None, tell: Callable[[Event], None]) -> None:
         profile, key, self.owner = code.device()
@@ -52,7 +52,7 @@ class TokenWay(flow.LoneWay):
 
 
 class TokenPoster:
-    """This seals and deposits. Each envelope opens a session of its own, which is then dropped.
+    """Seals and deposits. Each envelope opens a session of its own, which is then dropped.
 
     A reader that knows no tokens keeps only a few sessions for a device, and never opens one
     twice. If a run used its session again, other runs could have pushed it out by then.

@@ -30,7 +30,7 @@ _JOIN_SECONDS = 0.3
 
 
 class Stopper:
-    """This lets one thread stop another that works in the background."""
+    """Lets one thread stop another that works in the background."""
 
     def __init__(self) -> None:
         self.stopped = False

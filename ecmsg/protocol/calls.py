@@ -455,7 +455,7 @@ class SealedDescriptor(Table, frozen=True):
 
 
 class OpenShare(Call[SealedDescriptor], frozen=True):
-    """This takes the place of a login. `download` is a random id, the same in each try."""
+    """Takes the place of a login. `download` is a random id, the same in each try."""
 
     proof: Bytes32
     download: Id

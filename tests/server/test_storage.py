@@ -10,7 +10,7 @@ import pytest
 from ecmsg.errors import EcmsgError, InvalidInput, Refused
 from ecmsg.server import database as schema
 from ecmsg.server.database import get_setting, set_setting
-from ecmsg.server.grouping import Grouper
+from ecmsg.server.group_commit import GroupCommit
 from ecmsg.server.storage import Location
 from tests.server.services import free_port
 from tests.support.shell import until
@@ -148,7 +148,7 @@ def test_those_who_wait_behind_are_run_together_up_to_the_capacity():
         go.wait(60)
         return [ValueError(job) if job == 2 else -job for job in jobs]
 
-    grouper, outcomes = Grouper(run, capacity=3), []
+    grouper, outcomes = GroupCommit(run, capacity=3), []
     with ThreadPoolExecutor(6) as pool:
         for job, weight in enumerate((1, 1, 2, 1, 9)):
             outcomes.append(pool.submit(grouper.submit, job, weight))

@@ -48,7 +48,7 @@ class OtherAccount:
 
 
 class Accounts:
-    """This knows the home, and the passphrases that the user has given for it so far."""
+    """The home, and the passphrases that the user has given for it so far."""
 
     def __init__(self, options: dict[str, Any], given_passphrase: str | None) -> None:
         self._options, self._given = options, given_passphrase

@@ -19,7 +19,7 @@ class _Ticket(Generic[Job, Result]):
         self.called.acquire()
 
 
-class Grouper(Generic[Job, Result]):
+class GroupCommit(Generic[Job, Result]):
     """Whoever is first in line runs the jobs of those behind, so a lone job waits for nobody.
 
     `run` gives each job's result or error. It never runs twice at once.
