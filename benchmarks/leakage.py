@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import get_args
 
-from ecmsg.analysis.leakage import (
+from ecmsg.analysis.leakage.measurement import (
     COMPARISONS,
     TEXTBOOK_OPERATIONS,
     Comparison,

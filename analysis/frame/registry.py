@@ -1,9 +1,9 @@
 """The studies by name. Naming them imports nothing, so `ecmsg --help` stays quick."""
 
 import importlib.util
-import os
+import runpy
 import sys
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from ecmsg.errors import EcmsgError, InvalidInput
 
@@ -52,6 +52,7 @@ def load_study(name: str) -> "Study[Any]":
     return study
 
 
-def run_as_script(name: str) -> NoReturn:
-    """Make `python -m ecmsg.analysis.NAME ARGS` the same as `ecmsg analyze NAME ARGS`."""
-    os.execv(sys.executable, [sys.executable, "-m", "ecmsg", "analyze", name, *sys.argv[1:]])
+def run_as_script(name: str) -> None:
+    """Run `ecmsg analyze NAME` with this process's arguments."""
+    sys.argv[1:1] = ["analyze", name]
+    runpy.run_module("ecmsg", run_name="__main__")

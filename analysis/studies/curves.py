@@ -7,10 +7,8 @@ from itertools import pairwise
 
 import msgspec
 
-from ecmsg.analysis import published
 from ecmsg.analysis.algorithms.logarithm import security_bits
-from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.registry import run_as_script
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.stats import trend
 from ecmsg.analysis.frame.study import (
     Block,
@@ -27,7 +25,7 @@ from ecmsg.analysis.frame.study import (
 )
 from ecmsg.analysis.frame.verdicts import Interval, Verdict, all_of, median_ratio, sorted_by_verdict
 from ecmsg.analysis.frame.wording import duration, listing, number, times
-from ecmsg.analysis.leakage import Implementation, operation_on_scalar
+from ecmsg.analysis.leakage.measurement import Implementation, operation_on_scalar
 from ecmsg.curves import BINARY_CURVES, PRIME_CURVES, Curve, PrivateKey, PublicKey, get_curve
 
 MONTGOMERY_CURVES = ("M-221", "Curve25519", "M-383", "M-511")
@@ -251,6 +249,3 @@ STUDY = Study(
     measure=measure,
     sections={"Time against key length": _key_length, "Every curve": _every_curve},
 )
-
-if __name__ == "__main__":
-    run_as_script("curves")

@@ -9,13 +9,11 @@ from functools import partial
 
 import msgspec
 
-from ecmsg.analysis import published
 from ecmsg.analysis.algorithms import logarithm
 from ecmsg.analysis.algorithms.coordinates import AffineGroup, weierstrass_model
 from ecmsg.analysis.algorithms.fields import IntField
 from ecmsg.analysis.algorithms.toy import ToyGroup, factorise, toy_group
-from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.registry import run_as_script
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.stats import Z_95, PowerLaw, power_law, trend
 from ecmsg.analysis.frame.study import (
     Block,
@@ -295,6 +293,3 @@ STUDY = Study(
     },
     takes_curve=True,
 )
-
-if __name__ == "__main__":
-    run_as_script("ecdlp")

@@ -7,7 +7,6 @@ from itertools import cycle
 
 import msgspec
 
-from ecmsg.analysis import published
 from ecmsg.analysis.algorithms import golden, scalar
 from ecmsg.analysis.algorithms.coordinates import (
     AffineGroup,
@@ -18,8 +17,7 @@ from ecmsg.analysis.algorithms.coordinates import (
     weierstrass_model,
 )
 from ecmsg.analysis.algorithms.fields import CountingField, IntField
-from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.registry import run_as_script
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.study import (
     Block,
     Case,
@@ -387,6 +385,3 @@ STUDY = Study(
     },
     takes_curve=True,
 )
-
-if __name__ == "__main__":
-    run_as_script("multiplication")

@@ -14,9 +14,7 @@ from Crypto.PublicKey import RSA
 from Crypto.Signature import pss
 from matplotlib.axes import Axes
 
-from ecmsg.analysis import published
-from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.registry import run_as_script
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.analysis.frame.study import (
     Block,
@@ -333,6 +331,3 @@ STUDY = Study(
         "Sizes": _sizes,
     },
 )
-
-if __name__ == "__main__":
-    run_as_script("rsa")

@@ -9,8 +9,7 @@ from itertools import product
 
 import pytest
 
-from ecmsg.analysis import published
-from ecmsg.analysis.frame import report, results
+from ecmsg.analysis.frame import published, report, results
 from ecmsg.analysis.frame.study import Run, WrongResult
 from ecmsg.analysis.studies.parallel.dataflow import ADD, DIVIDE, MULTIPLY, plan
 from ecmsg.analysis.studies.parallel.processor import (

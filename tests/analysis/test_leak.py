@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from ecmsg.analysis import examination, leakage
-from ecmsg.analysis.examination import LABELS, Examination, Samples
 from ecmsg.analysis.frame import results
 from ecmsg.analysis.frame.study import Run
+from ecmsg.analysis.leakage import examination
+from ecmsg.analysis.leakage import measurement as leakage
+from ecmsg.analysis.leakage.examination import LABELS, Examination, Samples
 from ecmsg.analysis.studies.leak import target
 from ecmsg.cli.crypto.analyze import analyze
 from ecmsg.curves import get_curve

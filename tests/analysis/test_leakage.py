@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from scipy.stats import ttest_ind
 
-from ecmsg.analysis import leakage
+from ecmsg.analysis.leakage import measurement as leakage
 from ecmsg.curves import get_curve, multiply, windows
 from ecmsg.errors import InvalidInput
 

@@ -13,7 +13,7 @@ from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.analysis.frame.study import Timing, medians
 from ecmsg.analysis.frame.verdicts import Verdict, median_ratio
 from ecmsg.analysis.frame.wording import duration, listing, number
-from ecmsg.analysis.leakage import THRESHOLD, Measurement, smallest_visible_ns
+from ecmsg.analysis.leakage.measurement import THRESHOLD, Measurement, smallest_visible_ns
 
 
 def test_a_trend_agrees_with_scipy():

@@ -8,7 +8,7 @@ import pytest
 
 from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.analysis.frame.study import Finding
-from ecmsg.analysis.leakage import COMPARISONS
+from ecmsg.analysis.leakage.measurement import COMPARISONS
 from ecmsg.analysis.studies.timing import classes, keys, methods
 from ecmsg.curves import get_curve
 from tests.analysis.test_leak import made_up

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,8 @@ from ecmsg.analysis.frame.study import Run
 from ecmsg.cli.crypto.analyze import _installed
 from ecmsg.cli.crypto.analyze import analyze as command
 from ecmsg.errors import EcmsgError, InvalidCurve, InvalidInput
+
+SCRIPTS = Path(__file__).parents[2] / "analysis"
 
 
 def analyze(*arguments):
@@ -27,9 +28,9 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def walkthrough(tmp_path_factory):
-    """A finished run, started as a script: its summary and its folder."""
+    """A finished run, in a process of its own: its summary and its folder."""
     out = tmp_path_factory.mktemp("walkthrough")
-    script = [sys.executable, "-m", "ecmsg.analysis.walkthrough"]
+    script = [sys.executable, "-m", "ecmsg", "analyze", "walkthrough"]
     done = subprocess.run(
         [*script, "--out", out, "--seed", "7", "--json"], capture_output=True, check=True
     )
@@ -47,13 +48,27 @@ def test_every_listed_study_exists():
     assert all(load_study(name).sections for name in listed)
 
 
-def test_every_study_can_be_run_as_a_module():
-    for name in SUMMARIES:
-        spec = find_spec(f"ecmsg.analysis.{name.replace('-', '_')}")
-        script = Path(spec.origin)
-        if spec.submodule_search_locations:
-            script = script.with_name("__main__.py")
-        assert f'run_as_script("{name}")' in script.read_text(encoding="utf-8")
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "name"),
+    [
+        ([SCRIPTS / "timing.py"], "timing"),
+        ([SCRIPTS / "rsa.py"], "rsa"),
+        (["-m", "ecmsg.analysis.timing"], "timing"),
+    ],
+)
+def test_a_script_is_its_command(script, name):
+    done = subprocess.run([sys.executable, *script, "--from", "."], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"holds no {name}.json" in done.stderr
+
+
+@pytest.mark.parametrize("script", ["timing.py", "rsa.py"])
+def test_a_script_says_to_install_ecmsg(script):
+    bare_python = [sys.executable, "-E", "-S"]
+    done = subprocess.run([*bare_python, SCRIPTS / script], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: this Python has no ecmsg")
 
 
 def test_help_imports_nothing_heavy():

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from ecmsg.analysis.algorithms.toy import finite_points
-from ecmsg.analysis.pictures import chord_points
+from ecmsg.analysis.frame.pictures import chord_points
 from ecmsg.cli.crypto.curve import curve as group
 from ecmsg.curves import get_curve, parse_curve
 from ecmsg.curves.named import NAMED_CURVES

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ecmsg.analysis import published
 from ecmsg.analysis.algorithms.coordinates import AffineGroup, JacobianGroup, weierstrass_model
 from ecmsg.analysis.algorithms.fields import Field, IntField
 from ecmsg.analysis.algorithms.scalar import double_and_add
-from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.stats import power_law
 from ecmsg.analysis.frame.study import (
     Block,

@@ -6,7 +6,7 @@ from itertools import product
 
 import msgspec
 
-from ecmsg.analysis import published
+from ecmsg.analysis.frame import published
 from ecmsg.analysis.frame.study import Block, Case, Finding, Run, Study, Table, expect, prime_curve
 from ecmsg.analysis.frame.wording import listing, times
 from ecmsg.analysis.studies.delayed_carry.barrett import Barrett

@@ -6,7 +6,7 @@ from itertools import islice
 from statistics import fmean
 from typing import NamedTuple
 
-from ecmsg.analysis import published
+from ecmsg.analysis.frame import published
 from ecmsg.analysis.frame.study import Run, expect
 from ecmsg.analysis.studies.hardware import circuits, fpga, results, verilog
 from ecmsg.analysis.studies.hardware.circuits import Circuit

@@ -5,8 +5,7 @@ from statistics import fmean
 
 from matplotlib.axes import Axes
 
-from ecmsg.analysis import published
-from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.registry import require_extra
 from ecmsg.analysis.frame.study import Block, Chart, File, Finding, Run, Study, Table
 from ecmsg.analysis.frame.wording import times

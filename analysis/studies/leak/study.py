@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ecmsg.analysis import examination, published
-from ecmsg.analysis.examination import LABELS, SECRET_CHECKS, Examination, LeakVerdict
-from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Outcome, Run, Study, Table
 from ecmsg.analysis.frame.wording import duration, listing, number
-from ecmsg.analysis.leakage import THRESHOLD
+from ecmsg.analysis.leakage import examination
+from ecmsg.analysis.leakage.examination import LABELS, SECRET_CHECKS, Examination, LeakVerdict
+from ecmsg.analysis.leakage.measurement import THRESHOLD
 from ecmsg.analysis.studies.leak import target
 from ecmsg.curves import get_curve
 

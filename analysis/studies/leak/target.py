@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from ecmsg.analysis.leakage import Call, time_calls
+from ecmsg.analysis.leakage.measurement import Call, time_calls
 from ecmsg.errors import InvalidInput
 
 _FORM = "write MODULE:FUNCTION, such as mine:multiply for multiply(k) in mine.py of this folder"

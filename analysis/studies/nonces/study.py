@@ -7,9 +7,8 @@ from functools import partial
 
 import msgspec
 
-from ecmsg.analysis import published
 from ecmsg.analysis.algorithms.coordinates import weierstrass_model
-from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Study, Table, expect, prime_curve
 from ecmsg.analysis.frame.wording import duration, number
 from ecmsg.analysis.studies.nonces import recovery, signer

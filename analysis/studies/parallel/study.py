@@ -7,8 +7,7 @@ from statistics import fmean
 
 import msgspec
 
-from ecmsg.analysis import published
-from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.study import (
     Block,
     Chart,

@@ -7,12 +7,18 @@ from itertools import count
 
 import msgspec
 
-from ecmsg.analysis import examination, leakage
-from ecmsg.analysis.examination import FEWEST_SAMPLES, LeakVerdict
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table
 from ecmsg.analysis.frame.wording import duration, listing, number
-from ecmsg.analysis.leakage import COMPARISONS, TEXTBOOK_OPERATIONS, THRESHOLD, Measurement
+from ecmsg.analysis.leakage import examination
+from ecmsg.analysis.leakage import measurement as leakage
+from ecmsg.analysis.leakage.examination import FEWEST_SAMPLES, LeakVerdict
+from ecmsg.analysis.leakage.measurement import (
+    COMPARISONS,
+    TEXTBOOK_OPERATIONS,
+    THRESHOLD,
+    Measurement,
+)
 
 _TITLES: dict[leakage.Operation, str] = {
     "keygen": "Key generation",

@@ -11,14 +11,14 @@ from typing import Annotated
 import msgspec
 from matplotlib.axes import Axes
 
-from ecmsg.analysis.examination import LeakVerdict
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.stats import Trend, trend
 from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table
 from ecmsg.analysis.frame.verdicts import Interval, Verdict
 from ecmsg.analysis.frame.wording import duration, number, times
-from ecmsg.analysis.leakage import THRESHOLD, operation_on_scalar
+from ecmsg.analysis.leakage.examination import LeakVerdict
+from ecmsg.analysis.leakage.measurement import THRESHOLD, operation_on_scalar
 from ecmsg.analysis.studies.timing.generators import (
     DELAY_MARGIN,
     DELAYED,

@@ -7,12 +7,12 @@ from functools import partial
 
 import msgspec
 
-from ecmsg.analysis import examination
-from ecmsg.analysis.examination import LABELS, Examination, Judgement, LeakVerdict
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table
 from ecmsg.analysis.frame.wording import duration
-from ecmsg.analysis.leakage import Call, time_calls
+from ecmsg.analysis.leakage import examination
+from ecmsg.analysis.leakage.examination import LABELS, Examination, Judgement, LeakVerdict
+from ecmsg.analysis.leakage.measurement import Call, time_calls
 from ecmsg.analysis.studies.timing import generators
 from ecmsg.analysis.studies.timing.generators import DELAYED, HARDENED, PYTHON_ECDSA, TEXTBOOK
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ecmsg.analysis import published
+from ecmsg.analysis.frame import published
 from ecmsg.analysis.frame.study import Run, Study
 from ecmsg.analysis.studies.timing import classes, keys, methods
 from ecmsg.analysis.studies.timing.classes import Trials

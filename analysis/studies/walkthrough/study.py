@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import msgspec
 from Crypto.Cipher import AES
 
-from ecmsg.analysis import pictures, published
 from ecmsg.analysis.algorithms.toy import finite_points, order_of
-from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame import charts, pictures, published
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Study, Table, expect
 from ecmsg.analysis.frame.wording import listing
 from ecmsg.analysis.studies.walkthrough.diagram import message_diagram

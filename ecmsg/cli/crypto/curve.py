@@ -206,7 +206,7 @@ def plot(points: tuple[str, ...], description: str, out: Path, explain: int, as_
         if point.affine
     }
 
-    from ecmsg.analysis.pictures import portrait
+    from ecmsg.analysis.frame.pictures import portrait
 
     out.write_bytes(portrait(chosen, marked, summands, file_format))
     if as_json:

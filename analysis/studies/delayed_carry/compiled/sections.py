@@ -7,8 +7,7 @@ from statistics import median
 
 from matplotlib.axes import Axes
 
-from ecmsg.analysis import published
-from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame import charts, published
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Table
 from ecmsg.analysis.frame.verdicts import UNBOUNDED, Verdict, all_of
 from ecmsg.analysis.frame.wording import duration, times

@@ -15,10 +15,10 @@ import msgspec
 import numpy as np
 from matplotlib.axes import Axes
 
-from ecmsg.analysis import leakage
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.study import Run
-from ecmsg.analysis.leakage import COMPARISONS, THRESHOLD, Call, Comparison, Measurement
+from ecmsg.analysis.leakage import measurement as leakage
+from ecmsg.analysis.leakage.measurement import COMPARISONS, THRESHOLD, Call, Comparison, Measurement
 from ecmsg.curves import Curve
 
 Check = Comparison | Literal["planted"]
