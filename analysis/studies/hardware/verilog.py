@@ -11,6 +11,9 @@ from ecmsg.analysis.frame.tools import folder_of, run_tool
 from ecmsg.analysis.studies.hardware.cases import Case
 from ecmsg.errors import EcmsgError
 
+# Yosys wakes each `always @*` at time 0 by giving this register its first value. SystemVerilog
+# sets a declared value before any process listens, so that has to be a statement instead.
+_WAKING_REGISTER = re.compile(r"reg (\\\$auto\$verilog_backend\S+) += 0;")
 _BENCH = """\
 // Checks each result of {name}, and the cycle in which it comes.
 module bench;
@@ -52,7 +55,7 @@ def export(circuit: Component, name: str) -> str:
             f"Amaranth could not write Verilog: {str(error)[:200]}",
             hint="install its own Yosys with: pip install 'ecmsg[hardware]'",
         ) from None
-    return text
+    return _WAKING_REGISTER.sub(r"reg \1 ; initial \1 = 0;", text)
 
 
 def bench_for(circuit: Component, name: str, source: str, cases: Sequence[Case]) -> str:
