@@ -1,50 +1,52 @@
-"""Welch's |t| for the hardened operations, with double-and-add as the control.
+"""The test of `ecmsg analyze leak` on the hardened operations, with double-and-add as a control.
 
-    python -m benchmarks.leakage [--samples N] [--operation NAME] [--comparison NAME] [CURVE ...]
+    python -m benchmarks.leakage [--samples N] [--operation NAME] [CURVE ...]
 
-The exit status is 1 if a hardened operation leaks, or if the control's leak goes unnoticed.
+Each cell is the largest |t| on either clock. The exit status is 1 unless no leak is detected in
+any hardened operation, and every control's leak is found.
 """
 
 import argparse
 import sys
-from collections.abc import Sequence
-from statistics import median
+from functools import partial
 from typing import get_args
 
-from ecmsg.analysis.leakage.measurement import (
-    COMPARISONS,
+from ecmsg.analysis.frame.study import Run
+from ecmsg.analysis.leakage.clocks import time_calls
+from ecmsg.analysis.leakage.examination import examine
+from ecmsg.analysis.leakage.judging import LeakVerdict, judge
+from ecmsg.analysis.leakage.operations import (
     TEXTBOOK_OPERATIONS,
-    Comparison,
     Implementation,
     Operation,
-    measure,
+    operation_on_scalar,
     operations_on,
 )
+from ecmsg.analysis.leakage.results import FEWEST_SAMPLES, LABELS, Examination
 from ecmsg.curves import Curve, get_curve
 
-SAMPLES, CONTROL_SAMPLES = 20_000, 60
+SAMPLES = 20_000
 SLOW = ("ecdh", "keygen-no-table", "sign-no-table")
 # It shows how many of RFC 6979's candidates were rejected, so it runs only when asked for.
 KNOWN_TO_VARY = "sign-deterministic"
+NAMES = ("Curve", "Operation", "Code", "Verdict")
+FIGURES = ("Samples a class", "Median µs", *LABELS, "Visible µs", "Visible if rare, µs")
 
 
-def leaks(
-    curve: Curve,
-    operation: Operation,
-    implementation: Implementation,
-    comparisons: Sequence[Comparison],
-    samples: int,
-) -> bool:
-    """Print one row, and say whether any comparison in it shows a leak."""
-    row = [
-        measure(curve, operation, comparison, samples, implementation=implementation)
-        for comparison in comparisons
-    ]
-    cells = [curve.name, operation, implementation, f"{samples:,}"]
-    cells.append(f"{median(row[-1].nanoseconds) / 1e3:.0f}")
-    cells += [f"**{m.largest_t:.1f}**" if m.leaks else f"{m.largest_t:.1f}" for m in row]
+def examined(
+    curve: Curve, operation: Operation, implementation: Implementation, samples: int
+) -> LeakVerdict:
+    """Print one row, and return its verdict."""
+    taken, function = Examination(), operation_on_scalar(curve, operation, implementation)
+    examine(Run(seed=0), operation, partial(time_calls, function), curve, samples, taken)
+    verdict, clocks = judge(taken)[0].verdict, taken.fine_clocks.values()
+    cells = [curve.name, operation, implementation, verdict, f"{samples:,}"]
+    cells.append(f"{taken.usual_ns / 1e3:.0f}")
+    cells += [f"{max(times.t(check) for times in clocks):.1f}" for check in LABELS]
+    cells.append(f"{max(times.class_visible_ns for times in clocks) / 1e3:.1f}")
+    cells.append(f"{min(times.rare_visible_ns for times in clocks) / 1e3:.0f}")
     print(f"| {' | '.join(cells)} |", flush=True)
-    return any(measurement.leaks for measurement in row)
+    return verdict
 
 
 def main() -> None:
@@ -54,20 +56,19 @@ def main() -> None:
         "--samples", type=int, help=f"a class; otherwise {SAMPLES}, or a quarter without a table"
     )
     parser.add_argument("--operation", action="append", choices=get_args(Operation))
-    parser.add_argument("--comparison", action="append", choices=COMPARISONS)
     options = parser.parse_args()
-    comparisons = options.comparison or [*COMPARISONS]
+    if options.samples is not None and options.samples < FEWEST_SAMPLES:
+        parser.error(f"--samples must be {FEWEST_SAMPLES} or more")
     wanted = options.operation or {*get_args(Operation)} - {KNOWN_TO_VARY}
-    print(f"| Curve | Operation | Code | Samples a class | Median µs | {' | '.join(comparisons)} |")
-    print("|---|---|---|--:|--:|" + "--:|" * len(comparisons))
+    print(f"| {' | '.join((*NAMES, *FIGURES))} |")
+    print("|" + "---|" * len(NAMES) + "--:|" * len(FIGURES))
     failed = False
     for curve in map(get_curve, options.curves):
         for operation in (name for name in operations_on(curve) if name in wanted):
             samples = options.samples or SAMPLES // (4 if operation in SLOW else 1)
-            failed |= leaks(curve, operation, "hardened", comparisons, samples)
+            failed |= examined(curve, operation, "hardened", samples) != LeakVerdict.QUIET
             if operation in TEXTBOOK_OPERATIONS:
-                caught = leaks(curve, operation, "textbook", comparisons, CONTROL_SAMPLES)
-                failed |= "weight" in comparisons and not caught  # So few miss its other leaks.
+                failed |= examined(curve, operation, "textbook", FEWEST_SAMPLES) != LeakVerdict.LEAK
     sys.exit(failed)
 
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.registry import load_study
 from ecmsg.analysis.frame.results import Results
-from ecmsg.analysis.frame.study import Chart, File, Finding, Table
+from ecmsg.analysis.frame.study import Answer, Block, Chart, File, Finding, Overview, Table, Unsound
 from ecmsg.analysis.frame.wording import duration
 from ecmsg.errors import InvalidInput
 
+_UNSOUND_TITLE = "Unsound timing: some of these times are in an order that theory rules out"
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -48,6 +49,9 @@ class Drawn(NamedTuple):
 
     study: str
     title: str
+    headlines: list[str]
+    """Any objection to the run's timing, and then its answer."""
+    overviews: list[Overview]
     findings: list[str]
     figures: list[Path]
     html: str
@@ -57,16 +61,19 @@ class Drawn(NamedTuple):
 def draw(results: Results[Any], folder: Path, file_format: str = "png") -> Drawn:
     """Write the study's figures and files into `folder`, and return its part of the report."""
     study = load_study(results.study)
-    findings: list[str] = []
+    shown: list[Block] = []
     figures: dict[Path, bytes] = {}
     files: dict[Path, bytes] = {}
     body: list[str] = []
     for title, section in study.sections.items():
-        body.append(f"<h2>{escape(title)}</h2>")
+        heading = f"<h2>{escape(title)}</h2>"
         try:
             with charts.house_style(), warnings.catch_warnings(action="ignore"):
                 blocks = list(section(results.data))
                 drawn = [block for block in blocks if isinstance(block, Chart)]
+                if any(isinstance(block, Unsound) for block in blocks):
+                    for chart in drawn:
+                        chart.figure.suptitle(_UNSOUND_TITLE, color=charts.RED)
                 images = {chart.name: charts.encode(chart.figure, "png") for chart in drawn}
                 for chart in drawn:
                     figures[folder / f"{results.study}-{chart.name}.{file_format}"] = (
@@ -80,22 +87,39 @@ def draw(results: Results[Any], folder: Path, file_format: str = "png") -> Drawn
                     f"the results of {results.study} lack usable samples for '{title}'",
                     hint=f"measure again: ecmsg analyze {results.study}",
                 ) from error
-            body.append('<p class="warning">The run stopped before this part was measured.</p>')
+            body += [
+                heading,
+                '<p class="warning">The run stopped before this part was measured.</p>',
+            ]
             continue
-        findings += [block.text for block in blocks if isinstance(block, Finding)]
-        for block in blocks:
+        shown += blocks
+        details = [block for block in blocks if not isinstance(block, Answer | Overview)]
+        body += [heading] if details else []
+        for block in details:
             if isinstance(block, File):
                 files[folder / f"{results.study}-{block.name}"] = block.text.encode()
             else:
                 body.append(_block_html(block, images))
     for path, content in (figures | files).items():
         path.write_bytes(content)
+    headlines = [*_texts(shown, Unsound), *_texts(shown, Answer)]
+    overviews = [block for block in shown if isinstance(block, Overview)]
+    findings = _texts(shown, Finding)
     head = [
         f'<h1 id="{results.study}">{escape(study.title)}</h1>',
         f'<p class="about">{escape(study.source)}</p>',
+        *(f"<p><strong>{escape(text)}</strong></p>" for text in headlines),
+        *(_block_html(table, {}) for table in overviews),
         *_summary_html(results, findings),
     ]
-    return Drawn(results.study, study.title, findings, [*figures], "\n".join(head + body), [*files])
+    html = "\n".join(head + body)
+    return Drawn(
+        results.study, study.title, headlines, overviews, findings, [*figures], html, [*files]
+    )
+
+
+def _texts(blocks: Sequence[Block], kind: type[Finding]) -> list[str]:
+    return [block.text for block in blocks if isinstance(block, Finding) and type(block) is kind]
 
 
 def write_report(parts: Sequence[Drawn], folder: Path) -> Path:

@@ -18,6 +18,9 @@ _PROBE_INTERVAL_SECONDS = 0.002
 _PROBE_VALUE, _PROBE_MODULUS = 3**322, 2**511 - 187
 # A probe this many times slower than the fastest spent its time waiting for another process.
 _PREEMPTED = 3
+# Other work empties the caches, which costs the next call up to a few tenths of a millisecond.
+_NEEDS_NO_WARM_UP_SECONDS = 0.01
+_SHORTEST_BATCH_SECONDS = 0.001
 
 
 class Probed(NamedTuple):
@@ -70,3 +73,14 @@ def time_with_probe(call: Callable[[], object], times: int = 1) -> Probed:
     longest = _PREEMPTED * min(probe_ns)
     speeds = [1e9 / ns for ns in probe_ns if ns <= longest]
     return Probed(elapsed / 1e9, len(speeds) / sum(speeds))
+
+
+def time_warm(call: Callable[[], object]) -> Probed:
+    """Return the time of one call among many. A quick one is warmed up, and timed in a batch."""
+    cold = time_with_probe(call)
+    if cold.cpu_seconds >= _NEEDS_NO_WARM_UP_SECONDS:
+        return cold
+    calls = 1
+    while (batch := time_with_probe(call, calls)).cpu_seconds < _SHORTEST_BATCH_SECONDS:
+        calls *= 4
+    return Probed(batch.cpu_seconds / calls, batch.probe_seconds)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
 
-from ecmsg.analysis.frame.steady import time_with_probe
+from ecmsg.analysis.frame.steady import time_warm
 from ecmsg.analysis.frame.verdicts import Ratio, median_ratio
 from ecmsg.curves import PRIME_CURVES, get_curve
 from ecmsg.curves.prime import PrimeCurve
@@ -28,15 +28,16 @@ Progress = Callable[[str, int, int], None]
 Case = tuple[str, str, int]
 """What is timed, doing what, at which size in bits (0 where size plays no part)."""
 
-# Reading the CPU clock costs about a microsecond, so quicker calls are timed in batches.
-_SHORTEST_BATCH_SECONDS = 200e-6
-
 
 @dataclass(frozen=True)
 class Table:
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+
+
+class Overview(Table):
+    """A table that also goes to the terminal, under the answer."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,14 @@ class Finding:
     """A conclusion computed from the data. It also heads the report and goes to the terminal."""
 
     text: str
+
+
+class Answer(Finding):
+    """What the whole study found, in one sentence. It opens the summary."""
+
+
+class Unsound(Finding):
+    """Says that times cannot be right. It precedes the answer, and marks its section's charts."""
 
 
 @dataclass(frozen=True)
@@ -176,16 +185,12 @@ class Run:
         """Time each case once a round, in a new random order, so that drift hits all alike."""
         timings = {case: Timing(*case) for case in cases}
         into.extend(timings.values())
-        batch = dict.fromkeys(cases, 1)
         order = (case for _ in range(rounds) for case in self.random.sample([*cases], len(cases)))
         for done, case in enumerate(order):
             self.advance(step, done, rounds * len(cases))
-            probed = time_with_probe(cases[case], batch[case])
-            while probed.cpu_seconds < _SHORTEST_BATCH_SECONDS:
-                batch[case] *= 4
-                probed = time_with_probe(cases[case], batch[case])
+            probed = time_warm(cases[case])
             timings[case].probe_seconds.append(probed.probe_seconds)
-            timings[case].seconds.append(probed.cpu_seconds / batch[case])
+            timings[case].seconds.append(probed.cpu_seconds)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,10 @@ import msgspec
 
 from ecmsg.analysis.algorithms.logarithm import security_bits
 from ecmsg.analysis.frame import charts, published
+from ecmsg.analysis.frame.order import by_size, check_order
 from ecmsg.analysis.frame.stats import trend
 from ecmsg.analysis.frame.study import (
+    Answer,
     Block,
     Case,
     Chart,
@@ -25,11 +27,13 @@ from ecmsg.analysis.frame.study import (
 )
 from ecmsg.analysis.frame.verdicts import Interval, Verdict, all_of, median_ratio, sorted_by_verdict
 from ecmsg.analysis.frame.wording import duration, listing, number, times
-from ecmsg.analysis.leakage.measurement import Implementation, operation_on_scalar
+from ecmsg.analysis.leakage.operations import Implementation, operation_on_scalar
 from ecmsg.curves import BINARY_CURVES, PRIME_CURVES, Curve, PrivateKey, PublicKey, get_curve
 
 MONTGOMERY_CURVES = ("M-221", "Curve25519", "M-383", "M-511")
 TABLE_CURVES = PRIME_CURVES + BINARY_CURVES
+# Curves that share their formulas, smallest first. P-521 has a cheaper reduction than its kin.
+_FAMILIES = (MONTGOMERY_CURVES, ("P-192", "P-224", "P-256", "P-384"), BINARY_CURVES)
 MESSAGE = b"Hello, Bob!"
 _OPERATIONS = ("private key", "public key", "sign", "verify", "ECDH")
 _WITH_TABLE = "verify, with a table"
@@ -98,6 +102,8 @@ def measure(run: Run, data: Data) -> None:
 
 def _key_length(data: Data) -> Iterator[Block]:
     seconds = medians(data.by_key_length)
+    textbook_series = by_size(data.by_key_length, lambda case: case[1] == "textbook")
+    yield from check_order(data.by_key_length, textbook_series)
     figure, all_axes = charts.panels(2)
     lines = {}
     for axes, (implementation, title) in zip(all_axes, _IMPLEMENTATIONS.items(), strict=True):
@@ -165,6 +171,12 @@ def _every_curve(data: Data) -> Iterator[Block]:
     curves = sorted({get_curve(name) for name, _ in seconds}, key=lambda c: (c.order, c.name))
     tabled = [_WITH_TABLE] if (curves[0].name, _WITH_TABLE) in seconds else []  # Not in 1.0.0's.
     operations = [*_OPERATIONS, *tabled]
+    families = [
+        [(name, operation, get_curve(name).field_bits) for name in family]
+        for family in _FAMILIES
+        for operation in operations[1:]  # A private key is only a random number.
+    ]
+    yield from check_order(data.operations, families)
     figure, (axes,) = charts.panels(size=(7.0, 1.2 + 0.27 * len(curves)))
     labels = [f"{curve.name} ({security_bits(curve.order)})" for curve in curves]
     for index, operation in enumerate(operations[1:]):
@@ -208,12 +220,13 @@ def _every_curve(data: Data) -> Iterator[Block]:
 
     leads = {c.name: median_ratio(cost_by_round(c), cost_by_round(ranked[0])) for c in ranked[1:3]}
     sure = all(lead.interval.low > 1 for lead in leads.values())
-    yield Finding(
+    yield Answer(
         f"Of the curves with 125 bits of security or more, {ranked[0].name} "
         f"{'is the fastest' if sure else 'leads, but this run cannot tell that it is the fastest,'}"
-        f" over all five operations ({duration(exchange_cost(ranked[0]))}). Next: "
-        f"{listing(f'{name} at {lead}' for name, lead in leads.items())}."
+        f" over all five operations ({duration(exchange_cost(ranked[0]))})."
     )
+    behind = listing(f"{name} at {lead}" for name, lead in leads.items())
+    yield Finding(f"After {ranked[0].name} come {behind}.")
     shared = [name for name in published.OKHRIMENKO_CURVES if (name, "sign") in seconds]
     paper = statistics.median(v / s for v, s in zip(theirs["verify"], theirs["sign"], strict=True))
 

@@ -14,8 +14,10 @@ from ecmsg.analysis.algorithms.coordinates import AffineGroup, weierstrass_model
 from ecmsg.analysis.algorithms.fields import IntField
 from ecmsg.analysis.algorithms.toy import ToyGroup, factorise, toy_group
 from ecmsg.analysis.frame import charts, published
+from ecmsg.analysis.frame.order import check_order
 from ecmsg.analysis.frame.stats import Z_95, PowerLaw, power_law, trend
 from ecmsg.analysis.frame.study import (
+    Answer,
     Block,
     Chart,
     Finding,
@@ -215,7 +217,7 @@ def _growth(data: Data) -> Iterator[Block]:
     header = ("Attack", "Measured growth", "The paper", "Largest order")
     yield Table("Means.", (*header, "Operations there", "CPU time there"), rows)
     search, bsgs, rho = (_growth_law(data, name).exponent for name in (_SEARCH, _BSGS, _RHO))
-    yield Finding(
+    yield Answer(
         f"The square-root law {_square_root_law(data)}: Pollard's rho grows as n^{rho:.2f} "
         f"({_steps_per_root(data, _RHO):.1f}·√n operations) and baby-step giant-step as "
         f"n^{bsgs:.2f} ({_steps_per_root(data, _BSGS):.1f}·√n, and √n points in memory), where "
@@ -236,6 +238,8 @@ def _growth(data: Data) -> Iterator[Block]:
 
 
 def _real_curves(data: Data) -> Iterator[Block]:
+    sizes = [(f"P-{bits}", "addition", bits) for bits in (192, 256, 384, 521)]
+    yield from check_order(data.additions, [sizes])
     factor = _steps_per_root(data, _RHO)
     step_seconds = {case[0]: median for case, median in medians(data.additions).items()}
     orders = {name: prime_curve(name).order for name in step_seconds}

@@ -18,7 +18,9 @@ from ecmsg.analysis.algorithms.coordinates import (
 )
 from ecmsg.analysis.algorithms.fields import CountingField, IntField
 from ecmsg.analysis.frame import charts, published
+from ecmsg.analysis.frame.order import by_size, check_order
 from ecmsg.analysis.frame.study import (
+    Answer,
     Block,
     Case,
     Chart,
@@ -179,8 +181,11 @@ def _cost_table(data: Data, caption: str, methods: list[str], bits: int) -> Tabl
 
 
 def _one_scalar(data: Data) -> Iterator[Block]:
-    counts, seconds, lengths = _mean_counts(data), medians(data.timings), _lengths(data)
-    methods, bits = [*_SINGLE, _COMB], _shown_length(data)
+    methods = [*_SINGLE, _COMB]
+    drawn = by_size(data.timings, lambda case: case[0] in methods and case[1] == "Jacobian")
+    yield from check_order(data.timings, drawn)
+    counts, seconds = _mean_counts(data), medians(data.timings)
+    lengths, bits = _lengths(data), _shown_length(data)
     figure, (left, right) = charts.panels(2)
     for index, name in enumerate(methods):
         style = charts.series(index)
@@ -211,11 +216,14 @@ def _one_scalar(data: Data) -> Iterator[Block]:
     winner = f"{fastest} is fastest"
     if compared(data.timings, best[runner_up], best[fastest]).interval.low <= 1:
         winner = f"this run cannot tell {runner_up} from {fastest}, which leads"
+    yield Answer(
+        f"The claim that the golden-ratio chain is faster {chain.interval.judge(below=1)}: it "
+        f"takes {times(chain.value)} the time of double-and-add."
+    )
     yield Finding(
-        f"At {bits} bits, each in its best coordinates, the golden-ratio chain takes {chain} the "
-        f"time of double-and-add, so the claim that it is faster {chain.interval.judge(below=1)}. "
-        f"For a new point {winner} ({times(against_plain[fastest].value)}); for a fixed one the "
-        f"comb takes {times(against_plain[_COMB].value)}."
+        f"At {bits} bits, each in its best coordinates, the chain takes {chain} the time of "
+        f"double-and-add. For a new point {winner} ({times(against_plain[fastest].value)}); for a "
+        f"fixed one the comb takes {times(against_plain[_COMB].value)}."
     )
 
 

@@ -1,7 +1,7 @@
 """ECC against RSA at equal strength: Butterfield's figure 4, and the operations that it omits."""
 
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -15,8 +15,10 @@ from Crypto.Signature import pss
 from matplotlib.axes import Axes
 
 from ecmsg.analysis.frame import charts, published
+from ecmsg.analysis.frame.order import by_size, check_order
 from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.analysis.frame.study import (
+    Answer,
     Block,
     Case,
     Chart,
@@ -30,7 +32,7 @@ from ecmsg.analysis.frame.study import (
     medians,
     steady_seconds,
 )
-from ecmsg.analysis.frame.verdicts import sorted_by_verdict
+from ecmsg.analysis.frame.verdicts import Verdict, sorted_by_verdict
 from ecmsg.analysis.frame.wording import duration, listing, times
 from ecmsg.analysis.studies.curves import MESSAGE, key_operations
 from ecmsg.curves import get_curve
@@ -50,6 +52,7 @@ LEVELS = (
     Level(192, 7680, "P-384"),
     Level(256, 15360, "P-521"),
 )
+_USUAL_LEVEL = LEVELS[2]
 _KEYGEN, _SEND, _RECEIVE = "generate a key pair", "agree a key: sender", "agree a key: recipient"
 # RSA's time grows as a power of its length, between fast and schoolbook multiplication.
 _RSA_EXPONENTS = {
@@ -196,7 +199,17 @@ def _plot_both(axes: Axes, data: Data, operation: str, scale: float) -> None:
     axes.set(xlabel="Security strength (bits)", xticks=[level.strength for level in LEVELS])
 
 
+def _larger_is_slower(data: Data, operations: Collection[str]) -> Iterator[Block]:
+    def grows(case: Case) -> bool:
+        subject, operation, strength = case
+        # P-521's prime reduces so cheaply that it may keep up with P-384.
+        return operation in operations and (subject, strength) != ("ECC", 256)
+
+    return check_order(data.timings, by_size(data.timings, grows))
+
+
 def _key_generation(data: Data) -> Iterator[Block]:
+    yield from _larger_is_slower(data, [_KEYGEN])
     rsa, short, ecc = (_measured(data, who, _KEYGEN) for who in ("RSA", _SHORT_KEYS, "ECC"))
     samples = steady_seconds(data.timings)
     spread = {level.strength: samples["RSA", _KEYGEN, level.strength] for level in rsa}
@@ -266,6 +279,7 @@ def _key_generation(data: Data) -> Iterator[Block]:
 
 def _other_operations(data: Data) -> Iterator[Block]:
     operations = [operation for operation in _RSA_EXPONENTS if operation != _KEYGEN]
+    yield from _larger_is_slower(data, operations)
     figure, all_axes = charts.panels(2, 2, size=(4.0, 2.7), share_y=True)
     for axes, operation in zip(all_axes, operations, strict=True):
         _plot_both(axes, data, operation, 1e3)
@@ -288,6 +302,7 @@ def _other_operations(data: Data) -> Iterator[Block]:
         ],
     )
     level = max(_measured(data, "RSA", "sign"))
+    yield _answer(data, min(level, _USUAL_LEVEL))
     leads = {
         name: compared(data.timings, ("ECC", name, level.strength), ("RSA", name, level.strength))
         for name in operations
@@ -299,6 +314,21 @@ def _other_operations(data: Data) -> Iterator[Block]:
         f"At {level.strength} bits, with ECC's time as a multiple of RSA's, RSA is faster at "
         f"{listing(rsa_wins)}. ECC is faster at {listing(ecc_wins)}."
         + (f" This run cannot tell for {listing(unsure)}." if unsure else "")
+    )
+
+
+def _answer(data: Data, level: Level) -> Answer:
+    def speed(operation: str) -> str:
+        lead = compared(data.timings, *((who, operation, level.strength) for who in ("RSA", "ECC")))
+        return {
+            Verdict.REPRODUCES: f"{times(lead.value)} faster",
+            Verdict.FAILS: f"{times(1 / lead.value)} slower",
+            Verdict.CANNOT_TELL: "at a speed too close to call",
+        }[lead.interval.judge(above=1)]
+
+    return Answer(
+        f"Against RSA-{level.rsa_bits}, which is as strong, ecmsg's {level.curve} makes keys "
+        f"{speed(_KEYGEN)}, signs {speed('sign')} and verifies {speed('verify')}."
     )
 
 

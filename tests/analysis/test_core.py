@@ -115,7 +115,10 @@ def test_a_host_may_pause_or_reset_and_sees_nothing_but_the_answer():
 
 @needs_icarus
 @pytest.mark.parametrize("fault", [None, "x", "y", "infinity", "invalid", "cycles", "silence"])
-def test_the_exported_bench_exits_with_failure_when_it_fails(fault, toy_verilog, tmp_path):
+@pytest.mark.parametrize("language", ["-g2005", "-g2012"])
+def test_the_exported_bench_exits_with_failure_when_it_fails(
+    language, fault, toy_verilog, tmp_path
+):
     source, cycles = toy_verilog
     case = question(77, TOY.generator).case(cycles + (fault == "cycles"))
     if fault in case.outputs:
@@ -125,7 +128,9 @@ def test_the_exported_bench_exits_with_failure_when_it_fails(fault, toy_verilog,
         source += "output in_ready, out_valid, infinity, invalid, output [7:0] out_data); endmodule"
     (tmp_path / "chip.v").write_text(source)
     (tmp_path / "bench.v").write_text(bench.bench_for("chip", 2, {"77·G": case}))
-    subprocess.run(["iverilog", "-o", "bench", "chip.v", "bench.v"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["iverilog", language, "-o", "bench", "chip.v", "bench.v"], cwd=tmp_path, check=True
+    )
     done = subprocess.run(["vvp", "bench"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == (1 if fault else 0)
     assert [each.right for each in bench.outcomes(done.stdout)] == [fault in (None, "cycles")]
@@ -214,11 +219,18 @@ def test_the_verdict_on_throughput_follows_the_clocks(our_clocks, his_clocks, ve
     assert verdict in sections.judge_throughput([planted_core(megahertz=our_clocks)], his)
 
 
+def test_the_answer_compares_equal_digits():
+    his = Design(cycles={"random": 1900}, area=(10, 1), megahertz=[100])
+    wide, serial = planted_core((10,), (100,), digit=16), planted_core((100,), (100,), digit=1)
+    assert "has 19.0× the throughput" in sections.answer([wide, serial], his).text
+    assert "lacks the clocks" in sections.answer([wide], his).text
+
+
 @pytest.mark.parametrize(("clocks", "panels"), [([50], 2), ([], 1)])
 def test_the_chart_shows_time_only_where_there_are_clocks(clocks, panels):
     his = Design(cycles={"random": 900}, area=(90, 1), megahertz=clocks)
     cores = [planted_core(megahertz=clocks, digit=digit) for digit in (1, 4)]
-    _, chart, finding = sections.time_against_area(ScalarMultipliers(cores, his))
+    _, chart, _, finding = sections.time_against_area(ScalarMultipliers(cores, his))
     assert isinstance(chart, Chart)
     assert len(chart.figure.axes) == panels
     assert ("ecmsg[nextpnr]" in finding.text) == (not clocks)

@@ -1,6 +1,8 @@
 """Delayed carry in C against Python's integers, and the verdicts on its times."""
 
+import platform
 import random
+import re
 import shutil
 from itertools import product
 
@@ -16,6 +18,7 @@ from ecmsg.analysis.studies.delayed_carry.compiled.results import Compiled, Race
 from ecmsg.curves import get_curve
 from ecmsg.curves.ecdsa import sign_with_nonce
 from ecmsg.errors import EcmsgError
+from tests.analysis.answers import answer_of
 
 needs_compiler = pytest.mark.skipif(find_compiler() is None, reason="needs a C compiler")
 # P-224 fills the delayed words to the last bit, and P-521 has the tallest columns.
@@ -56,6 +59,19 @@ def test_the_c_agrees_with_python_at_the_extremes(name, word_bits, delayed):
     assert_right(library, [{"verify": Problem((*G, *k), (v,))} for k, v in verdicts.items()])
 
 
+@needs_compiler
+@pytest.mark.slow
+def test_only_the_settled_addition_hands_its_carries_on():
+    curve = get_curve("P-192")
+    library = Library(find_compiler(), curve, 64, delayed=True)
+    posed = problems.integer_problems(curve.p, curve.p - 1, curve.p - 1, 1)
+    for operation, is_settled in (("add", False), (problems.SETTLED, True)):
+        batch = Batch(library, operation, [posed[operation]])
+        batch.run(1)
+        *_, total, _ = batch._memory[0]
+        assert (max(total) < 2**56) == is_settled
+
+
 @pytest.fixture
 def run_study(monkeypatch, tmp_path):
     monkeypatch.setattr(study, "QUICK_CURVES", ("P-192",))
@@ -74,8 +90,11 @@ def run_study(monkeypatch, tmp_path):
 @needs_compiler
 def test_the_study_times_every_operation(run_study):
     data, drawn = run_study()
-    assert len(data.compiled.races) == 13 + 4
-    assert data.compiled.results_checked == 3 * (13 * 32 + 4 * 8)
+    on_integers = 14 + (platform.machine() == "x86_64")
+    assert len(data.compiled.races) == on_integers + 4
+    assert data.compiled.results_checked == 3 * (on_integers * 32 + 4 * 8)
+    assert answer_of(drawn).startswith("The paper's gain throughout ECDSA")
+    assert re.search("with its carries pending.* with them settled", drawn.findings[0])
     assert [path.stem for path in drawn.figures] == [
         "delayed-carry-operations",
         "delayed-carry-gain",
@@ -87,10 +106,10 @@ def test_the_study_times_every_operation(run_study):
 def test_without_a_compiler_it_counts_and_makes_no_claim_on_time(run_study, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: None)
     _, drawn = run_study()
-    assert drawn.findings[0].startswith("Cannot tell")
-    assert "apt-get install gcc" in drawn.findings[0]
-    assert "from 9 products to 16" in drawn.findings[1]
-    assert drawn.findings[2].endswith("left out P-224, P-256, P-384 and P-521.")
+    assert answer_of(drawn).startswith("Cannot tell")
+    assert "apt-get install gcc" in answer_of(drawn)
+    assert "from 9 products to 16" in drawn.findings[0]
+    assert drawn.findings[1].endswith("left out P-224, P-256, P-384 and P-521.")
 
 
 @pytest.mark.parametrize("script", ["#!/bin/sh\nexit 1", "#!/bin/sh\n", "not a program"])

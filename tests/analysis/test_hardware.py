@@ -24,6 +24,7 @@ from ecmsg.analysis.studies.parallel.processor import (
 from ecmsg.curves import parse_curve
 from ecmsg.curves.binary.field import BinaryField
 from ecmsg.errors import InvalidInput
+from tests.analysis.answers import answer_of
 
 pytest.importorskip("amaranth", reason="the extra ecmsg[hardware] is not installed")
 
@@ -120,7 +121,8 @@ def test_no_register_is_reused_too_soon_whichever_unit_is_slow(lock_step):
 
 
 @needs_tools
-def test_icarus_checks_the_results_and_the_cycles_of_the_exported_file(tmp_path):
+@pytest.mark.parametrize("language", ["-g2005", "-g2012"])
+def test_icarus_checks_the_results_and_the_cycles_of_the_exported_file(language, tmp_path):
     circuit = processor(PROJECTIVE, 2)
     component, (first, second, *rest) = circuit.build(), circuit.cases
     source = verilog.export(component, "chip")
@@ -130,7 +132,9 @@ def test_icarus_checks_the_results_and_the_cycles_of_the_exported_file(tmp_path)
         bench = verilog.bench_for(component, "chip", source, cases)
         assert verilog.cases_passed(source, bench) == passed
         (tmp_path / "all.v").write_text(source + bench)
-        done = subprocess.run("iverilog -o all all.v && vvp all", shell=True, cwd=tmp_path)
+        done = subprocess.run(
+            f"iverilog {language} -o all all.v && vvp all", shell=True, cwd=tmp_path
+        )
         assert done.returncode == (0 if passed == 4 else 1)
     assert ".py" not in source
 
@@ -161,6 +165,7 @@ def test_the_study_without_the_tools_and_its_report_with_areas(small_study, tmp_
     path = results.save(results.measure("hardware", Run(seed=1, samples=4)), tmp_path)
     loaded = results.load(path)
     drawn = report.draw(loaded, tmp_path)
+    assert "lacks the clocks" in answer_of(drawn)
     assert "apt-get install iverilog" in drawn.findings[0]
     assert "no OpenSSL" in drawn.findings[0]
     assert "same number of cycles in every case" in drawn.findings[1]

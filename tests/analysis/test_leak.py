@@ -1,23 +1,32 @@
 """`ecmsg analyze leak`: its verdicts on made-up times, and real targets that misbehave."""
 
+import gc
 import json
 import multiprocessing
 import random
 import sys
+import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
 
 from ecmsg.analysis.frame import results
 from ecmsg.analysis.frame.study import Run
-from ecmsg.analysis.leakage import examination
-from ecmsg.analysis.leakage import measurement as leakage
-from ecmsg.analysis.leakage.examination import LABELS, Examination, Samples
+from ecmsg.analysis.leakage import clocks
+from ecmsg.analysis.leakage.clocks import Call
+from ecmsg.analysis.leakage.examination import examine
+from ecmsg.analysis.leakage.judging import coverage, judge
+from ecmsg.analysis.leakage.measurement import THRESHOLD
+from ecmsg.analysis.leakage.results import SECRET_CHECKS, Examination
 from ecmsg.analysis.studies.leak import target
 from ecmsg.cli.crypto.analyze import analyze
 from ecmsg.curves import get_curve
+from tests.analysis.made_up import made_up, on_one_clock
 
+CURVE = get_curve("B-163")
+BOTH = ["wall", "cpu"]
 TARGETS = """
 import os, sys, time
 number = 5
@@ -30,15 +39,6 @@ async def waits(k): pass
 """
 
 
-def made_up(leaking, samples=100, shift=3000, noise=1000):
-    rng, classes = random.Random(1), [0, 1] * samples
-
-    def times(check):
-        return [int(rng.gauss(1e5, noise)) + shift * each * (check in leaking) for each in classes]
-
-    return Examination(shift, {check: Samples(classes, times(check)) for check in LABELS})
-
-
 def command(*arguments):
     return CliRunner().invoke(analyze, [*map(str, arguments)], catch_exceptions=False)
 
@@ -49,43 +49,128 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def verdict_on(examination):
+    (verdict, _), named_clocks = judge(examination)
+    return verdict, named_clocks
+
+
 @pytest.mark.parametrize(
-    ("times", "verdict"),
+    ("times", "verdict", "named_clocks"),
     [
-        (made_up({"planted"}), "none detected"),
-        *((made_up({"planted", check}), "leak found") for check in examination.SECRET_CHECKS),
-        (made_up({"short"}), "leak found"),
-        (made_up(set()), "cannot tell"),
-        (made_up({"planted", "null"}), "cannot tell"),
-        (made_up({"planted", "null", "short"}), "cannot tell"),
-        (made_up({"planted"}, samples=29), "cannot tell"),
+        (made_up({"planted"}), "none detected", BOTH),
+        *((made_up({"planted", check}), "leak found", BOTH) for check in SECRET_CHECKS),
+        (made_up({"short"}), "leak found", BOTH),
+        (made_up(set()), "cannot tell", BOTH),
+        (made_up({"planted", "null"}), "cannot tell", BOTH),
+        (made_up({"planted", "null", "short"}), "cannot tell", BOTH),
+        (made_up({"planted"}, samples=29), "cannot tell", BOTH),
+        (made_up({"planted"}, {"planted", "weight"}), "leak found", ["cpu"]),
+        (made_up({"planted", "weight"}, {"null"}), "leak found", ["wall"]),
+        (made_up({"planted"}, set()), "cannot tell", ["cpu"]),
+        (made_up(set(), {"planted"}), "cannot tell", ["wall"]),
     ],
 )
-def test_the_verdict_follows_the_comparisons_and_both_controls(times, verdict):
-    assert examination.judge(times).verdict == verdict
+def test_the_verdict_follows_the_comparisons_and_both_controls(times, verdict, named_clocks):
+    assert verdict_on(times) == (verdict, named_clocks)
+
+
+def test_a_run_that_stopped_before_its_outliers_clears_nothing():
+    times = made_up({"planted"})
+    del times.clocks["cpu"].checks["quickest"]
+    assert verdict_on(times) == ("cannot tell", ["cpu"])
 
 
 def test_what_reading_an_integer_costs_is_no_leak():
-    assert made_up({"short"}, shift=40, noise=5).t("short") > leakage.THRESHOLD
-    assert not made_up({"short"}, shift=40, noise=5).shows("short")
-    assert made_up({"short"}, shift=120, noise=5).shows("short")
+    assert on_one_clock({"short"}, shift=40, noise=5).t("short") > THRESHOLD
+    assert not on_one_clock({"short"}, shift=40, noise=5).shows("short")
+    assert on_one_clock({"short"}, shift=120, noise=5).shows("short")
+
+
+def examined(work, wait=lambda k: 0, *, samples=300, noise=100, seed=1, cpu_tick=1):
+    """On a machine that interrupts one call in 50 for long. Times are in nanoseconds."""
+    rng, taken, cpu_now = random.Random(seed), Examination(), 0
+
+    def time_of(call):
+        nonlocal cpu_now
+        k = int.from_bytes(call.scalar)
+        assert 0 < k < CURVE.order
+        cpu = round(10_000 + work(k) + 10 * call.spins + noise * rng.expovariate(1))
+        interruption = rng.randrange(4_000_000) * (rng.random() < 0.02)
+        ticks = (cpu_now + cpu) // cpu_tick - cpu_now // cpu_tick
+        cpu_now += cpu
+        return {"wall": cpu + wait(k) + interruption, "cpu": ticks * cpu_tick}
+
+    with mock.patch.object(clocks, "spin_ns", lambda: 10):
+        examine(Run(seed=seed), "", lambda calls: [*map(time_of, calls)], CURVE, samples, taken)
+    assert taken.samples == samples
+    return taken
+
+
+def is_rare(k):
+    return k % 257 == 100
 
 
 @pytest.mark.parametrize(
-    ("per_bit", "noise", "verdict"),
-    [(0, 100, "none detected"), (50, 100, "leak found"), (0, 100_000, "cannot tell")],
+    ("work", "wait", "check", "named_clocks"),
+    [
+        (lambda k: 50 * k.bit_length(), lambda k: 0, "short", BOTH),
+        (lambda k: 500 * (k >> 77 & 1), lambda k: 0, "weight", BOTH),
+        (lambda k: 9_990_000 * is_rare(k), lambda k: 0, "slowest", BOTH),
+        (lambda k: -5000 * is_rare(k), lambda k: 0, "quickest", BOTH),
+        (lambda k: 0, lambda k: 10**7 * is_rare(k), "slowest", ["wall"]),
+        (lambda k: 9 * k.bit_count(), lambda k: 9 * (999 - k.bit_count()), "weight", ["cpu"]),
+    ],
+    ids=["length", "one bit", "rare branch", "rare shortcut", "rare wait", "behind a wait"],
 )
-def test_a_whole_examination_on_a_made_up_clock(per_bit, noise, verdict, monkeypatch):
-    monkeypatch.setattr(leakage, "spin_ns", lambda: 10)
-    rng, curve, taken = random.Random(1), get_curve("B-163"), Examination()
+def test_each_kind_of_leak_is_found_on_its_clock(work, wait, check, named_clocks):
+    taken = examined(work, wait)
+    assert verdict_on(taken) == ("leak found", named_clocks)
+    for times in (taken.clocks[clock] for clock in named_clocks):
+        assert times.shows(check)
+        assert check not in times.extremes or is_rare(int(times.extremes[check], 16))
 
-    def time_of(call):
-        scalar = int.from_bytes(call.scalar)
-        assert 0 < scalar < curve.order
-        return 10_000 + per_bit * scalar.bit_length() + 10 * call.spins + rng.randrange(noise)
 
-    examination.examine(Run(seed=1), "", lambda calls: [*map(time_of, calls)], curve, 50, taken)
-    assert (taken.samples, examination.judge(taken).verdict) == (50, verdict)
+@pytest.mark.parametrize("seed", range(5))
+def test_secrets_that_only_noise_made_extreme_raise_no_alarm(seed):
+    assert verdict_on(examined(lambda k: 0, seed=seed)) == ("none detected", BOTH)
+
+
+def test_noise_that_hides_the_planted_leak_gives_no_verdict():
+    assert verdict_on(examined(lambda k: 0, samples=50, noise=10**6))[0] == "cannot tell"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_least_rare_leak_that_is_claimed_to_be_covered_is_found(seed, sign):
+    level = examined(lambda k: 0, noise=400, seed=seed)
+    one_in, size = level.rarest_one_in, level.clocks["cpu"].rare_visible_ns
+    assert f"as rare as 1 in {one_in:,}" in coverage(level)
+    leaky = examined(lambda k: sign * size * (k % (one_in | 1) == 7), noise=400, seed=seed)
+    assert leaky.clocks["cpu"].shows("slowest" if sign > 0 else "quickest")
+
+
+def test_a_coarse_cpu_clock_leaves_the_verdict_to_the_wall_clock_and_is_owned_up_to():
+    taken = examined(lambda k: 0, cpu_tick=15_625_000)
+    assert verdict_on(taken) == ("none detected", ["wall"])
+    assert "Nor is work behind a wait" in coverage(taken)
+
+
+def test_garbage_is_collected_between_calls_and_never_during_one():
+    collecting = []
+
+    def slow(k):
+        collecting.append(gc.isenabled())
+        time.sleep(clocks.STRETCH_NS / 1e9)
+
+    for stretch in clocks.time_in_stretches(slow, [Call(b"1")] * 2):
+        assert (len(stretch), gc.isenabled()) == (1, True)
+    assert collecting == [False, False]
+
+
+@pytest.mark.slow
+def test_many_slow_calls_are_no_hang():
+    with target.started("mine:sleeps_for_odd", timeout=3) as timer:
+        assert len(timer([Call(b"1")] * 320)) == 320
 
 
 @pytest.mark.slow
@@ -93,11 +178,17 @@ def test_a_real_target_is_timed_and_each_verdict_has_its_exit_status():
     ran = command("leak", "--target", "mine.py:sleeps_for_odd", "--samples", 4, "--json")
     assert (ran.exit_code, json.loads(ran.stdout)["verdict"]) == (5, "cannot tell")
     saved = results.load(Path("ecmsg-results/leak/leak.json"))
-    parity = saved.data.times.checks["parity"]
+    parity = saved.data.times.clocks["wall"].checks["parity"]
     assert all(ns >= 1e7 * odd for odd, ns in zip(parity.classes, parity.nanoseconds, strict=True))
-    for leaking, status in (({"planted"}, 0), ({"weight"}, 4)):
-        saved.data.times = made_up(leaking)
-        assert command("--from", results.save(saved, Path())).exit_code == status
+    for on_the_cpu, status, answer, named_clocks in (
+        ({"planted"}, 0, "none detected on the wall clock and the CPU clock", BOTH),
+        ({"weight"}, 4, "leak found on the CPU clock (low against high weight", ["cpu"]),
+    ):
+        saved.data.times = made_up({"planted"}, on_the_cpu)
+        ran = command("--from", results.save(saved, Path()), "--json")
+        summary = json.loads(ran.stdout)
+        assert (ran.exit_code, summary["clocks"]) == (status, named_clocks)
+        assert summary["findings"][0].startswith(f"mine.py:sleeps_for_odd: {answer}")
 
 
 @pytest.mark.parametrize(

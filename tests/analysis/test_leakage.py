@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from scipy.stats import ttest_ind
 
-from ecmsg.analysis.leakage import measurement as leakage
+from ecmsg.analysis.leakage.measurement import THRESHOLD, Measurement, welch_t
+from ecmsg.analysis.leakage.operations import TEXTBOOK_OPERATIONS, operation_on_scalar
+from ecmsg.analysis.leakage.scalars import scalar_classes
 from ecmsg.curves import get_curve, multiply, windows
 from ecmsg.errors import InvalidInput
 
@@ -18,7 +20,7 @@ LIBRARY = str(Path(multiply.__file__).parent)
 def test_welch_t_agrees_with_scipy():
     first, second = [3, 5, 4, 9, 7], [10, 12, 9, 30]
     expected = ttest_ind(first, second, equal_var=False).statistic
-    assert leakage.welch_t(first, second) == pytest.approx(expected)
+    assert welch_t(first, second) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("shift", [0, 5])
@@ -26,14 +28,14 @@ def test_cropping_finds_a_small_leak_under_rare_large_noise(shift):
     rng = random.Random(1)
     classes = [rng.randrange(2) for _ in range(2000)]
     times = [int(rng.gauss(1000 + shift * c, 10)) + 10**6 * (rng.random() < 0.02) for c in classes]
-    measurement = leakage.Measurement(classes, times)
-    assert abs(measurement.t_by_crop()[1.0]) < leakage.THRESHOLD
-    assert measurement.leaks == bool(shift)
+    measurement = Measurement(classes, times)
+    assert abs(measurement.t_by_crop()[1.0]) < THRESHOLD
+    assert measurement.differs_by(1) == bool(shift)
 
 
 def test_the_classes_differ_as_named():
     def draw(comparison):
-        sources = leakage.scalar_classes(CURVE.order, comparison, random.Random(1))
+        sources = scalar_classes(CURVE.order, comparison, random.Random(1))
         return [{source() for _ in range(50)} for source in sources]
 
     low, high = draw("weight")
@@ -43,16 +45,6 @@ def test_the_classes_differ_as_named():
     assert max(short).bit_length() + 16 <= min(full).bit_length()
     assert [{k & 1 for k in scalars} for scalars in draw("parity")] == [{0}, {1}]
     assert [len(scalars) for scalars in draw("fixed") + draw("null")] == [1, 50, 50, 50]
-
-
-def test_each_time_is_filed_under_its_own_class(monkeypatch):
-    weights = []
-    monkeypatch.setattr(leakage, "operation_on_scalar", lambda *_: weights.append)
-    measurement = leakage.measure(
-        CURVE, "sign", "weight", 3, clock=lambda: sum(map(int.bit_count, weights))
-    )
-    by_time = sorted(zip(measurement.nanoseconds, measurement.classes, strict=True))
-    assert by_time == [(23, 0)] * 3 + [(168, 1)] * 3
 
 
 def lines_run(operation, secret):
@@ -82,7 +74,7 @@ def extreme_secrets(n):
 
 
 def traces(curve, operation, count=None):
-    run = leakage.operation_on_scalar(curve, operation, "hardened")
+    run = operation_on_scalar(curve, operation, "hardened")
     run(5), run(6)  # The first calls fill caches.
     return [lines_run(run, secret) for secret in extreme_secrets(curve.order)[:count]]
 
@@ -113,14 +105,14 @@ def test_every_secret_runs_the_same_lines(name, operations, fresh_blinds):
 
 
 def test_no_secret_near_zero_meets_a_special_case_of_the_addition():
-    run = leakage.operation_on_scalar(CURVE, "ecdh", "hardened")
+    run = operation_on_scalar(CURVE, "ecdh", "hardened")
     secrets = [k % CURVE.order for k in range(-15, 16, 2)] * 4
     assert len({len(lines_run(run, secret)) for secret in secrets}) == 1
 
 
-@pytest.mark.parametrize("operation", leakage.TEXTBOOK_OPERATIONS)
+@pytest.mark.parametrize("operation", TEXTBOOK_OPERATIONS)
 def test_the_trace_catches_double_and_add(operation):
-    run = leakage.operation_on_scalar(CURVE, operation, "textbook")
+    run = operation_on_scalar(CURVE, operation, "textbook")
     light, odd, heavy, short = (len(lines_run(run, k)) for k in (0x8000, 0x8001, 0xFFFF, 0x80))
     assert short < light < odd < heavy
 
@@ -136,9 +128,4 @@ def test_the_trace_catches_a_hardened_path_that_skips_zero_digits(monkeypatch):
 
 def test_ed25519_has_only_its_own_curve():
     with pytest.raises(InvalidInput, match="no hardened ed25519 on P-192"):
-        leakage.measure(CURVE, "ed25519", "null", 2)
-
-
-def test_too_few_samples():
-    with pytest.raises(InvalidInput):
-        leakage.measure(CURVE, "sign", "null", 1)
+        operation_on_scalar(CURVE, "ed25519", "hardened")

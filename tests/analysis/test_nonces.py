@@ -12,6 +12,7 @@ from ecmsg.analysis.frame.study import Run
 from ecmsg.analysis.studies.nonces import recovery, signer, study
 from ecmsg.curves import PrivateKey, custom_curve, get_curve
 from ecmsg.curves.ecdsa import sign_with_nonce
+from tests.analysis.answers import answer_of
 
 CURVE = study.SMALL_CURVE
 
@@ -94,11 +95,13 @@ def test_the_key_is_recovered_where_the_clock_leaks(
     measured = results.measure("nonces", Run(seed=1, quick=True, samples=1024))
     loaded = results.load(results.save(measured, tmp_path))
     assert loaded.data.recovered == {name: name in leaking for name in ("leaky", "hardened")}
-    first, second = study._findings(loaded.data)
+    first, *_, second = study._findings(loaded.data)
     assert leaky in first.text
     assert hardened in second.text
 
 
 def test_too_few_real_signatures_give_no_verdict(tmp_path):
     measured = results.measure("nonces", Run(seed=1, quick=True, samples=4))
-    assert "cannot tell" in report.draw(measured, tmp_path).findings[1]
+    drawn = report.draw(measured, tmp_path)
+    assert "was not recovered" in answer_of(drawn)
+    assert "cannot tell" in drawn.findings[0]

@@ -25,6 +25,7 @@ from ecmsg.analysis.studies.parallel.processor import (
 )
 from ecmsg.analysis.studies.parallel.study import STUDY
 from ecmsg.curves.binary.field import BinaryField
+from tests.analysis.answers import answer_of
 
 COSTS = {ADD: 1, MULTIPLY: 163, DIVIDE: 11_000}
 
@@ -88,6 +89,7 @@ def test_the_study_from_measuring_to_its_report(tmp_path):
     assert measured.data.cycles("ECMQV", AFFINE, 1) == pytest.approx(14_037_000, rel=0.1)
     drawn = report.draw(results.load(results.save(measured, tmp_path)), tmp_path)
     assert len(drawn.figures) == 5
+    assert "speed ECMQV up" in answer_of(drawn)
     assert "reproduces" in drawn.findings[0]
     assert "below lock-step's" in drawn.findings[1]
 

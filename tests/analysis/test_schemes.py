@@ -5,6 +5,7 @@ from ecmsg.analysis.frame.study import Run
 from ecmsg.analysis.studies.schemes import study as schemes
 from ecmsg.analysis.studies.schemes.parties import Setting, converse
 from ecmsg.curves import get_curve
+from tests.analysis.answers import answer_of
 
 
 @pytest.mark.parametrize("scheme", schemes.PRINTED)
@@ -26,9 +27,9 @@ def test_three_passes_cross_the_socket_and_the_key_does_not():
 def test_the_study_from_measuring_to_its_report(tmp_path):
     measured = results.measure("schemes", Run(seed=1, quick=True, curve="25519"))
     loaded = results.load(results.save(measured, tmp_path))
-    findings = report.draw(loaded, tmp_path).findings
-    assert findings[0].startswith("17 of 17")
-    assert "does not reproduce" in findings[1]
-    assert "Curve25519" in findings[2]
+    drawn = report.draw(loaded, tmp_path)
+    assert answer_of(drawn).startswith("17 of 17")
+    assert "does not reproduce" in drawn.findings[0]
+    assert "Curve25519" in drawn.findings[1]
     loaded.data.examples["ECDH"].values["shared secret"] = "1"
-    assert report.draw(loaded, tmp_path).findings[0].startswith("16 of 17")
+    assert answer_of(report.draw(loaded, tmp_path)).startswith("16 of 17")

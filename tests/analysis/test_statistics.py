@@ -4,13 +4,14 @@ import math
 import random
 import signal
 import time
+from functools import partial
 
 import pytest
 from scipy import stats
 
 from ecmsg.analysis.frame.stats import power_law, trend
 from ecmsg.analysis.frame.steady import time_with_probe
-from ecmsg.analysis.frame.study import Timing, medians
+from ecmsg.analysis.frame.study import Run, Timing, medians
 from ecmsg.analysis.frame.verdicts import Verdict, median_ratio
 from ecmsg.analysis.frame.wording import duration, listing, number
 from ecmsg.analysis.leakage.measurement import THRESHOLD, Measurement, smallest_visible_ns
@@ -36,6 +37,23 @@ def test_a_sample_taken_at_half_speed_is_rescaled():
     slow = Timing("slow", "", 0, seconds=[2.0], probe_seconds=[0.2])
     usual = Timing("usual", "", 0, seconds=[1.0, 1.0], probe_seconds=[0.1, 0.1])
     assert [*medians([slow, usual]).values()] == pytest.approx([1.0, 1.0])
+
+
+def test_a_race_times_quick_calls_warm(monkeypatch):
+    """As with RSA, a call costs 200 µs more if other work has run since the last."""
+    now, last = 0, None
+
+    def work(microseconds):
+        nonlocal now, last
+        now += 1000 * (microseconds + 200 * (last != microseconds))
+        last = microseconds
+
+    monkeypatch.setattr(time, "thread_time_ns", lambda: now)
+    monkeypatch.delattr(signal, "SIGALRM")  # A probe between the calls would read this clock.
+    costs, timings = (48, 114, 1500), []
+    Run(seed=1).race("", {("", "", us): partial(work, us) for us in costs}, 5, timings)
+    for timing, microseconds in zip(timings, costs, strict=True):
+        assert timing.seconds == pytest.approx([microseconds / 1e6] * 5)
 
 
 def test_the_probe_stops_when_the_call_fails():

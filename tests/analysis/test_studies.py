@@ -5,13 +5,14 @@ import pytest
 from Crypto.Math.Numbers import Integer
 
 from ecmsg.analysis.algorithms import scalar
-from ecmsg.analysis.frame import report, results
+from ecmsg.analysis.frame import charts, report, results
 from ecmsg.analysis.frame.study import Chart, Run, WrongResult
 from ecmsg.analysis.studies import curves, ecdlp, multiplication, rsa
 from ecmsg.analysis.studies.bignum import study as bignum
 from ecmsg.analysis.studies.delayed_carry.signer import WordSigner
 from ecmsg.analysis.studies.delayed_carry.words import Delayed
 from ecmsg.curves import Signature, get_curve
+from tests.analysis.answers import answer_of
 
 
 @pytest.fixture
@@ -23,6 +24,7 @@ def run_study(tmp_path):
         drawn = report.draw(loaded, tmp_path)
         assert all(path.read_bytes().startswith(b"\x89PNG") for path in drawn.figures)
         assert drawn.html.count("<img") == len(drawn.figures) > 0
+        answer_of(drawn)
         return loaded.data, drawn
 
     return run
@@ -35,11 +37,12 @@ def test_timing_measures_each_method(run_study):
     assert methods >= {"double-and-add", "fixed delay", "ladder", "ecmsg, hardened"}
     delayed = [sample for sample in data.keys.samples if sample.method == "fixed delay"]
     assert all(sample.wall_seconds >= data.keys.deadline_seconds for sample in delayed)
-    assert len(data.classes.trials) == 3 * (5 + 1)  # Five comparisons and a control.
+    assert len(data.classes.hardened) == 3
     assert "<td>ladder</td><td>Jacobian</td>" in drawn.html
     assert "4 keys of widely spread weight" in drawn.findings[0]
-    assert {*data.methods.examinations} == methods >= {"golden-ratio chain"}
-    assert len(drawn.findings) == 6 + len(methods)  # What they say is judged in test_timing.py.
+    assert methods - {*data.classes.by_name} == {"ecmsg, hardened"}
+    (verdicts,) = drawn.overviews  # What it says is judged in test_timing.py.
+    assert len(verdicts.rows) == 2 * (2 + len(data.classes.by_name))
 
 
 @pytest.mark.slow
@@ -52,6 +55,20 @@ def test_rsa_extrapolates_past_its_budget(run_study, monkeypatch):
     integers = rsa._INTEGERS[Integer.__name__]
     assert f"RSA here is pycryptodome {Crypto.__version__} on {integers}." in drawn.findings[0]
     assert "At 112 bits, an RSA public key is 8.83×" in drawn.findings[-1]
+
+
+@pytest.mark.slow
+def test_an_unsound_timing_opens_the_summary_and_marks_its_chart(tmp_path, monkeypatch):
+    titles = []
+    monkeypatch.setattr(rsa, "LEVELS", rsa.LEVELS[:2])
+    monkeypatch.setattr(charts, "encode", lambda fig, _: titles.append(fig.get_suptitle()) or b"")
+    measured = results.measure("rsa", Run(seed=1, quick=True, samples=4))
+    for timing in measured.data.timings:
+        is_wrong = (timing.subject, timing.operation, timing.bits) == ("RSA", "verify", 112)
+        timing.seconds, timing.probe_seconds = [1e-6 * (50 if is_wrong else timing.bits)] * 4, []
+    objection, _ = report.draw(measured, tmp_path).headlines
+    assert "unsound: it measured 50.0 µs for RSA (verify, 112 bits)" in objection
+    assert [title.startswith("Unsound") for title in titles] == [False, True]
 
 
 @pytest.mark.slow

@@ -8,10 +8,9 @@ import pytest
 
 from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.analysis.frame.study import Finding
-from ecmsg.analysis.leakage.measurement import COMPARISONS
-from ecmsg.analysis.studies.timing import classes, keys, methods
+from ecmsg.analysis.studies.timing import classes, keys, summary
 from ecmsg.curves import get_curve
-from tests.analysis.test_leak import made_up
+from tests.analysis.made_up import made_up
 
 ORDER = get_curve("M-511").order
 METHODS = ("double-and-add", "fixed delay", "ladder", "ecmsg, hardened")
@@ -61,9 +60,9 @@ def no_scatter_plots(monkeypatch):
 )
 def test_the_delay_is_judged_against_an_undelayed_control(wall_noise, delayed, verdict):
     data = key_times(PAPER, wall_noise=wall_noise, delayed=delayed)
-    _, delay = findings(keys.against_weight, data)
-    assert f"On the wall clock: {verdict}" in delay
-    assert "In CPU time: leak found" in delay
+    verdicts = keys.papers_verdicts(data)
+    assert verdicts["fixed delay", "wall"] == verdict
+    assert verdicts["fixed delay", "cpu"] == "leak found"
 
 
 @pytest.mark.parametrize(
@@ -130,33 +129,34 @@ def test_a_leak_that_rises_and_falls_with_the_weight_is_found():
 def test_the_sharper_test_of_the_delay_needs_the_undelayed_leak(undelayed, delayed, verdict):
     planted = {"double-and-add": undelayed, "fixed delay": delayed, "ladder": {"short"}}
     examinations = {name: made_up({"planted", *leaks}) for name, leaks in planted.items()}
-    judged = methods.judgements(methods.Methods("P-256", examinations))
-    assert judged["fixed delay"].verdict == verdict
-    assert judged["ladder"].reason.startswith("short against full length")
+    judged = classes.judgements(classes.Examinations("P-256", examinations))
+    assert judged["fixed delay", "wall"].verdict == verdict
+    assert judged["ladder", "cpu"].reason.startswith("short against full length")
 
 
 @pytest.mark.parametrize(
-    ("delayed", "verdict", "controls"),
+    ("textbook", "signing", "ecdh", "answer"),
     [
-        ({"control"}, "none detected.", "hold:"),
-        ({"control", "parity"}, "leak found in Signing (even against odd).", "hold:"),
-        (set(), "cannot tell.", "do not hold"),
-        ({"control", "null"}, "cannot tell.", "do not hold"),
+        ("weight", "planted", "planted", "and none was detected in ecmsg's hardened path."),
+        ("weight", "slowest", "planted", "a leak was found in ecmsg's hardened signing."),
+        ("weight", "planted", "null", "path, though this run cannot tell for hardened ECDH."),
+        ("weight", "null", "null", "and this run cannot tell for ecmsg's hardened path."),
+        ("planted", "planted", "planted", "it missed even double-and-add's leak."),
     ],
 )
-def test_the_verdict_on_two_classes(delayed, verdict, controls, monkeypatch):
-    monkeypatch.setattr(classes, "_growth_chart", lambda data: "a chart")
-    rng, labels = random.Random(1), [0, 1] * 100
-
-    def trial(name, comparison, implementation):
-        times = [int(rng.gauss(1000, 10)) + 30 * label * (name in delayed) for label in labels]
-        return classes.Trial("sign", comparison, implementation, labels, times)
-
-    trials = [trial(name, name, "hardened") for name in COMPARISONS]
-    data = classes.Trials("P-256", [trial("control", "weight", "textbook"), *trials])
-    first, second = findings(classes.two_classes, data)
-    assert first.startswith(f"The hardened path on P-256: {verdict}")
-    assert second.startswith(f"The controls {controls}")
+def test_one_headline_and_a_verdict_for_each_experiment_and_clock(textbook, signing, ecdh, answer):
+    examinations = {
+        "double-and-add": made_up({textbook}),
+        "fixed delay": made_up({"planted"}, {"weight"}),
+        "hardened signing": made_up({signing}),
+        "hardened ECDH": made_up({ecdh}),
+    }
+    data = classes.Examinations("P-256", examinations)
+    headline, table = summary.verdicts(key_times(PAPER), data)
+    assert headline.text.endswith(answer)
+    assert table.header == ("Experiment", "Clock", "Verdict")
+    assert len({row[:2] for row in table.rows}) == 2 * (2 + len(examinations))
+    assert ("Two classes, fixed delay", "CPU", "leak found") in table.rows
 
 
 def test_calls_are_timed_where_there_is_no_alarm_signal(monkeypatch):

@@ -2,14 +2,17 @@
 
 import math
 import random
+from itertools import product
+from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
 
 from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.study import Finding, Timing
+from ecmsg.analysis.frame.study import Answer, Finding, Timing, Unsound
 from ecmsg.analysis.studies import curves, ecdlp, multiplication, rsa
 from ecmsg.analysis.studies.bignum import study as bignum
+from ecmsg.analysis.studies.parallel import study as parallel
 from ecmsg.curves import get_curve
 
 YES, NO, OPEN = "reproduces", "does not reproduce", "is left open (cannot tell)"
@@ -55,6 +58,74 @@ def test_rsa(rsa_seconds, noise, keygen, signing):
     assert f"key generation {keygen}" in said(rsa._key_generation, data)
     assert "Quoted, and not measured" in said(rsa._key_generation, data)
     assert signing in said(rsa._other_operations, data)
+
+
+def test_rsas_answer_says_which_is_faster_at_what():
+    costs = {"generate a key pair": 100, "sign": 1, "verify": 0.25}
+    seconds = {("RSA", name, 128): costs.get(name, 1) for name in rsa._RSA_EXPONENTS}
+    seconds |= {("ECC", name, 128): 1 for name in rsa._RSA_EXPONENTS}
+    blocks = rsa._other_operations(rsa.Data(timings(seconds)))
+    (answer,) = (block.text for block in blocks if isinstance(block, Answer))
+    assert answer.endswith(
+        "keys 100× faster, signs at a speed too close to call and verifies 4.00× slower."
+    )
+
+
+def every_case(subjects, operations, sizes):
+    return {case: case[2] for case in product(subjects, operations, sizes)}
+
+
+RSA_CASES = every_case(("RSA", "ECC", rsa._SHORT_KEYS), rsa._RSA_EXPONENTS, (80, 112, 128))
+B_CURVES = {
+    (f"B-{bits}", operation, bits): bits
+    for bits in (163, 233, 283)
+    for operation in curves._OPERATIONS
+}
+
+
+@pytest.mark.parametrize(
+    ("section", "field", "seconds", "too_quick"),
+    [
+        (rsa._other_operations, "timings", RSA_CASES, ("RSA", "verify", 128)),
+        (rsa._key_generation, "timings", RSA_CASES, ("ECC", "generate a key pair", 112)),
+        (curves._every_curve, "operations", B_CURVES, ("B-283", "sign", 283)),
+        (
+            curves._key_length,
+            "by_key_length",
+            every_case(curves.MONTGOMERY_CURVES, curves._IMPLEMENTATIONS, (20, 40, 60, 80)),
+            ("M-383", "textbook", 60),
+        ),
+        (
+            bignum._integers,
+            "timings",
+            every_case(bignum._TYPES, ["multiply"], bignum.SIZES),
+            ("bit arrays", "multiply", 512),
+        ),
+        (
+            multiplication._one_scalar,
+            "timings",
+            every_case(multiplication._STORED, multiplication._SYSTEMS, (64, 160)),
+            ("NAF", "Jacobian", 160),
+        ),
+        (
+            ecdlp._real_curves,
+            "additions",
+            {(f"P-{bits}", "addition", bits): bits for bits in (192, 256, 521)},
+            ("P-521", "addition", 521),
+        ),
+        (
+            parallel._software_section,
+            "timings",
+            {("field", "multiplication", 163): 2, (parallel.PROJECTIVE, "addition", 163): 20},
+            (parallel.PROJECTIVE, "addition", 163),
+        ),
+    ],
+)
+def test_times_in_an_impossible_order_are_called_unsound(section, field, seconds, too_quick):
+    objection = next(section(SimpleNamespace(**{field: timings(seconds | {too_quick: 1})})))
+    assert isinstance(objection, Unsound)
+    assert "1.00 s for {} ({}, {} bits), which must".format(*too_quick) in objection.text
+    assert "the worst of" not in objection.text
 
 
 @pytest.mark.parametrize(

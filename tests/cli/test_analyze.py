@@ -82,7 +82,7 @@ def test_help_imports_nothing_heavy():
 def test_a_run_writes_samples_figures_and_a_self_contained_report(walkthrough):
     summary, out = walkthrough
     assert "13 of the paper's 16 results match exactly" in summary["findings"][0]
-    assert "Q_B.x, AES key and tag" in summary["findings"][0]
+    assert "Q_B.x, AES key and tag" in summary["findings"][1]
     saved = json.loads((out / "walkthrough.json").read_text(encoding="utf-8"))
     assert (saved["seed"], saved["complete"]) == (7, True)
     assert {"ecmsg", "matplotlib"} <= {*saved["versions"]}

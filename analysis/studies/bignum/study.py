@@ -12,8 +12,10 @@ from ecmsg.analysis.algorithms.coordinates import AffineGroup, JacobianGroup, we
 from ecmsg.analysis.algorithms.fields import Field, IntField
 from ecmsg.analysis.algorithms.scalar import double_and_add
 from ecmsg.analysis.frame import charts, published
+from ecmsg.analysis.frame.order import by_size, check_order
 from ecmsg.analysis.frame.stats import power_law
 from ecmsg.analysis.frame.study import (
+    Answer,
     Block,
     Case,
     Chart,
@@ -169,6 +171,9 @@ def _integers(data: Data) -> Iterator[Block]:
     seconds = medians(data.timings)
     steps = {(each.subject, each.operation, each.bits): each.steps for each in data.steps}
     operations = _measured_operations(seconds)
+    # Python's int is so quick at these sizes that the call costs more than the work.
+    drawn = by_size(data.timings, lambda case: case[0] != _INT and case[1] in operations)
+    yield from check_order(data.timings, drawn)
     if data.short_exponent_bits:
         yield f"To be quick, exponents and scalars had only {data.short_exponent_bits} bits."
     figure, all_axes = charts.panels(3, 2, size=(3.1, 2.6))
@@ -218,8 +223,8 @@ def _integers(data: Data) -> Iterator[Block]:
         for bits in SIZES
         if name != _POWER
     )
-    yield Finding(
-        f"His result that bit arrays are slower {slower}: they take "
+    yield Answer(
+        f"Kultinov's result that bit arrays are slower {slower}: they take "
         f"{times(bit_cost[0])} to {times(bit_cost[-1])} the time of decimal digits, which take "
         f"{times(int_lead[0])} to {times(int_lead[-1])} the time of int."
     )

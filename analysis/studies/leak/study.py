@@ -6,11 +6,20 @@ from collections.abc import Iterator
 import msgspec
 
 from ecmsg.analysis.frame import charts, published
-from ecmsg.analysis.frame.study import Block, Chart, Finding, Outcome, Run, Study, Table
-from ecmsg.analysis.frame.wording import duration, listing, number
-from ecmsg.analysis.leakage import examination
-from ecmsg.analysis.leakage.examination import LABELS, SECRET_CHECKS, Examination, LeakVerdict
+from ecmsg.analysis.frame.study import Answer, Block, Chart, Finding, Outcome, Overview, Run, Study
+from ecmsg.analysis.frame.wording import duration, listing
+from ecmsg.analysis.leakage import figures
+from ecmsg.analysis.leakage.examination import examine
+from ecmsg.analysis.leakage.judging import LeakVerdict, coverage, judge, judge_clock, named
 from ecmsg.analysis.leakage.measurement import THRESHOLD
+from ecmsg.analysis.leakage.results import (
+    IGNORED_NS,
+    LABELS,
+    SECRET_CHECKS,
+    Check,
+    Examination,
+    OnOneClock,
+)
 from ecmsg.analysis.studies.leak import target
 from ecmsg.curves import get_curve
 
@@ -30,63 +39,76 @@ def measure(run: Run, data: Data) -> None:
     seconds = math.inf if run.requested_samples else _QUICK_SECONDS if run.quick else _SECONDS
     with target.started(data.target, run.timeout) as timer:
         samples = run.samples(10_000, quick=2000)
-        examination.examine(run, "timing", timer, curve, samples, data.times, seconds)
-
-
-def _smallest_visible_ns(times: Examination) -> float:
-    """Return the least difference that would have shown in every comparison."""
-    return max(map(times.smallest_visible_ns, SECRET_CHECKS))
+        examine(run, "timing", timer, curve, samples, data.times, seconds)
 
 
 def _outcome(data: Data) -> Outcome:
-    verdict = examination.judge(data.times).verdict
-    facts = {"verdict": verdict, "smallest_visible_ns": round(_smallest_visible_ns(data.times))}
+    (verdict, _), clocks = judge(data.times)
+    visible = (times.class_visible_ns for times in data.times.fine_clocks.values())
+    facts = {"verdict": verdict, "clocks": clocks, "smallest_visible_ns": round(max(visible))}
     return Outcome(_EXIT_CODES[verdict], facts)
 
 
+def _cell(times: OnOneClock, check: Check) -> str:
+    if check not in times.checks:
+        return "not timed"
+    gap = f", by {duration(times.checks[check].gap_ns / 1e9)}" if times.shows(check) else ""
+    return f"|t| = {times.t(check):.1f}{gap}"
+
+
 def _report(data: Data) -> Iterator[Block]:
-    times, (verdict, reason) = data.times, examination.judge(data.times)
-    yield (
-        f"{data.target} was called with secrets below the order of {data.curve}. Each comparison "
-        "times two classes of secret on the wall clock, in random order. Welch's t says how many "
-        "standard errors apart they are, whole and with the slowest samples cropped. A leak is "
-        f"|t| of {THRESHOLD} or more, for a difference of {examination.IGNORED_NS} ns or more."
-    )
-    figure, (axes,) = charts.panels(size=(6.6, 4.2))
-    examination.plot(axes, times, f"{data.target}: {verdict}".replace("$", r"\$"))
-    axes.set(ylabel="Largest |t| of any crop")
-    charts.log_scale(axes, "y")
-    charts.legend_below(figure, 3)
-    yield Chart(
-        "t-test", figure, "A leak grows with the square root of the samples; noise stays level."
-    )
-    gaps = {check: times.checks[check].measurement.gap_ns / 1e9 for check in LABELS}
-    yield Table(
-        "The null control must stay quiet, and the planted leak must show.",
-        ("Classes", "|t|", "Difference of the medians", "Shows"),
+    (verdict, reason), clocks = judge(data.times)
+    by_clock = data.times.clocks
+    yield Answer(f"{data.target}: {verdict} on {named(clocks)} ({reason}).")
+    yield Overview(
+        "The null control must stay quiet, and the planted leak must show. Where two classes "
+        "differ, the distance between their medians follows.",
+        ("Secrets", *(f"On {named([clock])}" for clock in by_clock)),
         [
-            (label, f"{times.t(c):.1f}", duration(gaps[c]), "yes" if times.shows(c) else "no")
-            for c, label in LABELS.items()
+            (label, *(_cell(times, check) for times in by_clock.values()))
+            for check, label in LABELS.items()
         ],
     )
-    advice = ""
-    if verdict == LeakVerdict.LEAK:
-        widest = max(gaps[check] for check in SECRET_CHECKS if times.shows(check))
-        advice = f" The classes differ by up to {duration(widest)}."
-    if verdict == LeakVerdict.CANNOT_TELL:
-        advice = " Try more --samples, or a quieter machine."
-    yield Finding(f"{data.target}: {verdict} ({reason}).{advice}")
-    smallest = _smallest_visible_ns(times)
-    yield Finding(
-        f"With {times.samples:,} samples a class, a difference of {duration(smallest / 1e9)} would "
-        f"have shown: {number(100 * smallest / max(1, times.usual_ns))}% of a call's "
-        f"{duration(times.usual_ns / 1e9)}. The null control has |t| = {times.t('null'):.1f}, and "
-        f"a planted leak of about {duration(times.planted_ns / 1e9)} has {times.t('planted'):.1f}."
+    yield (
+        f"{data.target} was called with secrets below the order of {data.curve}. Each comparison "
+        "times two classes of secret in random order. Welch's t says how many standard errors "
+        "apart they are, whole and with the slowest samples cropped. A leak is |t| of "
+        f"{THRESHOLD} or more, for a difference of {IGNORED_NS} ns or more. The slowest and the "
+        "quickest secret were found by timing the outliers again and again, and then compared "
+        "with random ones on fresh samples."
     )
-    slight = [LABELS[c] for c in SECRET_CHECKS if times.t(c) >= THRESHOLD and not times.shows(c)]
-    if slight and verdict == LeakVerdict.QUIET:
+    figure, all_axes = charts.panels(len(by_clock), size=(4.4, 4.2), share_y=True)
+    for axes, (clock, times) in zip(all_axes, by_clock.items(), strict=True):
+        figures.plot_t(axes, times, f"On {named([clock])}: {judge_clock(times).verdict}")
+    figure.suptitle(data.target.replace("$", r"\$"))
+    all_axes[0].set(ylabel="Largest |t| of any crop")
+    charts.log_scale(all_axes[0], "y")
+    charts.legend_below(figure, 3)
+    yield Chart("t-test", figure, figures.CAPTION)
+    if verdict == LeakVerdict.LEAK:
+        yield from _examples(by_clock[clocks[0]])
+    elif verdict == LeakVerdict.QUIET:
+        yield from _limits(data.times)
+    else:
+        yield Finding("Try more --samples, or a quieter machine.")
+
+
+def _examples(times: OnOneClock) -> Iterator[Finding]:
+    for extreme, secret in times.extremes.items():
+        if times.shows(extreme):
+            yield Finding(f"The {extreme} secret was {secret}")
+
+
+def _limits(examination: Examination) -> Iterator[Finding]:
+    yield Finding(coverage(examination))
+    slight = [
+        LABELS[check]
+        for check in SECRET_CHECKS
+        if any(times.t(check) >= THRESHOLD for times in examination.fine_clocks.values())
+    ]
+    if slight:
         yield Finding(
-            f"A difference under {examination.IGNORED_NS} ns showed in {listing(slight)}. It is "
+            f"A difference under {IGNORED_NS} ns showed in {listing(slight)}. It is "
             "not counted: merely reading a Python integer varies by that much."
         )
 

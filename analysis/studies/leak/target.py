@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from ecmsg.analysis.leakage.measurement import Call, time_calls
+from ecmsg.analysis.leakage.clocks import Call, Reading, Timer, time_in_stretches
 from ecmsg.errors import InvalidInput
 
 _FORM = "write MODULE:FUNCTION, such as mine:multiply for multiply(k) in mine.py of this folder"
@@ -31,7 +31,7 @@ class _Failure(NamedTuple):
 
 
 @contextmanager
-def started(target: str, timeout: float) -> Iterator[Callable[[Sequence[Call]], list[int]]]:
+def started(target: str, timeout: float) -> Iterator[Timer]:
     """Import the target in a new process, and give the function that times its calls there."""
     module, _, name = (part.strip() for part in target.rpartition(":"))
     if not (module and name):
@@ -42,14 +42,14 @@ def started(target: str, timeout: float) -> Iterator[Callable[[Sequence[Call]], 
     process.start()
     theirs.close()
 
-    def answer(doing: str, seconds: float) -> list[int]:
+    def answer(doing: str, seconds: float) -> list[Reading]:
         if not ours.poll(seconds):
             raise BadTarget(
                 f"{target} hangs: it gave no answer in {seconds:g} s while {doing}",
                 hint="look for an endless loop or wait; if it is only slow, raise --timeout",
             )
         try:
-            reply: list[int] | _Failure = ours.recv()
+            reply: list[Reading] | _Failure = ours.recv()
         except (EOFError, ConnectionError):
             process.join(seconds)
             raise BadTarget(
@@ -60,9 +60,12 @@ def started(target: str, timeout: float) -> Iterator[Callable[[Sequence[Call]], 
             raise BadTarget(f"{target} {reply.cause}", hint=reply.hint)
         return reply
 
-    def timer(calls: Sequence[Call]) -> list[int]:
+    def timer(calls: Sequence[Call]) -> list[Reading]:
         ours.send(calls)
-        return answer("being called", timeout)
+        readings: list[Reading] = []
+        while len(readings) < len(calls):  # In stretches, so that many slow calls are no hang.
+            readings += answer("being called", timeout)
+        return readings
 
     try:
         answer("starting", _SECONDS_TO_START)
@@ -87,7 +90,8 @@ def _serve(connection: Connection, module: str, name: str) -> None:
     while True:
         calls = connection.recv()
         try:
-            connection.send(time_calls(function, calls))
+            for stretch in time_in_stretches(function, calls):
+                connection.send(stretch)
         except BaseException as error:  # sys.exit() too.
             hint = "it must accept any one integer from 1 up to the order of --curve"
             connection.send(_Failure(f"raised {_described(error)}", hint))
@@ -122,7 +126,7 @@ def _load(module: str, name: str) -> Callable[[int], object] | _Failure:
 def _described(error: BaseException) -> str:
     """Return the error's type and text, and its place if that is in the user's code."""
     text = f"{type(error).__name__}: {str(error)[:300]}".removesuffix(": ")
-    ours = {__file__, pkgutil.__file__, inspect.getfile(time_calls)}
+    ours = {__file__, pkgutil.__file__, inspect.getfile(time_in_stretches)}
     last = traceback.extract_tb(error.__traceback__)[-1]
     if last.filename in ours or last.filename.startswith("<frozen"):
         return text

@@ -9,7 +9,17 @@ import msgspec
 
 from ecmsg.analysis.algorithms.coordinates import weierstrass_model
 from ecmsg.analysis.frame import charts, published
-from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Study, Table, expect, prime_curve
+from ecmsg.analysis.frame.study import (
+    Answer,
+    Block,
+    Chart,
+    Finding,
+    Run,
+    Study,
+    Table,
+    expect,
+    prime_curve,
+)
 from ecmsg.analysis.frame.wording import duration, number
 from ecmsg.analysis.studies.nonces import recovery, signer
 from ecmsg.curves import PrivateKey, Signature, precompute
@@ -174,16 +184,19 @@ def _findings(data: Data) -> Iterator[Finding]:
     repeats = number(sum(map(len, leaky.nanoseconds)) / messages)
     if data.recovered[_LEAKY]:
         fewest = min(each.signatures for each in leaky.attempts if any(each.succeeded))
-        yield Finding(
+        yield Answer(
             f"The leaky ladder's key was recovered on {data.curve}, from as few as {fewest:,} "
-            f"signatures, each timed {repeats} times on average. One timing says almost nothing, "
-            "but every signature has a new nonce and the same key, so the leaks add up. Quoted: "
-            f"Minerva needed {_MINERVA_SIGNATURES:,} signatures from a real library, at 256 bits."
+            f"signatures, each timed {repeats} times on average."
+        )
+        yield Finding(
+            "One timing says almost nothing, but every signature has a new nonce and the same key, "
+            f"so the leaks add up. Quoted: Minerva needed {_MINERVA_SIGNATURES:,} signatures from "
+            "a real library, at 256 bits."
         )
     else:
-        yield Finding(
+        yield Answer(
             f"The leaky ladder's key was not recovered from {messages:,} signatures on "
-            f"{data.curve}. Try a quieter machine, or more --samples."
+            f"{data.curve}; try a quieter machine, or more --samples."
         )
     if data.recovered[_HARDENED]:
         outcome = "its key was recovered too, so it leaks"

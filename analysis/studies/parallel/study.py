@@ -8,7 +8,9 @@ from statistics import fmean
 import msgspec
 
 from ecmsg.analysis.frame import charts, published
+from ecmsg.analysis.frame.order import check_order
 from ecmsg.analysis.frame.study import (
+    Answer,
     Block,
     Chart,
     Finding,
@@ -270,7 +272,7 @@ def _judged(ours: dict[str, float], paper: float) -> str:
     gains = listing(f"{times(each)} in {name}" for name, each in ours.items())
     gap = f"is {abs(paper / gain - 1):.0%} {'below' if paper < gain else 'above'} {model}'s"
     outcome = "reproduces" if abs(gain / paper - 1) <= TOLERANCE else gap
-    return f"{gains}. The paper's {times(paper)} {outcome}"
+    return f"{gains}; the paper's {times(paper)} {outcome}"
 
 
 def _points_section(data: Data) -> Iterator[Block]:
@@ -333,7 +335,7 @@ def _ecmqv_section(data: Data) -> Iterator[Block]:
     )
     gains = {model: slow / fast for model, (slow, fast) in columns.items()}
     judged = _judged(gains, paper[0] / paper[1])
-    yield Finding(f"Projective points on 4 units speed ECMQV up by {judged}.")
+    yield Answer(f"Projective points on 4 units speed ECMQV up by {judged}.")
     yield Finding(
         "With a divider that compares degrees at once, that speed-up would be "
         f"{times(quick[0] / quick[1])}."
@@ -341,6 +343,12 @@ def _ecmqv_section(data: Data) -> Iterator[Block]:
 
 
 def _software_section(data: Data) -> Iterator[Block]:
+    more_products = [
+        ("field", "multiplication"),
+        (PROJECTIVE, "doubling"),
+        (PROJECTIVE, "addition"),
+    ]
+    yield from check_order(data.timings, [[(*names, CURVE.field.m) for names in more_products]])
     yield Table(
         "The same operations in this library, on one processor.",
         ["Operation", "Median CPU time"],

@@ -7,6 +7,7 @@ import msgspec
 
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.study import (
+    Answer,
     Block,
     Chart,
     Finding,
@@ -145,7 +146,7 @@ def _kultinov_section(data: Data) -> Iterator[Block]:
         matches += [paper == ours for _, paper, ours in rows]
         yield _transcript(scheme, record)
         yield Table(f"Table {TABLES[scheme]}: {scheme}.", ["Value", "Paper", "Here"], rows)
-    yield Finding(
+    yield Answer(
         f"{sum(matches)} of {len(matches)} numbers in Kultinov's tables 4.8 to 4.10 come out as "
         "printed, when the signed message is 'Hello'."
     )

@@ -1,176 +1,158 @@
-"""Each operation of the hardened path, under the test of two classes of secret."""
+"""Each way to make a public key, and each hardened operation, under the test that `leak` runs."""
 
 import statistics
 import time
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import msgspec
 
 from ecmsg.analysis.frame import charts
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table
-from ecmsg.analysis.frame.wording import duration, listing, number
-from ecmsg.analysis.leakage import examination
-from ecmsg.analysis.leakage import measurement as leakage
-from ecmsg.analysis.leakage.examination import FEWEST_SAMPLES, LeakVerdict
-from ecmsg.analysis.leakage.measurement import (
-    COMPARISONS,
-    TEXTBOOK_OPERATIONS,
-    THRESHOLD,
-    Measurement,
-)
+from ecmsg.analysis.frame.wording import duration
+from ecmsg.analysis.leakage import figures
+from ecmsg.analysis.leakage.clocks import CLOCK_NAMES, Call, Clock, time_calls
+from ecmsg.analysis.leakage.examination import PLANTED_SHARE, examine
+from ecmsg.analysis.leakage.judging import Judgement, LeakVerdict, judge, judge_clock, named
+from ecmsg.analysis.leakage.measurement import THRESHOLD
+from ecmsg.analysis.leakage.operations import Operation, operation_on_scalar, operations_on
+from ecmsg.analysis.leakage.results import LABELS, SECRET_CHECKS, Examination
+from ecmsg.analysis.studies.timing import generators
+from ecmsg.analysis.studies.timing.generators import DELAYED, HARDENED, PYTHON_ECDSA, TEXTBOOK
+from ecmsg.curves.prime import PrimeCurve
 
-_TITLES: dict[leakage.Operation, str] = {
-    "keygen": "Key generation",
-    "sign": "Signing",
-    "ecdh": "ECDH",
-    "ed25519": "Ed25519 signing",
+_HARDENED_TITLES: dict[Operation, str] = {
+    "keygen": "hardened key generation",
+    "sign": "hardened signing",
+    "ecdh": "hardened ECDH",
+    "ed25519": "hardened Ed25519",
 }
-_CONTROL_SAMPLES, _QUICK_CONTROL_SAMPLES = 200, 30
+_MOST_SAMPLES = 400  # Of the methods that are expected to leak.
+_MORE_WITH_A_TABLE = 5
 _ECDH_SHARE = 4  # ECDH is far slower, so it gets this fraction of the samples.
+_COLUMNS = 3
 
 
-class Trial(msgspec.Struct):
-    operation: leakage.Operation
-    comparison: leakage.Comparison
-    implementation: leakage.Implementation
-    classes: list[int]
-    nanoseconds: list[int]
-
-    @property
-    def measurement(self) -> Measurement:
-        return Measurement(self.classes, self.nanoseconds)
-
-    @property
-    def label(self) -> str:
-        classes = " against ".join(COMPARISONS[self.comparison])
-        if self.implementation == "textbook":
-            return f"leaky control: double-and-add, {classes}"
-        return "null control: random against random" if self.comparison == "null" else classes
-
-
-class Trials(msgspec.Struct):
+class Examinations(msgspec.Struct):
     curve: str = ""
-    trials: list[Trial] = []
+    by_name: dict[str, Examination] = {}
+
+    @property
+    def hardened(self) -> dict[str, Examination]:
+        titles = _HARDENED_TITLES.values()
+        return {name: taken for name, taken in self.by_name.items() if name in titles}
 
 
-def measure(run: Run, data: Trials) -> None:
+def _with_delay(generate: Callable[[int], object], curve: PrimeCurve) -> Callable[[int], None]:
+    slowest = Call(generators.slowest_key(curve).to_bytes(curve.order_bytes))
+    slowest_ns = statistics.median(each["wall"] for each in time_calls(generate, [slowest] * 9))
+    seconds = generators.DELAY_MARGIN * slowest_ns / 1e9
+
+    def delayed(key: int) -> None:
+        end = time.perf_counter() + seconds
+        generate(key)
+        time.sleep(max(0, end - time.perf_counter()))
+
+    return delayed
+
+
+def measure(run: Run, data: Examinations) -> None:
     curve = run.curve("Curve25519")
     data.curve = curve.name
 
-    def trial(
-        operation: leakage.Operation,
-        comparison: leakage.Comparison,
-        implementation: leakage.Implementation,
-        samples: int,
-    ) -> None:
-        step, readings = f"{operation}, {implementation}, {comparison}", count()
+    def take(name: str, function: Callable[[int], object], samples: int) -> None:
+        taken = Examination()
+        examine(run, f"two classes, {name}", partial(time_calls, function), curve, samples, taken)
+        data.by_name[name] = taken
 
-        def clock() -> int:
-            taken, is_end = divmod(next(readings), 2)
-            if not is_end:  # Progress is drawn between samples, never during one.
-                run.advance(step, taken, 2 * samples)
-            return time.perf_counter_ns()
-
-        result = leakage.measure(
-            curve,
-            operation,
-            comparison,
-            samples,
-            implementation=implementation,
-            seed=run.random.getrandbits(64),
-            clock=clock,
-        )
-        data.trials.append(
-            Trial(operation, comparison, implementation, [*result.classes], [*result.nanoseconds])
-        )
-
-    wanted = run.samples(10_000, quick=400)
-    control = min(wanted, _QUICK_CONTROL_SAMPLES if run.quick else _CONTROL_SAMPLES)
-    for operation in (name for name in _TITLES if name in leakage.operations_on(curve)):
-        if operation in TEXTBOOK_OPERATIONS:
-            trial(operation, "weight", "textbook", control)
-        samples = max(control, wanted // _ECDH_SHARE) if operation == "ecdh" else wanted
-        for comparison in COMPARISONS:
-            trial(operation, comparison, "hardened", samples)
+    methods = generators.key_generators(curve, run.random.randrange(1, curve.order))
+    del methods[HARDENED]
+    few = min(_MOST_SAMPLES, run.samples(_MOST_SAMPLES, quick=90))
+    for name, generate in methods.items():
+        take(name, generate, few * (_MORE_WITH_A_TABLE if name == PYTHON_ECDSA else 1))
+        if name == TEXTBOOK:
+            take(DELAYED, _with_delay(generate, curve), few)
+    many = run.samples(10_000, quick=600)
+    for operation, title in _HARDENED_TITLES.items():
+        if operation in operations_on(curve):
+            samples = max(few, many // _ECDH_SHARE) if operation == "ecdh" else many
+            take(title, operation_on_scalar(curve, operation, "hardened"), samples)
 
 
-def _growth_chart(data: Trials) -> Chart:
-    operations = [*dict.fromkeys(trial.operation for trial in data.trials)]
-    width = 10 / len(operations)
-    figure, all_axes = charts.panels(len(operations), size=(width, 3.7), share_y=True)
-    for axes, operation in zip(all_axes, operations, strict=True):
-        for trial in (trial for trial in data.trials if trial.operation == operation):
-            leaky = trial.implementation == "textbook"
-            check: examination.Check = "planted" if leaky else trial.comparison
-            examination.plot_t(axes, trial.measurement, check, trial.label)
-        examination.finish_t_axes(axes, _TITLES[operation])
-    all_axes[0].set(ylabel="Largest |t| of any crop")
+def judgements(data: Examinations) -> dict[tuple[str, Clock], Judgement]:
+    judged = {
+        (name, clock): judge_clock(times)
+        for name, taken in data.by_name.items()
+        for clock, times in taken.clocks.items()
+    }
+    for (name, clock), (verdict, _) in judged.items():
+        is_quiet_delay = name == DELAYED and verdict == LeakVerdict.QUIET
+        if is_quiet_delay and judged[TEXTBOOK, clock].verdict != LeakVerdict.LEAK:
+            reason = "the undelayed control is quiet too"
+            judged[name, clock] = Judgement(LeakVerdict.CANNOT_TELL, reason)
+    return judged
+
+
+def _chart(data: Examinations, clock: Clock) -> Chart:
+    judged, rows = judgements(data), -(-len(data.by_name) // _COLUMNS)
+    figure, all_axes = charts.panels(_COLUMNS, rows, size=(3.3, 2.5), share_y=True)
+    for axes, (name, taken) in zip(all_axes, data.by_name.items(), strict=False):
+        figures.plot_t(axes, taken.clocks[clock], f"{name}: {judged[name, clock].verdict}")
+    for unused in all_axes[len(data.by_name) :]:
+        unused.remove()
+    for axes in figure.axes[::_COLUMNS]:
+        axes.set(ylabel=f"Largest |t|, {CLOCK_NAMES[clock]} clock")
     charts.log_scale(all_axes[0], "y")
-    charts.legend_below(figure, 3)
-    return Chart(
-        "t-test",
-        figure,
-        f"Welch's |t| as samples gather, on {data.curve}. A leak grows with the square root of "
-        "their number; noise stays level.",
+    charts.legend_below(figure, 5)
+    caption = f"Welch's |t| on {named([clock])}, on {data.curve}. {figures.CAPTION}"
+    return Chart(f"{clock}-clock", figure, caption)
+
+
+def two_classes(data: Examinations) -> Iterator[Block]:
+    if not data.by_name:
+        raise LookupError("no method was examined")
+    yield (
+        "The paper's test sees only what random keys happen to differ in. This one, after dudect, "
+        "builds two classes of secret that differ as much as they can, times them in random order, "
+        "and compares them whole and with the slowest samples cropped. Two controls take turns "
+        "with them: equal classes, which must stay quiet, and a planted leak of "
+        f"{PLANTED_SHARE:.0%}, which must show. Then the slowest and the quickest secret are each "
+        "compared with random ones. Double-and-add is Jacobian here."
     )
-
-
-def two_classes(data: Trials) -> Iterator[Block]:
-    results = [(trial, trial.measurement.largest_t) for trial in data.trials]
-    controls = [t for trial, t in results if trial.implementation == "textbook"]
-    nulls = [t for trial, t in results if trial.comparison == "null"]
-    tested = [
-        (trial, t)
-        for trial, t in results
-        if trial.implementation == "hardened" and trial.comparison != "null"
-    ]
-    if not tested:
-        raise LookupError("the hardened path was not measured")
-    yield "The same test with more samples, on the wall clock. Double-and-add is the leaky control."
-    yield _growth_chart(data)
-    rows, visible = [], []
-    for trial, t in results:
-        usual, smallest = (
-            statistics.median(trial.nanoseconds),
-            leakage.smallest_visible_ns(trial.measurement),
-        )
-        if trial.implementation == "hardened":
-            visible.append(smallest / 1e9)
+    for clock in CLOCK_NAMES:
+        yield _chart(data, clock)
+    rows = []
+    for (name, clock), (verdict, reason) in judgements(data).items():
+        times = data.by_name[name].clocks[clock]
+        ts = (f"{times.t(check):.1f}" if check in times.checks else "" for check in LABELS)
+        usual = duration(times.usual_ns / 1e9)
         rows.append(
-            (
-                _TITLES[trial.operation],
-                trial.label,
-                f"{len(trial.classes) // 2:,}",
-                duration(usual / 1e9),
-                f"{t:.1f}",
-                f"{duration(smallest / 1e9)} ({number(100 * smallest / usual)}%)",
-                "yes" if t >= THRESHOLD else "no",
-            )
+            (name, CLOCK_NAMES[clock], f"{times.samples:,}", usual, *ts, f"{verdict} ({reason})")
         )
-    header = ("Operation", "Classes", "Samples a class", "Median", "|t|")
     yield Table(
-        "The smallest visible difference is the least delay that crosses the threshold when "
-        "planted in these same samples.",
-        (*header, "Smallest visible difference", "Shows"),
+        "The largest |t| of each comparison.",
+        ("Experiment", "Clock", "Samples a class", "Median", *LABELS.values(), "Verdict"),
         rows,
     )
-    largest = max(t for _, t in tested)
-    leaks = [f"{_TITLES[trial.operation]} ({trial.label})" for trial, t in tested if t >= THRESHOLD]
-    null_is_quiet = bool(nulls) and max(nulls) < THRESHOLD
-    sound = null_is_quiet and min(controls) >= THRESHOLD
-    enough = min(len(trial.classes) for trial, _ in tested) >= 2 * FEWEST_SAMPLES
-    verdict: str = LeakVerdict.QUIET if sound and enough else LeakVerdict.CANNOT_TELL
-    if leaks and null_is_quiet and enough:
-        verdict = f"{LeakVerdict.LEAK} in {listing(leaks)}"
+    yield from _what_silence_covers(data)
+
+
+def _what_silence_covers(data: Examinations) -> Iterator[Finding]:
+    quiet = [
+        taken for taken in data.hardened.values() if judge(taken)[0].verdict == LeakVerdict.QUIET
+    ]
+    if not quiet:
+        return
+    clocks = [times for taken in quiet for times in taken.fine_clocks.values()]
+
+    def span(nanoseconds: list[float]) -> str:
+        return f"{duration(min(nanoseconds) / 1e9)} to {duration(max(nanoseconds) / 1e9)}"
+
+    largest = max(times.t(check) for times in clocks for check in SECRET_CHECKS)
     yield Finding(
-        f"The hardened path on {data.curve}: {verdict}. The largest |t| in "
-        f"{len(tested)} comparisons is {largest:.1f}, against a threshold of {THRESHOLD}. "
-        f"Differences under {duration(min(visible))} to {duration(max(visible))}, depending on "
-        "the comparison, would have gone unseen."
-    )
-    yield Finding(
-        f"The controls {'hold' if sound else 'do not hold'}: "
-        f"double-and-add reaches |t| = {listing(f'{t:.1f}' for t in controls)}, and two random "
-        f"classes reach {listing(f'{t:.1f}' for t in nulls)}."
+        f"Where none was detected in the hardened path, the largest |t| is {largest:.1f}, against "
+        f"a threshold of {THRESHOLD}. By operation and clock, a difference between two classes "
+        f"would have shown from {span([times.class_visible_ns for times in clocks])}, and one "
+        f"secret in {min(taken.rarest_one_in for taken in quiet):,} from "
+        f"{span([times.rare_visible_ns for times in clocks])}."
     )

@@ -9,7 +9,7 @@ from ecmsg.analysis.algorithms.fields import IntField
 from ecmsg.analysis.algorithms.golden import golden_chain
 from ecmsg.analysis.algorithms.scalar import double_and_add, ladder
 from ecmsg.analysis.frame.study import expect
-from ecmsg.analysis.leakage.measurement import operation_on_scalar
+from ecmsg.analysis.leakage.operations import operation_on_scalar
 from ecmsg.curves import PrivateKey
 from ecmsg.curves.prime import PrimeCurve
 

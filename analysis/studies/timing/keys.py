@@ -17,8 +17,10 @@ from ecmsg.analysis.frame.steady import time_with_probe
 from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Table
 from ecmsg.analysis.frame.verdicts import Interval, Verdict
 from ecmsg.analysis.frame.wording import duration, number, times
-from ecmsg.analysis.leakage.examination import LeakVerdict
-from ecmsg.analysis.leakage.measurement import THRESHOLD, operation_on_scalar
+from ecmsg.analysis.leakage.clocks import Clock
+from ecmsg.analysis.leakage.judging import LeakVerdict
+from ecmsg.analysis.leakage.measurement import THRESHOLD
+from ecmsg.analysis.leakage.operations import operation_on_scalar
 from ecmsg.analysis.studies.timing.generators import (
     DELAY_MARGIN,
     DELAYED,
@@ -172,6 +174,17 @@ def _series(data: KeyTimes) -> dict[str, _Series]:
     return series
 
 
+def papers_verdicts(data: KeyTimes) -> dict[tuple[str, Clock], str]:
+    """Return what the paper's test says of its own two methods, on each clock."""
+    series = _series(data)
+    return {
+        (TEXTBOOK, "wall"): series[_TEXTBOOK_WALL].verdict,
+        (TEXTBOOK, "cpu"): series[TEXTBOOK].verdict,
+        (DELAYED, "wall"): series[_DELAYED_WALL].verdict,
+        (DELAYED, "cpu"): series[_DELAYED_CPU].verdict,
+    }
+
+
 def _figure_6(series: dict[str, _Series], key_bits: int) -> Verdict:
     """Judge the paper's leak. The null controls are the two methods whose work is level."""
     points = series[TEXTBOOK]
@@ -299,15 +312,12 @@ def against_weight(data: KeyTimes) -> Iterator[Block]:
         f"hardened path's has r = {_interval(after.by_weight)}."
     )
     plain = [sample.wall_seconds for sample in data.samples if sample.method == TEXTBOOK]
-    wall, cpu, control = (series[name] for name in (_DELAYED_WALL, _DELAYED_CPU, _TEXTBOOK_WALL))
     overruns = sum(ms > 1.05e3 * data.deadline_seconds for ms in series[_DELAYED_WALL].raw)
     cost = statistics.median(series[_DELAYED_WALL].raw) / 1e3 / statistics.median(plain)
     yield Finding(
         f"The paper's fixed delay, set to {duration(data.deadline_seconds)} ({DELAY_MARGIN}× the "
         f"slowest key's time), costs {times(cost)} the usual time, and {overruns} "
-        f"keys overran it. On the wall clock: {wall.verdict} (t = {wall.by_weight.t:.1f}, and "
-        f"{control.by_weight.t:.1f} for the undelayed control). In CPU time: {cpu.verdict}, with "
-        f"r = {_interval(cpu.by_weight)}."
+        f"keys overran it. In CPU time it has r = {_interval(series[_DELAYED_CPU].by_weight)}."
     )
 
 

@@ -8,7 +8,7 @@ from Crypto.Cipher import AES
 
 from ecmsg.analysis.algorithms.toy import finite_points, order_of
 from ecmsg.analysis.frame import charts, pictures, published
-from ecmsg.analysis.frame.study import Block, Chart, Finding, Run, Study, Table, expect
+from ecmsg.analysis.frame.study import Answer, Block, Chart, Finding, Run, Study, Table, expect
 from ecmsg.analysis.frame.wording import listing
 from ecmsg.analysis.studies.walkthrough.diagram import message_diagram
 from ecmsg.curves import Point, PrivateKey, Signature, custom_curve, get_curve
@@ -122,15 +122,19 @@ def _exchange(data: Data) -> Iterator[Block]:
         yield Table(f"{stage}. {explanation}", ("", "Here", "The paper"), rows)
     computed = {step.name: step.value for step in data.steps}
     differing = [name for name, printed in _PRINTED.items() if computed[name] != printed]
-    text = f"{len(_PRINTED) - len(differing)} of the paper's {len(_PRINTED)} results match exactly."
+    yield Answer(
+        f"In the 'Hello, Bob!' exchange, {len(_PRINTED) - len(differing)} of the paper's "
+        f"{len(_PRINTED)} results match exactly."
+    )
     if differing:
-        text += f" The others are {listing(differing)}."
-    if differing and all(computed[name] == _PRINTED[name] for name in ("ciphertext", "v")):
-        text += (
-            " The ciphertext and the signature check still match, so these are slips in the"
-            " printed or scanned text."
-        )
-    yield Finding(f"{text} Its s is no evidence, since the nonce k is solved from it.")
+        text = f"The others are {listing(differing)}."
+        if all(computed[name] == _PRINTED[name] for name in ("ciphertext", "v")):
+            text += (
+                " The ciphertext and the signature check still match, so these are slips in the"
+                " printed or scanned text."
+            )
+        yield Finding(text)
+    yield Finding("The paper's s is no evidence, since the nonce k is solved from it.")
 
 
 def _messages(_: Data) -> Iterator[Block]:

@@ -25,6 +25,7 @@ from ecmsg.defaults import TARGET_TIMEOUT_SECONDS
 from ecmsg.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from ecmsg.analysis.frame.report import Drawn
     from ecmsg.analysis.frame.results import Results
     from ecmsg.analysis.frame.study import Progress, Run
 
@@ -32,6 +33,7 @@ _DEFAULT_FOLDER = Path("ecmsg-results")
 _SECONDS_BETWEEN_LOG_LINES = 15
 _INTERRUPTED = 130
 _LONGEST_TIMEOUT_SECONDS = 86_400
+_PARAGRAPH = textwrap.TextWrapper(79, break_on_hyphens=False)
 _BULLET = textwrap.TextWrapper(79, "- ", subsequent_indent="  ", break_on_hyphens=False)
 
 
@@ -268,7 +270,7 @@ def _report(
                     "study": part.study,
                     "complete": results.complete,
                     "seed": results.seed,
-                    "findings": part.findings,
+                    "findings": [*part.headlines, *part.findings],
                     "figures": [str(path) for path in part.figures],
                     "files": [str(path) for path in part.files],
                     "report": str(page),
@@ -276,11 +278,22 @@ def _report(
                 }
             )
             continue
-        output.show(part.title)
-        for finding in part.findings:
-            for line in _BULLET.wrap(finding):
-                output.show(line)
-        output.show()
+        _show_summary(part)
     if not as_json:
         output.show(f"Report: {page}")
     return status
+
+
+def _show_summary(part: "Drawn") -> None:
+    output.show(part.title)
+    for headline in part.headlines:
+        for line in _PARAGRAPH.wrap(headline):
+            output.show(line)
+        output.show()
+    for table in part.overviews:
+        output.show_table([name.upper() for name in table.header], table.rows)
+        output.show()
+    for finding in part.findings:
+        for line in _BULLET.wrap(finding):
+            output.show(line)
+    output.show()

@@ -30,6 +30,15 @@ static inline void settle(word *r, const word *a, int n) {
     r[n - 1] = a[n - 1] + carry;
 }
 
+/* The whole of an ordinary addition's work. Spare bits leave the carry flag nothing to do. */
+static inline word add_settled(word *r, const word *a, const word *b, int n) {
+    word sum[ROW];
+    add(sum, a, b, n);
+    settle(r, sum, n);
+    return 0;
+}
+#define add_by_carry_flag add_settled
+
 static inline int compare_settled(const word *a, const word *b, int n) {
     unrolled for (int i = n - 1; i >= 0; i--)
         if (a[i] != b[i]) return a[i] < b[i] ? -1 : 1;

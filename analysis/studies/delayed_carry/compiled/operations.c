@@ -38,6 +38,12 @@ typedef struct {
 #define BITS(p) ((int)(p)->in[1][0])
 
 void do_add(problem *p) { p->out[0][N] = add(p->out[0], p->in[0], p->in[1], N); }
+void do_settled_add(problem *p) { p->out[0][N] = add_settled(p->out[0], p->in[0], p->in[1], N); }
+#ifdef __x86_64__
+void do_settled_add_by_carry_flag(problem *p) {
+    p->out[0][N] = add_by_carry_flag(p->out[0], p->in[0], p->in[1], N);
+}
+#endif
 void do_mixed_add(problem *p) { p->out[0][N] = add_mixed(p->out[0], p->in[0], p->in[1], N); }
 void do_subtract(problem *p) { subtract(p->out[0], p->in[0], p->in[1], N); }
 void do_mixed_subtract(problem *p) { subtract_mixed(p->out[0], p->in[0], p->in[1], N); }

@@ -14,6 +14,27 @@ static inline word add(word *r, const word *a, const word *b, int n) {
     return (word)sum;
 }
 
+#define add_settled add
+
+#ifdef __x86_64__
+#include <x86intrin.h>
+
+/* The same by the processor's add-with-carry, which plain C cannot ask for. */
+static inline word add_by_carry_flag(word *r, const word *a, const word *b, int n) {
+    unsigned char carry = 0;
+    unrolled for (int i = 0; i < n; i++) {
+#if WORD_BITS == 32
+        carry = _addcarry_u32(carry, a[i], b[i], &r[i]);
+#else
+        unsigned long long sum;
+        carry = _addcarry_u64(carry, a[i], b[i], &sum);
+        r[i] = sum;
+#endif
+    }
+    return carry;
+}
+#endif
+
 /* Sets r to a - b, and returns the borrow. */
 static inline word subtract(word *r, const word *a, const word *b, int n) {
     signed_double difference = 0;

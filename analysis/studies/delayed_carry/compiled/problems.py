@@ -1,5 +1,6 @@
 """The operations, and problems for them that Python's integers and our curve library answer."""
 
+import platform
 import random
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from ecmsg.curves.multiply import multiply_generator
 from ecmsg.curves.prime import PrimeCurve
 
 LONGEST_SHIFT = 27  # Less than the value bits of every form.
+SETTLED, CARRY_FLAG = "settled add", "settled add by carry flag"
+_SETTLED_ADDS = (SETTLED, CARRY_FLAG) if platform.machine() in ("x86_64", "AMD64") else (SETTLED,)
 
 
 class Pending(NamedTuple):
@@ -39,6 +42,7 @@ def integer_problems(p: int, a: int, b: int, shift: int) -> dict[str, Problem]:
     in_order = a & 1  # Half of the comparisons go each way.
     return {
         "add": Problem((x, y), (a + b,)),
+        **dict.fromkeys(_SETTLED_ADDS, Problem((x, y), (a + b,))),
         "mixed add": Problem((x, Binary(b)), (a + b,)),
         "subtract": Problem((x, y), (a - b,)),
         "mixed subtract": Problem((x, Binary(b)), (a - b,)),

@@ -8,9 +8,10 @@ from statistics import median
 from matplotlib.axes import Axes
 
 from ecmsg.analysis.frame import charts, published
-from ecmsg.analysis.frame.study import Block, Chart, Finding, Table
+from ecmsg.analysis.frame.study import Answer, Block, Chart, Finding, Table
 from ecmsg.analysis.frame.verdicts import UNBOUNDED, Verdict, all_of
-from ecmsg.analysis.frame.wording import duration, times
+from ecmsg.analysis.frame.wording import duration, listing, times
+from ecmsg.analysis.studies.delayed_carry.compiled.problems import CARRY_FLAG, SETTLED
 from ecmsg.analysis.studies.delayed_carry.compiled.results import Compiled, Gain, Race, gain
 
 ECDSA = ("private key", "public key", "sign", "verify")
@@ -19,6 +20,11 @@ _OUTCOMES = {
     Verdict.REPRODUCES: "faster",
     Verdict.FAILS: "slower",
     Verdict.CANNOT_TELL: "cannot tell",
+}
+_ADDITIONS = {
+    "add": "with its carries pending",
+    SETTLED: "with them settled",
+    CARRY_FLAG: "settled, against the carry flag",
 }
 _COLUMNS = ("Ordinary", "Delayed", "Gain (interval)", "Control", "Delayed is")
 
@@ -63,9 +69,9 @@ def _error_bars(gains: _Gains) -> tuple[list[float], list[float]]:
 
 def integers(data: Compiled) -> Iterator[Block]:
     if not data.compiler:
-        yield Finding(
-            "Cannot tell whether the paper's gains reproduce: they are times of compiled code, and "
-            "this run compiled none. That needs a C compiler (apt-get install gcc)."
+        yield Answer(
+            "Cannot tell whether the paper's gains reproduce: they are times of compiled code, "
+            "which needs a C compiler (apt-get install gcc)."
         )
         return
     sizes = _word_sizes(data)
@@ -78,13 +84,15 @@ def integers(data: Compiled) -> Iterator[Block]:
         "out differently. A gain is the median over the rounds of ordinary ÷ delayed time. Its 95% "
         "interval is widened by the control's distance from 1, on the curve where that is worst."
     )
-    figure, (axes,) = charts.panels(size=(7, 4.4))
+    figure, (axes,) = charts.panels(size=(7, 4.8))
     findings = []
     for index, word_bits in enumerate(sizes):
         shown = [pair for pair in _gains(data, word_bits, ecdsa=False) if pair[0].bits == bits]
         yield Table(
             f"{bits}-bit operands in {word_bits}-bit words. Each time includes a function call. A "
-            "mixed operation takes a number in ordinary binary, and gives one in delayed form.",
+            "mixed operation takes a number in ordinary binary, and gives one in delayed form. "
+            "A plain addition leaves its carries pending, and a settled one hands them on. "
+            "'Carry flag' gives the ordinary form x86's add-with-carry instruction.",
             ("Operation", *_COLUMNS),
             [(race.operation, *_cells(race, found)) for race, found in shown],
         )
@@ -98,8 +106,9 @@ def integers(data: Compiled) -> Iterator[Block]:
         )
         axes.set_yticks(range(len(shown)), [race.operation for race, _ in shown])
         by_name = {race.operation: _with_interval(found) for race, found in shown}
+        sums = (f"{by_name[name]} {how}" for name, how in _ADDITIONS.items() if name in by_name)
         findings.append(
-            f"In {word_bits}-bit words, addition gains {by_name['add']}, mixed addition "
+            f"In {word_bits}-bit words, addition gains {listing(sums)}. Mixed addition gains "
             f"{by_name['mixed add']} and multiplication {by_name['Comba multiplication']}."
         )
     axes.axvline(1, color=charts.GREY, linewidth=0.9)
@@ -153,6 +162,12 @@ def ecdsa(data: Compiled) -> Iterator[Block]:
         yield "Nothing was compiled."
         return
     by_size = {word_bits: _gains(data, word_bits, ecdsa=True) for word_bits in _word_sizes(data)}
+    verdicts = [_is_faster(found) for gains in by_size.values() for _, found in gains]
+    yield Answer(
+        f"The paper's gain throughout ECDSA {all_of(verdicts)}: delayed carry is faster in "
+        f"{verdicts.count(Verdict.REPRODUCES)} of {len(verdicts)} cases, and slower in "
+        f"{verdicts.count(Verdict.FAILS)}."
+    )
     yield (
         "Both forms use a Lim-Lee comb and Chudnovsky coordinates, as the paper does. It reduces "
         "in each field by a special method, which it does not give for the delayed form, so both "

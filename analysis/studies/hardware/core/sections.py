@@ -7,7 +7,7 @@ from statistics import median
 from matplotlib.axes import Axes
 
 from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.study import Block, Chart, File, Finding, Table
+from ecmsg.analysis.frame.study import Answer, Block, Chart, File, Finding, Table
 from ecmsg.analysis.frame.verdicts import UNBOUNDED, Interval, Verdict
 from ecmsg.analysis.frame.wording import duration, listing, number, times
 from ecmsg.analysis.studies.hardware.core.ports import documented_verilog
@@ -97,17 +97,36 @@ def _gain(core: Core, his: Design) -> float:
     return his.seconds * _tables(his) / (core.seconds * _tables(core))
 
 
+def _best(cores: list[Core], his: Design) -> Core | None:
+    """Return the core with the most throughput for its area, if there are clocks to tell by."""
+    placed = [core for core in cores if core.megahertz and his.megahertz]
+    return max(placed, key=lambda core: _gain(core, his), default=None)
+
+
+def answer(cores: list[Core], his: Design) -> Answer:
+    """Compare like with like: his multipliers take one bit a cycle."""
+    if serial := _best([core for core in cores if core.digit == 1], his):
+        return Answer(
+            f"At the same digit size, one bit a cycle, our core has {times(_gain(serial, his))} "
+            "the throughput for its area of our build of Basold's design."
+        )
+    return Answer(
+        f"Our core of {_shape(cores[0])} multiplies a point of {CURVE.name} in "
+        f"{cores[0].usual_cycles:,.0f} cycles, but this run lacks the clocks to compare it with "
+        "Basold's design."
+    )
+
+
 def judge_throughput(cores: list[Core], his: Design) -> str:
     """Judge the aim. The control is one core against itself, placed again with other seeds."""
-    placed = [core for core in cores if core.megahertz]
-    if not (placed and his.megahertz):
+    best = _best(cores, his)
+    if best is None:
         return (
             f"Cannot tell whether a core has {AIM} times the throughput of his design for its "
             "area: that takes the clocks of both."
         )
-    best = max(placed, key=lambda core: _gain(core, his))
     gain = _gain(best, his)
-    spreads = [max(core.megahertz) / min(core.megahertz) for core in placed if core.megahertz[1:]]
+    spreads = [max(core.megahertz) / min(core.megahertz) for core in cores if core.megahertz[1:]]
     if spreads:
         margin = max(spreads) ** 2  # Either of the two clocks may be off by that much.
         interval = Interval(gain / margin, gain * margin)
@@ -120,10 +139,10 @@ def judge_throughput(cores: list[Core], his: Design) -> str:
         Verdict.CANNOT_TELL: f"so we cannot tell whether the aim of {AIM}× is met",
     }[interval.judge(above=AIM)]
     return (
-        f"The best core for its area, {_shape(best)}, takes {duration(best.seconds)} in "
-        f"{_tables(best):,} look-up tables. His design takes {duration(his.seconds)} in "
-        f"{_tables(his):,}. That is {times(gain)} his throughput for the area. "
-        f"{control}, {outcome}."
+        f"With any digit allowed, the best core for its area, {_shape(best)}, takes "
+        f"{duration(best.seconds)} in {_tables(best):,} look-up tables. Our build of his design, "
+        f"at one bit a cycle, takes {duration(his.seconds)} in {_tables(his):,}. That is "
+        f"{times(gain)} its throughput for the area. {control}, {outcome}."
     )
 
 
@@ -195,6 +214,7 @@ def time_against_area(data: ScalarMultipliers) -> Iterator[Block]:
     )
     if his.area and (synthesised := [core for core in rivals if core.area]):
         yield _chart(synthesised, his)
+    yield answer(rivals, his)
     verdict = judge_throughput(rivals, his)
     if data.quick:
         verdict += (
