@@ -169,7 +169,6 @@ def _measured_operations(seconds: dict[Case, float]) -> list[str]:
 
 def _integers(data: Data) -> Iterator[Block]:
     seconds = medians(data.timings)
-    steps = {(each.subject, each.operation, each.bits): each.steps for each in data.steps}
     operations = _measured_operations(seconds)
     # Python's int is so quick at these sizes that the call costs more than the work.
     drawn = by_size(data.timings, lambda case: case[0] != _INT and case[1] in operations)
@@ -194,6 +193,7 @@ def _integers(data: Data) -> Iterator[Block]:
         unused.set_axis_off()
     all_axes[-1].legend(*all_axes[0].get_legend_handles_labels(), loc="center")
     yield Chart("integers", figure, "Median CPU times, beside the thesis's tables 4.1 to 4.5.")
+    steps = {(each.subject, each.operation, each.bits): each.steps for each in data.steps}
     for table, operation in enumerate(operations, 1):
         decimal, bit = published.KULTINOV_INTEGER_SECONDS[operation]
         short = data.short_exponent_bits if operation == _POWER else None
