@@ -213,7 +213,7 @@ def _key_generation(data: Data) -> Iterator[Block]:
     rsa, short, ecc = (_measured(data, who, _KEYGEN) for who in ("RSA", _SHORT_KEYS, "ECC"))
     samples = steady_seconds(data.timings)
     spread = {level.strength: samples["RSA", _KEYGEN, level.strength] for level in rsa}
-    figure, (axes,) = charts.panels(size=(7.0, 4.6))
+    figure, (axes,) = charts.panels(size=(7.6, 4.6))
     _plot_both(axes, data, _KEYGEN, 1)
     for strength, seconds in spread.items():
         axes.plot([strength] * len(seconds), seconds, "_", color=charts.RED, alpha=0.4, ms=11)

@@ -32,9 +32,13 @@ static inline void settle(word *r, const word *a, int n) {
 
 /* The whole of an ordinary addition's work. Spare bits leave the carry flag nothing to do. */
 static inline word add_settled(word *r, const word *a, const word *b, int n) {
-    word sum[ROW];
-    add(sum, a, b, n);
-    settle(r, sum, n);
+    word carry = 0;
+    unrolled for (int i = 0; i < n - 1; i++) {
+        carry += a[i] + b[i];
+        r[i] = carry & MASK;
+        carry >>= VALUE_BITS;
+    }
+    r[n - 1] = a[n - 1] + b[n - 1] + carry;
     return 0;
 }
 #define add_by_carry_flag add_settled
