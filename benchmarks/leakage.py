@@ -25,7 +25,7 @@ from ecmsg.analysis.leakage.operations import (
 from ecmsg.analysis.leakage.results import FEWEST_SAMPLES, LABELS, Examination
 from ecmsg.curves import Curve, get_curve
 
-SAMPLES = 20_000
+SAMPLES = 10_000
 SLOW = ("ecdh", "keygen-no-table", "sign-no-table")
 # It shows how many of RFC 6979's candidates were rejected, so it runs only when asked for.
 KNOWN_TO_VARY = "sign-deterministic"

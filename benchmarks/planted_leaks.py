@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable
 
 _STORED = hashlib.sha256(b"a password").digest()
-_PADDED_SECONDS = 500e-6
+_PADDED_SECONDS = 200e-6
 
 
 def _work(steps: int) -> None:
-    """Take a few tens of nanoseconds a step."""
+    """Take some 10 ns a step."""
     for _ in range(steps):
         pass
 
 
 def _base(k: int) -> None:
-    """Do the level work, of some 20 µs, among which each leak hides."""
+    """Do the level work, of some 10 µs, among which each leak hides."""
     digest = k.to_bytes(32)
     for _ in range(30):
         digest = hashlib.sha256(digest).digest()

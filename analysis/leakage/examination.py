@@ -17,7 +17,7 @@ from ecmsg.analysis.frame.study import Run
 from ecmsg.analysis.leakage import clocks
 from ecmsg.analysis.leakage.clocks import CLOCK_NAMES, STRETCH_NS, Call, Clock, Reading, Timer
 from ecmsg.analysis.leakage.measurement import Measurement
-from ecmsg.analysis.leakage.outliers import most_extreme, outliers
+from ecmsg.analysis.leakage.outliers import most_extreme
 from ecmsg.analysis.leakage.results import EXTREMES, FEWEST_SAMPLES, Check, Examination, OnOneClock
 from ecmsg.analysis.leakage.scalars import COMPARISONS, scalar_classes
 from ecmsg.curves import Curve
@@ -83,13 +83,14 @@ class _Examiner:
         searches = [*product(CLOCK_NAMES, EXTREMES)]
         for clock, extreme in self._run.each(f"{self._name}, outliers", searches):
             times, time_each = self._into.clocks[clock], partial(self._time_on, clock)
-            suspects = outliers(self._secrets, self._nanoseconds[clock], extreme)
-            secret = most_extreme(suspects.secrets, extreme, time_each, self._run.random)
+            secret, least_excess_ns = most_extreme(
+                self._secrets, self._nanoseconds[clock], extreme, time_each, self._run.random
+            )
             classes = self._shuffled_classes(min(_SAMPLES_OF_AN_EXTREME, times.samples))
             secrets = [self._random_secret() if each else secret for each in classes]
             times.checks[extreme] = Measurement(classes, time_each(secrets))
             times.extremes[extreme] = hex(secret)
-            times.outlier_ns = max(times.outlier_ns, suspects.least_excess_ns)
+            times.outlier_ns = max(times.outlier_ns, least_excess_ns)
 
     def _warm_up(self) -> int:
         """Return the usual time of a call."""

@@ -102,7 +102,7 @@ def measure(run: Run, data: Data) -> None:
 def _generate_rsa_keys(run: Run, data: Data) -> Iterator[tuple[Level, RSA.RsaKey]]:
     """Times key generation size by size, and stops at one that would overrun the budget."""
     budget = _QUICK_SECONDS_PER_RSA_SIZE if run.quick else _SECONDS_PER_RSA_SIZE
-    wanted = run.samples(30, quick=6)
+    wanted = run.samples(30, quick=9)  # With fewer, luck too often makes a larger size quicker.
     keys: dict[Level, RSA.RsaKey] = {}
 
     def generate(level: Level) -> None:

@@ -130,6 +130,10 @@ def test_each_kind_of_leak_is_found_on_its_clock(work, wait, check, named_clocks
         assert check not in times.extremes or is_rare(int(times.extremes[check], 16))
 
 
+def test_interruptions_do_not_crowd_out_a_rare_secret_that_they_dwarf():
+    assert examined(lambda k: 5000 * is_rare(k)).clocks["wall"].shows("slowest")
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_secrets_that_only_noise_made_extreme_raise_no_alarm(seed):
     assert verdict_on(examined(lambda k: 0, seed=seed)) == ("none detected", BOTH)

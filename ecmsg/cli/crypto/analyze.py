@@ -93,7 +93,8 @@ def analyze(
     STUDY is a name from `ecmsg analyze list`, or `all`. Each writes STUDY.json, its figures and
     report.html. Ctrl-C keeps what was measured so far.
 
-    `leak` exits with 0 if it detects no leak, 4 if it finds one, and 5 if it cannot tell.
+    `leak` reads the wall clock and the CPU clock. It exits with 0 if it detects no leak, 4 if it
+    finds one, and 5 if it cannot tell.
 
     \b
       ecmsg analyze timing --quick
