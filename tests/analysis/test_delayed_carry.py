@@ -9,7 +9,7 @@ from itertools import product
 import pytest
 
 from ecmsg.analysis.frame import report, results
-from ecmsg.analysis.frame.study import Run, WrongResult
+from ecmsg.analysis.frame.study import Run, Unsound, WrongResult
 from ecmsg.analysis.studies.delayed_carry import study
 from ecmsg.analysis.studies.delayed_carry.compiled import measuring, problems, sections
 from ecmsg.analysis.studies.delayed_carry.compiled.library import Batch, Library, find_compiler
@@ -166,3 +166,14 @@ def test_two_samples_a_point_are_given_no_interval():
         race.operation = operation
     *_, table, _ = sections.ecdsa(Compiled("cc", 1, races))
     assert all("too few samples" in row[4] and row[6] == "cannot tell" for row in table.rows)
+
+
+@pytest.mark.parametrize(("larger_takes", "objections"), [(3, 0), (0.5, 1)])
+def test_a_larger_curve_that_signs_quicker_is_called_unsound(larger_takes, objections):
+    races = [
+        Race(operation, 32, bits, *[[larger_takes if slower else 1] * 4] * 3)
+        for operation in sections.ECDSA
+        for bits, slower in ((256, False), (384, True))
+    ]
+    blocks = sections.ecdsa(Compiled("cc", 1, races))
+    assert sum(isinstance(block, Unsound) for block in blocks) == objections

@@ -33,3 +33,13 @@ def test_the_study_from_measuring_to_its_report(tmp_path):
     assert "Curve25519" in drawn.findings[1]
     loaded.data.examples["ECDH"].values["shared secret"] = "1"
     assert answer_of(report.draw(loaded, tmp_path)).startswith("16 of 17")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ecdh_seconds", "objections"), [(1, 0), (3, 1)])
+def test_ecmqv_quicker_than_ecdh_is_called_unsound(ecdh_seconds, objections, tmp_path):
+    measured = results.measure("schemes", Run(seed=1, quick=True))
+    for scheme, by_party in measured.data.cpu_seconds.items():
+        by_party.update(dict.fromkeys(by_party, (ecdh_seconds if scheme == "ECDH" else 2,)))
+    headlines = report.draw(measured, tmp_path).headlines
+    assert sum("timing is unsound" in text for text in headlines) == objections

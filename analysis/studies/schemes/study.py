@@ -6,6 +6,7 @@ from statistics import median
 import msgspec
 
 from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame.order import check_order
 from ecmsg.analysis.frame.study import (
     Answer,
     Block,
@@ -14,6 +15,7 @@ from ecmsg.analysis.frame.study import (
     Run,
     Study,
     Table,
+    Timing,
     expect,
 )
 from ecmsg.analysis.frame.wording import duration, verdict
@@ -120,8 +122,9 @@ def measure(run: Run, data: Data) -> None:
         data.counted[scheme] = _record(scheme, _fresh(run, curve))
     precompute(curve)
     data.cpu_seconds = {scheme: {party: [] for party in _PARTIES} for scheme in SCHEMES}
-    for _ in run.each("timing the schemes", range(run.samples(100, quick=3))):
-        for scheme in SCHEMES:
+    for _ in run.each("timing the schemes", range(run.samples(100, quick=9))):
+        for scheme in run.random.sample([*SCHEMES], len(SCHEMES)):
+            _checked(scheme, _fresh(run, curve))  # To warm up.
             for side in _checked(scheme, _fresh(run, curve)).sides:
                 data.cpu_seconds[scheme][side.name].append(side.seconds)
 
@@ -173,7 +176,20 @@ def _mqv_section(data: Data) -> Iterator[Block]:
         yield Table(f"The keys from {scheme}.", ["Party", "Session key"], rows)
 
 
+def _ecmqv_costs_more(data: Data) -> Iterator[Block]:
+    """It has ECDH's multiplications, and more."""
+    bits = get_curve(data.counted["ECDH"].curve).field_bits
+    series = [[(name, party, bits) for name in ("ECDH", "three-pass ECMQV")] for party in _PARTIES]
+    timings = [
+        Timing(scheme, party, bits, seconds)
+        for scheme, by_party in data.cpu_seconds.items()
+        for party, seconds in by_party.items()
+    ]
+    return check_order(timings, series)
+
+
 def _cost_section(data: Data) -> Iterator[Block]:
+    yield from _ecmqv_costs_more(data)
     seconds = {
         (s, party): median(data.cpu_seconds[s][party]) for s in SCHEMES for party in _PARTIES
     }

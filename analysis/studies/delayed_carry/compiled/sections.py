@@ -8,7 +8,8 @@ from statistics import median
 from matplotlib.axes import Axes
 
 from ecmsg.analysis.frame import charts, published
-from ecmsg.analysis.frame.study import Answer, Block, Chart, Finding, Table
+from ecmsg.analysis.frame.order import by_size, check_order
+from ecmsg.analysis.frame.study import Answer, Block, Chart, Finding, Table, Timing
 from ecmsg.analysis.frame.verdicts import UNBOUNDED, Verdict, all_of
 from ecmsg.analysis.frame.wording import duration, listing, times
 from ecmsg.analysis.studies.delayed_carry.compiled.problems import CARRY_FLAG, SETTLED
@@ -157,12 +158,23 @@ def judge(word_bits: int, gains: _Gains) -> str:
     )
 
 
+def _larger_is_slower(data: Compiled) -> Iterator[Block]:
+    timings = [
+        Timing(f"the {form} form in {race.word_bits}-bit words", race.operation, race.bits, seconds)
+        for race in data.races
+        for form, seconds in (("ordinary", race.ordinary), ("delayed", race.delayed))
+    ]
+    # A private key is one reduction, which costs the same on curves with as many words.
+    return check_order(timings, by_size(timings, lambda case: case[1] in ECDSA[1:]))
+
+
 def ecdsa(data: Compiled) -> Iterator[Block]:
     if not data.compiler:
         yield "Nothing was compiled."
         return
-    by_size = {word_bits: _gains(data, word_bits, ecdsa=True) for word_bits in _word_sizes(data)}
-    verdicts = [_is_faster(found) for gains in by_size.values() for _, found in gains]
+    yield from _larger_is_slower(data)
+    by_word = {word_bits: _gains(data, word_bits, ecdsa=True) for word_bits in _word_sizes(data)}
+    verdicts = [_is_faster(found) for gains in by_word.values() for _, found in gains]
     yield Answer(
         f"The paper's gain throughout ECDSA {all_of(verdicts)}: delayed carry is faster in "
         f"{verdicts.count(Verdict.REPRODUCES)} of {len(verdicts)} cases, and slower in "
@@ -175,10 +187,10 @@ def ecdsa(data: Compiled) -> Iterator[Block]:
         "so a loss here does not show that its own times were wrong. Our private key is only the "
         "reduction of bits already drawn, and our verifier has no table for the public key."
     )
-    figure, all_axes = charts.panels(len(ECDSA), len(by_size), size=(2.8, 2.7), share_y=True)
-    for axes, (word_bits, operation) in zip(all_axes, product(by_size, ECDSA), strict=True):
+    figure, all_axes = charts.panels(len(ECDSA), len(by_word), size=(2.8, 2.7), share_y=True)
+    for axes, (word_bits, operation) in zip(all_axes, product(by_word, ECDSA), strict=True):
         _plot_against_the_paper(
-            axes, [p for p in by_size[word_bits] if p[0].operation == operation]
+            axes, [p for p in by_word[word_bits] if p[0].operation == operation]
         )
         axes.set(title=f"Figure {2 + ECDSA.index(operation)}: {operation}, {word_bits}-bit words")
     for axes in all_axes[:: len(ECDSA)]:
@@ -190,7 +202,7 @@ def ecdsa(data: Compiled) -> Iterator[Block]:
         "The paper's figures 2 to 5. Above 1, delayed carry wins. The gain swings with the extra "
         "words that each field's size happens to need.",
     )
-    for word_bits, gains in by_size.items():
+    for word_bits, gains in by_word.items():
         yield Table(
             f"ECDSA in {word_bits}-bit words. The last two columns are quoted from the paper's "
             f"tables {'1 and 2' if word_bits == 32 else '3 and 4'}.",
