@@ -36,6 +36,11 @@ def exits(k): sys.exit(0)
 def dies(k): os._exit(7)
 def hangs(k): time.sleep(600)
 async def waits(k): pass
+def rarely_slow(k): sum(range(10_000 if k % 257 == 77 else 100))
+def padded(k):
+    end = time.perf_counter() + 0.001
+    sum(range(50 * k.bit_count()))
+    time.sleep(max(0, end - time.perf_counter()))
 """
 
 
@@ -175,6 +180,14 @@ def test_garbage_is_collected_between_calls_and_never_during_one():
 def test_many_slow_calls_are_no_hang():
     with target.started("mine:sleeps_for_odd", timeout=3) as timer:
         assert len(timer([Call(b"1")] * 320)) == 320
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("function", "samples"), [("rarely_slow", 2000), ("padded", 100)])
+def test_a_real_leak_that_the_wall_clocks_means_hide_is_found(function, samples):
+    ran = command("leak", "--target", f"mine:{function}", "--samples", samples, "--json")
+    assert ran.exit_code == 4
+    assert "cpu" in json.loads(ran.stdout)["clocks"]
 
 
 @pytest.mark.slow
