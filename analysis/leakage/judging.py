@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ecmsg.analysis.frame.wording import duration, listing
 from ecmsg.analysis.leakage.clocks import CLOCK_NAMES, Clock
 from ecmsg.analysis.leakage.results import (
+    CLASS_CHECKS,
     FEWEST_SAMPLES,
     LABELS,
     SECRET_CHECKS,
@@ -35,7 +36,7 @@ def judge_clock(times: OnOneClock) -> Judgement:
         return Judgement(LeakVerdict.CANNOT_TELL, reason)
     if leaks := [check for check in SECRET_CHECKS if times.shows(check)]:
         # An extreme secret only stands for a kind, which a comparison of classes may have named.
-        check = leaks[0]
+        check = max(leaks, key=lambda check: (check in CLASS_CHECKS, times.t(check)))
         return Judgement(LeakVerdict.LEAK, f"{LABELS[check]}, |t| = {times.t(check):.1f}")
     if times.is_coarse:
         return Judgement(LeakVerdict.CANNOT_TELL, "the clock is too coarse for so short a call")

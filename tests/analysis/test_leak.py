@@ -79,6 +79,13 @@ def test_the_verdict_follows_the_comparisons_and_both_controls(times, verdict, n
     assert verdict_on(times) == (verdict, named_clocks)
 
 
+def test_the_reason_is_the_strongest_comparison_of_classes():
+    times = made_up({"planted", "weight"})
+    for check, shift in (("short", 9000), ("quickest", 90_000)):
+        times.clocks["wall"].checks[check] = on_one_clock({check}, shift=shift).checks[check]
+    assert judge(times)[0].reason.startswith("short against full length")
+
+
 def test_a_run_that_stopped_before_its_outliers_clears_nothing():
     times = made_up({"planted"})
     del times.clocks["cpu"].checks["quickest"]
