@@ -49,7 +49,7 @@ class Deposits:
             return calls.Verdicts([])
         size = sum([len(parcel.envelope) for parcel in call.parcels])
         load = len(call.parcels) + size // _BYTES_A_LOAD
-        return self._group_commit.submit((caller, call.parcels), load)
+        return self._commits.submit((caller, call.parcels), load)
 
     def _store(self, group: list[_Deposit]) -> list[calls.Verdicts | Refused]:
         database, limits, now = self._relay.database, self._relay.limits, self._relay.clock()

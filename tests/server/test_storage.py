@@ -148,11 +148,11 @@ def test_those_who_wait_behind_are_run_together_up_to_the_capacity():
         go.wait(60)
         return [ValueError(job) if job == 2 else -job for job in jobs]
 
-    grouper, outcomes = GroupCommit(run, capacity=3), []
+    commits, outcomes = GroupCommit(run, capacity=3), []
     with ThreadPoolExecutor(6) as pool:
         for job, weight in enumerate((1, 1, 2, 1, 9)):
-            outcomes.append(pool.submit(grouper.submit, job, weight))
-            until(lambda: groups and len(grouper._line) == len(outcomes))
+            outcomes.append(pool.submit(commits.submit, job, weight))
+            until(lambda: groups and len(commits._line) == len(outcomes))
         go.set()
     assert groups == [[0], [1, 2], [3], [4]]
     assert isinstance(outcomes.pop(2).exception(), ValueError)
