@@ -7,11 +7,12 @@ from statistics import median
 
 from matplotlib.axes import Axes
 
-from ecmsg.analysis import published
-from ecmsg.analysis.frame import charts
-from ecmsg.analysis.frame.study import Block, Chart, Finding, Table
+from ecmsg.analysis.frame import charts, published
+from ecmsg.analysis.frame.order import by_size, check_order
+from ecmsg.analysis.frame.study import Answer, Block, Chart, Finding, Table, Timing
 from ecmsg.analysis.frame.verdicts import UNBOUNDED, Verdict, all_of
-from ecmsg.analysis.frame.wording import duration, times
+from ecmsg.analysis.frame.wording import duration, listing, times
+from ecmsg.analysis.studies.delayed_carry.compiled.problems import CARRY_FLAG, SETTLED
 from ecmsg.analysis.studies.delayed_carry.compiled.results import Compiled, Gain, Race, gain
 
 ECDSA = ("private key", "public key", "sign", "verify")
@@ -20,6 +21,11 @@ _OUTCOMES = {
     Verdict.REPRODUCES: "faster",
     Verdict.FAILS: "slower",
     Verdict.CANNOT_TELL: "cannot tell",
+}
+_ADDITIONS = {
+    "add": "with its carries pending",
+    SETTLED: "with them settled",
+    CARRY_FLAG: "settled, against the carry flag",
 }
 _COLUMNS = ("Ordinary", "Delayed", "Gain (interval)", "Control", "Delayed is")
 
@@ -64,9 +70,9 @@ def _error_bars(gains: _Gains) -> tuple[list[float], list[float]]:
 
 def integers(data: Compiled) -> Iterator[Block]:
     if not data.compiler:
-        yield Finding(
-            "Cannot tell whether the paper's gains reproduce: they are times of compiled code, and "
-            "this run compiled none. That needs a C compiler (apt-get install gcc)."
+        yield Answer(
+            "Cannot tell whether the paper's gains reproduce: they are times of compiled code, "
+            "which needs a C compiler (apt-get install gcc)."
         )
         return
     sizes = _word_sizes(data)
@@ -79,13 +85,15 @@ def integers(data: Compiled) -> Iterator[Block]:
         "out differently. A gain is the median over the rounds of ordinary ÷ delayed time. Its 95% "
         "interval is widened by the control's distance from 1, on the curve where that is worst."
     )
-    figure, (axes,) = charts.panels(size=(7, 4.4))
+    figure, (axes,) = charts.panels(size=(7, 4.8))
     findings = []
     for index, word_bits in enumerate(sizes):
         shown = [pair for pair in _gains(data, word_bits, ecdsa=False) if pair[0].bits == bits]
         yield Table(
             f"{bits}-bit operands in {word_bits}-bit words. Each time includes a function call. A "
-            "mixed operation takes a number in ordinary binary, and gives one in delayed form.",
+            "mixed operation takes a number in ordinary binary, and gives one in delayed form. "
+            "A plain addition leaves its carries pending, and a settled one hands them on. "
+            "'Carry flag' gives the ordinary form x86's add-with-carry instruction.",
             ("Operation", *_COLUMNS),
             [(race.operation, *_cells(race, found)) for race, found in shown],
         )
@@ -99,8 +107,9 @@ def integers(data: Compiled) -> Iterator[Block]:
         )
         axes.set_yticks(range(len(shown)), [race.operation for race, _ in shown])
         by_name = {race.operation: _with_interval(found) for race, found in shown}
+        sums = (f"{by_name[name]} {how}" for name, how in _ADDITIONS.items() if name in by_name)
         findings.append(
-            f"In {word_bits}-bit words, addition gains {by_name['add']}, mixed addition "
+            f"In {word_bits}-bit words, addition gains {listing(sums)}. Mixed addition gains "
             f"{by_name['mixed add']} and multiplication {by_name['Comba multiplication']}."
         )
     axes.axvline(1, color=charts.GREY, linewidth=0.9)
@@ -149,11 +158,28 @@ def judge(word_bits: int, gains: _Gains) -> str:
     )
 
 
+def _larger_is_slower(data: Compiled) -> Iterator[Block]:
+    timings = [
+        Timing(f"the {form} form in {race.word_bits}-bit words", race.operation, race.bits, seconds)
+        for race in data.races
+        for form, seconds in (("ordinary", race.ordinary), ("delayed", race.delayed))
+    ]
+    # A private key is one reduction, which costs the same on curves with as many words.
+    return check_order(timings, by_size(timings, lambda case: case[1] in ECDSA[1:]))
+
+
 def ecdsa(data: Compiled) -> Iterator[Block]:
     if not data.compiler:
         yield "Nothing was compiled."
         return
-    by_size = {word_bits: _gains(data, word_bits, ecdsa=True) for word_bits in _word_sizes(data)}
+    yield from _larger_is_slower(data)
+    by_word = {word_bits: _gains(data, word_bits, ecdsa=True) for word_bits in _word_sizes(data)}
+    verdicts = [_is_faster(found) for gains in by_word.values() for _, found in gains]
+    yield Answer(
+        f"The paper's gain throughout ECDSA {all_of(verdicts)}: delayed carry is faster in "
+        f"{verdicts.count(Verdict.REPRODUCES)} of {len(verdicts)} cases, and slower in "
+        f"{verdicts.count(Verdict.FAILS)}."
+    )
     yield (
         "Both forms use a Lim-Lee comb and Chudnovsky coordinates, as the paper does. It reduces "
         "in each field by a special method, which it does not give for the delayed form, so both "
@@ -161,10 +187,10 @@ def ecdsa(data: Compiled) -> Iterator[Block]:
         "so a loss here does not show that its own times were wrong. Our private key is only the "
         "reduction of bits already drawn, and our verifier has no table for the public key."
     )
-    figure, all_axes = charts.panels(len(ECDSA), len(by_size), size=(2.8, 2.7), share_y=True)
-    for axes, (word_bits, operation) in zip(all_axes, product(by_size, ECDSA), strict=True):
+    figure, all_axes = charts.panels(len(ECDSA), len(by_word), size=(2.8, 2.7), share_y=True)
+    for axes, (word_bits, operation) in zip(all_axes, product(by_word, ECDSA), strict=True):
         _plot_against_the_paper(
-            axes, [p for p in by_size[word_bits] if p[0].operation == operation]
+            axes, [p for p in by_word[word_bits] if p[0].operation == operation]
         )
         axes.set(title=f"Figure {2 + ECDSA.index(operation)}: {operation}, {word_bits}-bit words")
     for axes in all_axes[:: len(ECDSA)]:
@@ -176,7 +202,7 @@ def ecdsa(data: Compiled) -> Iterator[Block]:
         "The paper's figures 2 to 5. Above 1, delayed carry wins. The gain swings with the extra "
         "words that each field's size happens to need.",
     )
-    for word_bits, gains in by_size.items():
+    for word_bits, gains in by_word.items():
         yield Table(
             f"ECDSA in {word_bits}-bit words. The last two columns are quoted from the paper's "
             f"tables {'1 and 2' if word_bits == 32 else '3 and 4'}.",
