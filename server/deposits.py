@@ -38,9 +38,7 @@ class _Mailbox:
 class Deposits:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
-        self._group_commit: GroupCommit[_Deposit, calls.Verdicts] = GroupCommit(
-            self._store, _GROUP_LOAD
-        )
+        self._commits = GroupCommit[_Deposit, calls.Verdicts](self._store, _GROUP_LOAD)
 
     def take(self, caller: Caller, call: calls.Deposit) -> calls.Verdicts:
         """Checks the caller's login too, which spares the busiest call a query of its own."""

@@ -18,20 +18,33 @@ _EMOJI = "👍🎉🙂🙁🚀🌱🍎🐢🔑📎🎈🧭🌙🔥🍀🎲🧩"
 
 
 def _send(system, device, method, to, what, words, *, facts=None, **options):
-    """Record the message from what the device shows, since a command that fails may keep one."""
     sent = system.run(device, method, to, what, **options)
+    _note_sent(system, device, [sent], [words], **facts or {})
+
+
+def _note_sent(system, device, sent, words, **facts):
+    """Record the messages from what the device shows, since a command that fails may keep them."""
     shown = device.view.messages
     if system.succeeded:
-        system.judge(Check.SUCCESS, sent.id in shown, f"{device} did not keep {words!r}")
+        kept = all(message.id in shown for message in sent)
+        system.judge(Check.SUCCESS, kept, f"{device} did not keep {words!r}")
     for message in shown.values():
-        if words in (message.text, message.name) and message.id not in system.ledger.messages:
-            system.note_message(device, message, **facts or {})
+        if (message.text or message.name) in words and message.id not in system.ledger.messages:
+            system.note_message(device, message, **facts)
 
 
 @step(7, DEVICE, TO)
 def send(system, device, to):
     text = f"text {system.count}"
     _send(system, device, "send", device.conversation(to), text, text)
+
+
+@step(1.5, DEVICE, TO)
+def send_several(system, device, to):
+    """They share their envelopes."""
+    texts = [f"text {system.count} {letter}" for letter in "abc"]
+    sent = system.run(device, "send_many", device.conversation(to), texts)
+    _note_sent(system, device, sent or [], texts)
 
 
 @step(1, FIRST, NAME)
