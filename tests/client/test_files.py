@@ -29,7 +29,6 @@ def tree(root):
     return {
         str(path.relative_to(root)): path.read_bytes() if path.is_file() else None
         for path in root.rglob("*")
-        if not path.name.endswith(":Zone.Identifier")  # Wine keeps a file's streams beside it.
     }
 
 
