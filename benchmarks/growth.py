@@ -118,7 +118,7 @@ def files(bench, options):
 
 
 def full_mailbox(bench, options):
-    rig = Rig(bench, limits=["mailbox-envelopes=4"])
+    rig = Rig(bench, limits=["--limit=mailbox-envelopes=4"])
 
     def measure(size):
         return step("full_mailbox", size=size, **new_pair(rig))["send"]

@@ -55,12 +55,10 @@ class Conversations(Tables):
     def rename(self, old: str, new: str) -> None:
         self._opened.clear()
         self._timers.clear()
-        # History can come without its group, and then belongs to the group that takes its name.
-        if stray := self._db.value("SELECT n FROM conversations WHERE name = ?", new):
-            for table in ("messages", "marks", "outbox"):
-                sql = f"UPDATE {table} SET conversation = ? WHERE conversation = ?"
-                self._db.query(sql, number_for(self._db, old), stray)
-        self._db.query("UPDATE OR REPLACE conversations SET name = ? WHERE name = ?", new, old)
+        # A backup has the history of a superseded group, without that group. It steps aside.
+        aside = "substr(name, 1, 25) || '-' || lower(hex(randomblob(3)))"
+        self._db.query(f"UPDATE conversations SET name = {aside} WHERE name = ?", new)
+        self._db.query("UPDATE conversations SET name = ? WHERE name = ?", new, old)
 
     def all(self) -> list[Conversation]:
         """List the conversations, the most recently active first.

@@ -47,3 +47,13 @@ def test_a_restore_does_not_bring_it_back(relay, people):
     bob.leave_group("left")
     bob.backup(relay.folder / "backup", "correct horse")
     assert listed(relay.restore(relay.folder / "backup", "new")) == ["+left"]
+
+
+def test_history_without_a_group_makes_way_for_a_group_that_takes_its_name(alice, bob):
+    with alice._store.write() as tx:
+        notices.add(tx, "group_changed", "bob", "of a superseded group", "+crew")
+    alice.create_group("band", ["bob"])
+    alice.rename_group("band", "crew")
+    [old] = [message for message in alice.history() if message.text == "of a superseded group"]
+    assert old.conversation.startswith("+crew-")
+    assert alice.send("+crew", "hello").recipients == {"bob": "sent"}

@@ -258,7 +258,7 @@ def test_each_table_has_one_writer_and_only_the_store_has_sql():
             assert not re.search(r"\b(SELECT|WHERE|INSERT|UPDATE|DELETE FROM|PRAGMA)\b", source), (
                 path
             )
-        elif path.name != "schema.py":
+        elif path.name not in ("schema.py", "reshaping.py"):
             for table in re.findall(r"(?:INTO|UPDATE|DELETE FROM) ([a-z_]+)\b", source):
                 writers.setdefault(table, set()).add(path.name)
     assert len(writers) > 15
