@@ -2,6 +2,8 @@
 
 import pytest
 
+from ecmsg.client.mail import notices
+
 
 @pytest.fixture
 def people(relay):

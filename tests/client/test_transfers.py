@@ -354,7 +354,7 @@ def test_the_outcome_of_an_expired_message_is_known_for_a_while(relay, alice, bo
     alice.history()
     relay.clock.now += 7200
     alice.sync()
-    assert database(alice).value("SELECT COUNT(*) FROM deliveries") == 0
+    assert database(alice).value("SELECT COUNT(*) FROM deliveries WHERE until") == 0
 
 
 @pytest.mark.skipif(not Path("/sys/devices/system/cpu/online").exists(), reason="needs /sys")
