@@ -11,6 +11,7 @@ from ecmsg.client import Account
 from ecmsg.client.mail import amending, applying, delivery, inviting, notices
 from ecmsg.client.mail.kinds import text
 from ecmsg.client.store import Home, Peer
+from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages
 from ecmsg.protocol import invitation, roster
 from tests.compatibility.release import ROOT
@@ -126,7 +127,10 @@ PLANTED = {
         [("add", "alice", "team", "erin"), ("edit", "alice")],
     ),
     Check.QUARANTINE: (lambda: patch.object(Peer, "trusted", True), _TO_A_NEW_KEY),
-    Check.ENDS: (lambda: patch.object(Messages, "set_details"), [("send", "alice", "dave")]),
+    Check.ENDS: (
+        lambda: patch.object(Deliveries, "set_status", return_value=[]),
+        [("send", "alice", "dave")],
+    ),
     Check.DELIVERED: (
         lambda: patch.object(text, "apply", return_value="receipt"),
         [("send", "alice", "dave")],
