@@ -23,7 +23,10 @@ MOST_MISSED = 1 / 20
 def verdict_on(name: str, seed: int) -> LeakVerdict:
     data = study.Data()
     study.measure(Run(seed=seed, quick=True, target=f"{planted_leaks.__name__}:{name}"), data)
-    return judge(data.times)[0].verdict
+    (verdict, reason), _ = judge(data.times)
+    if (verdict == LeakVerdict.LEAK) == (FUNCTIONS[name] in planted_leaks.LEVEL):
+        print(f"{name}, seed {seed}: {verdict} ({reason})", file=sys.stderr)
+    return verdict
 
 
 def main() -> None:

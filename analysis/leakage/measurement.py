@@ -42,10 +42,9 @@ class Measurement(msgspec.Struct):
         return {crop: welch_t(first, second) for crop, first, second in self._crops()}
 
     def differs_by(self, nanoseconds: float) -> bool:
-        """Return whether some crop shows a difference that is both sure and at least this large."""
+        """Return whether some crop shows a difference that is surely larger than this."""
         return any(
-            abs(welch_t(first, second)) >= THRESHOLD
-            and abs(first.mean() - second.mean()) >= nanoseconds
+            abs(first.mean() - second.mean()) - nanoseconds > THRESHOLD * _error(first, second)
             for _, first, second in self._crops()
         )
 
@@ -60,9 +59,13 @@ class Measurement(msgspec.Struct):
         return max(abs(t) for t in self.t_by_crop().values())
 
 
+def _error(first: _Times, second: _Times) -> float:
+    """Return the standard error of the difference between the two means."""
+    return math.sqrt(np.var(first, ddof=1) / len(first) + np.var(second, ddof=1) / len(second))
+
+
 def welch_t(first: _Times, second: _Times) -> float:
-    difference = float(np.mean(first) - np.mean(second))
-    error = math.sqrt(np.var(first, ddof=1) / len(first) + np.var(second, ddof=1) / len(second))
+    difference, error = float(np.mean(first) - np.mean(second)), _error(first, second)
     if error == 0:
         return math.copysign(math.inf, difference) if difference else 0.0
     return difference / error

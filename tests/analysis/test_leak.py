@@ -18,7 +18,7 @@ from ecmsg.analysis.leakage import clocks
 from ecmsg.analysis.leakage.clocks import Call
 from ecmsg.analysis.leakage.examination import examine
 from ecmsg.analysis.leakage.judging import coverage, judge
-from ecmsg.analysis.leakage.measurement import THRESHOLD
+from ecmsg.analysis.leakage.measurement import THRESHOLD, Measurement
 from ecmsg.analysis.leakage.results import SECRET_CHECKS, Examination
 from ecmsg.analysis.studies.leak import target
 from ecmsg.cli.crypto.analyze import analyze
@@ -96,6 +96,16 @@ def test_what_reading_an_integer_costs_is_no_leak():
     assert on_one_clock({"short"}, shift=40, noise=5).t("short") > THRESHOLD
     assert not on_one_clock({"short"}, shift=40, noise=5).shows("short")
     assert on_one_clock({"short"}, shift=120, noise=5).shows("short")
+
+
+def test_a_difference_that_only_noise_may_have_lifted_over_the_floor_is_no_leak():
+    times = on_one_clock(set())
+    scatter = [noise for noise in range(-300, 300, 3) for _ in range(2)]
+    for gap, is_leak in ((110, False), (200, True)):
+        nanoseconds = [10_000 + noise + gap * (i % 2) for i, noise in enumerate(scatter)]
+        times.checks["short"] = Measurement([0, 1] * 200, nanoseconds)
+        assert times.t("short") > THRESHOLD
+        assert times.shows("short") == is_leak
 
 
 def examined(work, wait=lambda k: 0, *, samples=300, noise=100, seed=1, cpu_tick=1):

@@ -72,8 +72,8 @@ def _report(data: Data) -> Iterator[Block]:
     yield (
         f"{data.target} was called with secrets below the order of {data.curve}. Each comparison "
         "times two classes of secret in random order. Welch's t says how many standard errors "
-        "apart they are, whole and with the slowest samples cropped. A leak is |t| of "
-        f"{THRESHOLD} or more, for a difference of {IGNORED_NS} ns or more. The slowest and the "
+        "apart they are, whole and with the slowest samples cropped. A leak is a difference "
+        f"that exceeds {IGNORED_NS} ns by {THRESHOLD} standard errors. The slowest and the "
         "quickest secret were found by timing the outliers again and again, and then compared "
         "with random ones on fresh samples."
     )
@@ -108,7 +108,7 @@ def _limits(examination: Examination) -> Iterator[Finding]:
     ]
     if slight:
         yield Finding(
-            f"A difference under {IGNORED_NS} ns showed in {listing(slight)}. It is "
+            f"A difference showed in {listing(slight)}, but may be under {IGNORED_NS} ns. It is "
             "not counted: merely reading a Python integer varies by that much."
         )
 
