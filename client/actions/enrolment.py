@@ -45,11 +45,22 @@ def register(
         address = _relay_address(relay or settings.relay)
         if replacing:
             _replace_identity(existing, address, curve)
-        elif settings.registered:
-            home.refuse_existing(handle)
-        else:  # An earlier attempt saved its key, but never heard the relay's answer.
+        elif not settings.registered:  # An earlier attempt never heard the relay's answer.
             move(existing, address.with_invitation(), new_pin=True)
+        elif address.invite and _needs_invitation(existing):
+            move(existing, address.with_invitation(), new_pin=False)
+        else:
+            home.refuse_existing(handle)
     return handle, False
+
+
+def _needs_invitation(uplink: Uplink) -> bool:
+    """Say whether the relay has lost the account, and takes it back only with an invitation."""
+    try:
+        uplink.line()
+    except Refused as refusal:
+        return refusal.code in ("invitation_needed", "bad_invitation")
+    return False
 
 
 def _namesake_meant(

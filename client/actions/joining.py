@@ -161,9 +161,9 @@ def _check_for_existing(uplink: Uplink, code: InvitationCode, allow_weak: bool) 
     allow_weak = allow_weak or bool((known := tx.peers.find(code.fingerprint)) and known.trusted)
     with closing(Line(Address.parse(tx.settings.relay), uplink.proxy)) as line:
         inviter = _check(line, code, tx.card.fingerprint, allow_weak)
-    if not tx.settings.registered:  # An earlier attempt saved its key, but got no further.
-        with uplink.store.write() as tx:
-            tx.settings.invite = code.ticket
+    # The relay may not have this account: an earlier attempt was cut short, or it lost its data.
+    with uplink.store.write() as tx:
+        tx.settings.invite = code.ticket
     return inviter
 
 

@@ -18,7 +18,8 @@ _PASSING = {"rate_limited", "storage_full", "quota_exceeded", "incomplete_blob",
 # The advice is ours, since a relay could use its own to mislead.
 _HINTS = {
     "name_taken": "choose another name, or ask the operator to run: ecmsg relay remove NAME",
-    "invitation_needed": "ask the operator to run `ecmsg relay invite`, and use its address",
+    "invitation_needed": "ask the operator to run `ecmsg relay invite`, and use its address; "
+    "or ask an inviter for a line, and run: ecmsg join CODE",
     "bad_invitation": "use the whole command that the operator sent, or ask for a new one",
     "invitation_expired": "ask whoever invited you for a new one",
     "invitation_revoked": "ask whoever invited you for a new one",

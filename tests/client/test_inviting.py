@@ -1,6 +1,7 @@
 """Inviting, joining and vouching, with real accounts on a relay that needs invitations."""
 
 from contextlib import closing
+from dataclasses import replace as with_fields
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +12,8 @@ from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls
 from ecmsg.protocol.calls import RelayRole
 from ecmsg.protocol.invitation import InvitationCode
-from ecmsg.server import census, directory
+from ecmsg.server import backup, census, directory, invitations
+from ecmsg.server.storage import Location
 from tests.support.world import DAY, World, events, intercept
 
 
@@ -285,3 +287,36 @@ def test_a_leaked_code_revokes_itself_and_no_error_repeats_one(lea):
         lea.revoke_invite(leaked.code[:-3])
     assert leaked.code[-40:-3] not in str(caught.value)
     assert lea.revoke_invite(f"ecmsg join {leaked.code}").id == leaked.id
+
+
+def restore_relay(relay, file):
+    backup.restore(Location(relay.folder / "restored relay"), file)
+    relay.start(data="restored relay", registration="invite")
+
+
+@pytest.mark.parametrize("line", ["old", "new"])
+def test_a_relay_that_was_restored_to_before_a_join_lets_her_join_again(relay, lea, line):
+    relay.start(registration="invite")
+    code = code_for(lea, "ana")
+    backup.write(Location(relay.folder / "relay"), file := relay.folder / "relay.zip")
+    ana = relay.join(code, "ana")
+    relay.settle(lea, ana)
+    restore_relay(relay, file)
+    with pytest.raises(EcmsgError, match="by invitation only") as shut_out:
+        ana.sync()
+    assert "ecmsg join" in shut_out.value.hint
+    ana.close()
+    ana = relay.join(code if line == "old" else code_for(lea, "ana"), "ana")
+    lea.send("+team", "welcome back")
+    assert relay.texts(ana) == ["welcome back"]
+    assert standing(lea) == {"ana": "verified"}
+
+
+def test_the_operators_line_lets_back_an_account_that_the_relay_has_lost(relay, lea):
+    backup.write(Location(relay.folder / "relay"), file := relay.folder / "relay.zip")
+    relay.register("ana").send("lea", "hello")
+    restore_relay(relay, file)
+    _, ticket = invitations.create(relay.database, "ana", relay.clock() + DAY)
+    relay.address = with_fields(relay.node.address, invite=ticket).with_invitation()
+    assert [message.text for message in relay.register("ana").history()] == ["hello"]
+    assert refusal(relay.register, "ana") == "account_exists"
