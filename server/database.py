@@ -125,7 +125,10 @@ ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE envelopes ADD weight BIGINT NOT NULL DEFAULT 1;
 CREATE TABLE readers (
     blob {bytes}, name {name}, owner TEXT NOT NULL, fetched INTEGER NOT NULL DEFAULT 0,
-    barred INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (blob, name))
+    barred INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (blob, name));
+CREATE TABLE record_pages (
+    name {name}, position BIGINT, id {bytes} NOT NULL, page {bytes} NOT NULL,
+    PRIMARY KEY (name, position))
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 
@@ -146,6 +149,7 @@ TABLES = {
     "shares": "id, owner, blob, chunks, descriptor, label, latch, created, expires, downloads, "
     "fetched, opened, served, revoked",
     "share_downloads": "share, id, counted",
+    "record_pages": "name, position, id, page",
 }
 
 

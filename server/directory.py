@@ -7,7 +7,7 @@ from ecmsg.errors import InvalidInput, Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.calls import RelayRole
 from ecmsg.protocol.identity import Profile
-from ecmsg.server import invitations, roles, shares, tokens
+from ecmsg.server import invitations, record, roles, shares, tokens
 from ecmsg.server.database import Database, Reader, Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
@@ -108,6 +108,7 @@ def remove(database: Database, name: str) -> None:
         tx.query("DELETE FROM links WHERE name = ?", name)
         tokens.disown(tx, name, now)
         shares.disown(tx, name)
+        record.delete(tx, name)
         # Or whoever takes the name next could withdraw them, and would pay their quota.
         tx.query("UPDATE blobs SET owner = '' WHERE owner = ?", name)
         tx.query("INSERT INTO banned VALUES (?)", profile.card.fingerprint)

@@ -3,7 +3,7 @@
 import time
 
 from ecmsg.protocol import calls
-from ecmsg.server import blobs, logins
+from ecmsg.server import blobs, logins, record
 from ecmsg.server.database import Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
@@ -34,7 +34,8 @@ def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
             [(body,)] = found
         letters.append(calls.Letter(position, sender, body, weight))
         total += size
-    return calls.Mail(letters)
+    # Read after the letters, so that it has whatever was decided before they were sent.
+    return calls.Mail(letters, record.head_of(relay.database, caller.name))
 
 
 def _delete(tx: Transaction, device: bytes, positions: list[int]) -> None:
@@ -58,7 +59,8 @@ def wait(relay: Relay, caller: Caller, call: calls.Wait) -> calls.Woken:
     )
     with relay.waiters.watching(caller.device) as woken:
         while rows := relay.database.query(sql, caller.device, caller.generation):
-            mail, left = bool(rows[0][0]), deadline - time.monotonic()
+            mail = bool(rows[0][0]) or record.head_of(relay.database, caller.name) != call.record
+            left = deadline - time.monotonic()
             if mail or left <= 0 or relay.waiters.closed:
                 return calls.Woken(mail)
             woken.wait(left)

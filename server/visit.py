@@ -18,6 +18,7 @@ from ecmsg.server import (
     logins,
     mailboxes,
     prekeys,
+    record,
     shares,
     tokens,
 )
@@ -50,6 +51,8 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.Fetch: mailboxes.fetch,
     calls.StillHeld: mailboxes.still_held,
     calls.GetUsage: mailboxes.usage,
+    calls.ReadRecord: record.read,
+    calls.WriteRecord: record.write,
     calls.BeginBlob: blobs.begin,
     calls.FinishBlob: blobs.finish,
     calls.ReleaseBlobs: blobs.release,

@@ -32,7 +32,9 @@ def write(store: Store, path: Path, passphrase: str, overwrite: bool) -> None:
     scalar = check(tx, path, overwrite).export_scalar()
     if passphrase is None:
         raise InvalidInput("a backup needs a passphrase", hint="choose one of several words")
-    identity = backup.Identity(tx.me.profile.encoded, scalar, tx.settings.relay, tx.settings.proxy)
+    identity = backup.Identity(
+        tx.me.profile.encoded, scalar, tx.settings.relay, tx.preferences.proxy
+    )
     with opening.home_around(store).replacing(path) as file:
         file.writelines(backup.pieces(passphrase, identity, snapshot.for_backup(tx)))
     if not tx.settings.has_way_back:

@@ -11,7 +11,7 @@ _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "fa
 
 
 def show(store: Store) -> dict[str, str]:
-    saved = store.read().settings
+    saved = store.read().preferences
     return {
         "read-receipts": "on" if saved.read_receipts else "off",
         "notify": saved.notify,
@@ -24,7 +24,7 @@ def change(uplink: Uplink, typed: str, value: str) -> None:
     """Change a setting. The value `default` undoes a change."""
     name, word = clean_setting(typed), value.strip().lower()
     with uplink.store.write() as tx:
-        saved = tx.settings
+        saved = tx.preferences
         if name == "proxy":
             saved.proxy = value.strip() if word != "default" and Proxy.parse(value) else None
         elif name == "out":

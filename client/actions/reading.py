@@ -64,7 +64,7 @@ def search_for(
 
 
 def download_folder(uplink: Uplink, given: StrPath | None) -> Downloads:
-    return folders.downloads(given or uplink.store.read().settings.out, uplink.store.home)
+    return folders.downloads(given or uplink.store.read().preferences.out, uplink.store.home)
 
 
 def fetch(uplink: Uplink, typed_id: str | None, folder: Downloads) -> list[Message]:

@@ -45,7 +45,7 @@ def as_new_device(
     profile = with_first(profile, identity, device, home.clock())
     with home.creating(handle, passphrase) as tx:
         enrolment.install(tx, address, profile, device_key, identity)
-        tx.settings.proxy = saved.proxy
+        tx.preferences.proxy = saved.proxy
         if address.pin != Address.parse(saved.relay).pin:
             tx.settings.relay_forgot_at = tx.now
         changing = []

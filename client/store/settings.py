@@ -1,14 +1,9 @@
 """Store the account's single values."""
 
-from typing import Literal
-
-from msgspec import Struct
-from msgspec.structs import asdict
-
-from ecmsg.client.store.database import Database, refuse_write
+from ecmsg.client.store.values import Values
 
 
-class Settings(Struct):
+class Settings(Values):
     name: str = ""
     relay: str = ""
     invite: bytes | None = None
@@ -53,30 +48,8 @@ class Settings(Struct):
     vouching_due: bool = True
     # Set by an erasure, until the write-ahead log has been emptied.
     log_dirty: bytes | None = None
-    # What the user has set with `config`.
-    proxy: str | None = None
-    out: str | None = None
-    read_receipts: bool = False
-    notify: Literal["name", "text", "off"] = "name"
     # An identity that is to replace this one, once the relay has taken it.
     next_curve: str | None = None
     next_profile: bytes | None = None
     next_device: bytes | None = None
     next_key: bytes | None = None
-
-    def __repr__(self) -> str:
-        return "<Settings>"
-
-
-class _FixedSettings(Settings):
-    __setattr__ = refuse_write
-
-
-def load(db: Database) -> Settings:
-    kind = Settings if db.writable else _FixedSettings
-    return kind(**dict(db.query("SELECT name, value FROM settings")))
-
-
-def save(db: Database, settings: Settings, before: Settings) -> None:
-    changed = asdict(settings).items() - asdict(before).items()
-    db.each("INSERT OR REPLACE INTO settings VALUES (?, ?)", changed)

@@ -1,6 +1,5 @@
 """Open a store, and give out the transactions through which all of it is read and written."""
 
-import copy
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from ecmsg.client.files import homes
 from ecmsg.client.records import Event
-from ecmsg.client.store import schema, settings
+from ecmsg.client.store import schema
 from ecmsg.client.store.blobs import Blobs
 from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
@@ -23,8 +22,11 @@ from ecmsg.client.store.messages import Messages
 from ecmsg.client.store.orphans import Orphans
 from ecmsg.client.store.outbox import Outbox
 from ecmsg.client.store.peers import Peer, Peers
+from ecmsg.client.store.preferences import Preferences
 from ecmsg.client.store.prekeys import Prekeys
+from ecmsg.client.store.settings import Settings
 from ecmsg.client.store.share_uploads import ShareUploads
+from ecmsg.client.store.values import LoadedValues
 from ecmsg.client.store.vouches import Vouches
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import InvalidInput
@@ -46,7 +48,7 @@ class Transaction:
         self._db, self.now = db, now
         # As contents and messages carry it, in milliseconds.
         self.time = max(0, int(now * 1000))
-        self._settings: settings.Settings | None = None
+        self._values = LoadedValues(db)
         self._me: LocalDevice | None = None
         self.peers, self.groups = Peers(db, now), Groups(db, now)
         self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
@@ -64,11 +66,12 @@ class Transaction:
         return self.messages.conversations
 
     @property
-    def settings(self) -> settings.Settings:
-        if self._settings is None:
-            self._settings = settings.load(self._db)
-            self._settings_as_loaded = copy.copy(self._settings)
-        return self._settings
+    def settings(self) -> Settings:
+        return self._values.get(Settings)
+
+    @property
+    def preferences(self) -> Preferences:
+        return self._values.get(Preferences)
 
     @property
     def name(self) -> str:
@@ -116,8 +119,7 @@ class Transaction:
         self._db.query("RELEASE input")
 
     def save(self) -> None:
-        if self._settings:
-            settings.save(self._db, self._settings, self._settings_as_loaded)
+        self._values.save()
         self.channels.save()
 
 

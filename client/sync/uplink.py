@@ -65,7 +65,7 @@ class Uplink:
 
     @property
     def proxy(self) -> Proxy | None:
-        return proxies.choose(self._given_proxy, self.store.read().settings.proxy)
+        return proxies.choose(self._given_proxy, self.store.read().preferences.proxy)
 
     def report(self, traces: list[Trace]) -> None:
         while traces and self.observer:

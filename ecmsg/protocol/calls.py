@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from ecmsg.protocol.content import MAX_CONTENTS, MAX_TIME, MAX_TIMER
 from ecmsg.protocol.encoding import (
+    ID_SIZE,
     Bytes32,
     Count,
     Id,
@@ -20,6 +21,7 @@ from ecmsg.protocol.encoding import (
 from ecmsg.protocol.identity import ProfileBytes
 from ecmsg.protocol.invitation import LONGEST_LIFE, InvitationId
 from ecmsg.protocol.shares import MAX_DOWNLOADS, DescriptorBox, LabelBox
+from ecmsg.protocol.symmetric import digest
 from ecmsg.protocol.tokens import MAX_RECIPIENTS, Recipients
 
 VERSION = 2
@@ -31,6 +33,9 @@ MAX_PREKEYS = 128
 # The most chunks that one call moves.
 MAX_RUN = 16
 MAX_WAIT = 60
+# A whole record fits a frame, so one call reads it or replaces it.
+MAX_RECORD_SIZE = 3 * 2**20
+MAX_RECORD_PAGES = 64
 
 R = TypeVar("R")
 Batch = Meta(max_length=MAX_BATCH)
@@ -38,6 +43,7 @@ EnvelopeBytes = Annotated[bytes, Meta(max_length=MAX_ENVELOPE_SIZE)]
 # How many contents an envelope counts as in a mailbox. Its reader refuses one that has more.
 Weight = Annotated[int, Meta(ge=1, le=MAX_CONTENTS)]
 PrekeyBytes = Annotated[bytes, Meta(max_length=2048)]
+PageBytes = Annotated[bytes, Meta(max_length=MAX_RECORD_SIZE)]
 ChunkIndex = Annotated[int, Meta(ge=0, le=2**32)]
 LinkRequest = Annotated[bytes, Meta(max_length=512)]
 Ticket = Annotated[bytes, Meta(max_length=64)]
@@ -266,6 +272,8 @@ class Letter(Record, frozen=True):
 
 class Mail(Table, frozen=True):
     letters: Annotated[list[Letter], Batch]
+    # The head of the account's record.
+    record: Id | None = None
 
 
 class Fetch(Call[Mail], frozen=True):
@@ -280,7 +288,10 @@ class Woken(Table, frozen=True):
 
 
 class Wait(Call[Woken], frozen=True):
+    """Wait for mail, or for the account's record to have another head than `record`."""
+
     seconds: Annotated[float, Meta(ge=0, le=MAX_WAIT)]
+    record: Id | None = None
 
 
 class Holding(Table, frozen=True):
@@ -301,6 +312,41 @@ class Usage(Table, frozen=True):
 
 class GetUsage(Call[Usage], frozen=True):
     pass
+
+
+# The account's record. Its head is the id of its last page.
+
+
+def page_id(page: bytes) -> bytes:
+    return digest("page", page)[:ID_SIZE]
+
+
+def record_has_room(pages: int, size: int, more: int) -> bool:
+    """Say whether a record of so many pages and bytes takes a page of `more` bytes."""
+    return pages < MAX_RECORD_PAGES and size + more <= MAX_RECORD_SIZE
+
+
+class RecordPages(Table, frozen=True):
+    pages: Annotated[list[PageBytes], Meta(max_length=MAX_RECORD_PAGES)]
+    from_start: bool
+
+
+class ReadRecord(Call[RecordPages], frozen=True):
+    """Return the pages after this one, or all of them if the record has no such page."""
+
+    after: Id | None
+
+
+class RecordHead(Table, frozen=True):
+    head: Id | None
+
+
+class WriteRecord(Call[RecordHead], frozen=True):
+    """Add a page if `after` is the head. With `replace`, the earlier pages go."""
+
+    after: Id | None
+    page: PageBytes
+    replace: bool = False
 
 
 # Blobs

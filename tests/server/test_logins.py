@@ -16,6 +16,7 @@ def test_all_but_a_few_calls_need_a_login(node, bob):
     requests = [
         *(calls.LookUp(["bob"]), calls.ListUsers(), calls.Restock(), calls.ClaimPrekeys([bob.id])),
         *(calls.OpenLink(an_id), calls.CloseLink(an_id), calls.Deposit([bob.parcel()])),
+        *(calls.ReadRecord(None), calls.WriteRecord(None, b"page")),
         *(calls.Fetch(), calls.Wait(0), calls.StillHeld([]), calls.GetUsage()),
         *(calls.BeginBlob(an_id), calls.PutChunks(an_id, 0), calls.FinishBlob(an_id, 1)),
         *(calls.GetChunks(an_id, 0, 1), calls.ReleaseBlobs([an_id]), calls.WithdrawBlobs([an_id])),

@@ -17,7 +17,7 @@ def send(tx: Transaction, cursors: list[int]) -> None:
     for start in range(0, len(marked), MAX_REFS):
         part, by_author = marked[start : start + MAX_REFS], defaultdict(list)
         queueing.tell_own_devices(tx, Kind.READ, Read([ref for ref, _ in part]))
-        for ref, sender in part if tx.settings.read_receipts else ():
+        for ref, sender in part if tx.preferences.read_receipts else ():
             if sender and sender != tx.name and not tx.peers.is_blocked(sender):
                 by_author[ref.author].append(ref)
         for author, refs in by_author.items():

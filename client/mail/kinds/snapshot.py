@@ -131,7 +131,7 @@ def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapsho
         if len(page) == PAGE_LENGTH or size >= _PAGE_BYTES:
             yield Snapshot(messages=page)
             page, size = [], 0
-    chosen = {"read_receipts": bool(tx.settings.read_receipts), "notify": tx.settings.notify}
+    chosen = {"read_receipts": bool(tx.preferences.read_receipts), "notify": tx.preferences.notify}
     yield replace(Snapshot(messages=page, last=True), **chosen)
 
 
@@ -197,8 +197,8 @@ def take(tx: Transaction, page: Snapshot, repeat: bool = False) -> None:
         if rules.weigh_timer(ours, theirs, theirs.version, insist=False) is rules.Verdict.ADOPT:
             tx.conversations.set_timer(conversation, theirs)
     if page.last:
-        tx.settings.read_receipts = page.read_receipts or False
-        tx.settings.notify = page.notify or "name"
+        tx.preferences.read_receipts = page.read_receipts or False
+        tx.preferences.notify = page.notify or "name"
     for message in page.messages:
         _add(tx, message)
 
