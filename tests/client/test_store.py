@@ -21,7 +21,7 @@ WRITES = {
     "an update": lambda tx, device: tx.peers.set_blocked("bob", True, 1),
     "an insert": lambda tx, device: tx.conversations.open("carol"),
     "a delete that returns rows": lambda tx, device: tx.channels.take_answers(device),
-    "a setting": lambda tx, device: setattr(tx.settings, "notify", "off"),
+    "a setting": lambda tx, device: setattr(tx.preferences, "notify", "off"),
     "an erasure": lambda tx, device: tx.note_erasure(),
     "a channel": lambda tx, device: setattr(tx.channels.get(device), "damaged", True),
     "a session": lambda tx, device: tx.channels.get(device).sessions.clear(),
