@@ -16,6 +16,7 @@ from unittest import mock
 from Crypto.IO import PEM
 from cryptography.hazmat.primitives.kdf import argon2
 
+from ecmsg.client.mail import transcript
 from ecmsg.cli.chat import rows
 from ecmsg.cli.shared import render
 from ecmsg.client import TokenSender
@@ -140,7 +141,7 @@ def _contents(tx, bob):
         ),
         (Kind.SNAPSHOT, encode({"blocks": [("bob", True)], "decided": [1]})),  # As released.
         (Kind.VOID, b""),
-        *((Kind.SNAPSHOT, encode(page)) for page in snapshot.for_backup(tx)),
+        *((Kind.SNAPSHOT, encode(page)) for page in transcript.for_backup(tx)),
     ]
     for kind, body in bodies:
         yield Content(ID, kind, 1, body, to="alice", timer=60, reply=known)

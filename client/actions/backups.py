@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ecmsg.client.actions import devices, opening, takeover
 from ecmsg.client.files.homes import HomeFiles
-from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.mail import transcript
 from ecmsg.client.store import Busy, Store, Transaction
 from ecmsg.curves import PrivateKey
 from ecmsg.errors import InvalidInput, Malformed, Undecryptable
@@ -34,7 +34,7 @@ def write(store: Store, path: Path, passphrase: str, overwrite: bool) -> None:
         raise InvalidInput("a backup needs a passphrase", hint="choose one of several words")
     identity = backup.Identity(tx.me.profile.encoded, scalar, tx.settings.relay, tx.settings.proxy)
     with opening.home_around(store).replacing(path) as file:
-        file.writelines(backup.pieces(passphrase, identity, snapshot.for_backup(tx)))
+        file.writelines(backup.pieces(passphrase, identity, transcript.for_backup(tx)))
     if not tx.settings.has_way_back:
         with suppress(Busy), store.write(seconds=1) as writing:  # A reminder is not worth a wait.
             writing.settings.has_way_back = True

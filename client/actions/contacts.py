@@ -7,19 +7,16 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ecmsg.client import problems
-from ecmsg.client.mail import applying, queueing
-from ecmsg.client.mail import trust as pins
-from ecmsg.client.mail.kinds import snapshot, vouch
+from ecmsg.client.mail import applying, facts
+from ecmsg.client.mail.kinds import vouch
 from ecmsg.client.records import Contact
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync import directory, loop
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater
 from ecmsg.protocol.address import as_pasted
-from ecmsg.protocol.catching_up import next_version
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.facts import BLOCKED
 from ecmsg.protocol.identity import clean_name, safety_number
-from ecmsg.protocol.snapshot import Block, Snapshot
 
 _DIGITS = 60
 
@@ -123,7 +120,7 @@ def _decide(uplink: Uplink, peer: Peer, rivals: list[Peer]) -> Contact:
         # Choosing one card rejects the others. They are announced again if they return.
         for rival in rivals:
             tx.peers.put(replace(tx.peers.get(rival.fingerprint), state="former"))
-        peer = snapshot.decide(tx, peer)
+        peer = facts.decide_trust(tx, peer)
         applying.release(tx)
         contact = describe(tx, peer)
     with suppress(TryLater):
@@ -175,9 +172,6 @@ def set_blocked(uplink: Uplink, typed: str, blocked: bool) -> None:
     with uplink.store.write() as tx:
         if name == tx.name:
             raise InvalidInput(f"{name} is this account", hint="name somebody else")
-        decided = next_version(tx.peers.block(name).version, tx.time)
-        pins.set_blocked(tx, name, blocked, decided)
-        told = Snapshot(blocks=[Block(name, blocked, decided)])
-        queueing.tell_own_devices(tx, Kind.SNAPSHOT, told)
+        facts.decide(tx, BLOCKED, blocked, name)
     with suppress(TryLater):
         loop.sync(uplink)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ecmsg.client.actions import contacts, groups, online, reading, sending
-from ecmsg.client.mail import amending, queueing
+from ecmsg.client.mail import amending, facts, queueing
 from ecmsg.client.mail.kinds import delete as deleting
 from ecmsg.client.mail.kinds import edit as editing
 from ecmsg.client.mail.kinds import erasure, reaction
@@ -14,10 +14,9 @@ from ecmsg.client.store import Transaction
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, KeyChanged, WeakCurve
 from ecmsg.protocol.amendments import is_emoji
-from ecmsg.protocol.catching_up import next_version
-from ecmsg.protocol.content import MAX_TIME, Kind, check_text
+from ecmsg.protocol.content import MAX_TIME, check_text
+from ecmsg.protocol.facts import MUTED_UNTIL
 from ecmsg.protocol.identity import clean_conversation
-from ecmsg.protocol.snapshot import Mute, Snapshot
 
 _HINT = "list the ids with: ecmsg history --ids"
 
@@ -119,11 +118,8 @@ def mute(uplink: Uplink, typed: str, seconds: float | None, flush: bool) -> None
                 contacts.addressee(uplink, clean_conversation(typed), reached)
         with uplink.store.write() as tx:
             topic = queueing.topic_of(tx, _known(tx, typed))
-            version = next_version(tx.mutes.get(topic).version, tx.time)
             until = MAX_TIME if seconds is None else min(tx.time + seconds * 1000, MAX_TIME)
-            muted = Mute(topic, version, 0 if seconds == 0 else int(until))
-            tx.mutes.put(muted)
-            queueing.tell_own_devices(tx, Kind.SNAPSHOT, Snapshot(mutes=[muted]))
+            facts.decide(tx, MUTED_UNTIL, 0 if seconds == 0 else int(until), topic)
 
 
 def forget(uplink: Uplink, typed: str, flush: bool) -> int:

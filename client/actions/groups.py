@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Iterable
 
 from ecmsg.client.actions import contacts, online
-from ecmsg.client.mail import membership, seating, trust
-from ecmsg.client.mail.kinds import join, snapshot, vouch
+from ecmsg.client.mail import facts, membership, seating, trust
+from ecmsg.client.mail.kinds import join, vouch
 from ecmsg.client.mail.kinds import leave as leaving
 from ecmsg.client.mail.kinds import roster as rosters
 from ecmsg.client.records import Group, Warned
@@ -13,6 +13,7 @@ from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, RelayAway
 from ecmsg.protocol.encoding import ID_SIZE
+from ecmsg.protocol.facts import GROUP_NAME
 from ecmsg.protocol.identity import clean_name
 from ecmsg.protocol.roster import Role, Roster, Seat
 
@@ -134,7 +135,9 @@ def rename(uplink: Uplink, typed: str, new: str) -> Group:
         if alias != group.alias:
             if not membership.make_room(tx, alias):
                 raise InvalidInput(f"you have a group named +{alias}", hint="choose another name")
-            snapshot.rename_group(tx, group, alias)
+            if tx.groups.by_id(group.roster.id) == group:  # A superseded one is known only here.
+                facts.decide(tx, GROUP_NAME, alias, group.roster.topic)
+            membership.rename(tx, group, alias)
     return describe(uplink.store.read(), alias)
 
 

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from ecmsg.client import problems
 from ecmsg.client.actions import enrolment, opening
-from ecmsg.client.mail import applying, notices, trust
+from ecmsg.client.mail import applying, facts, notices, trust
 from ecmsg.client.mail.kinds import join as joins
-from ecmsg.client.mail.kinds import snapshot
 from ecmsg.client.store import Transaction, name_in
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
@@ -144,7 +143,7 @@ def _use(uplink: Uplink, code: InvitationCode, inviter: Profile | None, allow_we
         _refuse_other_pin(tx, code)
         peer = trust.learn(tx, inviter)
         weak_allowed = peer.weak_allowed or is_weak(inviter.card.curve)
-        peer = snapshot.decide(tx, replace(peer, verified=True, weak_allowed=weak_allowed))
+        peer = facts.decide_trust(tx, replace(peer, verified=True, weak_allowed=weak_allowed))
         applying.release(tx)
         joins.send(tx, code, peer)
         text = f"You used {peer.name}'s invitation, so {peer.name} is verified. "

@@ -5,9 +5,8 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from ecmsg.client.actions import enrolment, online, opening
-from ecmsg.client.mail import catching_up, repeating, trust
+from ecmsg.client.mail import catching_up, repeating, transcript, trust
 from ecmsg.client.mail.kinds import profile as profiles
-from ecmsg.client.mail.kinds import snapshot
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import loop
 from ecmsg.client.sync.uplink import Uplink
@@ -50,7 +49,7 @@ def as_new_device(
             tx.settings.relay_forgot_at = tx.now
         changing = []
         for page in pages or ():
-            snapshot.take(tx, page)
+            transcript.take(tx, page)
             changing += page.changing
         _announce(tx, knows_contacts=pages is not None)
         catching_up.begin_era(tx, at_least=profile.number)

@@ -8,7 +8,7 @@ from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Recipients, Transaction
 from ecmsg.errors import InvalidInput, Malformed
-from ecmsg.protocol import catching_up
+from ecmsg.protocol import facts
 from ecmsg.protocol.amendments import Edit, Original
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import MAX_COUNT, encode
@@ -77,7 +77,7 @@ def next_version(tx: Transaction, before: int) -> int:
             "another of your devices has made it so that this cannot be changed again",
             hint="delete the message, and look over your devices with: ecmsg device list",
         )
-    return catching_up.next_version(before, tx.time)
+    return facts.next_version(before, tx.time)
 
 
 def described(message: Message) -> str:

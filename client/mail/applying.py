@@ -4,9 +4,9 @@ from functools import cache
 from importlib import import_module
 from typing import Protocol
 
-from ecmsg.client.mail import catching_up, notices, trust
+from ecmsg.client.mail import catching_up, linking, notices, trust
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import file, snapshot
+from ecmsg.client.mail.kinds import file
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.channel import Answer, is_new
@@ -26,13 +26,15 @@ class _Handler(Protocol):
 def _handler(kind: str) -> _Handler:
     if kind == Kind.SUMMARY:  # Answering it takes most of the other kinds, so it stands above them.
         return catching_up
+    if kind == Kind.SNAPSHOT:
+        return linking
     return import_module(f"ecmsg.client.mail.kinds.{kind}")
 
 
 def accept(tx: Transaction, arrival: Arrival) -> None:
     _apply(tx, arrival)
     release(tx)
-    snapshot.end_linking(tx)
+    linking.end_linking(tx)
 
 
 def release(tx: Transaction) -> None:

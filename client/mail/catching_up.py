@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ecmsg.client.mail import behind, queueing, repeating
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import leave, profile, roster, snapshot, timer
+from ecmsg.client.mail.kinds import leave, profile, roster, timer
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import catching_up as rules
@@ -18,6 +18,7 @@ from ecmsg.protocol.catching_up import Effect, Group, OurState, Pair
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.facts import BLOCKED
 from ecmsg.protocol.roster import NotYet
 from ecmsg.protocol.summary import Summary
 from ecmsg.protocol.symmetric import digest
@@ -104,7 +105,7 @@ def _compare_timers(tx: Transaction, pair: Pair, arrival: Arrival) -> None:
 
 def tell_unsettled(tx: Transaction) -> None:
     """Tell the user of the differences that remain. Call this when the mailbox is empty."""
-    blocked = {name for name, is_blocked, _ in tx.peers.blocks() if is_blocked}
+    blocked = set(filter(tx.peers.is_blocked, tx.facts.subjects(BLOCKED)))
     for difference in tx.catch_ups.take_untold():
         pair, group = _pair(tx, difference.name), _group(tx, difference.subject)
         mail_waits = tx.held.waits_for(difference.subject)
@@ -151,9 +152,8 @@ def _our_state(tx: Transaction, *, with_decisions: bool) -> OurState:
 
 def _digest_of_decisions(tx: Transaction) -> bytes:
     """Hash the user's decisions."""
-    contacts = tx.peers.all_but(tx.name)
-    trust = [(c.fingerprint, c.decided, c.verified, c.weak_allowed) for c in contacts]
-    return digest("decisions", encode((trust, tx.peers.blocks(), tx.mutes.all())))[:16]
+    decided = sorted(encode(fact) for fact in tx.facts.changed_since())
+    return digest("decisions", *decided)[:16]
 
 
 # Effects
@@ -209,7 +209,9 @@ def _repeat(tx: Transaction, pair: Pair, device: bytes, effect: rules.Repeat) ->
         case rules.RepeatLeave(ours):
             leave.send_repeat(tx, ours, peer, device)
         case rules.RepeatDecisions():
-            snapshot.send_repeat(tx, snapshot.decisions(tx), device)
+            for fact in tx.facts.changed_since():
+                content = queueing.new_content(tx, Kind.FACTS, encode([fact]), repeat=True)
+                queueing.enqueue_for(tx, content, peer, device)
         case rules.RepeatChanges(era):
             if tx.channels.note_era(device, era):
                 count = repeating.repeat_changes(tx, peer, device)

@@ -4,12 +4,11 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import notices, queueing, seating
-from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.mail import facts, notices, seating
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import invitation as rules
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.facts import of_invitation
 from ecmsg.protocol.invitation import IssuedInvitation, Join, Ruling
 
 _REFUSALS = {
@@ -28,8 +27,7 @@ def record(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
     """Store these invitations as they now stand, here and on our other devices."""
     for invitation in invitations:
         tx.invitations.put(invitation)
-    for page in snapshot.invitation_pages(invitations):
-        queueing.tell_own_devices(tx, Kind.SNAPSHOT, page)
+        facts.publish(tx, of_invitation(invitation))
 
 
 def still_open(tx: Transaction) -> list[IssuedInvitation]:
@@ -75,7 +73,7 @@ def _accept(
     name = joiner.name
     record(tx, [replace(invitation, joiner=joiner.fingerprint)])
     if invitation.name:
-        snapshot.decide(tx, replace(joiner, verified=True))
+        facts.decide_trust(tx, replace(joiner, verified=True))
         sentences = [f"{name} joined with your invitation, and is verified."]
     else:
         sentences = [f"{name} joined with your invitation for any name, which verifies nobody."]

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from ecmsg.client.mail import delivery, notices, readers
 from ecmsg.client.store import StoredGroup, Transaction
+from ecmsg.protocol.facts import GROUP_NAME
 from ecmsg.protocol.roster import Role, Roster, Seat
 
 _UNDONE = {
@@ -15,7 +16,7 @@ _UNDONE = {
 
 def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = None) -> StoredGroup:
     """Store a new group under a free alias, so that no mail can rebind one."""
-    wanted = tx.groups.chosen_name(roster.id).value or wanted
+    wanted = _chosen_name(tx, roster) or wanted
     if roster.creator == tx.card.fingerprint:
         make_room(tx, wanted)
     alias = _free_alias(tx, wanted)
@@ -25,6 +26,11 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     tx.held.wake(group=roster.id)
     tx.settings.vouching_due = True
     return group
+
+
+def _chosen_name(tx: Transaction, roster: Roster) -> str:
+    """Return the name that the user last gave the group, on any device. It may be empty."""
+    return tx.facts.value(GROUP_NAME, roster.topic)
 
 
 def forget_if_left(tx: Transaction, conversation: str) -> None:
@@ -64,7 +70,7 @@ def follow_chosen_names(tx: Transaction) -> None:
     moving = [
         (group, chosen)
         for group in tx.groups.all()
-        if (chosen := tx.groups.chosen_name(group.roster.id).value) not in ("", group.alias)
+        if (chosen := _chosen_name(tx, group.roster)) not in ("", group.alias)
         and not is_forgotten(tx, group)
     ]
     # All step aside first, since two groups may have swapped names. No alias has a colon.

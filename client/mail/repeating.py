@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from ecmsg.client.mail import amending, delivery, history, queueing
-from ecmsg.client.mail.kinds import reaction, snapshot
+from ecmsg.client.mail.kinds import erasure, reaction
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Peer, Recipients, Transaction
@@ -20,7 +20,7 @@ def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
     """Queue our latest edits, deletes and reactions for the device. Return how many they are."""
     is_own, count, size = peer.profile.card == tx.card, 0, 0
     if is_own:
-        snapshot.send_repeat(tx, snapshot.names_and_erasures(tx), device)
+        erasure.send_repeat(tx, device)
     shared = {to.conversation: to for to in _conversations_with(tx, peer)}
     for cursor in tx.messages.changed(tx.card.fingerprint, shared, rules.MAX_REPEATED_CHANGES):
         for message in tx.messages.at([cursor]):

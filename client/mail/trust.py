@@ -6,6 +6,7 @@ from ecmsg.client.mail import delivery, notices, readers
 from ecmsg.client.store import Owner, Peer, Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol.catching_up import Reason, ask, on_new_device
+from ecmsg.protocol.facts import TRUST, Trust
 from ecmsg.protocol.identity import Profile, Removal
 
 # Each holds quarantined mail, so their number is bounded.
@@ -64,16 +65,14 @@ def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
     tx.settings.vouching_due = True
 
 
-def pin(
-    tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool, decided: int = 0
-) -> Peer:
+def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -> Peer:
     """Make this card the one for its name, by the user's word."""
     before = tx.peers.pinned(profile.card.name)
     if before and before.profile.card != profile.card:
         tx.peers.put(replace(before, state="former", replaced=True))
         # Nothing that was meant for a card goes to its successor.
         delivery.fail(tx, tx.deliveries.routes(fingerprint=before.fingerprint), "key_changed")
-    decision = {"verified": verified, "weak_allowed": weak_allowed, "decided": decided}
+    decision = {"verified": verified, "weak_allowed": weak_allowed}
     peer = tx.peers.put(replace(learn(tx, profile), state="pinned", **decision))
     for each in (peer, *tx.peers.tokens_of(peer.fingerprint)):
         tx.held.wake(peer=each.fingerprint)
@@ -100,12 +99,11 @@ def is_verified(tx: Transaction, peer: Peer) -> bool:
     return peer.verified and is_undisputed(tx, peer)
 
 
-def set_blocked(tx: Transaction, name: str, blocked: bool, decided: int) -> None:
-    if tx.peers.is_blocked(name) and not blocked:
-        tx.catch_ups.ask(ask(Reason.ACCEPTED, name))  # What they changed meanwhile was dropped.
-    if blocked and not tx.peers.is_blocked(name):
+def follow_block(tx: Transaction, name: str, blocked: bool) -> None:
+    if blocked:
         readers.block(tx, name)
-    tx.peers.set_blocked(name, blocked, decided)
+    else:
+        tx.catch_ups.ask(ask(Reason.ACCEPTED, name))  # What they changed meanwhile was dropped.
 
 
 def _unmet(profile: Profile) -> Peer:
@@ -129,6 +127,8 @@ def _meet(tx: Transaction, profile: Profile, known: Peer | None) -> Peer:
     name = profile.card.name
     peer = known or _unmet(profile)
     if tx.peers.pinned(name) is None:
+        if name != tx.name and not peer.owner:
+            tx.facts.put(TRUST.fact(0, Trust(profile.encoded, False, False), name))
         return tx.peers.put(replace(peer, state="pinned"))
     if name == tx.name or len(tx.peers.candidates(name)) >= _MAX_CANDIDATES:
         raise Malformed(f"yet another key claims the name {name}")

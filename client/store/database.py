@@ -192,6 +192,7 @@ class Database:
         except sqlcipher3.DatabaseError as error:
             raise self._failure(error) from None
         connection.create_function("folded", 1, _folded)
+        connection.create_function("decoded", 1, msgspec.msgpack.decode)
         self._connections.add(connection)
         with connection.in_use:
             try:

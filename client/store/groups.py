@@ -3,7 +3,6 @@
 from msgspec import Struct
 
 from ecmsg.client.store.database import Tables, stored
-from ecmsg.protocol.catching_up import Decision
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.roster import Roster, Seat
 
@@ -50,15 +49,6 @@ class Groups(Tables):
 
     def rename(self, old: str, new: str) -> None:
         self._db.query("UPDATE groups SET alias = ? WHERE alias = ?", new, old)
-
-    def chosen_name(self, group: bytes) -> Decision:
-        """Return the name that the user last gave the group, on any device. It may be empty."""
-        rows = self._db.query("SELECT decided, alias FROM group_names WHERE id = ?", group)
-        return Decision(*rows[0]) if rows else Decision(0, "")
-
-    def choose_name(self, group: bytes, name: Decision) -> None:
-        sql = "INSERT OR REPLACE INTO group_names VALUES (?, ?, ?)"
-        self._db.query(sql, group, name.version, name.value)
 
     def sealed(self, group: bytes, admin: bytes) -> list[tuple[bytes, bytes]]:
         """Return the admin's latest rosters as they were sent, each with its seal."""

@@ -1,7 +1,10 @@
-"""These tables hold the account's invitations, and the joins that wait for the relay's word."""
+"""Store the account's invitations, as facts, and the joins that wait for the relay's word."""
 
-from ecmsg.client.store.database import Tables, stored
-from ecmsg.protocol.encoding import encode
+from msgspec.structs import replace
+
+from ecmsg.client.store.database import Database, Tables
+from ecmsg.client.store.facts import Facts
+from ecmsg.protocol.facts import INVITATION, JOINER, REUSED, REVOKED, of_invitation
 from ecmsg.protocol.invitation import IssuedInvitation, Join
 
 # From one card. Anybody can send a join, and each costs a place in a call to the relay.
@@ -9,26 +12,37 @@ _MAX_JOINS = 4
 
 
 class Invitations(Tables):
+    def __init__(self, db: Database, now: float, facts: Facts) -> None:
+        super().__init__(db, now)
+        self._facts = facts
+
     def find(self, id_: bytes) -> IssuedInvitation | None:
-        record = self._db.value("SELECT record FROM invitations WHERE id = ?", id_)
-        return stored(record, IssuedInvitation) if record else None
+        """Put an invitation together from its facts."""
+        facts, subject = self._facts, id_.hex()
+        made = facts.value(INVITATION, subject)
+        return made and replace(
+            made,
+            joiner=facts.value(JOINER, subject),
+            revoked=bool(facts.get(REVOKED, subject)),
+            reused=bool(facts.get(REUSED, subject)),
+        )
 
     def all(self) -> list[IssuedInvitation]:
-        records = self._db.column("SELECT record FROM invitations ORDER BY expires, rowid")
-        return [stored(record, IssuedInvitation) for record in records]
+        found = (self.find(bytes.fromhex(id_)) for id_ in self._facts.subjects(INVITATION))
+        return sorted(filter(None, found), key=lambda invitation: invitation.expires)
 
     def put(self, invitation: IssuedInvitation) -> None:
-        """Store the invitation, or add what this copy knows to the one that is here."""
-        if known := self.find(invitation.id):
-            invitation = known.merged(invitation)
-        sql = "INSERT INTO invitations VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?3"
-        self._db.query(sql, invitation.id, invitation.expires, encode(invitation))
+        for fact in of_invitation(invitation):
+            self._facts.put(fact)
 
     def delete(self, id_: bytes) -> None:
-        self._db.query("DELETE FROM invitations WHERE id = ?", id_)
+        for setting in (INVITATION, JOINER, REVOKED, REUSED):
+            self._facts.delete(setting, id_.hex())
 
     def forget(self, before: float) -> None:
-        self._db.query("DELETE FROM invitations WHERE expires < ?", before)
+        for invitation in self.all():
+            if invitation.expires < before:
+                self.delete(invitation.id)
 
     def add_join(self, joiner: bytes, join: Join) -> None:
         if self._db.value("SELECT COUNT(*) FROM joins WHERE peer = ?", joiner) < _MAX_JOINS:

@@ -1,4 +1,4 @@
-"""Store reactions, who has read what, and which conversations are muted."""
+"""Store reactions, and who has read what."""
 
 from collections.abc import Iterable
 
@@ -6,9 +6,8 @@ from msgspec.structs import astuple
 
 from ecmsg.client.store.database import AMONG, LIMIT, Tables, batch
 from ecmsg.protocol.amendments import Reaction
-from ecmsg.protocol.catching_up import Decision
 from ecmsg.protocol.content import Ref
-from ecmsg.protocol.snapshot import Mark, Mute
+from ecmsg.protocol.snapshot import Mark
 
 _OF_A_MESSAGE = "SELECT 1 FROM messages m WHERE m.id = marks.id AND m.author = marks.author"
 
@@ -58,16 +57,3 @@ class Marks(Tables):
             f"DELETE FROM marks WHERE early < ? AND NOT EXISTS ({_OF_A_MESSAGE})", before
         )
         self._db.query("UPDATE marks SET early = NULL WHERE early < ?", before)
-
-
-class Mutes(Tables):
-    def all(self) -> list[Mute]:
-        return [Mute(*row) for row in self._db.query("SELECT * FROM mutes ORDER BY topic")]
-
-    def get(self, topic: str) -> Decision:
-        """Return the user's last word on until when the topic is muted."""
-        rows = self._db.query("SELECT decided, until FROM mutes WHERE topic = ?", topic)
-        return Decision(*rows[0]) if rows else Decision(0, 0)
-
-    def put(self, mute: Mute) -> None:
-        self._db.query("INSERT OR REPLACE INTO mutes VALUES (?, ?, ?)", *astuple(mute))

@@ -1,4 +1,4 @@
-"""Store every card that we have seen, our own among them, and the names that are blocked."""
+"""Store every card that we have seen, our own among them."""
 
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -6,15 +6,16 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from ecmsg.client.store.database import Damaged, Database, Row, Tables, stored
+from ecmsg.client.store.facts import Facts
 from ecmsg.errors import Malformed
-from ecmsg.protocol.catching_up import Decision
 from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.facts import BLOCKED, TRUST
 from ecmsg.protocol.identity import Device, Profile, Removal, is_weak
 
 State = Literal["pinned", "candidate", "former"]
 
 _SELECT = (
-    "SELECT fingerprint, name, state, profile, verified, weak_allowed, replaced, decided, "
+    "SELECT fingerprint, name, state, profile, verified, weak_allowed, replaced, "
     "(SELECT group_concat(hex(device)) FROM removals WHERE peer = fingerprint), owner_name, owner "
     "FROM peers"
 )
@@ -39,8 +40,6 @@ class Peer(Struct, frozen=True):
     weak_allowed: bool
     # Whether it was once pinned and gave way to another.
     replaced: bool
-    # When the user last said so, in milliseconds.
-    decided: int = 0
     removed: frozenset[bytes] = frozenset()
     # Of a token: the card that has signed it, which may be one that we do not trust.
     owner: Owner | None = None
@@ -70,18 +69,18 @@ def _profile(encoded: bytes) -> Profile:
 
 
 def _peer(row: Row) -> Peer:
-    fingerprint, name, state, profile, verified, weak, replaced, decided, removed, *signer = row
+    fingerprint, name, state, profile, verified, weak, replaced, removed, *signer = row
     gone = frozenset(map(bytes.fromhex, removed.split(",") if removed else ()))
     flags = bool(verified), bool(weak), bool(replaced)
     owner = Owner(*signer) if all(signer) else None
-    return Peer(fingerprint, name, state, _profile(profile), *flags, decided, gone, owner)
+    return Peer(fingerprint, name, state, _profile(profile), *flags, gone, owner)
 
 
 class Peers(Tables):
-    def __init__(self, db: Database, now: float) -> None:
+    def __init__(self, db: Database, now: float, facts: Facts) -> None:
         super().__init__(db, now)
         self._found: dict[tuple[object, ...], list[Peer]] = {}
-        self._blocked: dict[str, Decision] = {}
+        self._facts = facts
 
     def find(self, fingerprint: bytes) -> Peer | None:
         return next(iter(self._select("WHERE fingerprint = ?", fingerprint)), None)
@@ -107,21 +106,18 @@ class Peers(Tables):
 
     def replaced_since(self, name: str, time: int) -> bool:
         """Say whether the name's card may have taken another's place then or later."""
-        sql = (
-            "SELECT 1 FROM peers WHERE name = ?1 AND state = 'pinned' AND decided >= ?2 "
-            "AND EXISTS (SELECT 1 FROM peers WHERE name = ?1 AND replaced)"
-        )
-        return bool(self._db.value(sql, name, time))
+        replaced = self._db.value("SELECT 1 FROM peers WHERE name = ? AND replaced", name)
+        return bool(replaced) and self._facts.version(TRUST, name) >= time
 
     def put(self, peer: Peer) -> Peer:
         self._found.clear()
         self._db.query(
-            "INSERT INTO peers VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) "
+            "INSERT INTO peers VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) "
             "ON CONFLICT (fingerprint) DO UPDATE SET "
-            "(state, profile, verified, weak_allowed, replaced, decided, owner_name, owner) = "
-            "(?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+            "(state, profile, verified, weak_allowed, replaced, owner_name, owner) = "
+            "(?3, ?4, ?5, ?6, ?7, ?8, ?9)",
             *(peer.fingerprint, peer.name, peer.state, peer.profile.encoded),
-            *(peer.verified, peer.weak_allowed, peer.replaced, peer.decided),
+            *(peer.verified, peer.weak_allowed, peer.replaced),
             *(peer.owner or (None, None)),
         )
         return peer
@@ -145,23 +141,7 @@ class Peers(Tables):
         """Say whether the name is blocked, or is that of a token whose owner is."""
         peer = self.pinned(name) if "." in name else None
         names = (name, peer.owner.name) if peer and peer.owner else (name,)
-        return any(self.block(each).value for each in names)
-
-    def block(self, name: str) -> Decision:
-        """Return the user's last word on whether the name is blocked."""
-        if name not in self._blocked:
-            rows = self._db.query("SELECT decided, blocked FROM blocked WHERE name = ?", name)
-            decided, blocked = next(iter(rows), (0, False))
-            self._blocked[name] = Decision(decided, bool(blocked))
-        return self._blocked[name]
-
-    def blocks(self) -> list[tuple[str, bool, int]]:
-        rows = self._db.query("SELECT name, blocked, decided FROM blocked ORDER BY name")
-        return [(name, bool(blocked), decided) for name, blocked, decided in rows]
-
-    def set_blocked(self, name: str, blocked: bool, decided: int) -> None:
-        self._blocked[name] = Decision(decided, blocked)
-        self._db.query("INSERT OR REPLACE INTO blocked VALUES (?, ?, ?)", name, blocked, decided)
+        return any(self._facts.value(BLOCKED, each) for each in names)
 
     def _select(self, clause: str, value: object) -> list[Peer]:
         if (clause, value) not in self._found:

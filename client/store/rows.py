@@ -13,6 +13,7 @@ from ecmsg.client.store.database import Row, stored
 from ecmsg.client.store.peers import TOKEN_OF
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import ID_SIZE
+from ecmsg.protocol.facts import MUTED_UNTIL
 from ecmsg.protocol.snapshot import Details, Mark
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -20,7 +21,8 @@ _QUOTED_CHARACTERS = 200
 
 # In all of these the first parameter is the time.
 IS_MUTED = (
-    "EXISTS (SELECT 1 FROM mutes WHERE until > ?1 * 1000 AND topic = COALESCE("
+    f"EXISTS (SELECT 1 FROM facts WHERE scope = '' AND setting = '{MUTED_UNTIL.name}' "
+    "AND decoded(value) > ?1 * 1000 AND subject = COALESCE("
     "(SELECT '+' || lower(hex(id)) FROM groups "
     "WHERE id IS NOT NULL AND alias = substr({0}, 2) AND substr({0}, 1, 1) = '+'), {0}))"
 )

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from ecmsg.client.store import released_facts
 from ecmsg.client.store.database import Database
+from ecmsg.client.store.facts import Facts
 from ecmsg.errors import EcmsgError, Malformed
 from ecmsg.protocol import released
 from ecmsg.protocol.encoding import encode
@@ -236,6 +238,18 @@ ALTER TABLE peers ADD owner BLOB;
 CREATE TABLE share_uploads (
     blob BLOB PRIMARY KEY, source BLOB, offer BLOB NOT NULL, time REAL NOT NULL)
 """
+_FACTS = """
+-- The latest word on each shared setting. A row gets a new `change` whenever it is written.
+CREATE TABLE facts (
+    change INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT NOT NULL, setting TEXT NOT NULL,
+    subject TEXT NOT NULL, version INTEGER NOT NULL, value BLOB NOT NULL,
+    UNIQUE (scope, setting, subject));
+DROP TABLE blocked;
+DROP TABLE mutes;
+DROP TABLE group_names;
+DROP TABLE invitations;
+ALTER TABLE peers DROP decided;
+"""
 _VERSION_4 = """
 -- A hint is a state, which lasts `until` then. Those that wait are of uploads that start again.
 UPDATE transfers SET state = 'ended' WHERE hinted IS NOT NULL;
@@ -278,7 +292,7 @@ INSERT INTO catch_ups (name, due)
     WHERE removed IS NULL AND instr(channels.state, CAST('features' AS BLOB)) = 0
     ON CONFLICT DO UPDATE SET due = 0
 """
-_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _FACTS + _VERSION_4)
 
 
 def migrate(db: Database) -> None:
@@ -293,10 +307,15 @@ def migrate(db: Database) -> None:
         db.query("PRAGMA journal_mode = WAL")
         with db.transaction():
             version = db.value("PRAGMA user_version")  # Another process may have come first.
-            for script in _MIGRATIONS[version:]:
+            settings = []
+            for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+                if number == 4:
+                    settings = released_facts.read(db)
                 for statement in script.split(";"):
                     db.query(statement)
             if version < 4:
+                for fact in settings:
+                    Facts(db, now=0).put(fact)
                 _convert(db, "channels", "state", released.decode_channel)
                 _convert(db, "outbox", "content", released.decode_content)
                 _convert(db, "held", "content", released.decode_content)

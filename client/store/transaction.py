@@ -14,11 +14,12 @@ from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
 from ecmsg.client.store.conversations import Conversations
 from ecmsg.client.store.database import Damaged, Database, ReadOnly
+from ecmsg.client.store.facts import Facts
 from ecmsg.client.store.groups import Groups
 from ecmsg.client.store.inbox import Held, Seen
 from ecmsg.client.store.invitations import Invitations
 from ecmsg.client.store.locks import Busy, Locks
-from ecmsg.client.store.marks import Marks, Mutes
+from ecmsg.client.store.marks import Marks
 from ecmsg.client.store.messages import Messages
 from ecmsg.client.store.orphans import Orphans
 from ecmsg.client.store.outbox import Outbox
@@ -48,16 +49,23 @@ class Transaction:
         self.time = max(0, int(now * 1000))
         self._settings: settings.Settings | None = None
         self._me: LocalDevice | None = None
-        self.peers, self.groups = Peers(db, now), Groups(db, now)
+        self._load_facts()
+        self.groups = Groups(db, now)
         self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
         self.catch_ups = CatchUps(db, now)
-        self.invitations, self.vouches = Invitations(db, now), Vouches(db, now)
+        self.vouches = Vouches(db, now)
         self.share_uploads, self.orphans = ShareUploads(db, now), Orphans(db, now)
-        self.marks, self.mutes = Marks(db, now), Mutes(db, now)
+        self.marks = Marks(db, now)
         self.messages, self.blobs = Messages(db, now), Blobs(db, now)
         self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)
         self.deliveries, self.copies = self.outbox.deliveries, self.outbox.copies
         self.transfers, self.outcomes = self.outbox.transfers, self.outbox.outcomes
+
+    def _load_facts(self) -> None:
+        """Begin with the facts, and what reads them, as the database has them."""
+        self.facts = Facts(self._db, self.now)
+        self.peers = Peers(self._db, self.now, self.facts)
+        self.invitations = Invitations(self._db, self.now, self.facts)
 
     @property
     def conversations(self) -> Conversations:
@@ -111,7 +119,8 @@ class Transaction:
         except (InvalidInput, NotYet):
             self._db.query("ROLLBACK TO input")
             self._db.query("RELEASE input")
-            self.peers, self.messages = Peers(self._db, self.now), Messages(self._db, self.now)
+            self._load_facts()
+            self.messages = Messages(self._db, self.now)
             raise
         self._db.query("RELEASE input")
 

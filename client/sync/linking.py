@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 
-from ecmsg.client.mail import queueing
-from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.mail import queueing, transcript
 from ecmsg.client.sync import fetching
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.protocol.content import Kind
@@ -21,6 +20,6 @@ def queue_history(uplink: Uplink, device: bytes) -> None:
     with uplink.store.write() as tx:
         if tx.settings.history_owed_to == device:
             tx.settings.history_owed_to = None
-            for page in snapshot.for_new_device(tx) if device in tx.own.devices else ():
+            for page in transcript.for_new_device(tx) if device in tx.own.devices else ():
                 content = queueing.new_content(tx, Kind.SNAPSHOT, encode(page))
                 queueing.enqueue_for(tx, content, tx.own, device)

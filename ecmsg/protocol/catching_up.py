@@ -25,7 +25,6 @@ out in client/mail/catching_up.py. Which roster wins is a matter for roster.py.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -481,30 +480,6 @@ def weigh_timer(ours: TimerSetting, theirs: TimerSetting, limit: int, *, insist:
     if astuple(theirs) <= astuple(ours) or theirs.version > limit:
         return Verdict.KEEP_OURS
     return Verdict.SET_OURS_AGAIN if insist and theirs.seconds != ours.seconds else Verdict.ADOPT
-
-
-class Decision(Struct, frozen=True, order=True):
-    """The user's latest word on one contact's key, one block, one mute or one group's name.
-
-    The later holds. Of two that were made in the same millisecond, the greater value does.
-    """
-
-    version: int
-    value: Any
-
-
-def next_version(before: int, now: int) -> int:
-    """Number a decision by its time in milliseconds, or past the last if a clock has gone back."""
-    return max(now, before + 1)
-
-
-def on_decision(me: Card, ours: Decision, theirs: Decision, *, repeat: bool) -> list[Ask]:
-    """Another of our devices has sent a decision, which we take if it is greater than ours.
-
-    If it is older, that device is behind. If it is a newer `repeat`, a third device may be.
-    """
-    differs = theirs < ours or (repeat and theirs > ours)
-    return ask(Reason.DECISIONS_DIFFER, me.name) if differs else []
 
 
 # 5. What the user is told

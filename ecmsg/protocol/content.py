@@ -37,6 +37,7 @@ class Kind(StrEnum):
     TEXT = "text"
     FILE = "file"
     TIMER = "timer"
+    FACTS = "facts"
     ROSTER = "roster"
     LEAVE = "leave"
     PROFILE = "profile"

@@ -12,7 +12,6 @@ from enum import Enum, auto
 from typing import Annotated, ClassVar
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import symmetric
@@ -102,15 +101,6 @@ class IssuedInvitation(Secret, frozen=True):
     def is_proved(self, join: Join, inviter: Card, joiner: Card) -> bool:
         expected = _proof(self.secret, inviter.fingerprint, joiner.fingerprint)
         return hmac.compare_digest(join.proof, expected)
-
-    def merged(self, other: "IssuedInvitation") -> "IssuedInvitation":
-        """Add what another device knows. Nothing opens an invitation again."""
-        return replace(
-            self,
-            joiner=self.joiner or other.joiner,
-            revoked=self.revoked or other.revoked,
-            reused=self.reused or other.reused,
-        )
 
 
 class Ruling(Enum):

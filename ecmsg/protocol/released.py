@@ -11,13 +11,12 @@ from contextlib import suppress
 from itertools import chain, repeat
 from typing import Annotated
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from ecmsg.errors import Malformed
-from ecmsg.protocol import stream, symmetric
+from ecmsg.protocol import facts, stream, symmetric
 from ecmsg.protocol.channel import Channel
-from ecmsg.protocol.content import Content, Kind, Packet
+from ecmsg.protocol.content import MAX_TIME, Content, Kind, Packet, Time
 from ecmsg.protocol.encoding import (
     MAX_COUNT,
     Count,
@@ -25,13 +24,16 @@ from ecmsg.protocol.encoding import (
     Name,
     Record,
     Table,
+    Word,
     decode,
     encode,
     labelled,
 )
+from ecmsg.protocol.facts import Fact, Trust
 from ecmsg.protocol.files import CHUNK_SIZE, Offer
-from ecmsg.protocol.identity import ProfileBytes
-from ecmsg.protocol.snapshot import Block, GroupName, KnownContact, Page, Snapshot
+from ecmsg.protocol.identity import Profile, ProfileBytes
+from ecmsg.protocol.invitation import IssuedInvitation
+from ecmsg.protocol.snapshot import Page, Snapshot
 from ecmsg.protocol.stream import Place, Unpacker
 
 # This `timer_version` said that the timer was the message's own.
@@ -46,11 +48,13 @@ class _Contact(Record, frozen=True):
 
 
 class _Decisions(Table, frozen=True):
-    """The fields of a snapshot that have changed."""
+    """The fields of a snapshot that are facts today."""
 
     contacts: Annotated[list[_Contact], Page] = []
     blocks: Annotated[list[tuple[Name, bool]], Page] = []
     aliases: Annotated[list[tuple[Id, Name]], Page] = []
+    mutes: Annotated[list[tuple[Word, Count, Time]], Page] = []
+    invitations: Annotated[list[IssuedInvitation], Page] = []
     # The time of each block, and of each alias. The first releases had none.
     decided: Annotated[list[Count], Page] = []
     renamed: Annotated[list[Count], Page] = []
@@ -93,23 +97,37 @@ def decode_content(data: bytes) -> Content:
 
 def decode_snapshot(data: bytes, time: int = 0) -> Snapshot:
     """A decision that has no time of its own gets `time`."""
-    with suppress(Malformed):
-        return decode(data, Snapshot)
-    old, fields = decode(data, _Decisions), decode(data, dict[str, Raw])
-    unchanged = {key: raw for key, raw in fields.items() if key not in _Decisions.__struct_fields__}
-    blocks = zip(old.blocks, chain(old.decided, repeat(time)), strict=False)
-    aliases = zip(old.aliases, chain(old.renamed, repeat(time)), strict=False)
+    page, old = decode(data, Snapshot), decode(data, _Decisions)
     return replace(
-        decode(encode(unchanged), Snapshot),
-        contacts=[_dated(contact, time) for contact in old.contacts],
-        blocks=[Block(name, blocked, decided) for (name, blocked), decided in blocks],
-        aliases=[GroupName(id_, alias, decided) for (id_, alias), decided in aliases],
+        page,
+        profiles=page.profiles + [contact.profile for contact in old.contacts],
+        facts=page.facts + [bounded(fact) for fact in _facts_in(old, time)],
     )
 
 
-def _dated(contact: _Contact, time: int) -> KnownContact:
-    decided = time if contact.decided is None else contact.decided
-    return KnownContact(contact.profile, contact.verified, contact.weak_allowed, decided)
+def _facts_in(old: _Decisions, time: int) -> Iterator[Fact]:
+    for contact in old.contacts:
+        chosen = Trust(contact.profile, contact.verified, contact.weak_allowed)
+        decided = time if contact.decided is None else contact.decided
+        yield trust(Profile.stored(contact.profile).card.name, chosen, decided)
+    for (name, blocked), decided in zip(old.blocks, chain(old.decided, repeat(time)), strict=False):
+        yield facts.BLOCKED.fact(decided, blocked, name)
+    for (id_, alias), decided in zip(old.aliases, chain(old.renamed, repeat(time)), strict=False):
+        yield facts.GROUP_NAME.fact(decided, alias, f"+{id_.hex()}")
+    for topic, decided, until in old.mutes:
+        yield facts.MUTED_UNTIL.fact(decided, until, topic)
+    for invitation in old.invitations:
+        yield from facts.of_invitation(invitation)
+
+
+def trust(name: str, chosen: Trust, decided: int) -> Fact:
+    """1.0.0 kept no time for a decision, and version 0 would say that there was none."""
+    return facts.TRUST.fact(max(decided, int(chosen.verified or chosen.weak_allowed)), chosen, name)
+
+
+def bounded(fact: Fact) -> Fact:
+    """A version could be far higher than any that is taken today."""
+    return replace(fact, version=min(fact.version, MAX_TIME))
 
 
 def unpacker(offer: Offer, start: Place) -> Unpacker:

@@ -47,6 +47,10 @@ class Roster(Record, frozen=True):
         return digest("group", self.creator, self.nonce)[:ID_SIZE]
 
     @property
+    def topic(self) -> str:
+        return f"+{self.id.hex()}"
+
+    @property
     def epoch(self) -> int:
         return max(seat.epoch for seat in self.seats)
 

@@ -4,39 +4,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from ecmsg.protocol.amendments import Topic
 from ecmsg.protocol.content import Ref, Time, TimerSetting
 from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
+from ecmsg.protocol.facts import Fact
 from ecmsg.protocol.identity import ProfileBytes, Removal
-from ecmsg.protocol.invitation import IssuedInvitation
 from ecmsg.protocol.roster import Roster
 
 PAGE_LENGTH = 500
 
 Page = Meta(max_length=PAGE_LENGTH)
 Status = Literal["queued", "sent", "delivered", "failed", "received"]
-
-
-class KnownContact(Record, frozen=True):
-    profile: ProfileBytes
-    verified: bool
-    weak_allowed: bool
-    # In milliseconds. Of two decisions the later holds.
-    decided: Count
-
-
-class Block(Record, frozen=True):
-    name: Name
-    blocked: bool
-    decided: Count
-
-
-class GroupName(Record, frozen=True):
-    """The name that the user has given a group."""
-
-    group: Id
-    alias: Name
-    decided: Count
 
 
 class Details(Struct, omit_defaults=True):
@@ -78,14 +55,6 @@ class Mark(Record, frozen=True):
     emoji: Word = ""
 
 
-class Mute(Record, frozen=True):
-    """Of two the greater `(decided, until)` holds. One that has run out is no mute."""
-
-    topic: Topic
-    decided: Count
-    until: Time
-
-
 class PastMessage(Table, frozen=True):
     id: Id
     author: Bytes32
@@ -118,18 +87,16 @@ class PastMessage(Table, frozen=True):
 
 
 class Snapshot(Table, frozen=True):
-    contacts: Annotated[list[KnownContact], Page] = []
-    blocks: Annotated[list[Block], Page] = []
+    # The contacts' latest device lists.
+    profiles: Annotated[list[ProfileBytes], Page] = []
+    facts: Annotated[list[Fact], Page] = []
     groups: Annotated[list[tuple[Name, Roster]], Page] = []
     timers: Annotated[list[tuple[Word, TimerSetting]], Page] = []
     messages: Annotated[list[PastMessage], Page] = []
     last: bool = False
     removals: Annotated[list[Removal], Page] = []
-    mutes: Annotated[list[Mute], Page] = []
-    aliases: Annotated[list[GroupName], Page] = []
     # Messages that the user has erased, so that no edit brings them back.
     erased: Annotated[list[Ref], Page] = []
-    invitations: Annotated[list[IssuedInvitation], Page] = []
     # Only in a backup: messages with an edit, a delete or a reaction that had no receipt yet.
     changing: Annotated[list[Ref], Page] = []
     # Only for a new device: the first device's era, which is not 0 if that was ever restored.

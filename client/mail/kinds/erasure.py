@@ -7,7 +7,7 @@ from ecmsg.client.store import Transaction
 from ecmsg.protocol.amendments import MAX_REFS, Erasure
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind, Ref
-from ecmsg.protocol.encoding import decode
+from ecmsg.protocol.encoding import decode, encode
 
 
 def send(tx: Transaction, cursor: int) -> None:
@@ -27,6 +27,15 @@ def forget(tx: Transaction, conversation: str) -> int:
         queueing.tell_own_devices(tx, Kind.ERASURE, erasure)
     _erase(tx, cursors, conversation)
     return count
+
+
+def send_repeat(tx: Transaction, device: bytes) -> None:
+    """Tell one of our devices again which messages were erased."""
+    erased = tx.seen.erased()
+    for start in range(0, len(erased), MAX_REFS):
+        body = encode(Erasure(erased[start : start + MAX_REFS]))
+        content = queueing.new_content(tx, Kind.ERASURE, body, repeat=True)
+        queueing.enqueue_for(tx, content, tx.own, device)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:

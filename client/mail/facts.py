@@ -1,0 +1,139 @@
+"""Make and merge facts, and carry out what follows from each.
+
+The settings, and which of two facts holds, are in ecmsg/protocol/facts.py.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeVar
+
+from ecmsg.client.mail import membership, notices, queueing, trust
+from ecmsg.client.store import Peer, Transaction
+from ecmsg.errors import InvalidInput, Malformed
+from ecmsg.protocol import facts as rules
+from ecmsg.protocol.catching_up import Reason, ask
+from ecmsg.protocol.content import Kind
+from ecmsg.protocol.facts import ACCOUNT, Fact, Setting, Trust
+from ecmsg.protocol.identity import Profile
+
+T = TypeVar("T")
+
+
+class Source(Enum):
+    """How a fact has reached this device. That decides what the user is told."""
+
+    # The user has just made it here.
+    HERE = auto()
+    # It was just made on another device.
+    NEWS = auto()
+    # It was made some time ago, and this device should have had it then.
+    LATE = auto()
+    # It is part of the state that this device begins with, from a backup or from linking.
+    COPY = auto()
+
+
+class _Change(NamedTuple):
+    fact: Fact
+    before: Any
+    after: Any
+    source: Source
+    # The name on whose word we have it.
+    by: str
+
+
+def decide(
+    tx: Transaction, setting: Setting[T], value: T, subject: str = "", scope: str = ACCOUNT
+) -> None:
+    """Make this the user's latest word on a setting, and tell all who share it."""
+    version = rules.next_version(tx.facts.version(setting, subject, scope), tx.time)
+    fact = setting.fact(version, value, subject, scope)
+    _store(tx, fact, Source.HERE, tx.name)
+    publish(tx, [fact])
+
+
+def decide_trust(tx: Transaction, peer: Peer) -> Peer:
+    """Pin the card, with its flags, as the user's latest word on its name."""
+    chosen = Trust(peer.profile.encoded, peer.verified, peer.weak_allowed)
+    decide(tx, rules.TRUST, chosen, peer.name)
+    return tx.peers.get(peer.fingerprint)
+
+
+def publish(tx: Transaction, facts: list[Fact]) -> None:
+    """Tell our other devices of these facts of the account's."""
+    queueing.tell_own_devices(tx, Kind.FACTS, facts)
+
+
+def merge_own(tx: Transaction, fact: Fact, source: Source) -> bool:
+    """Merge a fact of any scope from one of our own devices. Return whether it has won.
+
+    One that breaks the rules is ignored, since that device may have been stolen.
+    """
+    with suppress(InvalidInput):
+        return merge(tx, fact, source, tx.name)
+    return False
+
+
+def merge(tx: Transaction, fact: Fact, source: Source, by: str) -> bool:
+    """Merge a fact from a name that may write in its scope. Raise if it breaks the rules."""
+    rules.check(fact)
+    ours = tx.facts.get(rules.SETTINGS[fact.setting], fact.subject, fact.scope)
+    if not fact.beats(ours):
+        return False
+    if fact.version > rules.highest_version(ours, tx.time):
+        raise Malformed("the fact's version is too far ahead")
+    with tx.savepoint():
+        _store(tx, fact, source, by)
+    return True
+
+
+def _store(tx: Transaction, fact: Fact, source: Source, by: str) -> None:
+    setting = rules.SETTINGS[fact.setting]
+    before = tx.facts.value(setting, fact.subject, fact.scope)
+    tx.facts.put(fact)
+    if follow := _EFFECTS.get(fact.setting):
+        follow(tx, _Change(fact, before, setting.value(fact), source, by))
+
+
+# What follows from a change, for the settings that are more than looked up.
+
+
+def _follow_trust(tx: Transaction, change: _Change) -> None:
+    name, chosen = change.fact.subject, change.after
+    before = tx.peers.pinned(name)
+    is_known = before and before.profile.encoded == chosen.profile
+    profile = before.profile if before and is_known else Profile.verify(chosen.profile)
+    if profile.card.name != name or name == tx.name:
+        raise Malformed("the card is not that of a contact with this name")
+    if change.fact.version == 0:
+        trust.learn(tx, profile)
+    else:
+        trust.pin(tx, profile, chosen.verified, chosen.weak_allowed)
+        if before and before.profile.card != profile.card and change.source is not Source.HERE:
+            text = f"Another of your devices accepted a new identity key for {name}."
+            notices.add(tx, "key_accepted", name, text)
+    if change.source is Source.LATE and not before:
+        tx.catch_ups.ask(ask(Reason.LEARNT_LATE, name))
+
+
+def _follow_block(tx: Transaction, change: _Change) -> None:
+    name, blocked = change.fact.subject, change.after
+    if name == tx.name:
+        raise Malformed("an account cannot block itself")
+    if blocked != change.before:
+        trust.follow_block(tx, name, blocked)
+        if change.source is Source.LATE:
+            text = f"{name} is {'' if blocked else 'not '}blocked, as another device has it."
+            notices.add(tx, "caught_up", tx.name, text)
+
+
+def _follow_group_name(tx: Transaction, change: _Change) -> None:
+    if change.source is not Source.HERE:
+        membership.follow_chosen_names(tx)
+
+
+_EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
+    rules.TRUST.name: _follow_trust,
+    rules.BLOCKED.name: _follow_block,
+    rules.GROUP_NAME.name: _follow_group_name,
+}

@@ -1,0 +1,131 @@
+"""Write all that an account knows as pages, and store such pages, for a backup or a new device."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from ecmsg import words
+from ecmsg.client.mail import facts, membership, trust
+from ecmsg.client.mail.facts import Source
+from ecmsg.client.mail.kinds import erasure, file
+from ecmsg.client.store import Transaction, stored
+from ecmsg.errors import Malformed
+from ecmsg.protocol import amendments
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import Ref
+from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.files import Offer
+from ecmsg.protocol.identity import Profile
+from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, PastMessage, Snapshot
+
+T = TypeVar("T")
+
+_PAGE_BYTES = 2**18
+# A card is large, and so is a fact that holds one.
+_CARDS_A_PAGE = 100
+
+
+# Writing
+
+
+def for_backup(tx: Transaction) -> Iterator[Snapshot]:
+    changes = (amendments.changed_by(c, tx.card.fingerprint) for c in tx.outbox.described())
+    for refs in _in_parts(list({ref for ref in changes if ref})):
+        yield Snapshot(changing=refs)
+    yield from _pages(tx, tx.messages.lasting(after=0))
+
+
+def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
+    """Yield the pages, with recent history only. A file that still waits comes from its sender."""
+    recent = tx.messages.lasting(tx.messages.start_of_recent())
+    kept = (m for m in recent if m.offer is None and m.kind != "notice")
+    for page in _pages(tx, map(as_history, kept)):
+        yield replace(page, era=tx.settings.era) if page.last else page
+
+
+def as_history(message: PastMessage) -> PastMessage:
+    """Leave out what is true only of the device that has the message."""
+    return replace(message, unread=False, path=None, offer=None, cursor=None, send_key=None)
+
+
+def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapshot]:
+    contacts = tx.peers.all_but(tx.name)
+    for peers in _in_parts(contacts, _CARDS_A_PAGE):
+        yield Snapshot(profiles=[peer.profile.encoded for peer in peers])
+    for peer in (tx.own, *contacts):
+        proofs = tx.peers.removals(peer.fingerprint) if peer.removed else {}
+        yield from (Snapshot(removals=[proof]) for proof in set(proofs.values()))
+    yield from (Snapshot(groups=[(group.alias, group.roster)]) for group in tx.groups.all())
+    yield from (Snapshot(facts=part) for part in _in_parts(tx.facts.changed_since(), _CARDS_A_PAGE))
+    yield from (Snapshot(timers=timers) for timers in _in_parts(tx.conversations.timers()))
+    yield from (Snapshot(erased=refs) for refs in _in_parts(tx.seen.erased()))
+    page, size = [], 0
+    for message in messages:
+        if message.details:  # A folder's lists of names have no bound that fits an envelope.
+            details = replace(stored(message.details, Details), skipped=[], renamed={})
+            message = replace(message, details=encode(details))
+        page.append(message)
+        size += len(encode(message))
+        if len(page) == PAGE_LENGTH or size >= _PAGE_BYTES:
+            yield Snapshot(messages=page)
+            page, size = [], 0
+    chosen = {"read_receipts": bool(tx.settings.read_receipts), "notify": tx.settings.notify}
+    yield replace(Snapshot(messages=page, last=True), **chosen)
+
+
+def _in_parts(entries: list[T], length: int = PAGE_LENGTH) -> Iterator[list[T]]:
+    return (entries[start : start + length] for start in range(0, len(entries), length))
+
+
+# Storing
+
+
+def take(tx: Transaction, page: Snapshot, source: Source = Source.COPY) -> None:
+    """Store a page. Unless it is a `COPY`, the user is told of what it changes."""
+    for profile in map(Profile.verify, page.profiles):
+        if profile.card.name != tx.name:
+            with suppress(Malformed):
+                trust.learn(tx, profile)
+    for proof in page.removals:
+        if peer := tx.peers.find(Profile.verify(proof.after).card.fingerprint):
+            trust.note_removal(tx, peer, proof.verify(peer.profile.card), proof)
+    for alias, roster in page.groups:
+        if tx.groups.by_id(roster.id):
+            continue
+        group = membership.add(tx, alias, roster)
+        if source is Source.COPY:
+            # If we have left it, it is listed only once a message of it follows.
+            membership.forget_if_left(tx, group.conversation)
+        else:
+            text = f"Another of your devices has {group.conversation}: {', '.join(roster.members)}."
+            membership.report(tx, group, None, text, unread=True)
+    for fact in page.facts:
+        facts.merge_own(tx, fact, source)
+    for conversation, theirs in page.timers:
+        if source is Source.COPY and theirs.version > tx.conversations.timer(conversation).version:
+            tx.conversations.set_timer(conversation, theirs)
+    if page.erased:
+        erasure.erase_named(tx, page.erased)
+    if page.last:
+        tx.settings.read_receipts = page.read_receipts or False
+        tx.settings.notify = page.notify or "name"
+    for message in page.messages:
+        _add(tx, message)
+
+
+def _add(tx: Transaction, message: PastMessage) -> None:
+    if message.details:
+        decode(message.details, Details)  # Refused now, or it would spoil every later reading.
+    seen = tx.seen.has(message.author, message.id)
+    if not seen:
+        answer: Answer = "refusal" if message.refused else "receipt"
+        tx.seen.add_content(message.author, message.id, None if message.offer else answer)
+        mentioned = not message.outgoing and words.mentions(message.text or "", tx.name)
+        cursor = tx.messages.add(message, mentioned=mentioned and message.kind == "text")
+        for mark in message.marks:
+            where = message.conversation if mark.kind == "reaction" else None
+            tx.marks.put(Ref(message.author, message.id), where, mark)
+        if message.offer:
+            file.await_download(tx, cursor, decode(message.offer, Offer), None)

@@ -1,0 +1,66 @@
+"""Store the facts: the latest word on each setting that several devices share."""
+
+from typing import Any, TypeVar
+
+from msgspec.structs import astuple
+
+from ecmsg.client.store.database import Database, Tables, stored
+from ecmsg.protocol.facts import ACCOUNT, Fact, Setting
+
+T = TypeVar("T")
+
+_COLUMNS = "scope, setting, subject, version, value"
+_KEY = "(scope, setting, subject) = (?, ?, ?)"
+
+
+class Facts(Tables):
+    def __init__(self, db: Database, now: float) -> None:
+        super().__init__(db, now)
+        self._found: dict[tuple[str, str, str], Fact | None] = {}
+
+    def get(self, setting: Setting[Any], subject: str = "", scope: str = ACCOUNT) -> Fact | None:
+        key = scope, setting.name, subject
+        if key not in self._found:
+            self._found[key] = next(iter(self._select(_KEY, *key)), None)
+        return self._found[key]
+
+    def value(self, setting: Setting[T], subject: str = "", scope: str = ACCOUNT) -> T:
+        fact = self.get(setting, subject, scope)
+        return stored(fact.value, setting.value_type) if fact else setting.default
+
+    def version(self, setting: Setting[Any], subject: str = "", scope: str = ACCOUNT) -> int:
+        fact = self.get(setting, subject, scope)
+        return fact.version if fact else 0
+
+    def subjects(self, setting: Setting[Any]) -> list[str]:
+        """List what the account has a fact of this setting about, the least recent first."""
+        sql = "SELECT subject FROM facts WHERE scope = ? AND setting = ? ORDER BY change"
+        return self._db.column(sql, ACCOUNT, setting.name)
+
+    def last_change(self) -> int:
+        """Return the number of the latest change. No number is used twice."""
+        return self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'facts'") or 0
+
+    def changed_since(self, change: int = 0) -> list[Fact]:
+        """List the facts that were stored after `last_change` gave that number, oldest first."""
+        return self._select("change > ? ORDER BY change", change)
+
+    def put(self, fact: Fact) -> bool:
+        """Store the fact if it beats the one that is here. Return whether it did."""
+        key = fact.scope, fact.setting, fact.subject
+        if not fact.beats(next(iter(self._select(_KEY, *key)), None)):
+            return False
+        self._found[key] = fact
+        sql = f"INSERT OR REPLACE INTO facts ({_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
+        self._db.query(sql, *astuple(fact))
+        return True
+
+    def delete(self, setting: Setting[Any], subject: str) -> None:
+        """Drop a fact of the account's that no longer matters. Other devices are not told."""
+        key = ACCOUNT, setting.name, subject
+        self._found[key] = None
+        self._db.query(f"DELETE FROM facts WHERE {_KEY}", *key)
+
+    def _select(self, clause: str, *values: object) -> list[Fact]:
+        rows = self._db.query(f"SELECT {_COLUMNS} FROM facts WHERE {clause}", *values)
+        return [Fact(*row) for row in rows]

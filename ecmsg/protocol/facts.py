@@ -1,0 +1,157 @@
+"""Settings that several devices share: "Facts" in docs/protocol.md.
+
+A *fact* is the latest word on one setting, such as "bob is blocked" or "this group's timer is a
+day". Of two facts with the same scope and key the greater `(version, value)` holds, so every
+device comes to the same one, in whatever order it hears them and however often.
+
+A new setting is one more row in the table at the end of this file. Storing it, merging it,
+catching up, linking and backups then work for it.
+"""
+
+import re
+from enum import Flag, auto
+from typing import Annotated, Any, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+from ecmsg.errors import Malformed
+from ecmsg.protocol.content import MAX_TIME, Seconds, Time
+from ecmsg.protocol.encoding import NAME_PATTERN, Bytes32, Count, Name, Record, Word, decode, encode
+from ecmsg.protocol.identity import ProfileBytes
+from ecmsg.protocol.invitation import IssuedInvitation
+from ecmsg.protocol.ratchet import Secret
+
+T = TypeVar("T")
+
+MAX_FACTS = 5000
+_MAX_VALUE_SIZE = 2**14
+
+# The scope of the account's own facts. Every other scope is a conversation's topic.
+ACCOUNT = ""
+
+# What a setting can be about, as patterns.
+_NOTHING = r"\A\Z"
+_PERSON = NAME_PATTERN
+_GROUP = r"\A\+[0-9a-f]{32}\Z"
+_TOPIC = f"{_PERSON}|{_GROUP}"
+_ID = r"\A([0-9a-f]{2}){6,32}\Z"
+
+
+class Scope(Flag):
+    """Who may write a fact, and who is told of it."""
+
+    DEVICES = auto()
+    PAIR = auto()
+    GROUP = auto()
+
+
+_SCOPES = {Scope.DEVICES: _NOTHING, Scope.PAIR: _PERSON, Scope.GROUP: _GROUP}
+
+
+class Fact(Secret, frozen=True):
+    """Its key is `(setting, subject)`. Its value is encoded, and may be an invitation's secret."""
+
+    scope: Word
+    setting: Word
+    subject: Annotated[str, Meta(max_length=128)]
+    version: Count
+    value: Annotated[bytes, Meta(max_length=_MAX_VALUE_SIZE)]
+
+    def beats(self, other: "Fact | None") -> bool:
+        return other is None or (self.version, self.value) > (other.version, other.value)
+
+
+Facts = Annotated[list[Fact], Meta(max_length=MAX_FACTS)]
+
+
+class Setting(Struct, Generic[T], frozen=True):
+    """One row of the rules."""
+
+    name: str
+    scopes: Scope
+    # The pattern of its subjects.
+    about: str
+    value_type: Any
+    # Its value while there is no fact.
+    default: T
+
+    def fact(self, version: int, value: T, subject: str = "", scope: str = ACCOUNT) -> Fact:
+        return Fact(scope, self.name, subject, version, encode(value))
+
+    def value(self, fact: Fact | None) -> T:
+        return decode(fact.value, self.value_type) if fact else self.default
+
+
+def next_version(before: int, now: int) -> int:
+    """Number a change by its time in milliseconds, or past the last if a clock has gone back."""
+    return max(now, before + 1)
+
+
+def highest_version(ours: Fact | None, now: int) -> int:
+    """Return the highest version that we take on somebody's word.
+
+    No clock is so wrong that it gets there. And the bound rises with the time, so that whoever
+    goes right up to it cannot keep the others from changing the setting again.
+    """
+    return max(MAX_TIME + now, ours.version + 1 if ours else 0)
+
+
+def check(fact: Fact) -> None:
+    """Raise unless a row of the rules allows the fact."""
+    setting = SETTINGS.get(fact.setting)
+    if not (
+        setting
+        and any(re.match(_SCOPES[scope], fact.scope) for scope in setting.scopes)
+        and re.match(setting.about, fact.subject)
+        and encode(setting.value(fact)) == fact.value  # Or equal values could differ in a digest.
+    ):
+        raise Malformed("the fact fits no setting")
+
+
+class Trust(Record, frozen=True):
+    """The card that has a name. At version 0 it was only seen first, and replaces no other."""
+
+    profile: ProfileBytes
+    verified: bool
+    weak_allowed: bool
+
+
+def of_invitation(invitation: IssuedInvitation) -> list[Fact]:
+    """Split an invitation into facts that are each written once, so that nothing reopens it."""
+    made = IssuedInvitation(
+        invitation.id, invitation.secret, invitation.name, invitation.expires, invitation.groups
+    )
+    subject = invitation.id.hex()
+    found = [INVITATION.fact(1, made, subject)]
+    if invitation.joiner:
+        found.append(JOINER.fact(1, invitation.joiner, subject))
+    if invitation.revoked:
+        found.append(REVOKED.fact(1, None, subject))
+    if invitation.reused:
+        found.append(REUSED.fact(1, None, subject))
+    return found
+
+
+# The rules. A setting of the type None has no value: its fact is there or not.
+
+SETTINGS: dict[str, Setting[Any]] = {}
+
+
+def _row(name: str, scopes: Scope, about: str, value_type: Any, default: T) -> Setting[T]:
+    SETTINGS[name] = Setting(name, scopes, about, value_type, default)
+    return SETTINGS[name]
+
+
+_DEVICES, _CONVERSATION = Scope.DEVICES, Scope.PAIR | Scope.GROUP
+
+TRUST: Setting[Trust | None] = _row("trust", _DEVICES, _PERSON, Trust, None)
+BLOCKED = _row("blocked", _DEVICES, _PERSON, bool, False)
+MUTED_UNTIL = _row("muted until", _DEVICES, _TOPIC, Time, 0)
+GROUP_NAME = _row("group name", _DEVICES, _GROUP, Name, "")
+INVITATION: Setting[IssuedInvitation | None] = _row(
+    "invitation", _DEVICES, _ID, IssuedInvitation, None
+)
+JOINER: Setting[bytes | None] = _row("joiner", _DEVICES, _ID, Bytes32, None)
+REVOKED = _row("revoked", _DEVICES, _ID, type(None), None)
+REUSED = _row("reused", _DEVICES, _ID, type(None), None)
+TIMER = _row("timer", _CONVERSATION, _NOTHING, Seconds, 0)
