@@ -16,15 +16,13 @@ from unittest import mock
 from Crypto.IO import PEM
 from cryptography.hazmat.primitives.kdf import argon2
 
-from ecmsg.client.mail import transcript
 from ecmsg.cli.chat import rows
 from ecmsg.cli.shared import render
 from ecmsg.client import TokenSender
 from ecmsg.client.actions import backups, enrolment
 from ecmsg.client.files import page, placing
-from ecmsg.client.mail import applying, effects, queueing, trust
+from ecmsg.client.mail import applying, effects, queueing, transcript, trust
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import snapshot
 from ecmsg.client.store import Home, Search
 from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve, keyfiles, pem
 from ecmsg.curves.keys import load_key

@@ -57,12 +57,20 @@ def stay(uplink: Uplink, stop: threading.Event, folder: Downloads | None) -> Non
 
 def take_in(uplink: Uplink, flush: bool) -> Intake:
     """Take in mail, since it may hold a roster or a device list that changes the recipients."""
-    if not flush:
-        return Intake.OFFLINE
+    intake = Intake.OFFLINE
     try:
-        return Intake.ALL if loop.take_in(uplink) else Intake.SOME
+        if flush:
+            intake = Intake.ALL if loop.take_in(uplink) else Intake.SOME
     except TryLater as error:  # A full disk stops only what comes in.
-        return Intake.SOME if isinstance(error, DiskFull) else Intake.OFFLINE
+        intake = Intake.SOME if isinstance(error, DiskFull) else Intake.OFFLINE
+    if intake == Intake.OFFLINE and uplink.store.read().record.replaced_list is not None:
+        raise EcmsgError(
+            "this device has not reached the relay since it was restored or recovered, so it does "
+            "not know your latest timers, groups and contacts; nothing was stored or sent",
+            hint="once the relay can be reached, run `ecmsg sync`, and then this again",
+            code="restore_unfinished",
+        )
+    return intake
 
 
 @contextmanager

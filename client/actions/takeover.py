@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from ecmsg.client.actions import enrolment, online, opening
-from ecmsg.client.mail import catching_up, repeating, transcript, trust
-from ecmsg.client.mail.kinds import profile as profiles
+from ecmsg.client.mail import catching_up, repeating, restoring, transcript, trust
+from ecmsg.client.mail.record import writing
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import loop
 from ecmsg.client.sync.uplink import Uplink
@@ -41,7 +41,7 @@ def as_new_device(
         profile = current
     identity = PrivateKey.from_scalar(curve, saved.scalar)
     device_key, device = new_device(curve, "recovered" if pages is None else "restored")
-    profile = with_first(profile, identity, device, home.clock())
+    replaced, profile = profile, with_first(profile, identity, device, home.clock())
     with home.creating(handle, passphrase) as tx:
         enrolment.install(tx, address, profile, device_key, identity)
         tx.preferences.proxy = saved.proxy
@@ -51,13 +51,11 @@ def as_new_device(
         for page in pages or ():
             transcript.take(tx, page)
             changing += page.changing
-        _announce(tx, knows_contacts=pages is not None)
+        # It announces itself once it has read the account's record, and so knows its contacts.
+        tx.record.replaced_list, tx.settings.has_way_back = replaced.number, True
         catching_up.begin_era(tx, at_least=profile.number)
         tx.settings.restored_at = tx.now
-        people = [peer for peer in tx.peers.all_but(name) if not peer.owner]  # No token answers.
-        if known := [p for p in people if p.trusted and not tx.peers.is_blocked(p.name)]:
-            tx.settings.vouchers = b"".join(peer.fingerprint for peer in known)
-            tx.settings.unvouched = b"".join(list(tx.own.devices)[1:])
+        restoring.await_contact(tx)
         repeating.resume(tx, changing)
     return handle
 
@@ -81,18 +79,12 @@ def as_linked_device(uplink: Uplink, identity: PrivateKey) -> None:
         if not _is_first(tx):
             raise _overtaken()
         tx.settings.identity_key = identity.export_scalar()
-        _announce(tx, knows_contacts=tx.settings.snapshot_complete)
-        catching_up.ask_everybody(tx)
+        tx.settings.has_way_back = True
+        if tx.record.incomplete:  # The identity key opens the pages that were not for this device.
+            writing.begin_anew(tx)
+        restoring.announce(tx)
         # Only the old first device would have heard how its last texts fared, or sent them again.
         tx.settings.restored_at = tx.settings.resend_at = tx.now
-
-
-def _announce(tx: Transaction, *, knows_contacts: bool) -> None:
-    """Queue the new list for the contacts, without any device that was removed before."""
-    tx.settings.has_way_back = True
-    tx.settings.contacts_unknown = not knows_contacts
-    profiles.remove_again(tx, [])
-    profiles.send(tx)
 
 
 def finish(uplink: Uplink) -> None:

@@ -8,12 +8,11 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
-from ecmsg.client.mail import membership, notices, queueing, trust
+from ecmsg.client.mail import membership, notices, trust
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import facts as rules
 from ecmsg.protocol.catching_up import Reason, ask
-from ecmsg.protocol.content import Kind
 from ecmsg.protocol.facts import ACCOUNT, Fact, Setting, Trust
 from ecmsg.protocol.identity import Profile
 
@@ -49,7 +48,6 @@ def decide(
     version = rules.next_version(tx.facts.version(setting, subject, scope), tx.time)
     fact = setting.fact(version, value, subject, scope)
     _store(tx, fact, Source.HERE, tx.name)
-    publish(tx, [fact])
 
 
 def decide_trust(tx: Transaction, peer: Peer) -> Peer:
@@ -57,11 +55,6 @@ def decide_trust(tx: Transaction, peer: Peer) -> Peer:
     chosen = Trust(peer.profile.encoded, peer.verified, peer.weak_allowed)
     decide(tx, rules.TRUST, chosen, peer.name)
     return tx.peers.get(peer.fingerprint)
-
-
-def publish(tx: Transaction, facts: list[Fact]) -> None:
-    """Tell our other devices of these facts of the account's."""
-    queueing.tell_own_devices(tx, Kind.FACTS, facts)
 
 
 def merge_own(tx: Transaction, fact: Fact, source: Source) -> bool:

@@ -8,7 +8,6 @@ from ecmsg.client.mail import facts, notices, seating
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import invitation as rules
-from ecmsg.protocol.facts import of_invitation
 from ecmsg.protocol.invitation import IssuedInvitation, Join, Ruling
 
 _REFUSALS = {
@@ -27,7 +26,6 @@ def record(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
     """Store these invitations as they now stand, here and on our other devices."""
     for invitation in invitations:
         tx.invitations.put(invitation)
-        facts.publish(tx, of_invitation(invitation))
 
 
 def still_open(tx: Transaction) -> list[IssuedInvitation]:

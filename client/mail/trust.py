@@ -50,6 +50,7 @@ def _follow_first_device(tx: Transaction, old: Profile, new: Profile) -> None:
 def note_removal(tx: Transaction, peer: Peer, devices: set[bytes], proof: Removal) -> Peer:
     """Record these devices as removed, and address copies to those that the card has now."""
     tx.peers.add_removal(peer.fingerprint, devices - {tx.settings.device_id}, proof)
+    tx.record.lists_changed |= bool(devices)
     peer = tx.peers.get(peer.fingerprint)
     removed = tx.channels.follow(peer.fingerprint, peer.devices)
     delivery.fail(tx, tx.copies.delete_for(removed), "disappeared")

@@ -97,6 +97,11 @@ class Peers(Tables):
     def all_but(self, name: str) -> list[Peer]:
         return self._select("WHERE state = 'pinned' AND name != ? ORDER BY name", name)
 
+    def with_removals(self) -> list[Peer]:
+        """List the pinned cards, our own too, of which a device is known to be removed."""
+        clause = "WHERE state = ? AND fingerprint IN (SELECT peer FROM removals)"
+        return self._select(clause, "pinned")
+
     def tokens_of(self, owner: bytes) -> list[Peer]:
         return self._select("WHERE owner = ?", owner)
 

@@ -278,6 +278,9 @@ CREATE TABLE bars (blob BLOB, name TEXT, barred INTEGER NOT NULL, PRIMARY KEY (b
 ALTER TABLE deliveries ADD kept_offer BLOB;
 ALTER TABLE deliveries ADD kept_blob BLOB;
 
+-- The entries that the account's record at the relay is known to have.
+CREATE TABLE recorded (id BLOB PRIMARY KEY) WITHOUT ROWID;
+
 ALTER TABLE catch_ups RENAME TO catch_ups_by_device;
 CREATE TABLE catch_ups (
     name TEXT PRIMARY KEY, due REAL, rounds INTEGER NOT NULL DEFAULT 0,

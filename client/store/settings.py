@@ -38,8 +38,6 @@ class Settings(Values):
     resend_at: float | None = None
     # Whether a backup or a recovery code of this identity has been made.
     has_way_back: bool = False
-    # Set by a recovery with nothing to go on, until the relay's users have been asked.
-    contacts_unknown: bool = False
     # Whether the relay may lack our latest device list.
     unpublished: bool = False
     # Whether the relay may not know that an invitation is revoked.

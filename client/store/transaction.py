@@ -25,6 +25,7 @@ from ecmsg.client.store.outbox import Outbox
 from ecmsg.client.store.peers import Peer, Peers
 from ecmsg.client.store.preferences import Preferences
 from ecmsg.client.store.prekeys import Prekeys
+from ecmsg.client.store.record import RecordedEntries, RecordState
 from ecmsg.client.store.settings import Settings
 from ecmsg.client.store.share_uploads import ShareUploads
 from ecmsg.client.store.values import LoadedValues
@@ -56,6 +57,7 @@ class Transaction:
         self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
         self.catch_ups = CatchUps(db, now)
         self.vouches = Vouches(db, now)
+        self.recorded = RecordedEntries(db, now)
         self.share_uploads, self.orphans = ShareUploads(db, now), Orphans(db, now)
         self.marks = Marks(db, now)
         self.messages, self.blobs = Messages(db, now), Blobs(db, now)
@@ -80,6 +82,10 @@ class Transaction:
     @property
     def preferences(self) -> Preferences:
         return self._values.get(Preferences)
+
+    @property
+    def record(self) -> RecordState:
+        return self._values.get(RecordState)
 
     @property
     def name(self) -> str:

@@ -2,7 +2,7 @@
 
 import copy
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -11,7 +11,9 @@ from ecmsg.client.store.database import Database, refuse_write
 
 
 class Values(Struct):
-    """Values that belong together. No two subclasses may have a field of the same name."""
+    """Values that belong together. A row's name is the `prefix` and its field's."""
+
+    prefix: ClassVar[str] = ""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"  # Some are secret.
@@ -38,7 +40,10 @@ class LoadedValues:
         if kind not in self._loaded:
             if self._rows is None:
                 self._rows = dict(self._db.query("SELECT name, value FROM settings"))
-            fields = {name: self._rows[name] for name in self._rows.keys() & kind.__struct_fields__}
+            names = {kind.prefix + field: field for field in kind.__struct_fields__}
+            fields = {
+                field: self._rows[name] for name, field in names.items() if name in self._rows
+            }
             loaded = (kind if self._db.writable else _read_only(kind))(**fields)
             self._loaded[kind] = loaded, copy.copy(loaded)
         values: V = self._loaded[kind][0]
@@ -47,4 +52,5 @@ class LoadedValues:
     def save(self) -> None:
         for now, before in self._loaded.values():
             changed = asdict(now).items() - asdict(before).items()
-            self._db.each("INSERT OR REPLACE INTO settings VALUES (?, ?)", changed)
+            rows = ((now.prefix + field, value) for field, value in changed)
+            self._db.each("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)

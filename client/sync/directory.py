@@ -3,13 +3,9 @@
 from ecmsg.client.mail import notices, trust
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import InvalidInput, Malformed, Refused
+from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import calls
-from ecmsg.protocol.catching_up import Reason, ask
 from ecmsg.protocol.identity import Profile
-
-# On a relay with more users than this, most would be strangers.
-MAX_ASKED = 200
 
 
 def look_up(uplink: Uplink, names: list[str]) -> dict[str, Peer]:
@@ -31,26 +27,6 @@ def look_up_the_vouched(uplink: Uplink) -> None:
         look_up(uplink, names)
         with uplink.store.write(durable=False) as tx:
             tx.vouches.note_asked(names)
-
-
-def ask_around(uplink: Uplink) -> None:
-    """Ask the relay's users what they share with us, if a recovery has left us no contacts."""
-    if not uplink.store.read().settings.contacts_unknown:
-        return
-    try:
-        names = [name for name, _ in uplink.call(calls.ListUsers("")).users]
-    except Refused as refusal:
-        if refusal.code != "guest":
-            raise
-        names = []
-    with uplink.store.write() as tx:
-        tx.settings.contacts_unknown = False
-        if 0 < len(names) <= MAX_ASKED:
-            tx.catch_ups.ask(ask(Reason.RESTORED, *names))
-        else:
-            text = "This device cannot ask everybody on the relay. A group or a timer comes back "
-            text += "when you write to somebody who has it, or they to you."
-            notices.add(tx, "contacts_unknown", tx.name, text)
 
 
 def learn(tx: Transaction, name: str, encoded: bytes) -> Peer | None:

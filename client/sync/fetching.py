@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ecmsg.client.files import room
 from ecmsg.client.mail import token_mail, unsealing
-from ecmsg.client.sync import directory, invitations
+from ecmsg.client.sync import directory, invitations, record
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
@@ -34,6 +34,7 @@ def take_batch(uplink: Uplink) -> Batch:
     last = len(letters) < MAX_BATCH and size < BATCH_BYTES
     overdue = [d for d, at in removed.items() if abs(before.now - at) > _REMOVED_DEVICE_GRACE]
     _end_grace(uplink, overdue if letters else [])
+    line.reading = record.read(uplink, line.reading)
     if letters and not room.for_mail(store.folder):
         _drop_only_the_blocked(uplink, line, letters)
         return Batch(len(letters), last=False)
@@ -41,6 +42,8 @@ def take_batch(uplink: Uplink) -> Batch:
         _store(uplink, line, letters)
         uplink.stored(line, letters, last=last)
     if last:
+        record.merge(uplink, line.reading)
+        line.reading = None
         _end_grace(uplink, list(removed))
         invitations.settle_joins(uplink)
     return Batch(len(letters), last)

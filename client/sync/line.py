@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
+from ecmsg.client.mail.record.reading import Reading
 from ecmsg.defaults import timeout
 from ecmsg.errors import EcmsgError, Refused, RelayAway, TryLater
 from ecmsg.protocol import calls
@@ -72,6 +73,8 @@ class Line:
         # Whether letters that it fetched are still being stored.
         self.has_letters_out = False
         self.acknowledging: Callable[[], calls.Mail] | None = None
+        # New pages of the account's record, which are merged once the mailbox is empty.
+        self.reading: Reading | None = None
         self.say_hello()
 
     def say_hello(self) -> None:

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 
 from msgspec import Struct
 
-from ecmsg.client.sync import chores, directory, fetching, invitations, posting, prekeys
+from ecmsg.client.sync import chores, directory, fetching, invitations, posting, prekeys, record
 from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.scheduler import Scheduler
 from ecmsg.client.sync.uplink import Stopper, Uplink
@@ -68,14 +68,14 @@ def send_out(uplink: Uplink, *, drained: bool) -> None:
     prekeys.restock(uplink)
     chores.erase_expired(uplink.store)
     posting.publish(uplink)
-    directory.ask_around(uplink)
     invitations.publish_revocations(uplink)
     directory.look_up_the_vouched(uplink)
     if drained:  # Otherwise a receipt, or mail for an old key, may still be waiting.
         posting.chase(uplink)
         chores.tidy(uplink.store)
         chores.finish_catching_up(uplink.store)
-    posting.flush(uplink)
+    with record.writing_meanwhile(uplink, drained=drained):
+        posting.flush(uplink)
     chores.trim_outbox(uplink.store)
     uplink.await_acknowledgement()
 
@@ -188,7 +188,7 @@ class _Watcher:
         while self._armed.wait() and not self._stopper.stopped:
             started, mail, failed = time.monotonic(), False, False
             try:
-                mail = uplink.line().call(calls.Wait(seconds)).mail
+                mail = uplink.line().call(calls.Wait(seconds, uplink.record_head)).mail
             except EcmsgError:
                 # The main thread's next call finds out what is wrong, and reports it.
                 failed = True

@@ -56,6 +56,8 @@ class Uplink:
         self.store, self.observer, self._given_proxy = store, observer, proxy
         self.tell, self.closing = store.locks.tell, store.locks.closing
         self.device = store.read().settings.device_id
+        # The head of the account's record, as the relay last gave it.
+        self.record_head = store.read().record.head
         # They get a moment to end before the store closes.
         self.background: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         self._scrubber = Scrubber(store)
@@ -84,6 +86,7 @@ class Uplink:
         def fetch(line: Line) -> tuple[Line, list[calls.Letter]]:
             mail = (early.get(line) or line.start(calls.Fetch(line.unacknowledged)))()
             line.unacknowledged, line.has_letters_out = [], bool(mail.letters)
+            self.record_head = mail.record
             return line, mail.letters
 
         return self._on_line(fetch, with_login)

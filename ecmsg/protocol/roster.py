@@ -223,3 +223,22 @@ def correction(held: Roster, other: Roster, me: Card) -> Roster | None:
     if held.role_of(me) != Role.ADMIN or not has_news(other, replace(held, seats=ended)):
         return None
     return replace(held, seats=[held.members[me.name], *ended])
+
+
+def take_recorded(held: Roster, recorded: Roster, me: Card, *, restoring: bool) -> Roster:
+    """Merge a roster that one of our own devices has put in the account's record.
+
+    That device may have been stolen, and unless we are an admin we could never undo a seat that
+    it made up. So we take only the removals, and hear of the rest from an admin. A device that is
+    `restoring` has missed the admins' mail, and takes the later roster whole.
+    """
+    if held.role_of(me) == Role.ADMIN:
+        return held.merged(recorded.seats)
+    if restoring and recorded.epoch >= held.epoch:
+        return recorded.merged(held.gone)
+    return held.merged(
+        seat
+        for seat in recorded.gone
+        if (member := held.members.get(seat.name))
+        and (seat.fingerprint in held.admins or seat.fingerprint == member.fingerprint)
+    )

@@ -1,0 +1,157 @@
+"""Check and open the pages that the relay gives, and take them in."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from ecmsg.client.mail import applying, notices, restoring, trust
+from ecmsg.client.mail.facts import Source
+from ecmsg.client.mail.record import merging, writing
+from ecmsg.client.store import Transaction
+from ecmsg.errors import InvalidInput
+from ecmsg.protocol import calls, record
+from ecmsg.protocol.record import Contents, Entry, Page
+from ecmsg.quantities import local_time
+
+
+class _ReadPage(Struct, frozen=True):
+    sealed: bytes
+    # None if no device of this account has signed it.
+    page: Page | None
+    # None if it does not count, or cannot be opened.
+    contents: Contents | None
+
+
+class Reading(Struct, frozen=True):
+    """The pages that the relay gave as those `after` our head."""
+
+    after: bytes | None
+    from_start: bool
+    pages: list[_ReadPage]
+
+    @property
+    def head(self) -> bytes | None:
+        if self.pages:
+            return calls.page_id(self.pages[-1].sealed)
+        return None if self.from_start else self.after
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for read in self.pages if read.contents for entry in read.contents.entries]
+
+    @property
+    def is_complete(self) -> bool:
+        """Say whether each page was opened, and none is missing between them."""
+        ids = [calls.page_id(read.sealed) for read in self.pages]
+        before = [None if self.from_start else self.after, *ids]
+        return all(
+            read.page and read.contents and read.page.previous == previous
+            for read, previous in zip(self.pages, before, strict=False)
+        )
+
+
+def open_pages(tx: Transaction, reply: calls.RecordPages) -> Reading:
+    """Open each page that counts. This writes nothing, so no other writer waits for it."""
+    pages = [_verified(tx, sealed) for sealed in reply.pages]
+    profiles = [tx.me.profile, *(page.profile for page in pages if page)]
+    newest = max(profiles, key=lambda profile: profile.number)
+    # A removed device's pages count for as long as its mail does.
+    writers = {*tx.own.devices, *(newest.devices.keys() - tx.own.removed), *tx.channels.removed()}
+    identity = tx.identity_key
+    reader = (record.IDENTITY, identity) if identity else (tx.me.id, tx.me.key)
+    read = []
+    for sealed, page in zip(reply.pages, pages, strict=True):
+        contents = None
+        if page and (page.writer in writers or _was_listed_at_takeover(tx, page)):
+            with suppress(InvalidInput):
+                contents = page.open(*reader)
+        read.append(_ReadPage(sealed, page, contents))
+    return Reading(tx.record.head, reply.from_start, read)
+
+
+def _verified(tx: Transaction, sealed: bytes) -> Page | None:
+    with suppress(InvalidInput):
+        return Page.verify(sealed, tx.me.profile)
+    return None
+
+
+def _was_listed_at_takeover(tx: Transaction, page: Page) -> bool:
+    """Say whether a device that was just restored or recovered believes a former device.
+
+    It believes a first device, which had the identity key anyway. A linked one that was removed
+    earlier may have been stolen, and could write any page under the list that had it.
+    """
+    replaced = tx.record.replaced_list
+    was_first = page.writer == next(iter(page.profile.devices))
+    return replaced is not None and (was_first or page.profile.number >= replaced)
+
+
+def take_before_mail(tx: Transaction, reading: Reading) -> None:
+    """Merge what cannot wait until the mailbox is empty. After a takeover that is everything."""
+    for read in reading.pages:
+        if read.page and read.page.profile.number > tx.me.profile.number:
+            trust.learn(tx, read.page.profile)
+            tx.settings.unpublished = True  # The relay may have gone back to an older one.
+    if tx.record.replaced_list is not None:
+        take(tx, reading)
+    else:
+        merging.merge_before_mail(tx, _news(tx, reading), _source(tx))
+
+
+def take(tx: Transaction, reading: Reading) -> None:
+    """Merge all of the reading, and move our head to its end."""
+    state = tx.record
+    if state.head != reading.after:  # Another process has been quicker.
+        return
+    is_takeover, source = state.replaced_list is not None, _source(tx)
+    merging.merge(tx, _news(tx, reading), source, restoring=is_takeover)
+    if reading.from_start:
+        first = reading.pages[0].page if reading.pages else None
+        # Whoever is left out of the first page cannot tell what the record lacks.
+        is_left_out = first and first.profile == tx.me.profile and tx.me.id not in first.readers
+        writing.begin_anew(tx, recheck=not is_left_out)
+    for read in reading.pages:
+        writing.note_page(tx, read.sealed)
+        if read.page:
+            writing.note_readers(tx, read.page.profile.number, read.page.readers)
+    state.incomplete |= not reading.is_complete
+    tx.recorded.add(entry.id for entry in reading.entries)
+    if is_takeover:
+        state.replaced_list = None
+        _tell_what_is_known(tx, reading, had_backup=source is Source.LATE)
+        if not tx.settings.vouchers:  # Those from a backup are safer: no thief can have added one.
+            restoring.await_contact(tx)
+        restoring.announce(tx)
+    applying.release(tx)
+
+
+def _news(tx: Transaction, reading: Reading) -> list[Entry]:
+    """Leave out the entries that this device has merged or written before."""
+    entries = {entry.id: entry for entry in reading.entries}
+    known = tx.recorded.among(entries)
+    return [entry for id_, entry in entries.items() if id_ not in known]
+
+
+def _source(tx: Transaction) -> Source:
+    """Tell the user of changes, but not of what a new device begins with."""
+    if tx.record.replaced_list is not None:
+        return Source.LATE if tx.facts.last_change() or tx.groups.all() else Source.COPY
+    is_linking = not (tx.settings.identity_key or tx.settings.snapshot_complete)
+    return Source.COPY if is_linking else Source.NEWS
+
+
+def _tell_what_is_known(tx: Transaction, reading: Reading, had_backup: bool) -> None:
+    last = reading.pages[-1] if reading.pages else None
+    if last and last.page and last.contents and reading.is_complete:
+        when = local_time(datetime.fromtimestamp(last.contents.time / 1000, UTC))
+        label = last.page.profile.devices[last.page.writer].label
+        text = "Your contacts, groups and decisions are as the account's record at the relay has "
+        text += f"them. It was last written on {when:%Y-%m-%d %H:%M}, by your device {label}."
+        notices.add(tx, "record_read", tx.name, text, unread=False)
+    else:
+        fault = "only part of this account's record" if last else "no record of this account"
+        text = f"The relay has {fault}. So this device may not know whom you have verified or "
+        text += f"blocked{' since the backup' if had_backup else ''}: do that again. Groups and "
+        text += "timers come back when you write to somebody who has them, or they to you."
+        notices.add(tx, "record_missing", tx.name, text)
