@@ -3,7 +3,6 @@
 import pytest
 
 from ecmsg.client import Account
-from ecmsg.client.sync import directory as client_directory
 from ecmsg.errors import EcmsgError, InvalidInput, Refused, RelayAway
 from ecmsg.protocol import calls
 from ecmsg.protocol.calls import RelayRole
@@ -254,15 +253,9 @@ def test_a_winner_that_is_passed_after_all_gives_up_the_key(relay, alice, bob, r
         phone.recovery_code()
 
 
-@pytest.mark.parametrize("why", ["guest", "large relay"])
-def test_one_who_cannot_ask_everybody_is_told_to_write(relay, bob, code, monkeypatch, why):
-    if why == "guest":
-        directory.set_role(relay.database, "alice", RelayRole.GUEST)
-    else:
-        monkeypatch.setattr(client_directory, "MAX_ASKED", 1)
+def test_a_guest_gets_its_groups_back_and_asks_no_stranger(relay, carol, code):
+    directory.set_role(relay.database, "alice", RelayRole.GUEST)
     first = relay.recover(code, "new")
-    relay.settle(first, bob)
-    assert (events(relay.read(first)), first.groups()) == (["contacts_unknown"], [])
-    first.send("bob", "it is me")
-    relay.settle(first, bob)
     assert [group.admins for group in first.groups()] == [("alice",)]
+    assert [contact.name for contact in first.contacts()] == ["bob"]
+    assert relay.take(carol) == []

@@ -86,7 +86,7 @@ def note_if_complete(tx: Transaction) -> None:
 
 
 def begin_anew(tx: Transaction, *, recheck: bool = True) -> None:
-    """Forget the record's pages. With `recheck`, all that we know is due unless the next have it."""
+    """Forget the record's pages. With `recheck`, whatever the next ones lack is due."""
     state = tx.record
     state.head, state.pages, state.size, state.incomplete = None, 0, 0, False
     state.oldest_list, state.readers = tx.me.profile.number, b"".join(tx.me.profile.devices)
