@@ -16,15 +16,13 @@ from unittest import mock
 from Crypto.IO import PEM
 from cryptography.hazmat.primitives.kdf import argon2
 
-from ecmsg.client.mail import transcript
 from ecmsg.cli.chat import rows
 from ecmsg.cli.shared import render
 from ecmsg.client import TokenSender
 from ecmsg.client.actions import backups, enrolment
 from ecmsg.client.files import page, placing
-from ecmsg.client.mail import applying, effects, queueing, trust
+from ecmsg.client.mail import applying, effects, queueing, transcript, trust
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import snapshot
 from ecmsg.client.store import Home, Search
 from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve, keyfiles, pem
 from ecmsg.curves.keys import load_key
@@ -45,16 +43,17 @@ from ecmsg.protocol import (
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction, Read
-from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref, TimerSetting
+from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref
 from ecmsg.protocol.encoding import decode, encode, labelled
+from ecmsg.protocol.facts import GROUP_NAME, MUTED_UNTIL, TIMER, of_invitation
 from ecmsg.protocol.files import Entry, EntryKind, Offer
 from ecmsg.protocol.identity import Profile, new_device, new_identity
 from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join
 from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.recovery import RecoveryCode
 from ecmsg.protocol.roster import Role, Roster, Seat
-from ecmsg.protocol.snapshot import GroupName, Mute, Snapshot
-from ecmsg.protocol.summary import GroupState, Summary
+from ecmsg.protocol.snapshot import Snapshot
+from ecmsg.protocol.summary import Summary
 from ecmsg.protocol.tokens import Recipient, TokenCode
 from ecmsg.protocol.vault import Vault
 from ecmsg.protocol.vouching import Vouching
@@ -116,17 +115,19 @@ def _contents(tx, bob):
     seats = [Seat("alice", me, 1, Role.MEMBER), Seat("bob", bob.fingerprint, 1, Role.ADMIN)]
     roster = Roster(bob.fingerprint, ID, "team", seats)
     [known] = tx.messages.refs([1])
-    original, timer = Original(known.id, "text", 1, known), TimerSetting(1, 60)
-    summary = Summary(bob.profile.encoded, [GroupState(ID, ID, timer)], [("alice", timer)])
+    original, timer = Original(known.id, "text", 1, known), TIMER.fact(1, 60, scope="alice")
+    summary = Summary(bob.profile.encoded, [(ID, ID)], [timer], loss=1)
+    invitation = IssuedInvitation(ID[:6], ID, "bob", 9, [], KEY, revoked=True)
+    named = GROUP_NAME.fact(1, "work", roster.topic)
     bodies = [
         (Kind.TEXT, b"hello"),
         (Kind.FILE, encode(Offer(ID, KEY, "a.txt", 5, KEY * 2, False, False))),
-        (Kind.TIMER, encode(TimerSetting(1, 60))),
+        (Kind.FACTS, encode([timer])),
         (Kind.ROSTER, encode(roster)),
         (Kind.LEAVE, b""),
         (Kind.JOIN, encode(Join(ID[:6], KEY))),
         (Kind.VOUCH, encode(Vouching([me, KEY]))),
-        (Kind.SNAPSHOT, encode(Snapshot(invitations=[IssuedInvitation(ID[:6], ID, "bob", 9, [])]))),
+        (Kind.SNAPSHOT, encode(Snapshot(facts=of_invitation(invitation)))),
         (Kind.PROFILE, bob.profile.encoded),
         (Kind.OUTCOME, encode(Outcome("bob", "delivered", [ID]))),
         (Kind.SUMMARY, encode(summary)),
@@ -137,7 +138,7 @@ def _contents(tx, bob):
         (Kind.ERASURE, encode(Erasure([known], "bob", 5))),
         (
             Kind.SNAPSHOT,
-            encode(Snapshot(mutes=[Mute("bob", 1, 9)], aliases=[GroupName(ID, "work", 1)])),
+            encode(Snapshot(facts=[MUTED_UNTIL.fact(1, 9, "bob"), named])),
         ),
         (Kind.SNAPSHOT, encode({"blocks": [("bob", True)], "decided": [1]})),  # As released.
         (Kind.VOID, b""),

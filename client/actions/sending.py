@@ -11,8 +11,8 @@ from msgspec.structs import asdict, replace
 from ecmsg.client.actions import contacts, groups, online, preparing, reading
 from ecmsg.client.actions.online import Intake
 from ecmsg.client.files import patterns
-from ecmsg.client.mail import delivery, queueing
-from ecmsg.client.mail.kinds import file, text, timer
+from ecmsg.client.mail import delivery, facts, queueing
+from ecmsg.client.mail.kinds import file, text
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import FileSource, Message, Warned
 from ecmsg.client.store import Busy, OutgoingFile, Store, Transaction, Upload
@@ -20,6 +20,7 @@ from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.folders import StrPath, checked
 from ecmsg.protocol.content import MAX_TIMER, check_text
+from ecmsg.protocol.facts import TIMER
 from ecmsg.protocol.identity import clean_conversation
 
 T = TypeVar("T")
@@ -295,5 +296,5 @@ def set_timer(uplink: Uplink, typed: str, seconds: int) -> None:
     conversation = clean_conversation(typed)
     intake = take_in_for(uplink, conversation, flush=True)
     with online.queueing(), uplink.store.write() as tx:
-        timer.send(tx, destination(tx, conversation), seconds)
+        facts.decide(tx, TIMER, seconds, scope=destination(tx, conversation).topic)
     online.post(uplink, intake, [])

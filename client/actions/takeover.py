@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from ecmsg.client.actions import enrolment, online, opening
-from ecmsg.client.mail import catching_up, repeating, transcript, trust
+from ecmsg.client.mail import asking, catching_up, repeating, transcript, trust
 from ecmsg.client.mail.kinds import profile as profiles
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import loop
@@ -14,6 +14,7 @@ from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import EcmsgError, Refused
 from ecmsg.protocol import backup, calls
 from ecmsg.protocol.address import Address
+from ecmsg.protocol.catching_up import RESTORED
 from ecmsg.protocol.identity import Profile, new_device
 from ecmsg.protocol.recovery import with_first
 from ecmsg.protocol.snapshot import Snapshot
@@ -82,7 +83,7 @@ def as_linked_device(uplink: Uplink, identity: PrivateKey) -> None:
             raise _overtaken()
         tx.settings.identity_key = identity.export_scalar()
         _announce(tx, knows_contacts=tx.settings.snapshot_complete)
-        catching_up.ask_everybody(tx)
+        asking.ask(tx, RESTORED)
         # Only the old first device would have heard how its last texts fared, or sent them again.
         tx.settings.restored_at = tx.settings.resend_at = tx.now
 

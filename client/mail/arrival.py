@@ -9,6 +9,12 @@ from ecmsg.protocol.catching_up import Pair
 from ecmsg.protocol.content import Content
 
 
+def pair_with(tx: Transaction, name: str) -> Pair:
+    """Describe a name for the rules of catching up."""
+    peer = tx.peers.pinned(name)
+    return Pair(tx.card, name, peer.profile.card if peer else None, tx.peers.is_blocked(name))
+
+
 class Arrival(Struct, frozen=True):
     peer: Peer
     device: bytes

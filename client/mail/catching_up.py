@@ -1,27 +1,26 @@
-"""Catch up: load how we stand, and carry out what the rules decide.
+"""Compare this device with another, and send that one what it lacks.
 
-The rules, and why they are so, are in ecmsg/protocol/catching_up.py.
+The steps, and why they are so, are in ecmsg/protocol/catching_up.py.
 """
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import behind, queueing, repeating
-from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import leave, profile, roster, timer
-from ecmsg.client.store import StoredGroup, Transaction
+from ecmsg.client.mail import asking, behind, facts, queueing, repeating
+from ecmsg.client.mail.arrival import Arrival, pair_with
+from ecmsg.client.mail.facts import Source
+from ecmsg.client.mail.kinds import leave, profile, roster
+from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import catching_up as rules
-from ecmsg.protocol.catching_up import Effect, Group, OurState, Pair
+from ecmsg.protocol.catching_up import Difference, Pair
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import decode, encode
-from ecmsg.protocol.facts import BLOCKED
-from ecmsg.protocol.roster import NotYet
-from ecmsg.protocol.summary import Summary
-from ecmsg.protocol.symmetric import digest
+from ecmsg.protocol.facts import ACCOUNT, MAX_FACTS, TIMER, Fact
+from ecmsg.protocol.roster import NotYet, Role, Roster, correction, has_news
+from ecmsg.protocol.summary import MAX_ROSTERS, Summary
 
 # Each second of an era leaves room for this many messages, as bits.
 _CURSOR_BITS = 20
@@ -35,14 +34,8 @@ def begin_era(tx: Transaction, at_least: int = 0, times: int = 1) -> None:
     # Their next keys may have been used and erased, so that nobody could read what they sealed.
     tx.channels.retire_sessions()
     tx.catch_ups.forget_differences()
-    contacts = (peer.name for peer in tx.peers.all_but(tx.name))
-    effects = rules.on_restore(tx.card, contacts, _groups(tx))
-    _carry_out(tx, _pair(tx, tx.name), effects)
-
-
-def ask_everybody(tx: Transaction) -> None:
-    contacts = (peer.name for peer in tx.peers.all_but(tx.name))
-    tx.catch_ups.ask(rules.ask_everybody(tx.card, contacts, _groups(tx)))
+    asking.ask(tx, rules.RESTORED)
+    behind.tell_of_restore(tx)
 
 
 def unvouched(tx: Transaction) -> set[bytes]:
@@ -53,21 +46,79 @@ def unvouched(tx: Transaction) -> set[bytes]:
     return {device for device in tx.own.devices if device in kept}
 
 
+def _end_waits(tx: Transaction, arrival: Arrival) -> None:
+    """End the waits that a restore began, as far as this device's word is enough."""
+    if arrival.peer.fingerprint in tx.settings.vouchers:
+        tx.settings.unvouched = b""
+    if tx.settings.resend_at is not None and arrival.is_own(tx):
+        tx.settings.resend_at = tx.now
+
+
+# What two ends share
+
+
 def heeds(tx: Transaction, name: str) -> bool:
-    return rules.heeds(_pair(tx, name), _groups(tx))
+    return pair_with(tx, name).is_heeded(tx.groups.rosters())
+
+
+def _shared(tx: Transaction, pair: Pair) -> tuple[list[Roster], list[Fact]]:
+    """Return the rosters and the facts of the conversations that both ends are in."""
+    rosters = list(filter(pair.shares, tx.groups.rosters()))
+    people = tx.facts.people() if pair.is_own else [pair.name]
+    return rosters, tx.facts.in_scopes([*people, *(each.topic for each in rosters)])
+
+
+def digest_for(tx: Transaction, peer: Peer) -> bytes:
+    """Return the digest of what we share with this card. It is kept until any of that changes."""
+    ends = tx.card.fingerprint + peer.fingerprint
+    digest = tx.digests.get(ends)
+    if digest is None:
+        pair = Pair(tx.card, peer.name, peer.profile.card, blocked=False)
+        tx.digests.put(ends, digest := rules.shared_digest(pair, *_shared(tx, pair)))
+    return digest
+
+
+def compare_digests(tx: Transaction, peer: Peer, device: bytes, theirs: bytes) -> None:
+    if peer.trusted and not tx.peers.is_blocked(peer.name):
+        ours = digest_for(tx, peer)
+        difference = Difference(device, peer.name, ours + theirs)
+        if ours != theirs and tx.catch_ups.add_difference(difference, told=True):
+            asking.ask(tx, rules.DIFFERS, peer.name)
+
+
+# Summaries
 
 
 def send_due(tx: Transaction) -> None:
-    """Queue a summary for each name that we have had a reason to ask."""
-    due = tx.catch_ups.take_due()
-    if not due:
-        return
-    ours = _our_state(tx, with_decisions=tx.name in due)
-    for name in due:
-        peer, pair = tx.peers.pinned(name), _pair(tx, name)
+    """Queue a summary for each name that we have had cause to ask."""
+    for name in tx.catch_ups.take_due():
+        peer, pair = tx.peers.pinned(name), pair_with(tx, name)
         if (peer and not peer.trusted) or (pair.is_own and len(tx.own.devices) == 1):
             continue
-        _carry_out(tx, pair, rules.on_due(pair, ours), ours=ours)
+        if heeds(tx, name) and tx.catch_ups.count_rounds(name):
+            _send_summary(tx, pair, answering=None)
+
+
+def _send_summary(tx: Transaction, pair: Pair, answering: bytes | None) -> None:
+    """Ask all of the name's devices, or answer one of them."""
+    rosters, shared = _shared(tx, pair)
+    if peer := tx.peers.pinned(pair.name):
+        fingerprint: bytes | None = peer.fingerprint
+        known = tx.peers.removals(peer.fingerprint) if peer.removed else {}
+        removals = rules.removals_to_show(known, peer.profile.devices)
+    else:  # A fellow member whom we have never met.
+        fingerprint = rosters[0].members[pair.name].fingerprint if rosters else None
+        removals = []
+    summary = Summary(
+        profile=tx.me.profile.encoded,
+        rosters=[(each.id, each.digest) for each in rosters[:MAX_ROSTERS]],
+        facts=[f for f in shared if not (pair.blocked and f.scope == pair.name)][:MAX_FACTS],
+        removals=removals,
+        answer=answering is not None,
+        loss=0 if pair.blocked else tx.catch_ups.loss(pair.name),
+    )
+    content = queueing.new_content(tx, Kind.SUMMARY, encode(summary))
+    tx.outbox.add(content, {pair.name: fingerprint}, None, None, answering)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
@@ -77,157 +128,100 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     profile.remove_again(tx, theirs.removals)
     if theirs.answer:
         _end_waits(tx, arrival)
-    ours = _our_state(tx, with_decisions=pair.is_own)
-    _carry_out(tx, pair, rules.on_summary(pair, ours, theirs), arrival.device, ours)
+    if not pair.blocked:
+        _merge_facts(tx, pair, theirs.facts)
+    if tx.catch_ups.count_rounds(pair.name):
+        _reply(tx, arrival, theirs)
     return "receipt"
+
+
+def _merge_facts(tx: Transaction, pair: Pair, theirs: list[Fact]) -> None:
+    """Merge the facts that the name has a say in: those of the conversations that it is in."""
+    groups = {each.topic for each in tx.groups.rosters() if pair.shares(each)}
+    for fact in theirs:
+        if fact.scope == tx.name:
+            fact = replace(fact, scope=pair.name)
+        elif not (fact.scope in groups or (pair.is_own and fact.scope != ACCOUNT)):
+            continue
+        with suppress(InvalidInput):
+            facts.merge(tx, fact, Source.LATE, pair.name)
+
+
+def _reply(tx: Transaction, arrival: Arrival, theirs: Summary) -> None:
+    pair, digests = arrival.pair(tx), dict(theirs.rosters)
+    # Changes go before the answer, since a restored device waits for that to send its old texts.
+    if theirs.loss and not pair.blocked and tx.channels.note_loss(arrival.device, theirs.loss):
+        count = repeating.repeat_changes(tx, arrival.peer, arrival.device)
+        tx.catch_ups.count_rounds(pair.name, count // rules.CHANGES_A_ROUND)
+    if not theirs.answer:
+        tx.catch_ups.forget_differences(pair.name)  # They may have forgotten what we told them.
+        _send_summary(tx, pair, answering=arrival.device)
+    for ours in tx.groups.rosters():
+        if rules.must_repeat(pair, ours, digests.get(ours.id)):
+            _repeat_group(tx, arrival, ours)
+
+
+def _repeat_group(tx: Transaction, arrival: Arrival, ours: Roster) -> None:
+    """Send all that we know of a group. An admin's roster goes to all of their devices."""
+    peer, device = arrival.peer, arrival.device
+    roster.hand_back(tx, ours, peer, device)
+    roster.send_repeat(tx, ours, peer, None if ours.role_of(tx.card) == Role.ADMIN else device)
+    leave.send_repeat(tx, ours, peer, device)  # Last, since it may end our roster's authority.
+
+
+# What a content shows
 
 
 def compare(tx: Transaction, arrival: Arrival) -> None:
     """See whether a content's sender stands where we do, whatever became of the content."""
-    content, pair = arrival.content, arrival.pair(tx)
+    content = arrival.content
     with suppress(InvalidInput, NotYet):
         if content.kind == Kind.ROSTER and not content.to:
-            effects = rules.on_roster(pair, _group(tx, content.group), roster.read(content))
-            _carry_out(tx, pair, effects, arrival.device)
-        if content.kind in (Kind.TEXT, Kind.FILE, Kind.TIMER) and content.group:
-            effects = rules.on_group_mail(pair, _group(tx, content.group), content)
-            _carry_out(tx, pair, effects, arrival.device)
-        if content.kind in (Kind.TEXT, Kind.FILE):
-            _compare_timers(tx, pair, arrival)
+            _compare_rosters(tx, arrival, roster.read(content))
+        if content.kind in (Kind.TEXT, Kind.FILE, Kind.FACTS) and content.group:
+            _compare_members(tx, arrival.pair(tx), content)
+        if content.kind in (Kind.TEXT, Kind.FILE) and content.timer_version:
+            # Taken at once, so that a reply disappears as the message does.
+            topic = queueing.topic_of(tx, arrival.conversation(tx))
+            timer = TIMER.fact(content.timer_version, content.timer, scope=topic)
+            if not content.own_timer and timer.beats(tx.facts.get(TIMER, scope=topic)):
+                facts.merge(tx, timer, Source.LATE, arrival.peer.name)
 
 
-def _compare_timers(tx: Transaction, pair: Pair, arrival: Arrival) -> None:
-    conversation = arrival.conversation(tx)
-    ours = tx.conversations.timer(conversation)
-    effects = rules.on_message_timer(pair, conversation, ours, arrival.content)
-    _carry_out(tx, pair, effects, arrival.device)
-
-
-def tell_unsettled(tx: Transaction) -> None:
-    """Tell the user of the differences that remain. Call this when the mailbox is empty."""
-    blocked = set(filter(tx.peers.is_blocked, tx.facts.subjects(BLOCKED)))
-    for difference in tx.catch_ups.take_untold():
-        pair, group = _pair(tx, difference.name), _group(tx, difference.subject)
-        mail_waits = tx.held.waits_for(difference.subject)
-        if news := rules.on_unsettled(pair, group, difference, blocked, mail_waits=mail_waits):
-            behind.tell(tx, pair, news)
-
-
-def _end_waits(tx: Transaction, arrival: Arrival) -> None:
-    """End the waits that a restore began, as far as this device's word is enough."""
-    if arrival.peer.fingerprint in tx.settings.vouchers:
-        tx.settings.unvouched = b""
-    if tx.settings.resend_at is not None and arrival.is_own(tx):
-        tx.settings.resend_at = tx.now
-
-
-# How we stand
-
-
-def _pair(tx: Transaction, name: str) -> Pair:
-    peer = tx.peers.pinned(name)
-    return Pair(tx.card, name, peer.profile.card if peer else None, tx.peers.is_blocked(name))
-
-
-def _with_timer(tx: Transaction, group: StoredGroup) -> Group:
-    return Group(group.conversation, group.roster, tx.conversations.timer(group.conversation))
-
-
-def _group(tx: Transaction, id_: bytes | None) -> Group | None:
-    group = tx.groups.by_id(id_)
-    return _with_timer(tx, group) if group else None
-
-
-def _groups(tx: Transaction) -> list[Group]:
-    return [_with_timer(tx, group) for group in tx.groups.all()]
-
-
-def _our_state(tx: Transaction, *, with_decisions: bool) -> OurState:
-    timers = {
-        name: setting for name, setting in tx.conversations.timers() if not name.startswith("+")
-    }
-    decisions = _digest_of_decisions(tx) if with_decisions else None
-    return OurState(_groups(tx), timers, decisions, tx.settings.era)
-
-
-def _digest_of_decisions(tx: Transaction) -> bytes:
-    """Hash the user's decisions."""
-    decided = sorted(encode(fact) for fact in tx.facts.changed_since())
-    return digest("decisions", *decided)[:16]
-
-
-# Effects
-
-
-def _carry_out(
-    tx: Transaction,
-    pair: Pair,
-    effects: Iterable[Effect],
-    device: bytes | None = None,
-    ours: OurState | None = None,
-) -> None:
-    """Carry out the rules' effects towards `device`. `ours` is the state for a summary."""
-    for effect in effects:
-        match effect:
-            case rules.Ask():
-                tx.catch_ups.ask([effect])
-            case rules.SendSummary(answer):
-                if ours:
-                    _send_summary(tx, pair, ours, device, answer)
-            case rules.AdoptTimer(conversation, setting):
-                timer.hear(tx, pair, conversation, setting, repeat=True)
-            case rules.ConfirmOwnChanges(confirmed):
-                if (group := tx.groups.by_id(confirmed.id)) and group.intents:
-                    tx.groups.update(replace(group, intents=[]))
-            case rules.Round(inner):
-                if tx.catch_ups.count_rounds(pair.name):
-                    _carry_out(tx, pair, inner, device, ours)
-            case rules.IfNew(difference, inner, tell):
-                if tx.catch_ups.add_difference(difference, told=not tell):
-                    _carry_out(tx, pair, inner, device, ours)
-            case rules.ForgetDifferences():
-                tx.catch_ups.forget_differences(pair.name)
-            case _ if isinstance(effect, rules.Tell):
-                behind.tell(tx, pair, effect)
-            case _:
-                if device:
-                    _repeat(tx, pair, device, effect)
-
-
-def _repeat(tx: Transaction, pair: Pair, device: bytes, effect: rules.Repeat) -> None:
-    peer = tx.peers.pinned(pair.name)
-    if peer is None:
+def _compare_members(tx: Transaction, pair: Pair, mail: Content) -> None:
+    """Compare our roster with the one that a group's mail was written under."""
+    group = tx.groups.by_id(mail.group)
+    ours = group.roster if group else None
+    admins = rules.other_admins(tx.card, ours)
+    if group and mail.members == group.roster.digest:
+        # Somebody who matters has our roster, so the user's changes can no longer be undone.
+        from_admin = pair.card is not None and group.roster.role_of(pair.card) == Role.ADMIN
+        if group.intents and (from_admin or not admins):
+            tx.groups.update(replace(group, intents=[]))
         return
-    match effect:
-        case rules.RepeatTimer(conversation):
-            if to := queueing.to_conversation(tx, conversation):
-                timer.send_repeat(tx, to, peer)
-        case rules.RepeatRoster(repeated, to_all_devices):
-            roster.send_repeat(tx, repeated, peer, None if to_all_devices else device)
-        case rules.HandBack(ours):
-            roster.hand_back(tx, ours, peer, device)
-        case rules.RepeatLeave(ours):
-            leave.send_repeat(tx, ours, peer, device)
-        case rules.RepeatDecisions():
-            for fact in tx.facts.changed_since():
-                content = queueing.new_content(tx, Kind.FACTS, encode([fact]), repeat=True)
-                queueing.enqueue_for(tx, content, peer, device)
-        case rules.RepeatChanges(era):
-            if tx.channels.note_era(device, era):
-                count = repeating.repeat_changes(tx, peer, device)
-                tx.catch_ups.count_rounds(pair.name, count // rules.CHANGES_A_ROUND)
+    key = (ours.digest if ours else b"") + (mail.members or b"")
+    if tx.catch_ups.add_difference(Difference(mail.group or b"", pair.name, key, mail.epoch)):
+        asking.ask(tx, rules.DIFFERS, pair.name)
+        if ours and mail.epoch > ours.epoch:
+            asking.ask(tx, rules.DIFFERS, *admins)
+        if ours and mail.kind == Kind.FACTS and pair.we_are_admin(ours):
+            # They did not go to the members that their sender does not know.
+            asking.ask(tx, rules.DIFFERS, *ours.members)
 
 
-def _send_summary(
-    tx: Transaction, pair: Pair, ours: OurState, device: bytes | None, answer: bool
-) -> None:
-    if peer := tx.peers.pinned(pair.name):
-        fingerprint: bytes | None = peer.fingerprint
-        known = tx.peers.removals(peer.fingerprint) if peer.removed else {}
-        removals = rules.removals_to_show(known, peer.profile.devices)
-    else:  # A fellow member whom we have never met.
-        seats = (group.roster.members.get(pair.name) for group in ours.groups)
-        fingerprint, removals = next((seat.fingerprint for seat in seats if seat), None), []
-    summary = rules.summary(pair, ours, tx.me.profile, removals, answer=answer)
-    content = queueing.new_content(tx, Kind.SUMMARY, encode(summary))
-    tx.outbox.add(content, {pair.name: fingerprint}, None, None, device)
+def _compare_rosters(tx: Transaction, arrival: Arrival, theirs: Roster) -> None:
+    """Compare our roster with one that has just come, whether or not it was taken."""
+    pair, group = arrival.pair(tx), tx.groups.by_id(theirs.id)
+    ours = group.roster if group else None
+    our_digest = ours.digest if ours else b""
+    is_ours = pair.we_are_in(theirs) or (ours and pair.we_are_in(ours))
+    difference = Difference(theirs.id, pair.name, our_digest + theirs.digest, theirs.epoch, theirs)
+    if our_digest == theirs.digest or not is_ours or not tx.catch_ups.add_difference(difference):
+        return
+    if ours is None or has_news(ours, theirs):
+        asking.ask(tx, rules.DIFFERS, *rules.who_can_confirm(tx.card, ours, theirs))
+    if ours and has_news(theirs, ours) and tx.catch_ups.count_rounds(pair.name):
+        if pair.is_own or pair.they_are_in(ours):
+            _repeat_group(tx, arrival, ours)
+        elif removals := correction(ours, theirs, tx.card):  # An outsider learns of no newcomer.
+            roster.send_repeat(tx, removals, arrival.peer, None)

@@ -1,9 +1,9 @@
 """Carry out what the channel's rules decide."""
 
-from ecmsg.client.mail import delivery, notices
+from ecmsg.client.mail import asking, delivery, notices
 from ecmsg.client.store import OpenChannel, Transaction
 from ecmsg.protocol import channel as rules
-from ecmsg.protocol.catching_up import Reason, ask
+from ecmsg.protocol.catching_up import MAIL_LOST
 from ecmsg.protocol.channel import Channel, Effect
 from ecmsg.quantities import count_text
 
@@ -26,10 +26,10 @@ def carry_out(tx: Transaction, channel: OpenChannel, state: Channel, effects: li
             case rules.SendAgain():
                 delivery.send_again(tx, channel.device, effect)
             case rules.OutOfStep():
-                tx.catch_ups.ask(ask(Reason.OUT_OF_STEP, peer.name))
+                asking.ask(tx, MAIL_LOST, peer.name)
             case rules.Repairing() if heeded and not channel.damaged:
                 # Whatever lost us the session may have lost us more.
-                tx.catch_ups.ask(ask(Reason.OUT_OF_STEP, peer.name))
+                asking.ask(tx, MAIL_LOST, peer.name)
                 text = f"An envelope from {peer.name} could not be decrypted, so a new session is"
                 text += " being opened. Whatever has no receipt yet will come through that."
                 notices.add(tx, "session_repaired", peer.name, text)

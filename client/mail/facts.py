@@ -8,14 +8,17 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
-from ecmsg.client.mail import membership, notices, queueing, trust
+from ecmsg.client.mail import asking, membership, notices, queueing, trust
+from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import facts as rules
-from ecmsg.protocol.catching_up import Reason, ask
+from ecmsg.protocol.catching_up import LEARNT_LATE, MAIL_LOST
 from ecmsg.protocol.content import Kind
+from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.facts import ACCOUNT, Fact, Setting, Trust
 from ecmsg.protocol.identity import Profile
+from ecmsg.quantities import duration_text
 
 T = TypeVar("T")
 
@@ -49,7 +52,12 @@ def decide(
     version = rules.next_version(tx.facts.version(setting, subject, scope), tx.time)
     fact = setting.fact(version, value, subject, scope)
     _store(tx, fact, Source.HERE, tx.name)
-    publish(tx, [fact])
+    if scope == ACCOUNT:
+        publish(tx, [fact])
+    elif to := _destination(tx, scope):
+        content = queueing.new_content(tx, Kind.FACTS, encode([fact]), **to.fields)
+        item = queueing.enqueue(tx, content, to.recipients)
+        tx.outbox.describe(item, to.conversation, f"Your change of the {setting.name}")
 
 
 def decide_trust(tx: Transaction, peer: Peer) -> Peer:
@@ -62,6 +70,18 @@ def decide_trust(tx: Transaction, peer: Peer) -> Peer:
 def publish(tx: Transaction, facts: list[Fact]) -> None:
     """Tell our other devices of these facts of the account's."""
     queueing.tell_own_devices(tx, Kind.FACTS, facts)
+
+
+def send_to_newcomer(tx: Transaction, to: Destination, peer: Peer) -> None:
+    if shared := tx.facts.in_scopes([to.topic]):
+        content = queueing.new_content(tx, Kind.FACTS, encode(shared), repeat=True, **to.fields)
+        queueing.enqueue_for(tx, content, peer)
+
+
+def _destination(tx: Transaction, topic: str) -> Destination | None:
+    """Return where a conversation's mail goes, or None for a group that we are not in."""
+    conversation = queueing.conversation_of(tx, topic)
+    return queueing.to_conversation(tx, conversation) if conversation else None
 
 
 def merge_own(tx: Transaction, fact: Fact, source: Source) -> bool:
@@ -84,6 +104,8 @@ def merge(tx: Transaction, fact: Fact, source: Source, by: str) -> bool:
         raise Malformed("the fact's version is too far ahead")
     with tx.savepoint():
         _store(tx, fact, source, by)
+    if source is Source.LATE and fact.scope != ACCOUNT and (to := _destination(tx, fact.scope)):
+        asking.ask(tx, LEARNT_LATE, *(to.recipients.keys() - {by}))
     return True
 
 
@@ -113,7 +135,7 @@ def _follow_trust(tx: Transaction, change: _Change) -> None:
             text = f"Another of your devices accepted a new identity key for {name}."
             notices.add(tx, "key_accepted", name, text)
     if change.source is Source.LATE and not before:
-        tx.catch_ups.ask(ask(Reason.LEARNT_LATE, name))
+        asking.ask(tx, MAIL_LOST, name)
 
 
 def _follow_block(tx: Transaction, change: _Change) -> None:
@@ -132,8 +154,27 @@ def _follow_group_name(tx: Transaction, change: _Change) -> None:
         membership.follow_chosen_names(tx)
 
 
+def _follow_timer(tx: Transaction, change: _Change) -> None:
+    to, seconds, by = _destination(tx, change.fact.scope), change.after, change.by
+    if to is None:
+        return
+    tx.conversations.open(to.conversation)
+    if change.source is Source.COPY or (change.source is Source.LATE and seconds == change.before):
+        return
+    if change.source is Source.LATE:
+        fate = f"disappear after {duration_text(seconds)}" if seconds else "do not disappear"
+        text = f"Messages here {fate}, as {by} has it."
+    elif seconds:
+        text = f"{by} set messages to disappear after {duration_text(seconds)}."
+    else:
+        text = f"{by} turned disappearing messages off."
+    unread = change.source is not Source.HERE
+    notices.add(tx, "timer_changed", by, text, to.conversation, unread=unread)
+
+
 _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.TRUST.name: _follow_trust,
     rules.BLOCKED.name: _follow_block,
     rules.GROUP_NAME.name: _follow_group_name,
+    rules.TIMER.name: _follow_timer,
 }

@@ -13,6 +13,7 @@ from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.store import Transaction, stored
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
+from ecmsg.protocol.facts import TIMER
 from ecmsg.protocol.snapshot import Details, PastMessage, Snapshot, Status
 
 
@@ -37,8 +38,9 @@ def send(
 
 def fields_for(tx: Transaction, to: Destination) -> dict[str, Any]:
     """Return the fields of a message that is sent there now."""
-    timer = tx.conversations.timer(to.conversation)
-    return {"timer": timer.seconds, "timer_version": timer.version, **to.fields}
+    timer = tx.facts.get(TIMER, scope=to.topic)
+    version = timer.version if timer else 0
+    return {"timer": TIMER.value(timer), "timer_version": version, **to.fields}
 
 
 def _with_labels(details: Details, content: Content) -> Details:

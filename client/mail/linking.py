@@ -2,13 +2,12 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import transcript
+from ecmsg.client.mail import asking, transcript
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
-from ecmsg.protocol import catching_up as rules
-from ecmsg.protocol.catching_up import Reason
+from ecmsg.protocol.catching_up import LINKED
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.encoding import decode
 from ecmsg.protocol.snapshot import Snapshot
@@ -26,8 +25,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
         tx.settings.snapshot_ended = True
         # The first device may itself have been behind, above all if it was restored.
         tx.settings.era = max(tx.settings.era, min(page.era, int(tx.now)))
-        contacts = (peer.name for peer in tx.peers.all_but(tx.name))
-        tx.catch_ups.ask(rules.ask(Reason.LINKED, *contacts))
+        asking.ask(tx, LINKED)
     return "receipt"
 
 

@@ -40,7 +40,7 @@ def forget_if_left(tx: Transaction, conversation: str) -> None:
     """
     group = tx.groups.by_alias(conversation.removeprefix("+"))
     if group and group.roster.role_of(tx.card) == Role.GONE:
-        tx.conversations.close(conversation, with_timer=True)
+        tx.conversations.close(conversation)
 
 
 def is_forgotten(tx: Transaction, group: StoredGroup) -> bool:

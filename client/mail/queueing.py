@@ -18,6 +18,10 @@ class Destination(Struct, frozen=True):
     # The fields that tell the other end which conversation a content belongs in.
     fields: dict[str, Any]
 
+    @property
+    def topic(self) -> Topic:
+        return f"+{self.fields['group'].hex()}" if "group" in self.fields else self.conversation
+
 
 def to_person(tx: Transaction, name: str) -> Destination:
     peer = tx.peers.pinned(name)

@@ -1,4 +1,4 @@
-"""Send messages and their changes again after a restore, ours or somebody else's."""
+"""Send messages and their changes again after somebody's loss, or our own restore."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +13,7 @@ from ecmsg.protocol import catching_up as rules
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import encode
 
-# For somebody else's restored device
+# For a device that has lost mail
 
 
 def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
@@ -22,7 +22,10 @@ def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
     if is_own:
         erasure.send_repeat(tx, device)
     shared = {to.conversation: to for to in _conversations_with(tx, peer)}
-    for cursor in tx.messages.changed(tx.card.fingerprint, shared, rules.MAX_REPEATED_CHANGES):
+    author = tx.card.fingerprint
+    deletes = tx.messages.changed(author, shared, rules.MAX_REPEATED_DELETES, deleted=True)
+    edits = tx.messages.changed(author, shared, rules.MAX_REPEATED_CHANGES, deleted=False)
+    for cursor in (*deletes, *edits):
         for message in tx.messages.at([cursor]):
             to = shared[message.conversation]
             sent_to = amending.recipients(tx, message, to).get(peer.name)

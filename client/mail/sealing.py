@@ -1,5 +1,7 @@
 """Turn copies into parcels for the relay."""
 
+from msgspec.structs import replace
+
 from ecmsg.client.mail import bundling, catching_up, delivery, effects, notices
 from ecmsg.client.mail.kinds import vouch
 from ecmsg.client.store import Copy, OpenChannel, Peer, Transaction
@@ -97,6 +99,7 @@ class Sealer:
         if len(answers) < MAX_RECEIPTS:
             self._owed_no_answers.add(device)
         state, packet, caused = rules.sending(state, contents, oldest, answers, tx.now)
+        packet = replace(packet, digest=catching_up.digest_for(tx, tx.peers.get(channel.peer)))
         channel.sessions[session.id], sealed = envelope.seal(
             tx.me, session, encode(packet), tx.now, observer
         )

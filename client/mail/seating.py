@@ -2,9 +2,8 @@
 
 from collections.abc import Collection
 
-from ecmsg.client.mail import queueing
+from ecmsg.client.mail import facts, queueing
 from ecmsg.client.mail.kinds import roster as rosters
-from ecmsg.client.mail.kinds import timer
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import roster as rules
@@ -45,7 +44,7 @@ def add(tx: Transaction, group: StoredGroup, fingerprints: dict[str, bytes]) -> 
         seats = [rules.added(group.roster, name, key) for name, key in new.items()]
         to_group = queueing.to_group(tx, rosters.change(tx, group, seats))
         for peer in filter(None, map(tx.peers.find, new.values())):
-            timer.send_repeat(tx, to_group, peer)
+            facts.send_to_newcomer(tx, to_group, peer)
 
 
 def promote(tx: Transaction, group: StoredGroup, name: str) -> None:

@@ -59,7 +59,6 @@ def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapsho
         yield from (Snapshot(removals=[proof]) for proof in set(proofs.values()))
     yield from (Snapshot(groups=[(group.alias, group.roster)]) for group in tx.groups.all())
     yield from (Snapshot(facts=part) for part in _in_parts(tx.facts.changed_since(), _CARDS_A_PAGE))
-    yield from (Snapshot(timers=timers) for timers in _in_parts(tx.conversations.timers()))
     yield from (Snapshot(erased=refs) for refs in _in_parts(tx.seen.erased()))
     page, size = [], 0
     for message in messages:
@@ -103,9 +102,6 @@ def take(tx: Transaction, page: Snapshot, source: Source = Source.COPY) -> None:
             membership.report(tx, group, None, text, unread=True)
     for fact in page.facts:
         facts.merge_own(tx, fact, source)
-    for conversation, theirs in page.timers:
-        if source is Source.COPY and theirs.version > tx.conversations.timer(conversation).version:
-            tx.conversations.set_timer(conversation, theirs)
     if page.erased:
         erasure.erase_named(tx, page.erased)
     if page.last:

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import delivery, notices, readers
+from ecmsg.client.mail import asking, delivery, notices, readers
 from ecmsg.client.store import Owner, Peer, Transaction
 from ecmsg.errors import Malformed
-from ecmsg.protocol.catching_up import Reason, ask, on_new_device
+from ecmsg.protocol.catching_up import DIFFERS, MAIL_LOST
 from ecmsg.protocol.facts import TRUST, Trust
 from ecmsg.protocol.identity import Profile, Removal
 
@@ -61,7 +61,9 @@ def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
     who = "Your account" if peer.profile.card == tx.card else peer.name
     if not tx.peers.is_blocked(peer.name):
         notices.add(tx, "new_device", peer.name, f"{who} has a new device.")
-    tx.catch_ups.ask(on_new_device(tx.card, old, peer.profile))
+    # A device that we link ourselves gets our whole state as it is linked.
+    if peer.profile.card != tx.card or next(iter(peer.profile.devices)) not in old.devices:
+        asking.ask(tx, DIFFERS, peer.name)
     tx.settings.vouching_due = True
 
 
@@ -78,7 +80,7 @@ def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -
         tx.held.wake(peer=each.fingerprint)
     tx.settings.vouching_due = True
     if before and (before.fingerprint != peer.fingerprint or not before.trusted):
-        tx.catch_ups.ask(ask(Reason.ACCEPTED, peer.name))
+        asking.ask(tx, MAIL_LOST, peer.name)
     return peer
 
 
@@ -103,7 +105,7 @@ def follow_block(tx: Transaction, name: str, blocked: bool) -> None:
     if blocked:
         readers.block(tx, name)
     else:
-        tx.catch_ups.ask(ask(Reason.ACCEPTED, name))  # What they changed meanwhile was dropped.
+        asking.ask(tx, MAIL_LOST, name)  # What they changed meanwhile was dropped.
 
 
 def _unmet(profile: Profile) -> Peer:

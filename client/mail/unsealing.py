@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ecmsg.client.mail import applying, effects, notices, token_mail, trust
+from ecmsg.client.mail import applying, catching_up, effects, notices, token_mail, trust
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.store import Damaged, OpenChannel, Transaction
 from ecmsg.errors import InvalidInput, InvalidPoint, Malformed, Undecryptable
 from ecmsg.protocol import calls, handshake, released, signing
 from ecmsg.protocol import channel as rules
+from ecmsg.protocol.catching_up import is_current
 from ecmsg.protocol.content import Packet
 from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope
 from ecmsg.protocol.handshake import OwnPrekey
@@ -42,6 +43,7 @@ def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
     """Open these envelopes, and apply their contents."""
     ids = [envelope.id if envelope else b"" for _, envelope in mail]
     seen, traces = tx.seen.envelopes(ids), []
+    latest: dict[bytes, Packet] = {}
     for id_, (letter, envelope) in zip(ids, mail, strict=True):
         steps: list[Step] = []
         try:
@@ -50,10 +52,13 @@ def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
             if id_ in seen:
                 _answer_again(tx, envelope.header.sender_device, seen[id_])
                 continue
-            arrivals = _open(tx, envelope, letter.weight, steps.append if observed else None)
+            observer = steps.append if observed else None
+            packet, arrivals = _open(tx, envelope, letter.weight, observer)
         except InvalidInput as fault:
             _reject(tx, letter.sender, fault)
             continue
+        if packet:
+            latest[envelope.header.sender_device] = packet
         seen[id_] = [arrival.content.id for arrival in arrivals]
         tx.seen.add_envelope(id_, seen[id_])
         for arrival in arrivals:
@@ -64,7 +69,15 @@ def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
                 traces.append(Trace(arrival.content.id.hex(), letter.sender, False, tuple(steps)))
     for device in {envelope.header.sender_device for _, envelope in mail if envelope}:
         _erase_skipped_keys(tx.channels.get(device))
+    for device, packet in latest.items():
+        _compare_digests(tx, tx.channels.get(device), packet)
     return traces
+
+
+def _compare_digests(tx: Transaction, channel: OpenChannel | None, packet: Packet) -> None:
+    """Call this only after a whole batch, which may hold the change that a digest shows."""
+    if channel and packet.digest and is_current(channel.state, packet):
+        catching_up.compare_digests(tx, tx.peers.get(channel.peer), channel.device, packet.digest)
 
 
 def _erase_skipped_keys(channel: OpenChannel | None) -> None:
@@ -91,11 +104,13 @@ def _answer_again(tx: Transaction, device: bytes, contents: list[bytes]) -> None
                 tx.channels.owe(device, content, answer)
 
 
-def _open(tx: Transaction, envelope: Envelope, weight: int, observer: Observer) -> list[Arrival]:
-    """Decrypt an envelope, and return its contents. Raise only if it is not authentic."""
+def _open(
+    tx: Transaction, envelope: Envelope, weight: int, observer: Observer
+) -> tuple[Packet | None, list[Arrival]]:
+    """Decrypt an envelope, and return its packet and contents. Raise if it is not authentic."""
     if token := token_mail.carried_by(envelope.header):
         arrival = token_mail.open_envelope(tx, envelope, token.profile, observer)
-        return [arrival] if arrival else []
+        return None, [arrival] if arrival else []
     channel, authentic = _authenticate(tx, envelope, observer)
     peer, session = tx.peers.get(channel.peer), envelope.header.session
     try:
@@ -105,14 +120,14 @@ def _open(tx: Transaction, envelope: Envelope, weight: int, observer: Observer) 
             raise Malformed("the envelope holds more than the relay has counted")
         step = rules.received(channel.state, packet, session, new, channel.standings())
         effects.carry_out(tx, channel, *step)
-        return list(_arrivals(tx, channel, before, packet))
+        return packet, list(_arrivals(tx, channel, before, packet))
     except Superseded:
         pass
     except Undecryptable:
         effects.carry_out(tx, channel, *rules.undecryptable(channel.state, session))
     except Malformed as fault:
         _reject(tx, peer.name, fault)
-    return []
+    return None, []
 
 
 def _arrivals(

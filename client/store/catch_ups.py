@@ -1,10 +1,11 @@
 """Store with whom this device means to compare its state, and how each last differed from it."""
 
+import secrets
 from collections.abc import Iterable
 
 from ecmsg.client.store.database import Tables, stored
-from ecmsg.protocol.catching_up import DAY, HOUR, ROUNDS_AN_HOUR, Ask, Difference
-from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.catching_up import DAY, HOUR, ROUNDS_AN_HOUR, Difference
+from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.roster import Roster
 
 # A date too far ahead was set by a clock that has been corrected since.
@@ -12,12 +13,18 @@ _IS_DUE = f"due <= ?1 OR due > ?1 + {HOUR}"
 
 
 class CatchUps(Tables):
-    def ask(self, asks: Iterable[Ask]) -> None:
+    def ask(self, names: Iterable[str], *, after_loss: bool) -> None:
+        # A count or a time could come again in a store that was put back.
+        loss = 1 + secrets.randbelow(MAX_COUNT) if after_loss else 0
         self._db.each(
-            "INSERT INTO catch_ups (name, due) VALUES (?, 0) "
-            "ON CONFLICT DO UPDATE SET due = COALESCE(due, 0)",
-            ((ask.name,) for ask in asks),
+            "INSERT INTO catch_ups (name, due, loss) VALUES (?1, 0, ?2) "
+            "ON CONFLICT DO UPDATE SET due = COALESCE(due, 0), loss = IIF(?2, ?2, loss)",
+            ((name, loss) for name in sorted(names)),
         )
+
+    def loss(self, name: str) -> int:
+        """Return the number of our latest loss of the name's mail, or 0."""
+        return self._db.value("SELECT loss FROM catch_ups WHERE name = ?", name) or 0
 
     def due(self) -> list[str]:
         """List the names that are to be asked now."""
@@ -42,7 +49,7 @@ class CatchUps(Tables):
         )
         return bool(self._db.value(sql, rounds, ROUNDS_AN_HOUR, HOUR, name))
 
-    def add_difference(self, difference: Difference, *, told: bool) -> bool:
+    def add_difference(self, difference: Difference, *, told: bool = False) -> bool:
         """Return False if the name has differed in just this way before."""
         sql = (
             "INSERT INTO doubts VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET "
@@ -63,7 +70,15 @@ class CatchUps(Tables):
         ]
 
     def forget_differences(self, name: str | None = None) -> None:
-        self._db.query("DELETE FROM doubts WHERE told AND name = COALESCE(?, name)", name)
+        """Count the differences with a name as new again, or else all.
+
+        Those of a name's digests stay, or two ends that cannot agree would ask each other for ever.
+        """
+        self._db.query(
+            "DELETE FROM doubts WHERE told AND (?1 IS NULL OR "
+            "(name = ?1 AND topic NOT IN (SELECT device FROM channels)))",
+            name,
+        )
 
     def forget(self, before: float) -> None:
         self._db.query("DELETE FROM doubts WHERE told AND abs(? - time) > ?", self._now, DAY)

@@ -194,10 +194,10 @@ class Channels(Tables):
                 channel.retired |= channel.sessions.keys()
                 channel.state = replace(channel.state, session=None)
 
-    def note_era(self, device: bytes, era: int) -> bool:
-        """Record the era that the device says it is in. Return False if that is no news."""
-        sql = "UPDATE channels SET era = ?1 WHERE device = ?2 AND era != ?1 RETURNING 1"
-        return bool(self._db.value(sql, era, device))
+    def note_loss(self, device: bytes, loss: int) -> bool:
+        """Record the number that the device gives its latest loss. Return whether that is news."""
+        sql = "UPDATE channels SET loss = ?1 WHERE device = ?2 AND loss != ?1 RETURNING 1"
+        return bool(self._db.value(sql, loss, device))
 
     def clear(self) -> None:
         self._db.query("DELETE FROM sessions")

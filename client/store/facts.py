@@ -1,10 +1,12 @@
 """Store the facts: the latest word on each setting that several devices share."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from msgspec.structs import astuple
 
-from ecmsg.client.store.database import Database, Tables, stored
+from ecmsg.client.store.database import AMONG, Database, Tables, batch, stored
+from ecmsg.client.store.digests import Digests
 from ecmsg.protocol.facts import ACCOUNT, Fact, Setting
 
 T = TypeVar("T")
@@ -37,6 +39,14 @@ class Facts(Tables):
         sql = "SELECT subject FROM facts WHERE scope = ? AND setting = ? ORDER BY change"
         return self._db.column(sql, ACCOUNT, setting.name)
 
+    def people(self) -> list[str]:
+        """List the names whose conversations with us have a fact."""
+        sql = "SELECT DISTINCT scope FROM facts WHERE scope > ? AND scope NOT LIKE '+%'"
+        return self._db.column(sql, ACCOUNT)
+
+    def in_scopes(self, scopes: Iterable[str]) -> list[Fact]:
+        return self._select(f"scope {AMONG}", batch(scopes))
+
     def last_change(self) -> int:
         """Return the number of the latest change. No number is used twice."""
         return self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'facts'") or 0
@@ -53,6 +63,8 @@ class Facts(Tables):
         self._found[key] = fact
         sql = f"INSERT OR REPLACE INTO facts ({_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
         self._db.query(sql, *astuple(fact))
+        if fact.scope != ACCOUNT:
+            Digests(self._db, self._now).clear()
         return True
 
     def delete(self, setting: Setting[Any], subject: str) -> None:

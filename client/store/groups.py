@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from ecmsg.client.store.database import Tables, stored
+from ecmsg.client.store.database import Database, Tables, stored
+from ecmsg.client.store.digests import Digests
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.roster import Roster, Seat
 
@@ -23,6 +24,16 @@ class StoredGroup(Struct, frozen=True):
 
 
 class Groups(Tables):
+    def __init__(self, db: Database, now: float) -> None:
+        super().__init__(db, now)
+        self._rosters: list[Roster] | None = None
+
+    def rosters(self) -> list[Roster]:
+        """List every group's roster. Catching up needs them for one name after another."""
+        if self._rosters is None:
+            self._rosters = [group.roster for group in self.all()]
+        return self._rosters
+
     def by_id(self, group: bytes | None) -> StoredGroup | None:
         return next(iter(self._select("WHERE id = ?", group)), None)
 
@@ -37,6 +48,7 @@ class Groups(Tables):
         self._db.query("UPDATE groups SET id = NULL WHERE id = ?", group.roster.id)
         row = group.alias, group.roster.id, encode(group.roster), group.inviter
         self._db.query("INSERT INTO groups (alias, id, roster, inviter) VALUES (?, ?, ?, ?)", *row)
+        self._note_change()
 
     def note_advised(self, group: bytes) -> bool:
         """Record that the user is told to name a second admin. Return False if they were before."""
@@ -46,6 +58,11 @@ class Groups(Tables):
     def update(self, group: StoredGroup) -> None:
         sql = "UPDATE groups SET roster = ?, inviter = ?, intents = ? WHERE alias = ?"
         self._db.query(sql, encode(group.roster), group.inviter, encode(group.intents), group.alias)
+        self._note_change()
+
+    def _note_change(self) -> None:
+        self._rosters = None
+        Digests(self._db, self._now).clear()
 
     def rename(self, old: str, new: str) -> None:
         self._db.query("UPDATE groups SET alias = ? WHERE alias = ?", new, old)

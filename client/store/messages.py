@@ -192,13 +192,15 @@ class Messages(Tables):
         [(id_, kind, time, reply, timer, edited)] = self._db.query(sql, cursor)
         return Revision(Original(id_, kind, time, rows.unpacked(reply)), timer, edited)
 
-    def changed(self, author: bytes, conversations: Iterable[str], limit: int) -> list[int]:
-        """List the author's edited and deleted messages in these conversations, newest first."""
+    def changed(
+        self, author: bytes, conversations: Iterable[str], limit: int, *, deleted: bool
+    ) -> list[int]:
+        """List the author's deleted, or else edited, messages there, the newest first."""
         sql = (
             "SELECT cursor FROM messages INDEXED BY messages_changed WHERE (edited OR deleted) "
-            f"AND author = ? AND conversation {AMONG} ORDER BY cursor DESC {LIMIT}"
+            f"AND deleted = ? AND author = ? AND conversation {AMONG} ORDER BY cursor DESC {LIMIT}"
         )
-        return self._db.column(sql, author, batch(conversations), limit)
+        return self._db.column(sql, deleted, author, batch(conversations), limit)
 
     def in_conversation(self, name: str, read_until: int | None = None) -> list[int]:
         sql = "SELECT cursor FROM messages WHERE conversation = ?1"

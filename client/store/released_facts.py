@@ -17,6 +17,11 @@ SELECT name, profile, verified, weak_allowed,
 FROM peers p WHERE state = 'pinned' AND (owner IS NULL OR decided)
     AND name != (SELECT value FROM settings WHERE settings.name = 'name')
 """
+_TIMERS = """
+SELECT IIF(name LIKE '+%', '+' || lower(hex(id)), name), version, timer
+FROM conversations LEFT JOIN groups ON name = '+' || alias
+WHERE version AND (name NOT LIKE '+%' OR id IS NOT NULL)
+"""
 
 
 def read(db: Database) -> list[Fact]:
@@ -33,6 +38,8 @@ def _all(db: Database) -> Iterator[Fact]:
         yield facts.MUTED_UNTIL.fact(decided, until, topic)
     for group, decided, alias in db.query("SELECT id, decided, alias FROM group_names"):
         yield facts.GROUP_NAME.fact(decided, alias, f"+{group.hex()}")
+    for topic, version, seconds in db.query(_TIMERS):
+        yield facts.TIMER.fact(version, seconds, scope=topic)
     for record in db.column("SELECT record FROM invitations ORDER BY rowid"):
         with suppress(Malformed):  # One damaged record must not lock the whole account.
             yield from facts.of_invitation(decode(record, IssuedInvitation))

@@ -13,18 +13,21 @@ from ecmsg.client.store.database import Row, stored
 from ecmsg.client.store.peers import TOKEN_OF
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import ID_SIZE
-from ecmsg.protocol.facts import MUTED_UNTIL
+from ecmsg.protocol.facts import MUTED_UNTIL, TIMER
 from ecmsg.protocol.snapshot import Details, Mark
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _QUOTED_CHARACTERS = 200
 
+_TOPIC = (
+    "COALESCE((SELECT '+' || lower(hex(id)) FROM groups "
+    "WHERE id IS NOT NULL AND alias = substr({0}, 2) AND substr({0}, 1, 1) = '+'), {0})"
+)
+TIMER_OF = f"(SELECT decoded(value) FROM facts WHERE scope = {_TOPIC} AND setting = '{TIMER.name}')"
 # In all of these the first parameter is the time.
 IS_MUTED = (
     f"EXISTS (SELECT 1 FROM facts WHERE scope = '' AND setting = '{MUTED_UNTIL.name}' "
-    "AND decoded(value) > ?1 * 1000 AND subject = COALESCE("
-    "(SELECT '+' || lower(hex(id)) FROM groups "
-    "WHERE id IS NOT NULL AND alias = substr({0}, 2) AND substr({0}, 1, 1) = '+'), {0}))"
+    f"AND subject = {_TOPIC} AND decoded(value) > ?1 * 1000)"
 )
 MARKS = (
     "(SELECT json_group_array(json_array(k.kind, k.name, k.version, k.emoji)) FROM marks k "

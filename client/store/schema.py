@@ -249,6 +249,14 @@ DROP TABLE mutes;
 DROP TABLE group_names;
 DROP TABLE invitations;
 ALTER TABLE peers DROP decided;
+ALTER TABLE conversations DROP timer;
+ALTER TABLE conversations DROP version;
+ALTER TABLE conversations DROP era;
+ALTER TABLE conversations DROP insist;
+-- `ends` is our fingerprint and the other's. Any row can be worked out again.
+CREATE TABLE digests (ends BLOB PRIMARY KEY, digest BLOB NOT NULL) WITHOUT ROWID;
+-- The device's latest loss for which it was repeated our edits, deletes and reactions.
+ALTER TABLE channels RENAME era TO loss;
 """
 _VERSION_4 = """
 -- A hint is a state, which lasts `until` then. Those that wait are of uploads that start again.
@@ -281,8 +289,11 @@ ALTER TABLE deliveries ADD kept_blob BLOB;
 ALTER TABLE catch_ups RENAME TO catch_ups_by_device;
 CREATE TABLE catch_ups (
     name TEXT PRIMARY KEY, due REAL, rounds INTEGER NOT NULL DEFAULT 0,
-    since REAL NOT NULL DEFAULT 0);
-INSERT INTO catch_ups SELECT name, due, rounds, since FROM catch_ups_by_device WHERE device = x'';
+    since REAL NOT NULL DEFAULT 0, loss INTEGER NOT NULL DEFAULT 0);
+-- An era used to stand for every loss.
+INSERT INTO catch_ups
+    SELECT name, due, rounds, since, IFNULL((SELECT value FROM settings WHERE name = 'era'), 0)
+    FROM catch_ups_by_device WHERE device = x'';
 DROP TABLE catch_ups_by_device;
 CREATE INDEX catch_ups_due ON catch_ups (due) WHERE due IS NOT NULL;
 

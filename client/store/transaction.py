@@ -14,6 +14,7 @@ from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
 from ecmsg.client.store.conversations import Conversations
 from ecmsg.client.store.database import Damaged, Database, ReadOnly
+from ecmsg.client.store.digests import Digests
 from ecmsg.client.store.facts import Facts
 from ecmsg.client.store.groups import Groups
 from ecmsg.client.store.inbox import Held, Seen
@@ -49,10 +50,9 @@ class Transaction:
         self.time = max(0, int(now * 1000))
         self._settings: settings.Settings | None = None
         self._me: LocalDevice | None = None
-        self._load_facts()
-        self.groups = Groups(db, now)
+        self._load_shared()
         self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
-        self.catch_ups = CatchUps(db, now)
+        self.catch_ups, self.digests = CatchUps(db, now), Digests(db, now)
         self.vouches = Vouches(db, now)
         self.share_uploads, self.orphans = ShareUploads(db, now), Orphans(db, now)
         self.marks = Marks(db, now)
@@ -61,9 +61,9 @@ class Transaction:
         self.deliveries, self.copies = self.outbox.deliveries, self.outbox.copies
         self.transfers, self.outcomes = self.outbox.transfers, self.outbox.outcomes
 
-    def _load_facts(self) -> None:
-        """Begin with the facts, and what reads them, as the database has them."""
-        self.facts = Facts(self._db, self.now)
+    def _load_shared(self) -> None:
+        """Begin with the facts, the groups and the peers as the database has them."""
+        self.facts, self.groups = Facts(self._db, self.now), Groups(self._db, self.now)
         self.peers = Peers(self._db, self.now, self.facts)
         self.invitations = Invitations(self._db, self.now, self.facts)
 
@@ -119,7 +119,7 @@ class Transaction:
         except (InvalidInput, NotYet):
             self._db.query("ROLLBACK TO input")
             self._db.query("RELEASE input")
-            self._load_facts()
+            self._load_shared()
             self.messages = Messages(self._db, self.now)
             raise
         self._db.query("RELEASE input")

@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 
-from ecmsg.client.mail import catching_up, delivery, expiry, repeating
+from ecmsg.client.mail import asking, behind, delivery, expiry, repeating
 from ecmsg.client.store import Busy, Store
 from ecmsg.client.sync import clearing
+from ecmsg.protocol.catching_up import AWAY
 
 _TIDY_SECONDS = 3600
 
@@ -33,7 +34,7 @@ def finish_catching_up(store: Store) -> None:
     before = store.read()
     if before.catch_ups.has_untold() or repeating.is_time_to_resend(before):
         with suppress(Busy), store.write(seconds=0) as tx:
-            catching_up.tell_unsettled(tx)
+            behind.tell_unsettled(tx)
             if repeating.is_time_to_resend(tx):
                 repeating.send_unconfirmed(tx)
 
@@ -47,13 +48,15 @@ def trim_outbox(store: Store) -> None:
 
 
 def tidy(store: Store) -> None:
-    """Erase old keys and leftovers, once an hour.
+    """Erase old keys and leftovers, once an hour, and notice if that was very long ago.
 
     Call this when the mailbox was just seen empty.
     """
     if abs(store.clock() - store.read().settings.tidied) < _TIDY_SECONDS:
         return
     with suppress(Busy), store.write(seconds=0) as tx:
+        if tx.settings.tidied and tx.now - tx.settings.tidied > tx.settings.retention:
+            asking.ask(tx, AWAY)
         tx.settings.tidied = tx.now
         expiry.forget_old_keys(tx)
         tx.outcomes.forget_old()

@@ -1,11 +1,11 @@
 """Ask the relay for cards."""
 
-from ecmsg.client.mail import notices, trust
+from ecmsg.client.mail import asking, notices, trust
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, Malformed, Refused
 from ecmsg.protocol import calls
-from ecmsg.protocol.catching_up import Reason, ask
+from ecmsg.protocol.catching_up import DIFFERS
 from ecmsg.protocol.identity import Profile
 
 # On a relay with more users than this, most would be strangers.
@@ -46,7 +46,7 @@ def ask_around(uplink: Uplink) -> None:
     with uplink.store.write() as tx:
         tx.settings.contacts_unknown = False
         if 0 < len(names) <= MAX_ASKED:
-            tx.catch_ups.ask(ask(Reason.RESTORED, *names))
+            asking.ask(tx, DIFFERS, *names)
         else:
             text = "This device cannot ask everybody on the relay. A group or a timer comes back "
             text += "when you write to somebody who has it, or they to you."

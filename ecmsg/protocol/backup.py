@@ -60,8 +60,11 @@ def _record(file: BinaryIO) -> bytes:
 
 
 def _pages(file: BinaryIO, key: bytes) -> Iterator[Snapshot]:
+    topics: dict[str, str] = {}
     for index in itertools.count(1):
-        page = released.decode_snapshot(symmetric.decrypt(key, _record(file), _place(index)))
+        data = symmetric.decrypt(key, _record(file), _place(index))
+        page = released.decode_snapshot(data, topics=topics)
+        topics |= {f"+{alias}": roster.topic for alias, roster in page.groups}
         yield page
         if page.last:
             return

@@ -36,7 +36,6 @@ Digest = Annotated[bytes, Meta(max_length=16)]
 class Kind(StrEnum):
     TEXT = "text"
     FILE = "file"
-    TIMER = "timer"
     FACTS = "facts"
     ROSTER = "roster"
     LEAVE = "leave"
@@ -104,13 +103,8 @@ class Packet(Table, frozen=True):
     # Files that could not be downloaded, or failed their checks.
     lost: Ids = []
     altered: Ids = []
-
-
-class TimerSetting(Record, frozen=True):
-    """Of two settings the greater wins, so that crossing changes settle alike everywhere."""
-
-    version: Count
-    seconds: Seconds
+    # Of the rosters and facts that the two ends share, as the sender has them.
+    digest: Digest | None = None
 
 
 class Outcome(Record, frozen=True):

@@ -6,7 +6,7 @@ forms pass through unchanged. "Released forms" in docs/compatibility.md lists th
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, repeat
 from typing import Annotated
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ecmsg.errors import Malformed
 from ecmsg.protocol import facts, stream, symmetric
 from ecmsg.protocol.channel import Channel
-from ecmsg.protocol.content import MAX_TIME, Content, Kind, Packet, Time
+from ecmsg.protocol.content import MAX_TIME, Content, Digest, Kind, Packet, Seconds, Time
 from ecmsg.protocol.encoding import (
     MAX_COUNT,
     Count,
@@ -35,9 +35,11 @@ from ecmsg.protocol.identity import Profile, ProfileBytes
 from ecmsg.protocol.invitation import IssuedInvitation
 from ecmsg.protocol.snapshot import Page, Snapshot
 from ecmsg.protocol.stream import Place, Unpacker
+from ecmsg.protocol.summary import Summary
 
 # This `timer_version` said that the timer was the message's own.
 _OWN_TIMER = MAX_COUNT
+_CHANGED_KINDS = ("timer", Kind.SUMMARY, Kind.SNAPSHOT)
 
 
 class _Contact(Record, frozen=True):
@@ -45,6 +47,22 @@ class _Contact(Record, frozen=True):
     verified: bool
     weak_allowed: bool
     decided: Count | None = None
+
+
+class _Timer(Record, frozen=True):
+    version: Count
+    seconds: Seconds
+
+    def fact(self, scope: str) -> Fact:
+        return bounded(facts.TIMER.fact(self.version, self.seconds, scope=scope))
+
+
+class _Summary(Table, frozen=True):
+    """The fields of a summary that have changed."""
+
+    groups: list[tuple[Id, Digest, _Timer]] = []
+    timers: list[tuple[Name, _Timer]] = []
+    era: Count = 0
 
 
 class _Decisions(Table, frozen=True):
@@ -55,6 +73,8 @@ class _Decisions(Table, frozen=True):
     aliases: Annotated[list[tuple[Id, Name]], Page] = []
     mutes: Annotated[list[tuple[Word, Count, Time]], Page] = []
     invitations: Annotated[list[IssuedInvitation], Page] = []
+    # Each under a name, or a plus and a group's local name.
+    timers: Annotated[list[tuple[Word, _Timer]], Page] = []
     # The time of each block, and of each alias. The first releases had none.
     decided: Annotated[list[Count], Page] = []
     renamed: Annotated[list[Count], Page] = []
@@ -89,19 +109,50 @@ def decode_content(data: bytes) -> Content:
     content = decode(data, Content)
     if content.timer_version == _OWN_TIMER:
         content = replace(content, timer_version=0, own_timer=True)
-    if content.kind == Kind.SNAPSHOT:
+    if content.kind in _CHANGED_KINDS:
         with suppress(Malformed):  # A bad body is refused when it is applied, like any other.
-            content = replace(content, body=encode(decode_snapshot(content.body, content.time)))
+            return _with_todays_body(content)
     return content
 
 
-def decode_snapshot(data: bytes, time: int = 0) -> Snapshot:
-    """A decision that has no time of its own gets `time`."""
+def _with_todays_body(content: Content) -> Content:
+    if content.kind == Kind.SNAPSHOT:
+        return replace(content, body=encode(decode_snapshot(content.body, content.time)))
+    if content.kind == Kind.SUMMARY:
+        return replace(content, body=encode(_decode_summary(content.body)))
+    topic = f"+{content.group.hex()}" if content.group else content.to or ""
+    timer = decode(content.body, _Timer).fact(topic)
+    return replace(content, kind=Kind.FACTS, body=encode([timer]))
+
+
+def _decode_summary(data: bytes) -> Summary:
+    summary, old = decode(data, Summary), decode(data, _Summary)
+    timers = [timer.fact(name) for name, timer in old.timers]
+    timers += [timer.fact(f"+{id_.hex()}") for id_, _, timer in old.groups if timer.version]
+    return replace(
+        summary,
+        rosters=summary.rosters + [(id_, digest) for id_, digest, _ in old.groups],
+        facts=summary.facts + timers,
+        loss=summary.loss or old.era,
+    )
+
+
+def decode_snapshot(data: bytes, time: int = 0, topics: Mapping[str, str] = {}) -> Snapshot:
+    """A decision that has no time of its own gets `time`.
+
+    A group's timer was under its local name, which an earlier page gave and `topics` translates.
+    Without that it is left out, and the digests then differ until catching up has brought it.
+    """
     page, old = decode(data, Snapshot), decode(data, _Decisions)
+    timers = [
+        timer.fact(topics.get(name, name))
+        for name, timer in old.timers
+        if name in topics or not name.startswith("+")
+    ]
     return replace(
         page,
         profiles=page.profiles + [contact.profile for contact in old.contacts],
-        facts=page.facts + [bounded(fact) for fact in _facts_in(old, time)],
+        facts=page.facts + timers + [bounded(fact) for fact in _facts_in(old, time)],
     )
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from ecmsg.protocol.content import Ref, Time, TimerSetting
+from ecmsg.protocol.content import Ref, Time
 from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
 from ecmsg.protocol.facts import Fact
 from ecmsg.protocol.identity import ProfileBytes, Removal
@@ -91,7 +91,6 @@ class Snapshot(Table, frozen=True):
     profiles: Annotated[list[ProfileBytes], Page] = []
     facts: Annotated[list[Fact], Page] = []
     groups: Annotated[list[tuple[Name, Roster]], Page] = []
-    timers: Annotated[list[tuple[Word, TimerSetting]], Page] = []
     messages: Annotated[list[PastMessage], Page] = []
     last: bool = False
     removals: Annotated[list[Removal], Page] = []

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from ecmsg.client.mail.kinds import roster as rosters
 from ecmsg.protocol import calls
-from ecmsg.protocol.content import Content, Kind, TimerSetting
+from ecmsg.protocol.content import MAX_TIME, Content, Kind
 from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.facts import TIMER
 from ecmsg.protocol.identity import Removal
 from ecmsg.protocol.roster import Role, Seat
 from ecmsg.protocol.snapshot import Snapshot
@@ -163,7 +164,8 @@ def test_a_timer_and_a_block_hold_again(relay, alice, bob, save):
 @pytest.mark.usefixtures("acquainted")
 def test_a_timer_that_is_set_from_stale_state_takes_effect(relay, alice, bob, tmp_path):
     bob.backup(tmp_path / "backup", "correct horse")
-    for seconds in (900, 600, 300):  # Each loses to the one before, unless it is made again.
+    for seconds in (900, 600, 300):
+        relay.clock.now += 1
         bob = relay.restore(tmp_path / "backup", f"restored{seconds}")
         bob.set_timer("alice", seconds)
         relay.settle(alice, bob)
@@ -484,9 +486,9 @@ def test_a_snapshot_sets_no_timer_and_adds_no_group_in_silence(relay, alice, bob
     laptop = relay.link(alice, "laptop")
     alice.set_timer("bob", DAY)
     relay.read(alice)
-    forge(laptop, [], Kind.SNAPSHOT, encode(Snapshot(timers=[("bob", TimerSetting(2**40, 0))])))
+    forge(laptop, [], Kind.SNAPSHOT, encode(Snapshot(facts=[TIMER.fact(2**52, 0, scope="bob")])))
     assert (relay.read(alice), timer(alice, "bob")) == ([], DAY)
-    forge(laptop, [], Kind.SNAPSHOT, encode(Snapshot(timers=[("bob", TimerSetting(2, 0))])))
+    forge(laptop, [], Kind.SNAPSHOT, encode(Snapshot(facts=[TIMER.fact(2**45, 0, scope="bob")])))
     assert (events(relay.read(alice)), timer(alice, "bob")) == (["timer_changed"], 0)
     bob.create_group("team", [])
     roster = bob._store.read().groups.by_alias("team").roster
@@ -496,15 +498,16 @@ def test_a_snapshot_sets_no_timer_and_adds_no_group_in_silence(relay, alice, bob
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("team")
-def test_a_newcomer_takes_the_admins_timer_however_high_its_version(relay, alice, bob, dave):
+def test_a_newcomer_takes_a_timer_however_high_its_version(relay, alice, bob, dave):
     group = bytes.fromhex(alice.groups()[0].id)
-    for version in (2**20, 2**21):
-        forge(bob, ["alice"], Kind.TIMER, encode(TimerSetting(version, DAY)), group=group, epoch=1)
+    highest = encode([TIMER.fact(MAX_TIME + int(relay.clock.now * 1000), 5)])
+    forge(bob, ["alice"], Kind.FACTS, highest, group=group, epoch=1)
+    alice.set_timer("+team", DAY)
+    relay.clock.now += 1
     alice.add_member("team", "dave")
     relay.settle(alice, dave)
     assert timer(dave, "+team") == DAY
     dave.set_timer("+team", 60)
-    forge(bob, ["alice"], Kind.TIMER, encode(TimerSetting(2**40, 0)), group=group, repeat=True)
     relay.settle(alice, dave)
     assert timer(alice, "+team") == 60
 
@@ -512,21 +515,11 @@ def test_a_newcomer_takes_the_admins_timer_however_high_its_version(relay, alice
 @pytest.mark.usefixtures("acquainted")
 def test_a_restored_device_takes_its_contacts_timer_however_high(relay, alice, bob, save):
     bob, go_back = save(bob)
-    for version in (2**20, 2**21):
-        forge(bob, ["alice"], Kind.TIMER, encode(TimerSetting(version, DAY)), to="alice")
+    forge(bob, ["alice"], Kind.FACTS, encode([TIMER.fact(MAX_TIME, DAY)]), to="alice")
     relay.settle(alice, bob)
     bob = go_back()
     relay.settle(alice, bob)
     assert timer(bob, "alice") == DAY
-
-
-@pytest.mark.usefixtures("acquainted")
-def test_a_summary_sets_only_its_senders_timer(relay, alice, bob, carol):
-    alice.set_timer("bob", DAY)
-    summary = Summary(me(carol).profile.encoded, timers=[("bob", TimerSetting(9, 60))])
-    forge(carol, ["alice"], Kind.SUMMARY, encode(summary))
-    alice.sync()
-    assert {c.name: c.timer for c in alice.conversations() if c.timer} == {"bob": DAY}
 
 
 def test_a_summary_tells_only_of_what_its_recipient_shares(relay, alice, bob, carol):
@@ -537,8 +530,4 @@ def test_a_summary_tells_only_of_what_its_recipient_shares(relay, alice, bob, ca
     alice.sync()
     contents = (decode(c, Content) for c in database(alice).column("SELECT content FROM outbox"))
     [told] = [decode(c.body, Summary) for c in contents if c.kind == Kind.SUMMARY]
-    assert (told.timers, told.groups, told.decisions) == (
-        [("carol", TimerSetting(1, 60))],
-        [],
-        None,
-    )
+    assert ([(f.scope, TIMER.value(f)) for f in told.facts], told.rosters) == ([("carol", 60)], [])

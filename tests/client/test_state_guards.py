@@ -3,19 +3,19 @@
 import pytest
 from msgspec.structs import replace
 
-from ecmsg.client.mail import behind, queueing, trust
-from ecmsg.client.mail.catching_up import send_due
-from ecmsg.client.mail.kinds import leave, profile, roster, snapshot
+from ecmsg.client.mail import asking, facts, linking, queueing, trust
+from ecmsg.client.mail.catching_up import begin_era, send_due
+from ecmsg.client.mail.kinds import leave, profile, roster
 from ecmsg.client.store import Damaged
 from ecmsg.errors import EcmsgError, Malformed
 from ecmsg.protocol import catching_up, envelope
 from ecmsg.protocol.amendments import Edit, Original, Reaction
 from ecmsg.protocol.channel import GRACE_SECONDS
-from ecmsg.protocol.content import Content, Kind, Packet, Ref, TimerSetting
+from ecmsg.protocol.content import Content, Kind, Packet, Ref
 from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.facts import BLOCKED
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.roster import Role, Roster, Seat, Taken
-from ecmsg.protocol.snapshot import Block, Snapshot
 from ecmsg.protocol.summary import Summary
 from tests.client.watching import kinds_by, said, told, watch_contents
 from tests.protocol.parties import Party
@@ -145,15 +145,86 @@ def test_a_text_under_another_roster_prompts_a_summary(alice, bob, team, made, k
     assert (Kind.SUMMARY in kinds_by(bob, made)) == asks
 
 
-@pytest.mark.parametrize(
-    ("kind", "body", "repeats"), [(Kind.TEXT, b"hello", True), (Kind.REACTION, A_REACTION, False)]
-)
-def test_a_text_without_our_timer_has_it_repeated(alice, bob, made, kind, body, repeats):
-    with bob._store.write() as tx:
-        tx.conversations.set_timer("alice", TimerSetting(1, DAY))
-    forge(alice, ["bob"], kind, body, to="bob")
+@pytest.mark.parametrize(("own", "seconds"), [(False, 5), (True, 0)])
+def test_a_text_brings_its_conversations_timer_but_not_its_own(alice, bob, own, seconds):
+    forge(alice, ["bob"], Kind.TEXT, b"hello", to="bob", timer=5, timer_version=2, own_timer=own)
     bob.sync()
-    assert (Kind.TIMER in kinds_by(bob, made)) == repeats
+    assert [each.timer for each in bob.conversations()] == [seconds]
+
+
+def asked_by(account):
+    """List the names for which the account has a summary on its way."""
+    contents = database(account).query(
+        "SELECT name, content FROM outbox JOIN deliveries USING (item)"
+    )
+    return {name for name, content in contents if decode(content, Content).kind == Kind.SUMMARY}
+
+
+@pytest.mark.parametrize(
+    ("reader", "kind", "epoch", "asked"),
+    [
+        ("bob", Kind.TEXT, 1, {"carol"}),
+        ("bob", Kind.TEXT, 2, {"alice", "carol"}),
+        ("alice", Kind.TEXT, 1, {"carol"}),
+        ("alice", Kind.FACTS, 1, {"bob", "carol"}),
+    ],
+)
+def test_who_is_asked_about_mail_under_another_roster(
+    relay, alice, bob, carol, reader, kind, epoch, asked
+):
+    group = bytes.fromhex(alice.create_group("team", ["bob", "carol"]).id)
+    relay.settle(bob, carol, alice)
+    forge(carol, [reader], kind, encode([]), group=group, epoch=epoch, members=b"otherone")
+    account = {"alice": alice, "bob": bob}[reader]
+    account.sync()
+    assert asked_by(account) == asked
+
+
+@pytest.mark.slow
+def test_a_restore_asks_everybody_but_the_members_of_a_group_that_was_left(
+    relay, alice, bob, carol
+):
+    relay.register("dave")
+    alice.create_group("team", ["bob", "carol"])
+    alice.create_group("side", ["bob", "dave"])
+    bob.sync()
+    bob.leave_group("side")
+    for account, asked, warned in (
+        (bob, {"alice", "carol"}, 1),
+        (alice, {"bob", "carol", "dave"}, 0),
+    ):
+        with account._store.write() as tx:
+            if account is bob:
+                tx.peers.delete("carol")
+                tx.peers.delete("dave")
+            begin_era(tx)
+            send_due(tx)
+        assert (asked_by(account), len(told(account, "group_behind"))) == (asked, warned)
+
+
+@pytest.mark.slow
+def test_a_removed_member_learns_of_the_removal_and_not_of_who_has_joined(
+    relay, alice, bob, carol, team, made
+):
+    alice.remove_member("team", "bob")
+    alice.add_member("team", "carol")
+    made.clear()
+    forge(bob, ["alice"], Kind.ROSTER, encode(team), group=team.id, repeat=True)
+    alice.sync()
+    rosters = [decode(c.body, Roster) for _, c in made if c.kind == Kind.ROSTER]
+    assert [seat.name for seat in rosters[-1].seats] == ["alice", "bob"]
+
+
+@pytest.mark.slow
+def test_only_an_admins_mail_confirms_our_changes_while_there_is_another_admin(
+    relay, alice, bob, carol
+):
+    alice.create_group("team", ["bob", "carol"])
+    alice.make_admin("team", "bob")
+    for sender, confirmed in ((carol, False), (bob, True)):
+        sender.send("+team", "hello")
+        alice.sync()
+        assert (alice._store.read().groups.by_alias("team").intents == []) == confirmed
 
 
 def test_a_blocked_members_summary_is_answered(relay, alice, bob, team, made):
@@ -169,16 +240,6 @@ def test_mail_from_a_later_epoch_is_told_of_once_the_mailbox_is_empty(alice, bob
     forge(bob, ["alice"], Kind.TEXT, b"hello", group=team.id, epoch=9, members=b"otherone")
     alice.sync()
     assert ["bob knows of a change" in text for text in told(alice, "group_behind")] == [True]
-
-
-def test_a_device_whose_summary_shows_no_decisions_is_sent_ours(relay, alice, bob, made):
-    alice.block("bob")
-    laptop = relay.link(alice, "laptop")
-    relay.settle(alice, laptop)
-    made.clear()
-    forge(laptop, [], Kind.SUMMARY, encode(Summary(me(laptop).profile.encoded, answer=True)))
-    alice.sync()
-    assert Kind.SNAPSHOT in kinds_by(alice, made)
 
 
 def test_a_summary_shows_its_recipient_the_devices_that_it_has_removed(alice, made):
@@ -210,18 +271,17 @@ def test_a_used_number_prompts_a_summary_only_on_a_new_content(relay, alice, bob
 
 def test_a_single_device_does_not_ask_itself(alice, made):
     with alice._store.write() as tx:
-        tx.catch_ups.ask(catching_up.ask(catching_up.Reason.RESTORED, "alice"))
+        asking.ask(tx, catching_up.RESTORED)
     alice.sync()
     assert made == []
 
 
-@pytest.mark.parametrize(("admins", "advice"), [(["carol"], "Ask carol"), ([], "only admin here")])
-def test_a_device_that_is_behind_is_told_who_can_help(alice, bob, team, admins, advice):
-    with alice._store.write() as tx:
-        pair = catching_up.Pair(tx.card, "bob", None, False)
-        group = catching_up.Group("+team", team, TimerSetting(0, 0))
-        behind.tell(tx, pair, catching_up.TellBehind(group, admins))
-    assert [advice in text for text in told(alice, "group_behind")] == [True]
+@pytest.mark.parametrize(("reader", "advice"), [("bob", "Ask alice"), ("alice", "only admin here")])
+def test_a_device_that_is_behind_is_told_who_can_help(alice, bob, team, reader, advice):
+    sender, account = (alice, bob) if reader == "bob" else (bob, alice)
+    forge(sender, [reader], Kind.TEXT, b"hello", group=team.id, epoch=9, members=b"otherone")
+    account.sync()
+    assert [advice in text for text in told(account, "group_behind")] == [True]
 
 
 def test_a_linked_device_takes_the_first_ones_era_and_mentions(relay, alice, bob):
@@ -239,21 +299,14 @@ def test_a_linked_history_is_complete_only_with_no_page_missing(relay, alice, ga
     with relay.link(alice, "laptop")._store.write() as tx:
         channel = tx.channels.get(device_id(alice))
         channel.state, tx.settings.snapshot_complete = replace(channel.state, gaps=gaps), False
-        snapshot.end_linking(tx)
+        linking.end_linking(tx)
         assert tx.settings.snapshot_complete == complete
-
-
-def test_a_pages_timer_counts_only_if_it_is_later(alice):
-    with alice._store.write() as tx:
-        for version, seconds in (2, 60), (1, 3600):
-            snapshot.take(tx, Snapshot(timers=[("bob", TimerSetting(version, seconds))]))
-        assert tx.conversations.timer("bob").seconds == 60
 
 
 def test_a_repeated_block_is_told_only_if_it_changes_something(alice):
     with alice._store.write() as tx:
         for version, blocked in enumerate([True, True, False], 1):
-            snapshot.take(tx, Snapshot(blocks=[Block("bob", blocked, version)]), repeat=True)
+            facts.merge_own(tx, BLOCKED.fact(version, blocked, "bob"), facts.Source.LATE)
     starts = [text.split(",")[0] for text in told(alice, "caught_up")]
     assert starts == ["bob is blocked", "bob is not blocked"]
 

@@ -12,13 +12,14 @@ import pytest
 
 from ecmsg.client import Account
 from ecmsg.client.sync import scrubber
+from ecmsg.protocol.facts import BLOCKED
 from ecmsg.protocol.snapshot import PastMessage
 from tests.support.shell import until
 from tests.support.world import device_id
 from tests.test_security import decrypted_pages
 
 WRITES = {
-    "an update": lambda tx, device: tx.peers.set_blocked("bob", True, 1),
+    "an update": lambda tx, device: tx.facts.put(BLOCKED.fact(1, True, "bob")),
     "an insert": lambda tx, device: tx.conversations.open("carol"),
     "a delete that returns rows": lambda tx, device: tx.channels.take_answers(device),
     "a setting": lambda tx, device: setattr(tx.settings, "notify", "off"),

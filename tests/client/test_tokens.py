@@ -13,8 +13,9 @@ from ecmsg.client.sync.token_posting import Outgoing
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, RelayAway, TryLater, WeakCurve
 from ecmsg.protocol import calls
 from ecmsg.protocol.amendments import Edit, Original
-from ecmsg.protocol.content import Content, Kind, TimerSetting
+from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.facts import TIMER
 from ecmsg.protocol.tokens import TokenCode
 from tests.support.world import DAY, database, events, flipped, intercept, row_counts
 
@@ -210,7 +211,7 @@ def test_a_reader_takes_only_texts_and_files_from_it(relay, bob, token):
         contents = [
             Content(b"e" * 16, Kind.EDIT, now, encode(Edit(original, 9, "a lie")), to="bob"),
             Content(b"d" * 16, Kind.DELETE, now, encode(original), to="bob"),
-            Content(b"m" * 16, Kind.TIMER, now, encode(TimerSetting(9, 1)), to="bob"),
+            Content(b"m" * 16, Kind.FACTS, now, encode([TIMER.fact(9, 1)]), to="bob"),
             Content(b"g" * 16, Kind.TEXT, now, b"in a group", group=bytes(16), epoch=1),
             text,
         ]

@@ -3,7 +3,8 @@ import pytest
 from ecmsg.errors import EcmsgError, KeyChanged, Refused, WeakCurve, WrongPin
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.snapshot import Block, KnownContact, Snapshot
+from ecmsg.protocol.facts import TRUST, Trust
+from ecmsg.protocol.snapshot import Snapshot
 from tests.support.world import events, forge, me, received, statuses
 
 
@@ -88,8 +89,9 @@ def test_a_blocked_sender_is_dropped_and_learns_nothing(relay, alice, bob):
 
 
 def test_a_contact_cannot_send_what_only_own_devices_may(relay, alice, bob, carol):
-    record = KnownContact(me(carol).profile.encoded, True, True, 1)
-    forge(bob, ["alice"], Kind.SNAPSHOT, encode(Snapshot([record], [Block("carol", True, 1)])))
+    facts = [TRUST.fact(1, Trust(me(carol).profile.encoded, True, True), "carol")]
+    forge(bob, ["alice"], Kind.SNAPSHOT, encode(Snapshot([me(carol).profile.encoded], facts)))
+    forge(bob, ["alice"], Kind.FACTS, encode(facts))
     alice.sync()
     assert [contact.name for contact in alice.contacts()] == ["bob"]
 

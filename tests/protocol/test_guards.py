@@ -4,10 +4,11 @@ import pytest
 
 from ecmsg.client.sync import prekeys
 from ecmsg.protocol.channel import GRACE_SECONDS
-from ecmsg.protocol.content import Kind, TimerSetting
+from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import MAX_COUNT, encode
+from ecmsg.protocol.facts import BLOCKED, TIMER, TRUST, Trust
 from ecmsg.protocol.roster import Role, Roster, Seat
-from ecmsg.protocol.snapshot import Block, KnownContact, Snapshot
+from ecmsg.protocol.snapshot import Snapshot
 from ecmsg.protocol.summary import Summary
 from tests.support.world import forge, me, received, statuses
 
@@ -65,13 +66,15 @@ def test_a_stranger_does_not_vouch_for_the_devices_that_a_restore_kept(relay, pa
 def test_a_linked_device_cannot_spoil_the_backups(relay, pair, tmp_path):
     alice, bob = pair
     laptop = relay.link(bob, "laptop")
-    for page in (
-        Snapshot(blocks=[Block("carol", False, MAX_COUNT)]),
-        Snapshot(contacts=[KnownContact(me(alice).profile.encoded, False, False, MAX_COUNT)]),
-        Snapshot(timers=[("alice", TimerSetting(MAX_COUNT, 0))]),
-        Snapshot(timers=[("", TimerSetting(1, 60))]),
+    for fact in (
+        BLOCKED.fact(MAX_COUNT, False, "carol"),
+        TRUST.fact(MAX_COUNT, Trust(me(alice).profile.encoded, False, False), "alice"),
+        TRUST.fact(9, Trust(b"no card", False, False), "dave"),
+        TIMER.fact(MAX_COUNT, 0, scope="alice"),
+        TIMER.fact(1, 60),
     ):
-        forge(laptop, ["bob"], Kind.SNAPSHOT, encode(page))
+        forge(laptop, ["bob"], Kind.SNAPSHOT, encode(Snapshot(facts=[fact])))
+        forge(laptop, ["bob"], Kind.FACTS, encode([fact]))
     bob.sync()
     bob.block("carol")
     bob.verify("alice", alice.contact("bob").safety_number)
@@ -97,7 +100,7 @@ def test_nonsense_of_every_kind_changes_nothing_and_holds_up_no_mail(relay, pair
         ):
             forge(alice, ["bob"], kind, body, **fields)
     forge(alice, ["bob"], Kind.TEXT, b"for another", to="carol")
-    forge(alice, ["bob"], Kind.TIMER, encode(TimerSetting(MAX_COUNT, 1)), to="bob")
+    forge(alice, ["bob"], Kind.FACTS, encode([TIMER.fact(MAX_COUNT, 1)]), to="bob")
     alice.send("bob", "still here")
     assert relay.texts(bob) == ["still here"]
     assert bob.groups() == before

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import delivery, expiry, unsealing
+from ecmsg.client.mail import delivery, expiry, facts, transcript, unsealing
 from ecmsg.client.mail.kinds import (
     delete,
     edit,
@@ -22,13 +22,10 @@ from ecmsg.client.mail.kinds import (
     profile,
     reaction,
     roster,
-    snapshot,
-    timer,
 )
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages
-from ecmsg.protocol.encoding import decode
-from ecmsg.protocol.snapshot import Snapshot
+from ecmsg.protocol.facts import BLOCKED, GROUP_NAME, MUTED_UNTIL, TIMER, TRUST
 from tests.simulation.verdicts import Check
 
 
@@ -99,12 +96,10 @@ def _is_repeat(tx, arrival):
     return arrival.content.repeat
 
 
-def _has(*fields):
-    def when(tx, arrival):
-        page = decode(arrival.content.body, Snapshot)
-        return not page.last and any(getattr(page, field) for field in fields)
-
-    return when
+def _merging(settings, effect, checks):
+    """The part that merges some settings' facts, by whatever way they come."""
+    names = {setting.name for setting in settings}
+    return Part(facts, "merge", effect, checks, when=lambda tx, fact, *more: fact.setting in names)
 
 
 def _two_of_one_sender(before, after):
@@ -122,9 +117,10 @@ def _reversed(real, tx, letters, *more):
 _SEATS = "SELECT roster FROM groups"
 _APART = {Check.ROSTER, Check.SETTING, Check.MEMBER_GONE, Check.DEPARTURE}
 _DECISIONS = (
-    "SELECT name FROM blocked WHERE blocked UNION ALL SELECT topic FROM mutes WHERE until "
+    "SELECT subject FROM facts WHERE setting IN ('blocked', 'muted until') AND decoded(value) "
     "UNION ALL SELECT name FROM peers WHERE verified"
 )
+_TIMERS = "SELECT scope, value FROM facts WHERE setting = 'timer' AND decoded(value)"
 _TEXTS = "SELECT sender, cursor FROM messages WHERE kind = 'text'"
 
 PARTS = {
@@ -135,12 +131,10 @@ PARTS = {
     "erasures": _arriving(
         erasure, "SELECT COUNT(*) FROM messages WHERE kind != 'notice'", {Check.ERASURE}
     ),
-    "group-names": _arriving(snapshot, "SELECT alias FROM groups", {Check.RENAME}, _has("aliases")),
-    "own-decisions": _arriving(
-        snapshot, _DECISIONS, {Check.OWN_DEVICES}, _has("blocks", "contacts", "mutes")
-    ),
+    "group-names": _merging([GROUP_NAME], "SELECT alias FROM groups", {Check.RENAME}),
+    "own-decisions": _merging([BLOCKED, TRUST, MUTED_UNTIL], _DECISIONS, {Check.OWN_DEVICES}),
     "history-for-a-new-device": Part(
-        snapshot,
+        transcript,
         "take",
         "SELECT COUNT(*) FROM messages",
         {Check.LINK},
@@ -158,9 +152,7 @@ PARTS = {
     "retrying": Part(
         Deliveries, "requeue", "SELECT status FROM deliveries", {Check.RETRY}, only_if_checked=True
     ),
-    "timers": Part(
-        timer, "hear", "SELECT name, timer FROM conversations WHERE timer", {Check.TIMER}
-    ),
+    "timers": _merging([TIMER], _TIMERS, {Check.TIMER}),
     "rosters": _arriving(roster, _SEATS, _APART),
     "repeated-rosters": _arriving(roster, _SEATS, _APART, _is_repeat),
     "leaves": _arriving(leave, _SEATS, _APART),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ecmsg.protocol.facts import BLOCKED, MUTED_UNTIL
 from tests.support.world import database
 
 
@@ -34,11 +35,18 @@ class View:
         return self.group_ids.get(conversation, conversation)
 
 
+def _subjects(db, setting):
+    """Return the subjects for which a setting is on."""
+    return set(
+        db.column("SELECT subject FROM facts WHERE setting = ? AND decoded(value)", setting.name)
+    )
+
+
 def decisions(account):
     """Return the names that are verified and the topics that are muted."""
     db = database(account)
     verified = db.column("SELECT name FROM peers WHERE state = 'pinned' AND verified")
-    return set(verified), set(db.column("SELECT topic FROM mutes WHERE until"))
+    return set(verified), _subjects(db, MUTED_UNTIL)
 
 
 def look(account):
@@ -55,7 +63,7 @@ def look(account):
         group_ids={f"+{group.name}": group.id for group in groups},
         timers={conversation.name: conversation.timer for conversation in account.conversations()},
         stored=set(db.column("SELECT lower(hex(id)) FROM messages")),
-        blocked=set(db.column("SELECT name FROM blocked WHERE blocked")),
+        blocked=_subjects(db, BLOCKED),
         pins=dict(db.query("SELECT name, fingerprint FROM peers WHERE state = 'pinned'")),
         awaited=set(db.column("SELECT DISTINCT device FROM copies")),
         listed={bytes.fromhex(device.id) for device in account.devices()},

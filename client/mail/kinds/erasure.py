@@ -8,6 +8,7 @@ from ecmsg.protocol.amendments import MAX_REFS, Erasure
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind, Ref
 from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.facts import TIMER
 
 
 def send(tx: Transaction, cursor: int) -> None:
@@ -74,5 +75,5 @@ def _erase(tx: Transaction, cursors: list[int], conversation: str | None = None)
     erase(tx, cursors, by_timer=False)
     if conversation and conversation.startswith("+"):
         membership.forget_if_left(tx, conversation)
-    elif conversation:
+    elif conversation and not tx.facts.get(TIMER, scope=conversation):  # Or it must stay in sight.
         tx.conversations.close(conversation)

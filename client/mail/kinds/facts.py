@@ -1,6 +1,8 @@
 """Facts are changes of the settings that several devices share."""
 
-from ecmsg.client.mail import facts
+from msgspec.structs import replace
+
+from ecmsg.client.mail import facts, queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.store import Transaction
@@ -10,7 +12,14 @@ from ecmsg.protocol.facts import Facts
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
-    source = Source.LATE if arrival.content.repeat else Source.NEWS
-    for fact in decode(arrival.own_body(tx), Facts):
-        facts.merge_own(tx, fact, source)
+    content = arrival.content
+    source = Source.LATE if content.repeat else Source.NEWS
+    if content.to is None and content.group is None:
+        for fact in decode(arrival.own_body(tx), Facts):
+            facts.merge_own(tx, fact, source)
+    else:
+        # They count only in the conversation that they came in, whatever scope they claim.
+        topic = queueing.topic_of(tx, arrival.conversation(tx))
+        for fact in decode(content.body, Facts):
+            facts.merge(tx, replace(fact, scope=topic), source, arrival.peer.name)
     return "receipt"

@@ -6,14 +6,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import membership, queueing
+from ecmsg.client.mail import asking, membership, queueing
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.kinds import file
 from ecmsg.client.store import Peer, StoredGroup, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import roster as rules
 from ecmsg.protocol import signing
-from ecmsg.protocol.catching_up import on_late_roster
+from ecmsg.protocol.catching_up import LEARNT_LATE
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import decode, encode
@@ -86,7 +86,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     text = f"{how} {group.conversation}: {', '.join(theirs.members)}."
     membership.report(tx, group, by, text, unread=True)
     if content.repeat:
-        tx.catch_ups.ask(on_late_roster(tx.card, None, taken.roster))
+        asking.ask(tx, LEARNT_LATE, *taken.roster.members)
     return "receipt"
 
 
@@ -116,7 +116,7 @@ def adopt(
     elif was_admin and (dropped := [s for s in old.members.values() if not new.seat(s.name)]):
         send(tx, new, dropped, repeat=True)  # We added them, and nobody else knows of them.
     if late:
-        tx.catch_ups.ask(on_late_roster(tx.card, old, new))
+        asking.ask(tx, LEARNT_LATE, *(new.members.keys() - old.members.keys()))
 
 
 def _check_own_seal(tx: Transaction, content: Content) -> None:
