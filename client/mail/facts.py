@@ -8,13 +8,17 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
-from ecmsg.client.mail import membership, notices, trust
+from ecmsg.client.mail import asking, membership, notices, queueing, trust
+from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import facts as rules
-from ecmsg.protocol.catching_up import Reason, ask
+from ecmsg.protocol.catching_up import LEARNT_LATE, MAIL_LOST
+from ecmsg.protocol.content import Kind
+from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.facts import ACCOUNT, Fact, Setting, Trust
 from ecmsg.protocol.identity import Profile
+from ecmsg.quantities import duration_text
 
 T = TypeVar("T")
 
@@ -44,10 +48,17 @@ class _Change(NamedTuple):
 def decide(
     tx: Transaction, setting: Setting[T], value: T, subject: str = "", scope: str = ACCOUNT
 ) -> None:
-    """Make this the user's latest word on a setting, and tell all who share it."""
+    """Make this the user's latest word on a setting, and tell the others in its conversation.
+
+    Our own devices find it in the account's record.
+    """
     version = rules.next_version(tx.facts.version(setting, subject, scope), tx.time)
     fact = setting.fact(version, value, subject, scope)
     _store(tx, fact, Source.HERE, tx.name)
+    if scope != ACCOUNT and (to := _destination(tx, scope)):
+        content = queueing.new_content(tx, Kind.FACTS, encode([fact]), **to.fields)
+        item = queueing.enqueue(tx, content, to.recipients)
+        tx.outbox.describe(item, to.conversation, f"Your change of the {setting.name}")
 
 
 def decide_trust(tx: Transaction, peer: Peer) -> Peer:
@@ -55,6 +66,18 @@ def decide_trust(tx: Transaction, peer: Peer) -> Peer:
     chosen = Trust(peer.profile.encoded, peer.verified, peer.weak_allowed)
     decide(tx, rules.TRUST, chosen, peer.name)
     return tx.peers.get(peer.fingerprint)
+
+
+def send_to_newcomer(tx: Transaction, to: Destination, peer: Peer) -> None:
+    if shared := tx.facts.in_scopes([to.topic]):
+        content = queueing.new_content(tx, Kind.FACTS, encode(shared), repeat=True, **to.fields)
+        queueing.enqueue_for(tx, content, peer)
+
+
+def _destination(tx: Transaction, topic: str) -> Destination | None:
+    """Return where a conversation's mail goes, or None for a group that we are not in."""
+    conversation = queueing.conversation_of(tx, topic)
+    return queueing.to_conversation(tx, conversation) if conversation else None
 
 
 def merge_own(tx: Transaction, fact: Fact, source: Source) -> bool:
@@ -77,6 +100,8 @@ def merge(tx: Transaction, fact: Fact, source: Source, by: str) -> bool:
         raise Malformed("the fact's version is too far ahead")
     with tx.savepoint():
         _store(tx, fact, source, by)
+    if source is Source.LATE and fact.scope != ACCOUNT and (to := _destination(tx, fact.scope)):
+        asking.ask(tx, LEARNT_LATE, *(to.recipients.keys() - {by}))
     return True
 
 
@@ -106,7 +131,7 @@ def _follow_trust(tx: Transaction, change: _Change) -> None:
             text = f"Another of your devices accepted a new identity key for {name}."
             notices.add(tx, "key_accepted", name, text)
     if change.source is Source.LATE and not before:
-        tx.catch_ups.ask(ask(Reason.LEARNT_LATE, name))
+        asking.ask(tx, MAIL_LOST, name)
 
 
 def _follow_block(tx: Transaction, change: _Change) -> None:
@@ -125,8 +150,27 @@ def _follow_group_name(tx: Transaction, change: _Change) -> None:
         membership.follow_chosen_names(tx)
 
 
+def _follow_timer(tx: Transaction, change: _Change) -> None:
+    to, seconds, by = _destination(tx, change.fact.scope), change.after, change.by
+    if to is None:
+        return
+    tx.conversations.open(to.conversation)
+    if change.source is Source.COPY or (change.source is Source.LATE and seconds == change.before):
+        return
+    if change.source is Source.LATE:
+        fate = f"disappear after {duration_text(seconds)}" if seconds else "do not disappear"
+        text = f"Messages here {fate}, as {by} has it."
+    elif seconds:
+        text = f"{by} set messages to disappear after {duration_text(seconds)}."
+    else:
+        text = f"{by} turned disappearing messages off."
+    unread = change.source is not Source.HERE
+    notices.add(tx, "timer_changed", by, text, to.conversation, unread=unread)
+
+
 _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.TRUST.name: _follow_trust,
     rules.BLOCKED.name: _follow_block,
     rules.GROUP_NAME.name: _follow_group_name,
+    rules.TIMER.name: _follow_timer,
 }

@@ -1,15 +1,16 @@
 """Tell others that this device has taken the first one's place."""
 
-from ecmsg.client.mail import catching_up
+from ecmsg.client.mail import asking
 from ecmsg.client.mail.kinds import profile as profiles
 from ecmsg.client.store import Transaction
+from ecmsg.protocol.catching_up import RESTORED
 
 
 def announce(tx: Transaction) -> None:
     """Send the contacts our list, without any device that was removed before, and catch up."""
     profiles.remove_again(tx, [])
     profiles.send(tx)
-    catching_up.ask_everybody(tx)
+    asking.ask(tx, RESTORED)
 
 
 def await_contact(tx: Transaction) -> None:
