@@ -7,7 +7,7 @@ from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.facts import BLOCKED
 from ecmsg.protocol.record import Entry, EntryKind, KnownGroup, Page
 from ecmsg.protocol.roster import Role, Seat
-from tests.support.record import append_as, fact_entry, pages, serve
+from tests.support.record import append_as, blocked, fact_entry, pages, serve
 from tests.support.world import me
 
 BLOCK = fact_entry(BLOCKED.fact(1, True, "bob"))
@@ -33,7 +33,7 @@ def thief(relay, alice):
 
 def has_blocked_bob(account):
     account.sync()
-    return any(contact.blocked for contact in account.contacts())
+    return "bob" in blocked(account)
 
 
 def opens(page, device):
@@ -61,7 +61,7 @@ def test_a_page_counts_only_until_its_writer_is_removed(relay, alice, bob, thief
     phone = relay.link(alice, "phone")
     append_as(relay, thief, fact_entry(BLOCKED.fact(1, True, "carol")))
     alice.remove_device("stolen")
-    assert alice._store.read().peers.is_blocked("carol")
+    assert blocked(alice) == {"carol"}
     relay.settle(alice, phone)
     append_as(relay, thief, BLOCK)
     assert not has_blocked_bob(phone)
@@ -130,7 +130,6 @@ def test_a_device_that_awaits_a_contacts_word_shares_its_own_and_then_reads(rela
     written = pages(relay)
     relay.settle(first, laptop)
     assert pages(relay) == written
-    assert first._store.read().peers.is_blocked("bore")
-    assert not laptop._store.read().peers.is_blocked("pest")
+    assert (blocked(first), blocked(laptop)) == ({"pest", "bore"}, {"bore"})
     relay.settle(bob, first, laptop)
-    assert laptop._store.read().peers.is_blocked("pest")
+    assert blocked(laptop) == {"pest", "bore"}

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import asking, behind, facts, queueing, repeating
+from ecmsg.client.mail import asking, facts, queueing, repeating
 from ecmsg.client.mail.arrival import Arrival, pair_with
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.kinds import leave, profile, roster
@@ -35,7 +35,6 @@ def begin_era(tx: Transaction, at_least: int = 0, times: int = 1) -> None:
     tx.channels.retire_sessions()
     tx.catch_ups.forget_differences()
     asking.ask(tx, rules.RESTORED)
-    behind.tell_of_restore(tx)
 
 
 def unvouched(tx: Transaction) -> set[bytes]:

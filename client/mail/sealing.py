@@ -100,6 +100,8 @@ class Sealer:
             self._owed_no_answers.add(device)
         state, packet, caused = rules.sending(state, contents, oldest, answers, tx.now)
         packet = replace(packet, digest=catching_up.digest_for(tx, tx.peers.get(channel.peer)))
+        if channel.peer == tx.own.fingerprint:
+            packet = replace(packet, decided=tx.record.decided)
         channel.sessions[session.id], sealed = envelope.seal(
             tx.me, session, encode(packet), tx.now, observer
         )

@@ -76,6 +76,8 @@ def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
 
 def _compare_digests(tx: Transaction, channel: OpenChannel | None, packet: Packet) -> None:
     """Call this only after a whole batch, which may hold the change that a digest shows."""
+    if channel and channel.peer == tx.own.fingerprint and packet.decided > tx.record.decided:
+        tx.record.decided_elsewhere = packet.decided
     if channel and packet.digest and is_current(channel.state, packet):
         catching_up.compare_digests(tx, tx.peers.get(channel.peer), channel.device, packet.digest)
 

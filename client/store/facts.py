@@ -47,6 +47,10 @@ class Facts(Tables):
     def in_scopes(self, scopes: Iterable[str]) -> list[Fact]:
         return self._select(f"scope {AMONG}", batch(scopes))
 
+    def latest_decision(self) -> int:
+        """Return the highest version among the account's own facts."""
+        return self._db.value("SELECT MAX(version) FROM facts WHERE scope = ?", ACCOUNT) or 0
+
     def last_change(self) -> int:
         """Return the number of the latest change. No number is used twice."""
         return self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'facts'") or 0

@@ -24,6 +24,9 @@ class RecordState(Values):
     last_change: int = 0
     # Whether a roster or a removal may be missing from it.
     lists_changed: bool = True
+    # The version of the latest decision that it has: as far as we know, and as another device says.
+    decided: int = 0
+    decided_elsewhere: int = 0
     # Set from a restore or a recovery until the first reading: the device list that it replaced.
     replaced_list: int | None = None
 

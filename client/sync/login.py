@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable
 
 from ecmsg.client.mail import catching_up, inviting, notices, trust
+from ecmsg.client.mail.behind import tell_of_restore
 from ecmsg.client.records import Warned
 from ecmsg.client.store import Store
 from ecmsg.client.sync.line import Line
@@ -50,6 +51,7 @@ def log_in(
             saved.retention = min(max(welcome.retention, _SHORTEST_RETENTION), _LONGEST_RETENTION)
             if reply.mismatches:  # First, so that no notice takes a cursor that was used before.
                 catching_up.begin_era(tx, times=min(reply.mismatches, _MAX_MISMATCHES))
+                tell_of_restore(tx)
             if reply.profile:
                 trust.learn(tx, Profile.verify(reply.profile))
             inviting.tell_of_reuse(tx, reply.reused)

@@ -39,9 +39,11 @@ def read(uplink: Uplink, earlier: Reading | None = None) -> Reading | None:
 
 def merge(uplink: Uplink, found: Reading | None) -> None:
     """Finish a reading. Call this when the mailbox is empty."""
-    if found:
+    if found or uplink.store.read().record.decided_elsewhere:
         with uplink.store.write() as tx:
-            reading.take(tx, found)
+            if found:
+                reading.take(tx, found)
+            reading.tell_if_withheld(tx)
 
 
 @contextmanager

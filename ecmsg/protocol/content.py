@@ -105,6 +105,8 @@ class Packet(Table, frozen=True):
     altered: Ids = []
     # Of the rosters and facts that the two ends share, as the sender has them.
     digest: Digest | None = None
+    # To one's own device: the version of the latest decision that the account's record has.
+    decided: Count = 0
 
 
 class Outcome(Record, frozen=True):

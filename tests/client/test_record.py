@@ -8,17 +8,13 @@ import pytest
 from ecmsg.client import Warned
 from ecmsg.errors import EcmsgError, KeyChanged, Refused, RelayAway
 from ecmsg.protocol import calls, record
-from tests.support.record import pages, serve
+from tests.support.record import blocked, pages, serve
 from tests.support.shell import until
 from tests.support.world import DAY, events, flipped, intercept, received
 
 
 def standing(account):
-    return {c.name: "blocked" if c.blocked else c.trust for c in account.contacts()}
-
-
-def blocked(account):
-    return {name for name, state in standing(account).items() if state == "blocked"}
+    return {c.name: c.trust for c in account.contacts()}
 
 
 def verify(account, name):
@@ -76,7 +72,7 @@ def test_the_first_message_after_a_restore_has_the_timer_and_the_members(
     alice.set_timer("+team", 3600)
     alice.remove_member("team", "carol")
     sent = go_back().send("+team", "at once")
-    assert (sent.recipients.keys(), sent.expires is None) == ({"bob"}, False)
+    assert (sent.recipients.keys(), sent.timer) == ({"bob"}, 3600)
     assert relay.texts(carol) == []
 
 
@@ -108,7 +104,7 @@ def test_a_restore_that_has_not_read_the_record_queues_nothing(relay, alice, bob
         restored.send("bob", "too early")
     assert (error.value.code, restored.outbox()) == ("restore_unfinished", [])
     monkeypatch.undo()
-    assert restored.send("bob", "in time").expires
+    assert restored.send("bob", "in time").timer == 3600
 
 
 @pytest.mark.parametrize("fault", ["withheld", "altered", "first page left out"])
@@ -253,6 +249,18 @@ def test_two_first_seen_keys_for_one_name_are_a_changed_key(relay, alice, bob, l
 # A relay that loses, replays or forks it
 
 
+def test_a_device_is_told_when_mail_comes_but_the_record_does_not(relay, alice, bob, laptop):
+    alice.send("bob", "all is well")
+    assert events(relay.read(laptop)) == []
+    old = pages(relay)
+    alice.block("pest")
+    alice.send("bob", "the laptop gets a copy of this")
+    serve(relay, old)
+    assert events(relay.read(laptop)) == ["record_withheld"]
+    alice.send("bob", "the record is whole again")
+    assert (events(relay.read(laptop)), blocked(laptop)) == ([], {"pest"})
+
+
 @pytest.mark.parametrize("healer", ["alice", "laptop"])
 @pytest.mark.parametrize("fault", ["lost", "replayed", "junk"])
 def test_any_device_writes_again_what_the_relay_lacks(relay, alice, bob, laptop, fault, healer):
@@ -285,7 +293,7 @@ def test_a_change_that_the_relay_refuses_is_told_of_and_kept(relay, alice, bob, 
     intercept(monkeypatch, refuse)
     alice.mute("bob")
     assert alice.send("bob", "mail goes on").status == "sent"
-    assert {event.code for event in told if isinstance(event, Warned)} == {"record_behind"}
+    assert {event.event for event in told if isinstance(event, Warned)} == {"record_behind"}
     monkeypatch.undo()
     alice.block("bob")
     assert blocked(relay.recover(alice.recovery_code(), "new")) == {"bob"}

@@ -2,7 +2,14 @@
 
 from ecmsg.protocol import calls, record
 from ecmsg.protocol.encoding import encode
+from ecmsg.protocol.facts import BLOCKED
 from ecmsg.protocol.record import Contents, Entry, EntryKind
+
+
+def blocked(account):
+    """The names that it has blocked. `contacts` shows only those whose card it has."""
+    tx = account._store.read()
+    return set(filter(tx.peers.is_blocked, tx.facts.subjects(BLOCKED)))
 
 
 def pages(relay, name="alice"):

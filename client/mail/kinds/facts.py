@@ -1,4 +1,4 @@
-"""Facts are changes of the settings that several devices share."""
+"""Facts are changes of a conversation's settings."""
 
 from msgspec.structs import replace
 
@@ -14,12 +14,8 @@ from ecmsg.protocol.facts import Facts
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     content = arrival.content
     source = Source.LATE if content.repeat else Source.NEWS
-    if content.to is None and content.group is None:
-        for fact in decode(arrival.own_body(tx), Facts):
-            facts.merge_own(tx, fact, source)
-    else:
-        # They count only in the conversation that they came in, whatever scope they claim.
-        topic = queueing.topic_of(tx, arrival.conversation(tx))
-        for fact in decode(content.body, Facts):
-            facts.merge(tx, replace(fact, scope=topic), source, arrival.peer.name)
+    # They count only in the conversation that they came in, whatever scope they claim.
+    topic = queueing.topic_of(tx, arrival.conversation(tx))
+    for fact in decode(content.body, Facts):
+        facts.merge(tx, replace(fact, scope=topic), source, arrival.peer.name)
     return "receipt"

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from ecmsg.client.mail import applying, notices, restoring, trust
+from ecmsg.client.mail import applying, behind, notices, restoring, trust
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.record import merging, writing
 from ecmsg.client.store import Transaction
@@ -126,6 +126,16 @@ def take(tx: Transaction, reading: Reading) -> None:
     applying.release(tx)
 
 
+def tell_if_withheld(tx: Transaction) -> None:
+    """Tell the user if another of our devices has recorded a decision that we were not given."""
+    if tx.record.decided_elsewhere > tx.facts.latest_decision():
+        text = "The relay has not passed on the account's record as another of your devices wrote "
+        text += "it, so this one may not know whom you have trusted or blocked there. If "
+        text += "`ecmsg sync` there and then here does not mend it, tell the relay's operator."
+        notices.add(tx, "record_withheld", tx.name, text)
+    tx.record.decided_elsewhere = 0
+
+
 def _news(tx: Transaction, reading: Reading) -> list[Entry]:
     """Leave out the entries that this device has merged or written before."""
     entries = {entry.id: entry for entry in reading.entries}
@@ -155,3 +165,4 @@ def _tell_what_is_known(tx: Transaction, reading: Reading, had_backup: bool) -> 
         text += f"blocked{' since the backup' if had_backup else ''}: do that again. Groups and "
         text += "timers come back when you write to somebody who has them, or they to you."
         notices.add(tx, "record_missing", tx.name, text)
+        behind.tell_of_restore(tx)

@@ -83,6 +83,7 @@ def note_if_complete(tx: Transaction) -> None:
     """Spare later exchanges the search, if the record lacks nothing."""
     if not _missing(tx):
         tx.record.last_change, tx.record.lists_changed = tx.facts.last_change(), False
+        tx.record.decided = tx.facts.latest_decision()
 
 
 def begin_anew(tx: Transaction, *, recheck: bool = True) -> None:
