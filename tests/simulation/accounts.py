@@ -4,6 +4,7 @@ import shutil
 
 from ecmsg.client import Account
 from ecmsg.errors import Refused
+from tests.simulation import restores
 from tests.simulation.faults import copy, save_relay
 from tests.simulation.ledger import Act
 from tests.simulation.stage import PASSPHRASE
@@ -113,6 +114,7 @@ def restore(system, lost):
 def _go_on_with(system, slot, account):
     device = system.adopt(slot, account)
     device.gone_back = True
+    restores.check_new_first_device(system, device)
     # A backup and a relay that are both older than a link end that device.
     second = system.devices.get(f"{slot}2")
     if second and all(listed.id != second.id.hex() for listed in device.account.devices()):

@@ -4,6 +4,7 @@ import random
 
 from ecmsg.errors import EcmsgError
 from ecmsg.protocol.identity import safety_number
+from tests.simulation import restores
 from tests.simulation.ledger import Act, Trouble
 from tests.simulation.steps import DEVICE, FIRST, GROUP, NAME, TO, one_of, step
 from tests.simulation.system import PassedOver
@@ -26,6 +27,7 @@ def _send(system, device, method, to, what, words, *, facts=None, **options):
     for message in shown.values():
         if words in (message.text, message.name) and message.id not in system.ledger.messages:
             system.note_message(device, message, **facts or {})
+            restores.check_first_message(system, device, message)
 
 
 @step(7, DEVICE, TO)

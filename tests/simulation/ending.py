@@ -16,7 +16,8 @@ def end(system):
     agreement.check_own_devices(system)
     joins.check(system)
     _make_peace(system)
-    _write_to_the_unaware(system)
+    if system.rolled_back:  # Otherwise each account's record has all that it knew.
+        _write_to_the_unaware(system)
     agreement.check_groups(system)
     agreement.check_direct_timers(system)
     _write_afresh(system)

@@ -96,6 +96,7 @@ def roll_back(system):
     _replace_folder(system, "relay.copy", "relay")
     system.relay_back()
     system.rolled_back = system.sessions_may_break = True  # It serves prekeys that are spent.
+    system.knowledge.clear()
     system.ledger.mark(Trouble.MISLAID)
     system.ledger.mark_files()
     for device in system.devices.values():

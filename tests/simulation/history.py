@@ -56,6 +56,7 @@ def _plot(rng, actors):
             [going, ("settle",), ("add", "bob", "team", other), ("send", other, "+team"), loss],
             [(*invite, own, form), *rng.sample([mishap, join, ("settle",)], 3), ("join", other)],
             [("unregister", own), (*invite, own, form), ("join_anew", own), mishap],
+            [going, KINDS["timer"].draw(rng, [own]), ("sync", own), loss, ("send", own, "+team")],
             [send, send, ("send", device, to)],
             [("relay_away",), send, ("send", device, to), (rng.choice(("cancel", "edit")), device)],
             [change.draw(rng, [own]), ("settle",), loss],

@@ -69,6 +69,8 @@ class Act:
     cancelled: bool = False
     # Whether it is known to have never been handed to the relay.
     held_back: bool = False
+    # Whether the command that made it may not have written the account's record.
+    unrecorded: bool = False
     # The keys that have sent it. A retry after its author's key was replaced adds one.
     signers: set = field(default_factory=set)
 
@@ -138,6 +140,7 @@ class Ledger:
         if act.kind == "message":
             self.messages[act.subject] = act
         if system.away or system.crashed:
+            act.unrecorded = True
             self.mark(Trouble.UNSENT, [act])
         # A restored device holds back its mail for the linked ones, for up to a week.
         may_hold_back = act.by.gone_back and act.by.name in act.audience

@@ -49,6 +49,9 @@ def check(system):
 
 def _why_missing(system, act, device):
     """Return the limit that kept this act from this device, by the act's own troubles."""
+    if act.kind == "rename":  # It is in the account's record, if the relay has it.
+        is_lost = act.by.lost and (act.unrecorded or system.rolled_back)
+        return Limit.FORGOTTEN if is_lost else None
     troubles = set() if device in act.overdue else act.troubles[device.slot]
     if limit := next((limit for t, limit in _BARRIERS.items() if t in troubles), None):
         return limit

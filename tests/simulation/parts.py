@@ -23,6 +23,7 @@ from ecmsg.client.mail.kinds import (
     reaction,
     roster,
 )
+from ecmsg.client.mail.record import merging
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages
 from ecmsg.protocol.facts import BLOCKED, GROUP_NAME, MUTED_UNTIL, TIMER, TRUST
@@ -133,6 +134,14 @@ PARTS = {
     ),
     "group-names": _merging([GROUP_NAME], "SELECT alias FROM groups", {Check.RENAME}),
     "own-decisions": _merging([BLOCKED, TRUST, MUTED_UNTIL], _DECISIONS, {Check.OWN_DEVICES}),
+    "the-record-after-a-restore": Part(
+        merging,
+        "merge",
+        f"{_DECISIONS} UNION ALL SELECT value FROM ({_TIMERS}) UNION ALL {_SEATS}",
+        {Check.FIRST_MESSAGE},
+        when=lambda tx, *more, restoring: restoring,
+        only_if_checked=True,
+    ),
     "history-for-a-new-device": Part(
         transcript,
         "take",

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from ecmsg.client import Account
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, Malformed, RelayAway
-from tests.simulation import watching
+from ecmsg.server import record
+from tests.simulation import restores, watching
 from tests.simulation.ledger import Act, Ledger
 from tests.simulation.stage import PEOPLE
 from tests.simulation.verdicts import Check, Verdicts
@@ -57,6 +58,8 @@ class Device:
     # Whether it may have logged in since it began or was copied. Only that shows a put back.
     was_online: bool = False
     lost: bool = False
+    # What its account knew before this device took the first one's place.
+    must_obey: restores.Knowledge | None = None
 
     def __repr__(self):
         return self.slot
@@ -104,12 +107,15 @@ class System:
         # The last change of each seat, timer and block: its value, its device and the cursor then.
         self.settings = {}
         self.invitations = []
+        # By name, what the account's record must have.
+        self.knowledge = {}
         for slot in (*PEOPLE, "bob2"):
             self.adopt(slot, self.open(slot))
         for name in PEOPLE:
             for message in self.devices[name].view.messages.values():
                 if message.outgoing:
                     self.note_message(self.devices[name], message)
+            restores.note_first_day(self, self.devices[name])
         self.ledger.review()
 
     def close(self):
@@ -160,6 +166,9 @@ class System:
         devices = [self.devices[slot] for slot in slots if slot in self.devices]
         folders, accounts = [self.world.folder / s for s in slots], [d.account for d in devices]
         self.succeeded, self.refusal = False, None
+        if self.kind not in ("restore", "recover", "backup"):
+            for slot in slots:  # `run` notes it again, if it can tell.
+                self.knowledge.pop(slot.removesuffix("2"), None)
         for device in devices:
             device.at_rest = False
             device.was_online |= not self.away
@@ -196,6 +205,7 @@ class System:
         if self.crashed:
             device.account = self.open(device.slot)
         self.observe(device)
+        restores.note_command(self, device, method)
         return result
 
     def audience(self, device, names):
@@ -245,6 +255,12 @@ class System:
         for device in self.devices.values():
             device.at_rest = False
 
+    def _has_new_pages(self, device):
+        """Return whether the account's record would wake the device, as mail does."""
+        return record.head_of(self.world.database, device.name) != (
+            device.account._store.read().record.head
+        )
+
     def settle(self):
         """Let the devices sync that may have something to do, until none has mail."""
         self.relay_back()
@@ -256,7 +272,8 @@ class System:
                 device.at_rest = True
             self.ledger.review()
             waiting = {row[0] for row in self.world.database.query("SELECT device FROM envelopes")}
-            if not (due := [device for device in self.devices.values() if device.id in waiting]):
+            devices = self.devices.values()
+            if not (due := [d for d in devices if d.id in waiting or self._has_new_pages(d)]):
                 break
         self.judge(Check.QUIET, not due, f"{due} still have mail after {_MAX_ROUNDS} rounds")
         self.ledger.note_quiet()

@@ -48,8 +48,10 @@ def test_a_pinned_history_passes(stage, name):
     assert not counts[Check.ROSTER, Limit.SPLIT] + counts[Check.ROSTER, Limit.NO_ADMIN]
 
 
-def test_a_group_that_only_a_removed_device_can_vouch_for_is_said_to_be_apart(stage):
+def test_a_group_that_a_removed_device_made_is_apart_only_if_the_record_has_gone_too(stage):
     steps = [("create", "bob2", "dave"), ("unlink", "bob"), ("restore", "bob")]
+    assert not history.play(stage, steps)[Check.ROSTER, Limit.NO_ADMIN]
+    steps[2:] = [("settle",), ("put_back", "bob"), ("roll_back",), ("restore", "bob")]
     assert history.play(stage, steps)[Check.ROSTER, Limit.NO_ADMIN]
 
 
@@ -73,6 +75,12 @@ NEEDS = {
     "erasures": [("forget", "bob", "+team")],
     "group-names": [("rename", "bob2", "team")],
     "own-decisions": [("mute", "bob", "+team"), ("verify", "bob", "dave")],
+    "the-record-after-a-restore": [
+        ("timer", "alice", "+team", 604800),
+        ("remove", "alice", "team", "dave"),
+        ("restore", "alice"),
+        ("send", "alice", "+team"),
+    ],
     "history-for-a-new-device": [("link", "alice")],
     "order": _SENT_TWICE,
     "saving-files": [("send_file", "alice", "dave", 4)],

@@ -33,6 +33,7 @@ class Check(Enum):
     MEMBER_GONE = "a removed member stays removed"
     DEVICE_GONE = "a removed device stays removed"
     SETTING = "a change of a seat, timer or block holds, or its user is told"
+    FIRST_MESSAGE = "a restored device obeys every earlier decision from its first message on"
     OWN_DEVICES = "own devices agree on blocks, trust and mutes"
     ROSTER = "the devices in a group agree on its members"
     TIMER = "the devices in a conversation agree on its timer"
