@@ -1,7 +1,10 @@
 """The steps in which something goes wrong with a store, the relay or the clock, or time passes."""
 
 import shutil
+from unittest.mock import patch
 
+from ecmsg.client.store import copies
+from tests.simulation import commands
 from tests.simulation.ledger import RETENTION, Trouble
 from tests.simulation.steps import DEVICE, NAME, one_of, step
 from tests.simulation.system import PassedOver
@@ -122,6 +125,25 @@ def jump(system, seconds):
 @fault(4)
 def settle(system):
     system.settle()
+
+
+@fault(1, DEVICE, one_of("spare copies", "retention"))
+def stay_away(system, device, past):
+    """A device stays offline until what was sent to it is gone, from the relay and the outboxes."""
+    system.absent = device
+    system.ledger.review()
+    if past == "retention":
+        wait(system)
+    else:
+        with patch.object(copies, "MAX_SPARE_COPIES", 2):
+            system.settle()
+            meddle(system, device.slot, "drop")
+            for sender in system.devices_of("alice") + system.devices_of(device.name):
+                for _ in range(3 * (sender is not device)):
+                    system.tick()
+                    commands.send(system, sender, device.name)
+            system.settle()
+    system.absent, device.at_rest = None, False
 
 
 @fault(0)

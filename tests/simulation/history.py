@@ -61,6 +61,8 @@ def _plot(rng, actors):
             [change.draw(rng, [own]), ("settle",), loss],
             [(rng.choice(("edit", "delete", "react")), device), ("settle",), ("restore", other)],
             # Bob has two devices.
+            [change.draw(rng, ["alice", "bob"]), KINDS["stay_away"].draw(rng, ["bob"])],
+            [("block", other, own), change.draw(rng, [own]), ("wait",), ("unblock", other, own)],
             [
                 ("unlink", "bob"),
                 ("settle",),

@@ -22,6 +22,7 @@ class Trouble(Enum):
     AWAITS_ROSTER = auto()
     # The sender stops trying.
     SENDER_LOST = auto()
+    ABSENT = auto()  # Its reader stayed away for longer than a sender keeps trying.
     CALLED_OFF = auto()  # It was cancelled or erased, or its timer ran out.
     # The reader does not take it.
     BLOCKED = auto()
@@ -259,6 +260,10 @@ class Ledger:
         system, sender = self._system, act.by
         if act.troubles[device.slot] & _LONG_WAITS and self._is_past_retention(act):
             yield from (Trouble.MISLAID, Trouble.BLOB_GONE)
+        if device is system.absent:
+            yield Trouble.ABSENT
+        if sender is system.absent:
+            yield Trouble.UNSENT
         if sender.lost:
             yield Trouble.SENDER_LOST
         if sender.out_of_step or device.out_of_step or system.sessions_may_break:

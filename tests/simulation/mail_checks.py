@@ -50,11 +50,14 @@ def check(system):
 def _why_missing(system, act, device):
     """Return the limit that kept this act from this device, by the act's own troubles."""
     troubles = set() if device in act.overdue else act.troubles[device.slot]
+    is_repeated = _is_repeated(system, act, device)
+    if is_repeated:  # What a block has dropped comes once it ends.
+        troubles = troubles - {Trouble.BLOCKED}
     if limit := next((limit for t, limit in _BARRIERS.items() if t in troubles), None):
         return limit
     if not act.in_group and not act.cancelled and system.ledger.is_barred(act, device.name):
         return Limit.BARRED
-    if _is_repeated(system, act, device):
+    if is_repeated:
         return None
     if Trouble.FORGOTTEN in troubles:
         return Limit.FORGOTTEN
@@ -62,6 +65,8 @@ def _why_missing(system, act, device):
     barred_from_the_first = act.troubles[device.name] & _BARRIERS.keys()
     if is_new and (barred_from_the_first or any(s.name == device.name for s in act.reached)):
         return Limit.BORN_LATER
+    if Trouble.ABSENT in troubles:
+        return Limit.GIVEN_UP
     needed_again = troubles & DELAYS or device.born > act.step
     if needed_again and troubles & {Trouble.SENDER_LOST, Trouble.CALLED_OFF}:
         return Limit.GIVEN_UP
@@ -73,15 +78,17 @@ def _why_missing(system, act, device):
 
 
 def _is_repeated(system, act, device):
-    """Return whether somebody must repeat a change to a store that has forgotten it."""
+    """Return whether somebody must repeat a change to a store that has lost it."""
     if act.kind == "message" or device.hidden:
         return False
-    # A store that is linked anew has forgotten nothing.
-    if not device.gone_back or device.born <= act.step:
+    is_newer = device.born > act.step
+    if not (is_newer or act.troubles[device.slot] & {Trouble.ABSENT, Trouble.BLOCKED}):
         return False
     if act.kind == "departure":
         return _an_admin_knows(system, act, device)
-    if act.subject not in device.at_birth:  # A repeat never makes a message.
+    message = system.ledger.messages.get(act.subject)
+    came_at_once = message and not is_newer and not message.troubles[device.slot]
+    if not (act.subject in device.at_birth or came_at_once):  # A repeat never makes a message.
         return False
     return Trouble.CALLED_OFF not in act.troubles[device.slot] and any(
         act.shown_by(own)

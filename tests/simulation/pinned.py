@@ -119,6 +119,15 @@ PINNED = {
         ("put_back", "alice"),
         ("put_back", "dave"),
     ],
+    "a delete while a device is away past its spare copies": [
+        ("delete", "alice"),
+        ("stay_away", "bob2", "spare copies"),
+    ],
+    "an edit while a device is away past the retention": [
+        ("edit", "alice"),
+        ("stay_away", "bob2", "retention"),
+    ],
+    "a delete during a long block": [("block", "dave", "alice"), ("delete", "alice"), ("wait",)],
     "files whose reader is blocked, removed or given up": [
         ("send_file", "alice", "dave", 100),
         ("block", "alice", "dave"),

@@ -95,6 +95,8 @@ class System:
         self.count, self.latest_time = 0, world.clock.now
         # In seconds. Setting the clock back takes none of it away.
         self.time_passed = 0
+        # A device that stays offline while the others settle.
+        self.absent = None
         self.away, self.rolled_back, self.sessions_may_break = False, False, False
         # The kind of the present step, and the crash that awaits its command.
         self.kind, self.crash = None, None
@@ -249,17 +251,18 @@ class System:
         """Let the devices sync that may have something to do, until none has mail."""
         self.relay_back()
         self.world.sweep()
-        due = [device for device in self.devices.values() if not device.at_rest]
+        present = [device for device in self.devices.values() if device is not self.absent]
+        due = [device for device in present if not device.at_rest]
         for _ in range(_MAX_ROUNDS):
             for device in due:
                 self.run(device, "sync")
                 device.at_rest = True
             self.ledger.review()
             waiting = {row[0] for row in self.world.database.query("SELECT device FROM envelopes")}
-            if not (due := [device for device in self.devices.values() if device.id in waiting]):
+            if not (due := [device for device in present if device.id in waiting]):
                 break
         self.judge(Check.QUIET, not due, f"{due} still have mail after {_MAX_ROUNDS} rounds")
         self.ledger.note_quiet()
         self.sessions_may_break = False
-        for device in self.devices.values():
+        for device in present:
             device.out_of_step = device.hidden
