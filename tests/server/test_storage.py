@@ -10,7 +10,7 @@ import pytest
 from ecmsg.errors import EcmsgError, InvalidInput, Refused
 from ecmsg.server import database as schema
 from ecmsg.server.database import get_setting, set_setting
-from ecmsg.server.grouping import Grouper
+from ecmsg.server.group_commit import GroupCommit
 from ecmsg.server.storage import Location
 from tests.server.services import free_port
 from tests.support.shell import until
@@ -148,11 +148,11 @@ def test_those_who_wait_behind_are_run_together_up_to_the_capacity():
         go.wait(60)
         return [ValueError(job) if job == 2 else -job for job in jobs]
 
-    grouper, outcomes = Grouper(run, capacity=3), []
+    commits, outcomes = GroupCommit(run, capacity=3), []
     with ThreadPoolExecutor(6) as pool:
         for job, weight in enumerate((1, 1, 2, 1, 9)):
-            outcomes.append(pool.submit(grouper.submit, job, weight))
-            until(lambda: groups and len(grouper._line) == len(outcomes))
+            outcomes.append(pool.submit(commits.submit, job, weight))
+            until(lambda: groups and len(commits._line) == len(outcomes))
         go.set()
     assert groups == [[0], [1, 2], [3], [4]]
     assert isinstance(outcomes.pop(2).exception(), ValueError)
