@@ -14,6 +14,7 @@ from ecmsg.protocol.calls import RelayRole
 from ecmsg.protocol.invitation import InvitationCode
 from ecmsg.server import backup, census, directory, invitations
 from ecmsg.server.storage import Location
+from tests.support.record import serve
 from tests.support.world import DAY, World, events, intercept
 
 
@@ -193,11 +194,20 @@ def test_a_linked_device_seats_and_the_first_does_not_again(relay, lea):
     assert standing(lea) == {"ana": "verified", "tom": "verified"}
 
 
-def test_a_restore_keeps_the_invitations_of_its_backup(relay, lea):
+def test_a_recovery_knows_the_invitations_that_are_open(relay, lea):
+    ana = relay.join(code_for(lea, "ana"), "ana")
+    lea = relay.recover(lea.recovery_code(), "new")
+    relay.clock.now += 300
+    relay.settle(lea, ana)
+    assert (members(lea), standing(lea)["ana"]) == ([("ana", "lea")], "verified")
+
+
+def test_a_restore_without_the_record_keeps_the_invitations_of_its_backup(relay, lea):
     kept = code_for(lea, "ana")
     lea.backup(relay.folder / "backup", "correct horse")
     later = code_for(lea, "tom")
     ana, _ = relay.join(kept, "ana"), relay.join(later, "tom")
+    serve(relay, [], "lea")
     lea = relay.restore(relay.folder / "backup", "new")
     relay.settle(lea, ana, _)
     relay.clock.now += 300

@@ -339,4 +339,4 @@ def test_a_broken_pipe_does_not_reach_another_account_on_the_thread(alice, bob):
     line.interrupt()
     with pytest.raises(RelayAway, match="out of reach"):
         line.call(calls.GetUsage())
-    assert bob_line.call(calls.Wait(0.05)).mail is False
+    assert bob_line.call(calls.Wait(0.05, bob._uplink.record_head)).mail is False

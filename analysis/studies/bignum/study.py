@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ecmsg.analysis import published
 from ecmsg.analysis.algorithms.coordinates import AffineGroup, JacobianGroup, weierstrass_model
 from ecmsg.analysis.algorithms.fields import Field, IntField
 from ecmsg.analysis.algorithms.scalar import double_and_add
-from ecmsg.analysis.frame import charts
+from ecmsg.analysis.frame import charts, published
+from ecmsg.analysis.frame.order import by_size, check_order
 from ecmsg.analysis.frame.stats import power_law
 from ecmsg.analysis.frame.study import (
+    Answer,
     Block,
     Case,
     Chart,
@@ -168,8 +169,10 @@ def _measured_operations(seconds: dict[Case, float]) -> list[str]:
 
 def _integers(data: Data) -> Iterator[Block]:
     seconds = medians(data.timings)
-    steps = {(each.subject, each.operation, each.bits): each.steps for each in data.steps}
     operations = _measured_operations(seconds)
+    # Python's int is so quick at these sizes that the call costs more than the work.
+    drawn = by_size(data.timings, lambda case: case[0] != _INT and case[1] in operations)
+    yield from check_order(data.timings, drawn)
     if data.short_exponent_bits:
         yield f"To be quick, exponents and scalars had only {data.short_exponent_bits} bits."
     figure, all_axes = charts.panels(3, 2, size=(3.1, 2.6))
@@ -190,6 +193,7 @@ def _integers(data: Data) -> Iterator[Block]:
         unused.set_axis_off()
     all_axes[-1].legend(*all_axes[0].get_legend_handles_labels(), loc="center")
     yield Chart("integers", figure, "Median CPU times, beside the thesis's tables 4.1 to 4.5.")
+    steps = {(each.subject, each.operation, each.bits): each.steps for each in data.steps}
     for table, operation in enumerate(operations, 1):
         decimal, bit = published.KULTINOV_INTEGER_SECONDS[operation]
         short = data.short_exponent_bits if operation == _POWER else None
@@ -219,8 +223,8 @@ def _integers(data: Data) -> Iterator[Block]:
         for bits in SIZES
         if name != _POWER
     )
-    yield Finding(
-        f"His result that bit arrays are slower {slower}: they take "
+    yield Answer(
+        f"Kultinov's result that bit arrays are slower {slower}: they take "
         f"{times(bit_cost[0])} to {times(bit_cost[-1])} the time of decimal digits, which take "
         f"{times(int_lead[0])} to {times(int_lead[-1])} the time of int."
     )
