@@ -23,6 +23,7 @@ from ecmsg.client.actions import backups, enrolment
 from ecmsg.client.files import page, placing
 from ecmsg.client.mail import applying, effects, queueing, transcript, trust
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.record import reading, writing
 from ecmsg.client.store import Home, Search
 from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve, keyfiles, pem
 from ecmsg.curves.keys import load_key
@@ -34,6 +35,7 @@ from ecmsg.protocol import (
     envelope,
     files,
     handshake,
+    record,
     released,
     shares,
     signing,
@@ -47,7 +49,7 @@ from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref
 from ecmsg.protocol.encoding import decode, encode, labelled
 from ecmsg.protocol.facts import GROUP_NAME, MUTED_UNTIL, TIMER, of_invitation
 from ecmsg.protocol.files import Entry, EntryKind, Offer
-from ecmsg.protocol.identity import Profile, new_device, new_identity
+from ecmsg.protocol.identity import Profile, Removal, new_device, new_identity
 from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join
 from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.recovery import RecoveryCode
@@ -180,6 +182,40 @@ def packets(folder):
     seeds = [Packet([(1, encode(content))]) for content in _contents(store.read(), bob)]
     seeds.append(Packet([], 3, 2, [ID], [ID], [(1, 2)], [ID]))
     return list(map(encode, seeds)), feed
+
+
+def record_pages(folder):
+    """Into a real store: as the relay gives a page, as a device signs one, and as its entries."""
+    store, bob = _account(folder)
+    me = store.read().me
+
+    def seal(entries):
+        return record.seal(me, [me.id], None, record.Contents(1, entries))
+
+    def feed(data):
+        pages = [data, encode(signing.sign(me.key, "page", data))]
+        with suppress(InvalidInput):
+            pages.append(seal([record.Entry(kind, data) for kind in record.EntryKind]))
+        for replaced_list in None, 0:
+            try:
+                with suppress(_Undo), store.write(durable=False) as tx:
+                    tx.record.replaced_list = replaced_list
+                    found = reading.open_pages(tx, calls.RecordPages(pages, from_start=True))
+                    reading.take_before_mail(tx, found)
+                    reading.take(tx, found)
+                    writing.draft(tx, found.head)
+                    raise _Undo
+            except EcmsgError as error:
+                raise AssertionError("this would block the mailbox") from error
+
+    seats = [Seat("alice", me.profile.card.fingerprint, 1, Role.ADMIN)]
+    entries = [
+        *store.read().facts.changed_since(),
+        TIMER.fact(1, 60, scope="bob"),
+        record.KnownGroup("team", Roster(bob.fingerprint, ID, "team", seats), None),
+        Removal(bob.profile.encoded, bob.profile.encoded),
+    ]
+    return [sealed := seal([]), decode(sealed, signing.Signed).body, *map(encode, entries)], feed
 
 
 def profiles(folder):
@@ -350,7 +386,9 @@ def relay_calls(folder):
         calls.PutChunks(ID, 0),
         calls.FinishBlob(ID, 1),
         calls.GetChunks(ID, 0, 16, 1.5),
-        calls.Wait(1.5),
+        calls.Wait(1.5, ID),
+        calls.ReadRecord(ID),
+        calls.WriteRecord(ID, KEY, replace=True),
         calls.WithdrawBlobs([ID]),
         calls.Unregister(KEY * 2),
         calls.CreateToken(KEY, [Recipient("bob", KEY, 1)], 60),
@@ -538,6 +576,7 @@ TARGETS = {
     for target in (
         envelopes,
         packets,
+        record_pages,
         profiles,
         frames,
         runs,

@@ -285,6 +285,7 @@ def test_a_locked_account_is_needed_only_if_it_could_be_the_one(relay, elsewhere
 def test_a_code_that_a_lost_device_made_can_be_revoked_until_it_is_used(relay, lea):
     used, leaked = lea.invite(["ana", "tom"])
     relay.join(used.code, "ana")
+    serve(relay, [], "lea")
     lea = relay.recover(lea.recovery_code(), "new")
     assert refusal(lea.revoke_invite, used.code) == "unknown_id"
     assert lea.revoke_invite(leaked.code).id == leaked.id

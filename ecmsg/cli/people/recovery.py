@@ -6,7 +6,7 @@ from dataclasses import asdict
 import click
 
 from ecmsg.cli.people.account import note_handle
-from ecmsg.cli.people.safekeeping import note_theft, show_kept_devices
+from ecmsg.cli.people.safekeeping import news_of_record, note_theft, show_kept_devices
 from ecmsg.cli.shared import output, render, typed_text
 from ecmsg.cli.shared.opening import (
     account_options,
@@ -61,12 +61,14 @@ def recover(source: str | None, relay: str | None, add: bool, as_json: bool) -> 
         )
     ) as account:
         name, kept = account.name, [device for device in account.devices() if not device.current]
+        news = news_of_record(account)
+    if news:
+        output.note(news)
     if as_json:
         output.show_json({"name": name, "devices": list(map(asdict, kept))})
         return
     output.show(f"Recovered {name}. This is the first device now, and the old one is cut off.")
     show_kept_devices(kept)
-    output.note("Groups and timers that are not here yet come as your contacts next run ecmsg.")
     note_handle(account)
     note_theft(name)
 

@@ -34,6 +34,10 @@ def _new_passphrase(file: Path | None, question: str, *, may_be_present: bool) -
     return output.ask_secret(question, confirm=True)
 
 
+# A restore adds few to the account's own conversation after the one about its record.
+_RECENT_NOTICES = 100
+
+
 @click.command()
 @click.option("--remove", is_flag=True, help="Do without a passphrase from now on.")
 @_new_file_option
@@ -88,17 +92,26 @@ def restore(file: Path, relay: str | None, as_json: bool) -> None:
         "Passphrase of the backup",
     ) as account:
         name, kept = account.name, [device for device in account.devices() if not device.current]
-        proxy = account.config("proxy")["proxy"]
+        proxy, news = account.config("proxy")["proxy"], news_of_record(account)
     if as_json:
         output.show_json({"name": name, "devices": list(map(asdict, kept))})
     else:
         output.show(f"Restored {name}. This device replaces the old first one, which is cut off.")
         show_kept_devices(kept)
         output.note("To lock the account here, run: ecmsg passphrase")
+    if news:
+        output.note(news)
     if proxy != "off":
         output.note(f"It uses the backup's proxy, {proxy}. To change that: ecmsg config proxy URL")
     note_handle(account)
     note_theft(name)
+
+
+def news_of_record(account: Account) -> str | None:
+    """Return what a restore or a recovery has just found in the account's record."""
+    latest = reversed(account.history(account.name, limit=_RECENT_NOTICES))
+    found = (m.text for m in latest if m.event in ("record_read", "record_missing"))
+    return output.visible(next(found, None) or "") or None
 
 
 def show_kept_devices(kept: list[Device]) -> None:
