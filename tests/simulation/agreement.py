@@ -98,10 +98,12 @@ def _why_apart(system, id_, by_device, devices):
     if removed and any("has split" in text for text in told):
         return Limit.SPLIT
     admins = {n for store in system.stores if (g := store.view.groups.get(id_)) for n in g.admins}
-    forgot = system.rolled_back and any(
+    forgot = any(
         store.lost and store.name in admins for store in system.stores
     )
-    advised = any("make it so" in text for text in told) or admins & system.rekeyed
+    # An admin forgets only what the relay has lost of its record too.
+    advised = system.rolled_back and any("make it so" in text for text in told)
+    advised = advised or admins & system.rekeyed
     return Limit.NO_ADMIN if forgot and advised and _nobody_can_vouch(by_device) else None
 
 

@@ -157,7 +157,7 @@ def _tell_what_is_known(tx: Transaction, reading: Reading, had_backup: bool) -> 
         when = local_time(datetime.fromtimestamp(last.contents.time / 1000, UTC))
         label = last.page.profile.devices[last.page.writer].label
         text = "Your contacts, groups and decisions are as the account's record at the relay has "
-        text += f"them. It was last written on {when:%Y-%m-%d %H:%M}, by your device {label}."
+        text += f"them. It was last written on {when:%Y-%m-%d %H:%M} by the device labelled {label}."
         notices.add(tx, "record_read", tx.name, text, unread=False)
     else:
         fault = "only part of this account's record" if last else "no record of this account"
