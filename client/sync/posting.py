@@ -1,6 +1,7 @@
 """Empty the outbox: deposit parcels, and act on the relay's verdicts."""
 
 from collections import defaultdict
+from itertools import islice
 
 from ecmsg.client.mail import delivery, sealing
 from ecmsg.client.mail.sealing import Sealer
@@ -129,7 +130,9 @@ def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
 
 
 def _claim_prekeys(uplink: Uplink, sealer: Sealer) -> None:
-    wanted, sealer.needing_prekeys = sealer.needing_prekeys, {}
+    # The next batch finds that the others still need one.
+    wanted = dict(islice(sealer.needing_prekeys.items(), calls.MAX_BATCH))
+    sealer.needing_prekeys = {}
     claimed = uplink.call(calls.ClaimPrekeys(list(wanted))).prekeys
     sealer.prekeys |= dict.fromkeys(wanted) | dict(zip(wanted, claimed, strict=False))
     lacking = {device: peer for device, peer in wanted.items() if sealer.prekeys[device] is None}

@@ -6,8 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ecmsg.client import Warned
+from ecmsg.client.mail import trust
+from ecmsg.curves import get_curve
 from ecmsg.errors import EcmsgError, KeyChanged, Refused, RelayAway
 from ecmsg.protocol import calls, record
+from ecmsg.protocol.identity import new_identity
 from tests.support.record import blocked, pages, serve
 from tests.support.shell import until
 from tests.support.world import DAY, events, flipped, intercept, received
@@ -330,3 +333,12 @@ def test_a_strangers_groups_do_not_crowd_out_a_decision(relay, alice, bob, lapto
     assert standing(first) == {"bob": "verified"}
     assert "mine" in [group.name for group in first.groups()]
     assert len(first.groups()) < 9
+
+
+@pytest.mark.slow
+def test_a_recovery_writes_to_more_contacts_than_one_call_holds(relay, alice):
+    with alice._store.write() as tx:
+        for number in range(calls.MAX_BATCH + 1):
+            trust.learn(tx, new_identity(f"contact{number}", get_curve("Curve25519"))[0])
+    alice.sync()
+    assert len(relay.recover(alice.recovery_code(), "new").contacts()) == calls.MAX_BATCH + 1
