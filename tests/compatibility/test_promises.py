@@ -123,6 +123,18 @@ def test_a_backup_of_a_later_version_restores(world, fixtures):
     assert world.texts(bob)[-1] == "restored"
 
 
+@pytest.mark.parametrize("fixtures", [V1, V3], ids=["v1", "v3"])
+def test_a_released_account_writes_its_record_with_its_first_exchange(world):
+    def state(account):
+        contacts = [(contact.name, contact.trust) for contact in account.contacts()]
+        return contacts, [(group.name, group.members) for group in account.groups()]
+
+    alice = world.open(None, home="home")
+    alice.set_relay(world.address)
+    alice.sync()
+    assert state(world.recover(alice.recovery_code(), "new")) == state(alice)
+
+
 @pytest.mark.parametrize("fixtures", [V3], ids=["v3"])
 def test_the_codes_of_version_3_still_work(world, fixtures):
     recorded = json.loads((fixtures / "codes.json").read_text())

@@ -89,7 +89,7 @@ NEEDS = {
     "retrying": [("send_file", "alice", "dave", 4), ("meddle", "dave", "delay"), ("roll_back",)],
     "timers": [("timer", "alice", "dave", 604800)],
     "rosters": [("remove", "alice", "team", "dave")],
-    "repeated-rosters": [("add", "alice", "team", "erin"), ("settle",), ("restore", "dave")],
+    "repeated-rosters": [("add", "alice", "team", "erin"), ("settle",), ("put_back", "dave")],
     "leaves": [("leave", "dave", "team")],
     "removing-devices-again": PINNED["a removed device in a backup"],
     "skipping-cursors": [*_SENT_TWICE * 2, ("settle",), ("restore", "dave"), *_SENT_TWICE],
