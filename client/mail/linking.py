@@ -10,13 +10,15 @@ from ecmsg.errors import Malformed
 from ecmsg.protocol.catching_up import LINKED
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.encoding import decode
-from ecmsg.protocol.snapshot import Snapshot
+from ecmsg.protocol.snapshot import PastMessage, Snapshot
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     page = decode(arrival.own_body(tx), Snapshot)
     if _is_linking_with(tx, arrival.device):
-        transcript.take(tx, replace(page, messages=list(map(transcript.as_history, page.messages))))
+        transcript.take(
+            tx, replace(page, messages=list(map(PastMessage.as_history, page.messages)))
+        )
     elif page.messages or page.last:
         raise Malformed("past messages come only from the first device, while linking")
     else:  # The device may have been stolen, so nothing changes in silence.

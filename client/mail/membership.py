@@ -85,13 +85,7 @@ def follow_chosen_names(tx: Transaction) -> None:
 
 
 def rename(tx: Transaction, group: StoredGroup, alias: str) -> None:
-    tx.groups.rename(group.alias, alias)
-    for rename_in in (
-        tx.messages.rename_conversation,
-        tx.outbox.rename_conversation,
-        tx.marks.rename,
-    ):
-        rename_in(group.conversation, f"+{alias}")
+    tx.conversations.rename(group.conversation, f"+{alias}")
 
 
 def update(
@@ -108,7 +102,7 @@ def update(
             changes.append(f"{name} left." if name == by else _said(by, "removed", name))
             # Not even a message that is queued, or due to be sent again, may reach them now.
             delivery.fail(tx, tx.deliveries.routes(group=after.roster.id, name=name), "removed")
-            delivery.settle(tx, tx.deliveries.excuse(after.roster.id, name))
+            delivery.fail(tx, tx.deliveries.failed(after.roster.id, name), "removed")
             if name == tx.name:
                 readers.end_uploads(tx, after.roster.id)
             else:

@@ -10,7 +10,7 @@ from ecmsg import words
 from ecmsg.client.mail import facts, membership, trust
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.kinds import erasure, file
-from ecmsg.client.store import Transaction, stored
+from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol import amendments
 from ecmsg.protocol.channel import Answer
@@ -18,11 +18,10 @@ from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.identity import Profile
-from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, PastMessage, Snapshot
+from ecmsg.protocol.snapshot import PAGE_BYTES, PAGE_LENGTH, Details, PastMessage, Snapshot
 
 T = TypeVar("T")
 
-_PAGE_BYTES = 2**18
 # A card is large, and so is a fact that holds one.
 _CARDS_A_PAGE = 100
 
@@ -41,13 +40,8 @@ def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
     """Yield the pages, with recent history only. A file that still waits comes from its sender."""
     recent = tx.messages.lasting(tx.messages.start_of_recent())
     kept = (m for m in recent if m.offer is None and m.kind != "notice")
-    for page in _pages(tx, map(as_history, kept)):
+    for page in _pages(tx, map(PastMessage.as_history, kept)):
         yield replace(page, era=tx.settings.era) if page.last else page
-
-
-def as_history(message: PastMessage) -> PastMessage:
-    """Leave out what is true only of the device that has the message."""
-    return replace(message, unread=False, path=None, offer=None, cursor=None, send_key=None)
 
 
 def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapshot]:
@@ -62,12 +56,9 @@ def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapsho
     yield from (Snapshot(erased=refs) for refs in _in_parts(tx.seen.erased()))
     page, size = [], 0
     for message in messages:
-        if message.details:  # A folder's lists of names have no bound that fits an envelope.
-            details = replace(stored(message.details, Details), skipped=[], renamed={})
-            message = replace(message, details=encode(details))
         page.append(message)
         size += len(encode(message))
-        if len(page) == PAGE_LENGTH or size >= _PAGE_BYTES:
+        if len(page) == PAGE_LENGTH or size >= PAGE_BYTES:
             yield Snapshot(messages=page)
             page, size = [], 0
     chosen = {"read_receipts": bool(tx.settings.read_receipts), "notify": tx.settings.notify}

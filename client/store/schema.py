@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from ecmsg.client.store import released_facts
+from ecmsg.client.store import released_facts, reshaping
 from ecmsg.client.store.database import Database
 from ecmsg.client.store.facts import Facts
 from ecmsg.errors import EcmsgError, Malformed
@@ -282,9 +282,6 @@ INSERT OR IGNORE INTO sent_blobs
     FROM outbox o JOIN messages m USING (cursor) WHERE blob IS NOT NULL;
 -- Bars that the relay has yet to set or lift.
 CREATE TABLE bars (blob BLOB, name TEXT, barred INTEGER NOT NULL, PRIMARY KEY (blob, name));
--- The offer that this recipient keeps to, since the file was uploaded again for somebody else.
-ALTER TABLE deliveries ADD kept_offer BLOB;
-ALTER TABLE deliveries ADD kept_blob BLOB;
 
 ALTER TABLE catch_ups RENAME TO catch_ups_by_device;
 CREATE TABLE catch_ups (
@@ -330,6 +327,7 @@ def migrate(db: Database) -> None:
                 _convert(db, "channels", "state", released.decode_channel)
                 _convert(db, "outbox", "content", released.decode_content)
                 _convert(db, "held", "content", released.decode_content)
+                reshaping.reshape(db)
             db.query(f"PRAGMA user_version = {len(_MIGRATIONS)}")
 
 

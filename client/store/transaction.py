@@ -59,7 +59,7 @@ class Transaction:
         self.messages, self.blobs = Messages(db, now), Blobs(db, now)
         self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)
         self.deliveries, self.copies = self.outbox.deliveries, self.outbox.copies
-        self.transfers, self.outcomes = self.outbox.transfers, self.outbox.outcomes
+        self.transfers = self.outbox.transfers
 
     def _load_shared(self) -> None:
         """Begin with the facts, the groups and the peers as the database has them."""
@@ -107,8 +107,8 @@ class Transaction:
         return PrivateKey.from_scalar(self.me.key.curve, scalar) if scalar else None
 
     def note_erasure(self) -> None:
-        """Have `Store.scrub` empty the log. A crash or a reader only delays that."""
-        self.settings.log_dirty = secrets.token_bytes(8)
+        """Have the log emptied and the pages rewritten. A crash or a reader only delays that."""
+        self.settings.log_dirty = self.settings.pages_dirty = secrets.token_bytes(8)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -143,7 +143,7 @@ class Store:
         homes.note_in_use(self.home, self)
         self.locks = Locks(folder, listener)
         self._db = Database(folder / "store.db", key, self.locks)
-        self.revision, self.close = self._db.revision, self._db.close
+        self.revision, self.close, self.vacuum = self._db.revision, self._db.close, self._db.vacuum
         self.on_write: Callable[[], None] = lambda: None
         schema.migrate(self._db)
 

@@ -3,14 +3,16 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ecmsg.protocol.content import Ref, Time
 from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
-from ecmsg.protocol.facts import Fact
+from ecmsg.protocol.facts import Facts
 from ecmsg.protocol.identity import ProfileBytes, Removal
 from ecmsg.protocol.roster import Roster
 
 PAGE_LENGTH = 500
+PAGE_BYTES = 2**18
 
 Page = Meta(max_length=PAGE_LENGTH)
 Status = Literal["queued", "sent", "delivered", "failed", "received"]
@@ -28,19 +30,11 @@ class Details(Struct, omit_defaults=True):
     # The identity of its saved file.
     saved: bytes = b""
 
-    def note(
-        self, name: str, status: Status, reason: str | None, fingerprint: bytes | None = None
-    ) -> None:
-        self.recipients[name] = status
-        self.reasons.pop(name, None)
-        if reason:
-            self.reasons[name] = reason
-        if fingerprint:
-            self.fingerprints[name] = fingerprint
-
     @property
     def status(self) -> Status:
         """Give the status of the recipient who is least far along, among those who are left."""
+        if not self.recipients:  # Another device sent it, to a roster that this one lacks.
+            return "sent"
         order: tuple[Status, ...] = ("queued", "sent", "failed")
         present = [s for name, s in self.recipients.items() if self.reasons.get(name) != "removed"]
         return next((s for s in order if s in (present or self.recipients.values())), "delivered")
@@ -85,11 +79,15 @@ class PastMessage(Table, frozen=True):
     deleted: bool = False
     marks: Annotated[list[Mark], Page] = []
 
+    def as_history(self) -> "PastMessage":
+        """Return it without what concerns only the device that has it now."""
+        return replace(self, unread=False, path=None, offer=None, cursor=None, send_key=None)
+
 
 class Snapshot(Table, frozen=True):
     # The contacts' latest device lists.
     profiles: Annotated[list[ProfileBytes], Page] = []
-    facts: Annotated[list[Fact], Page] = []
+    facts: Facts = []
     groups: Annotated[list[tuple[Name, Roster]], Page] = []
     messages: Annotated[list[PastMessage], Page] = []
     last: bool = False

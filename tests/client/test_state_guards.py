@@ -155,7 +155,7 @@ def test_a_text_brings_its_conversations_timer_but_not_its_own(alice, bob, own, 
 def asked_by(account):
     """List the names for which the account has a summary on its way."""
     contents = database(account).query(
-        "SELECT name, content FROM outbox JOIN deliveries USING (item)"
+        "SELECT name, content FROM outbox JOIN deliveries ON content_id = outbox.id"
     )
     return {name for name, content in contents if decode(content, Content).kind == Kind.SUMMARY}
 

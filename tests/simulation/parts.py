@@ -121,6 +121,7 @@ _DECISIONS = (
     "UNION ALL SELECT name FROM peers WHERE verified"
 )
 _TIMERS = "SELECT scope, value FROM facts WHERE setting = 'timer' AND decoded(value)"
+_ALIASES = "SELECT name FROM groups JOIN conversations ON n = conversation"
 _TEXTS = "SELECT sender, cursor FROM messages WHERE kind = 'text'"
 
 PARTS = {
@@ -131,7 +132,7 @@ PARTS = {
     "erasures": _arriving(
         erasure, "SELECT COUNT(*) FROM messages WHERE kind != 'notice'", {Check.ERASURE}
     ),
-    "group-names": _merging([GROUP_NAME], "SELECT alias FROM groups", {Check.RENAME}),
+    "group-names": _merging([GROUP_NAME], _ALIASES, {Check.RENAME}),
     "own-decisions": _merging([BLOCKED, TRUST, MUTED_UNTIL], _DECISIONS, {Check.OWN_DEVICES}),
     "history-for-a-new-device": Part(
         transcript,
