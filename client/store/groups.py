@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from ecmsg.client.store.conversations import number_for
 from ecmsg.client.store.database import Database, Tables, stored
 from ecmsg.client.store.digests import Digests
 from ecmsg.protocol.encoding import encode
@@ -38,16 +39,17 @@ class Groups(Tables):
         return next(iter(self._select("WHERE id = ?", group)), None)
 
     def by_alias(self, alias: str) -> StoredGroup | None:
-        return next(iter(self._select("WHERE alias = ?", alias)), None)
+        return next(iter(self._select("WHERE name = ?", f"+{alias}")), None)
 
     def all(self, *, superseded: bool = False) -> list[StoredGroup]:
-        return self._select("WHERE ? OR id IS NOT NULL ORDER BY alias", superseded)
+        return self._select("WHERE ? OR id IS NOT NULL ORDER BY name", superseded)
 
     def add(self, group: StoredGroup) -> None:
         """Store the group. An earlier one with its id is superseded, and keeps only its history."""
         self._db.query("UPDATE groups SET id = NULL WHERE id = ?", group.roster.id)
-        row = group.alias, group.roster.id, encode(group.roster), group.inviter
-        self._db.query("INSERT INTO groups (alias, id, roster, inviter) VALUES (?, ?, ?, ?)", *row)
+        number = number_for(self._db, group.conversation)
+        sql = "INSERT INTO groups (conversation, id, roster, inviter) VALUES (?, ?, ?, ?)"
+        self._db.query(sql, number, group.roster.id, encode(group.roster), group.inviter)
         self._note_change()
 
     def note_advised(self, group: bytes) -> bool:
@@ -56,16 +58,14 @@ class Groups(Tables):
         return bool(self._db.value(sql, group))
 
     def update(self, group: StoredGroup) -> None:
-        sql = "UPDATE groups SET roster = ?, inviter = ?, intents = ? WHERE alias = ?"
-        self._db.query(sql, encode(group.roster), group.inviter, encode(group.intents), group.alias)
+        sql = "UPDATE groups SET roster = ?, inviter = ?, intents = ? WHERE conversation = ?"
+        number = number_for(self._db, group.conversation)
+        self._db.query(sql, encode(group.roster), group.inviter, encode(group.intents), number)
         self._note_change()
 
     def _note_change(self) -> None:
         self._rosters = None
         Digests(self._db, self._now).clear()
-
-    def rename(self, old: str, new: str) -> None:
-        self._db.query("UPDATE groups SET alias = ? WHERE alias = ?", new, old)
 
     def sealed(self, group: bytes, admin: bytes) -> list[tuple[bytes, bytes]]:
         """Return the admin's latest rosters as they were sent, each with its seal."""
@@ -77,7 +77,8 @@ class Groups(Tables):
         self._db.query(sql, group, admin, encode(rosters[-_MAX_SEALED:]))
 
     def _select(self, clause: str, value: object) -> list[StoredGroup]:
-        sql = f"SELECT alias, roster, inviter, intents FROM groups {clause}"
+        sql = "SELECT substr(name, 2), roster, inviter, intents FROM groups "
+        sql += f"JOIN conversations ON n = conversation {clause}"
         return [
             StoredGroup(alias, stored(roster, Roster), by, stored(own, list[Seat]) if own else [])
             for alias, roster, by, own in self._db.query(sql, value)

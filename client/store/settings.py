@@ -46,6 +46,9 @@ class Settings(Values):
     vouching_due: bool = True
     # Set by an erasure, until the write-ahead log has been emptied.
     log_dirty: bytes | None = None
+    # Set by an erasure, until the store has been rewritten. That last happened at `vacuumed`.
+    pages_dirty: bytes | None = None
+    vacuumed: float = 0
     # An identity that is to replace this one, once the relay has taken it.
     next_curve: str | None = None
     next_profile: bytes | None = None

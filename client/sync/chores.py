@@ -8,6 +8,7 @@ from ecmsg.client.sync import clearing
 from ecmsg.protocol.catching_up import AWAY
 
 _TIDY_SECONDS = 3600
+_FEW_COPIES = 2000
 
 
 def erase_expired(store: Store) -> None:
@@ -44,7 +45,8 @@ def trim_outbox(store: Store) -> None:
     if tx.copies.is_worth_trimming(tx.settings.untrimmed_changes):
         with suppress(Busy), store.write(seconds=0) as tx:
             delivery.drop_spare_copies(tx)
-            tx.settings.untrimmed_changes = 0
+            # The more there is to read, the longer until it is read again.
+            tx.settings.untrimmed_changes = -max(0, tx.copies.count() - _FEW_COPIES) // 10
 
 
 def tidy(store: Store) -> None:
@@ -59,6 +61,5 @@ def tidy(store: Store) -> None:
             asking.ask(tx, AWAY)
         tx.settings.tidied = tx.now
         expiry.forget_old_keys(tx)
-        tx.outcomes.forget_old()
-    store.scrub()
+    store.empty_log()
     clearing.remove_leftovers(store)

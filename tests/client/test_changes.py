@@ -3,8 +3,10 @@
 import pytest
 
 from ecmsg.client import Warned
+from ecmsg.client.mail import asking
 from ecmsg.client.store.database import Database
 from ecmsg.protocol.amendments import Edit, Original, Read
+from ecmsg.protocol.catching_up import DIFFERS
 from ecmsg.protocol.content import Content, Kind, Outcome, Ref
 from ecmsg.protocol.encoding import decode, encode
 from tests.support.world import DAY, database, events, forge, me, received
@@ -85,10 +87,7 @@ def test_a_linked_device_that_never_met_the_old_owner_edits_nothing_for_the_new(
 def test_a_message_from_an_earlier_release_is_not_changed_for_a_later_key(relay, alice, bob):
     sent = alice.send("bob", "for the old bob")
     relay.settle(bob, alice)
-    with alice._store.write() as tx:  # As 1.1.0 stored it.
-        details = tx.messages.details([sent.cursor])
-        details[sent.cursor].fingerprints.clear()
-        tx.messages.set_details(details)
+    database(alice).query("UPDATE deliveries SET fingerprint = NULL")  # As 1.1.0 stored it.
     alice.edit(sent.id, "mended")
     assert relay.texts(bob) == ["mended"]
     newcomer = new_owner(relay, "bob")
@@ -230,8 +229,9 @@ def test_changes_are_repeated_once_and_only_the_latest(relay, alice, bob, save, 
     bob = go_back()
     relay.settle(bob, alice)
     assert texts(bob) == ["hello", "a", "B", "C"]
-    bob.block("alice")
-    bob.unblock("alice")  # Which is a reason for another summary.
+    with bob._store.write() as tx:
+        asking.ask(tx, DIFFERS, "alice")  # Another summary, with no new loss.
+    bob.sync()
     alice.sync()
     assert kinds_in_outbox(alice) == {Kind.SUMMARY}
 

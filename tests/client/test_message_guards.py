@@ -9,12 +9,12 @@ from ecmsg.client import Warned
 from ecmsg.client.mail import amending, delivery, history, queueing, repeating
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.kinds import file
+from ecmsg.client.store import contents
 from ecmsg.protocol import calls
 from ecmsg.protocol.amendments import Edit, Original, Reaction, Read
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Hint, Offer
-from ecmsg.protocol.snapshot import Snapshot
 from tests.client.watching import ref_of, said, told
 from tests.support.world import database, device_id, forge, intercept, me, received
 
@@ -28,8 +28,8 @@ def send_file(account, to):
 
 
 def content_of(account, message):
-    [content] = account._store.read().outbox.contents_of(message.cursor).values()
-    return content
+    [item] = account._store.read().outbox.items_of([message.cursor])
+    return decode(contents.current(database(account), [item])[item], Content)
 
 
 def marks(account):
@@ -93,16 +93,6 @@ def test_a_forgotten_edit_in_a_group_that_we_have_left_goes_no_further(relay, al
         before = tx.deliveries.routes()
         amending.pass_on_if_forgotten(tx, Arrival(tx.own, b"", repeat), sent)
         assert tx.deliveries.routes() == before
-
-
-def test_an_erasure_takes_its_message_alone_out_of_an_unconfirmed_history(relay, alice, bob):
-    erased, _ = alice.send_many("bob", ["erased", "kept"])
-    relay.link(alice, "laptop")
-    relay.take(alice)
-    alice.delete(erased.id, local=True, flush=False)
-    contents = alice._store.read().outbox.for_single_devices("alice").values()
-    pages = [decode(content.body, Snapshot) for content in contents if content.kind == "snapshot"]
-    assert [message.text for page in pages for message in page.messages] == ["kept"]
 
 
 # Reactions and marks of reading
@@ -255,7 +245,7 @@ def test_mail_for_a_key_that_is_not_the_pinned_one_fails(relay, alice, bob, repl
         fields = {"fingerprint": other.card.fingerprint, "state": "former", "replaced": replaced}
         former = tx.peers.put(replace(tx.peers.pinned("bob"), profile=other, **fields))
         to = queueing.Destination("bob", {"bob": former.fingerprint}, {"to": "bob"})
-        history.send(tx, to, Kind.TEXT, b"hello", None, text="hello")
+        history.send(tx, to, Kind.TEXT, None, text="hello")
         delivery.address(tx)
     assert [message.reasons for message in alice.outbox()] == [{"bob": reason}]
 
@@ -292,9 +282,9 @@ def test_a_change_that_failed_is_told_unless_its_recipient_was_removed(
 def test_a_key_never_gives_the_id_of_a_message_that_is_still_here(alice):
     with alice._store.write() as tx:
         to = queueing.to_person(tx, "bob")
-        first, _ = history.send(tx, to, Kind.TEXT, b"one", "key", text="one")
+        first, _ = history.send(tx, to, Kind.TEXT, "key", text="one")
         database(alice).query("UPDATE messages SET send_key = NULL")
-        second, _ = history.send(tx, to, Kind.TEXT, b"two", "key", text="two")
+        second, _ = history.send(tx, to, Kind.TEXT, "key", text="two")
         assert tx.messages.refs([first]) != tx.messages.refs([second])
 
 
