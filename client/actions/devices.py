@@ -97,7 +97,7 @@ def add(
         with store.write() as tx:
             _check_room(tx)
             profiles.issue(tx, identity, [*tx.own.devices.values(), device])
-            tx.settings.history_owed_to = device_id
+            tx.chores.history_owed_to = device_id
         posting.publish(uplink)
         _hand_over(uplink, device_id)
     finally:

@@ -115,7 +115,7 @@ def install(
     saved.device_key, saved.has_way_back = key.export_scalar(), False
     saved.device_id = profile.card.device_id(key.public_key.to_bytes())
     saved.token, saved.next_token = secrets.token_bytes(ID_SIZE), b""
-    saved.vacuumed = tx.now
+    tx.chores.vacuumed = tx.now
     trust.pin(tx, profile, verified=True, weak_allowed=True)
     tx.save()  # Statements that follow in this transaction read the account's name.
 

@@ -105,7 +105,7 @@ def settle(tx: Transaction, numbers: Iterable[int]) -> None:
     # Our own claim kept the blob while its recipients were being named.
     tx.blobs.release(tx.outbox.unclaim(placed))
     tx.outbox.delete(done)
-    tx.settings.untrimmed_changes += len(items) - len(done)
+    tx.chores.untrimmed_changes += len(items) - len(done)
 
 
 def drop(tx: Transaction, items: list[int]) -> None:

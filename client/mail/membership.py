@@ -24,7 +24,7 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     tx.groups.add(group)
     tx.conversations.open(group.conversation)
     tx.held.wake(group=roster.id)
-    tx.settings.vouching_due = tx.record.lists_changed = True
+    tx.chores.vouching_due = tx.record.lists_changed = True
     return group
 
 
@@ -118,7 +118,7 @@ def update(
         report(tx, after, by, " ".join(changes), unread=unread)
     if after.roster != before.roster:
         tx.held.wake(group=after.roster.id)
-        tx.settings.vouching_due = tx.record.lists_changed = True
+        tx.chores.vouching_due = tx.record.lists_changed = True
 
 
 def _said(by: str | None, verb: str, name: str, rest: str = "") -> str:

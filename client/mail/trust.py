@@ -65,7 +65,7 @@ def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
     # A device that we link ourselves gets our whole state as it is linked.
     if peer.profile.card != tx.card or next(iter(peer.profile.devices)) not in old.devices:
         asking.ask(tx, DIFFERS, peer.name)
-    tx.settings.vouching_due = True
+    tx.chores.vouching_due = True
 
 
 def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -> Peer:
@@ -79,7 +79,7 @@ def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -
     peer = tx.peers.put(replace(learn(tx, profile), state="pinned", **decision))
     for each in (peer, *tx.peers.tokens_of(peer.fingerprint)):
         tx.held.wake(peer=each.fingerprint)
-    tx.settings.vouching_due = True
+    tx.chores.vouching_due = True
     if before and (before.fingerprint != peer.fingerprint or not before.trusted):
         asking.ask(tx, MAIL_LOST, peer.name)
     return peer

@@ -1,4 +1,4 @@
-"""Store the account's single values."""
+"""Store who this device is, and how it stands with its relay."""
 
 from ecmsg.client.store.values import Values
 
@@ -17,16 +17,11 @@ class Settings(Values):
     # Of linking: whether the history's last page has come, and whether all have.
     snapshot_ended: bool = False
     snapshot_complete: bool = False
-    # A device that this one has listed, and for which it has yet to queue the history.
-    history_owed_to: bytes | None = None
     # When a login last showed that the relay had lost data, and so may lack other accounts too.
     relay_forgot_at: float = 0
-    # How often an item has changed and stayed in the outbox, since that was last trimmed.
-    untrimmed_changes: int = 0
     # What the relay said at the last login.
     file_size: int | None = None
     retention: int = 30 * 86400
-    tidied: float = 0
     # Grows whenever the store is restored or put back, to at least the Unix time.
     era: int = 0
     # The devices that a restore kept, which get nothing until a contact has had its say.
@@ -38,17 +33,6 @@ class Settings(Values):
     resend_at: float | None = None
     # Whether a backup or a recovery code of this identity has been made.
     has_way_back: bool = False
-    # Whether the relay may lack our latest device list.
-    unpublished: bool = False
-    # Whether the relay may not know that an invitation is revoked.
-    revoking_due: bool = False
-    # Whether a pin, a device list or a roster has changed since we last vouched.
-    vouching_due: bool = True
-    # Set by an erasure, until the write-ahead log has been emptied.
-    log_dirty: bytes | None = None
-    # Set by an erasure, until the store has been rewritten. That last happened at `vacuumed`.
-    pages_dirty: bytes | None = None
-    vacuumed: float = 0
     # An identity that is to replace this one, once the relay has taken it.
     next_curve: str | None = None
     next_profile: bytes | None = None

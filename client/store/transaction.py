@@ -11,6 +11,7 @@ from ecmsg.client.store import schema
 from ecmsg.client.store.blobs import Blobs
 from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
+from ecmsg.client.store.chores import Chores
 from ecmsg.client.store.conversations import Conversations
 from ecmsg.client.store.database import Damaged, Database, ReadOnly
 from ecmsg.client.store.digests import Digests
@@ -84,6 +85,10 @@ class Transaction:
         return self._values.get(Preferences)
 
     @property
+    def chores(self) -> Chores:
+        return self._values.get(Chores)
+
+    @property
     def record(self) -> RecordState:
         return self._values.get(RecordState)
 
@@ -117,7 +122,7 @@ class Transaction:
 
     def note_erasure(self) -> None:
         """Have the log emptied and the pages rewritten. A crash or a reader only delays that."""
-        self.settings.log_dirty = self.settings.pages_dirty = secrets.token_bytes(8)
+        self.chores.log_dirty = self.chores.pages_dirty = secrets.token_bytes(8)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -175,10 +180,10 @@ class Store:
 
     def scrub(self) -> None:
         """Empty the write-ahead log if something was erased, since deleted rows linger there."""
-        if (erasure := self.read().settings.log_dirty) and self.empty_log():
+        if (erasure := self.read().chores.log_dirty) and self.empty_log():
             with suppress(Busy), self.write(durable=False, seconds=0) as tx:
-                if tx.settings.log_dirty == erasure:
-                    tx.settings.log_dirty = None
+                if tx.chores.log_dirty == erasure:
+                    tx.chores.log_dirty = None
 
     def empty_log(self) -> bool:
         """Move the write-ahead log into the database. Return False if somebody is in the way."""

@@ -23,6 +23,6 @@ def vacuum_if_due(store: Store) -> None:
     if is_due and shutil.disk_usage(store.folder).free > 2 * size:  # The log takes a whole copy.
         store.vacuum()
         with store.write(durable=False) as tx:
-            tx.settings.vacuumed = tx.now
-            if tx.settings.pages_dirty == before.pages_dirty:
-                tx.settings.pages_dirty = None
+            tx.chores.vacuumed = tx.now
+            if tx.chores.pages_dirty == before.pages_dirty:
+                tx.chores.pages_dirty = None

@@ -42,11 +42,11 @@ def finish_catching_up(store: Store) -> None:
 
 def trim_outbox(store: Store) -> None:
     tx = store.read()
-    if tx.copies.is_worth_trimming(tx.settings.untrimmed_changes):
+    if tx.copies.is_worth_trimming(tx.chores.untrimmed_changes):
         with suppress(Busy), store.write(seconds=0) as tx:
             delivery.drop_spare_copies(tx)
             # The more there is to read, the longer until it is read again.
-            tx.settings.untrimmed_changes = -max(0, tx.copies.count() - _FEW_COPIES) // 10
+            tx.chores.untrimmed_changes = -max(0, tx.copies.count() - _FEW_COPIES) // 10
 
 
 def tidy(store: Store) -> None:
@@ -54,12 +54,12 @@ def tidy(store: Store) -> None:
 
     Call this when the mailbox was just seen empty.
     """
-    if abs(store.clock() - store.read().settings.tidied) < _TIDY_SECONDS:
+    if abs(store.clock() - store.read().chores.tidied) < _TIDY_SECONDS:
         return
     with suppress(Busy), store.write(seconds=0) as tx:
-        if tx.settings.tidied and tx.now - tx.settings.tidied > tx.settings.retention:
+        if tx.chores.tidied and tx.now - tx.chores.tidied > tx.settings.retention:
             asking.ask(tx, AWAY)
-        tx.settings.tidied = tx.now
+        tx.chores.tidied = tx.now
         expiry.forget_old_keys(tx)
     store.empty_log()
     clearing.remove_leftovers(store)

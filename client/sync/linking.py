@@ -18,8 +18,8 @@ def queue_history(uplink: Uplink, device: bytes) -> None:
             if fetching.take_batch(uplink).last:
                 break
     with uplink.store.write() as tx:
-        if tx.settings.history_owed_to == device:
-            tx.settings.history_owed_to = None
+        if tx.chores.history_owed_to == device:
+            tx.chores.history_owed_to = None
             for page in transcript.for_new_device(tx) if device in tx.own.devices else ():
                 content = queueing.new_content(tx, Kind.SNAPSHOT, encode(page))
                 tx.outbox.add_history(content, {tx.name: tx.card.fingerprint}, device)

@@ -44,7 +44,8 @@ def log_in(
         welcome = line.welcome
         with store.write() as tx:
             saved = tx.settings
-            if saved.registered and not saved.unpublished and (reply.mismatches or not was_known):
+            was_published = saved.registered and not tx.chores.unpublished
+            if was_published and (reply.mismatches or not was_known):
                 saved.relay_forgot_at = tx.now
             saved.token, saved.next_token = saved.next_token, b""
             saved.registered, saved.invite, saved.file_size = True, None, welcome.file_size

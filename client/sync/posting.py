@@ -93,16 +93,16 @@ def _is_away(uplink: Uplink, copies: list[Overdue], too_old: float) -> bool:
 
 def publish(uplink: Uplink) -> None:
     """Give the relay our latest device list, and queue the history for a device that it adds."""
-    if (before := uplink.store.read()).settings.unpublished:
+    if (before := uplink.store.read()).chores.unpublished:
         uplink.call(calls.Publish(before.me.profile.encoded))
         with uplink.store.write() as tx:
-            tx.settings.unpublished = tx.me.profile.number != before.me.profile.number
-    if before.settings.history_owed_to:
-        linking.queue_history(uplink, before.settings.history_owed_to)
+            tx.chores.unpublished = tx.me.profile.number != before.me.profile.number
+    if before.chores.history_owed_to:
+        linking.queue_history(uplink, before.chores.history_owed_to)
 
 
 def _has_work(tx: Transaction) -> bool:
-    if tx.settings.vouching_due:
+    if tx.chores.vouching_due:
         return True
     paused = [device for device, is_paused in tx.copies.stalls().items() if is_paused]
     return tx.outbox.has_work(paused) or bool(sealing.owed_a_packet(tx) or tx.catch_ups.due())

@@ -32,7 +32,7 @@ def in_store(account, secret):
     db = database(account)
     tables = db.column("SELECT name FROM sqlite_schema WHERE type = 'table'")
     rows = repr([db.query(f"SELECT * FROM {table}") for table in tables])
-    return secret in rows or bool(account._store.read().settings.log_dirty)
+    return secret in rows or bool(account._store.read().chores.log_dirty)
 
 
 def test_a_reply_quotes_the_readers_own_copy(relay, alice, bob):

@@ -60,7 +60,7 @@ def test_a_large_store_waits_between_rewrites(relay, alice, monkeypatch):
 def test_a_store_in_which_no_message_was_erased_is_rewritten_daily(relay, alice):
     let_texts_expire(relay, alice)
     with alice._store.write() as tx:
-        tx.settings.pages_dirty = None
+        tx.chores.pages_dirty = None
     alice = relay.reopen(alice)
     assert leftovers(relay, alice)
     relay.clock.now += DAY

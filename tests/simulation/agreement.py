@@ -98,9 +98,7 @@ def _why_apart(system, id_, by_device, devices):
     if removed and any("has split" in text for text in told):
         return Limit.SPLIT
     admins = {n for store in system.stores if (g := store.view.groups.get(id_)) for n in g.admins}
-    forgot = any(
-        store.lost and store.name in admins for store in system.stores
-    )
+    forgot = any(store.lost and store.name in admins for store in system.stores)
     # An admin forgets only what the relay has lost of its record too.
     advised = system.rolled_back and any("make it so" in text for text in told)
     advised = advised or admins & system.rekeyed

@@ -14,7 +14,7 @@ def issue(tx: Transaction, identity: PrivateKey, devices: list[Device]) -> None:
     """Store the next list, to be published and sent. It passes any that this store forgot."""
     number = max(tx.me.profile.number + 1, tx.settings.era)
     trust.learn(tx, Profile.issue(tx.name, identity, number, devices))
-    tx.settings.unpublished = True
+    tx.chores.unpublished = True
     send(tx)
 
 
@@ -43,7 +43,7 @@ def remove_again(tx: Transaction, proofs: list[Removal]) -> None:
         trust.note_removal(tx, tx.own, proof.verify(tx.card), proof)
         if (after := Profile.stored(proof.after)).number > tx.me.profile.number:
             trust.learn(tx, after)  # This store and the relay have both gone back.
-            tx.settings.unpublished = True
+            tx.chores.unpublished = True
     revived = [d.label for id_, d in tx.me.profile.devices.items() if id_ in tx.own.removed]
     if revived and (identity := tx.identity_key):
         issue(tx, identity, list(tx.own.devices.values()))

@@ -13,9 +13,9 @@ from ecmsg.protocol.symmetric import digest
 
 def send_due(tx: Transaction) -> None:
     """Vouch anew in each group where the list, or the devices that should have it, has changed."""
-    if not tx.settings.vouching_due:
+    if not tx.chores.vouching_due:
         return
-    tx.settings.vouching_due = False
+    tx.chores.vouching_due = False
     for group in tx.groups.all():
         if group.roster.role_of(tx.card) != Role.ADMIN:
             continue

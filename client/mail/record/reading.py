@@ -92,7 +92,7 @@ def take_before_mail(tx: Transaction, reading: Reading) -> None:
     for read in reading.pages:
         if read.page and read.page.profile.number > tx.me.profile.number:
             trust.learn(tx, read.page.profile)
-            tx.settings.unpublished = True  # The relay may have gone back to an older one.
+            tx.chores.unpublished = True  # The relay may have gone back to an older one.
     if tx.record.replaced_list is not None:
         take(tx, reading)
     else:
@@ -157,7 +157,9 @@ def _tell_what_is_known(tx: Transaction, reading: Reading, had_backup: bool) -> 
         when = local_time(datetime.fromtimestamp(last.contents.time / 1000, UTC))
         label = last.page.profile.devices[last.page.writer].label
         text = "Your contacts, groups and decisions are as the account's record at the relay has "
-        text += f"them. It was last written on {when:%Y-%m-%d %H:%M} by the device labelled {label}."
+        text += (
+            f"them. It was last written on {when:%Y-%m-%d %H:%M} by the device labelled {label}."
+        )
         notices.add(tx, "record_read", tx.name, text, unread=False)
     else:
         fault = "only part of this account's record" if last else "no record of this account"

@@ -1,0 +1,23 @@
+"""Store what work is left for a later exchange, so that no crash loses it."""
+
+from ecmsg.client.store.values import Values
+
+
+class Chores(Values):
+    # A device that this one has listed, and for which it has yet to queue the history.
+    history_owed_to: bytes | None = None
+    # Whether the relay may lack our latest device list.
+    unpublished: bool = False
+    # Whether the relay may not know that an invitation is revoked.
+    revoking_due: bool = False
+    # Whether a pin, a device list or a roster has changed since we last vouched.
+    vouching_due: bool = True
+    # How often an item has changed and stayed in the outbox, since that was last trimmed.
+    untrimmed_changes: int = 0
+    # When old keys and leftovers were last erased.
+    tidied: float = 0
+    # Set by an erasure, until the write-ahead log has been emptied.
+    log_dirty: bytes | None = None
+    # Set by an erasure, until the store has been rewritten. That last happened at `vacuumed`.
+    pages_dirty: bytes | None = None
+    vacuumed: float = 0
