@@ -16,7 +16,7 @@ _SECONDS_FOR_KEYS = 86400
 
 def vacuum_if_due(store: Store) -> None:
     """Raise an `EcmsgError` if another writer needs the store. Nothing has changed then."""
-    before, size = store.read().settings, (store.folder / "store.db").stat().st_size
+    before, size = store.read().chores, (store.folder / "store.db").stat().st_size
     pause = max(0, size - _SMALL_BYTES) * _SECONDS_PER_BYTE
     pause += 0 if before.pages_dirty else _SECONDS_FOR_KEYS
     is_due = abs(store.clock() - before.vacuumed) >= pause
