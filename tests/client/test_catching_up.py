@@ -15,6 +15,7 @@ from ecmsg.protocol.identity import Removal
 from ecmsg.protocol.roster import Role, Seat
 from ecmsg.protocol.snapshot import Snapshot
 from ecmsg.protocol.summary import Summary
+from tests.support.record import serve
 from tests.support.world import (
     DAY,
     database,
@@ -26,6 +27,17 @@ from tests.support.world import (
     received,
     statuses,
 )
+
+
+@pytest.fixture
+def save(save, relay):
+    """Going back also loses the account's record, so that only other devices can help."""
+
+    def save_without_record(account):
+        account, go_back = save(account)
+        return account, lambda: serve(relay, [], account.name) or go_back()
+
+    return save_without_record
 
 
 @pytest.fixture
