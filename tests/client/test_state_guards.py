@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from ecmsg.client.mail import asking, facts, linking, queueing, trust
+from ecmsg.client.mail.behind import tell_of_restore
 from ecmsg.client.mail.catching_up import begin_era, send_due
 from ecmsg.client.mail.kinds import leave, profile, roster
 from ecmsg.client.store import Damaged
@@ -198,6 +199,7 @@ def test_a_restore_asks_everybody_but_the_members_of_a_group_that_was_left(
                 tx.peers.delete("carol")
                 tx.peers.delete("dave")
             begin_era(tx)
+            tell_of_restore(tx)
             send_due(tx)
         assert (asked_by(account), len(told(account, "group_behind"))) == (asked, warned)
 
