@@ -15,7 +15,7 @@ from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import facts as rules
 from ecmsg.protocol.encoding import MAX_COUNT, decode, encode
-from ecmsg.protocol.facts import ACCOUNT, TRUST, Fact
+from ecmsg.protocol.facts import ACCOUNT, GROUP_NAME, TRUST, Fact
 from ecmsg.protocol.identity import Profile, Removal
 from ecmsg.protocol.record import Entry, EntryKind, KnownGroup
 from ecmsg.protocol.roster import MAX_MEMBERS, Role, Taken, take_recorded
@@ -27,12 +27,16 @@ def merge_before_mail(tx: Transaction, entries: list[Entry], source: Source) -> 
     """Merge what the waiting mail must obey: blocks, mutes, invitations and new contacts.
 
     The rest waits until that mail is read. It may have been written before its author was removed
-    from a group, or had their key replaced.
+    from a group, or had their key replaced. And a new device's history knows a group by the name
+    that it had then.
     """
     for fact in _latest_facts(entries):
+        # A device that is being linked has no mail from before a new key.
         is_pinned = fact.setting == TRUST.name and tx.peers.pinned(fact.subject)
-        if fact.scope == ACCOUNT and not is_pinned:
+        must_wait = fact.setting == GROUP_NAME.name or (is_pinned and source is not Source.COPY)
+        if fact.scope == ACCOUNT and not must_wait:
             _merge_fact(tx, fact, source)
+            tx.recorded.add([Entry(EntryKind.FACT, encode(fact)).id])
 
 
 def merge(tx: Transaction, entries: list[Entry], source: Source, *, restoring: bool) -> None:

@@ -102,7 +102,8 @@ def take_before_mail(tx: Transaction, reading: Reading) -> None:
 def take(tx: Transaction, reading: Reading) -> None:
     """Merge all of the reading, and move our head to its end."""
     state = tx.record
-    if state.head != reading.after:  # Another process has been quicker.
+    is_overtaken = state.head != reading.after  # By another process.
+    if is_overtaken or _awaits_history(tx):
         return
     is_takeover, source = state.replaced_list is not None, _source(tx)
     merging.merge(tx, _news(tx, reading), source, restoring=is_takeover)
@@ -128,7 +129,7 @@ def take(tx: Transaction, reading: Reading) -> None:
 
 def tell_if_withheld(tx: Transaction) -> None:
     """Tell the user if another of our devices has recorded a decision that we were not given."""
-    if tx.record.decided_elsewhere > tx.facts.latest_decision():
+    if tx.record.decided_elsewhere > tx.facts.latest_decision() and not _awaits_history(tx):
         text = "The relay has not passed on the account's record as another of your devices wrote "
         text += "it, so this one may not know whom you have trusted or blocked there. If "
         text += "`ecmsg sync` there and then here does not mend it, tell the relay's operator."
@@ -147,8 +148,13 @@ def _source(tx: Transaction) -> Source:
     """Tell the user of changes, but not of what a new device begins with."""
     if tx.record.replaced_list is not None:
         return Source.LATE if tx.facts.last_change() or tx.groups.all() else Source.COPY
-    is_linking = not (tx.settings.identity_key or tx.settings.snapshot_complete)
-    return Source.COPY if is_linking else Source.NEWS
+    return Source.COPY if _awaits_history(tx) else Source.NEWS
+
+
+def _awaits_history(tx: Transaction) -> bool:
+    """Say whether this device is being linked, and the first is yet to tell it of its groups."""
+    saved = tx.settings
+    return not (saved.identity_key or saved.snapshot_ended or saved.snapshot_complete)
 
 
 def _tell_what_is_known(tx: Transaction, reading: Reading, had_backup: bool) -> None:
