@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import cached_property
 from typing import Annotated, Self
 
 from msgspec import Meta, Struct
@@ -36,13 +37,13 @@ class Seat(Record, frozen=True):
     role: Role
 
 
-class Roster(Record, frozen=True):
+class Roster(Record, frozen=True, dict=True):
     creator: Bytes32
     nonce: Id
     title: Name
     seats: Annotated[list[Seat], Meta(min_length=1, max_length=MAX_SEATS)]
 
-    @property
+    @cached_property
     def id(self) -> bytes:
         return digest("group", self.creator, self.nonce)[:ID_SIZE]
 
@@ -54,7 +55,7 @@ class Roster(Record, frozen=True):
     def epoch(self) -> int:
         return max(seat.epoch for seat in self.seats)
 
-    @property
+    @cached_property
     def members(self) -> dict[str, Seat]:
         return {seat.name: seat for seat in self.seats if seat.role != Role.GONE}
 
@@ -67,7 +68,7 @@ class Roster(Record, frozen=True):
     def gone(self) -> list[Seat]:
         return [seat for seat in self.seats if seat.role == Role.GONE]
 
-    @property
+    @cached_property
     def digest(self) -> bytes:
         """The same for two rosters that a user could not tell apart."""
         seats = [(seat.name, seat.fingerprint, seat.role) for seat in self.members.values()]
