@@ -54,8 +54,8 @@ def test_a_group_that_only_a_removed_device_can_vouch_for_is_said_to_be_apart(st
 
 
 def test_one_excuse_does_not_cover_another_message(stage):
-    """Carol blocks alice, which excuses alice's edit on carol's device and nowhere else."""
-    steps = [("block", "carol", "alice"), ("edit", "alice"), ("remove", "bob", "team", "dave")]
+    """Carol is removed, which excuses alice's edit on carol's device and nowhere else."""
+    steps = [("relay_away",), ("edit", "alice"), ("remove", "bob", "team", "carol")]
     with PARTS["edits"].switched_off(), pytest.raises(Broken, match="bob2 lacks") as raised:
         history.play(stage, steps)
     assert "carol lacks" not in str(raised.value)
@@ -158,6 +158,7 @@ PLANTED = {
         [
             ("timer", "alice", "dave", 60),
             ("meddle", "dave", "delay"),
+            ("jump", -7200),
             ("timer", "dave", "alice", 0),
         ],
     ),
