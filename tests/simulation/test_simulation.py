@@ -56,8 +56,8 @@ def test_a_group_that_a_removed_device_made_is_apart_only_if_the_record_has_gone
 
 
 def test_one_excuse_does_not_cover_another_message(stage):
-    """Carol blocks alice, which excuses alice's edit on carol's device and nowhere else."""
-    steps = [("block", "carol", "alice"), ("edit", "alice"), ("remove", "bob", "team", "dave")]
+    """Carol is removed, which excuses alice's edit on carol's device and nowhere else."""
+    steps = [("relay_away",), ("edit", "alice"), ("remove", "bob", "team", "carol")]
     with PARTS["edits"].switched_off(), pytest.raises(Broken, match="bob2 lacks") as raised:
         history.play(stage, steps)
     assert "carol lacks" not in str(raised.value)
@@ -166,6 +166,7 @@ PLANTED = {
         [
             ("timer", "alice", "dave", 60),
             ("meddle", "dave", "delay"),
+            ("jump", -7200),
             ("timer", "dave", "alice", 0),
         ],
     ),
