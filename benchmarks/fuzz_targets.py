@@ -21,9 +21,9 @@ from ecmsg.cli.shared import render
 from ecmsg.client import TokenSender
 from ecmsg.client.actions import backups, enrolment
 from ecmsg.client.files import page, placing
-from ecmsg.client.mail import applying, effects, queueing, trust
+from ecmsg.client.mail import applying, effects, queueing, transcript, trust
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.mail.record import reading, writing
 from ecmsg.client.store import Home, Search
 from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve, keyfiles, pem
 from ecmsg.curves.keys import load_key
@@ -35,6 +35,7 @@ from ecmsg.protocol import (
     envelope,
     files,
     handshake,
+    record,
     released,
     shares,
     signing,
@@ -44,16 +45,17 @@ from ecmsg.protocol import (
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction, Read
-from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref, TimerSetting
+from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref
 from ecmsg.protocol.encoding import decode, encode, labelled
+from ecmsg.protocol.facts import GROUP_NAME, MUTED_UNTIL, TIMER, of_invitation
 from ecmsg.protocol.files import Entry, EntryKind, Offer
-from ecmsg.protocol.identity import Profile, new_device, new_identity
+from ecmsg.protocol.identity import Profile, Removal, new_device, new_identity
 from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join
 from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.recovery import RecoveryCode
 from ecmsg.protocol.roster import Role, Roster, Seat
-from ecmsg.protocol.snapshot import GroupName, Mute, Snapshot
-from ecmsg.protocol.summary import GroupState, Summary
+from ecmsg.protocol.snapshot import Snapshot
+from ecmsg.protocol.summary import Summary
 from ecmsg.protocol.tokens import Recipient, TokenCode
 from ecmsg.protocol.vault import Vault
 from ecmsg.protocol.vouching import Vouching
@@ -115,17 +117,19 @@ def _contents(tx, bob):
     seats = [Seat("alice", me, 1, Role.MEMBER), Seat("bob", bob.fingerprint, 1, Role.ADMIN)]
     roster = Roster(bob.fingerprint, ID, "team", seats)
     [known] = tx.messages.refs([1])
-    original, timer = Original(known.id, "text", 1, known), TimerSetting(1, 60)
-    summary = Summary(bob.profile.encoded, [GroupState(ID, ID, timer)], [("alice", timer)])
+    original, timer = Original(known.id, "text", 1, known), TIMER.fact(1, 60, scope="alice")
+    summary = Summary(bob.profile.encoded, [(ID, ID)], [timer], loss=1)
+    invitation = IssuedInvitation(ID[:6], ID, "bob", 9, [], KEY, revoked=True)
+    named = GROUP_NAME.fact(1, "work", roster.topic)
     bodies = [
         (Kind.TEXT, b"hello"),
         (Kind.FILE, encode(Offer(ID, KEY, "a.txt", 5, KEY * 2, False, False))),
-        (Kind.TIMER, encode(TimerSetting(1, 60))),
+        (Kind.FACTS, encode([timer])),
         (Kind.ROSTER, encode(roster)),
         (Kind.LEAVE, b""),
         (Kind.JOIN, encode(Join(ID[:6], KEY))),
         (Kind.VOUCH, encode(Vouching([me, KEY]))),
-        (Kind.SNAPSHOT, encode(Snapshot(invitations=[IssuedInvitation(ID[:6], ID, "bob", 9, [])]))),
+        (Kind.SNAPSHOT, encode(Snapshot(facts=of_invitation(invitation)))),
         (Kind.PROFILE, bob.profile.encoded),
         (Kind.OUTCOME, encode(Outcome("bob", "delivered", [ID]))),
         (Kind.SUMMARY, encode(summary)),
@@ -136,11 +140,11 @@ def _contents(tx, bob):
         (Kind.ERASURE, encode(Erasure([known], "bob", 5))),
         (
             Kind.SNAPSHOT,
-            encode(Snapshot(mutes=[Mute("bob", 1, 9)], aliases=[GroupName(ID, "work", 1)])),
+            encode(Snapshot(facts=[MUTED_UNTIL.fact(1, 9, "bob"), named])),
         ),
         (Kind.SNAPSHOT, encode({"blocks": [("bob", True)], "decided": [1]})),  # As released.
         (Kind.VOID, b""),
-        *((Kind.SNAPSHOT, encode(page)) for page in snapshot.for_backup(tx)),
+        *((Kind.SNAPSHOT, encode(page)) for page in transcript.for_backup(tx)),
     ]
     for kind, body in bodies:
         yield Content(ID, kind, 1, body, to="alice", timer=60, reply=known)
@@ -178,6 +182,40 @@ def packets(folder):
     seeds = [Packet([(1, encode(content))]) for content in _contents(store.read(), bob)]
     seeds.append(Packet([], 3, 2, [ID], [ID], [(1, 2)], [ID]))
     return list(map(encode, seeds)), feed
+
+
+def record_pages(folder):
+    """Into a real store: as the relay gives a page, as a device signs one, and as its entries."""
+    store, bob = _account(folder)
+    me = store.read().me
+
+    def seal(entries):
+        return record.seal(me, [me.id], None, record.Contents(1, entries))
+
+    def feed(data):
+        pages = [data, encode(signing.sign(me.key, "page", data))]
+        with suppress(InvalidInput):
+            pages.append(seal([record.Entry(kind, data) for kind in record.EntryKind]))
+        for replaced_list in None, 0:
+            try:
+                with suppress(_Undo), store.write(durable=False) as tx:
+                    tx.record.replaced_list = replaced_list
+                    found = reading.open_pages(tx, calls.RecordPages(pages, from_start=True))
+                    reading.take_before_mail(tx, found)
+                    reading.take(tx, found)
+                    writing.draft(tx, found.head)
+                    raise _Undo
+            except EcmsgError as error:
+                raise AssertionError("this would block the mailbox") from error
+
+    seats = [Seat("alice", me.profile.card.fingerprint, 1, Role.ADMIN)]
+    entries = [
+        *store.read().facts.changed_since(),
+        TIMER.fact(1, 60, scope="bob"),
+        record.KnownGroup("team", Roster(bob.fingerprint, ID, "team", seats), None),
+        Removal(bob.profile.encoded, bob.profile.encoded),
+    ]
+    return [sealed := seal([]), decode(sealed, signing.Signed).body, *map(encode, entries)], feed
 
 
 def profiles(folder):
@@ -348,7 +386,9 @@ def relay_calls(folder):
         calls.PutChunks(ID, 0),
         calls.FinishBlob(ID, 1),
         calls.GetChunks(ID, 0, 16, 1.5),
-        calls.Wait(1.5),
+        calls.Wait(1.5, ID),
+        calls.ReadRecord(ID),
+        calls.WriteRecord(ID, KEY, replace=True),
         calls.WithdrawBlobs([ID]),
         calls.Unregister(KEY * 2),
         calls.CreateToken(KEY, [Recipient("bob", KEY, 1)], 60),
@@ -536,6 +576,7 @@ TARGETS = {
     for target in (
         envelopes,
         packets,
+        record_pages,
         profiles,
         frames,
         runs,

@@ -45,11 +45,22 @@ def register(
         address = _relay_address(relay or settings.relay)
         if replacing:
             _replace_identity(existing, address, curve)
-        elif settings.registered:
-            home.refuse_existing(handle)
-        else:  # An earlier attempt saved its key, but never heard the relay's answer.
+        elif not settings.registered:  # An earlier attempt never heard the relay's answer.
             move(existing, address.with_invitation(), new_pin=True)
+        elif address.invite and _needs_invitation(existing):
+            move(existing, address.with_invitation(), new_pin=False)
+        else:
+            home.refuse_existing(handle)
     return handle, False
+
+
+def _needs_invitation(uplink: Uplink) -> bool:
+    """Say whether the relay has lost the account, and takes it back only with an invitation."""
+    try:
+        uplink.line()
+    except Refused as refusal:
+        return refusal.code in ("invitation_needed", "bad_invitation")
+    return False
 
 
 def _namesake_meant(
@@ -104,7 +115,7 @@ def install(
     saved.device_key, saved.has_way_back = key.export_scalar(), False
     saved.device_id = profile.card.device_id(key.public_key.to_bytes())
     saved.token, saved.next_token = secrets.token_bytes(ID_SIZE), b""
-    saved.vacuumed = tx.now
+    tx.chores.vacuumed = tx.now
     trust.pin(tx, profile, verified=True, weak_allowed=True)
     tx.save()  # Statements that follow in this transaction read the account's name.
 

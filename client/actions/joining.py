@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from ecmsg.client import problems
 from ecmsg.client.actions import enrolment, opening
-from ecmsg.client.mail import applying, notices, trust
+from ecmsg.client.mail import applying, facts, notices, trust
 from ecmsg.client.mail.kinds import join as joins
-from ecmsg.client.mail.kinds import snapshot
 from ecmsg.client.store import Transaction, name_in
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
@@ -144,7 +143,7 @@ def _use(uplink: Uplink, code: InvitationCode, inviter: Profile | None, allow_we
         _refuse_other_pin(tx, code)
         peer = trust.learn(tx, inviter)
         weak_allowed = peer.weak_allowed or is_weak(inviter.card.curve)
-        peer = snapshot.decide(tx, replace(peer, verified=True, weak_allowed=weak_allowed))
+        peer = facts.decide_trust(tx, replace(peer, verified=True, weak_allowed=weak_allowed))
         applying.release(tx)
         joins.send(tx, code, peer)
         text = f"You used {peer.name}'s invitation, so {peer.name} is verified. "
@@ -161,9 +160,9 @@ def _check_for_existing(uplink: Uplink, code: InvitationCode, allow_weak: bool) 
     allow_weak = allow_weak or bool((known := tx.peers.find(code.fingerprint)) and known.trusted)
     with closing(Line(Address.parse(tx.settings.relay), uplink.proxy)) as line:
         inviter = _check(line, code, tx.card.fingerprint, allow_weak)
-    if not tx.settings.registered:  # An earlier attempt saved its key, but got no further.
-        with uplink.store.write() as tx:
-            tx.settings.invite = code.ticket
+    # The relay may not have this account: an earlier attempt was cut short, or it lost its data.
+    with uplink.store.write() as tx:
+        tx.settings.invite = code.ticket
     return inviter
 
 

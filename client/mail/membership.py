@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from ecmsg.client.mail import delivery, notices, readers
 from ecmsg.client.store import StoredGroup, Transaction
+from ecmsg.protocol.facts import GROUP_NAME
 from ecmsg.protocol.roster import Role, Roster, Seat
 
 _UNDONE = {
@@ -15,7 +16,7 @@ _UNDONE = {
 
 def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = None) -> StoredGroup:
     """Store a new group under a free alias, so that no mail can rebind one."""
-    wanted = tx.groups.chosen_name(roster.id).value or wanted
+    wanted = _chosen_name(tx, roster) or wanted
     if roster.creator == tx.card.fingerprint:
         make_room(tx, wanted)
     alias = _free_alias(tx, wanted)
@@ -23,8 +24,13 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     tx.groups.add(group)
     tx.conversations.open(group.conversation)
     tx.held.wake(group=roster.id)
-    tx.settings.vouching_due = True
+    tx.chores.vouching_due = tx.record.lists_changed = True
     return group
+
+
+def _chosen_name(tx: Transaction, roster: Roster) -> str:
+    """Return the name that the user last gave the group, on any device. It may be empty."""
+    return tx.facts.value(GROUP_NAME, roster.topic)
 
 
 def forget_if_left(tx: Transaction, conversation: str) -> None:
@@ -34,7 +40,7 @@ def forget_if_left(tx: Transaction, conversation: str) -> None:
     """
     group = tx.groups.by_alias(conversation.removeprefix("+"))
     if group and group.roster.role_of(tx.card) == Role.GONE:
-        tx.conversations.close(conversation, with_timer=True)
+        tx.conversations.close(conversation)
 
 
 def is_forgotten(tx: Transaction, group: StoredGroup) -> bool:
@@ -64,7 +70,7 @@ def follow_chosen_names(tx: Transaction) -> None:
     moving = [
         (group, chosen)
         for group in tx.groups.all()
-        if (chosen := tx.groups.chosen_name(group.roster.id).value) not in ("", group.alias)
+        if (chosen := _chosen_name(tx, group.roster)) not in ("", group.alias)
         and not is_forgotten(tx, group)
     ]
     # All step aside first, since two groups may have swapped names. No alias has a colon.
@@ -112,7 +118,7 @@ def update(
         report(tx, after, by, " ".join(changes), unread=unread)
     if after.roster != before.roster:
         tx.held.wake(group=after.roster.id)
-        tx.settings.vouching_due = True
+        tx.chores.vouching_due = tx.record.lists_changed = True
 
 
 def _said(by: str | None, verb: str, name: str, rest: str = "") -> str:

@@ -1,11 +1,11 @@
-"""Send messages and their changes again after a restore, ours or somebody else's."""
+"""Send messages and their changes again after somebody's loss, or our own restore."""
 
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from ecmsg.client.mail import amending, delivery, queueing
-from ecmsg.client.mail.kinds import reaction, snapshot
+from ecmsg.client.mail.kinds import erasure, reaction
 from ecmsg.client.mail.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Peer, Recipients, Transaction
@@ -13,16 +13,19 @@ from ecmsg.protocol import catching_up as rules
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import encode
 
-# For somebody else's restored device
+# For a device that has lost mail
 
 
 def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
     """Queue our latest edits, deletes and reactions for the device. Return how many they are."""
     is_own, count, size = peer.profile.card == tx.card, 0, 0
     if is_own:
-        snapshot.send_repeat(tx, snapshot.names_and_erasures(tx), device)
+        erasure.send_repeat(tx, device)
     shared = {to.conversation: to for to in _conversations_with(tx, peer)}
-    for cursor in tx.messages.changed(tx.card.fingerprint, shared, rules.MAX_REPEATED_CHANGES):
+    author = tx.card.fingerprint
+    deletes = tx.messages.changed(author, shared, rules.MAX_REPEATED_DELETES, deleted=True)
+    edits = tx.messages.changed(author, shared, rules.MAX_REPEATED_CHANGES, deleted=False)
+    for cursor in (*deletes, *edits):
         for message in tx.messages.at([cursor]):
             to = shared[message.conversation]
             sent_to = amending.recipients(tx, message, to).get(peer.name)

@@ -2,10 +2,11 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import delivery, notices, readers
+from ecmsg.client.mail import asking, delivery, notices, readers
 from ecmsg.client.store import Owner, Peer, Transaction
 from ecmsg.errors import Malformed
-from ecmsg.protocol.catching_up import Reason, ask, on_new_device
+from ecmsg.protocol.catching_up import DIFFERS, MAIL_LOST
+from ecmsg.protocol.facts import TRUST, Trust
 from ecmsg.protocol.identity import Profile, Removal
 
 # Each holds quarantined mail, so their number is bounded.
@@ -49,6 +50,7 @@ def _follow_first_device(tx: Transaction, old: Profile, new: Profile) -> None:
 def note_removal(tx: Transaction, peer: Peer, devices: set[bytes], proof: Removal) -> Peer:
     """Record these devices as removed, and address copies to those that the card has now."""
     tx.peers.add_removal(peer.fingerprint, devices - {tx.settings.device_id}, proof)
+    tx.record.lists_changed |= bool(devices)
     peer = tx.peers.get(peer.fingerprint)
     removed = tx.channels.follow(peer.fingerprint, peer.devices)
     delivery.fail(tx, tx.copies.delete_for(removed), "disappeared")
@@ -60,26 +62,26 @@ def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
     who = "Your account" if peer.profile.card == tx.card else peer.name
     if not tx.peers.is_blocked(peer.name):
         notices.add(tx, "new_device", peer.name, f"{who} has a new device.")
-    tx.catch_ups.ask(on_new_device(tx.card, old, peer.profile))
-    tx.settings.vouching_due = True
+    # A device that we link ourselves gets our whole state as it is linked.
+    if peer.profile.card != tx.card or next(iter(peer.profile.devices)) not in old.devices:
+        asking.ask(tx, DIFFERS, peer.name)
+    tx.chores.vouching_due = True
 
 
-def pin(
-    tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool, decided: int = 0
-) -> Peer:
+def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -> Peer:
     """Make this card the one for its name, by the user's word."""
     before = tx.peers.pinned(profile.card.name)
     if before and before.profile.card != profile.card:
         tx.peers.put(replace(before, state="former", replaced=True))
         # Nothing that was meant for a card goes to its successor.
         delivery.fail(tx, tx.deliveries.routes(fingerprint=before.fingerprint), "key_changed")
-    decision = {"verified": verified, "weak_allowed": weak_allowed, "decided": decided}
+    decision = {"verified": verified, "weak_allowed": weak_allowed}
     peer = tx.peers.put(replace(learn(tx, profile), state="pinned", **decision))
     for each in (peer, *tx.peers.tokens_of(peer.fingerprint)):
         tx.held.wake(peer=each.fingerprint)
-    tx.settings.vouching_due = True
+    tx.chores.vouching_due = True
     if before and (before.fingerprint != peer.fingerprint or not before.trusted):
-        tx.catch_ups.ask(ask(Reason.ACCEPTED, peer.name))
+        asking.ask(tx, MAIL_LOST, peer.name)
     return peer
 
 
@@ -100,12 +102,11 @@ def is_verified(tx: Transaction, peer: Peer) -> bool:
     return peer.verified and is_undisputed(tx, peer)
 
 
-def set_blocked(tx: Transaction, name: str, blocked: bool, decided: int) -> None:
-    if tx.peers.is_blocked(name) and not blocked:
-        tx.catch_ups.ask(ask(Reason.ACCEPTED, name))  # What they changed meanwhile was dropped.
-    if blocked and not tx.peers.is_blocked(name):
+def follow_block(tx: Transaction, name: str, blocked: bool) -> None:
+    if blocked:
         readers.block(tx, name)
-    tx.peers.set_blocked(name, blocked, decided)
+    else:
+        asking.ask(tx, MAIL_LOST, name)  # What they changed meanwhile was dropped.
 
 
 def _unmet(profile: Profile) -> Peer:
@@ -129,6 +130,8 @@ def _meet(tx: Transaction, profile: Profile, known: Peer | None) -> Peer:
     name = profile.card.name
     peer = known or _unmet(profile)
     if tx.peers.pinned(name) is None:
+        if name != tx.name and not peer.owner:
+            tx.facts.put(TRUST.fact(0, Trust(profile.encoded, False, False), name))
         return tx.peers.put(replace(peer, state="pinned"))
     if name == tx.name or len(tx.peers.candidates(name)) >= _MAX_CANDIDATES:
         raise Malformed(f"yet another key claims the name {name}")

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from ecmsg.client.store.conversations import number_for
-from ecmsg.client.store.database import Tables, stored
-from ecmsg.protocol.catching_up import Decision
+from ecmsg.client.store.database import Database, Tables, stored
+from ecmsg.client.store.digests import Digests
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.roster import Roster, Seat
 
@@ -25,6 +25,16 @@ class StoredGroup(Struct, frozen=True):
 
 
 class Groups(Tables):
+    def __init__(self, db: Database, now: float) -> None:
+        super().__init__(db, now)
+        self._rosters: list[Roster] | None = None
+
+    def rosters(self) -> list[Roster]:
+        """List every group's roster. Catching up needs them for one name after another."""
+        if self._rosters is None:
+            self._rosters = [group.roster for group in self.all()]
+        return self._rosters
+
     def by_id(self, group: bytes | None) -> StoredGroup | None:
         return next(iter(self._select("WHERE id = ?", group)), None)
 
@@ -40,6 +50,7 @@ class Groups(Tables):
         number = number_for(self._db, group.conversation)
         sql = "INSERT INTO groups (conversation, id, roster, inviter) VALUES (?, ?, ?, ?)"
         self._db.query(sql, number, group.roster.id, encode(group.roster), group.inviter)
+        self._note_change()
 
     def note_advised(self, group: bytes) -> bool:
         """Record that the user is told to name a second admin. Return False if they were before."""
@@ -50,15 +61,11 @@ class Groups(Tables):
         sql = "UPDATE groups SET roster = ?, inviter = ?, intents = ? WHERE conversation = ?"
         number = number_for(self._db, group.conversation)
         self._db.query(sql, encode(group.roster), group.inviter, encode(group.intents), number)
+        self._note_change()
 
-    def chosen_name(self, group: bytes) -> Decision:
-        """Return the name that the user last gave the group, on any device. It may be empty."""
-        rows = self._db.query("SELECT decided, alias FROM group_names WHERE id = ?", group)
-        return Decision(*rows[0]) if rows else Decision(0, "")
-
-    def choose_name(self, group: bytes, name: Decision) -> None:
-        sql = "INSERT OR REPLACE INTO group_names VALUES (?, ?, ?)"
-        self._db.query(sql, group, name.version, name.value)
+    def _note_change(self) -> None:
+        self._rosters = None
+        Digests(self._db, self._now).clear()
 
     def sealed(self, group: bytes, admin: bytes) -> list[tuple[bytes, bytes]]:
         """Return the admin's latest rosters as they were sent, each with its seal."""

@@ -13,6 +13,7 @@ from ecmsg.client.store.database import Database, Row, stored
 from ecmsg.client.store.peers import TOKEN_OF
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode
+from ecmsg.protocol.facts import MUTED_UNTIL, TIMER
 from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, Mark, PastMessage, Status
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -37,11 +38,16 @@ DELIVERIES_OF = (
     f"FROM deliveries WHERE content_id = {{}} AND {IS_SHOWN})"
 )
 DELIVERIES = f"IIF(m.outgoing, {DELIVERIES_OF.format('m.id')}, NULL)"
+_TOPIC = (
+    "COALESCE((SELECT '+' || lower(hex(id)) FROM groups "
+    "WHERE id IS NOT NULL AND conversation = {0}), "
+    f"{NAME_OF.format('{0}')})"
+)
+TIMER_OF = f"(SELECT decoded(value) FROM facts WHERE scope = {_TOPIC} AND setting = '{TIMER.name}')"
 # In all of these the first parameter is the time.
 IS_MUTED = (
-    "EXISTS (SELECT 1 FROM mutes WHERE until > ?1 * 1000 AND topic = COALESCE("
-    "(SELECT '+' || lower(hex(id)) FROM groups WHERE id IS NOT NULL AND conversation = {0}), "
-    f"{NAME_OF.format('{0}')}))"
+    f"EXISTS (SELECT 1 FROM facts WHERE scope = '' AND setting = '{MUTED_UNTIL.name}' "
+    f"AND subject = {_TOPIC} AND decoded(value) > ?1 * 1000)"
 )
 MARKS = (
     "(SELECT json_group_array(json_array(k.kind, k.name, k.version, k.emoji)) FROM marks k "

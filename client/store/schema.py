@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from ecmsg.client.store import reshaping
+from ecmsg.client.store import released_facts, reshaping
 from ecmsg.client.store.database import Database
+from ecmsg.client.store.facts import Facts
 from ecmsg.errors import EcmsgError, Malformed
 from ecmsg.protocol import released
 from ecmsg.protocol.encoding import encode
@@ -237,6 +238,26 @@ ALTER TABLE peers ADD owner BLOB;
 CREATE TABLE share_uploads (
     blob BLOB PRIMARY KEY, source BLOB, offer BLOB NOT NULL, time REAL NOT NULL)
 """
+_FACTS = """
+-- The latest word on each shared setting. A row gets a new `change` whenever it is written.
+CREATE TABLE facts (
+    change INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT NOT NULL, setting TEXT NOT NULL,
+    subject TEXT NOT NULL, version INTEGER NOT NULL, value BLOB NOT NULL,
+    UNIQUE (scope, setting, subject));
+DROP TABLE blocked;
+DROP TABLE mutes;
+DROP TABLE group_names;
+DROP TABLE invitations;
+ALTER TABLE peers DROP decided;
+ALTER TABLE conversations DROP timer;
+ALTER TABLE conversations DROP version;
+ALTER TABLE conversations DROP era;
+ALTER TABLE conversations DROP insist;
+-- `ends` is our fingerprint and the other's. Any row can be worked out again.
+CREATE TABLE digests (ends BLOB PRIMARY KEY, digest BLOB NOT NULL) WITHOUT ROWID;
+-- The device's latest loss for which it was repeated our edits, deletes and reactions.
+ALTER TABLE channels RENAME era TO loss;
+"""
 _VERSION_4 = """
 -- A hint is a state, which lasts `until` then. Those that wait are of uploads that start again.
 UPDATE transfers SET state = 'ended' WHERE hinted IS NOT NULL;
@@ -262,11 +283,17 @@ INSERT OR IGNORE INTO sent_blobs
 -- Bars that the relay has yet to set or lift.
 CREATE TABLE bars (blob BLOB, name TEXT, barred INTEGER NOT NULL, PRIMARY KEY (blob, name));
 
+-- The entries that the account's record at the relay is known to have.
+CREATE TABLE recorded (id BLOB PRIMARY KEY) WITHOUT ROWID;
+
 ALTER TABLE catch_ups RENAME TO catch_ups_by_device;
 CREATE TABLE catch_ups (
     name TEXT PRIMARY KEY, due REAL, rounds INTEGER NOT NULL DEFAULT 0,
-    since REAL NOT NULL DEFAULT 0);
-INSERT INTO catch_ups SELECT name, due, rounds, since FROM catch_ups_by_device WHERE device = x'';
+    since REAL NOT NULL DEFAULT 0, loss INTEGER NOT NULL DEFAULT 0);
+-- An era used to stand for every loss.
+INSERT INTO catch_ups
+    SELECT name, due, rounds, since, IFNULL((SELECT value FROM settings WHERE name = 'era'), 0)
+    FROM catch_ups_by_device WHERE device = x'';
 DROP TABLE catch_ups_by_device;
 CREATE INDEX catch_ups_due ON catch_ups (due) WHERE due IS NOT NULL;
 
@@ -276,7 +303,7 @@ INSERT INTO catch_ups (name, due)
     WHERE removed IS NULL AND instr(channels.state, CAST('features' AS BLOB)) = 0
     ON CONFLICT DO UPDATE SET due = 0
 """
-_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
+_MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _FACTS + _VERSION_4)
 
 
 def migrate(db: Database) -> None:
@@ -291,10 +318,15 @@ def migrate(db: Database) -> None:
         db.query("PRAGMA journal_mode = WAL")
         with db.transaction():
             version = db.value("PRAGMA user_version")  # Another process may have come first.
-            for script in _MIGRATIONS[version:]:
+            settings = []
+            for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+                if number == 4:
+                    settings = released_facts.read(db)
                 for statement in script.split(";"):
                     db.query(statement)
             if version < 4:
+                for fact in settings:
+                    Facts(db, now=0).put(fact)
                 _convert(db, "channels", "state", released.decode_channel)
                 _convert(db, "outbox", "content", released.decode_content)
                 _convert(db, "held", "content", released.decode_content)

@@ -1,14 +1,9 @@
-"""Store the account's single values."""
+"""Store who this device is, and how it stands with its relay."""
 
-from typing import Literal
-
-from msgspec import Struct
-from msgspec.structs import asdict
-
-from ecmsg.client.store.database import Database, refuse_write
+from ecmsg.client.store.values import Values
 
 
-class Settings(Struct):
+class Settings(Values):
     name: str = ""
     relay: str = ""
     invite: bytes | None = None
@@ -22,16 +17,11 @@ class Settings(Struct):
     # Of linking: whether the history's last page has come, and whether all have.
     snapshot_ended: bool = False
     snapshot_complete: bool = False
-    # A device that this one has listed, and for which it has yet to queue the history.
-    history_owed_to: bytes | None = None
     # When a login last showed that the relay had lost data, and so may lack other accounts too.
     relay_forgot_at: float = 0
-    # How often an item has changed and stayed in the outbox, since that was last trimmed.
-    untrimmed_changes: int = 0
     # What the relay said at the last login.
     file_size: int | None = None
     retention: int = 30 * 86400
-    tidied: float = 0
     # Grows whenever the store is restored or put back, to at least the Unix time.
     era: int = 0
     # The devices that a restore kept, which get nothing until a contact has had its say.
@@ -43,43 +33,8 @@ class Settings(Struct):
     resend_at: float | None = None
     # Whether a backup or a recovery code of this identity has been made.
     has_way_back: bool = False
-    # Set by a recovery with nothing to go on, until the relay's users have been asked.
-    contacts_unknown: bool = False
-    # Whether the relay may lack our latest device list.
-    unpublished: bool = False
-    # Whether the relay may not know that an invitation is revoked.
-    revoking_due: bool = False
-    # Whether a pin, a device list or a roster has changed since we last vouched.
-    vouching_due: bool = True
-    # Set by an erasure, until the write-ahead log has been emptied.
-    log_dirty: bytes | None = None
-    # Set by an erasure, until the store has been rewritten. That last happened at `vacuumed`.
-    pages_dirty: bytes | None = None
-    vacuumed: float = 0
-    # What the user has set with `config`.
-    proxy: str | None = None
-    out: str | None = None
-    read_receipts: bool = False
-    notify: Literal["name", "text", "off"] = "name"
     # An identity that is to replace this one, once the relay has taken it.
     next_curve: str | None = None
     next_profile: bytes | None = None
     next_device: bytes | None = None
     next_key: bytes | None = None
-
-    def __repr__(self) -> str:
-        return "<Settings>"
-
-
-class _FixedSettings(Settings):
-    __setattr__ = refuse_write
-
-
-def load(db: Database) -> Settings:
-    kind = Settings if db.writable else _FixedSettings
-    return kind(**dict(db.query("SELECT name, value FROM settings")))
-
-
-def save(db: Database, settings: Settings, before: Settings) -> None:
-    changed = asdict(settings).items() - asdict(before).items()
-    db.each("INSERT OR REPLACE INTO settings VALUES (?, ?)", changed)

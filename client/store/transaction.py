@@ -1,6 +1,5 @@
 """Open a store, and give out the transactions through which all of it is read and written."""
 
-import copy
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,23 +7,30 @@ from pathlib import Path
 
 from ecmsg.client.files import homes
 from ecmsg.client.records import Event
-from ecmsg.client.store import schema, settings
+from ecmsg.client.store import schema
 from ecmsg.client.store.blobs import Blobs
 from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
+from ecmsg.client.store.chores import Chores
 from ecmsg.client.store.conversations import Conversations
 from ecmsg.client.store.database import Damaged, Database, ReadOnly
+from ecmsg.client.store.digests import Digests
+from ecmsg.client.store.facts import Facts
 from ecmsg.client.store.groups import Groups
 from ecmsg.client.store.inbox import Held, Seen
 from ecmsg.client.store.invitations import Invitations
 from ecmsg.client.store.locks import Busy, Locks
-from ecmsg.client.store.marks import Marks, Mutes
+from ecmsg.client.store.marks import Marks
 from ecmsg.client.store.messages import Messages
 from ecmsg.client.store.orphans import Orphans
 from ecmsg.client.store.outbox import Outbox
 from ecmsg.client.store.peers import Peer, Peers
+from ecmsg.client.store.preferences import Preferences
 from ecmsg.client.store.prekeys import Prekeys
+from ecmsg.client.store.record import RecordedEntries, RecordState
+from ecmsg.client.store.settings import Settings
 from ecmsg.client.store.share_uploads import ShareUploads
+from ecmsg.client.store.values import LoadedValues
 from ecmsg.client.store.vouches import Vouches
 from ecmsg.curves import PrivateKey, get_curve
 from ecmsg.errors import InvalidInput
@@ -46,29 +52,45 @@ class Transaction:
         self._db, self.now = db, now
         # As contents and messages carry it, in milliseconds.
         self.time = max(0, int(now * 1000))
-        self._settings: settings.Settings | None = None
+        self._values = LoadedValues(db)
         self._me: LocalDevice | None = None
-        self.peers, self.groups = Peers(db, now), Groups(db, now)
+        self._load_shared()
         self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
-        self.catch_ups = CatchUps(db, now)
-        self.invitations, self.vouches = Invitations(db, now), Vouches(db, now)
+        self.catch_ups, self.digests = CatchUps(db, now), Digests(db, now)
+        self.vouches = Vouches(db, now)
+        self.recorded = RecordedEntries(db, now)
         self.share_uploads, self.orphans = ShareUploads(db, now), Orphans(db, now)
-        self.marks, self.mutes = Marks(db, now), Mutes(db, now)
+        self.marks = Marks(db, now)
         self.messages, self.blobs = Messages(db, now), Blobs(db, now)
         self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)
         self.deliveries, self.copies = self.outbox.deliveries, self.outbox.copies
         self.transfers = self.outbox.transfers
+
+    def _load_shared(self) -> None:
+        """Begin with the facts, the groups and the peers as the database has them."""
+        self.facts, self.groups = Facts(self._db, self.now), Groups(self._db, self.now)
+        self.peers = Peers(self._db, self.now, self.facts)
+        self.invitations = Invitations(self._db, self.now, self.facts)
 
     @property
     def conversations(self) -> Conversations:
         return self.messages.conversations
 
     @property
-    def settings(self) -> settings.Settings:
-        if self._settings is None:
-            self._settings = settings.load(self._db)
-            self._settings_as_loaded = copy.copy(self._settings)
-        return self._settings
+    def settings(self) -> Settings:
+        return self._values.get(Settings)
+
+    @property
+    def preferences(self) -> Preferences:
+        return self._values.get(Preferences)
+
+    @property
+    def chores(self) -> Chores:
+        return self._values.get(Chores)
+
+    @property
+    def record(self) -> RecordState:
+        return self._values.get(RecordState)
 
     @property
     def name(self) -> str:
@@ -100,7 +122,7 @@ class Transaction:
 
     def note_erasure(self) -> None:
         """Have the log emptied and the pages rewritten. A crash or a reader only delays that."""
-        self.settings.log_dirty = self.settings.pages_dirty = secrets.token_bytes(8)
+        self.chores.log_dirty = self.chores.pages_dirty = secrets.token_bytes(8)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -111,13 +133,13 @@ class Transaction:
         except (InvalidInput, NotYet):
             self._db.query("ROLLBACK TO input")
             self._db.query("RELEASE input")
-            self.peers, self.messages = Peers(self._db, self.now), Messages(self._db, self.now)
+            self._load_shared()
+            self.messages = Messages(self._db, self.now)
             raise
         self._db.query("RELEASE input")
 
     def save(self) -> None:
-        if self._settings:
-            settings.save(self._db, self._settings, self._settings_as_loaded)
+        self._values.save()
         self.channels.save()
 
 
@@ -158,10 +180,10 @@ class Store:
 
     def scrub(self) -> None:
         """Empty the write-ahead log if something was erased, since deleted rows linger there."""
-        if (erasure := self.read().settings.log_dirty) and self.empty_log():
+        if (erasure := self.read().chores.log_dirty) and self.empty_log():
             with suppress(Busy), self.write(durable=False, seconds=0) as tx:
-                if tx.settings.log_dirty == erasure:
-                    tx.settings.log_dirty = None
+                if tx.chores.log_dirty == erasure:
+                    tx.chores.log_dirty = None
 
     def empty_log(self) -> bool:
         """Move the write-ahead log into the database. Return False if somebody is in the way."""

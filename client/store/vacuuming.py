@@ -16,13 +16,13 @@ _SECONDS_FOR_KEYS = 86400
 
 def vacuum_if_due(store: Store) -> None:
     """Raise an `EcmsgError` if another writer needs the store. Nothing has changed then."""
-    before, size = store.read().settings, (store.folder / "store.db").stat().st_size
+    before, size = store.read().chores, (store.folder / "store.db").stat().st_size
     pause = max(0, size - _SMALL_BYTES) * _SECONDS_PER_BYTE
     pause += 0 if before.pages_dirty else _SECONDS_FOR_KEYS
     is_due = abs(store.clock() - before.vacuumed) >= pause
     if is_due and shutil.disk_usage(store.folder).free > 2 * size:  # The log takes a whole copy.
         store.vacuum()
         with store.write(durable=False) as tx:
-            tx.settings.vacuumed = tx.now
-            if tx.settings.pages_dirty == before.pages_dirty:
-                tx.settings.pages_dirty = None
+            tx.chores.vacuumed = tx.now
+            if tx.chores.pages_dirty == before.pages_dirty:
+                tx.chores.pages_dirty = None

@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 
-from ecmsg.client.mail import catching_up, delivery, expiry, repeating
+from ecmsg.client.mail import asking, behind, delivery, expiry, repeating
 from ecmsg.client.store import Busy, Store
 from ecmsg.client.sync import clearing
+from ecmsg.protocol.catching_up import AWAY
 
 _TIDY_SECONDS = 3600
 _FEW_COPIES = 2000
@@ -34,29 +35,31 @@ def finish_catching_up(store: Store) -> None:
     before = store.read()
     if before.catch_ups.has_untold() or repeating.is_time_to_resend(before):
         with suppress(Busy), store.write(seconds=0) as tx:
-            catching_up.tell_unsettled(tx)
+            behind.tell_unsettled(tx)
             if repeating.is_time_to_resend(tx):
                 repeating.send_unconfirmed(tx)
 
 
 def trim_outbox(store: Store) -> None:
     tx = store.read()
-    if tx.copies.is_worth_trimming(tx.settings.untrimmed_changes):
+    if tx.copies.is_worth_trimming(tx.chores.untrimmed_changes):
         with suppress(Busy), store.write(seconds=0) as tx:
             delivery.drop_spare_copies(tx)
             # The more there is to read, the longer until it is read again.
-            tx.settings.untrimmed_changes = -max(0, tx.copies.count() - _FEW_COPIES) // 10
+            tx.chores.untrimmed_changes = -max(0, tx.copies.count() - _FEW_COPIES) // 10
 
 
 def tidy(store: Store) -> None:
-    """Erase old keys and leftovers, once an hour.
+    """Erase old keys and leftovers, once an hour, and notice if that was very long ago.
 
     Call this when the mailbox was just seen empty.
     """
-    if abs(store.clock() - store.read().settings.tidied) < _TIDY_SECONDS:
+    if abs(store.clock() - store.read().chores.tidied) < _TIDY_SECONDS:
         return
     with suppress(Busy), store.write(seconds=0) as tx:
-        tx.settings.tidied = tx.now
+        if tx.chores.tidied and tx.now - tx.chores.tidied > tx.settings.retention:
+            asking.ask(tx, AWAY)
+        tx.chores.tidied = tx.now
         expiry.forget_old_keys(tx)
     store.empty_log()
     clearing.remove_leftovers(store)

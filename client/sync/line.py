@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
+from ecmsg.client.mail.record.reading import Reading
 from ecmsg.defaults import timeout
 from ecmsg.errors import EcmsgError, Refused, RelayAway, TryLater
 from ecmsg.protocol import calls
@@ -18,7 +19,8 @@ _PASSING = {"rate_limited", "storage_full", "quota_exceeded", "incomplete_blob",
 # The advice is ours, since a relay could use its own to mislead.
 _HINTS = {
     "name_taken": "choose another name, or ask the operator to run: ecmsg relay remove NAME",
-    "invitation_needed": "ask the operator to run `ecmsg relay invite`, and use its address",
+    "invitation_needed": "ask the operator to run `ecmsg relay invite`, and use its address; "
+    "or ask an inviter for a line, and run: ecmsg join CODE",
     "bad_invitation": "use the whole command that the operator sent, or ask for a new one",
     "invitation_expired": "ask whoever invited you for a new one",
     "invitation_revoked": "ask whoever invited you for a new one",
@@ -71,6 +73,8 @@ class Line:
         # Whether letters that it fetched are still being stored.
         self.has_letters_out = False
         self.acknowledging: Callable[[], calls.Mail] | None = None
+        # New pages of the account's record, which are merged once the mailbox is empty.
+        self.reading: Reading | None = None
         self.say_hello()
 
     def say_hello(self) -> None:

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable
 
 from ecmsg.client.mail import catching_up, inviting, notices, trust
+from ecmsg.client.mail.behind import tell_of_restore
 from ecmsg.client.records import Warned
 from ecmsg.client.store import Store
 from ecmsg.client.sync.line import Line
@@ -43,13 +44,15 @@ def log_in(
         welcome = line.welcome
         with store.write() as tx:
             saved = tx.settings
-            if saved.registered and not saved.unpublished and (reply.mismatches or not was_known):
+            was_published = saved.registered and not tx.chores.unpublished
+            if was_published and (reply.mismatches or not was_known):
                 saved.relay_forgot_at = tx.now
             saved.token, saved.next_token = saved.next_token, b""
             saved.registered, saved.invite, saved.file_size = True, None, welcome.file_size
             saved.retention = min(max(welcome.retention, _SHORTEST_RETENTION), _LONGEST_RETENTION)
             if reply.mismatches:  # First, so that no notice takes a cursor that was used before.
                 catching_up.begin_era(tx, times=min(reply.mismatches, _MAX_MISMATCHES))
+                tell_of_restore(tx)
             if reply.profile:
                 trust.learn(tx, Profile.verify(reply.profile))
             inviting.tell_of_reuse(tx, reply.reused)

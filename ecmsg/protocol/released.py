@@ -6,18 +6,17 @@ forms pass through unchanged. "Released forms" in docs/compatibility.md lists th
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, repeat
 from typing import Annotated
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from ecmsg.errors import Malformed
-from ecmsg.protocol import stream, symmetric
+from ecmsg.protocol import facts, stream, symmetric
 from ecmsg.protocol.channel import Channel
-from ecmsg.protocol.content import Content, Kind, Packet
+from ecmsg.protocol.content import MAX_TIME, Content, Digest, Kind, Packet, Seconds, Time
 from ecmsg.protocol.encoding import (
     MAX_COUNT,
     Count,
@@ -25,17 +24,22 @@ from ecmsg.protocol.encoding import (
     Name,
     Record,
     Table,
+    Word,
     decode,
     encode,
     labelled,
 )
+from ecmsg.protocol.facts import Fact, Trust
 from ecmsg.protocol.files import CHUNK_SIZE, Offer
-from ecmsg.protocol.identity import ProfileBytes
-from ecmsg.protocol.snapshot import Block, GroupName, KnownContact, Page, Snapshot
+from ecmsg.protocol.identity import Profile, ProfileBytes
+from ecmsg.protocol.invitation import IssuedInvitation
+from ecmsg.protocol.snapshot import Page, Snapshot
 from ecmsg.protocol.stream import Place, Unpacker
+from ecmsg.protocol.summary import Summary
 
 # This `timer_version` said that the timer was the message's own.
 _OWN_TIMER = MAX_COUNT
+_CHANGED_KINDS = ("timer", Kind.SUMMARY, Kind.SNAPSHOT)
 
 
 class _Contact(Record, frozen=True):
@@ -45,12 +49,32 @@ class _Contact(Record, frozen=True):
     decided: Count | None = None
 
 
+class _Timer(Record, frozen=True):
+    version: Count
+    seconds: Seconds
+
+    def fact(self, scope: str) -> Fact:
+        return bounded(facts.TIMER.fact(self.version, self.seconds, scope=scope))
+
+
+class _Summary(Table, frozen=True):
+    """The fields of a summary that have changed."""
+
+    groups: list[tuple[Id, Digest, _Timer]] = []
+    timers: list[tuple[Name, _Timer]] = []
+    era: Count = 0
+
+
 class _Decisions(Table, frozen=True):
-    """The fields of a snapshot that have changed."""
+    """The fields of a snapshot that are facts today."""
 
     contacts: Annotated[list[_Contact], Page] = []
     blocks: Annotated[list[tuple[Name, bool]], Page] = []
     aliases: Annotated[list[tuple[Id, Name]], Page] = []
+    mutes: Annotated[list[tuple[Word, Count, Time]], Page] = []
+    invitations: Annotated[list[IssuedInvitation], Page] = []
+    # Each under a name, or a plus and a group's local name.
+    timers: Annotated[list[tuple[Word, _Timer]], Page] = []
     # The time of each block, and of each alias. The first releases had none.
     decided: Annotated[list[Count], Page] = []
     renamed: Annotated[list[Count], Page] = []
@@ -85,31 +109,76 @@ def decode_content(data: bytes) -> Content:
     content = decode(data, Content)
     if content.timer_version == _OWN_TIMER:
         content = replace(content, timer_version=0, own_timer=True)
-    if content.kind == Kind.SNAPSHOT:
+    if content.kind in _CHANGED_KINDS:
         with suppress(Malformed):  # A bad body is refused when it is applied, like any other.
-            content = replace(content, body=encode(decode_snapshot(content.body, content.time)))
+            return _with_todays_body(content)
     return content
 
 
-def decode_snapshot(data: bytes, time: int = 0) -> Snapshot:
-    """A decision that has no time of its own gets `time`."""
-    with suppress(Malformed):
-        return decode(data, Snapshot)
-    old, fields = decode(data, _Decisions), decode(data, dict[str, Raw])
-    unchanged = {key: raw for key, raw in fields.items() if key not in _Decisions.__struct_fields__}
-    blocks = zip(old.blocks, chain(old.decided, repeat(time)), strict=False)
-    aliases = zip(old.aliases, chain(old.renamed, repeat(time)), strict=False)
+def _with_todays_body(content: Content) -> Content:
+    if content.kind == Kind.SNAPSHOT:
+        return replace(content, body=encode(decode_snapshot(content.body, content.time)))
+    if content.kind == Kind.SUMMARY:
+        return replace(content, body=encode(_decode_summary(content.body)))
+    topic = f"+{content.group.hex()}" if content.group else content.to or ""
+    timer = decode(content.body, _Timer).fact(topic)
+    return replace(content, kind=Kind.FACTS, body=encode([timer]))
+
+
+def _decode_summary(data: bytes) -> Summary:
+    summary, old = decode(data, Summary), decode(data, _Summary)
+    timers = [timer.fact(name) for name, timer in old.timers]
+    timers += [timer.fact(f"+{id_.hex()}") for id_, _, timer in old.groups if timer.version]
     return replace(
-        decode(encode(unchanged), Snapshot),
-        contacts=[_dated(contact, time) for contact in old.contacts],
-        blocks=[Block(name, blocked, decided) for (name, blocked), decided in blocks],
-        aliases=[GroupName(id_, alias, decided) for (id_, alias), decided in aliases],
+        summary,
+        rosters=summary.rosters + [(id_, digest) for id_, digest, _ in old.groups],
+        facts=summary.facts + timers,
+        loss=summary.loss or old.era,
     )
 
 
-def _dated(contact: _Contact, time: int) -> KnownContact:
-    decided = time if contact.decided is None else contact.decided
-    return KnownContact(contact.profile, contact.verified, contact.weak_allowed, decided)
+def decode_snapshot(data: bytes, time: int = 0, topics: Mapping[str, str] = {}) -> Snapshot:
+    """A decision that has no time of its own gets `time`.
+
+    A group's timer was under its local name, which an earlier page gave and `topics` translates.
+    Without that it is left out, and the digests then differ until catching up has brought it.
+    """
+    page, old = decode(data, Snapshot), decode(data, _Decisions)
+    timers = [
+        timer.fact(topics.get(name, name))
+        for name, timer in old.timers
+        if name in topics or not name.startswith("+")
+    ]
+    return replace(
+        page,
+        profiles=page.profiles + [contact.profile for contact in old.contacts],
+        facts=page.facts + timers + [bounded(fact) for fact in _facts_in(old, time)],
+    )
+
+
+def _facts_in(old: _Decisions, time: int) -> Iterator[Fact]:
+    for contact in old.contacts:
+        chosen = Trust(contact.profile, contact.verified, contact.weak_allowed)
+        decided = time if contact.decided is None else contact.decided
+        yield trust(Profile.stored(contact.profile).card.name, chosen, decided)
+    for (name, blocked), decided in zip(old.blocks, chain(old.decided, repeat(time)), strict=False):
+        yield facts.BLOCKED.fact(decided, blocked, name)
+    for (id_, alias), decided in zip(old.aliases, chain(old.renamed, repeat(time)), strict=False):
+        yield facts.GROUP_NAME.fact(decided, alias, f"+{id_.hex()}")
+    for topic, decided, until in old.mutes:
+        yield facts.MUTED_UNTIL.fact(decided, until, topic)
+    for invitation in old.invitations:
+        yield from facts.of_invitation(invitation)
+
+
+def trust(name: str, chosen: Trust, decided: int) -> Fact:
+    """1.0.0 kept no time for a decision, and version 0 would say that there was none."""
+    return facts.TRUST.fact(max(decided, int(chosen.verified or chosen.weak_allowed)), chosen, name)
+
+
+def bounded(fact: Fact) -> Fact:
+    """A version could be far higher than any that is taken today."""
+    return replace(fact, version=min(fact.version, MAX_TIME))
 
 
 def unpacker(offer: Offer, start: Place) -> Unpacker:

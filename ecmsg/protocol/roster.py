@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import cached_property
 from typing import Annotated, Self
 
 from msgspec import Meta, Struct
@@ -36,21 +37,25 @@ class Seat(Record, frozen=True):
     role: Role
 
 
-class Roster(Record, frozen=True):
+class Roster(Record, frozen=True, dict=True):
     creator: Bytes32
     nonce: Id
     title: Name
     seats: Annotated[list[Seat], Meta(min_length=1, max_length=MAX_SEATS)]
 
-    @property
+    @cached_property
     def id(self) -> bytes:
         return digest("group", self.creator, self.nonce)[:ID_SIZE]
+
+    @property
+    def topic(self) -> str:
+        return f"+{self.id.hex()}"
 
     @property
     def epoch(self) -> int:
         return max(seat.epoch for seat in self.seats)
 
-    @property
+    @cached_property
     def members(self) -> dict[str, Seat]:
         return {seat.name: seat for seat in self.seats if seat.role != Role.GONE}
 
@@ -63,7 +68,7 @@ class Roster(Record, frozen=True):
     def gone(self) -> list[Seat]:
         return [seat for seat in self.seats if seat.role == Role.GONE]
 
-    @property
+    @cached_property
     def digest(self) -> bytes:
         """The same for two rosters that a user could not tell apart."""
         seats = [(seat.name, seat.fingerprint, seat.role) for seat in self.members.values()]
@@ -219,3 +224,22 @@ def correction(held: Roster, other: Roster, me: Card) -> Roster | None:
     if held.role_of(me) != Role.ADMIN or not has_news(other, replace(held, seats=ended)):
         return None
     return replace(held, seats=[held.members[me.name], *ended])
+
+
+def take_recorded(held: Roster, recorded: Roster, me: Card, *, restoring: bool) -> Roster:
+    """Merge a roster that one of our own devices has put in the account's record.
+
+    That device may have been stolen, and unless we are an admin we could never undo a seat that
+    it made up. So we take only the removals, and hear of the rest from an admin. A device that is
+    `restoring` has missed the admins' mail, and takes the later roster whole.
+    """
+    if held.role_of(me) == Role.ADMIN:
+        return held.merged(recorded.seats)
+    if restoring and recorded.epoch >= held.epoch:
+        return recorded.merged(held.gone)
+    return held.merged(
+        seat
+        for seat in recorded.gone
+        if (member := held.members.get(seat.name))
+        and (seat.fingerprint in held.admins or seat.fingerprint == member.fingerprint)
+    )

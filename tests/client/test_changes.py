@@ -3,8 +3,10 @@
 import pytest
 
 from ecmsg.client import Warned
+from ecmsg.client.mail import asking
 from ecmsg.client.store.database import Database
 from ecmsg.protocol.amendments import Edit, Original, Read
+from ecmsg.protocol.catching_up import DIFFERS
 from ecmsg.protocol.content import Content, Kind, Outcome, Ref
 from ecmsg.protocol.encoding import decode, encode
 from tests.support.world import DAY, database, events, forge, me, received
@@ -227,8 +229,9 @@ def test_changes_are_repeated_once_and_only_the_latest(relay, alice, bob, save, 
     bob = go_back()
     relay.settle(bob, alice)
     assert texts(bob) == ["hello", "a", "B", "C"]
-    bob.block("alice")
-    bob.unblock("alice")  # Which is a reason for another summary.
+    with bob._store.write() as tx:
+        asking.ask(tx, DIFFERS, "alice")  # Another summary, with no new loss.
+    bob.sync()
     alice.sync()
     assert kinds_in_outbox(alice) == {Kind.SUMMARY}
 

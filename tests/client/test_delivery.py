@@ -451,10 +451,10 @@ def test_old_keys_are_forgotten_and_talk_goes_on(relay, alice, bob):
     relay.clock.now += 59 * DAY
     bob = relay.reopen(bob)
     bob.sync()
-    assert sessions(bob) == 1
+    [old] = database(bob).column("SELECT id FROM sessions")
     relay.clock.now += 61 * DAY
-    bob.sync()
-    assert sessions(bob) == 0
+    bob.sync()  # It has been away, and opens a new session to ask what it has missed.
+    assert old not in database(bob).column("SELECT id FROM sessions")
     assert not database(bob).query("SELECT 1 FROM prekeys WHERE id = ?", last_resort)
     alice.send("bob", "still there?")
     relay.settle(alice, bob)

@@ -1,6 +1,7 @@
 """Inviting, joining and vouching, with real accounts on a relay that needs invitations."""
 
 from contextlib import closing
+from dataclasses import replace as with_fields
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +12,9 @@ from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls
 from ecmsg.protocol.calls import RelayRole
 from ecmsg.protocol.invitation import InvitationCode
-from ecmsg.server import census, directory
+from ecmsg.server import backup, census, directory, invitations
+from ecmsg.server.storage import Location
+from tests.support.record import serve
 from tests.support.world import DAY, World, events, intercept
 
 
@@ -191,11 +194,20 @@ def test_a_linked_device_seats_and_the_first_does_not_again(relay, lea):
     assert standing(lea) == {"ana": "verified", "tom": "verified"}
 
 
-def test_a_restore_keeps_the_invitations_of_its_backup(relay, lea):
+def test_a_recovery_knows_the_invitations_that_are_open(relay, lea):
+    ana = relay.join(code_for(lea, "ana"), "ana")
+    lea = relay.recover(lea.recovery_code(), "new")
+    relay.clock.now += 300
+    relay.settle(lea, ana)
+    assert (members(lea), standing(lea)["ana"]) == ([("ana", "lea")], "verified")
+
+
+def test_a_restore_without_the_record_keeps_the_invitations_of_its_backup(relay, lea):
     kept = code_for(lea, "ana")
     lea.backup(relay.folder / "backup", "correct horse")
     later = code_for(lea, "tom")
     ana, _ = relay.join(kept, "ana"), relay.join(later, "tom")
+    serve(relay, [], "lea")
     lea = relay.restore(relay.folder / "backup", "new")
     relay.settle(lea, ana, _)
     relay.clock.now += 300
@@ -273,6 +285,7 @@ def test_a_locked_account_is_needed_only_if_it_could_be_the_one(relay, elsewhere
 def test_a_code_that_a_lost_device_made_can_be_revoked_until_it_is_used(relay, lea):
     used, leaked = lea.invite(["ana", "tom"])
     relay.join(used.code, "ana")
+    serve(relay, [], "lea")
     lea = relay.recover(lea.recovery_code(), "new")
     assert refusal(lea.revoke_invite, used.code) == "unknown_id"
     assert lea.revoke_invite(leaked.code).id == leaked.id
@@ -285,3 +298,36 @@ def test_a_leaked_code_revokes_itself_and_no_error_repeats_one(lea):
         lea.revoke_invite(leaked.code[:-3])
     assert leaked.code[-40:-3] not in str(caught.value)
     assert lea.revoke_invite(f"ecmsg join {leaked.code}").id == leaked.id
+
+
+def restore_relay(relay, file):
+    backup.restore(Location(relay.folder / "restored relay"), file)
+    relay.start(data="restored relay", registration="invite")
+
+
+@pytest.mark.parametrize("line", ["old", "new"])
+def test_a_relay_that_was_restored_to_before_a_join_lets_her_join_again(relay, lea, line):
+    relay.start(registration="invite")
+    code = code_for(lea, "ana")
+    backup.write(Location(relay.folder / "relay"), file := relay.folder / "relay.zip")
+    ana = relay.join(code, "ana")
+    relay.settle(lea, ana)
+    restore_relay(relay, file)
+    with pytest.raises(EcmsgError, match="by invitation only") as shut_out:
+        ana.sync()
+    assert "ecmsg join" in shut_out.value.hint
+    ana.close()
+    ana = relay.join(code if line == "old" else code_for(lea, "ana"), "ana")
+    lea.send("+team", "welcome back")
+    assert relay.texts(ana) == ["welcome back"]
+    assert standing(lea) == {"ana": "verified"}
+
+
+def test_the_operators_line_lets_back_an_account_that_the_relay_has_lost(relay, lea):
+    backup.write(Location(relay.folder / "relay"), file := relay.folder / "relay.zip")
+    relay.register("ana").send("lea", "hello")
+    restore_relay(relay, file)
+    _, ticket = invitations.create(relay.database, "ana", relay.clock() + DAY)
+    relay.address = with_fields(relay.node.address, invite=ticket).with_invitation()
+    assert [message.text for message in relay.register("ana").history()] == ["hello"]
+    assert refusal(relay.register, "ana") == "account_exists"

@@ -22,6 +22,7 @@ class Trouble(Enum):
     AWAITS_ROSTER = auto()
     # The sender stops trying.
     SENDER_LOST = auto()
+    ABSENT = auto()  # Its reader stayed away for longer than a sender keeps trying.
     CALLED_OFF = auto()  # It was cancelled or erased, or its timer ran out.
     # The reader does not take it.
     BLOCKED = auto()
@@ -69,6 +70,8 @@ class Act:
     cancelled: bool = False
     # Whether it is known to have never been handed to the relay.
     held_back: bool = False
+    # Whether the command that made it may not have written the account's record.
+    unrecorded: bool = False
     # The keys that have sent it. A retry after its author's key was replaced adds one.
     signers: set = field(default_factory=set)
 
@@ -138,6 +141,7 @@ class Ledger:
         if act.kind == "message":
             self.messages[act.subject] = act
         if system.away or system.crashed:
+            act.unrecorded = True
             self.mark(Trouble.UNSENT, [act])
         # A restored device holds back its mail for the linked ones, for up to a week.
         may_hold_back = act.by.gone_back and act.by.name in act.audience
@@ -259,6 +263,10 @@ class Ledger:
         system, sender = self._system, act.by
         if act.troubles[device.slot] & _LONG_WAITS and self._is_past_retention(act):
             yield from (Trouble.MISLAID, Trouble.BLOB_GONE)
+        if device is system.absent:
+            yield Trouble.ABSENT
+        if sender is system.absent:
+            yield Trouble.UNSENT
         if sender.lost:
             yield Trouble.SENDER_LOST
         if sender.out_of_step or device.out_of_step or system.sessions_may_break:

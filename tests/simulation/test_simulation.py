@@ -49,14 +49,16 @@ def test_a_pinned_history_passes(stage, name):
     assert not counts[Check.ROSTER, Limit.SPLIT] + counts[Check.ROSTER, Limit.NO_ADMIN]
 
 
-def test_a_group_that_only_a_removed_device_can_vouch_for_is_said_to_be_apart(stage):
+def test_a_group_that_a_removed_device_made_is_apart_only_if_the_record_has_gone_too(stage):
     steps = [("create", "bob2", "dave"), ("unlink", "bob"), ("restore", "bob")]
+    assert not history.play(stage, steps)[Check.ROSTER, Limit.NO_ADMIN]
+    steps[2:] = [("settle",), ("put_back", "bob"), ("roll_back",), ("restore", "bob")]
     assert history.play(stage, steps)[Check.ROSTER, Limit.NO_ADMIN]
 
 
 def test_one_excuse_does_not_cover_another_message(stage):
-    """Carol blocks alice, which excuses alice's edit on carol's device and nowhere else."""
-    steps = [("block", "carol", "alice"), ("edit", "alice"), ("remove", "bob", "team", "dave")]
+    """Carol is removed, which excuses alice's edit on carol's device and nowhere else."""
+    steps = [("relay_away",), ("edit", "alice"), ("remove", "bob", "team", "carol")]
     with PARTS["edits"].switched_off(), pytest.raises(Broken, match="bob2 lacks") as raised:
         history.play(stage, steps)
     assert "carol lacks" not in str(raised.value)
@@ -74,6 +76,12 @@ NEEDS = {
     "erasures": [("forget", "bob", "+team")],
     "group-names": [("rename", "bob2", "team")],
     "own-decisions": [("mute", "bob", "+team"), ("verify", "bob", "dave")],
+    "the-record-after-a-restore": [
+        ("timer", "alice", "+team", 604800),
+        ("remove", "alice", "team", "dave"),
+        ("restore", "alice"),
+        ("send", "alice", "+team"),
+    ],
     "history-for-a-new-device": [("link", "alice")],
     "order": _SENT_TWICE,
     "saving-files": [("send_file", "alice", "dave", 4)],
@@ -82,7 +90,7 @@ NEEDS = {
     "retrying": [("send_file", "alice", "dave", 4), ("meddle", "dave", "delay"), ("roll_back",)],
     "timers": [("timer", "alice", "dave", 604800)],
     "rosters": [("remove", "alice", "team", "dave")],
-    "repeated-rosters": [("add", "alice", "team", "erin"), ("settle",), ("restore", "dave")],
+    "repeated-rosters": [("add", "alice", "team", "erin"), ("settle",), ("put_back", "dave")],
     "leaves": [("leave", "dave", "team")],
     "removing-devices-again": PINNED["a removed device in a backup"],
     "skipping-cursors": [*_SENT_TWICE * 2, ("settle",), ("restore", "dave"), *_SENT_TWICE],
@@ -162,6 +170,7 @@ PLANTED = {
         [
             ("timer", "alice", "dave", 60),
             ("meddle", "dave", "delay"),
+            ("jump", -7200),
             ("timer", "dave", "alice", 0),
         ],
     ),
