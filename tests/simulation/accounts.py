@@ -161,7 +161,7 @@ def recover_on_second(system, lost):
     system.devices.pop(old_slot).account.close()
     (folder / old_slot).rename(folder / slot)
     _clear(system, old_slot)
-    second.slot = slot
+    second.slot, second.promoted = slot, True
     for act in system.ledger.acts:
         act.troubles[slot] |= act.troubles[old_slot]
     second.account, second.at_rest = _recovered(system, slot, code), False

@@ -21,6 +21,8 @@ def check_settings(system):
                 topic = next(iter(topic - {device.name}), device.name)
             if kind == "timer":
                 holds, events = device.timer(topic) == value, ("timer_changed", "group_changed")
+            elif topic not in device.view.groups and _has_forgotten(system, device, topic):
+                continue
             else:
                 shown = role(device.view.groups[topic], thing[1])
                 holds = shown == value or (shown, value) == ("admin", "member")
@@ -28,6 +30,10 @@ def check_settings(system):
             told = any(_is_about(device, m, topic) for m in device.notices(*events, after=cursor))
         detail = f"{device}'s change of {kind} {thing} to {value} was lost in silence"
         system.judge(Check.SETTING, holds or told, detail)
+
+
+def _has_forgotten(system, device, topic):
+    return any((who, what) == (device.name, topic) for who, what, _ in system.ledger.forgettings)
 
 
 def _is_about(device, notice, topic):

@@ -131,7 +131,7 @@ def _can_write(system, device, act, name):
         return False
     group = device.view.groups.get(act.topic)
     return group is None or (
-        name in group.members and (act.topic, name) not in system.ledger.unseated
+        {name, device.name} <= {*group.members} and (act.topic, name) not in system.ledger.unseated
     )
 
 

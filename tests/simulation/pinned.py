@@ -136,4 +136,19 @@ PINNED = {
         ("send_file", "alice", "+team", 100),
         ("remove", "alice", "team", "carol"),
     ],
+    "a second device that was put back takes the first one's place": [
+        ("put_back", "bob2"),
+        ("remove", "bob", "team", "alice"),
+        ("recover_on_second", "bob"),
+        ("restore", "carol"),
+    ],
+    "a file is queued for a group that another device then leaves": [
+        ("relay_away",),
+        ("send_file", "bob2", "+team", 4),
+        ("leave", "bob", "team"),
+    ],
+    "one device leaves a group, and the other forgets it": [
+        ("leave", "carol2", "team"),
+        ("forget", "carol", "+team"),
+    ],
 }

@@ -34,6 +34,8 @@ class Device:
     id: bytes
     # The clock's time at the step `born`.
     born_at: float = 0
+    # Whether it was linked, and has taken the first device's place with cursors of its own.
+    promoted: bool = False
     # Its account's fingerprint.
     key: bytes = b""
     view: View | None = None

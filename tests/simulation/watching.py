@@ -17,6 +17,8 @@ def watch(system, device, before):
 def _watch_cursors(system, device, new):
     """A store that has gone back must go past the cursors that it has forgotten."""
     earlier = [s for s in system.stores if s.lost and (s.slot, s.key) == (device.slot, device.key)]
+    if device.promoted:
+        earlier = [store for store in system.stores if store.lost and store.id == device.id]
     had = {id_: message for store in earlier for id_, message in store.had.items()}
     forgotten = [message.cursor for id_, message in had.items() if id_ not in device.had]
     if not (device.gone_back and forgotten) or system.away:
