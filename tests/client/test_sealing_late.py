@@ -2,7 +2,7 @@
 
 import pytest
 
-from ecmsg.client.mail.kinds import snapshot
+from ecmsg.client.mail import transcript
 from ecmsg.client.sync import linking
 from ecmsg.errors import RelayAway
 from ecmsg.protocol import calls
@@ -61,9 +61,9 @@ def test_history_that_is_sealed_and_not_deposited_goes_as_it_stands(
         came.extend(message.text for message in page.messages if message.kind == "text")
         take(tx, page, *more)
 
-    came, take = [], snapshot.take
+    came, take = [], transcript.take
     monkeypatch.setattr(linking, "queue_history", change_once_sealed)
-    monkeypatch.setattr(snapshot, "take", note_page)
+    monkeypatch.setattr(transcript, "take", note_page)
     laptop = relay.link(alice, "laptop")
     assert came == texts(laptop) == ["kept", *expected]
 
