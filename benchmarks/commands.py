@@ -5,8 +5,9 @@ from statistics import median
 
 from benchmarks.relay_load import ratio
 from benchmarks.rig import Rig, require, seconds, texts_in_turns
-from ecmsg.client.mail import applying, queueing
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.outgoing import queueing
+from ecmsg.client.mail.transit import applying
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.roster import MAX_MEMBERS
 

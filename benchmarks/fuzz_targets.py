@@ -21,9 +21,12 @@ from ecmsg.cli.shared import render
 from ecmsg.client import TokenSender
 from ecmsg.client.actions import backups, enrolment
 from ecmsg.client.files import page, placing
-from ecmsg.client.mail import applying, effects, queueing, transcript, trust
+from ecmsg.client.mail import transcript
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.outgoing import queueing
+from ecmsg.client.mail.people import trust
 from ecmsg.client.mail.record import reading, writing
+from ecmsg.client.mail.transit import applying, effects
 from ecmsg.client.store import Home, Search
 from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve, keyfiles, pem
 from ecmsg.curves.keys import load_key

@@ -16,7 +16,8 @@ from statistics import mean, median
 from unittest.mock import patch
 
 from benchmarks.rig import require, scratch_folder
-from ecmsg.client.mail import membership, trust
+from ecmsg.client.mail.groups import membership
+from ecmsg.client.mail.people import trust
 from ecmsg.client.sync import loop
 from ecmsg.protocol import calls
 from ecmsg.protocol.encoding import encode

@@ -8,8 +8,9 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ecmsg.client import problems
-from ecmsg.client.mail import applying, facts
-from ecmsg.client.mail.kinds import vouch
+from ecmsg.client.mail import facts
+from ecmsg.client.mail.groups import vouch
+from ecmsg.client.mail.transit import applying
 from ecmsg.client.records import Contact
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync import directory, loop

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ecmsg.client.actions import contacts, groups, online, reading, sending
-from ecmsg.client.mail import amending, facts, queueing
-from ecmsg.client.mail.kinds import delete as deleting
-from ecmsg.client.mail.kinds import edit as editing
-from ecmsg.client.mail.kinds import erasure, reaction
+from ecmsg.client.mail import facts
+from ecmsg.client.mail.messages import amending, erasure, reaction
+from ecmsg.client.mail.messages import delete as deleting
+from ecmsg.client.mail.messages import edit as editing
+from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.problems import OneWay
 from ecmsg.client.records import Message, Warned
 from ecmsg.client.store import Transaction

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 
 from ecmsg.client.actions import enrolment, online, opening
 from ecmsg.client.mail import inviting
-from ecmsg.client.mail.kinds import profile as profiles
+from ecmsg.client.mail.people import profile as profiles
 from ecmsg.client.records import Device as DeviceRecord
 from ecmsg.client.records import Warned
 from ecmsg.client.store import Transaction

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 from ecmsg import folders
 from ecmsg.client.actions import groups, opening
-from ecmsg.client.mail import delivery, notices, trust
+from ecmsg.client.mail import notices
+from ecmsg.client.mail.outgoing import delivery
+from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Message, Warned
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import loop, posting, transfers

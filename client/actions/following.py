@@ -11,9 +11,9 @@ from ecmsg.client.actions import online, preparing, reading, sending
 from ecmsg.client.actions.online import Intake
 from ecmsg.client.actions.preparing import Prepared
 from ecmsg.client.files.sources import NotTheSame, Source
-from ecmsg.client.mail import delivery, queueing, readers
-from ecmsg.client.mail.kinds import file
-from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.mail.messages import file
+from ecmsg.client.mail.outgoing import delivery, queueing, readers
+from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message, Warned
 from ecmsg.client.store import Recipients, Store, Transaction, Upload, stored
 from ecmsg.client.sync import loop, posting

@@ -4,10 +4,11 @@ import secrets
 from collections.abc import Iterable
 
 from ecmsg.client.actions import contacts, online
-from ecmsg.client.mail import facts, membership, seating, trust
-from ecmsg.client.mail.kinds import join, vouch
-from ecmsg.client.mail.kinds import leave as leaving
-from ecmsg.client.mail.kinds import roster as rosters
+from ecmsg.client.mail import facts, inviting
+from ecmsg.client.mail.groups import leave as leaving
+from ecmsg.client.mail.groups import membership, seating, vouch
+from ecmsg.client.mail.groups import roster as rosters
+from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Group, Warned
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync.uplink import Uplink
@@ -33,7 +34,7 @@ def named(tx: Transaction, typed: str) -> StoredGroup:
     if (group := tx.groups.by_alias(_alias(typed))) and not membership.is_forgotten(tx, group):
         return group
     hint = "list yours with: ecmsg group list"
-    if inviter := join.awaited_inviter(tx):
+    if inviter := inviting.awaited_inviter(tx):
         hint = f"{inviter} invited you, and adds you to their groups when they next run ecmsg"
     raise InvalidInput(f"there is no group named +{_alias(typed)}", hint=hint, code="unknown_group")
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from ecmsg.client.actions import groups
-from ecmsg.client.mail import inviting, seating
+from ecmsg.client.mail import inviting
+from ecmsg.client.mail.groups import seating
 from ecmsg.client.records import Invitation, Warned
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import invitations, loop

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from ecmsg.client import problems
 from ecmsg.client.actions import enrolment, opening
-from ecmsg.client.mail import applying, facts, notices, trust
-from ecmsg.client.mail.kinds import join as joins
+from ecmsg.client.mail import facts, notices
+from ecmsg.client.mail import inviting as joins
+from ecmsg.client.mail.people import trust
+from ecmsg.client.mail.transit import applying
 from ecmsg.client.store import Transaction, name_in
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from ecmsg import folders
 from ecmsg.client.actions import originals
-from ecmsg.client.mail.kinds import read
+from ecmsg.client.mail.messages import read
 from ecmsg.client.records import Message
 from ecmsg.client.store import Search, Transaction
 from ecmsg.client.sync import chores, loop, transfers

@@ -14,7 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ecmsg.client.actions import reading
-from ecmsg.client.mail.kinds import file
+from ecmsg.client.mail.messages import file
 from ecmsg.client.records import Message
 from ecmsg.client.store import State, Transfer
 from ecmsg.client.sync import loop, posting, transfers

@@ -11,9 +11,10 @@ from msgspec.structs import asdict, replace
 from ecmsg.client.actions import contacts, groups, online, preparing, reading
 from ecmsg.client.actions.online import Intake
 from ecmsg.client.files import patterns
-from ecmsg.client.mail import delivery, facts, queueing
-from ecmsg.client.mail.kinds import file, text
-from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.mail import facts
+from ecmsg.client.mail.messages import file, text
+from ecmsg.client.mail.outgoing import delivery, queueing
+from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import FileSource, Message, Warned
 from ecmsg.client.store import Busy, OutgoingFile, Store, Transaction, Upload
 from ecmsg.client.sync.uplink import Uplink

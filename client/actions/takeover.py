@@ -5,7 +5,8 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from ecmsg.client.actions import enrolment, online, opening
-from ecmsg.client.mail import catching_up, repeating, restoring, transcript, trust
+from ecmsg.client.mail import catching_up, repeating, transcript
+from ecmsg.client.mail.people import restoring, trust
 from ecmsg.client.mail.record import writing
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import loop

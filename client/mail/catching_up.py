@@ -7,10 +7,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import asking, facts, queueing, repeating
+from ecmsg.client.mail import facts, repeating
 from ecmsg.client.mail.arrival import Arrival, pair_with
 from ecmsg.client.mail.facts import Source
-from ecmsg.client.mail.kinds import leave, profile, roster
+from ecmsg.client.mail.groups import leave, roster
+from ecmsg.client.mail.outgoing import asking, queueing
+from ecmsg.client.mail.people import profile
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import catching_up as rules

@@ -8,15 +8,22 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
-from ecmsg.client.mail import asking, membership, notices, queueing, trust
-from ecmsg.client.mail.queueing import Destination
+from msgspec.structs import replace
+
+from ecmsg.client.mail import notices
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.groups import membership
+from ecmsg.client.mail.outgoing import asking, queueing
+from ecmsg.client.mail.outgoing.queueing import Destination
+from ecmsg.client.mail.people import trust
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import facts as rules
 from ecmsg.protocol.catching_up import LEARNT_LATE, MAIL_LOST
+from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind
-from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.facts import ACCOUNT, Fact, Setting, Trust
+from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.facts import ACCOUNT, Fact, Facts, Setting, Trust
 from ecmsg.protocol.identity import Profile
 from ecmsg.quantities import duration_text
 
@@ -68,16 +75,21 @@ def decide_trust(tx: Transaction, peer: Peer) -> Peer:
     return tx.peers.get(peer.fingerprint)
 
 
-def send_to_newcomer(tx: Transaction, to: Destination, peer: Peer) -> None:
-    if shared := tx.facts.in_scopes([to.topic]):
-        content = queueing.new_content(tx, Kind.FACTS, encode(shared), repeat=True, **to.fields)
-        queueing.enqueue_for(tx, content, peer)
-
-
 def _destination(tx: Transaction, topic: str) -> Destination | None:
     """Return where a conversation's mail goes, or None for a group that we are not in."""
     conversation = queueing.conversation_of(tx, topic)
     return queueing.to_conversation(tx, conversation) if conversation else None
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    """Merge the changes of a conversation's settings that have come as mail."""
+    content = arrival.content
+    source = Source.LATE if content.repeat else Source.NEWS
+    # They count only in the conversation that they came in, whatever scope they claim.
+    topic = queueing.topic_of(tx, arrival.conversation(tx))
+    for fact in decode(content.body, Facts):
+        merge(tx, replace(fact, scope=topic), source, arrival.peer.name)
+    return "receipt"
 
 
 def merge_own(tx: Transaction, fact: Fact, source: Source) -> bool:

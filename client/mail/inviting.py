@@ -4,11 +4,17 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import facts, notices, seating
+from ecmsg.client.mail import facts, notices
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.groups import seating
+from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import invitation as rules
-from ecmsg.protocol.invitation import IssuedInvitation, Join, Ruling
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import Kind
+from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join, Ruling
 
 _REFUSALS = {
     Ruling.SECOND_USER: "somebody else had used it",
@@ -103,3 +109,26 @@ def tell_of_reuse(tx: Transaction, ids: list[bytes]) -> None:
             text += f"refused. If the code was taken on its way, {who} may not be whom you meant. "
             text += "Ask in person or by phone, and compare safety numbers."
             notices.add(tx, "invitation_reused", tx.name, text)
+
+
+def send_join(tx: Transaction, code: InvitationCode, inviter: Peer) -> None:
+    content = queueing.new_content(tx, Kind.JOIN, encode(code.join(tx.card)), to=inviter.name)
+    item = tx.outbox.add(content, {inviter.name: inviter.fingerprint}, None, None, None)
+    tx.outbox.describe(item, inviter.name, "Your use of the invitation")
+
+
+def awaited_inviter(tx: Transaction) -> str | None:
+    """Name an inviter who has yet to take in our join."""
+    return next((c.to for c in tx.outbox.described() if c.kind == Kind.JOIN), None)
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    """Keep a join, which proves that its sender has an invitation's secret, for `settle`."""
+    join, joiner = decode(arrival.content.body, Join), arrival.peer
+    if invitation := tx.invitations.find(join.id):
+        may_be_true = invitation.is_proved(join, tx.card, joiner.profile.card)
+    else:  # Only a store that went back, or has fellow devices, can lack one of its account's.
+        may_be_true = bool(tx.settings.era) or tx.me.profile.number > 1
+    if may_be_true and not arrival.is_own(tx):
+        tx.invitations.add_join(joiner.fingerprint, join)
+    return "receipt"

@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import asking, transcript
+from ecmsg.client.mail import transcript
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.facts import Source
+from ecmsg.client.mail.outgoing import asking
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol.catching_up import LINKED

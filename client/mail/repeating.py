@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import amending, delivery, queueing
-from ecmsg.client.mail.kinds import erasure, reaction
-from ecmsg.client.mail.queueing import Destination
+from ecmsg.client.mail.messages import amending, erasure, reaction
+from ecmsg.client.mail.outgoing import delivery, queueing
+from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Peer, Recipients, Transaction
 from ecmsg.protocol import catching_up as rules

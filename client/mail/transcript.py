@@ -7,9 +7,11 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from ecmsg import words
-from ecmsg.client.mail import facts, membership, trust
+from ecmsg.client.mail import facts
 from ecmsg.client.mail.facts import Source
-from ecmsg.client.mail.kinds import erasure, file
+from ecmsg.client.mail.groups import membership
+from ecmsg.client.mail.messages import erasure, file
+from ecmsg.client.mail.people import trust
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol import amendments
@@ -87,7 +89,7 @@ def take(tx: Transaction, page: Snapshot, source: Source = Source.COPY) -> None:
         group = membership.add(tx, alias, roster)
         if source is Source.COPY:
             # If we have left it, it is listed only once a message of it follows.
-            membership.forget_if_left(tx, group.conversation)
+            erasure.forget_if_left(tx, group.conversation)
         else:
             text = f"Another of your devices has {group.conversation}: {', '.join(roster.members)}."
             membership.report(tx, group, None, text, unread=True)

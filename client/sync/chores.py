@@ -2,7 +2,10 @@
 
 from contextlib import suppress
 
-from ecmsg.client.mail import asking, behind, delivery, expiry, repeating
+from ecmsg.client.mail import repeating
+from ecmsg.client.mail.groups import behind
+from ecmsg.client.mail.messages import expiry
+from ecmsg.client.mail.outgoing import asking, delivery
 from ecmsg.client.store import Busy, Store
 from ecmsg.client.sync import clearing
 from ecmsg.protocol.catching_up import AWAY

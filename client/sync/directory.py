@@ -1,6 +1,7 @@
 """Ask the relay for cards."""
 
-from ecmsg.client.mail import notices, trust
+from ecmsg.client.mail import notices
+from ecmsg.client.mail.people import trust
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, Malformed

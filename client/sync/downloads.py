@@ -12,7 +12,7 @@ from ecmsg.client.files import placing
 from ecmsg.client.files.partial import Partial
 from ecmsg.client.files.saved import SavedFile, has_hash
 from ecmsg.client.files.sinks import IntoFolder, IntoStream, Sink
-from ecmsg.client.mail.kinds import file
+from ecmsg.client.mail.messages import file
 from ecmsg.client.store import Transfer
 from ecmsg.client.sync.attempt import Attempt
 from ecmsg.client.sync.chunk_downloads import ChunkDownload, get_chunks, lasting_reason

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ecmsg.client.files import room
-from ecmsg.client.mail import token_mail, unsealing
+from ecmsg.client.mail.transit import token_mail, unsealing
 from ecmsg.client.sync import directory, invitations, record
 from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from ecmsg.client.mail import queueing, transcript
+from ecmsg.client.mail import transcript
+from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.sync import fetching
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.protocol.content import Kind

@@ -4,8 +4,9 @@ import math
 import secrets
 from collections.abc import Callable
 
-from ecmsg.client.mail import catching_up, inviting, notices, trust
-from ecmsg.client.mail.behind import tell_of_restore
+from ecmsg.client.mail import catching_up, inviting, notices
+from ecmsg.client.mail.groups.behind import tell_of_restore
+from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Warned
 from ecmsg.client.store import Store
 from ecmsg.client.sync.line import Line

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from itertools import islice
 
-from ecmsg.client.mail import delivery, sealing
-from ecmsg.client.mail.sealing import Sealer
+from ecmsg.client.mail.outgoing import delivery
+from ecmsg.client.mail.transit import sealing
+from ecmsg.client.mail.transit.sealing import Sealer
 from ecmsg.client.store import Copy, Overdue, Peer, Transaction
 from ecmsg.client.sync import directory, linking
 from ecmsg.client.sync.uplink import Uplink

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from enum import Enum, auto
 from typing import BinaryIO
 
-from ecmsg.client.mail.kinds import file
+from ecmsg.client.mail.messages import file
 from ecmsg.client.store import Busy, State, Transaction, Transfer
 from ecmsg.client.sync import clearing, downloads, posting, uploads
 from ecmsg.client.sync.attempt import Attempt

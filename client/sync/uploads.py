@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from ecmsg.client.mail import delivery
-from ecmsg.client.mail.kinds import hint
+from ecmsg.client.mail.messages import hint
+from ecmsg.client.mail.outgoing import delivery
 from ecmsg.client.store import Busy, OutgoingFile, Transaction
 from ecmsg.client.sync import fetching, posting
 from ecmsg.client.sync.attempt import Attempt

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from ecmsg.client.mail.kinds import roster as rosters
+from ecmsg.client.mail.groups import roster as rosters
 from ecmsg.protocol import calls
 from ecmsg.protocol.content import MAX_TIME, Content, Kind
 from ecmsg.protocol.encoding import decode, encode

@@ -3,7 +3,7 @@
 import pytest
 
 from ecmsg.client import Warned
-from ecmsg.client.mail import asking
+from ecmsg.client.mail.outgoing import asking
 from ecmsg.client.store.database import Database
 from ecmsg.protocol.amendments import Edit, Original, Read
 from ecmsg.protocol.catching_up import DIFFERS

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from ecmsg.client.mail import trust
+from ecmsg.client.mail.people import trust
 from ecmsg.client.store import database
 from ecmsg.curves import get_curve
 from ecmsg.protocol.identity import new_identity

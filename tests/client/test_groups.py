@@ -3,8 +3,8 @@ import io
 import pytest
 from msgspec.structs import replace
 
-from ecmsg.client.mail import seating
-from ecmsg.client.mail.kinds import roster as rosters
+from ecmsg.client.mail.groups import roster as rosters
+from ecmsg.client.mail.groups import seating
 from ecmsg.errors import EcmsgError
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import encode

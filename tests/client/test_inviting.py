@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from ecmsg.client import Account, Warned
-from ecmsg.client.mail import seating
+from ecmsg.client.mail.groups import seating
 from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls
 from ecmsg.protocol.calls import RelayRole

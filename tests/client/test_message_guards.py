@@ -6,9 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from ecmsg.client import Warned
-from ecmsg.client.mail import amending, delivery, history, queueing, repeating
+from ecmsg.client.mail import repeating
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.kinds import file
+from ecmsg.client.mail.messages import amending, file, storing
+from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.store import contents
 from ecmsg.protocol import calls
 from ecmsg.protocol.amendments import Edit, Original, Reaction, Read
@@ -245,7 +246,7 @@ def test_mail_for_a_key_that_is_not_the_pinned_one_fails(relay, alice, bob, repl
         fields = {"fingerprint": other.card.fingerprint, "state": "former", "replaced": replaced}
         former = tx.peers.put(replace(tx.peers.pinned("bob"), profile=other, **fields))
         to = queueing.Destination("bob", {"bob": former.fingerprint}, {"to": "bob"})
-        history.send(tx, to, Kind.TEXT, None, text="hello")
+        storing.add_outgoing(tx, to, Kind.TEXT, None, text="hello")
         delivery.address(tx)
     assert [message.reasons for message in alice.outbox()] == [{"bob": reason}]
 
@@ -282,9 +283,9 @@ def test_a_change_that_failed_is_told_unless_its_recipient_was_removed(
 def test_a_key_never_gives_the_id_of_a_message_that_is_still_here(alice):
     with alice._store.write() as tx:
         to = queueing.to_person(tx, "bob")
-        first, _ = history.send(tx, to, Kind.TEXT, "key", text="one")
+        first, _ = storing.add_outgoing(tx, to, Kind.TEXT, "key", text="one")
         database(alice).query("UPDATE messages SET send_key = NULL")
-        second, _ = history.send(tx, to, Kind.TEXT, "key", text="two")
+        second, _ = storing.add_outgoing(tx, to, Kind.TEXT, "key", text="two")
         assert tx.messages.refs([first]) != tx.messages.refs([second])
 
 

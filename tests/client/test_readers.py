@@ -267,7 +267,9 @@ def test_cancel_warns_if_the_relay_has_not_heard(relay, alice, bob, source):
 def test_a_delete_with_the_id_of_our_file_withdraws_nothing(relay, alice, bob, carol, source):
     sent = alice.send_file("carol", source)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ecmsg.client.mail.history._id_from_key", lambda *_: bytes.fromhex(sent.id))
+        patch.setattr(
+            "ecmsg.client.mail.messages.storing._id_from_key", lambda *_: bytes.fromhex(sent.id)
+        )
         bob.send("alice", "the same id", id="any")
     bob.delete(sent.id)
     alice.sync()

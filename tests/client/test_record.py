@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ecmsg.client import Warned
-from ecmsg.client.mail import trust
+from ecmsg.client.mail.people import trust
 from ecmsg.curves import get_curve
 from ecmsg.errors import EcmsgError, KeyChanged, Refused, RelayAway
 from ecmsg.protocol import calls, record

@@ -3,10 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from ecmsg.client.mail import asking, facts, linking, queueing, trust
-from ecmsg.client.mail.behind import tell_of_restore
+from ecmsg.client.mail import facts, linking
 from ecmsg.client.mail.catching_up import begin_era, send_due
-from ecmsg.client.mail.kinds import leave, profile, roster
+from ecmsg.client.mail.groups import leave, roster
+from ecmsg.client.mail.groups.behind import tell_of_restore
+from ecmsg.client.mail.outgoing import asking, queueing
+from ecmsg.client.mail.people import profile, trust
 from ecmsg.client.store import Damaged
 from ecmsg.errors import EcmsgError, Malformed
 from ecmsg.protocol import catching_up, envelope

@@ -1,6 +1,6 @@
 """Seeing what accounts queue and are told, for the tests of single guards."""
 
-from ecmsg.client.mail import queueing
+from ecmsg.client.mail.outgoing import queueing
 from ecmsg.protocol.content import Ref
 from tests.support.world import me
 

@@ -13,17 +13,13 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import delivery, expiry, facts, transcript, unsealing
-from ecmsg.client.mail.kinds import (
-    delete,
-    edit,
-    erasure,
-    leave,
-    profile,
-    reaction,
-    roster,
-)
+from ecmsg.client.mail import facts, transcript
+from ecmsg.client.mail.groups import leave, roster
+from ecmsg.client.mail.messages import delete, edit, erasure, expiry, reaction
+from ecmsg.client.mail.outgoing import delivery
+from ecmsg.client.mail.people import profile
 from ecmsg.client.mail.record import merging
+from ecmsg.client.mail.transit import unsealing
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages
 from ecmsg.protocol.facts import BLOCKED, GROUP_NAME, MUTED_UNTIL, TIMER, TRUST

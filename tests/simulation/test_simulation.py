@@ -8,8 +8,10 @@ from unittest.mock import patch
 import pytest
 
 from ecmsg.client import Account
-from ecmsg.client.mail import amending, applying, delivery, inviting, notices
-from ecmsg.client.mail.kinds import text
+from ecmsg.client.mail import inviting, notices
+from ecmsg.client.mail.messages import amending, text
+from ecmsg.client.mail.outgoing import delivery
+from ecmsg.client.mail.transit import applying
 from ecmsg.client.store import Home, Peer
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ecmsg.bulk_file import whole_sectors
 from ecmsg.client import Account
-from ecmsg.client.mail import queueing
+from ecmsg.client.mail.outgoing import queueing
 from ecmsg.errors import Refused, RelayAway
 from ecmsg.protocol import calls
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE

@@ -7,10 +7,12 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import facts, membership, trust
+from ecmsg.client.mail import facts
 from ecmsg.client.mail.facts import Source
-from ecmsg.client.mail.kinds import profile as profiles
-from ecmsg.client.mail.kinds import roster
+from ecmsg.client.mail.groups import membership, roster
+from ecmsg.client.mail.messages import erasure
+from ecmsg.client.mail.people import profile as profiles
+from ecmsg.client.mail.people import trust
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import facts as rules
@@ -136,7 +138,7 @@ def _merge_group(
 def _add_group(tx: Transaction, known: StoredGroup, source: Source) -> None:
     group = membership.add(tx, known.alias, known.roster, known.inviter)
     if group.roster.role_of(tx.card) == Role.GONE:
-        membership.forget_if_left(tx, group.conversation)
+        erasure.forget_if_left(tx, group.conversation)
     elif source is not Source.COPY:
         text = f"Your account is in {group.conversation}: {', '.join(group.roster.members)}."
         membership.report(tx, group, None, text, unread=True)

@@ -5,9 +5,12 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from ecmsg.client.mail import applying, behind, notices, restoring, trust
+from ecmsg.client.mail import notices
 from ecmsg.client.mail.facts import Source
+from ecmsg.client.mail.groups import behind
+from ecmsg.client.mail.people import restoring, trust
 from ecmsg.client.mail.record import merging, writing
+from ecmsg.client.mail.transit import applying
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import calls, record

@@ -1,0 +1,138 @@
+"""A roster lists a group's seats. It counts from an admin; from others it shows how they stand."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.groups import membership
+from ecmsg.client.mail.messages import file
+from ecmsg.client.mail.outgoing import asking, queueing
+from ecmsg.client.store import Peer, StoredGroup, Transaction
+from ecmsg.errors import InvalidInput, Malformed
+from ecmsg.protocol import roster as rules
+from ecmsg.protocol import signing
+from ecmsg.protocol.catching_up import LEARNT_LATE
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import Content, Kind
+from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.roster import MAX_MEMBERS, Role, Roster, Seat, Taken
+
+
+def change(tx: Transaction, group: StoredGroup, seats: list[Seat]) -> StoredGroup:
+    """Make the user's change, and send it to all who are members before or after it."""
+    roster, names = rules.changed(group.roster, *seats), {seat.name for seat in seats}
+    intents = [*(other for other in group.intents if other.name not in names), *seats]
+    changed = replace(group, roster=roster, intents=intents)
+    membership.update(tx, group, changed, tx.name, unread=False)
+    item = send(tx, roster, (group.roster.members | roster.members).values())
+    tx.outbox.describe(item, group.conversation, "Your change of the members")
+    return changed
+
+
+def send(tx: Transaction, roster: Roster, to: Iterable[Seat], **fields: Any) -> int:
+    recipients = {seat.name: seat.fingerprint for seat in to if seat.name != tx.name}
+    return queueing.enqueue(tx, _content(tx, roster, **fields), recipients)
+
+
+def send_repeat(tx: Transaction, roster: Roster, peer: Peer, device: bytes | None) -> None:
+    queueing.enqueue_for(tx, _content(tx, roster, repeat=True), peer, device)
+
+
+def hand_back(tx: Transaction, roster: Roster, peer: Peer, device: bytes) -> None:
+    """Give an admin what it sent us, which it may have forgotten and nobody else can vouch for."""
+    for body, seal in tx.groups.sealed(roster.id, peer.fingerprint):
+        fields = {"group": roster.id, "seal": seal, "to": peer.name, "repeat": True}
+        queueing.enqueue_for(
+            tx, queueing.new_content(tx, Kind.ROSTER, body, **fields), peer, device
+        )
+
+
+def _content(tx: Transaction, roster: Roster, **fields: Any) -> Content:
+    body = encode(roster)
+    if roster.role_of(tx.card) == Role.ADMIN:
+        fields["seal"] = signing.sign(tx.identity_key or tx.me.key, "roster", body).signature
+    return queueing.new_content(
+        tx, Kind.ROSTER, body, group=roster.id, epoch=roster.epoch, **fields
+    )
+
+
+def read(content: Content) -> Roster:
+    roster = decode(content.body, Roster).merged([])
+    if roster.id != content.group or len(roster.members) > MAX_MEMBERS:
+        raise Malformed("the roster does not fit its group")
+    return roster
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    content, sender, theirs = arrival.content, arrival.peer.profile.card, read(arrival.content)
+    group = tx.groups.by_id(theirs.id)
+    ours, inviter = (group.roster, group.inviter) if group else (None, None)
+    if content.to:
+        _check_own_seal(tx, content)
+        taken = rules.take_back(ours, inviter, theirs, tx.card)
+    else:
+        taken = rules.take(ours, inviter, theirs, sender, tx.card)
+        _keep_sealed(tx, arrival, theirs)
+    by = None if content.repeat else sender.name
+    if group and not taken.joined:
+        adopt(tx, group, taken, by, theirs)
+        return "receipt"
+    group = membership.add(tx, theirs.title, taken.roster, taken.inviter)
+    how = f"{by} added you to" if by else "You are in"
+    if by and arrival.is_own(tx):
+        how = "Another of your devices made"
+    text = f"{how} {group.conversation}: {', '.join(theirs.members)}."
+    membership.report(tx, group, by, text, unread=True)
+    if content.repeat:
+        asking.ask(tx, LEARNT_LATE, *taken.roster.members)
+    return "receipt"
+
+
+def adopt(
+    tx: Transaction, group: StoredGroup, taken: Taken, by: str | None, theirs: Roster | None
+) -> None:
+    """Store a roster that was taken, tell of own changes that it undoes, and pass it on if due."""
+    old, new, intents = group.roster, taken.roster, []
+    was_admin, is_admin = (roster.role_of(tx.card) == Role.ADMIN for roster in (old, new))
+    for intent in group.intents:
+        # Once we are no admin, nobody takes from us what they do not have already.
+        ousted = was_admin and not is_admin and intent.name != tx.name
+        if theirs and not (theirs if ousted else new).shows(intent):
+            # A change that followed ours has its own notice.
+            if ousted or by in (None, tx.name) or theirs.epoch <= old.epoch:
+                membership.report_undone(tx, group, intent)
+        elif not (ousted or (theirs and intent in theirs.seats)):
+            intents.append(intent)
+    membership.update(
+        tx, group, StoredGroup(group.alias, new, taken.inviter, intents), by, unread=True
+    )
+    if new.role_of(tx.card) == Role.GONE != old.role_of(tx.card):
+        file.end_downloads(tx, group.conversation)  # Their senders may not hear of it for long.
+    late = by is None and new.digest != old.digest
+    if taken.pass_on or (late and is_admin):
+        send(tx, new, (old.members | new.members).values(), repeat=True)
+    elif was_admin and (dropped := [s for s in old.members.values() if not new.seat(s.name)]):
+        send(tx, new, dropped, repeat=True)  # We added them, and nobody else knows of them.
+    if late:
+        asking.ask(tx, LEARNT_LATE, *(new.members.keys() - old.members.keys()))
+
+
+def _check_own_seal(tx: Transaction, content: Content) -> None:
+    signed, card = signing.Signed(content.body, content.seal or b""), tx.card
+    for key in (card.key, *(device.key for device in tx.own.devices.values())):
+        with suppress(InvalidInput):
+            signing.verify(signing.signing_key(card.curve, key), "roster", signed)
+            return
+    raise Malformed("this account did not issue the roster")
+
+
+def _keep_sealed(tx: Transaction, arrival: Arrival, theirs: Roster) -> None:
+    content, admin = arrival.content, arrival.peer.fingerprint
+    if content.seal and not arrival.is_own(tx):
+        kept = [(decode(b, Roster), (b, seal)) for b, seal in tx.groups.sealed(theirs.id, admin)]
+        if all(old.merged(theirs.seats) != old for old, _ in kept):
+            others = [pair for old, pair in kept if theirs.merged(old.seats) != theirs]
+            tx.groups.keep_sealed(theirs.id, admin, [*others, (content.body, content.seal)])

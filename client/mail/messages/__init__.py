@@ -1,0 +1,1 @@
+"""Texts and files, and all that changes or removes them."""

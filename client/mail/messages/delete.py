@@ -1,0 +1,49 @@
+"""A delete withdraws one's own message. It beats every edit."""
+
+from ecmsg.client.mail import notices
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.messages import amending, file
+from ecmsg.client.mail.outgoing import delivery
+from ecmsg.client.mail.outgoing.queueing import Destination
+from ecmsg.client.records import Message
+from ecmsg.client.store import Transaction
+from ecmsg.protocol.amendments import Original
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.encoding import decode
+
+
+def send(tx: Transaction, message: Message, to: Destination) -> None:
+    _take(tx, message)
+    amending.send(tx, message.cursor, to)
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    original, name = decode(arrival.content.body, Original), arrival.peer.name
+    message, was_read = amending.target(tx, arrival, original)
+    if message and not message.deleted:
+        _take(tx, message)
+        amending.pass_on_if_forgotten(tx, arrival, message)
+        if was_read:
+            text = f"{name} deleted a message."
+            notices.about(tx, message, "deleted", name, text, cause=arrival.content.id)
+    return "receipt"
+
+
+def _take(tx: Transaction, message: Message) -> None:
+    """Blank the message. Whatever the outbox still holds of it then goes as the delete."""
+    cursor, waiting = message.cursor, tx.transfers.download_of(message.cursor)
+    file.close(tx, cursor, "receipt")
+    file.go_with_delete(tx, message)
+    if tx.messages.origin(cursor).author == tx.card.fingerprint:
+        # Another of our devices may have uploaded it, and be away.
+        sent = tx.blobs.sent_as(bytes.fromhex(message.id))
+        tx.blobs.withdraw(sent + ([waiting.blob] if waiting else []))
+    tx.outbox.discard_envelopes([cursor])
+    for item, state in tx.outbox.items(tx.outbox.items_of([cursor])).items():
+        tx.outbox.forget_file(item)
+        if not {"queued", "sent"} & {status for status, _ in state.deliveries.values()}:
+            delivery.drop(tx, [item])  # It had failed, and there is now nothing to try again.
+    tx.messages.change_details(cursor, reasons={}, skipped=[], renamed={}, saved=b"")
+    tx.marks.delete_of([cursor])
+    tx.messages.blank(cursor)
+    tx.note_erasure()

@@ -1,0 +1,47 @@
+"""An edit gives one's own message a new text."""
+
+from ecmsg import words
+from ecmsg.client.mail import notices
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.messages import amending
+from ecmsg.client.mail.outgoing.queueing import Destination
+from ecmsg.client.records import Message
+from ecmsg.client.store import Transaction
+from ecmsg.errors import Malformed
+from ecmsg.protocol.amendments import Edit
+from ecmsg.protocol.channel import Answer
+from ecmsg.protocol.content import MAX_TEXT_SIZE
+from ecmsg.protocol.encoding import decode
+
+
+def send(tx: Transaction, message: Message, to: Destination, text: str) -> None:
+    original, _, version = tx.messages.revision(message.cursor)
+    edit = Edit(original, amending.next_version(tx, version), text)
+    tx.outbox.void_edits(message.cursor)  # This one goes to all who lack an earlier one.
+    _take(tx, message, edit)
+    amending.send(tx, message.cursor, to)
+
+
+def apply(tx: Transaction, arrival: Arrival) -> Answer:
+    edit, name = decode(arrival.content.body, Edit), arrival.peer.name
+    if edit.original.kind != "text" or len(edit.text.encode()) > MAX_TEXT_SIZE:
+        raise Malformed("only a text can be edited, and only into one that could be sent")
+    message, was_read = amending.target(tx, arrival, edit.original)
+    if message and _take(tx, message, edit):
+        amending.pass_on_if_forgotten(tx, arrival, message)
+        if was_read:
+            text = f"{name} edited a message: {edit.text}"
+            notices.about(tx, message, "edited", name, text, cause=arrival.content.id)
+    return "receipt"
+
+
+def _take(tx: Transaction, message: Message, edit: Edit) -> bool:
+    """Store the new text. Return False if a delete or later edit stands."""
+    version = tx.messages.revision(message.cursor).version
+    if message.deleted or (edit.version, edit.text) <= (version, message.text or ""):
+        return False
+    mentioned = not message.outgoing and words.mentions(edit.text, tx.name)
+    tx.messages.edit(message.cursor, edit.version, edit.text, mentioned)
+    tx.outbox.discard_envelopes([message.cursor])
+    tx.note_erasure()
+    return True

@@ -1,0 +1,103 @@
+"""Turn a text or a file, sent or received, into a stored message."""
+
+import hmac
+import itertools
+from typing import Any
+
+from msgspec.structs import replace
+
+from ecmsg import words
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.outgoing import queueing
+from ecmsg.client.mail.outgoing.queueing import Destination
+from ecmsg.client.store import Transaction
+from ecmsg.protocol.content import Content, Kind, Ref
+from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
+from ecmsg.protocol.facts import TIMER
+from ecmsg.protocol.snapshot import Details, PastMessage
+
+
+def add_outgoing(
+    tx: Transaction, to: Destination, kind: Kind, key: str | None, **shown: Any
+) -> tuple[int, int]:
+    """Store and queue a message. Return its cursor, and its item in the outbox.
+
+    Its content gets its body later: a text from the message, and an offer from the upload.
+    """
+    fields = fields_for(tx, to)
+    if key is not None and not fields["timer"]:
+        fields["id"] = _id_from_key(tx, key, fields.get("group") or to.conversation.encode())
+    content = queueing.new_content(tx, kind, b"", **fields)
+    details = Details(skipped=shown.pop("skipped", []))
+    shown |= {"kind": kind.value, "time": content.time, "reply": content.reply}
+    shown["details"] = encode(_with_labels(details, content))
+    heading = content.id, tx.card.fingerprint, to.conversation, tx.name, to.conversation, True
+    message = PastMessage(*heading, status="queued", unread=False, send_key=key, **shown)
+    cursor = tx.messages.add(message, content.timer)
+    return cursor, queueing.enqueue(tx, content, to.recipients, cursor)
+
+
+def fields_for(tx: Transaction, to: Destination) -> dict[str, Any]:
+    """Return the fields of a message that is sent there now."""
+    timer = tx.facts.get(TIMER, scope=to.topic)
+    version = timer.version if timer else 0
+    return {"timer": TIMER.value(timer), "timer_version": version, **to.fields}
+
+
+def _with_labels(details: Details, content: Content) -> Details:
+    return replace(details, forwarded=content.forwarded, own_timer=content.own_timer)
+
+
+def _id_from_key(tx: Transaction, key: str, topic: bytes) -> bytes:
+    """Derive a keyed message's id. A store that has forgotten sending it derives the same again.
+
+    The recipient then takes it for a repeat. So a key that an erasure has freed needs a new id.
+    """
+    secret, author = tx.settings.identity_key or tx.settings.device_key, tx.card.fingerprint
+    for earlier_uses in itertools.count():
+        count = [earlier_uses.to_bytes(8)] if earlier_uses else []
+        keyed = labelled("send key", key.encode(), topic, *count)
+        id_ = hmac.digest(secret, keyed, "sha256")[:ID_SIZE]
+        if not (tx.seen.has(author, id_) or tx.messages.find(Ref(author, id_))):
+            break
+    return id_
+
+
+def add_incoming(
+    tx: Transaction, arrival: Arrival, *, is_stand_in: bool = False, **shown: Any
+) -> int:
+    """Store a message and return its cursor. A stand-in is made from a change that came first."""
+    peer, content, conversation = arrival.peer, arrival.content, arrival.conversation(tx)
+    # What another of our devices sent to ourselves is mail for us.
+    outgoing = arrival.is_own(tx) and conversation != tx.name
+    shown |= {
+        "kind": content.kind,
+        "time": content.time,
+        "status": "sent" if outgoing else "received",
+        "reply": content.reply,
+    }
+    details = _recipients_of_own(tx, arrival, is_stand_in) if outgoing else Details()
+    details = _with_labels(details, content)
+    if details != Details():
+        shown |= {"details": encode(details)}
+    to = conversation if outgoing or content.group else tx.name
+    heading = content.id, peer.fingerprint, conversation, peer.name, to, outgoing
+    ref, linked = Ref(peer.fingerprint, content.id), len(tx.own.devices) > 1
+    unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
+    mentioned = not outgoing and words.mentions(shown.get("text") or "", tx.name)
+    message = PastMessage(*heading, unread=unread, **shown)
+    return tx.messages.add(message, content.timer, mentioned=mentioned)
+
+
+def _recipients_of_own(tx: Transaction, arrival: Arrival, is_stand_in: bool) -> Details:
+    """Work out to whom another of our devices sent a message.
+
+    If it had another roster than ours, we list nobody, and learn of each from an `outcome`.
+    """
+    if arrival.content.group is None:
+        return Details({arrival.conversation(tx): "sent"})
+    roster = arrival.group(tx).roster
+    if is_stand_in or arrival.content.members != roster.digest:
+        return Details()
+    keys = {name: seat.fingerprint for name, seat in roster.members.items() if name != tx.name}
+    return Details(dict.fromkeys(keys, "sent") or {tx.name: "delivered"}, fingerprints=keys)

@@ -1,0 +1,1 @@
+"""Queue contents, and follow each to its receipt."""

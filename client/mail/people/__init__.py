@@ -1,0 +1,1 @@
+"""Which key and which devices each name has."""

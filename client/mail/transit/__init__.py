@@ -1,0 +1,1 @@
+"""From the outbox into envelopes, and from envelopes into the store."""

@@ -1,0 +1,87 @@
+"""Take in mail from tokens. It is one-way, so nothing is kept of it but its messages.
+
+Each envelope opens its own session, which is dropped at once. What stops a replay is the content's
+id, which is remembered for good like that of any message.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from ecmsg.client.mail import notices
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.people import trust
+from ecmsg.client.store import Damaged, Peer, Transaction
+from ecmsg.errors import InvalidInput, InvalidPoint, Malformed, Undecryptable
+from ecmsg.protocol import handshake, released, tokens
+from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope, Header
+from ecmsg.protocol.handshake import Handshake
+from ecmsg.protocol.identity import Card, Profile
+from ecmsg.trace import Observer
+
+
+class CarriedToken(NamedTuple):
+    profile: Profile
+    owner: Card
+
+
+def carried_by(header: Header) -> CarriedToken | None:
+    """Return the token whose profile the envelope carries, if both of its signatures hold."""
+    return _checked(header.handshake.profile) if header.handshake else None
+
+
+@lru_cache(maxsize=64)
+def _checked(encoded: bytes) -> CarriedToken | None:
+    try:
+        owner = Profile.stored(encoded).token_owner()
+        return CarriedToken(Profile.verify(encoded), owner) if owner else None
+    except InvalidInput:
+        return None
+
+
+def unknown_owners(tx: Transaction, headers: list[Header]) -> set[str]:
+    """Name the owners to look up: a token's own word never pins one, nor claims a change of key."""
+    owners = {token.owner for token in map(carried_by, headers) if token}
+    known = {owner for owner in owners if tx.peers.find(owner.fingerprint)}
+    return {owner.name for owner in owners - known} - {tx.name}
+
+
+def open_envelope(
+    tx: Transaction, envelope: Envelope, profile: Profile, observer: Observer
+) -> Arrival | None:
+    """Decrypt a token's envelope, and return its content if a token may send such."""
+    header = envelope.header
+    if profile.card.name != header.sender or header.handshake is None:
+        raise Malformed("the envelope carries another name's card")
+    authentic = envelope.authenticate(profile.device_key(header.sender_device), observer)
+    peer = trust.learn(tx, profile)
+    try:
+        plaintext = _decrypt(tx, peer, authentic, header.handshake, observer)
+    except (Undecryptable, InvalidPoint):
+        if not tx.peers.is_blocked(peer.name):
+            text = f"An envelope from {peer.name} could not be decrypted. A token cannot send it"
+            notices.add(tx, "messages_missing", peer.name, f"{text} again.")
+        return None
+    if len(contents := released.decode_packet(plaintext).contents) != 1:
+        raise Malformed("a token's envelope holds one content")
+    [(_, encoded)] = contents
+    content = released.decode_content(encoded)
+    allowed = content.kind in tokens.KINDS and content.group is None
+    return Arrival(peer, header.sender_device, content) if allowed else None
+
+
+def _decrypt(
+    tx: Transaction, peer: Peer, envelope: AuthenticEnvelope, offered: Handshake, observer: Observer
+) -> bytes:
+    header, prekey = envelope.header, None
+    try:
+        prekey = tx.prekeys.unspent(offered.prekey_id, header.session)
+    except Damaged:
+        tx.prekeys.delete(offered.prekey_id)
+    if prekey is None:
+        raise Undecryptable("the handshake's prekey is gone")
+    sender = peer.fingerprint, header.sender_device
+    session = handshake.respond(tx.me, *sender, prekey, offered, observer)
+    _, plaintext = envelope.open(session, tx.now, observer)
+    if not prekey.last_resort:
+        tx.prekeys.spend(prekey, session.id)
+    return plaintext
