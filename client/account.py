@@ -33,7 +33,7 @@ from ecmsg.client.actions import (
     tokens,
 )
 from ecmsg.client.actions.opening import Options
-from ecmsg.client.actions.sending import Manner
+from ecmsg.client.actions.sending import SendOptions
 from ecmsg.client.records import (
     AccountEntry,
     AccountStatus,
@@ -213,7 +213,9 @@ class Account:
         the message that it replies to. It disappears after `expire` seconds, if that is given,
         whatever the conversation's timer.
         """
-        return sending.send_texts(self._uplink, to, [text], [id], Manner(flush, reply, expire))[0]
+        return sending.send_texts(
+            self._uplink, to, [text], [id], SendOptions(flush, reply, expire)
+        )[0]
 
     def send_many(
         self,
@@ -225,7 +227,7 @@ class Account:
         expire: int | None = None,
     ) -> list[Message]:
         """Send each text as `send` does, in order, but in batches and so much faster."""
-        return sending.send_texts(self._uplink, to, texts, ids, Manner(True, reply, expire))
+        return sending.send_texts(self._uplink, to, texts, ids, SendOptions(True, reply, expire))
 
     def send_file(
         self,
@@ -246,8 +248,8 @@ class Account:
         A folder goes without what matches a pattern in `exclude` or in the file `exclude_from`.
         A pattern is a line of a `.gitignore`, or a name or a path.
         """
-        manner = Manner(flush, reply, expire, sending.packing(exclude, exclude_from, compress))
-        return sending.send_files(self._uplink, to, [(source, name)], [id], manner, raising=True)[0]
+        how = SendOptions(flush, reply, expire, sending.packing(exclude, exclude_from, compress))
+        return sending.send_files(self._uplink, to, [(source, name)], [id], how, raising=True)[0]
 
     def send_files(
         self,
@@ -269,8 +271,8 @@ class Account:
         `failed`. `name` is for a lone file.
         """
         named = sending.with_name(paths, name)
-        manner = Manner(True, reply, expire, sending.packing(exclude, exclude_from, compress))
-        return sending.send_files(self._uplink, to, named, ids, manner, raising=False, caption=text)
+        how = SendOptions(True, reply, expire, sending.packing(exclude, exclude_from, compress))
+        return sending.send_files(self._uplink, to, named, ids, how, raising=False, caption=text)
 
     def forward(self, id: str, to: str, *, flush: bool = True) -> Message:
         """Send a message's text, or its file if that is still on disk, as a new message."""

@@ -188,7 +188,7 @@ def finish(relay: Relay, caller: Caller, call: calls.FinishBlob) -> calls.Done:
         tx.lock(call.blob)
         sql = "UPDATE blobs SET complete = 1, touched = ? WHERE id = ? AND complete = 0 RETURNING 1"
         if tx.query(sql, relay.clock(), call.blob):
-            # A hint's claim ends here, so that a blob never waits for one who gets no offer.
+            # A preoffer's claim ends here, so that a blob never waits for one who gets no offer.
             tx.query("DELETE FROM claims WHERE blob = ? AND device != ?", call.blob, caller.device)
 
     relay.database.write(work)
@@ -291,7 +291,7 @@ def release(relay: Relay, caller: Caller, call: calls.ReleaseBlobs) -> calls.Don
     def work(tx: Transaction) -> list[bytes]:
         tx.lock(*call.blobs)
         for blob in call.blobs:
-            # An upload that its writer gives up is of no use to those who had a hint of it.
+            # An upload that its writer gives up is of no use to those who had a preoffer of it.
             tx.query(
                 "DELETE FROM claims WHERE blob = ? AND (device = ? OR EXISTS "
                 "(SELECT 1 FROM blobs WHERE id = blob AND writer = ? AND complete = 0))",

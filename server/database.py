@@ -120,6 +120,7 @@ CREATE TABLE share_downloads (
 _VERSION_3 = """
 -- A size says how far the blob is whole, and no longer how large it will be.
 UPDATE blobs SET size = 0 WHERE complete = 0;
+ALTER TABLE devices RENAME token TO marker;
 ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0;
 -- How many contents it counts as, in `waiting.envelopes` too.
 ALTER TABLE envelopes ADD weight BIGINT NOT NULL DEFAULT 1;
@@ -136,7 +137,7 @@ _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 TABLES = {
     "settings": "name, value",
     "accounts": "name, fingerprint, curve, number, profile, created, role, admitted_by",
-    "devices": "id, name, token, seen, generation, mismatches, mismatched",
+    "devices": "id, name, marker, seen, generation, mismatches, mismatched",
     "banned": "fingerprint",
     "invitations": "id, hash, name, expires, role, inviter, revoked, used_by, reused",
     "prekeys": "device, id, last_resort, signed",

@@ -35,7 +35,7 @@ def log_in(
     now, reused = relay.clock(), invitations.reused(relay.database, call.name)
     relay.seats.take(call.name)
     try:
-        generation, mismatches = relay.database.write(lambda tx: _rotate_token(tx, call, now))
+        generation, mismatches = relay.database.write(lambda tx: _rotate_marker(tx, call, now))
     except Exception:
         relay.seats.leave(call.name)
         raise
@@ -76,21 +76,21 @@ def logged_out() -> Refused:
     return Refused("this login has ended", code="logged_out")
 
 
-def _rotate_token(tx: Transaction, call: calls.Login, now: float) -> tuple[int, int]:
+def _rotate_marker(tx: Transaction, call: calls.Login, now: float) -> tuple[int, int]:
     tx.lock(call.device)
-    columns = "token, seen, generation, mismatches, mismatched"
+    columns = "marker, seen, generation, mismatches, mismatched"
     rows = tx.query(f"SELECT {columns} FROM devices WHERE id = ?", call.device)
     if not rows:
         raise _device_removed()
-    token, seen, generation, mismatches, mismatched = rows[0]
+    marker, seen, generation, mismatches, mismatched = rows[0]
     tx.query(
-        "UPDATE devices SET token = ?, seen = ? WHERE id = ?", call.next_token, now, call.device
+        "UPDATE devices SET marker = ?, seen = ? WHERE id = ?", call.next_marker, now, call.device
     )
-    # `next_token` is what we hold if the device never got our last answer.
-    if token == call.next_token and seen == mismatched:  # That answer told of a mismatch.
+    # `next_marker` is what we hold if the device never got our last answer.
+    if marker == call.next_marker and seen == mismatched:  # That answer told of a mismatch.
         tx.query("UPDATE devices SET mismatched = ? WHERE id = ?", now, call.device)
         return generation, mismatches
-    if token in (None, call.token, call.next_token):
+    if marker in (None, call.marker, call.next_marker):
         return generation, 0
     mismatches = mismatches + 1 if now - mismatched < _MISMATCH_MEMORY else 1
     tx.query(

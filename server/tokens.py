@@ -48,7 +48,7 @@ def has_name(reader: Reader, name: str) -> bool:
 
 def create(relay: Relay, caller: Caller, call: calls.CreateToken) -> calls.TokenState:
     profile, now = Profile.verify(call.profile), relay.clock()
-    name, owner, device = profile.card.name, profile.token_owner(), next(iter(profile.devices))
+    name, owner, device = profile.card.name, profile.token_owner(), profile.first
     expires = None if call.lifetime is None else now + call.lifetime
 
     def work(tx: Transaction) -> calls.TokenState:

@@ -10,7 +10,7 @@ from msgspec.msgpack import encode
 from msgspec.structs import replace
 
 from ecmsg.client import Account, TokenSender
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.token_posting import Outgoing
 from ecmsg.errors import EcmsgError, KeyChanged, Refused, Undecryptable
 from ecmsg.protocol import calls, files, shares, stream, symmetric
@@ -59,7 +59,7 @@ def refusal(attempt, *arguments, **options):
 def read_uncounted(typed):
     """Return a share's stream, as a program would that never has it counted."""
     code = ShareCode.parse(typed)
-    with closing(Line(code.address, None)) as line:
+    with closing(RelayConnection(code.address, None)) as line:
         offer = code.open(line.call(calls.OpenShare(code.proof, new_id())).descriptor).offer
         buffer = memoryview(bytearray(files.SEALED_CHUNK_SIZE))
         return opened(offer, next(line.get(calls.GetChunks(offer.blob, 0, 1), buffer)))
@@ -168,14 +168,17 @@ def test_a_thief_cannot_swap_a_file_that_still_waits(relay, bob, token):
 @pytest.mark.parametrize("kind", ["token", "share", "device"])
 def test_a_connection_gives_up_its_seat_soon_after_its_right_has_ended(relay, alice, token, kind):
     if kind == "token":
-        line, end = TokenSender(token)._way.line(), lambda: alice.revoke_token("ci")
+        line, end = TokenSender(token)._connector.connection(), lambda: alice.revoke_token("ci")
     elif kind == "share":
         code = ShareCode.parse(alice.share("text").code)
-        line, end = Line(code.address, None), lambda: alice.revoke_share(code.id.hex())
+        line, end = RelayConnection(code.address, None), lambda: alice.revoke_share(code.id.hex())
         line.call(calls.OpenShare(code.proof, new_id()))
     else:
         laptop = relay.link(alice, "laptop")
-        line, end = laptop._uplink.line(), lambda: alice.remove_device(device_id(laptop).hex())
+        line, end = (
+            laptop._uplink.connection(),
+            lambda: alice.remove_device(device_id(laptop).hex()),
+        )
 
     def stay_for_a_minute():
         relay.clock.now += 60
@@ -242,7 +245,7 @@ def test_a_code_opens_a_recorded_copy_but_cannot_change_the_contents(relay, alic
 
 def test_guesses_are_slow_and_use_nothing_up(relay, alice):
     code = ShareCode.parse(alice.share(SECRET).code)
-    with closing(Line(code.address, None)) as line:
+    with closing(RelayConnection(code.address, None)) as line:
         guesses = (calls.OpenShare(os.urandom(32), new_id()) for _ in range(121))
         answers = [refusal(line.call, guess) for guess in guesses]
     assert answers == ["share_unknown"] * 120 + ["rate_limited"]

@@ -87,7 +87,7 @@ def add(
     loop.sync(uplink)
     _check_room(tx := store.read())
     card, address = tx.card, Address.parse(tx.settings.relay)
-    where = address.host, address.port, uplink.line().pin
+    where = address.host, address.port, uplink.connection().pin
     code = LinkCode(*where, card.name, card.curve, card.fingerprint, secrets.token_bytes(ID_SIZE))
     uplink.call(calls.OpenLink(code.slot))
     try:
@@ -175,9 +175,9 @@ def _join(
     key, device = new_device(get_curve(code.curve), label)
     request = calls.JoinLink(code.slot, code.seal_request(device))
     deadline = time.monotonic() + _HANDOVER_SECONDS
-    with closing(opening.dial(address, options)) as line:
+    with closing(opening.dial(address, options)) as connection:
         while time.monotonic() < deadline:
-            profile = Profile.verify(line.call(request).profile)
+            profile = Profile.verify(connection.call(request).profile)
             if profile.card.fingerprint != code.fingerprint:
                 raise Malformed("the relay answered with another account", hint="tell its operator")
             if device in profile.devices.values():

@@ -13,7 +13,7 @@ from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Message, Warned
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import loop, posting, transfers
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.login import log_in
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.curves import Curve, PrivateKey
@@ -36,8 +36,8 @@ def register(
     home = opening.home_of(options)
     handle = _namesake_meant(name, relay, replacing, options)
     if handle is None:
-        with closing(opening.dial(address := _relay_address(relay), options)) as line:
-            address = replace(address, pin=line.pin)
+        with closing(opening.dial(address := _relay_address(relay), options)) as connection:
+            address = replace(address, pin=connection.pin)
         handle = opening.new_handle(name, address, options)
         with home.creating(handle, options.get("passphrase")) as tx:
             install(tx, address, *new_identity(name, curve))
@@ -59,7 +59,7 @@ def register(
 def _needs_invitation(uplink: Uplink) -> bool:
     """Say whether the relay has lost the account, and takes it back only with an invitation."""
     try:
-        uplink.line()
+        uplink.connection()
     except Refused as refusal:
         return refusal.code in ("invitation_needed", "bad_invitation")
     return False
@@ -116,7 +116,7 @@ def install(
     saved.identity_key = identity.export_scalar() if identity else None
     saved.device_key, saved.has_way_back = key.export_scalar(), False
     saved.device_id = profile.card.device_id(key.public_key.to_bytes())
-    saved.token, saved.next_token = secrets.token_bytes(ID_SIZE), b""
+    saved.marker, saved.next_marker = secrets.token_bytes(ID_SIZE), b""
     tx.chores.vacuumed = tx.now
     trust.pin(tx, profile, verified=True, weak_allowed=True)
     tx.save()  # Statements that follow in this transaction read the account's name.
@@ -134,8 +134,8 @@ def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
     profile = Profile.stored(saved.next_profile or b"")
     device_key = PrivateKey.from_scalar(curve, saved.next_device or b"")
     identity = PrivateKey.from_scalar(curve, saved.next_key or b"")
-    with closing(Line(address, uplink.proxy)) as line:
-        line.call(calls.Publish(profile.encoded, address.invite))
+    with closing(RelayConnection(address, uplink.proxy)) as connection:
+        connection.call(calls.Publish(profile.encoded, address.invite))
     with store.write() as tx:
         delivery.fail(tx, tx.deliveries.routes(), "interrupted")
         tx.outbox.clear_unshown()
@@ -145,7 +145,7 @@ def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
         tx.peers.delete(tx.name)
         saved = tx.settings
         saved.next_curve = saved.next_profile = saved.next_device = saved.next_key = None
-        install(tx, replace(address, pin=line.pin), profile, device_key, identity)
+        install(tx, replace(address, pin=connection.pin), profile, device_key, identity)
         text = "This account has a new identity. Contacts must trust it, and groups add it again."
         notices.add(tx, "identity_replaced", tx.name, text, unread=False)
     store.scrub()
@@ -154,15 +154,15 @@ def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
 def move(uplink: Uplink, typed: str, new_pin: bool) -> None:
     """Follow the relay to `typed`. Nothing changes unless it lets us in."""
     store, address = uplink.store, Address.parse(typed)
-    with closing(Line(address, uplink.proxy)) as line:
-        if line.pin != Address.parse(store.read().settings.relay).pin and not new_pin:
+    with closing(RelayConnection(address, uplink.proxy)) as connection:
+        if connection.pin != Address.parse(store.read().settings.relay).pin and not new_pin:
             raise WrongPin(
                 "that relay has another certificate than the one that this account knows",
                 hint="if its operator confirms that it was rebuilt, add --new-pin",
             )
-        log_in(store, line, address.invite)
+        log_in(store, connection, address.invite)
         with store.write() as tx:
-            tx.settings.relay = str(replace(address, pin=line.pin))
+            tx.settings.relay = str(replace(address, pin=connection.pin))
             tx.copies.check_all_now()
     uplink.interrupt()
     uplink.hang_up()
@@ -194,7 +194,7 @@ def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
     with uplink.store.write(durable=False) as tx:
         tx.copies.end_pauses()
     loop.send_out(uplink, drained=False)  # Mail that is taken in now would be receipted, unseen.
-    line, identity = uplink.line(), (tx := uplink.store.read()).identity_key
+    connection, identity = uplink.connection(), (tx := uplink.store.read()).identity_key
     if identity is None:
         raise EcmsgError(
             "only the first device can delete the account",
@@ -208,7 +208,7 @@ def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
     for text in handed_over:
         uplink.tell(Warned("group_changed", text))
     posting.flush(uplink)
-    uplink.call(calls.Unregister(signing.sign(identity, "unregister", line.pin).signature))
+    uplink.call(calls.Unregister(signing.sign(identity, "unregister", connection.pin).signature))
 
 
 def _send_what_is_queued(uplink: Uplink) -> None:

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ecmsg.client.actions import online, preparing, reading, sending
-from ecmsg.client.actions.online import Intake
+from ecmsg.client.actions.online import MailTaken
 from ecmsg.client.actions.preparing import Prepared
 from ecmsg.client.files.sources import NotTheSame, Source
 from ecmsg.client.mail.messages import file
@@ -51,7 +51,7 @@ def retry(uplink: Uplink, typed_id: str) -> Message:
     """Queue a failed message again, for the cards that are trusted now."""
     store = uplink.store
     message, item = _find(store.read(), typed_id)
-    intake = sending.take_in_for(uplink, message.conversation, flush=True)
+    taken = sending.take_in_for(uplink, message.conversation, flush=True)
     [message] = sending.outcomes(uplink, [message])  # The mail may have told of a failure.
     if message.deleted:
         raise InvalidInput("that message was deleted", hint="send a new one", code="deleted")
@@ -70,7 +70,7 @@ def retry(uplink: Uplink, typed_id: str) -> Message:
     if queued.id != message.id:
         text = f"{message.name} has changed, so it goes as a new message, {queued.id[:8]}."
         uplink.tell(Warned("sent_anew", text))
-    [message] = sending.post(uplink, intake, [queued], raising=True)
+    [message] = sending.post(uplink, taken, [queued], raising=True)
     return message
 
 
@@ -132,7 +132,8 @@ def cancel(uplink: Uplink, typed_id: str) -> Message:
     store, is_online = uplink.store, True
     message, item = _find(store.read(), typed_id)
     if message.kind == "file" and "sent" in message.statuses:
-        is_online = online.take_in(uplink, flush=True) != Intake.OFFLINE  # It may hold a receipt.
+        # The mail may hold a receipt.
+        is_online = online.take_in(uplink, flush=True) != MailTaken.OFFLINE
     with online.queueing(), store.write() as tx:
         bars = readers.cancel(tx, item)
     message = reading.current(uplink).messages.get(message.cursor) or message

@@ -2,7 +2,7 @@
 
 from ecmsg.client.actions import originals, reading, sending
 from ecmsg.client.actions.preparing import Packing
-from ecmsg.client.actions.sending import Manner
+from ecmsg.client.actions.sending import SendOptions
 from ecmsg.client.records import Message
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput
@@ -24,11 +24,11 @@ def forward(uplink: Uplink, typed_id: str, to: str, flush: bool) -> Message:
             code="disappearing",
         )
     if message.kind == "text":
-        manner = Manner(flush, forwarded=True)
-        return sending.send_texts(uplink, to, [message.text or ""], None, manner)[0]
+        how = SendOptions(flush, forwarded=True)
+        return sending.send_texts(uplink, to, [message.text or ""], None, how)[0]
     found = originals.checked(tx, message)
     packing = Packing(found.exclude, identity=found.identity)
     # Copying it checks it, before there is a message that would have to fail.
-    manner = Manner(flush, packing=packing, forwarded=True, spooled=not found.is_untouched)
+    how = SendOptions(flush, packing=packing, forwarded=True, spooled=not found.is_untouched)
     named = [(found.path, message.name)]
-    return sending.send_files(uplink, to, named, None, manner, raising=True)[0]
+    return sending.send_files(uplink, to, named, None, how, raising=True)[0]

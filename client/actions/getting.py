@@ -27,7 +27,7 @@ from ecmsg.client.files.text_file import TextFile
 from ecmsg.client.records import Fetched
 from ecmsg.client.sync import flow
 from ecmsg.client.sync.chunk_downloads import ChunkDownload, get_chunks, lasting_reason
-from ecmsg.client.sync.share_way import ShareWay
+from ecmsg.client.sync.share_connector import ShareConnector
 from ecmsg.durable import write_all
 from ecmsg.errors import EcmsgError, InvalidInput, Malformed, Refused, TryLater, Undecryptable
 from ecmsg.folders import Downloads, Homeless, StrPath
@@ -69,15 +69,15 @@ def get(typed: str, wishes: Wishes, options: opening.Options) -> Fetched:
     reservations, endings = Reservations(code.id), []
     with closing(reservations.each(earlier.download_id if earlier else None)) as candidates:
         for reservation in candidates:
-            way = ShareWay(code, reservation.download_id, proxy, tell)
+            connector = ShareConnector(code, reservation.download_id, proxy, tell)
             try:
-                return _Attempt(way, reservation, wishes).run(target)
+                return _Attempt(connector, reservation, wishes).run(target)
             except Refused as refusal:
                 if refusal.code not in _ENDED:
                     raise
                 endings.append(refusal)
             finally:
-                way.hang_up()
+                connector.hang_up()
     if isinstance(target, Downloads):
         _clear_up(code, target)
     # Only a download that was counted hears that a share has expired after it was used up.
@@ -110,18 +110,18 @@ def _clear_up(code: ShareCode, folder: Downloads) -> None:
 class _Attempt:
     """Gets a share under one reservation."""
 
-    def __init__(self, way: ShareWay, reservation: Reservation, wishes: Wishes) -> None:
-        self._way, self._reservation, self._wishes = way, reservation, wishes
-        self._code, self._text_file = way.code, None
+    def __init__(self, connector: ShareConnector, reservation: Reservation, wishes: Wishes) -> None:
+        self._connector, self._reservation, self._wishes = connector, reservation, wishes
+        self._code, self._text_file = connector.code, None
         if wishes.text_out:
-            self._text_file = TextFile(wishes.text_out, way.code.id, way.download_id)
+            self._text_file = TextFile(wishes.text_out, connector.code.id, connector.download_id)
 
     def run(self, target: BinaryIO | Downloads) -> Fetched:
         with self._explaining_failure():
             if isinstance(target, Downloads) and (got := self._saved_earlier(target)):
                 return got
-            flow.outlast(self._way.line)
-            descriptor = _opened(self._code, self._way.sealed_descriptor)
+            flow.outlast(self._connector.connection)
+            descriptor = _opened(self._code, self._connector.sealed_descriptor)
             if descriptor.is_text:
                 sink = None if isinstance(target, Downloads) else target
                 return self._text(descriptor.offer, sink)
@@ -148,13 +148,13 @@ class _Attempt:
     def _count(self) -> bytes:
         """Have the relay count this download, and return the latch. Raise if others were first."""
         self._reservation.is_needed = True  # First, since the reply may be lost.
-        return flow.outlast(lambda: self._way.call(calls.TakeShare())).latch
+        return flow.outlast(lambda: self._connector.call(calls.TakeShare())).latch
 
     def _download(self, offer: Offer, sink: Sink) -> None:
         download = ChunkDownload(offer, sink, offer.blob.hex())
 
         def attempt() -> None:
-            get_chunks(self._way, [download])
+            get_chunks(self._connector, [download])
 
         with closing(sink):
             flow.outlast(attempt, lambda: download.next_chunk)
@@ -166,7 +166,7 @@ class _Attempt:
         if self._wishes.deliver:
             self._wishes.deliver(got)
         with suppress(EcmsgError):  # It then lies there until it expires, and nobody has its id.
-            self._way.call(calls.ReleaseBlobs([offer.blob]))
+            self._connector.call(calls.ReleaseBlobs([offer.blob]))
         self._forget()
         return got
 
@@ -212,7 +212,7 @@ class _Attempt:
         offer = replace(offer, private=True)  # A share is often a secret, whatever its mode was.
         into = IntoFolder(Partial(folder, _READER, offer))
         resumption = ResumptionFile(folder.path, self._code.id)
-        begun = Resumption(self._way.download_id, self._way.sealed_descriptor)
+        begun = Resumption(self._connector.download_id, self._connector.sealed_descriptor)
 
         def renamed(path: Path) -> dict[str, str]:
             return placing.top_renamed(offer.name, path) | into.renamed

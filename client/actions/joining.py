@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from ecmsg.client import problems
 from ecmsg.client.actions import enrolment, opening
-from ecmsg.client.mail import facts, notices
-from ecmsg.client.mail import inviting as joins
+from ecmsg.client.mail import facts, inviting, notices
 from ecmsg.client.mail.people import trust
 from ecmsg.client.mail.transit import applying
 from ecmsg.client.store import Transaction, name_in
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.curves import Curve
 from ecmsg.errors import (
@@ -95,8 +94,8 @@ def _make_account(
     options: opening.Options,
 ) -> tuple[str, Profile]:
     """Make a folder, once the relay has said that the code holds. Return it and the inviter."""
-    with closing(opening.dial(code.address, options)) as line:
-        inviter = _check(line, code, None, allow_weak)
+    with closing(opening.dial(code.address, options)) as connection:
+        inviter = _check(connection, code, None, allow_weak)
     if (name := asked or code.name) is None:
         raise InvalidInput(
             "this invitation is for any name, so choose yours",
@@ -110,9 +109,11 @@ def _make_account(
     return handle, inviter
 
 
-def _check(line: Line, code: InvitationCode, joiner: bytes | None, allow_weak: bool) -> Profile:
+def _check(
+    connection: RelayConnection, code: InvitationCode, joiner: bytes | None, allow_weak: bool
+) -> Profile:
     """Return the inviter's profile, if the code can be used and has that profile's fingerprint."""
-    profile = Profile.verify(line.call(calls.CheckInvitation(code.ticket, joiner)).profile)
+    profile = Profile.verify(connection.call(calls.CheckInvitation(code.ticket, joiner)).profile)
     if (profile.card.name, profile.card.fingerprint) != (code.inviter, code.fingerprint):
         raise EcmsgError(
             f"the relay gives ANOTHER KEY for {code.inviter} than the invitation has, "
@@ -147,7 +148,7 @@ def _use(uplink: Uplink, code: InvitationCode, inviter: Profile | None, allow_we
         weak_allowed = peer.weak_allowed or is_weak(inviter.card.curve)
         peer = facts.decide_trust(tx, replace(peer, verified=True, weak_allowed=weak_allowed))
         applying.release(tx)
-        joins.send(tx, code, peer)
+        inviting.send_join(tx, code, peer)
         text = f"You used {peer.name}'s invitation, so {peer.name} is verified. "
         text += f"Any groups appear once {peer.name} has next run ecmsg."
         notices.add(tx, "joined", peer.name, text, unread=False)
@@ -160,8 +161,8 @@ def _check_for_existing(uplink: Uplink, code: InvitationCode, allow_weak: bool) 
         hint = f"first run: ecmsg unblock {code.inviter}"
         raise InvalidInput(f"you have blocked {code.inviter}", hint=hint, code="blocked")
     allow_weak = allow_weak or bool((known := tx.peers.find(code.fingerprint)) and known.trusted)
-    with closing(Line(Address.parse(tx.settings.relay), uplink.proxy)) as line:
-        inviter = _check(line, code, tx.card.fingerprint, allow_weak)
+    with closing(RelayConnection(Address.parse(tx.settings.relay), uplink.proxy)) as connection:
+        inviter = _check(connection, code, tx.card.fingerprint, allow_weak)
     # The relay may not have this account: an earlier attempt was cut short, or it lost its data.
     with uplink.store.write() as tx:
         tx.settings.invite = code.ticket

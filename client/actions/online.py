@@ -20,7 +20,7 @@ from ecmsg.proxies import unused_proxy_note
 from ecmsg.readable import explaining_os_errors
 
 
-class Intake(Enum):
+class MailTaken(Enum):
     """How much of the waiting mail a command took in before it queued its own."""
 
     OFFLINE = auto()
@@ -54,22 +54,22 @@ def stay(uplink: Uplink, stop: threading.Event, folder: Downloads | None) -> Non
                 scheduler.start_downloads(Saving(folder, MAX_DOWNLOAD_SIZE))
 
 
-def take_in(uplink: Uplink, flush: bool) -> Intake:
+def take_in(uplink: Uplink, flush: bool) -> MailTaken:
     """Take in mail, since it may hold a roster or a device list that changes the recipients."""
-    intake = Intake.OFFLINE
+    taken = MailTaken.OFFLINE
     try:
         if flush:
-            intake = Intake.ALL if loop.take_in(uplink) else Intake.SOME
+            taken = MailTaken.ALL if loop.take_in(uplink) else MailTaken.SOME
     except TryLater as error:  # A full disk stops only what comes in.
-        intake = Intake.SOME if isinstance(error, DiskFull) else Intake.OFFLINE
-    if intake == Intake.OFFLINE and uplink.store.read().record.replaced_list is not None:
+        taken = MailTaken.SOME if isinstance(error, DiskFull) else MailTaken.OFFLINE
+    if taken == MailTaken.OFFLINE and uplink.store.read().record.replaced_list is not None:
         raise EcmsgError(
             "this device has not reached the relay since it was restored or recovered, so it does "
             "not know your latest timers, groups and contacts; nothing was stored or sent",
             hint="once the relay can be reached, run `ecmsg sync`, and then this again",
             code="restore_unfinished",
         )
-    return intake
+    return taken
 
 
 @contextmanager
@@ -102,15 +102,15 @@ def lifetime(seconds: float) -> int:
     return int(seconds)
 
 
-def post(uplink: Uplink, intake: Intake, cursors: list[int]) -> None:
+def post(uplink: Uplink, taken: MailTaken, cursors: list[int]) -> None:
     """Send what is queued, as far as the relay takes it now.
 
     The files of these messages are seen through to their end. Otherwise older uploads get a moment.
     """
-    if intake == Intake.OFFLINE:
+    if taken == MailTaken.OFFLINE:
         return
     with suppress(TryLater), _noting_busy(uplink.store, cursors):
-        drained = intake == Intake.ALL
+        drained = taken == MailTaken.ALL
         with suppress(DiskFull):
             drained = drained or loop.take_in(uplink, batches=0)
         loop.send_out(uplink, drained=drained)
@@ -140,7 +140,7 @@ def _noting_busy(store: Store, cursors: list[int]) -> Iterator[None]:
 @contextmanager
 def exchanging(uplink: Uplink, *, flush: bool = True) -> Iterator[bool]:
     """Take in mail, let the block queue some, and post. Yield whether the relay was reached."""
-    intake = take_in(uplink, flush)
+    taken = take_in(uplink, flush)
     with queueing():
-        yield intake != Intake.OFFLINE
-    post(uplink, intake, [])
+        yield taken != MailTaken.OFFLINE
+    post(uplink, taken, [])

@@ -9,7 +9,7 @@ from ecmsg import proxies
 from ecmsg.client.records import AccountEntry, Event
 from ecmsg.client.store import Damaged, Home, Store, name_in
 from ecmsg.client.sync import chores
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, WrongPassphrase, WrongPin
 from ecmsg.folders import StrPath
@@ -85,9 +85,11 @@ def new_handle(name: str, relay: Address, options: Options, fingerprint: bytes =
     return home.free_handle(name, relay.host)
 
 
-def dial(address: Address, options: Options, configured_proxy: str | None = None) -> Line:
+def dial(
+    address: Address, options: Options, configured_proxy: str | None = None
+) -> RelayConnection:
     """Connect to a relay for an account that is not there yet."""
-    return Line(address, proxies.choose(options.get("proxy"), configured_proxy))
+    return RelayConnection(address, proxies.choose(options.get("proxy"), configured_proxy))
 
 
 @explaining_os_errors()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec.structs import asdict, replace
 
 from ecmsg.client.actions import contacts, groups, online, preparing, reading
-from ecmsg.client.actions.online import Intake
+from ecmsg.client.actions.online import MailTaken
 from ecmsg.client.files import patterns
 from ecmsg.client.mail import facts
 from ecmsg.client.mail.messages import file, text
@@ -30,7 +30,7 @@ _MAX_KEY_LENGTH = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Manner:
+class SendOptions:
     """How the messages of one call are sent."""
 
     flush: bool = True
@@ -44,9 +44,9 @@ class Manner:
     spooled: bool = False
 
 
-def _addressed(tx: Transaction, conversation: str, manner: Manner) -> Destination:
-    to = destination(tx, conversation, manner.reply)
-    fields = {"forwarded": manner.forwarded} | own_timer(manner.expire)
+def _addressed(tx: Transaction, conversation: str, how: SendOptions) -> Destination:
+    to = destination(tx, conversation, how.reply)
+    fields = {"forwarded": how.forwarded} | own_timer(how.expire)
     return replace(to, fields=to.fields | fields)
 
 
@@ -80,17 +80,17 @@ def send_texts(
     typed: str,
     texts: Iterable[str],
     keys: Iterable[str | None] | None,
-    manner: Manner,
+    how: SendOptions,
 ) -> list[Message]:
     conversation, keyed = clean_conversation(typed), with_keys(texts, keys)
     for words, _ in keyed:
         check_text(words)
-    intake = take_in_for(uplink, conversation, manner.flush)
+    taken = take_in_for(uplink, conversation, how.flush)
     with online.queueing(), uplink.store.write() as tx:
-        to = _addressed(tx, conversation, manner)
+        to = _addressed(tx, conversation, how)
         cursors = [_sent_before(tx, to, key) or text.send(tx, to, body, key) for body, key in keyed]
         queued = _as_queued(tx, cursors)
-    return post(uplink, intake, queued, raising=True)
+    return post(uplink, taken, queued, raising=True)
 
 
 def send_files(
@@ -98,7 +98,7 @@ def send_files(
     typed: str,
     named: Iterable[tuple[FileSource, str | None]],
     keys: Iterable[str | None] | None,
-    manner: Manner,
+    how: SendOptions,
     raising: bool,
     caption: str | None = None,
 ) -> list[Message]:
@@ -108,20 +108,18 @@ def send_files(
     """
     caption_key, keys = first_key(caption, keys)
     store, conversation, keyed = uplink.store, clean_conversation(typed), with_keys(named, keys)
-    intake = take_in_for(uplink, conversation, manner.flush)
-    to = _addressed(store.read(), conversation, manner)  # Before a long stream is read in vain.
-    spooled = manner.spooled or (manner.flush and intake == Intake.OFFLINE)
+    taken = take_in_for(uplink, conversation, how.flush)
+    to = _addressed(store.read(), conversation, how)  # Before a long stream is read in vain.
+    spooled = how.spooled or (how.flush and taken == MailTaken.OFFLINE)
     prepared: dict[int, preparing.Prepared] = {}
     try:
         for place, ((source, name), key) in enumerate(keyed):
             if not _sent_before(store.read(), to, key):
-                prepared[place] = preparing.prepare(store, source, name, spooled, manner.packing)
-        preparing.mention_unmatched(uplink.tell, manner.packing, [*prepared.values()])
-        said = (
-            [] if caption is None else send_texts(uplink, typed, [caption], [caption_key], manner)
-        )
+                prepared[place] = preparing.prepare(store, source, name, spooled, how.packing)
+        preparing.mention_unmatched(uplink.tell, how.packing, [*prepared.values()])
+        said = [] if caption is None else send_texts(uplink, typed, [caption], [caption_key], how)
         with online.queueing(), store.write() as tx:
-            to, files = _addressed(tx, conversation, manner), _unoffered(tx, conversation)
+            to, files = _addressed(tx, conversation, how), _unoffered(tx, conversation)
             interrupted = {each.cursor for each in files}
             unfinished = {
                 _identity(each.upload, asdict(each.content)): each.cursor
@@ -138,20 +136,22 @@ def send_files(
             queued = _as_queued(tx, cursors)
     finally:
         preparing.discard_unqueued(store, prepared.values())
-    return said + post(uplink, intake, queued, raising=raising)
+    return said + post(uplink, taken, queued, raising=raising)
 
 
-def take_in_for(uplink: Uplink, conversation: str, flush: bool) -> Intake:
+def take_in_for(uplink: Uplink, conversation: str, flush: bool) -> MailTaken:
     """Take in mail, and raise if the conversation is with somebody who cannot be written to."""
-    intake = online.take_in(uplink, flush)
+    taken = online.take_in(uplink, flush)
     if not conversation.startswith("+"):
-        contacts.addressee(uplink, conversation, intake != Intake.OFFLINE)
-    return intake
+        contacts.addressee(uplink, conversation, taken != MailTaken.OFFLINE)
+    return taken
 
 
-def post(uplink: Uplink, intake: Intake, queued: list[Message], *, raising: bool) -> list[Message]:
+def post(
+    uplink: Uplink, taken: MailTaken, queued: list[Message], *, raising: bool
+) -> list[Message]:
     """Post the queued messages, and return how they have fared."""
-    online.post(uplink, intake, [message.cursor for message in queued])
+    online.post(uplink, taken, [message.cursor for message in queued])
     with suppress(Busy):
         _fail_the_departed(uplink.store, queued)
     messages = outcomes(uplink, queued)
@@ -295,7 +295,7 @@ def _checked_timer(seconds: int, *, least: int, hint: str) -> int:
 def set_timer(uplink: Uplink, typed: str, seconds: int) -> None:
     seconds = _checked_timer(seconds, least=0, hint="try 1h, 7d or off")
     conversation = clean_conversation(typed)
-    intake = take_in_for(uplink, conversation, flush=True)
+    taken = take_in_for(uplink, conversation, flush=True)
     with online.queueing(), uplink.store.write() as tx:
         facts.decide(tx, TIMER, seconds, scope=destination(tx, conversation).topic)
-    online.post(uplink, intake, [])
+    online.post(uplink, taken, [])

@@ -35,9 +35,11 @@ def as_new_device(
     name, curve = profile.card.name, get_curve(profile.card.curve)
     address = Address.parse(relay or saved.relay)
     handle = opening.new_handle(name, Address.parse(saved.relay), options, profile.card.fingerprint)
-    with closing(opening.dial(address, options, saved.proxy)) as line:
-        current = Profile.verify(line.call(calls.Publish(profile.encoded, address.invite)).profile)
-        address = replace(address, pin=line.pin)
+    with closing(opening.dial(address, options, saved.proxy)) as connection:
+        current = Profile.verify(
+            connection.call(calls.Publish(profile.encoded, address.invite)).profile
+        )
+        address = replace(address, pin=connection.pin)
     if current.card == profile.card and current.number > profile.number:
         profile = current
     identity = PrivateKey.from_scalar(curve, saved.scalar)
@@ -54,7 +56,7 @@ def as_new_device(
             changing += page.changing
         # It announces itself once it has read the account's record, and so knows its contacts.
         tx.record.replaced_list, tx.settings.has_way_back = replaced.number, True
-        catching_up.begin_era(tx, at_least=profile.number)
+        catching_up.mark_restore(tx, at_least=profile.number)
         tx.settings.restored_at = tx.now
         restoring.await_contact(tx)
         repeating.resume(tx, changing)
@@ -104,7 +106,7 @@ def finish(uplink: Uplink) -> None:
 
 
 def _is_first(tx: Transaction) -> bool:
-    return next(iter(tx.me.profile.devices)) == tx.me.id
+    return tx.me.profile.first == tx.me.id
 
 
 def _overtaken() -> EcmsgError:

@@ -18,7 +18,7 @@ from ecmsg.client.files import homes
 from ecmsg.client.records import FileSource, Message
 from ecmsg.client.sync import chunk_uploads, flow
 from ecmsg.client.sync.chunk_uploads import ChunkUpload
-from ecmsg.client.sync.token_posting import Outgoing, TokenPoster, TokenWay
+from ecmsg.client.sync.token_posting import Outgoing, TokenConnector, TokenPoster
 from ecmsg.errors import InvalidInput, RelayAway
 from ecmsg.folders import StrPath
 from ecmsg.protocol.content import Content, Kind, check_text
@@ -41,12 +41,12 @@ class TokenSender:
         self._code, self._clock = TokenCode.parse(token), options.get("clock", time.time)
         self._tell = tell = options.get("listener") or (lambda event: None)
         self._home = options.get("home")
-        self._way = TokenWay(self._code, proxies.choose(options.get("proxy")), tell)
-        self._poster = TokenPoster(self._way, self._clock, options.get("observer"))
-        self.name = self._way.me.profile.card.name
+        self._connector = TokenConnector(self._code, proxies.choose(options.get("proxy")), tell)
+        self._poster = TokenPoster(self._connector, self._clock, options.get("observer"))
+        self.name = self._connector.me.profile.card.name
 
     def close(self) -> None:
-        self._way.hang_up()
+        self._connector.hang_up()
 
     def __enter__(self) -> Self:
         return self
@@ -138,7 +138,10 @@ class TokenSender:
         with online.keeping_nothing(_NOT_KEPT), tempfile.TemporaryDirectory() as temporary:
             # Before a long stream is read in vain.
             flow.outlast(lambda: self._poster.profile_of(recipient))
-            folder, limit = Path(temporary), flow.outlast(self._way.line).welcome.file_size
+            folder, limit = (
+                Path(temporary),
+                flow.outlast(self._connector.connection).welcome.file_size,
+            )
             prepared = [
                 preparing.prepare_in(folder, limit, *each, spooled=False, packing=packing)
                 for each in named
@@ -173,7 +176,7 @@ class TokenSender:
         blobs = [upload.offer.blob for upload in uploads]
         try:
             offers = flow.outlast(
-                lambda: chunk_uploads.put_whole(self._way, uploads),
+                lambda: chunk_uploads.put_whole(self._connector, uploads),
                 lambda: chunk_uploads.progress_of(uploads),
             )
             contents = [
@@ -184,7 +187,7 @@ class TokenSender:
         except RelayAway:
             raise
         except BaseException:
-            self._way.hang_up()  # Chunks may still be on their way in this connection.
+            self._connector.hang_up()  # Chunks may still be on their way in this connection.
             self._poster.release(blobs)
             raise
         self._poster.release(blobs)
@@ -239,7 +242,7 @@ class TokenSender:
             renamed={},
             timer=content.timer,
             own_timer=bool(content.timer),
-            token_of=self._way.owner,
+            token_of=self._connector.owner,
         )
 
 

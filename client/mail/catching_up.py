@@ -24,24 +24,24 @@ from ecmsg.protocol.facts import ACCOUNT, MAX_FACTS, TIMER, Fact
 from ecmsg.protocol.roster import NotYet, Role, Roster, correction, has_news
 from ecmsg.protocol.summary import MAX_ROSTERS, Summary
 
-# Each second of an era leaves room for this many messages, as bits.
+# Each second of a restore mark leaves room for this many messages, as bits.
 _CURSOR_BITS = 20
 
 
-def begin_era(tx: Transaction, at_least: int = 0, times: int = 1) -> None:
+def mark_restore(tx: Transaction, at_least: int = 0, times: int = 1) -> None:
     """Start afresh after the store was restored or put back, and may have forgotten anything."""
-    before = max(tx.settings.era, tx.messages.last_cursor() >> _CURSOR_BITS, int(tx.now))
-    tx.settings.era = max(before + times, at_least)
-    tx.messages.skip_to(tx.settings.era << _CURSOR_BITS)
+    before = max(tx.settings.restore_mark, tx.messages.last_cursor() >> _CURSOR_BITS, int(tx.now))
+    tx.settings.restore_mark = max(before + times, at_least)
+    tx.messages.skip_to(tx.settings.restore_mark << _CURSOR_BITS)
     # Their next keys may have been used and erased, so that nobody could read what they sealed.
     tx.channels.retire_sessions()
     tx.catch_ups.forget_differences()
     asking.ask(tx, rules.RESTORED)
 
 
-def unvouched(tx: Transaction) -> set[bytes]:
+def unconfirmed_devices(tx: Transaction) -> set[bytes]:
     """Return the devices that a restore kept, and that get nothing until a contact vouches."""
-    kept, waited = tx.settings.unvouched, abs(tx.now - tx.settings.restored_at)
+    kept, waited = tx.settings.unconfirmed_devices, abs(tx.now - tx.settings.restored_at)
     if not kept or waited >= rules.AWAIT_CONTACT_SECONDS:
         return set()
     return {device for device in tx.own.devices if device in kept}
@@ -49,8 +49,8 @@ def unvouched(tx: Transaction) -> set[bytes]:
 
 def _end_waits(tx: Transaction, arrival: Arrival) -> None:
     """End the waits that a restore began, as far as this device's word is enough."""
-    if arrival.peer.fingerprint in tx.settings.vouchers:
-        tx.settings.unvouched = b""
+    if arrival.peer.fingerprint in tx.settings.confirmers:
+        tx.settings.unconfirmed_devices = b""
     if tx.settings.resend_at is not None and arrival.is_own(tx):
         tx.settings.resend_at = tx.now
 

@@ -128,7 +128,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     if invitation := tx.invitations.find(join.id):
         may_be_true = invitation.is_proved(join, tx.card, joiner.profile.card)
     else:  # Only a store that went back, or has fellow devices, can lack one of its account's.
-        may_be_true = bool(tx.settings.era) or tx.me.profile.number > 1
+        may_be_true = bool(tx.settings.restore_mark) or tx.me.profile.number > 1
     if may_be_true and not arrival.is_own(tx):
         tx.invitations.add_join(joiner.fingerprint, join)
     return "receipt"

@@ -27,18 +27,20 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     if page.last:
         tx.settings.snapshot_ended = True
         # The first device may itself have been behind, above all if it was restored.
-        tx.settings.era = max(tx.settings.era, min(page.era, int(tx.now)))
+        tx.settings.restore_mark = max(
+            tx.settings.restore_mark, min(page.restore_mark, int(tx.now))
+        )
         asking.ask(tx, LINKED)
     return "receipt"
 
 
 def _is_linking_with(tx: Transaction, device: bytes) -> bool:
-    first = next(iter(tx.me.profile.devices))
+    first = tx.me.profile.first
     return device == first != tx.me.id and not tx.settings.snapshot_complete
 
 
 def end_linking(tx: Transaction) -> None:
     """Call the history complete once its last page has come, and none before it is missing."""
     if tx.settings.snapshot_ended and not tx.settings.snapshot_complete:
-        channel = tx.channels.get(next(iter(tx.me.profile.devices)))
+        channel = tx.channels.get(tx.me.profile.first)
         tx.settings.snapshot_complete = not (channel and channel.state.gaps)

@@ -43,7 +43,7 @@ def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
     recent = tx.messages.lasting(tx.messages.start_of_recent())
     kept = (m for m in recent if m.offer is None and m.kind != "notice")
     for page in _pages(tx, map(PastMessage.as_history, kept)):
-        yield replace(page, era=tx.settings.era) if page.last else page
+        yield replace(page, restore_mark=tx.settings.restore_mark) if page.last else page
 
 
 def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapshot]:

@@ -71,7 +71,7 @@ class Deliveries(Tables):
         return self._db.query(sql + "".join(given), *given.values())
 
     def of_files(self, name: str) -> list[Route]:
-        """Return the deliveries of files and hints that are on their way to this name alone."""
+        """Return the deliveries of files and preoffers that are on their way to this name alone."""
         return self._db.query(
             f"SELECT item, name FROM {_IN_OUTBOX} WHERE name = ? "
             "AND blob IS NOT NULL AND group_id IS NULL AND status IN ('queued', 'sent')",

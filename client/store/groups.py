@@ -67,12 +67,14 @@ class Groups(Tables):
         self._rosters = None
         Digests(self._db, self._now).clear()
 
-    def sealed(self, group: bytes, admin: bytes) -> list[tuple[bytes, bytes]]:
-        """Return the admin's latest rosters as they were sent, each with its seal."""
+    def signed_rosters(self, group: bytes, admin: bytes) -> list[tuple[bytes, bytes]]:
+        """Return the admin's latest rosters as they were sent, each with its signature."""
         sql = "SELECT rosters FROM sealed_rosters WHERE group_id = ? AND admin = ?"
         return stored(self._db.value(sql, group, admin) or encode([]), list[tuple[bytes, bytes]])
 
-    def keep_sealed(self, group: bytes, admin: bytes, rosters: list[tuple[bytes, bytes]]) -> None:
+    def keep_signed_rosters(
+        self, group: bytes, admin: bytes, rosters: list[tuple[bytes, bytes]]
+    ) -> None:
         sql = "INSERT OR REPLACE INTO sealed_rosters VALUES (?, ?, ?)"
         self._db.query(sql, group, admin, encode(rosters[-_MAX_SEALED:]))
 

@@ -166,7 +166,7 @@ class Outbox(Tables):
         self.copies.discard_envelopes(self._db.column(sql, batch(cursors)))
 
     def forget_file(self, item: int) -> None:
-        """Erase the item's upload, offer or hint. It keeps its place, so that no gap opens."""
+        """Erase the item's upload, offer or preoffer. It keeps its place, so that no gap opens."""
         sql = "SELECT content FROM outbox WHERE item = ? AND blob NOT NULL AND content != x''"
         for data in self._db.column(sql, item):
             self._db.query(
@@ -224,8 +224,8 @@ class Outbox(Tables):
         self.transfers.add_upload(item, upload.offer)
         self.copies.delete(self.copies.of(self.deliveries.readdress_queued(item)))
 
-    def add_hint(self, content: Content, file_item: int) -> None:
-        """Queue a hint for those who wait for a file. Its parcels name the file's blob."""
+    def add_preoffer(self, content: Content, file_item: int) -> None:
+        """Queue a preoffer for those who wait for a file. Its parcels name the file's blob."""
         item = self.add(content, self.deliveries.awaiting(file_item), None, content.group, None)
         sql = "UPDATE outbox SET blob = (SELECT blob FROM outbox WHERE item = ?) WHERE item = ?"
         self._db.query(sql, file_item, item)
@@ -264,8 +264,8 @@ class Outbox(Tables):
         return list(blobs.values())
 
     def _end_uploads(self, items: list[int]) -> None:
-        """End their transfers, and empty their hints, which hold the files' keys."""
+        """End their transfers, and empty their preoffers, which hold the files' keys."""
         for blob in self.transfers.end_uploads(items) if items else []:
             sql = "SELECT item FROM outbox WHERE blob = ? AND upload IS NULL"
-            for hint in self._db.column(sql, blob):
-                self.forget_file(hint)
+            for preoffer in self._db.column(sql, blob):
+                self.forget_file(preoffer)

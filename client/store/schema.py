@@ -259,7 +259,7 @@ CREATE TABLE digests (ends BLOB PRIMARY KEY, digest BLOB NOT NULL) WITHOUT ROWID
 ALTER TABLE channels RENAME era TO loss;
 """
 _VERSION_4 = """
--- A hint is a state, which lasts `until` then. Those that wait are of uploads that start again.
+-- A preoffer is a state, which lasts `until` then. Those that wait are of uploads that start again.
 UPDATE transfers SET state = 'ended' WHERE hinted IS NOT NULL;
 DROP INDEX transfers_hinted;
 ALTER TABLE transfers DROP hinted;
@@ -296,6 +296,12 @@ INSERT INTO catch_ups
     FROM catch_ups_by_device WHERE device = x'';
 DROP TABLE catch_ups_by_device;
 CREATE INDEX catch_ups_due ON catch_ups (due) WHERE due IS NOT NULL;
+
+UPDATE settings SET name = 'marker' WHERE name = 'token';
+UPDATE settings SET name = 'next_marker' WHERE name = 'next_token';
+UPDATE settings SET name = 'restore_mark' WHERE name = 'era';
+UPDATE settings SET name = 'unconfirmed_devices' WHERE name = 'unvouched';
+UPDATE settings SET name = 'confirmers' WHERE name = 'vouchers';
 
 -- 1.0.0 could not catch up. A channel lists no features if either of its ends last ran that.
 INSERT INTO catch_ups (name, due)

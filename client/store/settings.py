@@ -11,8 +11,8 @@ class Settings(Values):
     identity_key: bytes | None = None
     device_key: bytes = b""
     device_id: bytes = b""
-    token: bytes = b""
-    next_token: bytes = b""
+    marker: bytes = b""
+    next_marker: bytes = b""
     registered: bool = False
     # Of linking: whether the history's last page has come, and whether all have.
     snapshot_ended: bool = False
@@ -23,11 +23,11 @@ class Settings(Values):
     file_size: int | None = None
     retention: int = 30 * 86400
     # Grows whenever the store is restored or put back, to at least the Unix time.
-    era: int = 0
+    restore_mark: int = 0
     # The devices that a restore kept, which get nothing until a contact has had its say.
-    unvouched: bytes = b""
+    unconfirmed_devices: bytes = b""
     # The fingerprints of those contacts. Anybody can become a later one, a thief too.
-    vouchers: bytes = b""
+    confirmers: bytes = b""
     restored_at: float = 0
     # When the backup's texts that had no receipt are to be sent again, if they have not been yet.
     resend_at: float | None = None

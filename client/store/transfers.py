@@ -1,10 +1,10 @@
 """Store how each upload and download stands. `sync/transfers.py` runs them.
 
-    HINTED --offer--> DUE <--retry-- PAUSED
+    PREOFFERED --offer--> DUE <--retry-- PAUSED
                        |   --pause-->
                        +--leave_to_user--> NEEDS_USER --retry--> DUE
 
-Each can also end. A download is *hinted* if it began during the upload, before its offer had come.
+Each can also end. A download is *preoffered* if it began before its offer had come.
 A transfer is *running* while some process holds its lock, which no crash can leave behind, so that
 is not stored. To end a transfer is only to say so here: whoever runs it sees that at the next
 chunk, and its files are removed once nobody holds its lock.
@@ -26,8 +26,8 @@ from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer
 
 _LONGEST_PAUSE = 3600
-# A hint is given up if its offer has not come by then, and nobody is downloading it.
-_HINT_SECONDS = 3600
+# A preoffer is given up if its offer has not come by then, and nobody is downloading it.
+_PREOFFER_SECONDS = 3600
 _NAMED = NUMBER_OF.format("?")
 _SELECT = (
     "SELECT state, offer, folder, target, n, blob, t.size, tries, IFNULL(item, 0), "
@@ -37,13 +37,13 @@ _SELECT = (
 # In both, the first parameter is the time. A pause too far ahead was set by a wrong clock.
 _GOES_ON = "state != 'ended' AND COALESCE(expires > ?1, 1)"
 _IS_DUE = (
-    "state IN ('hinted', 'due', 'paused') AND COALESCE(expires > ?1, 1) "
+    "state IN ('preoffered', 'due', 'paused') AND COALESCE(expires > ?1, 1) "
     f"AND NOT (state = 'paused' AND until - ?1 BETWEEN 0.001 AND {_LONGEST_PAUSE})"
 )
 
 
 class State(StrEnum):
-    HINTED = "hinted"
+    PREOFFERED = "preoffered"
     DUE = "due"
     PAUSED = "paused"
     NEEDS_USER = "needs_user"
@@ -52,7 +52,7 @@ class State(StrEnum):
 
 # Each event, with the states in which it counts and the state that follows.
 _TRANSITIONS: dict[str, tuple[list[State], State]] = {
-    "offer": ([State.HINTED], State.DUE),
+    "offer": ([State.PREOFFERED], State.DUE),
     "pause": ([State.DUE, State.PAUSED], State.PAUSED),
     "leave_to_user": ([State.DUE, State.PAUSED], State.NEEDS_USER),
     "retry": ([State.PAUSED, State.NEEDS_USER], State.DUE),
@@ -74,7 +74,7 @@ class Transfer(Struct, frozen=True):
     # How many tries in a row have got no further.
     tries: int
     item: int
-    # A download's message. They are 0 and empty while only a hint has come.
+    # A download's message. They are 0 and empty while only a preoffer has come.
     cursor: int
     message_id: str
     # The device that is owed the receipt.
@@ -143,24 +143,24 @@ class Transfers(Tables):
         sql = "SELECT MIN(until) - ?1 FROM transfers WHERE state = 'paused' AND until > ?1"
         return self._db.value(sql, self._now) or math.inf
 
-    def count_hints(self, device: bytes) -> int:
-        sql = "SELECT COUNT(*) FROM transfers WHERE state = 'hinted' AND device = ?"
+    def count_preoffers(self, device: bytes) -> int:
+        sql = "SELECT COUNT(*) FROM transfers WHERE state = 'preoffered' AND device = ?"
         return int(self._db.value(sql, device))
 
-    def hints_in(self, conversation: str) -> list[Transfer]:
-        return self._select(f"state = 'hinted' AND t.conversation = {_NAMED}", conversation)
+    def preoffers_in(self, conversation: str) -> list[Transfer]:
+        return self._select(f"state = 'preoffered' AND t.conversation = {_NAMED}", conversation)
 
     def offered_in(self, conversation: str) -> list[Transfer]:
         """List the downloads of what others have sent there."""
         return self._select(f"m.conversation = {_NAMED} AND NOT outgoing", conversation)
 
     def finished_with(self) -> list[Transfer]:
-        """List those that have ended, and the hints that no offer has followed in time."""
+        """List those that have ended, and the preoffers that no offer has followed in time."""
         numbers = (
             "SELECT n FROM transfers WHERE state = 'ended' UNION ALL "
-            "SELECT n FROM transfers WHERE state = 'hinted' AND until - ? NOT BETWEEN 0 AND ?"
+            "SELECT n FROM transfers WHERE state = 'preoffered' AND until - ? NOT BETWEEN 0 AND ?"
         )
-        return self._select(f"n IN ({numbers})", self._now, 2 * _HINT_SECONDS)
+        return self._select(f"n IN ({numbers})", self._now, 2 * _PREOFFER_SECONDS)
 
     def blobs(self) -> list[bytes]:
         return self._db.column("SELECT blob FROM transfers")
@@ -175,27 +175,29 @@ class Transfers(Tables):
         sql = "INSERT INTO transfers (item, blob, size) VALUES (?, ?, ?)"
         self._db.query(sql, item, offer.blob, offer.size)
 
-    def add_hint(self, offer: Offer, device: bytes, conversation: str) -> None:
-        """An upload that starts again sends its hint again, which adds nothing."""
-        if self._hinted(offer, device):
+    def add_preoffer(self, offer: Offer, device: bytes, conversation: str) -> None:
+        """An upload that starts again sends its preoffer again, which adds nothing."""
+        if self._preoffered(offer, device):
             return
         self._db.query(
             "INSERT INTO transfers (state, offer, blob, size, device, conversation, until) "
-            "VALUES ('hinted', ?, ?, ?, ?, ?, ?)",
-            *(encode(offer.as_hint()), offer.blob, offer.size, device),
-            *(number_for(self._db, conversation), self._now + _HINT_SECONDS),
+            "VALUES ('preoffered', ?, ?, ?, ?, ?, ?)",
+            *(encode(offer.as_preoffer()), offer.blob, offer.size, device),
+            *(number_for(self._db, conversation), self._now + _PREOFFER_SECONDS),
         )
 
     def add_download(self, cursor: int, offer: Offer, device: bytes | None) -> None:
-        """Begin the download of an offer. If it had a hint, that download goes on as this one."""
-        hints = self._hinted(offer, device)
-        if not self._happen("offer", hints, cursor=cursor, offer=encode(offer)):
+        """Begin the download of an offer. If it had a preoffer, that download goes on."""
+        preoffers = self._preoffered(offer, device)
+        if not self._happen("offer", preoffers, cursor=cursor, offer=encode(offer)):
             sql = "INSERT INTO transfers (cursor, offer, blob, size, device) VALUES (?, ?, ?, ?, ?)"
             self._db.query(sql, cursor, encode(offer), offer.blob, offer.size, device)
 
-    def _hinted(self, offer: Offer, device: bytes | None) -> list[int]:
+    def _preoffered(self, offer: Offer, device: bytes | None) -> list[int]:
         sql = "SELECT n FROM transfers WHERE blob = ? AND offer = ? AND device = ? AND +state = ?"
-        return self._db.column(sql, offer.blob, encode(offer.as_hint()), device, State.HINTED.value)
+        return self._db.column(
+            sql, offer.blob, encode(offer.as_preoffer()), device, State.PREOFFERED.value
+        )
 
     # Going on
 
@@ -241,9 +243,9 @@ class Transfers(Tables):
 
     def end_download(self, transfer: Transfer) -> None:
         """End it, and keep only what is needed to find its partial file."""
-        hint = transfer.offer and encode(transfer.offer.as_hint())
+        preoffer = transfer.offer and encode(transfer.offer.as_preoffer())
         self._happen(
-            "end", [transfer.number], offer=hint, cursor=None, target=None, target_hash=None
+            "end", [transfer.number], offer=preoffer, cursor=None, target=None, target_hash=None
         )
 
     def delete(self, transfers: Iterable[Transfer]) -> None:

@@ -14,7 +14,7 @@ from ecmsg.client.files.partial import Disturbed
 from ecmsg.client.files.sinks import OverMaxSize, Sink
 from ecmsg.client.records import Event, Progress
 from ecmsg.client.sync import flow
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.defaults import timeout
 from ecmsg.errors import Malformed, Refused, RelayAway, TryLater, Undecryptable
 from ecmsg.protocol import calls, released
@@ -44,7 +44,7 @@ class ChunkDownload:
     """One file on its way down. It ends `finished`, or with its `error`."""
 
     def __init__(self, offer: Offer, sink: Sink, message_id: str) -> None:
-        # While it is only a hint, it has neither name nor hash.
+        # While it is only a preoffer, it has neither name nor hash.
         self.offer, self.sink, self.message_id = offer, sink, message_id
         self.advanced = self.finished = False
         self.error: Exception | None = None
@@ -55,7 +55,7 @@ class ChunkDownload:
         """Raise if the download is no longer wanted. This is called for every MiB."""
 
     def await_offer(self) -> None:
-        """Wait until `offer` is more than a hint."""
+        """Wait until `offer` is more than a preoffer."""
 
     def arrived(self) -> None:
         """Act on the file being whole and checked. If this raises, it has not `finished`."""
@@ -118,7 +118,7 @@ class ChunkDownload:
     def _begin(self) -> None:
         self._kept, self._is_open = self.sink.kept(), False
         # Its sender may then drop the blob, and start again with another stream.
-        self._follows_upload = self.offer.is_hint
+        self._follows_upload = self.offer.is_preoffer
         self._unpacker = released.unpacker(self.offer, self._kept)
         self._hasher = self._unpacker.new_hasher()
 
@@ -137,7 +137,7 @@ class ChunkDownload:
             self.sink.write(block, place)
             done = min(offer.size, place.blocks * BLOCK_SIZE)
             self.advanced |= done < offer.size
-            if not offer.is_hint:
+            if not offer.is_preoffer:
                 tell(Progress(self.message_id, offer.name, False, done, offer.size))
 
     def _finish(self) -> None:
@@ -155,11 +155,13 @@ class _Asked(NamedTuple):
     chunks: Iterator[memoryview]
 
 
-def get_chunks(way: flow.Way, downloads: Sequence[ChunkDownload]) -> None:
+def get_chunks(connector: flow.Connector, downloads: Sequence[ChunkDownload]) -> None:
     """Download these files, sharing their round trips. The caller closes their sinks."""
     while not all(download.is_over for download in downloads):
         flow.persist(
-            way, lambda line: _one_pass(way, line, downloads), lambda: progress_of(downloads)
+            connector,
+            lambda connection: _one_pass(connector, connection, downloads),
+            lambda: progress_of(downloads),
         )
 
 
@@ -167,13 +169,15 @@ def progress_of(downloads: Sequence[ChunkDownload]) -> int:
     return sum(download.next_chunk for download in downloads)
 
 
-def _one_pass(way: flow.Way, line: Line, downloads: Sequence[ChunkDownload]) -> None:
+def _one_pass(
+    connector: flow.Connector, connection: RelayConnection, downloads: Sequence[ChunkDownload]
+) -> None:
     pipeline, buffer = flow.Pipeline(), memoryview(bytearray(SEALED_CHUNK_SIZE))
 
     def ask(download: ChunkDownload, indexes: range) -> _Asked:
-        wait = min(timeout(), calls.MAX_WAIT) if download.offer.is_hint else 0
+        wait = min(timeout(), calls.MAX_WAIT) if download.offer.is_preoffer else 0
         call = calls.GetChunks(download.offer.blob, indexes.start, len(indexes), wait)
-        return _Asked(download, indexes, line.get(call, buffer))
+        return _Asked(download, indexes, connection.get(call, buffer))
 
     def jobs() -> Iterator[flow.Job[_Asked]]:
         for download in downloads:
@@ -190,7 +194,7 @@ def _one_pass(way: flow.Way, line: Line, downloads: Sequence[ChunkDownload]) -> 
         if download.is_over or download.next_chunk != indexes.start:
             continue
         with download.catching_trouble():
-            download.take(chunks, indexes.stop, way.tell)
-        if download.error and download.offer.is_hint:
-            way.hang_up()  # The calls behind would each wait for their chunk.
+            download.take(chunks, indexes.stop, connector.tell)
+        if download.error and download.offer.is_preoffer:
+            connector.hang_up()  # The calls behind would each wait for their chunk.
             return

@@ -18,7 +18,7 @@ from ecmsg.client.files import scanning, sources, spool
 from ecmsg.client.records import Progress
 from ecmsg.client.store import Upload, stored
 from ecmsg.client.sync import flow
-from ecmsg.client.sync.line import Line, explained
+from ecmsg.client.sync.connection import RelayConnection, explained
 from ecmsg.errors import InvalidInput, Refused, RelayAway, TryLater
 from ecmsg.protocol import calls, stream
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE, Offer
@@ -45,7 +45,7 @@ class ChunkUpload:
     def go_on(self) -> None:
         """Raise if the upload is no longer wanted. This is called for every MiB."""
 
-    def begun_alone(self, line: Line) -> None:
+    def begun_alone(self, connection: RelayConnection) -> None:
         """Act on the relay having begun the blob, when no other file shares the pass."""
 
     def take(self, reply: Callable[[], Any]) -> Any:
@@ -68,11 +68,15 @@ class _Sent(NamedTuple):
     finished: bool
 
 
-def put_chunks(way: flow.Way, uploads: Sequence[ChunkUpload]) -> None:
+def put_chunks(connector: flow.Connector, uploads: Sequence[ChunkUpload]) -> None:
     """Upload these files, sharing their round trips. Each ends `finished`, or with its `error`."""
 
     def put() -> None:
-        flow.persist(way, lambda line: _one_pass(way, line, uploads), lambda: progress_of(uploads))
+        flow.persist(
+            connector,
+            lambda connection: _one_pass(connector, connection, uploads),
+            lambda: progress_of(uploads),
+        )
 
     try:
         put()
@@ -81,7 +85,7 @@ def put_chunks(way: flow.Way, uploads: Sequence[ChunkUpload]) -> None:
         for upload in different:
             upload.error = None
     if different:
-        way.line().call(calls.ReleaseBlobs([upload.offer.blob for upload in different]))
+        connector.connection().call(calls.ReleaseBlobs([upload.offer.blob for upload in different]))
         put()
 
 
@@ -89,27 +93,31 @@ def progress_of(uploads: Sequence[ChunkUpload]) -> int:
     return sum(upload.whole + upload.finished for upload in uploads)
 
 
-def put_whole(way: flow.Way, uploads: Sequence[ChunkUpload]) -> list[Offer]:
+def put_whole(connector: flow.Connector, uploads: Sequence[ChunkUpload]) -> list[Offer]:
     """Upload all of these files or raise, and return their offers."""
     for upload in uploads:
         upload.error = None
-    put_chunks(way, uploads)
+    put_chunks(connector, uploads)
     for error in (upload.error for upload in uploads if upload.error):
         raise unreadable(error) if isinstance(error, OSError) else error
     return [upload.offer for upload in uploads]
 
 
-def _one_pass(way: flow.Way, line: Line, uploads: Sequence[ChunkUpload]) -> None:
+def _one_pass(
+    connector: flow.Connector, connection: RelayConnection, uploads: Sequence[ChunkUpload]
+) -> None:
     uploads = [upload for upload in uploads if not (upload.finished or upload.error)]
-    begun = [line.start(calls.BeginBlob(upload.offer.blob)) for upload in uploads]
+    begun = [connection.start(calls.BeginBlob(upload.offer.blob)) for upload in uploads]
     states = [upload.take(reply) for upload, reply in zip(uploads, begun, strict=True)]
     pipeline = flow.Pipeline()
 
     def jobs() -> Generator[flow.Job[_Sent], None, None]:
         for upload, state in zip(uploads, states, strict=True):
             if state:
-                with closing(_missing_chunks(line, upload, state, len(uploads) == 1)) as chunks:
-                    yield from _calls(line, pipeline, upload, chunks, state.whole)
+                with closing(
+                    _missing_chunks(connection, upload, state, len(uploads) == 1)
+                ) as chunks:
+                    yield from _calls(connection, pipeline, upload, chunks, state.whole)
 
     with closing(jobs()) as waiting:
         for sent in pipeline.run(waiting):
@@ -118,11 +126,17 @@ def _one_pass(way: flow.Way, line: Line, uploads: Sequence[ChunkUpload]) -> None
                 continue
             upload.advanced, upload.whole, upload.finished = True, sent.whole, sent.finished
             if not sent.finished:
-                way.tell(Progress(upload.message_id, offer.name, True, sent.bytes_read, offer.size))
+                connector.tell(
+                    Progress(upload.message_id, offer.name, True, sent.bytes_read, offer.size)
+                )
 
 
 def _calls(
-    line: Line, pipeline: flow.Pipeline, upload: ChunkUpload, chunks: Iterator[bytes], index: int
+    connection: RelayConnection,
+    pipeline: flow.Pipeline,
+    upload: ChunkUpload,
+    chunks: Iterator[bytes],
+    index: int,
 ) -> Iterator[flow.Job[_Sent]]:
     """Yield a call for each run of these chunks, and then the blob's last."""
 
@@ -133,11 +147,11 @@ def _calls(
             yield chunk
 
     def put(run: Iterator[bytes]) -> _Sent:
-        reply = line.put(calls.PutChunks(upload.offer.blob, index), counted(run))
+        reply = connection.put(calls.PutChunks(upload.offer.blob, index), counted(run))
         return _Sent(upload, reply, index, upload.bytes_read, finished=False)
 
     def finish() -> _Sent:
-        reply = line.start(calls.FinishBlob(upload.offer.blob, index))
+        reply = connection.start(calls.FinishBlob(upload.offer.blob, index))
         return _Sent(upload, reply, index, upload.bytes_read, finished=True)
 
     for first in chunks:
@@ -149,14 +163,14 @@ def _calls(
 
 
 def _missing_chunks(
-    line: Line, upload: ChunkUpload, state: calls.BlobState, is_alone: bool
+    connection: RelayConnection, upload: ChunkUpload, state: calls.BlobState, is_alone: bool
 ) -> Generator[bytes, None, None]:
     """Yield the sealed chunks that the relay lacks, or as many as come before a trouble."""
     try:
         upload.whole = state.whole
-        _check_room(upload, state, line.welcome.file_size)
+        _check_room(upload, state, connection.welcome.file_size)
         if is_alone:
-            upload.begun_alone(line)
+            upload.begun_alone(connection)
         with closing(_sealed(upload, max(0, state.whole - 1))) as chunks:
             if state.whole and not (
                 state.last_nonce and next(chunks, b"").startswith(state.last_nonce)

@@ -52,9 +52,9 @@ class _Download(ChunkDownload):
 
     def await_offer(self) -> None:
         deadline = time.monotonic() + timeout()
-        while self.offer.is_hint:
+        while self.offer.is_preoffer:
             if time.monotonic() > deadline:
-                raise TryLater("no offer followed the hint")
+                raise TryLater("no offer followed the preoffer")
             time.sleep(_OFFER_POLL_SECONDS)
             self.go_on()
 
@@ -136,7 +136,7 @@ def save(attempts: list[Attempt], saving: Saving) -> None:
             [each.attempt for each in downloads if not each.is_over], saving.downloads.path
         )
         while unfinished := [download for download in downloads if not download.is_over]:
-            uplink.line()  # If the relay is away, that is the trouble of them all.
+            uplink.connection()  # If the relay is away, that is the trouble of them all.
             try:
                 get_chunks(uplink, unfinished)
             except RelayAway as error:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ecmsg.client.files import room
 from ecmsg.client.mail.transit import token_mail, unsealing
 from ecmsg.client.sync import directory, invitations, record
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
 from ecmsg.protocol.calls import BATCH_BYTES, MAX_BATCH, Letter
@@ -29,21 +29,21 @@ class Batch(NamedTuple):
 def take_batch(uplink: Uplink) -> Batch:
     """Fetch and store one batch of letters."""
     store, before = uplink.store, uplink.store.read()
-    removed, (line, letters) = before.channels.removed(), uplink.fetch()
+    removed, (connection, letters) = before.channels.removed(), uplink.fetch()
     size = sum(len(letter.envelope) for letter in letters)
     last = sum(letter.weight for letter in letters) < MAX_BATCH and size < BATCH_BYTES
     overdue = [d for d, at in removed.items() if abs(before.now - at) > _REMOVED_DEVICE_GRACE]
     _end_grace(uplink, overdue if letters else [])
-    line.reading = record.read(uplink, line.reading)
+    connection.reading = record.read(uplink, connection.reading)
     if letters and not room.for_mail(store.folder):
-        _drop_only_the_blocked(uplink, line, letters)
+        _drop_only_the_blocked(uplink, connection, letters)
         return Batch(len(letters), last=False)
     if letters:
-        _store(uplink, line, letters)
-        uplink.stored(line, letters, last=last)
+        _store(uplink, connection, letters)
+        uplink.stored(connection, letters, last=last)
     if last:
-        record.merge(uplink, line.reading)
-        line.reading = None
+        record.merge(uplink, connection.reading)
+        connection.reading = None
         _end_grace(uplink, list(removed))
         invitations.settle_joins(uplink)
     return Batch(len(letters), last)
@@ -55,7 +55,7 @@ def _end_grace(uplink: Uplink, devices: list[bytes]) -> None:
             tx.channels.delete_removed(devices)
 
 
-def _store(uplink: Uplink, line: Line, letters: list[Letter]) -> None:
+def _store(uplink: Uplink, connection: RelayConnection, letters: list[Letter]) -> None:
     store, before = uplink.store, uplink.store.read()
     mail = [unsealing.parse(letter, uplink.device) for letter in letters]
     headers = [envelope.header for _, envelope in mail if envelope]
@@ -68,14 +68,16 @@ def _store(uplink: Uplink, line: Line, letters: list[Letter]) -> None:
         traces = unsealing.take(tx, mail, uplink.observer is not None)
         tx.copies.end_pauses({header.sender_device for header in headers})
     if greeting:
-        line.prekeys_checked = None
+        connection.prekeys_checked = None
     uplink.report(traces)
 
 
-def _drop_only_the_blocked(uplink: Uplink, line: Line, letters: list[Letter]) -> None:
+def _drop_only_the_blocked(
+    uplink: Uplink, connection: RelayConnection, letters: list[Letter]
+) -> None:
     peers = uplink.store.read().peers
     if blocked := [letter for letter in letters if peers.is_blocked(letter.sender)]:
-        uplink.stored(line, blocked, last=False)
+        uplink.stored(connection, blocked, last=False)
         return
     senders = (letter.sender for letter in letters for _ in range(letter.weight))
     [(busiest, _)] = Counter(senders).most_common(1)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from ecmsg.client.records import Event
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.defaults import timeout
 from ecmsg.errors import RelayAway, TryLater
 from ecmsg.protocol import calls
@@ -30,49 +30,49 @@ class Ended(Exception):
     """The transfer was cancelled, deleted or replaced, or its message has expired."""
 
 
-class Way(Protocol):
+class Connector(Protocol):
     """A way gives a connection to the relay that has been let in, and a new one once it is lost."""
 
     @property
     def tell(self) -> Callable[[Event], None]: ...
 
-    def line(self) -> Line: ...
+    def connection(self) -> RelayConnection: ...
 
     def hang_up(self) -> None: ...
 
 
-class LoneWay:
+class LoneConnector:
     """A way for one thread that has no account. `enter` lets a new connection in."""
 
     def __init__(
         self, address: Address, proxy: Proxy | None, tell: Callable[[Event], None]
     ) -> None:
         self.tell, self._address, self._proxy = tell, address, proxy
-        self._line: Line | None = None
+        self._connection: RelayConnection | None = None
 
-    def enter(self, line: Line) -> None:
+    def enter(self, connection: RelayConnection) -> None:
         raise NotImplementedError
 
-    def line(self) -> Line:
-        if self._line is None:
-            line = Line(self._address, self._proxy)
+    def connection(self) -> RelayConnection:
+        if self._connection is None:
+            connection = RelayConnection(self._address, self._proxy)
             try:
-                self.enter(line)
+                self.enter(connection)
             except BaseException:
-                line.close()
+                connection.close()
                 raise
-            self._line = line
-        return self._line
+            self._connection = connection
+        return self._connection
 
     def hang_up(self) -> None:
-        line, self._line = self._line, None
-        if line:
-            line.close()
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
 
     def call(self, request: calls.Call[T]) -> T:
-        was_open = self._line is not None
+        was_open = self._connection is not None
         try:
-            return self.line().call(request)
+            return self.connection().call(request)
         except RelayAway:
             self.hang_up()
             if not was_open:
@@ -123,15 +123,17 @@ class Pipeline:
         self._window = max(SEALED_CHUNK_SIZE, min(self._window + change, _WIDEST))
 
 
-def persist(way: Way, attempt: Callable[[Line], None], progress: Callable[[], int]) -> None:
+def persist(
+    connector: Connector, attempt: Callable[[RelayConnection], None], progress: Callable[[], int]
+) -> None:
     """Try again on a new connection, for as long as that gets the transfer further."""
     in_vain = 0
     while True:
-        line, before = way.line(), progress()
+        connection, before = connector.connection(), progress()
         try:
-            return attempt(line)
+            return attempt(connection)
         except RelayAway:
-            way.hang_up()
+            connector.hang_up()
             # One failure may be a stale connection's, or hide what the relay had stored.
             in_vain = 1 if progress() > before else in_vain + 1
             if in_vain > 1:

@@ -9,7 +9,7 @@ from ecmsg.client.mail.groups.behind import tell_of_restore
 from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Warned
 from ecmsg.client.store import Store
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.errors import Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.encoding import ID_SIZE
@@ -30,29 +30,32 @@ _COPIED = (
 
 
 def log_in(
-    store: Store, line: Line, invite: bytes | None, behind: Callable[[], None] = lambda: None
+    store: Store,
+    connection: RelayConnection,
+    invite: bytes | None,
+    behind: Callable[[], None] = lambda: None,
 ) -> None:
     """Log in on this line. The calls that `behind` starts share the login's round trip."""
     with store.locks.holding("login", "logging in to the relay"):
-        # Made only now, so that a copy of the folder does not hold the token that comes next.
+        # Made only now, so that a copy of the folder does not hold the marker that comes next.
         with store.write(durable=False) as tx:
-            if tx.settings.next_token:
-                # A login was cut short, and a copy made since holds this token. If that copy were
+            if tx.settings.next_marker:
+                # A login was cut short, and a copy made since holds this marker. If that copy were
                 # put back it would pass for a repeat, so the next call logs in once more.
-                line.opened = -math.inf
-            tx.settings.next_token = tx.settings.next_token or secrets.token_bytes(ID_SIZE)
-        reply, was_known = _prove(store, line, invite, behind)
-        welcome = line.welcome
+                connection.opened = -math.inf
+            tx.settings.next_marker = tx.settings.next_marker or secrets.token_bytes(ID_SIZE)
+        reply, was_known = _prove(store, connection, invite, behind)
+        welcome = connection.welcome
         with store.write() as tx:
             saved = tx.settings
             was_published = saved.registered and not tx.chores.unpublished
             if was_published and (reply.mismatches or not was_known):
                 saved.relay_forgot_at = tx.now
-            saved.token, saved.next_token = saved.next_token, b""
+            saved.marker, saved.next_marker = saved.next_marker, b""
             saved.registered, saved.invite, saved.file_size = True, None, welcome.file_size
             saved.retention = min(max(welcome.retention, _SHORTEST_RETENTION), _LONGEST_RETENTION)
             if reply.mismatches:  # First, so that no notice takes a cursor that was used before.
-                catching_up.begin_era(tx, times=min(reply.mismatches, _MAX_MISMATCHES))
+                catching_up.mark_restore(tx, times=min(reply.mismatches, _MAX_MISMATCHES))
                 tell_of_restore(tx)
             if reply.profile:
                 trust.learn(tx, Profile.verify(reply.profile))
@@ -66,17 +69,17 @@ def log_in(
 
 
 def _prove(
-    store: Store, line: Line, invite: bytes | None, behind: Callable[[], None]
+    store: Store, connection: RelayConnection, invite: bytes | None, behind: Callable[[], None]
 ) -> tuple[calls.LoggedIn, bool]:
     """Log in, and say whether the relay had our profile. If not, it is given that first."""
     tx = store.read()
-    me, tokens = tx.me, (tx.settings.token, tx.settings.next_token)
+    me, markers = tx.me, (tx.settings.marker, tx.settings.next_marker)
     who = tx.name, tx.card.fingerprint, me.profile.number, me.id
 
     def attempt() -> calls.LoggedIn:
-        statement = calls.login_statement(line.pin, line.welcome.nonce, me.id)
+        statement = calls.login_statement(connection.pin, connection.welcome.nonce, me.id)
         signed = signing.sign(me.key, "login", statement)
-        reply = line.start(calls.Login(*who, *tokens, signed.signature))
+        reply = connection.start(calls.Login(*who, *markers, signed.signature))
         behind()
         return reply()
 
@@ -85,6 +88,6 @@ def _prove(
     except Refused as refusal:
         if refusal.code != "not_published":
             raise
-    line.call(calls.Publish(me.profile.encoded, invite))
-    line.say_hello()
+    connection.call(calls.Publish(me.profile.encoded, invite))
+    connection.say_hello()
     return attempt(), False

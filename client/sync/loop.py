@@ -188,7 +188,7 @@ class _Watcher:
         while self._armed.wait() and not self._stopper.stopped:
             started, mail, failed = time.monotonic(), False, False
             try:
-                mail = uplink.line().call(calls.Wait(seconds, uplink.record_head)).mail
+                mail = uplink.connection().call(calls.Wait(seconds, uplink.record_head)).mail
             except EcmsgError:
                 # The main thread's next call finds out what is wrong, and reports it.
                 failed = True

@@ -24,14 +24,14 @@ class _Plan(NamedTuple):
 
 def restock(uplink: Uplink) -> None:
     """Check the stock: once for each login or day, and after a handshake has used a prekey."""
-    line, today = uplink.line(), uplink.store.clock() // 86400
-    if line.prekeys_checked != today:
-        early, line.stock = line.stock, None
+    connection, today = uplink.connection(), uplink.store.clock() // 86400
+    if connection.prekeys_checked != today:
+        early, connection.stock = connection.stock, None
         if not early or _plan(uplink.store.read(), set(early().ids)):
             # If another process is at it, that will do.
             with suppress(Busy), uplink.store.locks.holding("prekeys", "making prekeys", seconds=0):
                 _reconcile(uplink)
-        line.prekeys_checked = today
+        connection.prekeys_checked = today
 
 
 def _plan(tx: Transaction, stocked: set[bytes]) -> _Plan | None:

@@ -86,7 +86,7 @@ def _draft(uplink: Uplink) -> Draft | None:
 
 def _start(uplink: Uplink, draft: Draft) -> Callable[[], calls.RecordHead] | None:
     with suppress(RelayAway):
-        return uplink.line().start(draft.call)
+        return uplink.connection().start(draft.call)
     return None
 
 

@@ -18,23 +18,23 @@ HEAD_START_SECONDS = 3
 # Each way. So that a small file need not wait for a large one, nor a slow link be split much.
 _THREADS = 3
 _JOIN_SECONDS = 0.15
-# A hinted download that is stopped still has its partial file to remove.
-_HINTED_JOIN_SECONDS = 2
+# A preoffered download that is stopped still has its partial file to remove.
+_PREOFFERED_JOIN_SECONDS = 2
 _LOOK_SECONDS = 0.05
 
 
 class _Lane(Enum):
-    """Each has its own threads, so that a sender who stalls after a hint holds back no offer."""
+    """Each has its own threads, so that a stalled preoffer holds back no offer."""
 
     UPLOADS = auto()
     OFFERS = auto()
-    HINTS = auto()
+    PREOFFERS = auto()
 
 
 def _lane(transfer: Transfer) -> _Lane:
     if transfer.offer is None:
         return _Lane.UPLOADS
-    return _Lane.HINTS if transfer.state == State.HINTED else _Lane.OFFERS
+    return _Lane.PREOFFERS if transfer.state == State.PREOFFERED else _Lane.OFFERS
 
 
 class _Worker:
@@ -118,11 +118,11 @@ class Scheduler:
     ) -> None:
         """Start what is due in the conversation, up to a message.
 
-        Only a command that is `staying` for more mail follows hints, and tries a file twice.
+        Only a command that is `staying` for more mail follows preoffers, and tries a file twice.
         """
         self.reap()
         due = self._store.read().transfers.due_downloads(conversation)
-        for worker in self._in(_Lane.HINTS):
+        for worker in self._in(_Lane.PREOFFERS):
             if any(t.number in worker.numbers and t.cursor for t in due):
                 worker.lane, worker.began = _Lane.OFFERS, time.monotonic()
         due = [transfer for transfer in due if not self.is_running(transfer)]
@@ -135,7 +135,7 @@ class Scheduler:
         if offered:
             self._start(offered, saving, patience)
         for transfer in due if staying and last_cursor == math.inf else []:
-            if transfer.state == State.HINTED and not self._runs_elsewhere(transfer):
+            if transfer.state == State.PREOFFERED and not self._runs_elsewhere(transfer):
                 self._start([transfer], saving, 0)
 
     def is_running(self, transfer: Transfer) -> bool:
@@ -155,7 +155,7 @@ class Scheduler:
             worker.wait()
 
     def stop_downloads(self) -> None:
-        self._stop(self._in(_Lane.OFFERS) + self._in(_Lane.HINTS))
+        self._stop(self._in(_Lane.OFFERS) + self._in(_Lane.PREOFFERS))
 
     def close(self) -> None:
         self._stop(list(self._workers))
@@ -164,7 +164,9 @@ class Scheduler:
         for worker in workers:
             worker.stopper.stop()
         for worker in workers:
-            worker.ended.wait(_HINTED_JOIN_SECONDS if worker.lane == _Lane.HINTS else _JOIN_SECONDS)
+            worker.ended.wait(
+                _PREOFFERED_JOIN_SECONDS if worker.lane == _Lane.PREOFFERS else _JOIN_SECONDS
+            )
             self._workers.remove(worker)
 
     def _in(self, lane: _Lane) -> list[_Worker]:

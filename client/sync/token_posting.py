@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ecmsg.client import problems
 from ecmsg.client.records import Event
 from ecmsg.client.sync import flow
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, Refused, TryLater
 from ecmsg.protocol import calls, envelope, handshake, signing
 from ecmsg.protocol.calls import Parcel, Verdict
@@ -26,21 +26,21 @@ class Outgoing(NamedTuple):
     blob: bytes | None = None
 
 
-class TokenWay(flow.LoneWay):
+class TokenConnector(flow.LoneConnector):
     """A token's way to its relay, for one thread."""
 
     def __init__(self, code: TokenCode, proxy: Proxy | None, tell: Callable[[Event], None]) -> None:
         profile, key, self.owner = code.device()
-        self.me = LocalDevice(profile, next(iter(profile.devices)), key)
+        self.me = LocalDevice(profile, profile.first, key)
         super().__init__(code.address, proxy, tell)
 
-    def enter(self, line: Line) -> None:
+    def enter(self, connection: RelayConnection) -> None:
         profile, unused = self.me.profile, secrets.token_bytes(ID_SIZE)
-        statement = calls.login_statement(line.pin, line.welcome.nonce, self.me.id)
+        statement = calls.login_statement(connection.pin, connection.welcome.nonce, self.me.id)
         signature = signing.sign(self.me.key, "login", statement).signature
         who = profile.card.name, profile.card.fingerprint, profile.number, self.me.id
         try:
-            line.call(calls.Login(*who, unused, unused, signature))
+            connection.call(calls.Login(*who, unused, unused, signature))
         except Refused as refusal:
             if refusal.code not in ("not_published", "name_taken"):
                 raise
@@ -59,16 +59,19 @@ class TokenPoster:
     """
 
     def __init__(
-        self, way: TokenWay, clock: Callable[[], float], observer: Callable[[Trace], None] | None
+        self,
+        connector: TokenConnector,
+        clock: Callable[[], float],
+        observer: Callable[[Trace], None] | None,
     ) -> None:
-        self._way, self._clock, self._observer = way, clock, observer
+        self._connector, self._clock, self._observer = connector, clock, observer
         self._profiles: dict[str, Profile] = {}
 
     def profile_of(self, recipient: Recipient) -> Profile:
         """Return the recipient's device list, if the relay serves the card that the token has."""
         name = recipient.name
         if name not in self._profiles:
-            encoded = next(iter(self._way.call(calls.LookUp([name])).profiles), None)
+            encoded = next(iter(self._connector.call(calls.LookUp([name])).profiles), None)
             if encoded is None:
                 raise InvalidInput(
                     f"nobody named {name} is on this relay any more",
@@ -101,7 +104,7 @@ class TokenPoster:
         """Give up our own claims, if the relay is there. It deletes what nobody was offered."""
         with suppress(EcmsgError):
             for start in range(0, len(blobs), calls.MAX_BATCH):
-                self._way.call(calls.ReleaseBlobs(blobs[start : start + calls.MAX_BATCH]))
+                self._connector.call(calls.ReleaseBlobs(blobs[start : start + calls.MAX_BATCH]))
 
     def _deposit(
         self, recipient: Recipient, mail: list[Outgoing], stored: set[tuple[bytes, bytes]]
@@ -109,7 +112,7 @@ class TokenPoster:
         """Deposit each content for each device, but for the pairs that are `stored` already."""
         profile = self.profile_of(recipient)
         devices = list(profile.devices)
-        claimed = self._way.call(calls.ClaimPrekeys(devices)).prekeys
+        claimed = self._connector.call(calls.ClaimPrekeys(devices)).prekeys
         prekeys = {device: key for device, key in zip(devices, claimed, strict=False) if key}
         trouble = None if len(prekeys) == len(devices) else "no_prekey"
         parcels = (
@@ -119,7 +122,7 @@ class TokenPoster:
             if (outgoing.content.id, device) not in stored
         )
         for batch in _batches(parcels):
-            verdicts = self._way.call(calls.Deposit([parcel for _, parcel in batch])).verdicts
+            verdicts = self._connector.call(calls.Deposit([parcel for _, parcel in batch])).verdicts
             if len(verdicts) != len(batch):
                 raise _false("reply to the mail", recipient.name)
             for (content_id, parcel), verdict in zip(batch, verdicts, strict=True):
@@ -135,7 +138,7 @@ class TokenPoster:
 
     def _seal(self, outgoing: Outgoing, profile: Profile, device: bytes, prekey: bytes) -> Parcel:
         steps: list[Step] = []
-        me, card, now = self._way.me, profile.card, self._clock()
+        me, card, now = self._connector.me, profile.card, self._clock()
         observer = steps.append if self._observer else None
         try:
             signed = decode(prekey, signing.Signed)

@@ -155,8 +155,8 @@ def _fall_short(tx: Transaction, attempt: Attempt, errors: Errors) -> None:
     transfer = tx.transfers.get(attempt.transfer.number)
     if transfer is None or transfer.state == State.NEEDS_USER:
         return
-    if transfer.state == State.HINTED:
-        tx.transfers.end_download(transfer)  # A hint gets one try. Its offer starts anew.
+    if transfer.state == State.PREOFFERED:
+        tx.transfers.end_download(transfer)  # A preoffer gets one try. Its offer starts anew.
     elif attempt.uplink.is_stopping and attempt.advanced:
         return  # It is going well, and the next command goes on with it.
     elif attempt.error is None or attempt.uplink.is_stopping or not transfer.cursor:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from ecmsg import proxies
 from ecmsg.client.records import ConnectionChanged
 from ecmsg.client.store import Store
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.login import log_in
 from ecmsg.client.sync.scrubber import Scrubber
 from ecmsg.errors import EcmsgError, RelayAway
@@ -22,7 +22,7 @@ from ecmsg.trace import Trace
 
 R = TypeVar("R")
 
-# Logging in anew shows the relay our token, which is how it notices a copy of this folder.
+# Logging in anew shows the relay our marker, which is how it notices a copy of this folder.
 _LOGIN_LIFETIME = 600
 # One batch can come again after a lost connection, but for ever would be a loop.
 _MAX_REPEATS = 3
@@ -34,16 +34,16 @@ class Stopper:
 
     def __init__(self) -> None:
         self.stopped = False
-        self.line: Line | None = None
+        self.connection: RelayConnection | None = None
 
     def stop(self) -> None:
         self.stopped = True
-        if self.line:
-            self.line.interrupt()
+        if self.connection:
+            self.connection.interrupt()
 
 
 class _ThreadState(threading.local):
-    line: Line | None = None
+    connection: RelayConnection | None = None
     stopper: Stopper | None = None
     # The first letter of the last batch, and how often it has come again.
     last_stored: tuple[calls.Letter | None, int] = None, 0
@@ -62,7 +62,7 @@ class Uplink:
         self.background: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         self._scrubber = Scrubber(store)
         self._thread = _ThreadState()
-        self._lines: weakref.WeakSet[Line] = weakref.WeakSet()
+        self._connections: weakref.WeakSet[RelayConnection] = weakref.WeakSet()
         self._online: bool | None = None
 
     @property
@@ -74,52 +74,59 @@ class Uplink:
             self.observer(traces.pop(0))
 
     def call(self, request: calls.Call[R]) -> R:
-        return self._on_line(lambda line: line.call(request))
+        return self._on_line(lambda connection: connection.call(request))
 
-    def fetch(self) -> tuple[Line, list[calls.Letter]]:
+    def fetch(self) -> tuple[RelayConnection, list[calls.Letter]]:
         """Acknowledge what was marked as stored, and get the next letters."""
-        early: dict[Line, Callable[[], calls.Mail]] = {}
+        early: dict[RelayConnection, Callable[[], calls.Mail]] = {}
 
-        def with_login(line: Line) -> None:
-            early[line], line.stock = line.start(calls.Fetch()), line.start(calls.Restock())
+        def with_login(connection: RelayConnection) -> None:
+            early[connection], connection.stock = (
+                connection.start(calls.Fetch()),
+                connection.start(calls.Restock()),
+            )
 
-        def fetch(line: Line) -> tuple[Line, list[calls.Letter]]:
-            mail = (early.get(line) or line.start(calls.Fetch(line.unacknowledged)))()
-            line.unacknowledged, line.has_letters_out = [], bool(mail.letters)
+        def fetch(connection: RelayConnection) -> tuple[RelayConnection, list[calls.Letter]]:
+            mail = (
+                early.get(connection) or connection.start(calls.Fetch(connection.unacknowledged))
+            )()
+            connection.unacknowledged, connection.has_letters_out = [], bool(mail.letters)
             self.record_head = mail.record
-            return line, mail.letters
+            return connection, mail.letters
 
         return self._on_line(fetch, with_login)
 
-    def stored(self, line: Line, letters: list[calls.Letter], *, last: bool) -> None:
+    def stored(
+        self, connection: RelayConnection, letters: list[calls.Letter], *, last: bool
+    ) -> None:
         """Acknowledge these, which are safely on disk: with the next fetch, if there is one."""
         first, repeats = self._thread.last_stored
         repeats = repeats + 1 if first == letters[0] else 0
         self._thread.last_stored = letters[0], repeats
-        positions, line.has_letters_out = [letter.position for letter in letters], False
+        positions, connection.has_letters_out = [letter.position for letter in letters], False
         if last:
-            line.acknowledging = line.start(calls.Fetch(positions, limit=0))
+            connection.acknowledging = connection.start(calls.Fetch(positions, limit=0))
         else:
-            line.unacknowledged = positions
+            connection.unacknowledged = positions
         if repeats >= _MAX_REPEATS:
             raise RelayAway(
                 "the relay keeps failing to delete fetched mail", hint="try again later"
             )
 
     def await_acknowledgement(self) -> None:
-        if (line := self._thread.line) and line.process == os.getpid():
-            reply, line.acknowledging = line.acknowledging, None
-            positions, line.unacknowledged = line.unacknowledged, []
+        if (connection := self._thread.connection) and connection.process == os.getpid():
+            reply, connection.acknowledging = connection.acknowledging, None
+            positions, connection.unacknowledged = connection.unacknowledged, []
             # Mail that was not deleted comes again, and is known as a repeat.
             with suppress(RelayAway):
                 if reply:
                     reply()
                 if positions:
-                    line.call(calls.Fetch(positions, limit=0))
+                    connection.call(calls.Fetch(positions, limit=0))
 
-    def line(self) -> Line:
+    def connection(self) -> RelayConnection:
         """Return this thread's present connection, or a new one."""
-        return self._on_line(lambda line: line)
+        return self._on_line(lambda connection: connection)
 
     def work_in_background(self, stopper: Stopper) -> None:
         """Let `stopper` stop this thread, and report nothing of its connection."""
@@ -136,14 +143,14 @@ class Uplink:
 
     def hang_up(self) -> None:
         """Close this thread's connection."""
-        line, self._thread.line = self._thread.line, None
-        if line:
-            line.close()
+        connection, self._thread.connection = self._thread.connection, None
+        if connection:
+            connection.close()
 
     def interrupt(self) -> None:
         """Cut every thread's connection."""
-        for line in list(self._lines):
-            line.interrupt()
+        for connection in list(self._connections):
+            connection.interrupt()
 
     def close(self) -> None:
         self.closing.set()
@@ -157,23 +164,25 @@ class Uplink:
         self.store.close()
 
     def _on_line(
-        self, use: Callable[[Line], R], with_login: Callable[[Line], None] = lambda line: None
+        self,
+        use: Callable[[RelayConnection], R],
+        with_login: Callable[[RelayConnection], None] = lambda connection: None,
     ) -> R:
-        line = self._thread.line
+        connection = self._thread.connection
         # Letters can be acknowledged only on the line that fetched them, however old that is.
-        is_needed = line and (line.has_letters_out or line.unacknowledged)
-        fresh = line and (is_needed or time.monotonic() - line.opened < _LOGIN_LIFETIME)
-        if line and fresh and line.process == os.getpid():
+        is_needed = connection and (connection.has_letters_out or connection.unacknowledged)
+        fresh = connection and (is_needed or time.monotonic() - connection.opened < _LOGIN_LIFETIME)
+        if connection and fresh and connection.process == os.getpid():
             try:
-                return use(line)
+                return use(connection)
             except RelayAway:
                 pass  # It may only have gone stale, and every call can be repeated.
         self.hang_up()
         self.check_running()
         try:
-            line = self._thread.line = self._connect(with_login)
+            connection = self._thread.connection = self._connect(with_login)
             self._note_state(None)
-            return use(line)
+            return use(connection)
         except RelayAway as error:
             self.hang_up()
             self._note_state(error)
@@ -184,19 +193,19 @@ class Uplink:
             self._online = error is None
             self.tell(ConnectionChanged(error))
 
-    def _enter(self, line: Line, behind: Callable[[], None]) -> None:
-        log_in(self.store, line, self.store.read().settings.invite, behind)
+    def _enter(self, connection: RelayConnection, behind: Callable[[], None]) -> None:
+        log_in(self.store, connection, self.store.read().settings.invite, behind)
 
-    def _connect(self, with_login: Callable[[Line], None]) -> Line:
+    def _connect(self, with_login: Callable[[RelayConnection], None]) -> RelayConnection:
         settings = self.store.read().settings
-        line = Line(Address.parse(settings.relay), self.proxy)
-        self._lines.add(line)
+        connection = RelayConnection(Address.parse(settings.relay), self.proxy)
+        self._connections.add(connection)
         if self._thread.stopper:
-            self._thread.stopper.line = line
+            self._thread.stopper.connection = connection
         try:
             self.check_running()
-            self._enter(line, lambda: with_login(line))
+            self._enter(connection, lambda: with_login(connection))
         except BaseException:
-            line.close()
+            connection.close()
             raise
-        return line
+        return connection

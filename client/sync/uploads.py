@@ -2,27 +2,27 @@
 
 from contextlib import suppress
 
-from ecmsg.client.mail.messages import hint
+from ecmsg.client.mail.messages import preoffer
 from ecmsg.client.mail.outgoing import delivery
 from ecmsg.client.store import Busy, OutgoingFile, Transaction
 from ecmsg.client.sync import fetching, posting
 from ecmsg.client.sync.attempt import Attempt
 from ecmsg.client.sync.chunk_uploads import ChunkUpload, put_chunks
+from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.flow import Ended
-from ecmsg.client.sync.line import Line
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
 from ecmsg.protocol import files
 
-# A smaller file is up so soon that a hint would cost more than it saves.
-_HINT_SIZE = 2 * files.CHUNK_SIZE
+# A smaller file is up so soon that a preoffer would cost more than it saves.
+_PREOFFER_SIZE = 2 * files.CHUNK_SIZE
 
 
 class _Upload(ChunkUpload):
     def __init__(self, attempt: Attempt, file: OutgoingFile) -> None:
         super().__init__(file.upload, attempt.uplink.store.folder, file.content.id.hex())
         self.attempt, self.item, self.content = attempt, attempt.transfer.item, file.content
-        self._offered, self._hinted = file.offered, False
+        self._offered, self._preoffered = file.offered, False
 
     @property
     def is_another_file(self) -> bool:
@@ -33,16 +33,20 @@ class _Upload(ChunkUpload):
     def go_on(self) -> None:
         self.attempt.go_on()
 
-    def begun_alone(self, line: Line) -> None:
+    def begun_alone(self, connection: RelayConnection) -> None:
         """Tell the recipients of a large upload that has just begun."""
-        is_new = not (self.whole or self._hinted or self.attempt.transfer.tries or self.error)
-        # A hint holds the key, and only its end shows if a forward or a retry has the right file.
-        if is_new and self.offer.size >= _HINT_SIZE and not (self.queued.identity or self._offered):
-            self._hinted, uplink = True, self.attempt.uplink
+        is_new = not (self.whole or self._preoffered or self.attempt.transfer.tries or self.error)
+        # A preoffer holds the key, and a forward or a retry may turn out to have the wrong file.
+        if (
+            is_new
+            and self.offer.size >= _PREOFFER_SIZE
+            and not (self.queued.identity or self._offered)
+        ):
+            self._preoffered, uplink = True, self.attempt.uplink
             with suppress(Busy, Ended):
                 with uplink.store.write(durable=False) as tx:
                     self.attempt.go_on(tx)
-                    hint.send(tx, self.item, self.offer)
+                    preoffer.send(tx, self.item, self.offer)
                 posting.flush(uplink)
 
 
@@ -63,7 +67,7 @@ def put(attempts: list[Attempt]) -> None:
         with uplink.store.write() as tx:
             for upload in uploads:
                 _record(tx, upload)
-    if any(u.finished and u.content.group and u.offer.size >= _HINT_SIZE for u in uploads):
+    if any(u.finished and u.content.group and u.offer.size >= _PREOFFER_SIZE for u in uploads):
         with suppress(TryLater):  # Somebody may have been removed since it began.
             while not fetching.take_batch(uplink).last:
                 pass

@@ -109,8 +109,8 @@ class Login(Call[LoggedIn], frozen=True):
     fingerprint: Bytes32
     number: Count
     device: Id
-    token: Id
-    next_token: Id
+    marker: Id
+    next_marker: Id
     signature: SignatureBytes
 
 

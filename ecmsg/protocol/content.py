@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.encoding import (
@@ -45,7 +45,7 @@ class Kind(StrEnum):
     DELETE = "delete"
     REACTION = "reaction"
     READ = "read"
-    HINT = "hint"
+    PREOFFER = "preoffer"
     JOIN = "join"
     VOUCH = "vouch"
     VOID = "void"
@@ -80,7 +80,7 @@ class Content(Table, frozen=True):
     # Whether it repeats the present state for a device that is behind, instead of changing it.
     repeat: bool = False
     # Over a roster, by the admin who issued it.
-    seal: SignatureBytes | None = None
+    signature: SignatureBytes | None = field(default=None, name="seal")
     # The message that a text or a file answers. Each reader quotes its own copy.
     reply: Ref | None = None
     # Whether its sender passes on a text or a file from another message.

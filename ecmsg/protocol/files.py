@@ -35,16 +35,16 @@ class Offer(Secret, frozen=True):
     private: bool = True
 
     @property
-    def is_hint(self) -> bool:
+    def is_preoffer(self) -> bool:
         return not self.hash
 
-    def as_hint(self) -> "Offer":
+    def as_preoffer(self) -> "Offer":
         """Return what it takes to collect the chunks: the offer without its name and hash."""
         return replace(self, name="", hash=b"")
 
 
-class Hint(Secret, frozen=True):
-    """The body of a hint: the id that the file's message will have, and its offer so far."""
+class Preoffer(Secret, frozen=True):
+    """The body of a preoffer: the id that the file's message will have, and its offer so far."""
 
     id: Id
     offer: Offer

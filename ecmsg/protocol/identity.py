@@ -159,6 +159,11 @@ class Profile(Struct, frozen=True):
         devices = {signed.card.device_id(device.key): device for device in listed.devices}
         return cls(signed.card, listed.number, devices, encoded)
 
+    @property
+    def first(self) -> bytes:
+        """The id of the first device, which holds the identity key."""
+        return next(iter(self.devices))
+
     def claimed_grant(self) -> Grant:
         """Return the grant in the device list, unchecked. Raise if it has none."""
         return decode(decode(self.encoded, _SignedProfile).device_list.body, _TokenDeviceList).grant

@@ -160,13 +160,13 @@ def take(
     return Taken(new, sender.fingerprint, joined=True)
 
 
-def take_back(held: Roster | None, inviter: bytes | None, sealed: Roster, me: Card) -> Taken:
+def take_back(held: Roster | None, inviter: bytes | None, signed: Roster, me: Card) -> Taken:
     """A roster that our own account issued, from a member who kept it."""
     if held is None:
-        return Taken(sealed, None, pass_on=True, joined=True)
-    if held.merged(sealed.seats).role_of(me) != Role.ADMIN:
+        return Taken(signed, None, pass_on=True, joined=True)
+    if held.merged(signed.seats).role_of(me) != Role.ADMIN:
         return Taken(held, inviter)
-    return _merge(held, inviter, sealed, me)
+    return _merge(held, inviter, signed, me)
 
 
 def _merge(held: Roster, inviter: bytes | None, offered: Roster, me: Card) -> Taken:

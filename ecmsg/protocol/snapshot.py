@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from ecmsg.protocol.content import Ref, Time
@@ -96,8 +96,8 @@ class Snapshot(Table, frozen=True):
     erased: Annotated[list[Ref], Page] = []
     # Only in a backup: messages with an edit, a delete or a reaction that had no receipt yet.
     changing: Annotated[list[Ref], Page] = []
-    # Only for a new device: the first device's era, which is not 0 if that was ever restored.
-    era: Count = 0
+    # Only for a new device: the first device's restore mark, which is 0 until a restore.
+    restore_mark: Count = field(default=0, name="era")
     # Only for a new device and in a backup.
     read_receipts: bool | None = None
     notify: Literal["name", "text", "off"] | None = None

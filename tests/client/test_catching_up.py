@@ -132,7 +132,9 @@ def test_a_member_cannot_hand_back_what_the_admin_never_issued(relay, alice, bob
     with bob._store.write() as tx:
         own_seal = rosters._content(tx, seized).seal
     for seal in (true_seal, own_seal, None):
-        forge(bob, ["alice"], Kind.ROSTER, encode(seized), group=roster.id, to="alice", seal=seal)
+        forge(
+            bob, ["alice"], Kind.ROSTER, encode(seized), group=roster.id, to="alice", signature=seal
+        )
     relay.settle(alice, bob)
     assert alice.groups()[0].admins == ("alice",)
 

@@ -335,7 +335,7 @@ def test_a_stalled_file_with_nothing_behind_it_stays_unread(relay, alice, bob, l
 
 def test_a_broken_pipe_does_not_reach_another_account_on_the_thread(alice, bob):
     """OpenSSL keeps its errors for each thread, and from 3.4 on a failed write's may stay there."""
-    line, bob_line = alice._uplink.line(), bob._uplink.line()
+    line, bob_line = alice._uplink.connection(), bob._uplink.connection()
     line.interrupt()
     with pytest.raises(RelayAway, match="out of reach"):
         line.call(calls.GetUsage())

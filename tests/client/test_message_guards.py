@@ -15,7 +15,7 @@ from ecmsg.protocol import calls
 from ecmsg.protocol.amendments import Edit, Original, Reaction, Read
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import decode, encode
-from ecmsg.protocol.files import Hint, Offer
+from ecmsg.protocol.files import Offer, Preoffer
 from tests.client.watching import ref_of, said, told
 from tests.support.world import database, device_id, forge, intercept, me, received
 
@@ -226,13 +226,15 @@ def test_a_file_that_was_handed_over_unsaved_is_told_of_when_it_is_saved(relay, 
     assert len(told(bob, "file_saved")) == 1
 
 
-def test_a_flood_of_hints_is_bounded(alice, bob):
-    offer = decode(content_of(alice, send_file(alice, "bob")).body, Offer).as_hint()
+def test_a_flood_of_preoffers_is_bounded(alice, bob):
+    offer = decode(content_of(alice, send_file(alice, "bob")).body, Offer).as_preoffer()
     for number in range(1, 7):
         id_ = number.to_bytes(16)
-        forge(alice, ["bob"], Kind.HINT, encode(Hint(id_, replace(offer, blob=id_))), to="bob")
+        forge(
+            alice, ["bob"], Kind.PREOFFER, encode(Preoffer(id_, replace(offer, blob=id_))), to="bob"
+        )
     bob.sync()
-    assert bob._store.read().transfers.count_hints(device_id(alice)) == 4
+    assert bob._store.read().transfers.count_preoffers(device_id(alice)) == 4
 
 
 # Deliveries

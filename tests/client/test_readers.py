@@ -217,7 +217,7 @@ def test_a_block_ends_a_file_until_it_is_retried(relay, alice, bob, source):
     assert saved(relay, bob) == [DATA]
 
 
-def test_a_reader_who_blocks_drops_the_hint(relay, alice, bob, source, monkeypatch):
+def test_a_reader_who_blocks_drops_the_preoffer(relay, alice, bob, source, monkeypatch):
     interrupted(alice, "bob", source, monkeypatch)
     bob.sync()
     bob.block("alice")

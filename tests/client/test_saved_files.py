@@ -192,7 +192,7 @@ def test_a_change_after_a_forward_was_queued_fails_it_and_its_retry(relay, alice
     assert refusal.value.code == "not_on_disk"
     with pytest.raises(EcmsgError, match="no longer the file"):
         bob.forward(queued.id, "alice")
-    # Not even a hint has gone, which would hold the key.
+    # Not even a preoffer has gone, which would hold the key.
     assert relay.read(carol) == [] and database(carol).column("SELECT n FROM transfers") == []
 
 

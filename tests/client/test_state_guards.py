@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from ecmsg.client.mail import facts, linking
-from ecmsg.client.mail.catching_up import begin_era, send_due
+from ecmsg.client.mail.catching_up import mark_restore, send_due
 from ecmsg.client.mail.groups import leave, roster
 from ecmsg.client.mail.groups.behind import tell_of_restore
 from ecmsg.client.mail.outgoing import asking, queueing
@@ -200,7 +200,7 @@ def test_a_restore_asks_everybody_but_the_members_of_a_group_that_was_left(
             if account is bob:
                 tx.peers.delete("carol")
                 tx.peers.delete("dave")
-            begin_era(tx)
+            mark_restore(tx)
             tell_of_restore(tx)
             send_due(tx)
         assert (asked_by(account), len(told(account, "group_behind"))) == (asked, warned)
@@ -288,13 +288,13 @@ def test_a_device_that_is_behind_is_told_who_can_help(alice, bob, team, reader, 
     assert [advice in text for text in told(account, "group_behind")] == [True]
 
 
-def test_a_linked_device_takes_the_first_ones_era_and_mentions(relay, alice, bob):
+def test_a_linked_device_takes_the_first_ones_restore_mark_and_mentions(relay, alice, bob):
     bob.send("alice", "for @alice")
     alice.send("bob", "from @alice")
     with alice._store.write() as tx:
-        tx.settings.era = 7
+        tx.settings.restore_mark = 7
     laptop = relay.link(alice, "laptop")
-    assert laptop._store.read().settings.era == 7
+    assert laptop._store.read().settings.restore_mark == 7
     assert {m.text: m.mentioned for m in said(laptop)} == {"for @alice": True, "from @alice": False}
 
 

@@ -433,7 +433,7 @@ def collected(folder):
 
 
 def hold_the_upload(monkeypatch, act):
-    """Act before the upload's third chunk. The relay does so, since the hint is sent by then."""
+    """Act before the upload's third chunk. The relay does so, as the preoffer has gone."""
     real = blobs.put
 
     def put(relay, caller, call, *rest):
@@ -514,7 +514,9 @@ def begin_upload(alice, source, monkeypatch):
 
 
 @pytest.mark.parametrize("why", ["not waiting", "too large", "blocked", "no room", "peeking"])
-def test_a_hint_obeys_what_an_offer_does(relay, alice, bob, acquainted, source, monkeypatch, why):
+def test_a_preoffer_obeys_what_an_offer_does(
+    relay, alice, bob, acquainted, source, monkeypatch, why
+):
     if why == "blocked":
         bob.block("alice")
     if why == "no room":
@@ -529,7 +531,7 @@ def test_a_hint_obeys_what_an_offer_does(relay, alice, bob, acquainted, source, 
     assert database(bob).value("SELECT COUNT(*) FROM transfers") == 0
 
 
-def test_a_reader_that_stops_waiting_keeps_nothing_of_a_hint(
+def test_a_reader_that_stops_waiting_keeps_nothing_of_a_preoffer(
     relay, alice, bob, source, pool, monkeypatch
 ):
     begin_upload(alice, source, monkeypatch)
@@ -540,7 +542,7 @@ def test_a_reader_that_stops_waiting_keeps_nothing_of_a_hint(
     assert (mail.result(), left_in(relay.out)) == ([], [])
 
 
-def test_a_hint_keeps_no_key_and_no_claim_past_its_upload(relay, alice, bob, carol, source):
+def test_a_preoffer_keeps_no_key_and_no_claim_past_its_upload(relay, alice, bob, carol, source):
     alice.create_group("team", ["bob", "carol"])
     alice.send_file("+team", source)
     sql = "SELECT COUNT(*) FROM outbox WHERE blob IS NOT NULL"
@@ -549,7 +551,7 @@ def test_a_hint_keeps_no_key_and_no_claim_past_its_upload(relay, alice, bob, car
     assert "unknown_kind" not in events(bob.history())
 
 
-def test_a_hint_that_is_delivered_does_not_make_its_file_spare(
+def test_a_preoffer_that_is_delivered_does_not_make_its_file_spare(
     relay, alice, bob, source, monkeypatch
 ):
     relay.link(bob, "laptop")

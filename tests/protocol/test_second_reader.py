@@ -160,11 +160,11 @@ def test_a_file(tap, tmp_path, size):
     data = random.Random(size).randbytes(size * 3 // 4).ljust(size, b"a")
     (tmp_path / "data.bin").write_bytes(data)
     tap.alice.send_file("bob", tmp_path / "data.bin")
-    *hints, content = tap.contents()
+    *preoffers, content = tap.contents()
     body, chunks = content["body"], tap.chunks()
     blob, key, name, _, _, folder, executable, _, private = decode(body)
-    hinted = [content["id"], [blob, key, "", size, b"", False, False, True, private]]
-    assert [decode(hint["body"]) for hint in hints] == [hinted] * (size > 2 * CHUNK)
+    preoffered = [content["id"], [blob, key, "", size, b"", False, False, True, private]]
+    assert [decode(preoffer["body"]) for preoffer in preoffers] == [preoffered] * (size > 2 * CHUNK)
     assert (content["kind"], name, folder, executable) == ("file", "data.bin", False, False)
     assert second_reader.read_file(body, chunks) == data
     with pytest.raises(Rejected, match="tag"):

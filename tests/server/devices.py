@@ -49,7 +49,7 @@ class RawDevice:
         self.name = name
         self.identity = identity or new_key()
         self.key = new_key()
-        self.token = new_id()
+        self.marker = new_id()
         self.connection = None
         self.list_devices(1, self)
 
@@ -75,13 +75,13 @@ class RawDevice:
         signature = signing.sign(key or self.key, "login", statement).signature
         number = self.profile.number
         return calls.Login(
-            self.name, self.fingerprint, number, self.id, self.token, new_id(), signature
+            self.name, self.fingerprint, number, self.id, self.marker, new_id(), signature
         )
 
     def log_in(self):
         login = self.login_call()
         reply = self.call(login)
-        self.token = login.next_token
+        self.marker = login.next_marker
         return reply
 
     def join(self, address, invite=None):
@@ -94,7 +94,7 @@ class RawDevice:
         twin = object.__new__(RawDevice)
         vars(twin).update(vars(self))
         twin.connect(address or self.address).log_in()
-        self.token = twin.token
+        self.marker = twin.token
         return twin
 
     def parcel(self, envelope=b"sealed", blob=None):

@@ -104,7 +104,7 @@ def test_a_blob_that_its_store_has_lost(node, alice):
         alice.chunk(blob)
 
 
-def test_a_hinted_reader_waits_for_each_chunk_on_any_node(relays, location, alice, bob, carol):
+def test_a_preoffered_reader_waits_for_each_chunk_on_any_node(relays, location, alice, bob, carol):
     blob = alice.begin()
     alice.deposit(bob.parcel(blob=blob))
     reader = bob.again(relays.start().address if location.database else None)
@@ -118,7 +118,7 @@ def test_a_hinted_reader_waits_for_each_chunk_on_any_node(relays, location, alic
         carol.chunk(blob, seconds=0.01)
     alice.put(blob, 1, [b"end"])
     alice.call(calls.FinishBlob(blob, 2))
-    with refused("chunk_late"):  # The hint's claim has ended, and the offer's is yet to come.
+    with refused("chunk_late"):  # The preoffer's claim has ended, and the offer's is yet to come.
         reader.chunk(blob, 1, seconds=0.01)
     alice.deposit(bob.parcel(blob=blob))
     alice.call(calls.FinishBlob(blob, 2))
@@ -126,7 +126,7 @@ def test_a_hinted_reader_waits_for_each_chunk_on_any_node(relays, location, alic
 
 
 @pytest.mark.parametrize("finished", [False, True])
-def test_a_hint_keeps_no_blob_that_its_writer_gives_up(node, alice, bob, finished):
+def test_a_preoffer_keeps_no_blob_that_its_writer_gives_up(node, alice, bob, finished):
     blob = alice.begin()
     alice.deposit(bob.parcel(blob=blob))
     alice.put(blob, 0, [b"all"])

@@ -81,7 +81,7 @@ def test_nobody_logs_in_as_the_device_of_another(node, alice, bob):
 def test_a_lost_answer_to_a_login_is_no_mismatch(node, alice):
     lost = alice.login_call()
     alice.call(lost)
-    repeated = replace(alice.connect(node.address).login_call(), next_token=lost.next_token)
+    repeated = replace(alice.connect(node.address).login_call(), next_marker=lost.next_marker)
     assert alice.call(repeated).mismatches == 0
 
 

@@ -145,7 +145,7 @@ class Ledger:
             self.mark(Trouble.UNSENT, [act])
         # A restored device holds back its mail for the linked ones, for up to a week.
         may_hold_back = act.by.gone_back and act.by.name in act.audience
-        if may_hold_back and act.by.account._store.read().settings.unvouched:
+        if may_hold_back and act.by.account._store.read().settings.unconfirmed_devices:
             self.mark(Trouble.UNSENT, [act], to=system.devices_of(act.by.name))
         if act.kind == "delete":  # That withdraws a file, also from whoever gets no delete.
             self.mark_files([self.messages[act.subject]])

@@ -25,9 +25,9 @@ def _watch_cursors(system, device, new):
         return
     clock_went_back = system.world.clock.now < system.latest_time
     hidden = device.hidden or not any(store.was_online for store in earlier)
-    # An era is the time in seconds, or a few more. So the next may begin before the clock is there.
-    era_was_ahead = max(forgotten) >> _CURSOR_BITS > device.born_at
-    excuse = Limit.HIDDEN if hidden else Limit.CLOCK if clock_went_back or era_was_ahead else None
+    # A restore mark is the time in seconds, or a few more, and so may be ahead of the clock.
+    mark_was_ahead = max(forgotten) >> _CURSOR_BITS > device.born_at
+    excuse = Limit.HIDDEN if hidden else Limit.CLOCK if clock_went_back or mark_was_ahead else None
     for message in (message for message in new if not message.outgoing and message.id not in had):
         detail = f"{device} gave {message.text!r} a cursor that it had used"
         system.judge(Check.CURSOR, message.cursor > max(forgotten), detail, excuse)

@@ -43,8 +43,8 @@ def send_repeat(tx: Transaction, roster: Roster, peer: Peer, device: bytes | Non
 
 def hand_back(tx: Transaction, roster: Roster, peer: Peer, device: bytes) -> None:
     """Give an admin what it sent us, which it may have forgotten and nobody else can vouch for."""
-    for body, seal in tx.groups.sealed(roster.id, peer.fingerprint):
-        fields = {"group": roster.id, "seal": seal, "to": peer.name, "repeat": True}
+    for body, signature in tx.groups.signed_rosters(roster.id, peer.fingerprint):
+        fields = {"group": roster.id, "signature": signature, "to": peer.name, "repeat": True}
         queueing.enqueue_for(
             tx, queueing.new_content(tx, Kind.ROSTER, body, **fields), peer, device
         )
@@ -53,7 +53,7 @@ def hand_back(tx: Transaction, roster: Roster, peer: Peer, device: bytes) -> Non
 def _content(tx: Transaction, roster: Roster, **fields: Any) -> Content:
     body = encode(roster)
     if roster.role_of(tx.card) == Role.ADMIN:
-        fields["seal"] = signing.sign(tx.identity_key or tx.me.key, "roster", body).signature
+        fields["signature"] = signing.sign(tx.identity_key or tx.me.key, "roster", body).signature
     return queueing.new_content(
         tx, Kind.ROSTER, body, group=roster.id, epoch=roster.epoch, **fields
     )
@@ -75,7 +75,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
         taken = rules.take_back(ours, inviter, theirs, tx.card)
     else:
         taken = rules.take(ours, inviter, theirs, sender, tx.card)
-        _keep_sealed(tx, arrival, theirs)
+        _keep_signed_rosters(tx, arrival, theirs)
     by = None if content.repeat else sender.name
     if group and not taken.joined:
         adopt(tx, group, taken, by, theirs)
@@ -121,7 +121,7 @@ def adopt(
 
 
 def _check_own_seal(tx: Transaction, content: Content) -> None:
-    signed, card = signing.Signed(content.body, content.seal or b""), tx.card
+    signed, card = signing.Signed(content.body, content.signature or b""), tx.card
     for key in (card.key, *(device.key for device in tx.own.devices.values())):
         with suppress(InvalidInput):
             signing.verify(signing.signing_key(card.curve, key), "roster", signed)
@@ -129,10 +129,15 @@ def _check_own_seal(tx: Transaction, content: Content) -> None:
     raise Malformed("this account did not issue the roster")
 
 
-def _keep_sealed(tx: Transaction, arrival: Arrival, theirs: Roster) -> None:
+def _keep_signed_rosters(tx: Transaction, arrival: Arrival, theirs: Roster) -> None:
     content, admin = arrival.content, arrival.peer.fingerprint
-    if content.seal and not arrival.is_own(tx):
-        kept = [(decode(b, Roster), (b, seal)) for b, seal in tx.groups.sealed(theirs.id, admin)]
+    if content.signature and not arrival.is_own(tx):
+        kept = [
+            (decode(b, Roster), (b, signature))
+            for b, signature in tx.groups.signed_rosters(theirs.id, admin)
+        ]
         if all(old.merged(theirs.seats) != old for old, _ in kept):
             others = [pair for old, pair in kept if theirs.merged(old.seats) != theirs]
-            tx.groups.keep_sealed(theirs.id, admin, [*others, (content.body, content.seal)])
+            tx.groups.keep_signed_rosters(
+                theirs.id, admin, [*others, (content.body, content.signature)]
+            )

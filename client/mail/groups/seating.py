@@ -12,8 +12,8 @@ from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.roster import MAX_MEMBERS, MAX_NAMES, Role, Seat
 
-# Each second of an era leaves room for this many changes, as bits.
-_ERA_BITS = 10
+# Each second of a restore mark leaves room for this many changes, as bits.
+_CHANGE_BITS = 10
 
 
 def check_size(count: int) -> None:
@@ -56,7 +56,10 @@ def promote(tx: Transaction, group: StoredGroup, name: str) -> None:
 
 def remove(tx: Transaction, group: StoredGroup, names: list[str]) -> None:
     check_change(tx, group)
-    at_least, seats = tx.settings.era << _ERA_BITS, [_seat_of(group, name) for name in names]
+    at_least, seats = (
+        tx.settings.restore_mark << _CHANGE_BITS,
+        [_seat_of(group, name) for name in names],
+    )
     gone = [rules.removed(group.roster, seat.name, tx.card, at_least) for seat in seats]
     rosters.change(tx, group, gone)
 

@@ -143,8 +143,8 @@ def close(tx: Transaction, cursor: int, answer: Answer) -> None:
 
 def end_downloads(tx: Transaction, conversation: str) -> None:
     """Give up the files that others have sent to a group from which we were removed."""
-    for hint in tx.transfers.hints_in(conversation):
-        _end_download(tx, hint)
+    for preoffer in tx.transfers.preoffers_in(conversation):
+        _end_download(tx, preoffer)
     for download in tx.transfers.offered_in(conversation):
         not_saved(tx, download.cursor, "file_barred", news=True)
 

@@ -39,8 +39,8 @@ def block(tx: Transaction, name: str) -> None:
     """End the files that are on their way between us and somebody, outside groups."""
     delivery.fail(tx, tx.deliveries.of_files(name), "blocked")
     bar_from(tx, name, name)
-    for hint in tx.transfers.hints_in(name):
-        tx.transfers.end_download(hint)
+    for preoffer in tx.transfers.preoffers_in(name):
+        tx.transfers.end_download(preoffer)
 
 
 def end_uploads(tx: Transaction, group: bytes) -> None:

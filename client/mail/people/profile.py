@@ -14,7 +14,7 @@ from ecmsg.protocol.identity import Device, Profile, Removal
 
 def issue(tx: Transaction, identity: PrivateKey, devices: list[Device]) -> None:
     """Store the next list, to be published and sent. It passes any that this store forgot."""
-    number = max(tx.me.profile.number + 1, tx.settings.era)
+    number = max(tx.me.profile.number + 1, tx.settings.restore_mark)
     trust.learn(tx, Profile.issue(tx.name, identity, number, devices))
     tx.chores.unpublished = True
     send(tx)

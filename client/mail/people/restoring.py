@@ -20,5 +20,5 @@ def await_contact(tx: Transaction) -> None:
     """
     people = [peer for peer in tx.peers.all_but(tx.name) if not peer.owner]  # No token answers.
     if known := [p for p in people if p.trusted and not tx.peers.is_blocked(p.name)]:
-        tx.settings.vouchers = b"".join(peer.fingerprint for peer in known)
-        tx.settings.unvouched = b"".join(list(tx.own.devices)[1:])
+        tx.settings.confirmers = b"".join(peer.fingerprint for peer in known)
+        tx.settings.unconfirmed_devices = b"".join(list(tx.own.devices)[1:])

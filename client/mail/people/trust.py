@@ -37,7 +37,7 @@ def learn(tx: Transaction, profile: Profile) -> Peer:
 
 def _follow_first_device(tx: Transaction, old: Profile, new: Profile) -> None:
     """Tell of a linked device that a recovery has made the first. Only the first keeps the key."""
-    first, me = next(iter(new.devices)), tx.settings.device_id
+    first, me = new.first, tx.settings.device_id
     if me == first or me not in new.devices:
         return
     if first in list(old.devices)[1:] or tx.settings.identity_key:
@@ -64,7 +64,7 @@ def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
     if not tx.peers.is_blocked(peer.name):
         notices.add(tx, "new_device", peer.name, f"{who} has a new device.")
     # A device that we link ourselves gets our whole state as it is linked.
-    if peer.profile.card != tx.card or next(iter(peer.profile.devices)) not in old.devices:
+    if peer.profile.card != tx.card or peer.profile.first not in old.devices:
         asking.ask(tx, DIFFERS, peer.name)
     tx.chores.vouching_due = True
 

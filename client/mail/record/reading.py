@@ -86,7 +86,7 @@ def _was_listed_at_takeover(tx: Transaction, page: Page) -> bool:
     earlier may have been stolen, and could write any page under the list that had it.
     """
     replaced = tx.record.replaced_list
-    was_first = page.writer == next(iter(page.profile.devices))
+    was_first = page.writer == page.profile.first
     return replaced is not None and (was_first or page.profile.number >= replaced)
 
 
@@ -124,7 +124,8 @@ def take(tx: Transaction, reading: Reading) -> None:
     if is_takeover:
         state.replaced_list = None
         _tell_what_is_known(tx, reading, had_backup=source is Source.LATE)
-        if not tx.settings.vouchers:  # Those from a backup are safer: no thief can have added one.
+        # Those from a backup are safer: no thief can have added one.
+        if not tx.settings.confirmers:
             restoring.await_contact(tx)
         restoring.announce(tx)
     applying.release(tx)

@@ -114,7 +114,7 @@ def note_readers(tx: Transaction, list_number: int, readers: Iterable[bytes]) ->
 
 
 def _readers(tx: Transaction) -> list[bytes]:
-    held_back = catching_up.unvouched(tx)
+    held_back = catching_up.unconfirmed_devices(tx)
     return [device for device in tx.own.devices if device not in held_back]
 
 

@@ -10,8 +10,8 @@ from ecmsg.client.mail.messages import (
     edit,
     erasure,
     file,
-    hint,
     outcome,
+    preoffer,
     reaction,
     read,
     text,
@@ -34,7 +34,7 @@ def _ignore(tx: Transaction, arrival: Arrival) -> Answer:
 _HANDLERS: dict[str, Callable[[Transaction, Arrival], Answer | None]] = {
     Kind.TEXT: text.apply,
     Kind.FILE: file.apply,
-    Kind.HINT: hint.apply,
+    Kind.PREOFFER: preoffer.apply,
     Kind.EDIT: edit.apply,
     Kind.DELETE: delete.apply,
     Kind.REACTION: reaction.apply,

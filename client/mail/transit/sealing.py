@@ -44,7 +44,7 @@ class Sealer:
         catching_up.send_due(tx)
         vouch.send_due(tx)
         delivery.address(tx)
-        self.stalled |= catching_up.unvouched(tx)
+        self.stalled |= catching_up.unconfirmed_devices(tx)
         for device in owed_a_packet(tx):
             tx.copies.add_bare_packet(device)
         self._oldest, self._owed_no_answers = {}, set()

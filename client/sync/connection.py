@@ -53,16 +53,16 @@ _HINTS = {
 }
 
 
-class Line:
+class RelayConnection:
     """One connection to the relay that has said hello."""
 
     def __init__(self, address: Address, proxy: Proxy | None) -> None:
         from ecmsg.transport.dialer import Connection  # Offline commands skip Pyro4's import.
 
-        self._connection: Connection = Connection(
+        self._transport: Connection = Connection(
             address.host, address.port, address.pin, calls.METHODS, timeout(), proxy
         )
-        self.pin = self._connection.pin
+        self.pin = self._transport.pin
         self.opened, self.process = time.monotonic(), os.getpid()
         # On which day.
         self.prekeys_checked: float | None = None
@@ -96,22 +96,22 @@ class Line:
         Calls that are started together share a round trip.
         """
         wait = request.seconds if isinstance(request, calls.Wait) else 0
-        return partial(_reply, self._connection.start(request, wait))
+        return partial(_reply, self._transport.start(request, wait))
 
     def put(self, request: calls.PutChunks, chunks: Iterable[bytes]) -> Callable[[], calls.Done]:
         """Like `start`, with a run of raw chunks."""
-        return partial(_reply, self._connection.send_run(request, chunks))
+        return partial(_reply, self._transport.send_run(request, chunks))
 
     def get(self, request: calls.GetChunks, buffer: memoryview) -> Iterator[memoryview]:
         """Send the call. The result reads each chunk of its run into `buffer`."""
-        return _chunks(self._connection.ask_for_run(request, request.seconds, buffer))
+        return _chunks(self._transport.ask_for_run(request, request.seconds, buffer))
 
     def interrupt(self) -> None:
         if self.process == os.getpid():  # After a fork, the socket is still the parent's.
-            self._connection.interrupt()
+            self._transport.interrupt()
 
     def close(self) -> None:
-        self._connection.close()
+        self._transport.close()
 
 
 def _reply(finish: Callable[[], R]) -> R:

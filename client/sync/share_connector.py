@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from ecmsg.client.records import Event
-from ecmsg.client.sync.flow import LoneWay
-from ecmsg.client.sync.line import Line
+from ecmsg.client.sync.connection import RelayConnection
+from ecmsg.client.sync.flow import LoneConnector
 from ecmsg.protocol import calls
 from ecmsg.protocol.shares import ShareCode
 from ecmsg.proxies import Proxy
 
 
-class ShareWay(LoneWay):
+class ShareConnector(LoneConnector):
     """The relay counts each `download_id` once, however often it connects."""
 
     def __init__(
@@ -25,6 +25,6 @@ class ShareWay(LoneWay):
         # As the relay last gave it.
         self.sealed_descriptor = b""
 
-    def enter(self, line: Line) -> None:
-        opened = line.call(calls.OpenShare(self.code.proof, self.download_id))
+    def enter(self, connection: RelayConnection) -> None:
+        opened = connection.call(calls.OpenShare(self.code.proof, self.download_id))
         self.sealed_descriptor = opened.descriptor
