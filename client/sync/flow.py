@@ -31,7 +31,7 @@ class Ended(Exception):
 
 
 class Connector(Protocol):
-    """A way gives a connection to the relay that has been let in, and a new one once it is lost."""
+    """Gives a connection to the relay that has been let in, and a new one once it is lost."""
 
     @property
     def tell(self) -> Callable[[Event], None]: ...
@@ -42,7 +42,7 @@ class Connector(Protocol):
 
 
 class LoneConnector:
-    """A way for one thread that has no account. `enter` lets a new connection in."""
+    """A connector for one thread that has no account. `enter` lets a new connection in."""
 
     def __init__(
         self, address: Address, proxy: Proxy | None, tell: Callable[[Event], None]

@@ -35,7 +35,7 @@ def log_in(
     invite: bytes | None,
     behind: Callable[[], None] = lambda: None,
 ) -> None:
-    """Log in on this line. The calls that `behind` starts share the login's round trip."""
+    """Log in on this connection. Calls that `behind` starts share the login's round trip."""
     with store.locks.holding("login", "logging in to the relay"):
         # Made only now, so that a copy of the folder does not hold the marker that comes next.
         with store.write(durable=False) as tx:

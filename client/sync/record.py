@@ -94,6 +94,6 @@ def _finish(
     uplink: Uplink, draft: Draft, started: Callable[[], calls.RecordHead] | None
 ) -> calls.RecordHead:
     if started:
-        with suppress(RelayAway):  # Its line may only have gone stale.
+        with suppress(RelayAway):  # Its connection may only have gone stale.
             return started()
     return uplink.call(draft.call)

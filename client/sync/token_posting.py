@@ -27,7 +27,7 @@ class Outgoing(NamedTuple):
 
 
 class TokenConnector(flow.LoneConnector):
-    """A token's way to its relay, for one thread."""
+    """A token's connector, for one thread."""
 
     def __init__(self, code: TokenCode, proxy: Proxy | None, tell: Callable[[Event], None]) -> None:
         profile, key, self.owner = code.device()

@@ -169,7 +169,7 @@ class Uplink:
         with_login: Callable[[RelayConnection], None] = lambda connection: None,
     ) -> R:
         connection = self._thread.connection
-        # Letters can be acknowledged only on the line that fetched them, however old that is.
+        # Letters can be acknowledged only on the connection that fetched them, however old.
         is_needed = connection and (connection.has_letters_out or connection.unacknowledged)
         fresh = connection and (is_needed or time.monotonic() - connection.opened < _LOGIN_LIFETIME)
         if connection and fresh and connection.process == os.getpid():

@@ -264,7 +264,7 @@ def _is_true(system, act, device, name, reason):
         case "file_lost":
             return Trouble.BLOB_GONE in troubles or newer_store or ledger.is_barred(act, name)
         case "no_receipt":
-            barred = {*_BARRIERS, Trouble.AWAITS_ROSTER}
+            barred = {*_BARRIERS, Trouble.AWAITS_ROSTER, Trouble.ABSENT}
             # A note to oneself may have been only for a device whose removal everybody forgot.
             to_nobody = name == act.by.name and any(name == gone for gone, *_ in system.unlinked)
             unfetched = act.data is not None and Trouble.BLOB_GONE in troubles
