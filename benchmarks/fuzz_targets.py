@@ -20,7 +20,7 @@ from ecmsg.cli.chat import rows
 from ecmsg.cli.shared import render
 from ecmsg.client import TokenSender
 from ecmsg.client.actions import backups, enrolment
-from ecmsg.client.files import page, placing
+from ecmsg.client.files import page, placing, unpacking
 from ecmsg.client.mail import transcript
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.outgoing import queueing
@@ -408,7 +408,7 @@ def manifests(folder):
 
     def feed(data):
         try:
-            placing.unpack(io.BytesIO(data), len(data), root)
+            unpacking.unpack(io.BytesIO(data), len(data), root)
         finally:
             shutil.rmtree(root, ignore_errors=True)
             assert not list(folder.iterdir()), "something was written outside the folder"

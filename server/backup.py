@@ -163,7 +163,7 @@ def _restore_tables(copy: Database, location: Location, tx: Transaction) -> None
         _copy_tables(scan, tx)
     set_setting(tx, "blobs", (location.blobs or "").encode())
     # Devices have rotated their tokens since, and would each look like a restored folder.
-    tx.query("UPDATE devices SET token = NULL")
+    tx.query("UPDATE devices SET marker = NULL")
 
 
 def _require_empty(reader: Database | Transaction) -> None:

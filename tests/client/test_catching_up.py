@@ -128,10 +128,10 @@ def test_the_only_admin_gets_its_own_rosters_back(relay, alice, bob, carol, dave
 def test_a_member_cannot_hand_back_what_the_admin_never_issued(relay, alice, bob):
     roster = bob._store.read().groups.by_alias("team").roster
     seized = roster.merged([Seat("bob", me(bob).profile.card.fingerprint, 9, Role.ADMIN)])
-    [(_, true_seal)] = bob._store.read().groups.sealed(roster.id, roster.creator)
+    [(_, true_signature)] = bob._store.read().groups.signed_rosters(roster.id, roster.creator)
     with bob._store.write() as tx:
         own_seal = rosters._content(tx, seized).seal
-    for seal in (true_seal, own_seal, None):
+    for seal in (true_signature, own_seal, None):
         forge(
             bob, ["alice"], Kind.ROSTER, encode(seized), group=roster.id, to="alice", signature=seal
         )

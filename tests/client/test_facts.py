@@ -7,6 +7,7 @@ from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.facts import BLOCKED, SETTINGS, TIMER, TRUST, Scope, Setting, Trust
 from ecmsg.protocol.summary import Summary
 from tests.client.watching import kinds_by, told, watch_contents
+from tests.support.record import append_as, fact_entry
 from tests.support.world import DAY, forge, me, received
 
 
@@ -88,7 +89,8 @@ def test_a_key_that_another_device_only_saw_first_replaces_none(relay, alice, bo
     other = me(relay.register("bob", home="other")).profile.encoded
     with alice._store.write() as tx:
         tx.facts.delete(TRUST, "bob")  # Or it could win the tie.
-    forge(laptop, [], Kind.FACTS, encode([TRUST.fact(0, Trust(other, True, True), "bob")]))
+    first_seen = TRUST.fact(0, Trust(other, True, True), "bob")
+    append_as(relay, me(laptop), fact_entry(first_seen))
     alice.sync()
     [contact] = alice.contacts()
     assert (contact.fingerprint, contact.trust) == (known, "changed")
@@ -99,7 +101,7 @@ def test_a_key_that_another_device_only_saw_first_replaces_none(relay, alice, bo
 def test_an_own_device_cannot_block_the_account_or_misname_a_card(relay, alice, bob):
     laptop, card = relay.link(alice, "laptop"), Trust(me(bob).profile.encoded, True, False)
     facts = [BLOCKED.fact(1, True, "alice"), TRUST.fact(1, card, "carol")]
-    forge(laptop, [], Kind.FACTS, encode([*facts, BLOCKED.fact(1, True, "bob")]))
+    append_as(relay, me(laptop), *map(fact_entry, [*facts, BLOCKED.fact(1, True, "bob")]))
     laptop.send("alice", "a note")
     assert relay.texts(alice) == ["a note"]
     assert [(c.name, c.trust, c.blocked) for c in alice.contacts()] == [("bob", "unverified", True)]

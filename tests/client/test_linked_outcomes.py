@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support.world import DAY, row_counts
+from tests.support.world import DAY, database
 
 
 @pytest.fixture
@@ -46,10 +46,11 @@ def test_an_outcome_whose_message_never_comes_is_forgotten(relay, alice, laptop,
     relay.take(laptop)
     relay.settle(bob, alice)
     laptop.sync()
-    assert row_counts(laptop)["deliveries"] == 1
+    waiting = "SELECT COUNT(*) FROM deliveries WHERE item IS NULL"
+    assert database(laptop).value(waiting) == 1
     relay.clock.now += 61 * DAY
     laptop.sync()
-    assert row_counts(laptop)["deliveries"] == 0
+    assert database(laptop).value(waiting) == 0
 
 
 def test_a_failure_stops_counting_once_its_member_is_removed(relay, alice, laptop, bob):

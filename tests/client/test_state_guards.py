@@ -105,10 +105,10 @@ def test_a_roster_is_passed_on_only_when_the_rules_say_so(alice, team, made, pas
 
 def test_a_member_keeps_those_sealed_rosters_that_no_other_contains(alice, bob, team):
     def kept_after(*seats):
-        fields = {"group": team.id, "seal": bytes(64)}
+        fields = {"group": team.id, "signature": bytes(64)}
         forge(alice, ["bob"], Kind.ROSTER, encode(team.merged(seats)), **fields)
         bob.sync()
-        sealed = bob._store.read().groups.sealed(team.id, team.creator)
+        sealed = bob._store.read().groups.signed_rosters(team.id, team.creator)
         return [list(decode(body, Roster).members)[2:] for body, _ in sealed]
 
     assert kept_after(DAVE) == [["dave"]]

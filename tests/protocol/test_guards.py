@@ -96,7 +96,7 @@ def test_nonsense_of_every_kind_changes_nothing_and_holds_up_no_mail(relay, pair
         for body, fields in (
             (b"\xc1", {"to": "bob"}),
             (b"\x91" * 5000, {"group": group, "epoch": MAX_COUNT}),
-            (encode(other_group), {"group": group, "to": "bob", "seal": bytes(64)}),
+            (encode(other_group), {"group": group, "to": "bob", "signature": bytes(64)}),
         ):
             forge(alice, ["bob"], kind, body, **fields)
     forge(alice, ["bob"], Kind.TEXT, b"for another", to="carol")

@@ -94,7 +94,7 @@ class RawDevice:
         twin = object.__new__(RawDevice)
         vars(twin).update(vars(self))
         twin.connect(address or self.address).log_in()
-        self.marker = twin.token
+        self.marker = twin.marker
         return twin
 
     def parcel(self, envelope=b"sealed", blob=None):

@@ -87,7 +87,7 @@ def test_a_lost_answer_to_a_login_is_no_mismatch(node, alice):
 
 def test_a_copied_device_is_counted_and_ends_the_other_login(node, alice, clock):
     copy = alice.again()
-    alice.token = new_id()
+    alice.marker = new_id()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(copy.call, calls.Wait(60))
         until(lambda: len(node.relay.waiters))

@@ -187,7 +187,7 @@ def test_the_log_helps_and_holds_no_secret(launch, location):
     log = node.log.read_text()
     for helpful in ("listens on", "alice is registered", "bad signature", "bad_invitation"):
         assert helpful in log
-    for secret in (invitation, alice.token, envelope, chunk):
+    for secret in (invitation, alice.marker, envelope, chunk):
         forms = secret.hex(), to_text(secret), base64.b64encode(secret).decode(), repr(secret)[2:-1]
         assert not any(form in log for form in forms)
     for text in (private_key, "Traceback", "postgresql://", os.getenv("AWS_SECRET_ACCESS_KEY")):

@@ -17,7 +17,7 @@ DAY = 86400
 class RawToken(RawDevice):
     def __init__(self, owner, *to, name="ci"):
         self.recipients = [Recipient(each.name, each.fingerprint, 1) for each in to]
-        self.owner, self.name, self.token = owner, f"{owner.name}.{name}", new_id()
+        self.owner, self.name, self.marker = owner, f"{owner.name}.{name}", new_id()
         signer = owner.profile.card, owner.identity
         code = TokenCode.issue(owner.address, *signer, self.name, self.recipients, 1)
         self.profile, self.key, _ = code.device()
@@ -76,7 +76,7 @@ def test_it_cannot_write_to_the_next_holder_of_a_name(node, bob, token):
 def test_runs_neither_cut_each_other_off_nor_use_up_prekeys(bob, token):
     stocked, runs = stock(bob, 3), [token.again() for _ in range(3)]
     for run in runs:
-        run.token = new_id()
+        run.marker = new_id()
         assert run.log_in().mismatches == 0
     assert [claim(run, bob) for run in (token, *runs)] == [[b"last"]] * 4
     assert set(bob.call(calls.Restock()).ids) >= {prekey.id for prekey in stocked}

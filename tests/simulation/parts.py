@@ -14,14 +14,14 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from ecmsg.client.mail import facts, transcript
-from ecmsg.client.mail.groups import leave, roster
-from ecmsg.client.mail.messages import delete, edit, erasure, expiry, reaction
+from ecmsg.client.mail.messages import expiry
 from ecmsg.client.mail.outgoing import delivery
 from ecmsg.client.mail.people import profile
 from ecmsg.client.mail.record import merging
-from ecmsg.client.mail.transit import unsealing
+from ecmsg.client.mail.transit import applying, unsealing
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages
+from ecmsg.protocol.content import Kind
 from ecmsg.protocol.facts import BLOCKED, GROUP_NAME, MUTED_UNTIL, TIMER, TRUST
 from tests.simulation.verdicts import Check
 
@@ -74,19 +74,22 @@ class Part:
         return self._replaced(self.instead)
 
     def _replaced(self, replacement):
-        real = getattr(self.owner, self.function)
+        is_table = isinstance(self.owner, dict)
+        real = self.owner[self.function] if is_table else getattr(self.owner, self.function)
 
         def call(*arguments, **options):
             if self.when(*arguments, **options):
                 return replacement(real, *arguments, **options)
             return real(*arguments, **options)
 
+        if is_table:
+            return patch.dict(self.owner, {self.function: call})
         return patch.object(self.owner, self.function, call)
 
 
 def _arriving(kind, effect, checks, when=_always):
     """The part that applies a kind of content. Switched off, it receipts and does nothing."""
-    return Part(kind, "apply", effect, checks, _only_a_receipt, when)
+    return Part(applying._HANDLERS, kind, effect, checks, _only_a_receipt, when)
 
 
 def _is_repeat(tx, arrival):
@@ -122,12 +125,16 @@ _ALIASES = "SELECT name FROM groups JOIN conversations ON n = conversation"
 _TEXTS = "SELECT sender, cursor FROM messages WHERE kind = 'text'"
 
 PARTS = {
-    "edits": _arriving(edit, "SELECT SUM(edited) FROM messages", {Check.EDIT}),
-    "repeated-edits": _arriving(edit, "SELECT SUM(edited) FROM messages", {Check.EDIT}, _is_repeat),
-    "deletes": _arriving(delete, "SELECT SUM(deleted) FROM messages", {Check.DELETE}),
-    "reactions": _arriving(reaction, "SELECT emoji FROM marks WHERE emoji != ''", {Check.REACTION}),
+    "edits": _arriving(Kind.EDIT, "SELECT SUM(edited) FROM messages", {Check.EDIT}),
+    "repeated-edits": _arriving(
+        Kind.EDIT, "SELECT SUM(edited) FROM messages", {Check.EDIT}, _is_repeat
+    ),
+    "deletes": _arriving(Kind.DELETE, "SELECT SUM(deleted) FROM messages", {Check.DELETE}),
+    "reactions": _arriving(
+        Kind.REACTION, "SELECT emoji FROM marks WHERE emoji != ''", {Check.REACTION}
+    ),
     "erasures": _arriving(
-        erasure, "SELECT COUNT(*) FROM messages WHERE kind != 'notice'", {Check.ERASURE}
+        Kind.ERASURE, "SELECT COUNT(*) FROM messages WHERE kind != 'notice'", {Check.ERASURE}
     ),
     "group-names": _merging([GROUP_NAME], _ALIASES, {Check.RENAME}),
     "own-decisions": _merging([BLOCKED, TRUST, MUTED_UNTIL], _DECISIONS, {Check.OWN_DEVICES}),
@@ -159,9 +166,9 @@ PARTS = {
         Deliveries, "requeue", "SELECT status FROM deliveries", {Check.RETRY}, only_if_checked=True
     ),
     "timers": _merging([TIMER], _TIMERS, {Check.TIMER}),
-    "rosters": _arriving(roster, _SEATS, _APART),
-    "repeated-rosters": _arriving(roster, _SEATS, _APART, _is_repeat),
-    "leaves": _arriving(leave, _SEATS, _APART),
+    "rosters": _arriving(Kind.ROSTER, _SEATS, _APART),
+    "repeated-rosters": _arriving(Kind.ROSTER, _SEATS, _APART, _is_repeat),
+    "leaves": _arriving(Kind.LEAVE, _SEATS, _APART),
     "removing-devices-again": Part(
         profile,
         "remove_again",

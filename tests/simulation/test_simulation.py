@@ -9,7 +9,7 @@ import pytest
 
 from ecmsg.client import Account
 from ecmsg.client.mail import inviting, notices
-from ecmsg.client.mail.messages import amending, text
+from ecmsg.client.mail.messages import amending
 from ecmsg.client.mail.outgoing import delivery
 from ecmsg.client.mail.transit import applying
 from ecmsg.client.store import Home, Peer
@@ -142,7 +142,7 @@ PLANTED = {
         [("send", "alice", "dave")],
     ),
     Check.DELIVERED: (
-        lambda: patch.object(text, "apply", return_value="receipt"),
+        lambda: patch.dict(applying._HANDLERS, text=lambda tx, arrival: "receipt"),
         [("send", "alice", "dave")],
     ),
     Check.REASON: (

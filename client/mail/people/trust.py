@@ -81,7 +81,8 @@ def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -
     for each in (peer, *tx.peers.tokens_of(peer.fingerprint)):
         tx.held.wake(peer=each.fingerprint)
     tx.chores.vouching_due = True
-    if before and (before.fingerprint != peer.fingerprint or not before.trusted):
+    # Of the mail that was set aside, some may have found no room.
+    if before and (before.fingerprint != peer.fingerprint or tx.held.quarantined(peer.name)):
         asking.ask(tx, MAIL_LOST, peer.name)
     return peer
 
