@@ -139,15 +139,15 @@ def test_a_thief_writes_only_as_the_token_to_its_recipients_until_it_is_revoked(
     )
     assert refusal(Account.send_with_token, widened.export(), "carol", "hi") == "forbidden"
     with TokenSender(token) as thief:
-        assert refusal(thief._way.call, calls.Fetch()) == "forbidden"
+        assert refusal(thief._connector.call, calls.Fetch()) == "forbidden"
         original = encode(Original(bytes.fromhex(first.id), "text", 1, None))
         deletion = Outgoing(Content(new_id(), Kind.DELETE, 1, original, to="bob"))
         thief._poster.post(thief._code.recipients[0], [deletion])
         # As an account of the token's name, it would get past a block of its owner.
-        ownerless, key, _ = new_identity("alice.ci", thief._way.me.key.curve)
-        thief._way.me = LocalDevice(ownerless, next(iter(ownerless.devices)), key)
+        ownerless, key, _ = new_identity("alice.ci", thief._connector.me.key.curve)
+        thief._connector.me = LocalDevice(ownerless, next(iter(ownerless.devices)), key)
         assert refusal(thief.send, "bob", "as an account") == "forbidden"
-        thief._way.me = replace(thief._way.me, profile=me(alice).profile)
+        thief._connector.me = replace(thief._connector.me, profile=me(alice).profile)
         assert refusal(thief.send, "bob", "as its owner") == "forbidden"
         monkeypatch.setattr("ecmsg.server.tokens._poses_as_another", lambda *_: False)
         thief.send("bob", "as its owner, with the relay's help")

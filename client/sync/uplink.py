@@ -74,7 +74,7 @@ class Uplink:
             self.observer(traces.pop(0))
 
     def call(self, request: calls.Call[R]) -> R:
-        return self._on_line(lambda connection: connection.call(request))
+        return self._on_connection(lambda connection: connection.call(request))
 
     def fetch(self) -> tuple[RelayConnection, list[calls.Letter]]:
         """Acknowledge what was marked as stored, and get the next letters."""
@@ -94,7 +94,7 @@ class Uplink:
             self.record_head = mail.record
             return connection, mail.letters
 
-        return self._on_line(fetch, with_login)
+        return self._on_connection(fetch, with_login)
 
     def stored(
         self, connection: RelayConnection, letters: list[calls.Letter], *, last: bool
@@ -126,7 +126,7 @@ class Uplink:
 
     def connection(self) -> RelayConnection:
         """Return this thread's present connection, or a new one."""
-        return self._on_line(lambda connection: connection)
+        return self._on_connection(lambda connection: connection)
 
     def work_in_background(self, stopper: Stopper) -> None:
         """Let `stopper` stop this thread, and report nothing of its connection."""
@@ -163,7 +163,7 @@ class Uplink:
         self._scrubber.finish()
         self.store.close()
 
-    def _on_line(
+    def _on_connection(
         self,
         use: Callable[[RelayConnection], R],
         with_login: Callable[[RelayConnection], None] = lambda connection: None,

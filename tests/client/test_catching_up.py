@@ -130,10 +130,16 @@ def test_a_member_cannot_hand_back_what_the_admin_never_issued(relay, alice, bob
     seized = roster.merged([Seat("bob", me(bob).profile.card.fingerprint, 9, Role.ADMIN)])
     [(_, true_signature)] = bob._store.read().groups.signed_rosters(roster.id, roster.creator)
     with bob._store.write() as tx:
-        own_seal = rosters._content(tx, seized).seal
-    for seal in (true_signature, own_seal, None):
+        own_signature = rosters._content(tx, seized).signature
+    for signature in (true_signature, own_signature, None):
         forge(
-            bob, ["alice"], Kind.ROSTER, encode(seized), group=roster.id, to="alice", signature=seal
+            bob,
+            ["alice"],
+            Kind.ROSTER,
+            encode(seized),
+            group=roster.id,
+            to="alice",
+            signature=signature,
         )
     relay.settle(alice, bob)
     assert alice.groups()[0].admins == ("alice",)

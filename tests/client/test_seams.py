@@ -138,7 +138,7 @@ def test_a_forked_child_stores_what_it_receipts_or_is_refused(relay, alice, bob,
 SUSPENDING = """
 import os, signal, sys
 from ecmsg.client import Account, Progress
-from ecmsg.client.mail import applying
+from ecmsg.client.mail.transit import applying
 
 def stop(*_):
     if not stopped:
