@@ -3,7 +3,9 @@
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from ecmsg.client.files import homes
 from ecmsg.client.records import Event
@@ -13,7 +15,9 @@ from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
 from ecmsg.client.store.chores import Chores
 from ecmsg.client.store.conversations import Conversations
+from ecmsg.client.store.copies import Copies
 from ecmsg.client.store.database import Damaged, Database, ReadOnly
+from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.digests import Digests
 from ecmsg.client.store.facts import Facts
 from ecmsg.client.store.groups import Groups
@@ -30,6 +34,7 @@ from ecmsg.client.store.prekeys import Prekeys
 from ecmsg.client.store.record import RecordedEntries, RecordState
 from ecmsg.client.store.settings import Settings
 from ecmsg.client.store.share_uploads import ShareUploads
+from ecmsg.client.store.transfers import Transfers
 from ecmsg.client.store.values import LoadedValues
 from ecmsg.client.store.vouches import Vouches
 from ecmsg.curves import PrivateKey, get_curve
@@ -41,6 +46,13 @@ from ecmsg.protocol.roster import NotYet
 # A restore writes all over two indexes. While they fit this cache, its time grows only linearly.
 _FILLING_CACHE_KIB = 256 * 1024
 
+T = TypeVar("T")
+
+
+def _tables(kind: Callable[[Database, float], T]) -> cached_property[T]:
+    """Make a group of tables when a transaction first uses it. Most use one or two."""
+    return cached_property(lambda tx: kind(tx._db, tx.now))
+
 
 class Transaction:
     """Access to every table.
@@ -48,29 +60,49 @@ class Transaction:
     It loads settings, peers and channels once, and writes their changes at its end.
     """
 
+    blobs = _tables(Blobs)
+    catch_ups = _tables(CatchUps)
+    channels = _tables(Channels)
+    digests = _tables(Digests)
+    facts = _tables(Facts)
+    groups = _tables(Groups)
+    held = _tables(Held)
+    marks = _tables(Marks)
+    messages = _tables(Messages)
+    orphans = _tables(Orphans)
+    outbox = _tables(Outbox)
+    prekeys = _tables(Prekeys)
+    recorded = _tables(RecordedEntries)
+    seen = _tables(Seen)
+    share_uploads = _tables(ShareUploads)
+    vouches = _tables(Vouches)
+
     def __init__(self, db: Database, now: float) -> None:
         self._db, self.now = db, now
         # As contents and messages carry it, in milliseconds.
         self.time = max(0, int(now * 1000))
         self._values = LoadedValues(db)
         self._me: LocalDevice | None = None
-        self._load_shared()
-        self.channels, self.prekeys = Channels(db, now), Prekeys(db, now)
-        self.catch_ups, self.digests = CatchUps(db, now), Digests(db, now)
-        self.vouches = Vouches(db, now)
-        self.recorded = RecordedEntries(db, now)
-        self.share_uploads, self.orphans = ShareUploads(db, now), Orphans(db, now)
-        self.marks = Marks(db, now)
-        self.messages, self.blobs = Messages(db, now), Blobs(db, now)
-        self.outbox, self.seen, self.held = Outbox(db, now), Seen(db, now), Held(db, now)
-        self.deliveries, self.copies = self.outbox.deliveries, self.outbox.copies
-        self.transfers = self.outbox.transfers
 
-    def _load_shared(self) -> None:
-        """Begin with the facts, the groups and the peers as the database has them."""
-        self.facts, self.groups = Facts(self._db, self.now), Groups(self._db, self.now)
-        self.peers = Peers(self._db, self.now, self.facts)
-        self.invitations = Invitations(self._db, self.now, self.facts)
+    @cached_property
+    def peers(self) -> Peers:
+        return Peers(self._db, self.now, self.facts)
+
+    @cached_property
+    def invitations(self) -> Invitations:
+        return Invitations(self._db, self.now, self.facts)
+
+    @property
+    def deliveries(self) -> Deliveries:
+        return self.outbox.deliveries
+
+    @property
+    def copies(self) -> Copies:
+        return self.outbox.copies
+
+    @property
+    def transfers(self) -> Transfers:
+        return self.outbox.transfers
 
     @property
     def conversations(self) -> Conversations:
@@ -133,8 +165,8 @@ class Transaction:
         except (InvalidInput, NotYet):
             self._db.query("ROLLBACK TO input")
             self._db.query("RELEASE input")
-            self._load_shared()
-            self.messages = Messages(self._db, self.now)
+            for loaded in ("facts", "groups", "peers", "invitations", "messages"):
+                vars(self).pop(loaded, None)
             raise
         self._db.query("RELEASE input")
 

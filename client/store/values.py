@@ -27,6 +27,11 @@ def _read_only(kind: type[Values]) -> Any:
     return type(kind.__name__, (kind,), {"__setattr__": refuse_write})
 
 
+@cache
+def _fields_by_name(kind: type[Values]) -> dict[str, str]:
+    return {kind.prefix + field: field for field in kind.__struct_fields__}
+
+
 class LoadedValues:
     """The values that one transaction has asked for."""
 
@@ -40,10 +45,8 @@ class LoadedValues:
         if kind not in self._loaded:
             if self._rows is None:
                 self._rows = dict(self._db.query("SELECT name, value FROM settings"))
-            names = {kind.prefix + field: field for field in kind.__struct_fields__}
-            fields = {
-                field: self._rows[name] for name, field in names.items() if name in self._rows
-            }
+            names = _fields_by_name(kind)
+            fields = {names[name]: self._rows[name] for name in names.keys() & self._rows.keys()}
             loaded = (kind if self._db.writable else _read_only(kind))(**fields)
             self._loaded[kind] = loaded, copy.copy(loaded)
         values: V = self._loaded[kind][0]
