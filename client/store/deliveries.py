@@ -28,7 +28,7 @@ _BY_ITEM = "deliveries INDEXED BY deliveries_by_item"
 
 
 class Addressing(NamedTuple):
-    """This says where a delivery is to go."""
+    """Where a delivery is to go."""
 
     name: str
     fingerprint: bytes | None

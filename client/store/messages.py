@@ -53,7 +53,7 @@ class Search(Struct, frozen=True):
 
 
 class SentFrom(Record, frozen=True):
-    """This says where a file or a folder lay when it was sent, and how it stood."""
+    """Where a file or a folder lay when it was sent, and how it stood."""
 
     path: bytes
     stamp: bytes
@@ -70,7 +70,7 @@ class Origin(NamedTuple):
 
 
 class Revision(NamedTuple):
-    """This is what a change to a message must know of it."""
+    """What a change to a message must know of it."""
 
     original: Original
     timer: int

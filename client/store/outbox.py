@@ -23,7 +23,7 @@ from ecmsg.protocol.snapshot import Status
 
 
 class Upload(Secret, frozen=True):
-    """This says what to upload. The offer's hash is empty until the stream has been read."""
+    """What to upload. The offer's hash is empty until the stream has been read."""
 
     offer: Offer
     path: bytes | None

@@ -201,7 +201,10 @@ def has_news(held: Roster, other: Roster) -> bool:
 
 
 def contested(one: Roster, other: Roster) -> list[Seat]:
-    """Removals in `one` that the holder of `other` will never take, as it has lost their author."""
+    """Return the removals in `one` that the other side will refuse.
+
+    It refuses them because it has removed the admin who made them.
+    """
     return [
         seat
         for seat in one.gone
