@@ -281,6 +281,8 @@ class System:
                 break
         self.judge(Check.QUIET, not due, f"{due} still have mail after {_MAX_ROUNDS} rounds")
         self.ledger.note_quiet()
+        if self.absent:  # It has had no chance to repair its sessions.
+            self.absent.out_of_step |= self.sessions_may_break
         self.sessions_may_break = False
         for device in present:
             device.out_of_step = device.hidden
