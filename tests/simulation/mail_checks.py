@@ -50,6 +50,8 @@ def check(system):
 def _why_missing(system, act, device):
     """Return the limit that kept this act from this device, by the act's own troubles."""
     if act.kind == "rename":  # It is in the account's record, if the relay has it.
+        if act.by.key != device.key:  # A new identity begins a new record.
+            return Limit.KEY
         is_lost = act.by.lost and (act.unrecorded or system.rolled_back)
         return Limit.FORGOTTEN if is_lost else None
     troubles = set() if device in act.overdue else act.troubles[device.slot]
