@@ -121,10 +121,7 @@ def _prepare_again(store: Store, item: int) -> Prepared:
 def _has_contents(upload: Upload, offer: Offer) -> bool:
     if upload.is_spooled or upload.offer.size != offer.size:
         return upload.offer.hash == offer.hash
-    hasher = stream.new_hasher()
-    for piece in stored(upload.source, Source).pieces():
-        hasher.update(piece)
-    return hasher.digest() == offer.hash
+    return stream.hash_of(stored(upload.source, Source).pieces()) == offer.hash
 
 
 def cancel(uplink: Uplink, typed_id: str) -> Message:

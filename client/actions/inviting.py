@@ -52,7 +52,7 @@ def invite(
             refusal.hint = f"ask its operator to run: ecmsg relay role {tx.name} inviter"
         raise
     with uplink.store.write() as tx:
-        inviting.record(tx, made)
+        inviting.store(tx, made)
     with suppress(TryLater):
         loop.send_out(uplink, drained=False)
     for name in (name for name in wanted if name in registered):

@@ -10,7 +10,7 @@ from ecmsg.client.files import placing, quarantine, room, unpacking
 from ecmsg.client.files.partial import Disturbed, OpenPartial, Partial
 from ecmsg.client.files.saved import Survey
 from ecmsg.protocol.files import Offer
-from ecmsg.protocol.stream import BLOCK_SIZE, Place, new_hasher
+from ecmsg.protocol.stream import BLOCK_SIZE, Place, hash_of
 
 
 class OverMaxSize(Exception):
@@ -134,8 +134,5 @@ class IntoFolder:
 
 
 def _hash_of(path: Path) -> bytes:
-    hasher = new_hasher()
     with path.open("rb") as file:
-        while block := file.read(BLOCK_SIZE):
-            hasher.update(block)
-    return hasher.digest()
+        return hash_of(iter(lambda: file.read(BLOCK_SIZE), b""))

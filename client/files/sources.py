@@ -163,12 +163,8 @@ class Source(Struct, array_like=True):
                 grown = status.st_size > part.size and _inode_of(status) == part.inode
                 if not grown or part_of(part.path, status, part.size).sample != part.sample:
                     raise SourceChanged(f"{part.shown} changed after it was queued")
-        if grown and read_hash:
-            hasher = stream.new_hasher()
-            for piece in self.pieces():
-                hasher.update(piece)
-            if hasher.digest() != read_hash:
-                raise SourceChanged("a file changed while it was being read")
+        if grown and read_hash and stream.hash_of(self.pieces()) != read_hash:
+            raise SourceChanged("a file changed while it was being read")
 
 
 def _hashing(pieces: Iterator[bytes], hasher: stream.Hasher) -> Iterator[bytes]:

@@ -28,7 +28,7 @@ _BY_HAND = "If you meant them, run `ecmsg verify {name}`, and then: ecmsg group 
 _Newcomers = dict[bytes, dict[str, bytes]]
 
 
-def record(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
+def store(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
     """Store these invitations as they now stand, here and on our other devices."""
     for invitation in invitations:
         tx.invitations.put(invitation)
@@ -40,7 +40,7 @@ def still_open(tx: Transaction) -> list[IssuedInvitation]:
 
 def revoke(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
     """End these invitations at once. The relay hears of it with the next exchange."""
-    record(tx, [replace(invitation, revoked=True) for invitation in invitations])
+    store(tx, [replace(invitation, revoked=True) for invitation in invitations])
     tx.chores.revoking_due |= bool(invitations)
 
 
@@ -75,7 +75,7 @@ def _accept(
     tx: Transaction, invitation: IssuedInvitation, joiner: Peer, newcomers: _Newcomers
 ) -> None:
     name = joiner.name
-    record(tx, [replace(invitation, joiner=joiner.fingerprint)])
+    store(tx, [replace(invitation, joiner=joiner.fingerprint)])
     if invitation.name:
         facts.decide_trust(tx, replace(joiner, verified=True))
         sentences = [f"{name} joined with your invitation, and is verified."]

@@ -176,7 +176,6 @@ def _usage_hint(error: click.ClickException) -> str | None:
 
 def main() -> None:
     process.pause_collector()
-    process.keep_freed_memory()
     with process.exiting_quickly_on_success():
         _run()
 

@@ -20,15 +20,6 @@ def resume_collector() -> None:
         gc.enable()
 
 
-def keep_freed_memory() -> None:
-    """glibc keeps freed memory up to twice the largest block that it has seen freed.
-
-    Without this block, it returns each chunk's buffers to the system, and the next chunk faults
-    them in again.
-    """
-    bytes(4 * 2**20)
-
-
 def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
         if stream and not stream.closed:

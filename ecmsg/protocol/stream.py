@@ -48,6 +48,13 @@ def new_hasher() -> Hasher:
     return blake3()
 
 
+def hash_of(pieces: Iterable[bytes]) -> bytes:
+    hasher = new_hasher()
+    for piece in pieces:
+        hasher.update(piece)
+    return hasher.digest()
+
+
 def padded(length: int) -> int:
     """Round a stream's length up, to four significant bits or, past one chunk, by Padmé.
 
