@@ -28,6 +28,14 @@ def test_the_output_arrives_by_every_way(relay, alice, bob, tmp_path):
         "echo hunter2; kill -9 $$",
         "echo hunter2; exec >&-; sleep 0.05; false",
         "(echo hunter2; exit 2) | cat | cat",
+        "(echo hunter2; exit 2) | cat; echo done",
+        "(echo hunter2; exit 2) | cat && echo done",
+        "(cd / && sh -c 'echo hunter2; exit 2' | cat)",
+        "{ false | cat; } | cat",
+        "dump() { false | cat; }; dump; echo done",
+        "for db in a b; do test $db = b | cat; done",
+        "trap 'true' EXIT; false | cat",
+        "sh -c 'echo hunter2; exit 2'; echo done",
         "no-such-program-hunter2",
     ],
 )
@@ -45,6 +53,32 @@ def test_if_it_fails_nothing_arrives(relay, alice, bob, command):
             assert "hunter2" not in f"{failure.value} {source}"
     assert relay.read(bob) == alice.history() == alice.shares() == []
     assert list(relay.home_of(alice).glob("accounts/*/spool/*")) == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "yes a | head -1 && echo b",
+        "(yes a | head -1); first=$(yes b | head -1); echo $first",
+        "{ grep x /dev/null || true; } | cat; echo a; false || echo b",
+        "one() { yes $1 | head -1; }; one a; one b | cat",
+        "if false; then echo no; else echo a; fi; ! true || echo b",
+        "printf 'a\\nb\\n' | while read -r line; do echo $line; done",
+        "echo a; sh -c 'exit 3' || [ $? = 3 ] && echo b",
+    ],
+)
+def test_a_failure_that_is_meant_does_not_count(relay, alice, bob, command):
+    alice.send_file("bob", CommandOutput(command), name="x")
+    assert relay.read(bob)[0].path.read_text() == "a\nb\n"
+
+
+def test_without_bash_a_failure_cannot_hide(relay, alice, bob, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for command in ("false | echo", "false; echo", "false\necho", "false & echo"):
+        with pytest.raises(EcmsgError, match="without bash"):
+            alice.send_file("bob", CommandOutput(command), name="x")
+    alice.send_file("bob", CommandOutput("false || echo 'a|b;' 2>&1 && echo \"&\"\n"), name="x")
+    assert [file.path.read_text() for file in relay.read(bob)] == ["a|b;\n&\n"]
 
 
 def test_it_is_not_run_in_vain(relay, alice, bob, tmp_path):
