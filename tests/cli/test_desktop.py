@@ -160,6 +160,15 @@ async def test_the_desktop_shows_notifications_except_over_ssh(relay, alice, not
 
 
 @piloted
+async def test_the_desktop_is_not_given_a_disappearing_text(relay, alice, bob, notified):
+    alice.set_config("notify", "text")
+    async with chatting(relay, "alice") as user:
+        bob.send("alice", "the door code", expire=60)
+        await user.until(lambda: notified)
+    assert notified == [("bob wrote", "")]
+
+
+@piloted
 async def test_without_the_service_the_terminal_is_asked(relay, bob, bus):
     written = []
     async with chatting(relay, "alice") as user:

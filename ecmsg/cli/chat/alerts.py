@@ -53,7 +53,9 @@ class Alerts:
         if (level := account.config("notify")["notify"]) != "off":
             self._last[key] = now
             text = visible(render.excerpt(message.text or message.name or "", _EXCERPT))
-            words = whose + _headline(message), text if level == "text" else ""
+            # A desktop keeps its notifications, where no timer reaches them.
+            shows_text = level == "text" and not message.timer
+            words = whose + _headline(message), text if shows_text else ""
             if desktop.is_here():  # Its service may be slow to start.
                 threading.Thread(target=self._notify, args=words, daemon=True).start()
             else:
