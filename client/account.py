@@ -616,9 +616,12 @@ class Account:
     def backup(self, path: StrPath, passphrase: str, *, overwrite: bool = False) -> None:
         backups.write(self._store, Path(path), passphrase, overwrite)
 
-    def recovery_code(self) -> str:
-        """Return the code for `recover`. It is the identity key: whoever has it is this account."""
-        return recovery.make_code(self._store)
+    def recovery_code(self, *, kept: bool = True) -> str:
+        """Return the code for `recover`. It is the identity key: whoever has it is this account.
+
+        With `kept=False`, as before it is safely written down, `needs_way_back` stays as it is.
+        """
+        return recovery.make_code(self._store, kept)
 
     def needs_way_back(self) -> bool:
         """Say whether this is the first device, and no recovery code or backup has been made."""

@@ -10,6 +10,7 @@ from ecmsg.client.problems import explain
 from ecmsg.errors import EcmsgError
 from ecmsg.folders import StrPath
 from ecmsg.protocol.snapshot import Status
+from ecmsg.readable import may_exist
 
 _MOMENT = "%Y-%m-%dT%H:%M:%SZ"
 
@@ -134,7 +135,7 @@ class Message:
         extras = {
             # As UTF-8 even where the locale is not.
             "path": self.path and os.fsencode(self.path).decode(errors="surrogateescape"),
-            "missing": self.path and not os.path.lexists(self.path),
+            "missing": self.path and not may_exist(self.path),
             "path_until": self.path_until and self.path_until.strftime(_MOMENT),
             "event": self.event,
             "about": self.about,
@@ -166,6 +167,8 @@ class Export:
     changed: int = 0
     # Of the copied files, those that ecmsg 1 saved, with no hash to check them by.
     unchecked: int = 0
+    # Of the missing files, those that this user may not read.
+    unreadable: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -331,6 +334,8 @@ class AccountStatus:
     proxy: str | None = None
     # How many of `unread` are still at the relay. Unopened, a receipt looks like a message.
     waiting: int = 0
+    # Whether the account's record at the relay lacks a change that was made here.
+    record_behind: bool = False
 
 
 @dataclass(frozen=True, slots=True)

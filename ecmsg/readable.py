@@ -23,12 +23,36 @@ def explaining_os_errors() -> Iterator[None]:
         raise explained(error) from None
 
 
-def unreadable(error: OSError) -> InvalidInput:
-    return InvalidInput(
+class Unreadable(InvalidInput):
+    code = "unreadable_file"
+
+
+def unreadable(error: OSError) -> Unreadable:
+    return Unreadable(
         f"cannot read {os.fsdecode(error.filename or 'the file')}: {error.strerror}",
         hint="check the path and its permissions",
-        code="unreadable_file",
     )
+
+
+def exists(path: Path) -> bool:
+    """Say whether something is there, and raise if that cannot be told.
+
+    `Path.exists` would say no then, from Python 3.14 on.
+    """
+    try:
+        path.stat()
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def may_exist(path: str | bytes | Path) -> bool:
+    """Say no only if there is no such name, and yes if a folder on the way is closed to us."""
+    try:
+        os.lstat(path)
+    except (OSError, ValueError) as error:
+        return isinstance(error, PermissionError)
+    return True
 
 
 def check_readable(path: Path) -> None:

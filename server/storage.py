@@ -11,6 +11,7 @@ from urllib.request import url2pathname
 from ecmsg import locking
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.folders import check_lockable
+from ecmsg.readable import exists
 from ecmsg.server.chunk_store import ChunkStore, FolderStore
 from ecmsg.server.database import Database, get_setting, migrate
 from ecmsg.server.sqlite import SqliteDatabase
@@ -101,7 +102,7 @@ class Location:
     def _connect(self, create: bool) -> Database:
         if self.database is None:
             path = self.data / "relay.db"
-            if not create and not path.exists():
+            if not create and not exists(path):
                 raise self._no_relay()
             self.data.mkdir(0o700, parents=True, exist_ok=True)
             check_lockable(self.data)

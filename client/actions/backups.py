@@ -11,13 +11,13 @@ from ecmsg.curves import PrivateKey
 from ecmsg.errors import InvalidInput, Malformed, Undecryptable
 from ecmsg.folders import checked
 from ecmsg.protocol import backup
-from ecmsg.readable import explaining_os_errors
+from ecmsg.readable import exists, explaining_os_errors
 
 
 @explaining_os_errors()
 def check(tx: Transaction, path: Path, overwrite: bool) -> PrivateKey:
     """Raise unless a backup can be written there. Return the identity key."""
-    is_taken = _exists(checked(path))
+    is_taken = exists(checked(path))
     if is_taken and not _is_backup(path):
         raise InvalidInput(f"{path} exists and is not a backup", hint="choose another name")
     if is_taken and not overwrite:
@@ -40,15 +40,6 @@ def write(store: Store, path: Path, passphrase: str, overwrite: bool) -> None:
     if not tx.settings.has_way_back:
         with suppress(Busy), store.write(seconds=1) as writing:  # A reminder is not worth a wait.
             writing.settings.has_way_back = True
-
-
-def _exists(path: Path) -> bool:
-    """Raise if the name cannot be used, which `Path.exists` hides from Python 3.14 on."""
-    try:
-        path.stat()
-    except FileNotFoundError:
-        return False
-    return True
 
 
 def _is_backup(path: Path) -> bool:

@@ -23,7 +23,7 @@ from ecmsg.protocol.address import Address
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.identity import Profile, new_identity
 from ecmsg.quantities import count_text
-from ecmsg.readable import explaining_os_errors
+from ecmsg.readable import exists, explaining_os_errors
 
 _LISTED_MESSAGES = 10
 
@@ -93,7 +93,7 @@ def _namesake_meant(
 def _relay_address(typed: str | None) -> Address:
     if typed is None:
         path = folders.last_relay_file()
-        if not path.is_file():
+        if not exists(path):
             raise InvalidInput(
                 "no relay was given, and none has been started here",
                 hint="run `ecmsg serve` in another terminal, or add --relay ecmsg://HOST:PORT/PIN",

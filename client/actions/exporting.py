@@ -1,6 +1,7 @@
 """Export messages to a folder: a page to read, lines of JSON, and copies of their files."""
 
 import dataclasses
+import math
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -13,14 +14,15 @@ from ecmsg import openable
 from ecmsg.client.actions import originals, reading
 from ecmsg.client.files import copying, page, placing
 from ecmsg.client.files.sources import SourceChanged
-from ecmsg.client.records import Export, Message
+from ecmsg.client.records import Export, Message, Warned
 from ecmsg.client.store import Search, Transaction
+from ecmsg.client.sync import loop
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import InvalidInput
+from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.escaping import json_line
 from ecmsg.folders import StrPath, checked
 from ecmsg.quantities import count_text, local_time
-from ecmsg.readable import explaining_os_errors
+from ecmsg.readable import Unreadable, explaining_os_errors
 
 # So many messages are in memory at once, and each may have a megabyte of text.
 _BATCH = 32
@@ -29,6 +31,7 @@ _PAGE, _LINES, _FILES, _DRAFTS = "index.html", "messages.jsonl", "files", ".unfi
 
 @explaining_os_errors()
 def export(uplink: Uplink, out: StrPath, search: Search) -> Export:
+    _take_in(uplink)
     tx, folder = reading.current(uplink), checked(out)
     _check_conversation(tx, search.conversation)
     with _filling(folder), _new_text_file(folder / _LINES) as lines:
@@ -39,6 +42,15 @@ def export(uplink: Uplink, out: StrPath, search: Search) -> Export:
             batch = tx.messages.page(search, batch[-1].cursor, None, _BATCH)
         lines.flush()
         return writer.finish(search)
+
+
+def _take_in(uplink: Uplink) -> None:
+    """Take in waiting mail, with its edits and deletes. An account with no relay exports too."""
+    try:
+        loop.take_in(uplink, math.inf)
+    except EcmsgError as error:
+        text = f"The export lacks any mail, edits and deletes that wait at the relay: {error}"
+        uplink.tell(Warned("mail_not_taken", text))
 
 
 def _check_conversation(tx: Transaction, name: str | None) -> None:
@@ -138,6 +150,8 @@ class _Writer:
                 )
         except SourceChanged:
             attachment = page.Attachment("changed")
+        except Unreadable:
+            attachment = page.Attachment("unreadable")
         self._files[attachment.state] += 1
         return attachment
 
@@ -148,7 +162,7 @@ class _Writer:
             record["path"] = f"{_FILES}/{placing.name_of(attachment.copy)}"
         elif attachment:
             record["missing"] = True
-        if attachment and attachment.state in ("changed", "unchecked"):
+        if attachment and attachment.state in ("changed", "unchecked", "unreadable"):
             record[attachment.state] = True
         self._lines.write(f"{json_line(record)}\n")
 
@@ -170,10 +184,11 @@ class _Writer:
             page=index,
             messages=self._counts.total(),
             files=files["copied"] + files["unchecked"],
-            missing=files["missing"] + files["changed"],
+            missing=files["missing"] + files["changed"] + files["unreadable"],
             disappearing=self._disappearing,
             changed=files["changed"],
             unchecked=files["unchecked"],
+            unreadable=files["unreadable"],
         )
 
     def _notes(self, search: Search) -> Iterator[str]:
@@ -182,6 +197,6 @@ class _Writer:
                 yield f"{word} {local_time(bound):%Y-%m-%d %H:%M}."
         if self._disappearing:
             yield f"Left out: {count_text(self._disappearing, 'disappearing message')}."
-        for state in ("missing", "changed", "unchecked"):
+        for state in ("missing", "changed", "unreadable", "unchecked"):
             if self._files[state]:
                 yield f"{state.capitalize()}: {count_text(self._files[state], 'file')}."

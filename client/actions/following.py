@@ -133,6 +133,10 @@ def cancel(uplink: Uplink, typed_id: str) -> Message:
         is_online = online.take_in(uplink, flush=True) != MailTaken.OFFLINE
     with online.queueing(), store.write() as tx:
         bars = readers.cancel(tx, item)
+    if message.kind == "text" and "sent" in message.statuses and not message.deleted:
+        short = message.id[:8]
+        text = f"The relay has {short} already, so it can still arrive. To withdraw it, run:"
+        uplink.tell(Warned("may_still_arrive", f"{text} ecmsg delete {short}"))
     message = reading.current(uplink).messages.get(message.cursor) or message
     if not bars:
         return message

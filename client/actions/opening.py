@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from typing import TypedDict
 
 from ecmsg import proxies
@@ -97,7 +97,10 @@ def entries(path: StrPath | None, with_relays: bool) -> list[AccountEntry]:
     home = home_of({"home": path})
     found = []
     for place, handle in enumerate(home.handles()):
-        locked, relay = home.vault(handle).stretch is not None, None
+        locked, relay = False, None
+        # One that cannot be read says so when it is opened, and must hold no other back.
+        with nullcontext() if with_relays else suppress(PermissionError):
+            locked = home.vault(handle).stretch is not None
         if with_relays and not locked:
             with suppress(EcmsgError), closing(home.open(handle, None, None)) as store:
                 relay = store.read().settings.relay

@@ -11,6 +11,7 @@ from ecmsg.client.mail.messages import file
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
+from ecmsg.readable import check_readable, may_exist
 
 
 class Original(NamedTuple):
@@ -28,16 +29,23 @@ class Original(NamedTuple):
 def find(tx: Transaction, message: Message) -> Original | None:
     """Return the message's file, or None if it is not here.
 
-    Raise `NotTheSame` if something else is seen to have taken its place.
+    Raise `NotTheSame` if something else is seen to have taken its place, and `Unreadable` if
+    we may not look.
     """
     if message.path:
-        return _saved(message, message.path) if os.path.lexists(message.path) else None
+        return _saved(message, message.path) if _is_here(message.path) else None
     sent = tx.messages.sent_from(message.cursor)
-    if sent is None or not os.path.lexists(sent.path):
+    if sent is None or not _is_here(Path(os.fsdecode(sent.path))):
         return None
     path, identity = Path(os.fsdecode(sent.path)), Identity(sent.hash, sent.stamp)
     source = scanning.scan_original(path, identity, sent.exclude)
     return Original(path, source, identity, not sent.hash, sent.exclude)
+
+
+def _is_here(path: Path) -> bool:
+    if (found := may_exist(path)) and not os.path.islink(path):  # noqa: PTH114 (it never raises)
+        check_readable(path)
+    return found
 
 
 def _saved(message: Message, path: Path) -> Original:

@@ -12,11 +12,11 @@ from ecmsg.protocol.recovery import RecoveryCode
 from ecmsg.readable import explaining_os_errors
 
 
-def make_code(store: Store) -> str:
+def make_code(store: Store, kept: bool) -> str:
     with store.write() as tx:
         scalar = devices.identity_key(tx, "show the recovery code").export_scalar()
         relay, proxied = Address.parse(tx.settings.relay), bool(tx.preferences.proxy)
-        tx.settings.has_way_back = True
+        tx.settings.has_way_back |= kept
         where = relay.host, relay.port, relay.pin or b""
         return RecoveryCode(*where, tx.name, tx.card.curve, scalar, proxied).export()
 

@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 
 from ecmsg.client.actions import following
+from ecmsg.client.mail.record import writing
 from ecmsg.client.records import AccountStatus
 from ecmsg.client.sync import loop
 from ecmsg.client.sync.fetching import DiskFull
@@ -51,4 +52,5 @@ def status(uplink: Uplink) -> AccountStatus:
         blob_quota=usage.blob_quota if usage else None,
         proxy=str(uplink.proxy) if uplink.proxy else None,
         waiting=waiting,
+        record_behind=writing.is_behind(tx),
     )

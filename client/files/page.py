@@ -48,7 +48,7 @@ em { color: var(--bad); font-style: normal }
 class Attachment(NamedTuple):
     """How a message's file stands, and where its copy lies, seen from the page."""
 
-    state: Literal["copied", "unchecked", "changed", "missing"]
+    state: Literal["copied", "unchecked", "changed", "unreadable", "missing"]
     copy: Path | None = None
     is_folder: bool = False
 
@@ -132,6 +132,8 @@ def _body(message: Message, attachment: Attachment | None) -> str:
     if attachment.copy is None:
         if attachment.state == "changed":
             return f"File: {name} ({size}) <em>changed: it is no longer what was sent</em>"
+        if attachment.state == "unreadable":
+            return f"File: {name} ({size}) <em>unreadable: its permissions forbid a copy</em>"
         why = "it was not downloaded" if message.waiting else "it is not on this device"
         return f"File: {name} ({size}) <em>missing: {why}</em>"
     place = os.fsencode(attachment.copy.as_posix())

@@ -87,10 +87,11 @@ class SavedFile(Record, frozen=True):
         try:
             found = survey(path)
         except OSError:
-            return os.path.lexists(path)
+            return os.access(path, os.R_OK)
         if found.entries != self.entries or found.size != self.size:
             return True
-        return found.stamp != self.stamp and not has_hash(path, self.hash)
+        is_touched = found.stamp != self.stamp
+        return is_touched and os.access(path, os.R_OK) and not has_hash(path, self.hash)
 
     def remove(self, path: Path) -> None:
         """Remove it, unless it has changed. After a crash this finishes the job."""

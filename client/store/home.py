@@ -24,6 +24,7 @@ from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.identity import clean_name
 from ecmsg.protocol.symmetric import KEY_SIZE
 from ecmsg.protocol.vault import Vault
+from ecmsg.readable import check_readable, exists, may_exist
 
 _HANDLE = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}(@[a-z0-9.-]+)?")
 # Marks an account's folder that is to go as soon as no other program has it open.
@@ -48,11 +49,26 @@ class Home:
         return self._accounts / handle
 
     def handles(self) -> list[str]:
-        """List the accounts' handles, the default one first."""
-        found = sorted(key.parent.name for key in self.path.glob("accounts/*/key"))
+        """List the accounts' handles, the default one first, even if they cannot be read."""
+        names = [each.name for each in self._accounts.iterdir()] if exists(self._accounts) else []
+        found = [n for n in names if _HANDLE.fullmatch(n) and may_exist(self.folder(n) / "key")]
+        default = self._default()
+        return sorted(found, key=lambda handle: (handle != default, handle))
+
+    def _default(self) -> str | None:
         marker = self.path / "default"
-        default = marker.read_text("utf-8-sig", "replace").strip() if marker.exists() else None
-        return sorted(filter(_HANDLE.fullmatch, found), key=lambda handle: handle != default)
+        handle = marker.read_text("utf-8-sig", "replace").strip() if exists(marker) else ""
+        return handle if _HANDLE.fullmatch(handle) else None
+
+    def _refuse_absent_default(self, handles: list[str]) -> None:
+        """Let no other account stand in for one whose key, or whose disk, is merely away."""
+        if (default := self._default()) and handles and default not in handles:
+            folder = self.folder(default)
+            if may_exist(folder) and not may_exist(folder / _DISCARDED):
+                raise NoAccount(
+                    f"the key of the default account is not there: {folder / 'key'}",
+                    hint=f"put it back, or use one of {', '.join(handles)} with --as",
+                )
 
     def namesakes(self, name: str) -> list[str]:
         return [handle for handle in self.handles() if name_in(handle) == name]
@@ -69,6 +85,8 @@ class Home:
     def choose(self, typed: str | None) -> str:
         """Return the handle that is meant. A name will do, if only one account has it."""
         handles = self.handles()
+        if typed is None:
+            self._refuse_absent_default(handles)
         name = next(iter(handles), None) if typed is None else _clean_handle(typed)
         if name in handles:
             return str(name)
@@ -95,12 +113,13 @@ class Home:
         self, handle: str, passphrase: str | None, listener: Callable[[Event], None] | None
     ) -> Store:
         key, path = self.vault(handle).key(passphrase), self.folder(handle) / "store.db"
-        if not path.is_file() or not path.stat().st_size:
+        if not exists(path) or not path.is_file() or not path.stat().st_size:
             raise Damaged(str(path))
+        check_readable(path)
         return Store(path.parent, key, self.clock, listener)
 
     def refuse_existing(self, handle: str) -> None:
-        if (self.folder(handle) / "key").exists():
+        if exists(self.folder(handle) / "key"):
             raise EcmsgError(
                 f"{self.path} already has an account named {handle}",
                 hint=f"use it with --as {handle}, or choose another name or --home",

@@ -162,6 +162,7 @@ def cli(as_json: bool) -> None:
 
 
 def _fail(error: EcmsgError, status: int) -> NoReturn:
+    process.drop_unwritable_output()
     output.report(error, as_json="--json" in sys.argv[1:])
     sys.exit(status)
 
@@ -181,6 +182,8 @@ def main() -> None:
 
 
 def _run() -> None:
+    # Given a closed stderr, `print` would write advice and errors among the results.
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

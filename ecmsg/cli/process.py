@@ -26,6 +26,14 @@ def flush_output() -> None:
             stream.flush()
 
 
+def drop_unwritable_output() -> None:
+    """Python would try it again as it exits, and then change the exit code to 120."""
+    try:
+        flush_output()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
 @contextmanager
 def exiting_quickly_on_success() -> Iterator[None]:
     """Unless the block raises, end the process without freeing its modules and objects.

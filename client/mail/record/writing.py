@@ -42,6 +42,11 @@ def has_work(tx: Transaction) -> bool:
     return changed or state.head is None or _must_compact(tx)
 
 
+def is_behind(tx: Transaction) -> bool:
+    """Say whether this device knows something that a recovery would not."""
+    return has_work(tx) and bool(_missing(tx))
+
+
 def draft(tx: Transaction, head: bytes | None) -> Draft | None:
     """Seal what the record lacks, to follow the relay's `head`. Return None if that is nothing."""
     state, due = tx.record, _missing(tx)

@@ -1,10 +1,6 @@
 """`ecmsg get`."""
 
-import os
-import stat
-import sys
 from functools import partial
-from typing import BinaryIO
 
 import click
 from click.core import ParameterSource
@@ -14,8 +10,7 @@ from ecmsg.cli.shared.opening import account_options, chosen, unwind_on_sigterm
 from ecmsg.cli.shared.options import json_option
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Fetched
-from ecmsg.durable import sync_open_file, write_all
-from ecmsg.errors import EcmsgError
+from ecmsg.durable import write_all
 from ecmsg.quantities import parse_size, size_text
 
 
@@ -38,7 +33,7 @@ def get(words: tuple[str, ...], out: str | None, max_size: str | None, as_json: 
     """
     if out == "-" and as_json:
         raise click.UsageError("--out - and --json would both write to stdout")
-    if out == "-" and _stdout().isatty():
+    if out == "-" and output.to_terminal():
         raise click.UsageError("--out - would write somebody's file to the terminal; add a pipe")
     code, limit = typed_text.code(words), None if max_size is None else parse_size(max_size)
     is_typed = (
@@ -48,17 +43,21 @@ def get(words: tuple[str, ...], out: str | None, max_size: str | None, as_json: 
     with Watching() as watching:
         Account.get(
             code,
-            out=_stdout() if out == "-" else out,
+            out=output.raw_stdout() if out == "-" else out,
             max_size=limit,
             text_out=out if is_typed and out != "-" else None,
-            deliver=(lambda got: _sync_stdout()) if out == "-" else partial(_show, as_json=as_json),
+            deliver=_sync if out == "-" else partial(_show, as_json=as_json),
             proxy=chosen().proxy,
             **watching.hooks,
         )
 
 
+def _sync(got: Fetched) -> None:
+    output.sync_stdout()
+
+
 def _show(got: Fetched, as_json: bool) -> None:
-    if as_json and _stdout().isatty():
+    if as_json and output.to_terminal():
         output.show_json(_json(got))
     elif as_json:
         _write(f"{output.json_line(_json(got))}\n")
@@ -67,7 +66,7 @@ def _show(got: Fetched, as_json: bool) -> None:
         output.show(f"{what} is saved to {render.path_text(got.path)}")
         for line in render.renamed_lines(got.renamed):
             output.note(line)
-    elif _stdout().isatty():
+    elif output.to_terminal():
         for line in (got.text or "").replace("\r\n", "\n").removesuffix("\n").split("\n"):
             output.show(line)
     else:
@@ -81,19 +80,6 @@ def _json(got: Fetched) -> dict[str, object]:
     return {"kind": "file", "name": got.name, "size": got.size, **path, "renamed": got.renamed}
 
 
-def _stdout() -> BinaryIO:
-    """Return stdout without a buffer, in which bytes that failed would wait for the exit."""
-    if sys.stdout is None:
-        raise EcmsgError("stdout is closed", hint="run this with it open", code="os_error")
-    return open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)
-
-
 def _write(text: str) -> None:
-    write_all(_stdout(), text.encode(errors="backslashreplace"))
-    _sync_stdout()
-
-
-def _sync_stdout() -> None:
-    """Put a file on disk before the relay deletes its copy. A full disk may show only now."""
-    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
-        sync_open_file(_stdout())
+    write_all(output.raw_stdout(), text.encode(errors="backslashreplace"))
+    output.sync_stdout()

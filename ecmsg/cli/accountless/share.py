@@ -70,6 +70,7 @@ def share(
         raise click.UsageError("a share holds one text, or one file or folder")
     seconds, source = parse_duration(expires), next(iter(files.sources()), None)
     name = file_name or ("stdin" if paths == ("-",) else None)
+    output.require_stdout()
     with Watching() as watching, open_account(**watching.hooks) as account:
         text = None if source else _text(words)
         terms: dict[str, Any] = {**files.exclusions, "expires": seconds, "downloads": downloads}
@@ -79,13 +80,14 @@ def share(
             if isinstance(source, Path):
                 output.note("Nothing is shared yet. The same command goes on with the upload.")
             raise
+        with output.showing_once(lambda: account.revoke_share(made.id)):
+            if as_json:
+                output.show_json(_json(made))
+                return
+            output.show(f"ecmsg get {made.code}")
         warning = render.locality_warning(account.relay)
-    if as_json:
-        output.show_json(_json(made))
-        return
     for skipped in made.skipped:
         output.note(f"{render.SKIPPED}: {skipped}")
-    output.show(f"ecmsg get {made.code}")
     output.note(render.share_terms(made))
     if (kept := round((made.expires - made.created).total_seconds())) < seconds:
         output.note(f"The relay keeps nothing for longer than {duration_text(max(1, kept))}.")

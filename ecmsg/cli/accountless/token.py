@@ -44,13 +44,15 @@ def _json(found: Token) -> dict[str, object]:
 def create(token_name: str, to: tuple[str, ...], expires: str | None, as_json: bool) -> None:
     """Print a token, which sends as YOU.NAME."""
     seconds = None if expires is None else parse_duration(expires)
+    output.require_stdout()
     with open_account() as account:
         made = account.create_token(token_name, typed_text.names(to), expires=seconds)
+        with output.showing_once(lambda: account.revoke_token(made.name)):
+            if as_json:
+                output.show_json(_json(made))
+                return
+            output.show(made.token or "")
         warning = render.locality_warning(account.relay)
-    if as_json:
-        output.show_json(_json(made))
-        return
-    output.show(made.token or "")
     until = (
         f"until {render.time_text(made.expires, True)}" if made.expires else "until you revoke it"
     )

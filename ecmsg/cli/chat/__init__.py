@@ -47,7 +47,7 @@ def chat(
     show_secrets: bool,
 ) -> int:
     """Open the chat screen, or without a terminal chat line by line."""
-    on_terminal = output.can_prompt() and sys.stdout.isatty()
+    on_terminal = output.to_terminal() and output.can_prompt()
     smart = on_terminal and os.environ.get("TERM") != "dumb"
     plain = plain or not smart
     chosen, news = opening.chosen(), News()

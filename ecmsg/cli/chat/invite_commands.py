@@ -38,7 +38,12 @@ def invite(place: Place, typed: str) -> Reply:
         lines += [f"For {invitation.name or 'any name'}:", render.join_line(invitation)]
     advice = map(wording.with_slashes, render.invitation_advice(made, account.relay))
     copied = "\n".join(lines if len(made) > 1 else lines[1:])
-    return Sheet("Invitations", [*lines, "", *advice], copied=copied)
+    return Sheet(
+        "Invitations",
+        [*lines, "", *advice],
+        copied=copied,
+        revoke=lambda: [account.revoke_invite(each.id) for each in made],
+    )
 
 
 def invites(place: Place, typed: str) -> Reply:

@@ -16,6 +16,7 @@ from ecmsg.cli.shared.file_options import stray_pattern
 from ecmsg.client import Message
 from ecmsg.errors import InvalidInput
 from ecmsg.quantities import count_text, duration_text, parse_duration
+from ecmsg.readable import check_readable, may_exist
 
 _PAGE = 500
 _LONGEST_PATHS = 20_000
@@ -88,6 +89,8 @@ def exclusions_in(rest: str, paths: list[Path]) -> tuple[dict[str, Any], str]:
 def file(place: Place, typed: str) -> Reply:
     account, to, (paths, caption) = place.live.account, place.here, paths_in(typed)
     if not paths:
+        if may_exist(whole := _path(typed.strip())):
+            check_readable(Path(whole))
         raise InvalidInput(f"there is no file {_path(typed)[:200]}", hint="Tab completes a path")
     for path in paths:
         if not (path.is_file() or path.is_dir()):

@@ -1,6 +1,7 @@
 """The line mode, for screen readers and pipes: mail on stdout, everything else on stderr."""
 
 import threading
+from contextlib import nullcontext
 
 from ecmsg.cli.chat import commands, completion, editor, wording
 from ecmsg.cli.chat.announcer import Announcer
@@ -103,7 +104,8 @@ class LineChat:
             case Say(text):
                 self._show([text])
             case Sheet():  # Without the QR code, which a screen reader would spell out.
-                self._show([f"{reply.title}:", *reply.lines])
+                with output.showing_once(reply.revoke) if reply.revoke else nullcontext():
+                    self._show([f"{reply.title}:", *reply.lines])
             case Queued(messages):
                 with self._announcing:
                     for message in messages:

@@ -64,5 +64,7 @@ def export(place: Place, typed: str) -> Reply:
 
 
 def recovery_code(place: Place, typed: str) -> Reply:
-    code = textwrap.wrap(place.live.account.recovery_code(), 60)
+    # It is shown only after this returns, and a pipe or a file may not take it.
+    is_seen = place.live.preferences.on_terminal
+    code = textwrap.wrap(place.live.account.recovery_code(kept=is_seen), 60)
     return Sheet("Your recovery code", [*code, "", *render.RECOVERY_ADVICE])

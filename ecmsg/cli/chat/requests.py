@@ -1,6 +1,6 @@
 """What a slash command is given, and what it may answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,6 +41,8 @@ class Sheet:
     about: Sequence[Message] = ()
     # What the screen puts on the clipboard, since it has to break long lines.
     copied: str = field(default="", repr=False)
+    # Ends the codes that it holds, if they cannot be printed.
+    revoke: Callable[[], object] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """A message as rows of styled text. What others wrote always lies past the bar."""
 
 import itertools
-import os
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +19,7 @@ from ecmsg.cli.shared import render
 from ecmsg.cli.shared.output import visible
 from ecmsg.client import Message, Progress
 from ecmsg.quantities import count_text, size_text
+from ecmsg.readable import may_exist
 
 ALARM = "bold reverse red"
 MAX_NAME_WIDTH = 12
@@ -192,7 +192,7 @@ def _remarks(look: Look) -> list[Text]:
         where = f"saved as {_short(message.path)}"
         if message.path_until:
             where += f" until {render.time_text(message.path_until)}"
-        remarks.append(safe(where if os.path.lexists(message.path) else render.NOT_HERE, "dim"))
+        remarks.append(safe(where if may_exist(message.path) else render.NOT_HERE, "dim"))
     elif message.waiting and not look.troubles:
         remarks.append(safe("waiting to download", "dim"))
     if message.skipped:

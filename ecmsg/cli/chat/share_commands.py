@@ -1,5 +1,7 @@
 """The slash commands on shares."""
 
+from functools import partial
+
 from ecmsg.cli.chat.message_commands import exclusions_in, paths_in
 from ecmsg.cli.chat.requests import Place, Reply, Say, Sheet
 from ecmsg.cli.shared import render
@@ -17,7 +19,8 @@ def share(place: Place, typed: str) -> Reply:
     undo = f"To take it back: /shares revoke {made.id[:8]}"
     lines = [line, "", render.share_terms(made), undo]
     lines += [f"{render.SKIPPED}: {name}" for name in made.skipped]
-    return Sheet(f"Shared {made.name}", lines, copied=line)
+    revoke = partial(place.live.account.revoke_share, made.id)
+    return Sheet(f"Shared {made.name}", lines, copied=line, revoke=revoke)
 
 
 def shares(place: Place, typed: str) -> Reply:

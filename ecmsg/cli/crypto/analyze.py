@@ -23,6 +23,7 @@ from ecmsg.cli.shared import output
 from ecmsg.cli.shared.options import json_option, seconds_option
 from ecmsg.defaults import TARGET_TIMEOUT_SECONDS
 from ecmsg.errors import InvalidInput
+from ecmsg.readable import exists
 
 if TYPE_CHECKING:
     from ecmsg.analysis.frame.report import Drawn
@@ -194,7 +195,7 @@ def _load(source: Path, names: Sequence[str]) -> "list[Results[Any]]":
     from ecmsg.analysis.frame import results
 
     paths = [source / f"{name}.json" for name in names] if source.is_dir() else [source]
-    saved = [results.load(path) for path in paths if path.exists()]
+    saved = [results.load(path) for path in paths if exists(path)]
     if not saved:
         wanted = f"{names[0]}.json" if len(names) == 1 else "STUDY.json"
         raise InvalidInput(f"{source} holds no {wanted}", hint="give the --out folder of a run")

@@ -162,7 +162,7 @@ def sign(
         digest = _digests(file, [hash])[hash]
         made = private.sign_digest(digest, hash, deterministic=deterministic, low_s=low_s)
         signature = made.to_der()
-    if out != _STDIO or not (as_json or sys.stdout.isatty()):
+    if out != _STDIO or not (as_json or output.to_terminal()):
         _write(signature, out, force)
     elif not as_json:
         output.show(signature.hex())
@@ -378,7 +378,7 @@ def _new_passphrase(passphrase_file: Path | None) -> str:
 
 def _write(data: bytes, out: Path, force: bool, *, secret: bool = False) -> None:
     if out == _STDIO:
-        if sys.stdout.isatty() and not data.startswith(b"-----BEGIN"):
+        if output.to_terminal() and not data.startswith(b"-----BEGIN"):
             raise InvalidInput("DER is not for a terminal", hint="name a file with --out")
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()

@@ -93,6 +93,7 @@ def invite(
 
     wanted, life = list(dict.fromkeys(map(clean_name, names))), parse_duration(expires)
     check_life(life)
+    output.require_stdout()
     with location.open_database(create=False) as database:
         address, registration = census.last_start(database)
         for name in wanted:
@@ -104,15 +105,18 @@ def invite(
                 )
         end = time.time() + life
         made = [invitations.create(database, n, end, RelayRole(role)) for n in wanted or (None,)]
-    for invitation, ticket in made:
-        link = replace(address, invite=ticket).with_invitation()
-        command = f"ecmsg register {invitation.name or 'NAME'} --relay {shlex.quote(link)}"
-        if as_json:
-            record = {**asdict(invitation), "expires": _time(invitation.expires)}
-            output.show_json({**record, "address": link, "command": command})
-        else:
-            output.show(command)
-            output.note(f"Invitation {invitation.id} works once, within {duration_text(life)}.")
+        with output.showing_once(lambda: [invitations.revoke(database, i.id) for i, _ in made]):
+            for invitation, ticket in made:
+                link = replace(address, invite=ticket).with_invitation()
+                command = f"ecmsg register {invitation.name or 'NAME'} --relay {shlex.quote(link)}"
+                if as_json:
+                    record = {**asdict(invitation), "expires": _time(invitation.expires)}
+                    output.show_json({**record, "address": link, "command": command})
+                else:
+                    output.show(command)
+                    output.note(
+                        f"Invitation {invitation.id} works once, within {duration_text(life)}."
+                    )
     if not as_json:
         output.note("Send that privately. It cannot be shown again.")
     if registration == "closed":
@@ -237,7 +241,7 @@ def backup(location: "Location", file: Path) -> None:
     if file != _PIPE:
         write(location, file)
         output.show(f"Wrote {file} ({size_text(file.stat().st_size)}).")
-    elif sys.stdout.isatty():
+    elif output.to_terminal():
         raise click.UsageError("- would write the backup to the terminal; add a pipe")
     else:
         write_to(location, sys.stdout.buffer, location.scratch)

@@ -121,8 +121,8 @@ def retry(ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
 def cancel(ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
     """Stop trying to send messages.
 
-    A file can be fetched no further, and you are told who had some of it. A text that the relay
-    holds may still arrive; `ecmsg delete` withdraws that.
+    A file can be fetched no further, and you are told who had some of it. A text that has left
+    is withdrawn only by `ecmsg delete`.
     """
     errors: list[EcmsgError] = []
     with open_account() as account:

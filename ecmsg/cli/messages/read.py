@@ -85,6 +85,8 @@ def recv(
     """Print unread messages and save their files."""
     if every and after is not None:
         raise click.UsageError("each account has its own cursors, so --after cannot go with --all")
+    if command is None:
+        output.require_stdout()
     receive = partial(
         Account.receive,
         out=out,
@@ -169,7 +171,7 @@ def fetch(message_id: str | None, everything: bool, out: str | None, as_json: bo
         raise click.UsageError("give either a file's ID or --all")
     if out == "-" and everything:
         raise click.UsageError("--out - takes one file, so give its ID")
-    if out == "-" and sys.stdout.isatty():
+    if out == "-" and output.to_terminal():
         raise click.UsageError("--out - would write somebody's file to the terminal; add a pipe")
     with Watching() as watching, open_account(**watching.hooks) as account:
         if out == "-" and message_id:
@@ -215,7 +217,7 @@ def history(
     """Print stored messages, oldest first. Works offline."""
     search = search and typed_text.from_argument(search)
     start, end = parse_period(since, until)
-    dated = not sys.stdout.isatty()  # A file is still there tomorrow.
+    dated = not output.to_terminal()  # A file is still there tomorrow.
     with open_account() as account:
         read = partial(
             account.history,

@@ -162,6 +162,8 @@ def _status_lines(now: AccountStatus) -> list[tuple[str, str]]:
         ("Unread", unread),
         ("Outbox", f"{now.queued} queued, {now.sent} awaiting a receipt, {now.failed} failed"),
     ]
+    if now.record_behind:
+        lines.append(("Record", "behind: a recovery would lack your latest changes"))
     if now.blob_bytes is not None and now.blob_quota is not None:
         lines.append(("Files", f"{size_text(now.blob_bytes)} of {size_text(now.blob_quota)} used"))
     return lines

@@ -1,6 +1,5 @@
 """Who is there, and how far each is trusted."""
 
-import sys
 from dataclasses import asdict
 
 import click
@@ -80,7 +79,7 @@ def verify(who: str, number: tuple[str, ...], as_json: bool) -> None:
         return
     for line in render.safety_lines(contact):
         output.show(line)
-    if sys.stdout.isatty():
+    if output.to_terminal():
         for line in render.qr_lines((*contact.new_safety_numbers, contact.safety_number)[0]):
             output.show_white_on_black(line)
     command = "trust" if contact.new_safety_numbers else "verify"

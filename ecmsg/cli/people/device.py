@@ -38,6 +38,7 @@ def add(as_json: bool) -> None:
         output.show(f"ecmsg link {code}")
         output.note("Waiting; Ctrl-C cancels the code.")
 
+    output.require_stdout()
     with open_account() as account:
         added = account.add_device(show_code)
     _show(added, f"Linked the device {added.id[:8]} ({added.label}).", as_json)

@@ -50,15 +50,17 @@ def invite(
     Without a NAME, the line works for any name, and its user is not verified.
     """
     life, wanted = parse_duration(expires), typed_text.names(names)
+    output.require_stdout()
     with open_account() as account:
         made = account.invite(wanted, groups=typed_text.names(groups), guest=guest, expires=life)
         relay = account.relay
-    for invitation in made:
-        if as_json:
-            output.show_json({**_record(invitation), "code": invitation.code})
-        else:
-            output.note(f"For {invitation.name or 'any name'}:")
-            output.show(render.join_line(invitation))
+        with output.showing_once(lambda: [account.revoke_invite(each.id) for each in made]):
+            for invitation in made:
+                if as_json:
+                    output.show_json({**_record(invitation), "code": invitation.code})
+                else:
+                    output.note(f"For {invitation.name or 'any name'}:")
+                    output.show(render.join_line(invitation))
     for line in render.invitation_advice(made, relay, brief=as_json):
         output.note(line)
 

@@ -26,13 +26,16 @@ from ecmsg.protocol.recovery import RecoveryCode
 @account_options
 def recovery_code(as_json: bool) -> None:
     """Print the code that brings a lost account back."""
+    output.require_stdout()
     with open_account() as account:
-        code = account.recovery_code()
-    if as_json:
-        output.show_json({"name": account.name, "code": code})
-        return
-    output.show(code)
-    for line in render.RECOVERY_ADVICE:
+        code = account.recovery_code(kept=False)
+        if as_json:
+            output.show_json({"name": account.name, "code": code})
+        else:
+            output.show(code)
+        output.sync_stdout()
+        account.recovery_code(kept=True)
+    for line in () if as_json else render.RECOVERY_ADVICE:
         output.note(line)
 
 

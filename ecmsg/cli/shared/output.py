@@ -1,14 +1,56 @@
 """The only way to the terminal: results on stdout, everything else on stderr."""
 
+import os
+import stat
 import sys
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 import click
 
+from ecmsg.durable import sync_open_file
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.escaping import json_line as json_line
 from ecmsg.escaping import visible as visible
+
+
+def require_stdout() -> None:
+    """Refuse a closed stdout, to which `print` writes nothing and raises nothing."""
+    if sys.stdout is None:
+        raise EcmsgError("stdout is closed", hint="run this with it open", code="os_error")
+
+
+def to_terminal() -> bool:
+    """Say whether results go to a terminal. Raise if they can go nowhere."""
+    require_stdout()
+    return sys.stdout.isatty()
+
+
+def raw_stdout() -> BinaryIO:
+    """Return stdout without a buffer, in which bytes that failed would wait for the exit."""
+    require_stdout()
+    return open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)
+
+
+def sync_stdout() -> None:
+    """If stdout is a file, put it on disk. A full disk may show only now."""
+    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        sync_open_file(raw_stdout())
+
+
+@contextmanager
+def showing_once(revoke: Callable[[], object]) -> Iterator[None]:
+    """Wrap the printing of codes that cannot be shown again, and `revoke` them if that fails."""
+    try:
+        yield
+        sync_stdout()
+    except OSError:
+        with suppress(EcmsgError):
+            revoke()
+            note("What could not be printed whole is revoked.")
+        raise
 
 
 def show(line: str = "") -> None:

@@ -3,7 +3,6 @@
 import ipaddress
 import os
 import shutil
-import sys
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +12,7 @@ from ecmsg.client import Contact, Export, Group, Invitation, Message, Share
 from ecmsg.protocol.address import Address
 from ecmsg.quantities import count_text, duration_text, size_text
 from ecmsg.quantities import local_time as local_time
+from ecmsg.readable import may_exist
 
 # No first line of a message begins like this, so text cannot pose as another message.
 CONTINUED = "    | "
@@ -89,7 +89,7 @@ def body_lines(message: Message) -> list[str]:
         lines = ["[deleted]"]
     elif message.kind == "file":
         lines = [f"[file] {message.name} ({size_text(message.size or 0)})"]
-        if message.path and os.path.lexists(message.path):
+        if message.path and may_exist(message.path):
             lines.append(f"saved to {path_text(message.path)}")
             if message.path_until:
                 lines.append(f"it disappears from there at {time_text(message.path_until)}")
@@ -149,6 +149,7 @@ def show_message(
     account: str | None = None,
     dated: bool = False,
 ) -> None:
+    output.require_stdout()  # Its caller may go on to mark it read.
     if as_json:
         output.show_json(message_json(message, account))
         return
@@ -157,7 +158,7 @@ def show_message(
         lines[0] = f"{message.id[:8]} {lines[0]}"
     if account:
         lines[0] = f"[{account}] {lines[0]}"
-    if sys.stdout.isatty():
+    if output.to_terminal():
         columns = max(20, shutil.get_terminal_size().columns)
         lines = [part for line in lines for part in output.wrapped(line, CONTINUED, columns)]
     for line in lines:
@@ -169,7 +170,8 @@ def export_lines(made: Export) -> list[str]:
     lines = [f"Exported {contents}, unencrypted. Open {path_text(made.page)}"]
     if made.disappearing:
         lines.append(f"Left out {count_text(made.disappearing, 'disappearing message')}.")
-    listed = {"missing": made.missing - made.changed, "changed": made.changed}
+    listed = {"changed": made.changed, "unreadable": made.unreadable}
+    listed = {"missing": made.missing - sum(listed.values()), **listed}
     for state, count in (listed | {"unchecked": made.unchecked}).items():
         if count:
             lines.append(f"Listed {count_text(count, 'file')} as {state}.")
