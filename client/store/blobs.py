@@ -33,6 +33,9 @@ class Blobs(Tables):
     def set_bars(self, bars: Iterable[calls.Bar]) -> None:
         self._db.each("INSERT OR REPLACE INTO bars VALUES (?, ?, ?)", map(astuple, bars))
 
+    def has_news_for_relay(self) -> bool:
+        return bool(self._db.query("SELECT 1 FROM bars UNION ALL SELECT 1 FROM releases LIMIT 1"))
+
     def bars_to_tell(self) -> list[calls.Bar]:
         rows = self._db.query(f"SELECT blob, name, barred FROM bars {LIMIT}", calls.MAX_BATCH)
         return [calls.Bar(blob, name, bool(barred)) for blob, name, barred in rows]

@@ -62,6 +62,8 @@ class _Connection(sqlcipher3.Connection):  # type: ignore[misc]
         super().__init__(str(path), TRY_SECONDS, isolation_level=None, check_same_thread=False)
         self.path, self.number, self.durable, self.open = path, next(_numbers), True, True
         self.in_use = threading.RLock()
+        self.memo: dict[object, Any] = {}
+        self.memo_state: object = None
         _connections.add(self)
 
     def close(self) -> None:
@@ -130,6 +132,16 @@ class Database:
             self._locks.knock()
             self._locks.wait(attempt, "writing to this account", seconds)
         return rows
+
+    def memo(self) -> dict[object, Any]:
+        """Return a place for what has been read, which is emptied whenever anybody writes."""
+        connection = self._connection()
+        if connection.in_transaction:  # What it shows may yet be rolled back.
+            return {}
+        state = self.query("PRAGMA data_version"), connection.total_changes
+        if state != connection.memo_state:
+            connection.memo_state, connection.memo = state, {}
+        return connection.memo
 
     def column(self, sql: str, *values: object) -> list[Any]:
         return [first for first, *_ in self.query(sql, *values)]
@@ -245,6 +257,9 @@ class ReadOnly(Database):
         if not sql.startswith("SELECT"):
             refuse_write()
         return self._db.query(sql, *values, seconds=seconds)
+
+    def memo(self) -> dict[object, Any]:
+        return self._db.memo()
 
 
 class Tables:

@@ -37,23 +37,31 @@ class LoadedValues:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._rows: dict[str, Any] | None = None
-        # Each as it is now, and as it was loaded.
-        self._loaded: dict[type[Values], tuple[Any, Values]] = {}
+        # The table's rows, and each kind as it was loaded. Reads share them until somebody writes.
+        self._memo: dict[object, Any] | None = None
+        self._changeable: dict[type[Values], Any] = {}
 
     def get(self, kind: type[V]) -> V:
-        if kind not in self._loaded:
-            if self._rows is None:
-                self._rows = dict(self._db.query("SELECT name, value FROM settings"))
-            names = _fields_by_name(kind)
-            fields = {names[name]: self._rows[name] for name in names.keys() & self._rows.keys()}
-            loaded = (kind if self._db.writable else _read_only(kind))(**fields)
-            self._loaded[kind] = loaded, copy.copy(loaded)
-        values: V = self._loaded[kind][0]
+        values: V = self._changeable.get(kind) or self._loaded(kind)
+        if self._db.writable and kind not in self._changeable:
+            values = self._changeable[kind] = copy.copy(values)
         return values
 
     def save(self) -> None:
-        for now, before in self._loaded.values():
-            changed = asdict(now).items() - asdict(before).items()
-            rows = ((now.prefix + field, value) for field, value in changed)
-            self._db.each("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
+        for kind, now in self._changeable.items():
+            if now != (before := self._loaded(kind)):
+                changed = asdict(now).items() - asdict(before).items()
+                rows = ((now.prefix + field, value) for field, value in changed)
+                self._db.each("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
+
+    def _loaded(self, kind: type[Values]) -> Any:
+        if self._memo is None:
+            self._memo = self._db.memo()
+        form = kind if self._db.writable else _read_only(kind)
+        if form not in self._memo:
+            if Values not in self._memo:
+                self._memo[Values] = dict(self._db.query("SELECT name, value FROM settings"))
+            rows, names = self._memo[Values], _fields_by_name(kind)
+            fields = {names[name]: rows[name] for name in names.keys() & rows.keys()}
+            self._memo[form] = form(**fields)
+        return self._memo[form]

@@ -35,6 +35,8 @@ def flush(uplink: Uplink) -> None:
 def end_claims(uplink: Uplink) -> None:
     """Tell the relay who may no longer fetch our files. Each moment's delay gives them more."""
     store = uplink.store
+    if not store.read().blobs.has_news_for_relay():
+        return
     while bars := store.read().blobs.bars_to_tell():
         bar_readers(uplink, bars)
     while blobs := store.read().blobs.queued(withdrawn=True):

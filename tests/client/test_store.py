@@ -83,3 +83,17 @@ def test_an_account_whose_folder_cannot_be_moved_yet_loses_its_key_at_once(relay
         alice.unregister()
         assert (Account.entries(home), list(home.rglob("key"))) == ([], [])
     assert (Account.entries(home), list(home.rglob("store.db"))) == ([], [])
+
+
+def test_a_read_shows_what_another_program_wrote_and_nothing_that_was_rolled_back(relay, alice):
+    store = alice._store
+    assert store.read().preferences.notify != "off"
+    with suppress(ZeroDivisionError), store.write() as tx:
+        tx.preferences.notify = "off"
+        tx.save()
+        assert store.read().preferences.notify == "off"
+        raise ZeroDivisionError
+    assert store.read().preferences.notify != "off"
+    with Account.open(home=relay.home_of(alice)) as other:
+        other.set_config("notify", "off")
+    assert store.read().preferences.notify == "off"

@@ -132,11 +132,11 @@ def _must_compact(tx: Transaction) -> bool:
     growth = state.size - state.first_page_size
     if state.pages >= _PAGES_TO_COMPACT or growth > max(state.first_page_size, _GROWTH_TO_COMPACT):
         return _may_compact(tx)
+    if tx.settings.identity_key is None:
+        return False
     # A removed device's pages stop counting, and a new device can open none of the old ones.
-    is_outdated = state.oldest_list < tx.me.profile.number or any(
-        reader not in state.readers for reader in _readers(tx)
-    )
-    return is_outdated and tx.settings.identity_key is not None
+    has_new_reader = any(reader not in state.readers for reader in _readers(tx))
+    return has_new_reader or state.oldest_list < tx.own.profile.number
 
 
 def _missing(tx: Transaction) -> list[Entry]:
