@@ -100,9 +100,6 @@ def _why_apart(system, id_, by_device, devices):
         for notice in device.notices("group_split", "group_behind")
         if _is_about(device, notice, id_) or device not in by_device
     ]
-    removed = any(group == id_ for group, _ in system.ledger.unseated)
-    if removed and any("has split" in text for text in told):
-        return Limit.SPLIT
     admins = {n for store in system.stores if (g := store.view.groups.get(id_)) for n in g.admins}
     forgot = any(store.lost and store.name in admins for store in system.stores)
     # An admin forgets only what the relay has lost of its record too.

@@ -32,8 +32,6 @@ class Device:
     account: Account
     born: int
     id: bytes
-    # The clock's time at the step `born`.
-    born_at: float = 0
     # Whether it was linked, and has taken the first device's place with cursors of its own.
     promoted: bool = False
     # Its account's fingerprint.
@@ -133,7 +131,6 @@ class System:
 
     def adopt(self, slot, account):
         device = self.devices[slot] = Device(slot, account, self.count, device_id(account))
-        device.born_at = self.world.clock.now
         self.stores.append(device)
         self.observe(device)
         device.at_birth = {*device.view.messages, *device.view.groups}

@@ -48,7 +48,7 @@ def test_a_seeded_history_passes(stage, seed):
 @pytest.mark.parametrize("name", PINNED)
 def test_a_pinned_history_passes(stage, name):
     counts = history.play(stage, PINNED[name])
-    assert not counts[Check.ROSTER, Limit.SPLIT] + counts[Check.ROSTER, Limit.NO_ADMIN]
+    assert not counts[Check.ROSTER, Limit.NO_ADMIN]
 
 
 def test_a_group_that_a_removed_device_made_is_apart_only_if_the_record_has_gone_too(stage):

@@ -57,8 +57,6 @@ class Limit(Enum):
     BLOB_GONE = "guide.md#files-and-folders", "the relay no longer held the file"
     BARRED = "guide.md#files-and-folders", "a cancel, a block or a removal ends a file's way"
     HIDDEN = "protocol.md#catching-up", "a login does not always show that a folder was put back"
-    CLOCK = "protocol.md#catching-up", "a restore mark is numbered by a clock that may lag"
-    SPLIT = "guide.md#groups", "crossing removals split a group, and its members are told"
     RELAY_FORGOT = "security.md#invitations", "a relay that went back lets a code be used again"
     NO_ADMIN = "protocol.md#catching-up", "a roster counts only from an admin"
 

@@ -1,6 +1,5 @@
 """What must hold at every moment, checked whenever a device is looked at."""
 
-from ecmsg.client.mail.catching_up import _CURSOR_BITS
 from tests.simulation.verdicts import Check, Limit
 
 
@@ -23,11 +22,8 @@ def _watch_cursors(system, device, new):
     forgotten = [message.cursor for id_, message in had.items() if id_ not in device.had]
     if not (device.gone_back and forgotten) or system.away:
         return
-    clock_went_back = system.world.clock.now < system.latest_time
     hidden = device.hidden or not any(store.was_online for store in earlier)
-    # A restore mark is the time in seconds, or a few more, and so may be ahead of the clock.
-    mark_was_ahead = max(forgotten) >> _CURSOR_BITS > device.born_at
-    excuse = Limit.HIDDEN if hidden else Limit.CLOCK if clock_went_back or mark_was_ahead else None
+    excuse = Limit.HIDDEN if hidden else None
     for message in (message for message in new if not message.outgoing and message.id not in had):
         detail = f"{device} gave {message.text!r} a cursor that it had used"
         system.judge(Check.CURSOR, message.cursor > max(forgotten), detail, excuse)
