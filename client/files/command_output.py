@@ -14,15 +14,15 @@ from ecmsg.protocol.files import CHUNK_SIZE
 # `pipefail`, it forgives a part that `head` has cut off (141).
 _STOP_AT_FAILURE = """\
 _ecmsg_check='for _ecmsg_status in "${PIPESTATUS[@]:0:${#PIPESTATUS[@]}-1}"; do
-  case $_ecmsg_status in 0|141) ;; *) exit "$_ecmsg_status";; esac
-done'
-set -eT
-trap "$_ecmsg_check" RETURN
-trap "$_ecmsg_check"'
+  case $_ecmsg_status in 0|141) ;; *) exit "$_ecmsg_status";; esac;
+done';
+set -eT;
+trap "$_ecmsg_check" RETURN;
+trap "$_ecmsg_check"';
   if [ "$_ecmsg_level" != $BASH_SUBSHELL ]; then
-    _ecmsg_level=$BASH_SUBSHELL; trap "$_ecmsg_check" EXIT
-  fi' DEBUG
-"""
+    _ecmsg_level=$BASH_SUBSHELL; trap "$_ecmsg_check" EXIT;
+  fi' DEBUG;
+""".replace("\n", " ")  # On one line, so that errors give the command's own line numbers.
 # What stands in quotes, and what joins two commands so that the first one's failure is lost.
 _QUOTED = r'"[^"]*"' if os.name == "nt" else r""""[^"]*"|'[^']*'"""
 _JOINS = r"(?<!\|)\|(?!\|)|(?<![&<>])&(?!&)" + ("" if os.name == "nt" else r"|[;\n]")

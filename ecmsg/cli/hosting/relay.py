@@ -105,7 +105,12 @@ def invite(
                 )
         end = time.time() + life
         made = [invitations.create(database, n, end, RelayRole(role)) for n in wanted or (None,)]
-        with output.showing_once(lambda: [invitations.revoke(database, i.id) for i, _ in made]):
+
+        def revoke_all() -> None:
+            for invitation, _ in made:
+                invitations.revoke(database, invitation.id)
+
+        with output.showing_once(revoke_all):
             for invitation, ticket in made:
                 link = replace(address, invite=ticket).with_invitation()
                 command = f"ecmsg register {invitation.name or 'NAME'} --relay {shlex.quote(link)}"
