@@ -22,6 +22,7 @@ from ecmsg.client.actions import (
     joining,
     online,
     opening,
+    passphrases,
     reading,
     receiving,
     recovery,
@@ -141,7 +142,7 @@ class Account:
     ) -> Self:
         """Make a new first device from a backup, in place of the old one.
 
-        `passphrase` is the backup's.
+        `passphrase` is the backup's. It also locks the account, if that had a passphrase.
         """
         return cls(backups.restore(Path(path), relay, options), **options)._first_sync(True)
 
@@ -625,8 +626,23 @@ class Account:
         return recovery.needs_way_back(self._store.read())
 
     def set_passphrase(self, passphrase: str | None) -> None:
-        """Set or change the store's passphrase, or with None remove it."""
-        opening.set_passphrase(self._uplink, passphrase)
+        """Set or change the passphrase, or with None remove it.
+
+        A new one gives the store a new key. Any other `Account` that has it open then raises
+        `passphrase_changed`, and must be opened again.
+        """
+        passphrases.change(self._store, passphrase)
+
+    def remember_passphrase(self, passphrase: str) -> None:
+        """Keep the account's passphrase in the system's keyring, so that `open` needs none."""
+        passphrases.remember(self._store, passphrase)
+
+    def forget_passphrase(self) -> None:
+        passphrases.forget(self._store)
+
+    def temporary_passphrase(self) -> str | None:
+        """Return a passphrase that opens the account until this one is closed, if it needs any."""
+        return passphrases.lend(self._store)
 
     def set_relay(self, address: str, *, new_pin: bool = False) -> None:
         enrolment.move(self._uplink, address, new_pin)

@@ -308,6 +308,8 @@ class AccountEntry:
     relay: str | None = None
     # What `open` and `--as` take: the name, or NAME@HOST if the home has that name twice.
     handle: str = field(default="", compare=False)
+    # Whether its passphrase is looked for in the system's keyring.
+    remembered: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,11 @@ def write(store: Store, path: Path, passphrase: str, overwrite: bool) -> None:
     if passphrase is None:
         raise InvalidInput("a backup needs a passphrase", hint="choose one of several words")
     identity = backup.Identity(
-        tx.me.profile.encoded, scalar, tx.settings.relay, tx.preferences.proxy
+        tx.me.profile.encoded,
+        scalar,
+        tx.settings.relay,
+        tx.preferences.proxy,
+        store.key_file.is_locked,
     )
     with opening.home_around(store).replacing(path) as file:
         file.writelines(backup.pieces(passphrase, identity, transcript.for_backup(tx)))
@@ -74,7 +78,8 @@ def restore(path: Path, relay: str | None, options: opening.Options) -> str:
             identity, pages = backup.read(file, options.get("passphrase"))
         except (Malformed, Undecryptable):
             raise _bad(path, "is cut short or damaged") from None
-        return takeover.as_new_device(options, identity, pages, relay)
+        passphrase = options.get("passphrase") if identity.locked else None
+        return takeover.as_new_device(options, identity, pages, relay, passphrase)
 
 
 def _bad(path: Path, fault: str) -> InvalidInput:

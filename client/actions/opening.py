@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from ecmsg import proxies
 from ecmsg.client.records import AccountEntry, Event
-from ecmsg.client.store import Damaged, Home, Store, name_in
+from ecmsg.client.store import Damaged, Home, Store, name_in, remembering
 from ecmsg.client.sync import chores
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.uplink import Uplink
@@ -97,11 +97,12 @@ def entries(path: StrPath | None, with_relays: bool) -> list[AccountEntry]:
     home = home_of({"home": path})
     found = []
     for place, handle in enumerate(home.handles()):
-        locked, relay = home.vault(handle).stretch is not None, None
+        locked, relay = home.is_locked(handle), None
         if with_relays and not locked:
             with suppress(EcmsgError), closing(home.open(handle, None, None)) as store:
                 relay = store.read().settings.relay
-        found.append(AccountEntry(name_in(handle), place == 0, locked, relay, handle))
+        remembered = remembering.is_on(home.folder(handle))
+        found.append(AccountEntry(name_in(handle), place == 0, locked, relay, handle, remembered))
     return found
 
 
@@ -109,9 +110,3 @@ def entries(path: StrPath | None, with_relays: bool) -> list[AccountEntry]:
 def set_default(path: StrPath | None, typed: str) -> None:
     home = home_of({"home": path})
     home.set_default(home.choose(typed))
-
-
-@explaining_os_errors()
-def set_passphrase(uplink: Uplink, passphrase: str | None) -> None:
-    store = uplink.store
-    home_around(store).write_key(store.folder.name, store.key, passphrase)

@@ -4,8 +4,8 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -27,6 +27,7 @@ AMONG_IDS = "IN (SELECT unhex(value) FROM json_each(?))"
 LIMIT = "LIMIT 0 + ?"
 # After so many of its steps, a few milliseconds, a rewrite looks for a writer that waits.
 _STEPS = 10_000
+_REKEY_PATIENCE_MILLISECONDS = 5000
 
 
 def batch(values: Iterable[int | str | bytes]) -> str:
@@ -43,6 +44,16 @@ class Damaged(EcmsgError):
         super().__init__(f"{what} is missing or damaged", hint=hint)
 
 
+class PassphraseChanged(EcmsgError):
+    code = "passphrase_changed"
+
+    def __init__(self) -> None:
+        super().__init__(
+            "another program has changed this account's passphrase; no mail is lost",
+            hint="start this again, with the new passphrase",
+        )
+
+
 def stored(data: bytes, kind: type[T]) -> T:
     try:
         return decode(data, kind)
@@ -55,13 +66,17 @@ def _folded(text: bytes) -> str:
     return words.folded(text.decode().replace("\0", " "))
 
 
+def _raw(key: bytes) -> str:
+    return f"\"x'{key.hex()}'\""
+
+
 class _Connection(sqlcipher3.Connection):  # type: ignore[misc]
     open = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, key: bytes) -> None:
         super().__init__(str(path), TRY_SECONDS, isolation_level=None, check_same_thread=False)
         self.path, self.number, self.durable, self.open = path, next(_numbers), True, True
-        self.in_use = threading.RLock()
+        self.key, self.in_use = key, threading.RLock()
         _connections.add(self)
 
     def close(self) -> None:
@@ -97,8 +112,18 @@ if hasattr(os, "register_at_fork"):
 class Database:
     writable = True
 
-    def __init__(self, path: Path, key: bytes, locks: Locks) -> None:
-        self._path, self._key, self._locks = path.resolve(), key, locks
+    def __init__(
+        self,
+        path: Path,
+        key: bytes,
+        locks: Locks,
+        next_key: bytes | None = None,
+        is_key_file_replaced: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Open it with `key`, and go on with `next_key` as soon as the file has that."""
+        self._path, self._locks = path.resolve(), locks
+        self.key, self._next_key = key, next_key or key
+        self._is_key_file_replaced = is_key_file_replaced
         self._thread = threading.local()
         self._connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
         self._closed = False
@@ -117,6 +142,8 @@ class Database:
                     rows.extend(self.query(sql, *values, seconds=seconds))
                 elif "database is locked" in str(error):
                     return False
+                elif self._drop_if_rekeyed(connection):
+                    rows.extend(self.query(sql, *values, seconds=seconds))
                 else:
                     raise self._failure(error) from None
             except (OverflowError, UnicodeEncodeError):
@@ -159,9 +186,11 @@ class Database:
                 self.query(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 connection.durable = durable
             self.query("BEGIN IMMEDIATE", seconds=seconds)
+            connection = self._connection()  # It is another one if the key has just changed.
             try:
-                yield
-                self.query("COMMIT")
+                with connection.in_use:
+                    yield
+                    self.query("COMMIT")
             finally:
                 if connection.open and connection.in_transaction:
                     connection.rollback()
@@ -174,7 +203,49 @@ class Database:
             try:
                 self.query("VACUUM", seconds=0)
             finally:
-                connection.set_progress_handler(None, 0)
+                if connection.open:
+                    connection.set_progress_handler(None, 0)
+
+    def rekey(self, key: bytes) -> None:
+        """Encrypt every page with `key`, in one transaction.
+
+        A connection with the old key can then neither read nor write, in any process.
+        """
+        self._next_key = key
+        if not self._opens_with(key):
+            # It is closed afterwards: if this fails, it would go on to write with the wrong key.
+            with closing(self._connection()) as connection, connection.in_use:
+                self.query(f"PRAGMA busy_timeout = {_REKEY_PATIENCE_MILLISECONDS}")
+                self.query("PRAGMA synchronous = FULL")
+                self._locks.knock()
+                with suppress(sqlcipher3.DatabaseError):  # It never gives the cause.
+                    connection.execute(f"PRAGMA rekey = {_raw(key)}").fetchall()
+            if not self._opens_with(key):
+                raise self._failure("it could not be encrypted anew")
+        self.key = key
+
+    def _opens_with(self, key: bytes) -> bool:
+        with (
+            suppress(sqlcipher3.DatabaseError, MemoryError),
+            closing(_Connection(self._path, key)) as connection,
+            connection.in_use,
+        ):
+            connection.executescript(
+                f"PRAGMA cipher_log_level = NONE; PRAGMA key = {_raw(key)}; "
+                f"PRAGMA busy_timeout = {_REKEY_PATIENCE_MILLISECONDS}; PRAGMA user_version"
+            )
+            return True
+        return False
+
+    def _drop_if_rekeyed(self, connection: _Connection) -> bool:
+        """Close a connection that has failed, if that is because the file has a newer key."""
+        newer = (key for key in (self.key, self._next_key) if key != connection.key)
+        if not (key := next(filter(self._opens_with, newer), None)):
+            return False
+        self.key = key
+        with connection.in_use:
+            connection.close()
+        return True
 
     def revision(self) -> int:
         """Return a number that changes whenever another thread or process has written."""
@@ -200,8 +271,9 @@ class Database:
         return connection if connection and connection.open else self._connect()
 
     def _connect(self) -> _Connection:
+        key = self.key
         try:
-            connection = self._thread.connection = _Connection(self._path)
+            connection = self._thread.connection = _Connection(self._path, key)
         except sqlcipher3.DatabaseError as error:
             raise self._failure(error) from None
         connection.create_function("folded", 1, _folded)
@@ -210,7 +282,7 @@ class Database:
         with connection.in_use:
             try:
                 self.query("PRAGMA cipher_log_level = NONE")
-                self.query(f"PRAGMA key = \"x'{self._key.hex()}'\"")
+                self.query(f"PRAGMA key = {_raw(key)}")
                 for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
                     self.query(f"PRAGMA {pragma}")
                 self.query("PRAGMA temp_store = MEMORY")
@@ -218,13 +290,15 @@ class Database:
             except BaseException:
                 connection.close()
                 raise
-        return connection
+        return connection if connection.open else self._connection()
 
-    def _failure(self, error: Exception) -> EcmsgError:
+    def _failure(self, error: Exception | str) -> EcmsgError:
+        if self._is_key_file_replaced() and not self._opens_with(self.key):
+            return PassphraseChanged()
         return EcmsgError(
             f"cannot use the account's store {self._path}: {error}",
             hint="check the free space and the folder's permissions; "
-            "if the file is damaged, restore a backup",
+            "if the file is damaged, or its key file is an older one, restore a backup",
             code="store_failed",
         )
 

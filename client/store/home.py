@@ -16,14 +16,16 @@ from typing import BinaryIO
 
 from ecmsg import durable, folders
 from ecmsg.client.records import Event
+from ecmsg.client.store import lending, rekeying, remembering
 from ecmsg.client.store.database import Damaged
+from ecmsg.client.store.key_file import KeyFile
 from ecmsg.client.store.scratch import remove_leftovers, replacing_with_note, scratch_folder
 from ecmsg.client.store.transaction import Store, Transaction
-from ecmsg.errors import EcmsgError, InvalidInput, Malformed, NoAccount
-from ecmsg.protocol.encoding import decode, encode
+from ecmsg.errors import EcmsgError, InvalidInput, NoAccount, WrongPassphrase
+from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.identity import clean_name
 from ecmsg.protocol.symmetric import KEY_SIZE
-from ecmsg.protocol.vault import Vault
+from ecmsg.protocol.vault import Vault, is_temporary
 
 _HANDLE = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}(@[a-z0-9.-]+)?")
 # Marks an account's folder that is to go as soon as no other program has it open.
@@ -37,6 +39,21 @@ def name_in(handle: str) -> str:
 def _clean_handle(typed: str) -> str:
     handle = typed.strip().lower()
     return handle if _HANDLE.fullmatch(handle) else clean_name(typed)
+
+
+def _unlock(key_file: KeyFile, passphrase: str | None) -> tuple[bytes, str | None]:
+    """Return the keys, and the passphrase that gave them."""
+    if passphrase is not None or not key_file.is_locked or not remembering.is_on(key_file.folder):
+        return key_file.vault.key(passphrase), passphrase
+    try:
+        return key_file.vault.key(remembered := remembering.recall(key_file.folder)), remembered
+    except WrongPassphrase:
+        raise WrongPassphrase(
+            "a passphrase is needed, since the keyring is locked, out of reach or without it",
+            hint="set ECMSG_PASSPHRASE, give --passphrase-file, or run this in a terminal. "
+            "To mend the keyring's entry, run: ecmsg passphrase --remember",
+            code="passphrase_needed",
+        ) from None
 
 
 class Home:
@@ -84,20 +101,25 @@ class Home:
             hint=f"use one of {', '.join(handles)} with --as, or run: ecmsg register NAME",
         )
 
-    def vault(self, handle: str) -> Vault:
-        path = self.folder(handle) / "key"
-        try:
-            return decode(path.read_bytes(), Vault)
-        except Malformed:
-            raise Damaged(str(path)) from None
+    def is_locked(self, handle: str) -> bool:
+        return KeyFile(self.folder(handle)).is_locked
 
     def open(
         self, handle: str, passphrase: str | None, listener: Callable[[Event], None] | None
     ) -> Store:
-        key, path = self.vault(handle).key(passphrase), self.folder(handle) / "store.db"
-        if not path.is_file() or not path.stat().st_size:
+        """Open a store with its passphrase, a temporary one, or else the one that is remembered."""
+        folder = self.folder(handle)
+        key_file, borrowed = KeyFile(folder), None
+        if passphrase is not None and is_temporary(passphrase):
+            borrowed, passphrase = lending.borrow_key(folder, passphrase), None
+        keys, passphrase = (borrowed, None) if borrowed else _unlock(key_file, passphrase)
+        if not (path := folder / "store.db").is_file() or not path.stat().st_size:
             raise Damaged(str(path))
-        return Store(path.parent, key, self.clock, listener)
+        store = Store(key_file, keys, self.clock, listener)
+        store.is_borrowed = bool(borrowed)
+        if len(keys) > KEY_SIZE:
+            rekeying.finish(store, keys[:KEY_SIZE], passphrase)
+        return store
 
     def refuse_existing(self, handle: str) -> None:
         if (self.folder(handle) / "key").exists():
@@ -134,7 +156,7 @@ class Home:
             (draft / "store.db").touch(0o600)
             with durable.replacing(draft / "key") as file:
                 file.write(encode(Vault.holding(key, passphrase)))
-            with closing(Store(draft, key, self.clock)) as store, store.filling() as tx:
+            with closing(Store(KeyFile(draft), key, self.clock)) as store, store.filling() as tx:
                 yield tx
             self.refuse_existing(handle)
             if not self.handles():
@@ -150,13 +172,9 @@ class Home:
         with self.replacing(self.path / "default") as file:
             file.write(f"{handle}\n".encode())
 
-    def write_key(self, handle: str, key: bytes, passphrase: str | None) -> None:
-        vault = Vault.holding(key, passphrase)
-        with self.replacing(self.folder(handle) / "key") as file:
-            file.write(encode(vault))
-
     def discard(self, handle: str) -> None:
         """Erase an account. Its name is freed in one step, so no half of it can stay there."""
+        remembering.forget(self.folder(handle))
         with scratch_folder(self._accounts) as folder:
             try:
                 discarded = self.folder(handle).rename(folder / _DISCARDED)

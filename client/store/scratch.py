@@ -39,6 +39,11 @@ def replacing_with_note(parent: Path, path: Path) -> Iterator[BinaryIO]:
             yield file
 
 
+def scratch_files(parent: Path, name: str) -> Iterator[Path]:
+    """Find the files of this name in the scratch folders."""
+    return parent.glob(f"{_PREFIX}*/{name}")
+
+
 def remove_leftovers(parent: Path) -> None:
     for path in {found.with_suffix("") for found in parent.glob(f"{_PREFIX}*")}:
         with suppress(OSError), _owning(path):  # A lock that is taken raises a kind of OSError.

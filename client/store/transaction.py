@@ -2,9 +2,8 @@
 
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from pathlib import Path
 from typing import TypeVar
 
 from ecmsg.client.files import homes
@@ -23,6 +22,7 @@ from ecmsg.client.store.facts import Facts
 from ecmsg.client.store.groups import Groups
 from ecmsg.client.store.inbox import Held, Seen
 from ecmsg.client.store.invitations import Invitations
+from ecmsg.client.store.key_file import KeyFile
 from ecmsg.client.store.locks import Busy, Locks
 from ecmsg.client.store.marks import Marks
 from ecmsg.client.store.messages import Messages
@@ -42,6 +42,7 @@ from ecmsg.errors import InvalidInput
 from ecmsg.protocol.handshake import LocalDevice
 from ecmsg.protocol.identity import Card
 from ecmsg.protocol.roster import NotYet
+from ecmsg.protocol.symmetric import KEY_SIZE
 
 # A restore writes all over two indexes. While they fit this cache, its time grows only linearly.
 _FILLING_CACHE_KIB = 256 * 1024
@@ -178,19 +179,33 @@ class Transaction:
 class Store:
     def __init__(
         self,
-        folder: Path,
-        key: bytes,
+        key_file: KeyFile,
+        keys: bytes,
         clock: Callable[[], float],
         listener: Callable[[Event], None] | None = None,
     ) -> None:
-        self.folder, self.key, self.clock = folder, key, clock
-        self.home = folder.parent.parent
+        """Open it with what its key file holds: its key, behind a new one while that changes."""
+        self.folder, self.key_file, self.clock = key_file.folder, key_file, clock
+        self.home = self.folder.parent.parent
         homes.note_in_use(self.home, self)
-        self.locks = Locks(folder, listener)
-        self._db = Database(folder / "store.db", key, self.locks)
-        self.revision, self.close, self.vacuum = self._db.revision, self._db.close, self._db.vacuum
+        self.locks = Locks(self.folder, listener)
+        path, key, next_key = self.folder / "store.db", keys[-KEY_SIZE:], keys[:KEY_SIZE]
+        self._db = Database(path, key, self.locks, next_key, key_file.is_replaced)
+        self.revision, self.vacuum, self.rekey = self._db.revision, self._db.vacuum, self._db.rekey
         self.on_write: Callable[[], None] = lambda: None
+        self.until_closed = ExitStack()
+        # The temporary passphrases that are out, by key; and whether one has opened this store.
+        self.lent: dict[bytes, str] = {}
+        self.is_borrowed = False
         schema.migrate(self._db)
+
+    @property
+    def key(self) -> bytes:
+        return self._db.key
+
+    def close(self) -> None:
+        with self.until_closed:
+            self._db.close()
 
     def read(self) -> Transaction:
         """Return a view that raises on any write. It takes no lock, so no writer makes it wait."""

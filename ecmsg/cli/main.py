@@ -11,7 +11,7 @@ import click
 
 from ecmsg import __version__
 from ecmsg.cli import process
-from ecmsg.cli.shared import output
+from ecmsg.cli.shared import given_secrets, output
 from ecmsg.cli.shared.opening import account_options
 from ecmsg.cli.shared.options import json_option
 from ecmsg.errors import EcmsgError
@@ -181,6 +181,7 @@ def main() -> None:
 
 
 def _run() -> None:
+    given_secrets.hide_from_children()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

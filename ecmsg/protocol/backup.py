@@ -22,6 +22,8 @@ class Identity(Secret, frozen=True):
     relay: str
     # Here and not in a snapshot, since a restore needs it for its first connection.
     proxy: str | None = None
+    # Whether the account had a passphrase. One whose backup does not say may have had one.
+    locked: bool = True
 
 
 def pieces(passphrase: str, identity: Identity, pages: Iterable[Snapshot]) -> Iterator[bytes]:

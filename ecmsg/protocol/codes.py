@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar, NamedTuple, Self
 
 from msgspec import Meta
 
+from ecmsg import placeholders
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.address import Address, as_pasted, from_text, to_text
 from ecmsg.protocol.encoding import Bytes32, decode, encode
@@ -84,6 +85,9 @@ def _explained(wanted: CodeKind, pasted: str) -> InvalidInput:
         return _refusal(
             wanted, f"no {wanted.noun} was given", f"get one from `{wanted.printed_by}`"
         )
+    if placeholders.is_placeholder(pasted):
+        cause = f"that is no {wanted.noun}: it is the name of a variable, and not its value"
+        return _refusal(wanted, cause, placeholders.HINT)
     for other in CodeKind:
         if other != wanted and other.body_in(pasted):
             cause = f"that is no {wanted.noun}: it comes from `{other.printed_by}`"

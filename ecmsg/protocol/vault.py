@@ -2,6 +2,7 @@
 
 import secrets
 import unicodedata
+from contextlib import suppress
 from typing import Annotated, Self
 
 from msgspec import Meta
@@ -12,6 +13,22 @@ from ecmsg.protocol.encoding import Count, Id, Record, labelled
 from ecmsg.protocol.ratchet import Secret
 
 _VERSION = 1
+_LINE_ENDS = "\r\n"
+# How a passphrase begins that opens an account only while its lender has that open.
+TEMPORARY = "ecmsg-temporary-"
+
+
+def is_temporary(passphrase: object) -> bool:
+    return isinstance(passphrase, str) and passphrase.startswith(TEMPORARY)
+
+
+def refuse_temporary(passphrase: str) -> None:
+    if is_temporary(passphrase):
+        raise InvalidInput(
+            "that passphrase is a temporary one, so whatever it locked would be lost",
+            hint="give a passphrase of your own for this, in a file",
+            code="passphrase_needed",
+        )
 
 
 class _Stretch(Record, frozen=True):
@@ -45,10 +62,11 @@ class Vault(Secret, frozen=True):
     def holding(cls, key: bytes, passphrase: str | None) -> Self:
         if passphrase is None:
             return cls(_VERSION, None, key)
-        if not passphrase or not isinstance(passphrase, str):
+        if not isinstance(passphrase, str) or not (passphrase := passphrase.rstrip(_LINE_ENDS)):
             raise InvalidInput(
                 "the passphrase is empty or no text", hint="choose one of several words"
             )
+        refuse_temporary(passphrase)
         stretch = _Stretch(secrets.token_bytes(16))
         box = symmetric.encrypt(stretch.key(passphrase), key, labelled("vault"))
         return cls(_VERSION, stretch, box)
@@ -68,10 +86,11 @@ class Vault(Secret, frozen=True):
                 hint="set ECMSG_PASSPHRASE, give --passphrase-file, or run this in a terminal",
                 code="passphrase_needed",
             )
-        try:
-            return symmetric.decrypt(self.stretch.key(passphrase), self.box, labelled("vault"))
-        except Undecryptable:
-            raise WrongPassphrase(
-                "the passphrase is wrong; nothing was changed",
-                hint="check its capitals and spaces, and ECMSG_PASSPHRASE if that is set",
-            ) from None
+        # Release 1 took a line end for part of the passphrase.
+        for spelling in dict.fromkeys((passphrase.rstrip(_LINE_ENDS), passphrase)):
+            with suppress(Undecryptable):
+                return symmetric.decrypt(self.stretch.key(spelling), self.box, labelled("vault"))
+        raise WrongPassphrase(
+            "the passphrase is wrong; nothing was changed",
+            hint="check its capitals and spaces, and ECMSG_PASSPHRASE if that is set",
+        )

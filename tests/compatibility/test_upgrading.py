@@ -283,6 +283,8 @@ def test_a_backup_that_the_old_one_made_restores_and_goes_on(network):
     network.upgrade(lost, bob)
     alice = network.device(NEW)
     alice.run("restore", backup, env={"ECMSG_PASSPHRASE": PASSPHRASE})
+    assert alice.error("history")["code"] == "passphrase_needed"
+    alice.run("passphrase", "--remove", env={"ECMSG_PASSPHRASE": PASSPHRASE})
     fields = "id", "kind", "from", "to", "time", "text", "status"
     assert_kept(alice.mail(), [{field: m[field] for field in fields} for m in mail])
     for contact in contacts:

@@ -71,6 +71,7 @@ def share(
     seconds, source = parse_duration(expires), next(iter(files.sources()), None)
     name = file_name or ("stdin" if paths == ("-",) else None)
     with Watching() as watching, open_account(**watching.hooks) as account:
+        files.lend_to_commands(account)
         text = None if source else _text(words)
         terms: dict[str, Any] = {**files.exclusions, "expires": seconds, "downloads": downloads}
         try:

@@ -20,7 +20,8 @@ from ecmsg.cli.chat.people_commands import conversation_named
 from ecmsg.cli.chat.plain import LineChat
 from ecmsg.cli.chat.requests import Switch
 from ecmsg.cli.shared import opening, output
-from ecmsg.cli.shared.options import explain_option, given_passphrase, out_option, secrets_option
+from ecmsg.cli.shared.given_secrets import given_passphrase
+from ecmsg.cli.shared.options import explain_option, out_option, secrets_option
 from ecmsg.client import Account, Warned
 from ecmsg.errors import EcmsgError, NoAccount
 from ecmsg.quantities import count_text

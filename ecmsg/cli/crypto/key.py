@@ -13,7 +13,8 @@ from typing import BinaryIO, Literal
 import click
 
 from ecmsg.cli.shared import output
-from ecmsg.cli.shared.options import given_passphrase, json_option
+from ecmsg.cli.shared.given_secrets import given_passphrase, new_passphrase, with_given_passphrase
+from ecmsg.cli.shared.options import json_option
 from ecmsg.curves import (
     Ed25519PrivateKey,
     Ed25519PublicKey,
@@ -321,7 +322,7 @@ def _load(
     unlock = partial(read, data, prefer_private=prefer_private)
     try:
         try:
-            stored = unlock(passphrase)
+            stored = with_given_passphrase(unlock, passphrase_file)
         except WrongPassphrase:
             if passphrase is not None or not output.can_prompt():
                 raise
@@ -366,7 +367,10 @@ def _load_signature(path: Path) -> bytes:
 
 
 def _new_passphrase(passphrase_file: Path | None) -> str:
-    if passphrase := given_passphrase(passphrase_file):
+    from ecmsg.protocol.vault import refuse_temporary
+
+    if passphrase := new_passphrase(passphrase_file):
+        refuse_temporary(passphrase)
         return passphrase
     if not output.can_prompt():
         raise InvalidInput(

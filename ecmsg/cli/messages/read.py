@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from ecmsg.cli.messages.every_mailbox import EveryMailbox
-from ecmsg.cli.shared import output, render, tokens, typed_text
+from ecmsg.cli.shared import output, render, typed_text
 from ecmsg.cli.shared.every_account import EveryAccount, all_option
 from ecmsg.cli.shared.opening import (
     account_options,
@@ -102,9 +102,7 @@ def recv(
         if command is None:
             render.show_message(message, as_json=as_json, with_id=ids, account=handle)
         else:
-            _hand_to(
-                command, render.message_json(message, handle), handed_down(account.handle, out)
-            )
+            _hand_to(command, render.message_json(message, handle), handed_down(account, out))
             account.mark_read([] if peek else [message])
 
     if every:
@@ -133,7 +131,6 @@ def _hand_to(command: str, message: dict[str, object], variables: dict[str, str]
     import subprocess
 
     environment = os.environ | variables
-    environment.pop(tokens.VARIABLE, None)  # Or its `send` would not be this account's.
     record = f"{output.json_line(message)}\n".encode()
     if status := subprocess.run(command, shell=True, input=record, env=environment).returncode:
         ending = f"exited with {status}" if status > 0 else f"was ended by signal {-status}"

@@ -103,6 +103,8 @@ def send(
         Watching(explain, show_secrets, quiet=quiet) as watching,
         _open_sender(token, watching) as account,
     ):
+        if isinstance(account, Account):
+            files.lend_to_commands(account)
         keys = _keys(key)
         sent: Iterable[Message]
         if sources:

@@ -107,7 +107,7 @@ def accounts(default: str | None, as_json: bool) -> None:
     rows = [asdict(entry) for entry in Account.entries(chosen().home, relays=True)]
     for row in rows:
         row["as"] = row.pop("handle")
-        flags = [flag for flag in ("default", "locked") if row[flag]]
+        flags = [flag for flag in ("default", "locked", "remembered") if row[flag]]
         where = f", at {Address.parse(row['relay']).location}" if row["relay"] else ""
         if as_json:
             output.show_json(row)

@@ -6,7 +6,7 @@ import click
 
 from ecmsg.cli.people.account import note_handle
 from ecmsg.cli.shared import output, typed_text
-from ecmsg.cli.shared.opening import account_options, chosen, open_account, with_passphrase
+from ecmsg.cli.shared.opening import account_options, chosen, making_account, open_account
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Account, Device
 
@@ -82,7 +82,7 @@ def remove(device_id: str, as_json: bool) -> None:
 def link(code: tuple[str, ...], label: str, as_json: bool) -> None:
     """Join an account as a new device. With - as the CODE, it is read from stdin."""
     options, pasted = chosen().options, typed_text.code(code)
-    with with_passphrase(
+    with making_account(
         lambda phrase: Account.link(pasted, label=label, passphrase=phrase, **options)
     ) as account:
         current = next(found for found in account.devices() if found.current)

@@ -11,9 +11,9 @@ from ecmsg.cli.shared import output, render, typed_text
 from ecmsg.cli.shared.opening import (
     account_options,
     chosen,
+    making_account,
     open_account,
     show_warnings,
-    with_passphrase,
 )
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Account
@@ -55,7 +55,7 @@ def recover(source: str | None, relay: str | None, add: bool, as_json: bool) -> 
         )
     code = _ask_for_code() if output.can_prompt() else typed_text.whole_stdin()
     options = {"listener": show_warnings, **chosen().options}
-    with with_passphrase(
+    with making_account(
         lambda phrase: Account.recover(
             code, name=chosen().name, relay=relay, add=add, passphrase=phrase, **options
         )

@@ -7,10 +7,17 @@ import click
 
 from ecmsg.cli.people.account import note_handle
 from ecmsg.cli.shared import output
-from ecmsg.cli.shared.opening import account_options, chosen, open_account, with_passphrase
-from ecmsg.cli.shared.options import given_passphrase, json_option, refuse_dash
-from ecmsg.client import Account, Device
-from ecmsg.errors import InvalidInput
+from ecmsg.cli.shared.given_secrets import NEW_PASSPHRASE, new_passphrase
+from ecmsg.cli.shared.opening import (
+    account_options,
+    chosen,
+    open_account,
+    show_warnings,
+    with_passphrase,
+)
+from ecmsg.cli.shared.options import json_option, refuse_dash
+from ecmsg.client import Account, AccountEntry, Device
+from ecmsg.errors import EcmsgError, InvalidInput
 
 _new_file_option = click.option(
     "--new-passphrase-file",
@@ -20,9 +27,9 @@ _new_file_option = click.option(
 
 
 def _new_passphrase(file: Path | None, question: str, *, may_be_present: bool) -> str:
-    phrase = given_passphrase(file, "ECMSG_NEW_PASSPHRASE")
+    phrase = new_passphrase(file, NEW_PASSPHRASE)
     if phrase is None and may_be_present:
-        phrase = given_passphrase(chosen().passphrase_file)
+        phrase = new_passphrase(chosen().passphrase_file)
     if phrase is not None:
         return phrase
     if not output.can_prompt():
@@ -40,24 +47,55 @@ _RECENT_NOTICES = 100
 
 @click.command()
 @click.option("--remove", is_flag=True, help="Do without a passphrase from now on.")
+@click.option("--remember", is_flag=True, help="Keep it in the system's keyring, and do not ask.")
+@click.option("--forget", is_flag=True, help="Take it out of the keyring.")
 @_new_file_option
 @json_option
 @account_options
-def passphrase(remove: bool, new_passphrase_file: Path | None, as_json: bool) -> None:
+def passphrase(
+    remove: bool, remember: bool, forget: bool, new_passphrase_file: Path | None, as_json: bool
+) -> None:
     """Set, change or remove the passphrase on this device."""
-    with open_account() as account:
-        bare = not any(e.locked for e in Account.entries(chosen().home) if e.name == account.name)
-        account.set_passphrase(
-            None
-            if remove
-            else _new_passphrase(new_passphrase_file, "New passphrase", may_be_present=bare)
-        )
+    if remove + remember + forget > 1:
+        raise click.UsageError("give only one of --remove, --remember and --forget")
+    if new_passphrase_file and forget:
+        raise click.UsageError("--forget sets no passphrase, so it takes no --new-passphrase-file")
+    options = {"listener": show_warnings, **chosen().options}
+    account, phrase = with_passphrase(
+        lambda phrase: (Account.open(chosen().name, passphrase=phrase, **options), phrase)
+    )
+    with account:
+        is_bare = not _entry(account).locked
+        if remove:
+            account.set_passphrase(None)
+            done = "has no passphrase now"
+        elif forget:
+            account.forget_passphrase()
+            done = "has no passphrase" if is_bare else "needs its passphrase for every command"
+        elif remember and not is_bare and not new_passphrase_file:
+            done = "is locked with its passphrase"
+        else:
+            phrase = _new_passphrase(new_passphrase_file, "New passphrase", may_be_present=is_bare)
+            account.set_passphrase(phrase)
+            done = "is locked with the new passphrase, which nobody can recover"
+        if remember and phrase:  # Without one, it is the keyring that has opened the account.
+            try:
+                account.remember_passphrase(phrase)
+            except EcmsgError as error:
+                cause = f"{account.name} {done}, but {error}"
+                raise EcmsgError(cause, hint=error.hint, code=error.code) from None
+    entry = _entry(account)
     if as_json:
-        output.show_json({"name": account.name, "locked": not remove})
-    elif remove:
-        output.show(f"{account.name} has no passphrase now.")
-    else:
-        output.show(f"{account.name} is locked with the new passphrase, which nobody can recover.")
+        state = {"locked": entry.locked, "remembered": entry.remembered}
+        output.show_json({"name": account.name, **state})
+        return
+    output.show(f"{account.name} {done}.")
+    if entry.remembered:
+        output.show("The system's keyring remembers it. Keep it too, since a keyring can be lost.")
+
+
+def _entry(account: Account) -> AccountEntry:
+    return next(e for e in Account.entries(chosen().home) if e.handle == account.handle)
 
 
 @click.command()
@@ -93,12 +131,17 @@ def restore(file: Path, relay: str | None, as_json: bool) -> None:
     ) as account:
         name, kept = account.name, [device for device in account.devices() if not device.current]
         proxy, news = account.config("proxy")["proxy"], news_of_record(account)
+    is_locked = _entry(account).locked
     if as_json:
-        output.show_json({"name": name, "devices": list(map(asdict, kept))})
+        output.show_json({"name": name, "locked": is_locked, "devices": list(map(asdict, kept))})
     else:
         output.show(f"Restored {name}. This device replaces the old first one, which is cut off.")
         show_kept_devices(kept)
-        output.note("To lock the account here, run: ecmsg passphrase")
+        output.note(
+            "It is locked with the backup's passphrase. To change that, run: ecmsg passphrase"
+            if is_locked
+            else "To lock the account here, run: ecmsg passphrase"
+        )
     if news:
         output.note(news)
     if proxy != "off":

@@ -3,13 +3,14 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import click
 
 from ecmsg.cli.shared import outcomes, output
-from ecmsg.cli.shared.opening import chosen, with_passphrase
-from ecmsg.cli.shared.options import given_passphrase
+from ecmsg.cli.shared.given_secrets import with_given_passphrase
+from ecmsg.cli.shared.opening import chosen, with_typed_passphrase
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account
 from ecmsg.errors import EcmsgError, WrongPassphrase
@@ -79,14 +80,17 @@ class EveryAccount:
 
 
 def _open(handle: str, watching: Watching) -> Account:
-    """Open it with the passphrase that was given, or ask for its own if that is another's."""
+    """Open it with the passphrase that was given. If that is another's, do as if none was."""
 
     def attempt(passphrase: str | None) -> Account:
-        try:
-            return Account.open(handle, passphrase=passphrase, **chosen().options, **watching.hooks)
-        except WrongPassphrase as error:
-            if output.can_prompt() and passphrase == given_passphrase(chosen().passphrase_file):
-                error.code = "passphrase_needed"
-            raise
+        return Account.open(handle, passphrase=passphrase, **chosen().options, **watching.hooks)
 
-    return with_passphrase(attempt, f"Passphrase of {handle}")
+    try:
+        return with_given_passphrase(attempt, chosen().passphrase_file)
+    except WrongPassphrase as error:
+        if error.code == "wrong_passphrase":
+            with suppress(WrongPassphrase):
+                return attempt(None)
+        if not output.can_prompt():
+            raise
+    return with_typed_passphrase(attempt, f"Passphrase of {handle}")

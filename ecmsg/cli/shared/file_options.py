@@ -11,8 +11,9 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 import click
 
 from ecmsg.cli.shared import output
+from ecmsg.cli.shared.given_secrets import PASSPHRASE
 from ecmsg.cli.shared.opening import unwind_on_sigterm
-from ecmsg.client import CommandOutput
+from ecmsg.client import Account, CommandOutput
 from ecmsg.readable import check_readable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -110,6 +111,11 @@ class Files(NamedTuple):
             sys.stdin.buffer if path == "-" else Path(path) for path in self.paths
         ]
         return [*named, *map(CommandOutput, self.commands)]
+
+    def lend_to_commands(self, account: Account) -> None:
+        """Let the commands of `--file-from` open this account, for as long as it is open here."""
+        if self.commands and (passphrase := account.temporary_passphrase()):
+            os.environ[PASSPHRASE] = passphrase
 
     def warn_if_empty(self, size: int | None) -> None:
         if not size and (self.commands or "-" in self.paths):

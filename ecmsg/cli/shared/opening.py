@@ -11,8 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import click
 
 from ecmsg import folders
-from ecmsg.cli.shared import output, tokens
-from ecmsg.cli.shared.options import F, given_passphrase
+from ecmsg.cli.shared import given_secrets, output
+from ecmsg.cli.shared.given_secrets import (
+    PASSPHRASE,
+    TOKEN,
+    given_passphrase,
+    with_given_passphrase,
+)
+from ecmsg.cli.shared.options import F
 from ecmsg.errors import EcmsgError, NoAccount, WrongPassphrase
 
 if TYPE_CHECKING:
@@ -93,32 +99,37 @@ def chosen(context: click.Context | None = None) -> Chosen:
 
 def with_passphrase(attempt: Callable[[str | None], T], question: str = "Passphrase") -> T:
     """Try the passphrase that was given, and on a terminal ask if one turns out to be needed."""
-
-    def remembering(phrase: str | None) -> T:
-        click.get_current_context().meta["ecmsg.passphrase"] = phrase
-        return attempt(phrase)
-
     try:
-        return remembering(given_passphrase(chosen().passphrase_file))
+        return with_given_passphrase(attempt, chosen().passphrase_file)
     except WrongPassphrase as error:
         if error.code != "passphrase_needed" or not output.can_prompt():
             raise
+    return with_typed_passphrase(attempt, question)
+
+
+def with_typed_passphrase(attempt: Callable[[str | None], T], question: str) -> T:
     for _ in range(_PROMPT_TRIES - 1):
         with suppress(WrongPassphrase):
-            return remembering(output.ask_secret(question))
+            return attempt(output.ask_secret(question))
         output.note("That passphrase is wrong.")
-    return remembering(output.ask_secret(question))
+    return attempt(output.ask_secret(question))
 
 
-def handed_down(account: str, out: Path | None) -> dict[str, str]:
-    """Return the variables that make a child's commands use the account that is open here."""
+def making_account(attempt: Callable[[str | None], T]) -> T:
+    """Run `with_passphrase` for a command that may lock a new account with the given one."""
+    given_secrets.new_passphrase(chosen().passphrase_file)
+    return with_passphrase(attempt)
+
+
+def handed_down(account: "Account", out: Path | None) -> dict[str, str]:
+    """Return the variables that make a child's commands use this account while it is open."""
     choice = chosen()
     variables = {
-        "ECMSG_AS": account,
+        "ECMSG_AS": account.handle,
         "ECMSG_HOME": str(folders.home(choice.home)),
         "ECMSG_OUT": out and str(folders.expanded(out)),
         "ECMSG_PROXY": choice.proxy,
-        "ECMSG_PASSPHRASE": click.get_current_context().meta.get("ecmsg.passphrase"),
+        PASSPHRASE: account.temporary_passphrase(),
     }
     return {name: value for name, value in variables.items() if value}
 
@@ -138,8 +149,8 @@ def open_account(**options: Any) -> "Account":
     try:
         return with_passphrase(lambda phrase: Account.open(name, passphrase=phrase, **options))
     except NoAccount as error:
-        if tokens.VARIABLE in os.environ:
-            error.hint = f"{error.hint} ({tokens.VARIABLE} counts only for send, without --as)"
+        if TOKEN in given_secrets.variables:
+            error.hint = f"{error.hint} ({TOKEN} counts only for send, without --as)"
         raise
 
 
@@ -152,14 +163,14 @@ def register_account(name: str, **keywords: Any) -> "Account":
     from ecmsg.client import Account
 
     keywords |= chosen().options
-    return with_passphrase(lambda phrase: Account.register(name, passphrase=phrase, **keywords))
+    return making_account(lambda phrase: Account.register(name, passphrase=phrase, **keywords))
 
 
 def join_account(code: str, **keywords: Any) -> "Account":
     from ecmsg.client import Account
 
     keywords |= chosen().options
-    return with_passphrase(lambda phrase: Account.join(code, passphrase=phrase, **keywords))
+    return making_account(lambda phrase: Account.join(code, passphrase=phrase, **keywords))
 
 
 def complete_conversation(

@@ -1,9 +1,7 @@
 """Options that many commands share."""
 
-import os
 import re
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,8 +59,6 @@ secrets_option = click.option(
     "--show-secrets", is_flag=True, help="With -xx, print the secret numbers too."
 )
 
-_MAX_PASSPHRASE_FILE = 4096
-
 
 def seconds_option(name: str, help: str) -> Callable[[F], F]:
     """A number of seconds, or a duration such as 5m."""
@@ -75,30 +71,3 @@ def seconds_option(name: str, help: str) -> Callable[[F], F]:
             raise ValueError(f"{error}; {error.hint}") from None
 
     return click.option(name, type=seconds, metavar="SECONDS", help=help)
-
-
-def given_passphrase(file: Path | None, variable: str = "ECMSG_PASSPHRASE") -> str | None:
-    """The first line of `file`, else the environment's passphrase, else None."""
-    if file is None:
-        return os.environ.get(variable) or None
-    return _first_line(file)
-
-
-def read_text(file: Path, most: int) -> str:
-    """Return the start of a file that holds a secret, as editors and shells save it."""
-    with file.open("rb") as stream:
-        raw = stream.read(most)
-    encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    try:
-        return raw.decode(encoding)
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{file} is not UTF-8 text", hint="save it as UTF-8") from None
-
-
-@cache
-def _first_line(file: Path) -> str:
-    """Kept, since a pipe can be read only once."""
-    lines = read_text(file, _MAX_PASSPHRASE_FILE).splitlines()
-    if not lines or not lines[0]:
-        raise InvalidInput(f"{file} holds no passphrase", hint="put it on the first line")
-    return lines[0]
