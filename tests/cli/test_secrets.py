@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from ecmsg.client import Account
 from ecmsg.protocol import symmetric, vault
 from ecmsg.protocol.encoding import decode, encode, labelled
+from tests.cli.test_chat_processes import Tmux
 from tests.support.shell import COMMAND, until
 
 ECMSG = shlex.join(COMMAND)
@@ -82,12 +84,25 @@ def test_a_new_passphrase_stops_a_running_reader_and_loses_no_mail(pair, command
             assert line
         pair.run("passphrase", env={"ECMSG_NEW_PASSPHRASE": PASSPHRASE})
         bob.send("alice", "after")
-    assert reader.wait(60) == 1
-    complaint = reader.communicate()[1]
-    assert "start this again, with the new passphrase" in complaint
-    assert "Traceback" not in complaint
+    while "has changed this account's passphrase" not in (line := reader.stderr.readline()):
+        assert line
+    assert "Traceback" not in reader.communicate(timeout=60)[1]  # The chat ends with its input.
+    assert reader.returncode == 1
     assert pair.json("recv", env=GIVEN)[-1]["text"] == "after"
     assert [m["text"] for m in pair.json("history", env=GIVEN)] == ["before", "after"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
+def test_a_new_passphrase_ends_the_chat_screen_and_says_why(pair):
+    tmux = Tmux(pair)
+    tmux.start("alice", "chat", "bob")
+    try:
+        tmux.sees("alice", "online")
+        pair.run("passphrase", env={"ECMSG_NEW_PASSPHRASE": PASSPHRASE})
+        tmux.sees("alice", "with the new passphrase\nstatus 1")
+    finally:
+        tmux("kill-server")
 
 
 @pytest.mark.slow

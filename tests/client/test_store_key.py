@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -124,6 +125,29 @@ def test_another_open_account_stops_and_harms_nothing(relay, alice, bob):
         assert refusal.value.code == "passphrase_changed"
     stale.close()
     assert relay.texts(relay.open("alice", passphrase="new")) == ["hello"]
+
+
+@pytest.mark.slow
+def test_no_write_of_another_open_account_is_lost(relay, alice):
+    def write(account, started):
+        sent = []
+        with pytest.raises(EcmsgError) as stop:
+            while True:
+                sent.append(account.send("alice", "a note", flush=False).id)
+                started.set()
+                time.sleep(0.002)
+        assert stop.value.code == "passphrase_changed"
+        return sent
+
+    sent, passphrase = set(), None
+    for round in range(8):
+        other, started = relay.open("alice", passphrase=passphrase), threading.Event()
+        with ThreadPoolExecutor() as pool, other:
+            writers = [pool.submit(write, other, started) for _ in range(2)]
+            started.wait(60)
+            alice.set_passphrase(passphrase := f"number {round}")
+            sent |= {id for writer in writers for id in writer.result()}
+    assert {message.id for message in alice.history()} == sent
 
 
 def test_removing_a_passphrase_stops_nobody(relay):

@@ -63,6 +63,10 @@ class LineChat:
                         self._announcer.catch_up()
         except (EcmsgError, OSError) as error:
             self._broken = error
+            if isinstance(
+                error, EcmsgError
+            ):  # Or it would be deaf, unnoticed, until the next line.
+                self._refuse(error)
 
     def _converse(self) -> None:
         for line in self._terminal.lines(self._prompt, self._may_remember, self._refuse):
