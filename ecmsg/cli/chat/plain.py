@@ -63,9 +63,7 @@ class LineChat:
                         self._announcer.catch_up()
         except (EcmsgError, OSError) as error:
             self._broken = error
-            if isinstance(
-                error, EcmsgError
-            ):  # Or it would be deaf, unnoticed, until the next line.
+            if isinstance(error, EcmsgError):  # Or nobody would know until the next line.
                 self._refuse(error)
 
     def _converse(self) -> None:
