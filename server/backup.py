@@ -34,6 +34,16 @@ _CHUNK_ENTRY = re.compile("blobs/[0-9a-f]{32}/[0-9]{1,9}")
 _DAMAGE = (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError)
 
 
+class _Forward:
+    """A file that `zipfile` cannot seek in.
+
+    It would go back to fill in each header, and after a shell's `>>` every write lands at the end.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.write, self.flush, self.close = file.write, file.flush, file.close
+
+
 def write(location: Location, path: Path) -> None:
     if path.exists():
         raise InvalidInput(f"{path} exists already", hint="choose another name, or remove it")
@@ -46,10 +56,9 @@ def write_to(location: Location, file: BinaryIO, scratch_in: Path | None) -> Non
     with (
         location.open_database(create=False) as database,
         _scratch(scratch_in) as scratch,
-        zipfile.ZipFile(file, "w") as archive,
+        zipfile.ZipFile(_Forward(file), "w") as archive,
     ):
-        blobs = location.blobs or (get_setting(database, "blobs") or b"").decode() or None
-        chunks = _chunks(Location(location.data, location.database, blobs), database)
+        chunks = _chunks(location.as_served(database), database)
         with scratch.open_database(create=True) as copy:
             with database.snapshot() as scan:
                 copy.write(partial(_copy_tables, scan))
@@ -68,14 +77,15 @@ def restore(location: Location, path: Path) -> None:
 def restore_from(location: Location, file: BinaryIO) -> None:
     """Rebuild the relay from an open file, which may be a pipe."""
     location.check()
+    if location.holds_a_relay():
+        raise _not_empty()
     with (
         _scratch(None) as scratch,
         _seekable(file, scratch.data) as whole,
         _unpacked(whole, file.name, scratch) as archive,
-        scratch.open_database(create=False) as copy,
+        scratch.open_database(create=True) as copy,
         location.open_database(create=True) as database,
     ):
-        _require_empty(database)
         chunks = _chunks(location, copy)
         for blob, size in copy.query("SELECT id, size FROM blobs"):
             chunks.put(blob, 0, _archived(archive, blob, size))
@@ -106,7 +116,8 @@ def _unpacked(file: BinaryIO, name: str, scratch: Location) -> zipfile.ZipFile:
             and archive.testzip() is None
         ):
             archive.extract("relay.db", scratch.data)
-            return archive
+            if scratch.holds_a_relay():
+                return archive
     raise InvalidInput(
         f"{name} is cut short, damaged or not a relay's backup; nothing was restored",
         hint="use a file that `ecmsg relay backup` wrote",
@@ -158,7 +169,8 @@ def _forget_blob(blob: bytes, tx: Transaction) -> None:
 
 def _restore_tables(copy: Database, location: Location, tx: Transaction) -> None:
     tx.lock(b"certificate")
-    _require_empty(tx)
+    if get_setting(tx, "certificate") is not None:
+        raise _not_empty()
     with copy.snapshot() as scan:
         _copy_tables(scan, tx)
     set_setting(tx, "blobs", (location.blobs or "").encode())
@@ -166,10 +178,9 @@ def _restore_tables(copy: Database, location: Location, tx: Transaction) -> None
     tx.query("UPDATE devices SET marker = NULL")
 
 
-def _require_empty(reader: Database | Transaction) -> None:
-    if get_setting(reader, "certificate") is not None:
-        raise EcmsgError(
-            "there is a relay here already, and a restore would destroy it",
-            hint="restore into a new --data folder or an empty --database, then serve from there",
-            code="not_empty",
-        )
+def _not_empty() -> EcmsgError:
+    return EcmsgError(
+        "there is a relay here already, and a restore would destroy it",
+        hint="restore into a new --data folder or an empty --database, then serve from there",
+        code="not_empty",
+    )

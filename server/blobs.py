@@ -6,7 +6,7 @@ its writer goes on from there.
 
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from ecmsg.errors import Refused
@@ -18,6 +18,7 @@ from ecmsg.server import readers
 from ecmsg.server.chunk_store import Chunk, chunk_count, incomplete_blob
 from ecmsg.server.database import Reader, Transaction, storage_full
 from ecmsg.server.relay import Caller, Relay
+from ecmsg.server.runs import Reach
 from ecmsg.transport.listener import Run
 
 # A blob costs at least this much quota, since even a tiny one takes a row and a file.
@@ -44,13 +45,23 @@ def no_blob() -> Refused:
     return Refused("it no longer holds the file", code="no_blob")
 
 
-def used(reader: Reader, name: str) -> int:
-    sql = "SELECT SUM(CASE WHEN size > ? THEN size ELSE ? END) FROM blobs WHERE owner = ?"
-    return int(reader.query(sql, _MIN_COST, _MIN_COST, name)[0][0] or 0)
+def used(reader: Reader, name: str, reaches: Mapping[bytes, int] | None = None) -> int:
+    """Return what an account's blobs take, each up to its mark or as far as `reaches` says."""
+    beyond = {blob: size for blob, size in (reaches or {}).items() if size > _MIN_COST}
+    least = f"CASE id {'WHEN ? THEN ? ' * len(beyond)}ELSE ? END" if beyond else "?"
+    sql = (
+        "SELECT SUM(CASE WHEN size > at_least THEN size ELSE at_least END) FROM "
+        f"(SELECT size, {least} AS at_least FROM blobs WHERE owner = ?) AS costs"
+    )
+    values = [value for reach in beyond.items() for value in reach]
+    return int(reader.query(sql, *values, _MIN_COST, name)[0][0] or 0)
 
 
-def _used_within_quota(relay: Relay, reader: Reader, account: str) -> int:
-    if (taken := used(reader, account)) > (quota := relay.limits.blob_quota):
+def _used_within_quota(
+    relay: Relay, reader: Reader, account: str, reaches: Mapping[bytes, int] | None = None
+) -> int:
+    taken = used(reader, account, reaches)
+    if taken > (quota := relay.limits.blob_quota):
         cause = f"your files that wait there would exceed {size_text(quota)}"
         raise Refused(cause, code="quota_exceeded")
     return taken
@@ -121,7 +132,7 @@ def put(
     if end > upload.size:
         raise incomplete_blob()
 
-    def checked() -> Iterator[Chunk]:
+    def checked(reach: Reach) -> Iterator[Chunk]:
         nonlocal end, interruption
         try:
             for chunk in run.received(SEALED_CHUNK_SIZE):
@@ -131,6 +142,10 @@ def put(
                 if end % SEALED_CHUNK_SIZE:
                     raise Refused("a chunk follows a short one", code="malformed")
                 _check_growth(relay, end + len(chunk), len(chunk))
+                reach.size = end + len(chunk)
+                if reach.size > max(upload.size, _MIN_COST):
+                    reaches = relay.runs.reaches(caller.account)
+                    _used_within_quota(relay, relay.database, caller.account, reaches)
                 end += len(chunk)
                 yield chunk
         except Refused as refusal:
@@ -147,8 +162,9 @@ def put(
                 _used_within_quota(relay, tx, caller.account)
 
     try:
-        relay.chunks.put(call.blob, call.first, checked())
-        relay.database.write(mark)
+        with relay.runs.holding_a_file(), relay.runs.writing(caller.account, call.blob) as reach:
+            relay.chunks.put(call.blob, call.first, checked(reach))
+            relay.database.write(mark)
         if interruption:
             raise interruption
     except Refused as refusal:
@@ -236,11 +252,12 @@ def chunks_while(
         ready = range(index, min(end, chunk_count(size)))
         if not ready:
             return
-        for chunk in relay.chunks.get(call.blob, size, ready):
-            if index > ready.start:
-                _await_chunk(relay, index, call.seconds, allowed)
-            yield chunk
-            index += 1
+        with relay.runs.holding_a_file():
+            for chunk in relay.chunks.get(call.blob, size, ready):
+                if index > ready.start:
+                    _await_chunk(relay, index, call.seconds, allowed)
+                yield chunk
+                index += 1
         if index < ready.stop:
             allowed()  # It may have ended this very moment, and knows why.
             raise no_blob()

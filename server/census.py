@@ -1,9 +1,14 @@
 """What a relay holds, for its operator."""
 
+import os
+import shutil
 from dataclasses import dataclass
 
 from ecmsg.protocol.address import Address
+from ecmsg.server import room
 from ecmsg.server.database import Database, get_setting
+from ecmsg.server.limits import Limits
+from ecmsg.server.storage import Location
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +41,16 @@ def last_start(database: Database) -> tuple[Address, str]:
     """The address and the registration mode of the node that started last."""
     address, mode = (get_setting(database, name) or b"" for name in ("address", "registration"))
     return Address.parse(address.decode()), mode.decode()
+
+
+def shortage(location: Location, database: Database) -> room.Shortage:
+    """What a node on this machine refuses, with the reserve of the one that started last."""
+    limits, free_for_files = Limits(), None
+    if reserve := get_setting(database, "disk_reserve"):
+        limits = Limits(disk_reserve=int(reserve))
+    if (folder := location.as_served(database).blob_folder) and os.path.exists(folder):
+        free_for_files = shutil.disk_usage(folder).free
+    return room.shortage(limits, database.free_space(), free_for_files)
 
 
 def totals(database: Database) -> Totals:

@@ -29,6 +29,9 @@ class Transaction(Reader, Protocol):
     def wake(self, devices: Iterable[bytes]) -> None:
         """Once committed, wake whoever waits on these mailboxes, on any node."""
 
+    def shut_out_older_nodes(self) -> None:
+        """Once committed, refuse every write by a node that knows only an earlier schema."""
+
 
 class Database(Reader, Protocol):
     # This database's names for the column types in the schema.
@@ -42,6 +45,8 @@ class Database(Reader, Protocol):
 
     def listen(self, on_wake: Callable[[bytes | None], None]) -> None:
         """Call `on_wake` with each woken mailbox, or with None when some may have been missed."""
+
+    def has_tables(self) -> bool: ...
 
     def free_space(self) -> int | None: ...
 
@@ -168,6 +173,22 @@ def set_setting(tx: Transaction, name: str, value: bytes) -> None:
     )
 
 
+def latest_schema() -> int:
+    return len(_MIGRATIONS)
+
+
+def stored_schema(reader: Reader) -> int:
+    """Return the version of the tables, and raise if it is newer than this ecmsg knows."""
+    version = int(get_setting(reader, "schema") or 0)
+    if version > latest_schema():
+        raise EcmsgError(
+            "the relay's data was written by a newer ecmsg, and was left untouched",
+            hint="upgrade ecmsg",
+            code="newer_format",
+        )
+    return version
+
+
 def migrate(database: Database) -> None:
     def work(tx: Transaction) -> None:
         tx.lock(b"schema")
@@ -175,16 +196,17 @@ def migrate(database: Database) -> None:
             "CREATE TABLE IF NOT EXISTS settings "
             "(name TEXT PRIMARY KEY, value {bytes} NOT NULL)".format(**database.types)
         )
-        version = int(get_setting(tx, "schema") or 0)
-        if version > len(_MIGRATIONS):
-            raise EcmsgError(
-                "the relay's data was written by a newer ecmsg, and was left untouched",
-                hint="upgrade ecmsg",
-                code="newer_format",
-            )
+        version = stored_schema(tx)
         for number, script in enumerate(_MIGRATIONS[version:], version + 1):
             for statement in script.format(**database.types).split(";"):
                 tx.query(statement)
             set_setting(tx, "schema", b"%d" % number)
+        if 0 < version < latest_schema():
+            # An older node may still run. Its accounts' logins end here, and it can make no new one.
+            tx.query(
+                "UPDATE devices SET generation = generation + 1 "
+                "WHERE name IN (SELECT name FROM accounts)"
+            )
+            tx.shut_out_older_nodes()
 
     database.write(work)

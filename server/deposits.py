@@ -54,7 +54,13 @@ class Deposits:
         free = database.free_space()
         if free is not None and free < limits.mail_reserve:
             return [storage_full() for _ in group]
-        return database.write(lambda tx: _Sorting(tx, group, limits, now).finish())
+        try:
+            replies = database.write(lambda tx: _Sorting(tx, group, limits, now).finish())
+        except Refused as refusal:
+            self._relay.room.note_write(full=refusal.code == "storage_full")
+            raise
+        self._relay.room.note_write(full=False)
+        return replies
 
 
 class _Sorting:

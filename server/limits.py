@@ -43,6 +43,7 @@ class Limits:
     registration_rate: int = 30
     login_rate: int = 1200
     prekey_rate: int = 2000
+    record_rate: int = 1200
     token_rate: int = 600
     share_rate: int = 120
 

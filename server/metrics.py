@@ -45,7 +45,8 @@ class Metrics(Collector):
         self._calls.labels(method, outcome).inc()
         self._seconds.labels(method).observe(seconds)
 
-    def healthy(self) -> bool:
+    def is_ready(self) -> bool:
+        """Say whether readers can be served, which takes a database that can be written."""
         try:
             # It changes nothing, but a database that cannot be written refuses it.
             sql = "DELETE FROM settings WHERE name IS NULL"
@@ -54,14 +55,24 @@ class Metrics(Collector):
             return False
         return True
 
+    def answer(self, path: str) -> tuple[int, str]:
+        """Return the status and the text of /ready or /health."""
+        if not self.is_ready():
+            return 503, "no database to write to"
+        if path == "/ready":
+            return 200, "ok"
+        shortage = self._relay.room.shortage()
+        return 503 if shortage.mail else 200, "\n".join(shortage.lines()) or "ok"
+
     def collect(self) -> Iterable[Metric]:
-        healthy = self.healthy()
+        ready, shortage = self.is_ready(), self._relay.room.shortage()
         gauges = {
-            "healthy": int(healthy),
+            "healthy": int(ready and not shortage.mail),
+            "takes_files": int(ready and not shortage.files),
             "connections": self._connections(),
             "long_polls": len(self._relay.waiters),
             "disk_free_bytes": self._relay.chunks.free_space(),
-            **(asdict(census.totals(self._relay.database)) if healthy else {}),
+            **(asdict(census.totals(self._relay.database)) if ready else {}),
         }
         for name, value in gauges.items():
             if value is not None:
@@ -69,25 +80,34 @@ class Metrics(Collector):
 
 
 def serve(metrics: Metrics, sock: socket.socket) -> Callable[[], None]:
-    """Answer /metrics and /health on `sock` until the returned function is called."""
+    """Answer /metrics, /health and /ready on `sock` until the returned function is called."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            kind, path = "text/plain", self.path.partition("?")[0]
+            self.wfile.write(self._send_head())
+
+        def do_HEAD(self) -> None:
+            self._send_head()
+
+        do_OPTIONS = do_GET  # It is what HAProxy asks with, unless told otherwise.
+
+        def _send_head(self) -> bytes:
+            """Send the status and the headers, and return the body."""
+            kind, path = "text/plain", self.path.partition("?")[0].rstrip("/")
             if path == "/metrics":
                 status, kind, body = 200, CONTENT_TYPE_LATEST, generate_latest(metrics.registry)
-            elif path == "/health":
-                status, body = (
-                    (200, b"ok\n") if metrics.healthy() else (503, b"no database to write to\n")
-                )
+            elif path in ("/health", "/ready"):
+                status, text = metrics.answer(path)
+                body = f"{text}\n".encode()
             else:
-                status, body = 404, b"try /metrics or /health\n"
+                status, body = 404, b"try /metrics, /health or /ready\n"
             self.send_response(status)
             self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            return body
 
         def log_message(self, format: str, *args: object) -> None:
             """A line for every scrape would drown the relay's log."""

@@ -15,7 +15,7 @@ from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import DEFAULT_PORT, Address
 from ecmsg.server import blobs, invitations, mailboxes, metrics, shares, tokens
-from ecmsg.server.database import Database, Transaction, get_setting, set_setting
+from ecmsg.server.database import Database, Transaction, get_setting, latest_schema, set_setting
 from ecmsg.server.deposits import Deposits
 from ecmsg.server.limits import Limits
 from ecmsg.server.relay import Registration, Relay
@@ -30,6 +30,8 @@ _SWEEP_SECONDS = 600
 _SHUTDOWN_SECONDS = 5
 # Kept from callers, for the database and the blobs.
 _SPARE_DESCRIPTORS = 128
+# Of those, for runs, so that files move on a node whose connections are all taken.
+_SPARE_FOR_RUNS = 32
 # macOS reports no hard limit on open files, but may refuse a soft one above this.
 _OPEN_MAX = 10240
 
@@ -53,6 +55,8 @@ class Node:
     # The same relay as its own machine reaches it.
     local_address: Address
     metrics_address: str | None
+    # Set once a newer ecmsg has migrated the database, which then takes no write from this node.
+    outdated: threading.Event
 
 
 @contextmanager
@@ -73,15 +77,21 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
         local, public = replace(local, pin=pin), replace(public, pin=pin)
         registration = settings.registration or ("open" if private else "invite")
         relay = Relay(database, location.open_chunks(pin), pin, registration, limits, clock)
-        _record(database, public, registration, location.blobs or "")
+        _record(database, public, registration, location.blobs or "", limits)
 
         recorder = metrics.Metrics(relay, lambda: listener.connections) if metrics_socket else None
+        descriptors = _descriptors_for_callers(limits.connections)
+        connections = min(limits.connections, descriptors)
         listener = Listener(
             sock,
             certificate.server_context(pem, location.scratch),
             calls.METHODS,
             partial(Visit, relay, Deposits(relay), recorder),
-            _possible_connections(limits.connections),
+            connections,
+            lambda: max(0, relay.runs.open_files - (descriptors - connections)),
+        )
+        relay.runs.has_descriptor = lambda: (
+            listener.connections + relay.runs.open_files < descriptors + _SPARE_FOR_RUNS
         )
         stack.callback(listener.join, _SHUTDOWN_SECONDS)
         stack.callback(relay.waiters.close)
@@ -90,9 +100,9 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
         if recorder and metrics_socket:
             stack.callback(metrics.serve(recorder, metrics_socket))
             metrics_address = f"http://{Address(*metrics_socket.getsockname()[:2]).location}"
-        stack.enter_context(_housekeeping(relay))
+        outdated = stack.enter_context(_housekeeping(relay))
         log.info("ecmsg %s listens on %s", __version__, Address(host, port).location)
-        yield Node(relay, public, local, metrics_address)
+        yield Node(relay, public, local, metrics_address, outdated)
 
 
 def sweep(relay: Relay) -> None:
@@ -147,11 +157,14 @@ def _certificate(database: Database) -> bytes:
     return database.write(work)
 
 
-def _record(database: Database, address: Address, registration: str, blobs: str) -> None:
+def _record(
+    database: Database, address: Address, registration: str, blobs: str, limits: Limits
+) -> None:
     """Leave what the `relay` commands need to know of how the relay was started."""
     if get_setting(database, "blobs") not in (None, blobs.encode()):
         log.warning("--blobs has changed: files that wait in the old place will not be found")
     settings = {"address": str(address), "registration": registration, "blobs": blobs}
+    settings["disk_reserve"] = str(limits.disk_reserve)
 
     def work(tx: Transaction) -> None:
         for name, value in settings.items():
@@ -160,8 +173,8 @@ def _record(database: Database, address: Address, registration: str, blobs: str)
     database.write(work)
 
 
-def _possible_connections(wanted: int) -> int:
-    """Raises this process's limit on open files as far as it may."""
+def _descriptors_for_callers(connections: int) -> int:
+    """Raise the limit on open files as far as it may go, and return what callers can have of it."""
     try:
         import resource
 
@@ -169,22 +182,26 @@ def _possible_connections(wanted: int) -> int:
         most = _OPEN_MAX if most == resource.RLIM_INFINITY else most
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     except (ImportError, ValueError, OSError):
-        return wanted
+        return 2 * connections  # Each with a run.
     possible = max(most - _SPARE_DESCRIPTORS, most // 2)
-    if possible >= wanted:
-        return wanted
-    log.warning("the limit on open files leaves room for %d connections only", possible)
+    if possible < connections:
+        log.warning("the limit on open files leaves room for %d connections only", possible)
     return possible
 
 
 @contextmanager
-def _housekeeping(relay: Relay) -> Iterator[None]:
-    stop = threading.Event()
+def _housekeeping(relay: Relay) -> Iterator[threading.Event]:
+    """Yield an event that is set if the database's schema overtakes this node."""
+    stop, outdated = threading.Event(), threading.Event()
 
     def run() -> None:
         banned, next_sweep = None, 0.0
         while not stop.wait(1):
             try:
+                if int(get_setting(relay.database, "schema") or 0) > latest_schema():
+                    outdated.set()
+                    return
+                relay.room.log_changes()
                 # `relay remove` runs in another process, which SQLite gives no way to wake us.
                 now_banned = relay.database.query("SELECT COUNT(*) FROM banned")
                 if now_banned != banned or relay.waiters.in_doubt:
@@ -200,7 +217,7 @@ def _housekeeping(relay: Relay) -> Iterator[None]:
     thread = threading.Thread(target=run, name="housekeeping", daemon=True)
     thread.start()
     try:
-        yield
+        yield outdated
     finally:
         stop.set()
         thread.join(_SHUTDOWN_SECONDS)

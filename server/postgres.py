@@ -17,7 +17,17 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool
 
 from ecmsg.errors import EcmsgError, Refused
-from ecmsg.server.database import ROWS_AT_ONCE, Row, Scan, T, Transaction, marks, storage_full
+from ecmsg.server.database import (
+    ROWS_AT_ONCE,
+    TABLES,
+    Row,
+    Scan,
+    T,
+    Transaction,
+    latest_schema,
+    marks,
+    storage_full,
+)
 
 log = logging.getLogger("ecmsg.relay")
 
@@ -71,6 +81,21 @@ class _Transaction:
     def wake(self, devices: Iterable[bytes]) -> None:
         self.woken.update(devices)
 
+    def shut_out_older_nodes(self) -> None:
+        # A released node reads the schema's version only as it starts, so the database must refuse.
+        self.query("DROP FUNCTION IF EXISTS refuse_older_node CASCADE")
+        self.query(
+            "CREATE FUNCTION refuse_older_node() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+            "RAISE 'a newer ecmsg has upgraded this database: stop this node and upgrade it'; "
+            "END $$"
+        )
+        known = "COALESCE(NULLIF(current_setting('ecmsg.schema', true), ''), '0')::integer"
+        for table in TABLES:
+            self.query(
+                f"CREATE TRIGGER older_node BEFORE INSERT OR UPDATE OR DELETE ON {table} "
+                f"WHEN ({known} < {latest_schema()}) EXECUTE FUNCTION refuse_older_node()"
+            )
+
 
 class PostgresDatabase:
     def __init__(self, url: str) -> None:
@@ -92,11 +117,12 @@ class PostgresDatabase:
                 self._options["target_session_attrs"] = (
                     "read-write"  # Of several hosts, the primary.
                 )
-            self._connect().close()
+            with self._connect() as one, self._connect() as other:
+                _require_sessions(one, other)
         except psycopg.Error as error:
             # A URL that does not parse as meant is quoted in the error, password and all.
             parsed = isinstance(error, psycopg.OperationalError) and _PLAIN_URL.fullmatch(url)
-            cause = str(error).partition("\n")[0] if parsed else _INVALID_URL
+            cause = " ".join(str(error).split()) if parsed else _INVALID_URL
             raise EcmsgError(
                 f"cannot connect to PostgreSQL: {cause}",
                 hint="check --database postgresql://USER:PASSWORD@HOST/NAME and that it is running",
@@ -146,6 +172,9 @@ class PostgresDatabase:
         self._on_wake = on_wake
         threading.Thread(target=self._listen, daemon=True).start()
 
+    def has_tables(self) -> bool:
+        return self.query("SELECT to_regclass('settings') IS NOT NULL") == [(True,)]
+
     def free_space(self) -> None:
         return None
 
@@ -168,6 +197,7 @@ class PostgresDatabase:
                     connection.close()  # Its successor looks for the primary.
                     raise
         except psycopg.errors.DiskFull:
+            log.error("database error: PostgreSQL's disk is full")
             raise storage_full() from None
         except psycopg.errors.InsufficientPrivilege:
             raise EcmsgError(
@@ -230,7 +260,19 @@ def _commit(connection: _Connection, work: Callable[[Transaction], T]) -> tuple[
                 raise
 
 
+def _require_sessions(one: _Connection, other: _Connection) -> None:
+    """Refuse a pooler that passes connections around: it loses our settings and notifications."""
+    first, again, others = (_run(c, "SELECT pg_backend_pid()", ()) for c in (one, one, other))
+    if first != again or first == others:
+        raise EcmsgError(
+            "--database leads to a pooler that shares its connections by transaction or statement",
+            hint="connect to PostgreSQL itself, or give PgBouncer: pool_mode = session",
+            code="no_database",
+        )
+
+
 def _configure(connection: _Connection) -> None:
+    connection.execute(f"SET ecmsg.schema = {latest_schema()}")  # For `shut_out_older_nodes`.
     # The locks rely on each statement seeing what was committed while it waited.
     connection.execute("SET default_transaction_isolation = 'read committed'")
     # An answer promises that the envelope is on disk, whatever the server's default.

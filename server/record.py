@@ -5,6 +5,9 @@ from ecmsg.protocol import calls
 from ecmsg.server.database import Reader, Transaction, storage_full
 from ecmsg.server.relay import Caller, Relay
 
+# A page counts once more against `record-rate` for each of these.
+_BYTES_A_WRITE = 64 * 1024
+
 
 def head_of(reader: Reader, name: str) -> bytes | None:
     sql = "SELECT id FROM record_pages WHERE name = ? ORDER BY position DESC LIMIT 1"
@@ -29,6 +32,10 @@ def write(relay: Relay, caller: Caller, call: calls.WriteRecord) -> calls.Record
     free = relay.database.free_space()
     if free is not None and free < relay.limits.mail_reserve:
         raise storage_full()
+    # By device, so that a stolen one cannot keep the others from recording its removal.
+    cost = min(1 + len(call.page) // _BYTES_A_WRITE, relay.limits.record_rate)
+    if not relay.record_rate.allows(caller.device, cost):
+        raise Refused("this device has written its record too often", code="rate_limited")
 
     def work(tx: Transaction) -> bytes | None:
         tx.lock(name.encode())

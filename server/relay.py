@@ -7,6 +7,8 @@ from typing import Literal
 from ecmsg.server.chunk_store import ChunkStore
 from ecmsg.server.database import Database
 from ecmsg.server.limits import Limits, RateLimiter, Seats
+from ecmsg.server.room import Room
+from ecmsg.server.runs import Runs
 from ecmsg.server.waiters import Waiters
 
 Registration = Literal["open", "invite", "closed"]
@@ -32,6 +34,8 @@ class Relay:
         self.limits = limits
         self.clock = clock
         self.waiters = Waiters()
+        self.room = Room(database, chunks, limits, clock)
+        self.runs = Runs()
         self.seats = Seats(limits.account_connections, "this account has too many connections")
         self.token_seats = Seats(limits.token_connections, "too many tokens are sending at once")
         self.share_seats = Seats(limits.share_connections, "too many downloads are under way")
@@ -41,6 +45,7 @@ class Relay:
         self.invitation_rate = RateLimiter(limits.registration_rate, 60, clock)
         self.login_rate = RateLimiter(limits.login_rate, 60, clock)
         self.prekey_rate = RateLimiter(limits.prekey_rate, 60, clock)
+        self.record_rate = RateLimiter(limits.record_rate, 60, clock)
         self.one_time_prekey_rate = RateLimiter(_ONE_TIME_PREKEYS_AN_HOUR, 3600, clock)
         database.listen(self.waiters.wake)
 

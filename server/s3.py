@@ -8,10 +8,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
@@ -19,12 +19,22 @@ from obstore.store import S3Store
 from ecmsg.errors import EcmsgError, Refused
 from ecmsg.server.chunk_store import BLOB_NAME, Chunk
 
+if TYPE_CHECKING:
+    from obstore.store import RetryConfig
+
 log = logging.getLogger("ecmsg.relay")
 
 T = TypeVar("T")
 
 # Each request of a run holds a chunk in memory.
 _AT_ONCE = 4
+_DELETES_AT_ONCE = 32
+# Time alone ends the retries, and before a caller's 15 seconds are up.
+_RETRIES: "RetryConfig" = {
+    "retry_timeout": timedelta(seconds=10),
+    "max_retries": 1000,
+    "backoff": {"max_backoff": timedelta(seconds=1)},
+}
 # In the order in which obstore counts them.
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
@@ -38,13 +48,13 @@ def _reaching() -> Iterator[None]:
         raise Refused("its object store failed", code="unavailable") from None
 
 
-def _overlapped(requests: Iterable[Callable[[], T]]) -> Iterator[T]:
+def _overlapped(requests: Iterable[Callable[[], T]], at_once: int = _AT_ONCE) -> Iterator[T]:
     """Yield each request's result in order, with a few under way at once."""
     running: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(_AT_ONCE, "bucket") as pool:
+    with ThreadPoolExecutor(at_once, "bucket") as pool:
         for request in requests:
             running.append(pool.submit(request))
-            if len(running) == _AT_ONCE:
+            if len(running) == at_once:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -57,7 +67,8 @@ class BucketStore:
             self._store = S3Store.from_url(
                 url,
                 client_options={"allow_http": endpoint.startswith("http://")},
-                retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=10)},
+                retry_config=_RETRIES,
+                disable_bulk_delete=True,  # Not every service has it.
             )
             self._store.list_with_delimiter("probe")
         except (BaseError, OSError, ValueError) as error:
@@ -81,8 +92,8 @@ class BucketStore:
 
     def delete(self, blob: bytes) -> None:
         with _reaching():
-            if paths := self._paths(blob):
-                self._store.delete(paths)
+            paths = self._paths(blob)
+        list(_overlapped((partial(self._delete, path) for path in paths), _DELETES_AT_ONCE))
 
     def blobs(self) -> list[bytes]:
         with _reaching():
@@ -104,6 +115,10 @@ class BucketStore:
                 if "NoSuchBucket" in str(error):
                     raise
                 return None
+
+    def _delete(self, path: str) -> None:
+        with _reaching(), suppress(FileNotFoundError):  # Another node was first.
+            self._store.delete(path)
 
     def _paths(self, blob: bytes) -> list[str]:
         return [entry["path"] for page in self._store.list(blob.hex()) for entry in page]

@@ -3,13 +3,15 @@
 import logging
 import queue
 import shutil
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+
+# The system's SQLite may be one that can corrupt its write-ahead log. No key is ever given here.
+import sqlcipher3
 
 from ecmsg.errors import EcmsgError, Refused
 from ecmsg.server.database import Row, Scan, T, Transaction, rows_marks, storage_full
@@ -21,18 +23,17 @@ _READERS = 4
 _MAX_GROUP = 128
 _ROWS_A_STATEMENT = 256
 _BUSY_SECONDS = 30
-_OLDEST_SQLITE = (3, 35)  # For RETURNING.
 
 _Work = Callable[[Transaction], Any]
 
 
 class _Transaction:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlcipher3.Connection) -> None:
         self._connection = connection
         self.woken: set[bytes] = set()
 
     def query(self, sql: str, *values: object) -> list[Row]:
-        return self._connection.execute(sql, values).fetchall()
+        return list(self._connection.execute(sql, values).fetchall())
 
     def insert(self, into: str, rows: Sequence[Row]) -> None:
         # Few statements, since each gives up the GIL; of few shapes, since a cached statement
@@ -49,14 +50,12 @@ class _Transaction:
     def wake(self, devices: Iterable[bytes]) -> None:
         self.woken.update(devices)
 
+    def shut_out_older_nodes(self) -> None:
+        """There is none: a folder has one node, by a lock that every release takes."""
+
 
 class SqliteDatabase:
     def __init__(self, path: Path) -> None:
-        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-            raise EcmsgError(
-                f"this Python has SQLite {sqlite3.sqlite_version}, too old for a relay",
-                hint="use a Python with SQLite 3.35 or later, or --database",
-            )
         self.types = {
             "bytes": "BLOB",
             "name": "TEXT",
@@ -66,7 +65,7 @@ class SqliteDatabase:
         self._path = path
         self._on_wake: Callable[[bytes | None], None] = lambda device: None
         self._group_commit: GroupCommit[_Work, Any] = GroupCommit(self._write_all, _MAX_GROUP)
-        self._readers: queue.SimpleQueue[sqlite3.Connection] = queue.SimpleQueue()
+        self._readers: queue.SimpleQueue[sqlcipher3.Connection] = queue.SimpleQueue()
         self._writing = threading.Lock()
         if not path.exists():
             path.touch(0o600)
@@ -75,7 +74,7 @@ class SqliteDatabase:
             _configure(self._writer)
             for _ in range(_READERS):
                 self._readers.put(self._connect())
-        except sqlite3.Error as error:
+        except sqlcipher3.Error as error:
             raise EcmsgError(
                 f"cannot open {path}: {error}",
                 hint="check its permissions and the disk's free space. If it is damaged, "
@@ -86,8 +85,8 @@ class SqliteDatabase:
     def query(self, sql: str, *values: object) -> list[Row]:
         connection = self._readers.get()
         try:
-            return connection.execute(sql, values).fetchall()
-        except sqlite3.Error as error:
+            return list(connection.execute(sql, values).fetchall())
+        except sqlcipher3.Error as error:
             raise _refusal(error) from None
         finally:
             self._readers.put(connection)
@@ -105,6 +104,9 @@ class SqliteDatabase:
     def listen(self, on_wake: Callable[[bytes | None], None]) -> None:
         self._on_wake = on_wake
 
+    def has_tables(self) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_schema WHERE name = 'settings'"))
+
     def free_space(self) -> int:
         return shutil.disk_usage(self._path).free
 
@@ -115,8 +117,8 @@ class SqliteDatabase:
         with self._writing:
             self._writer.close()
 
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(
+    def _connect(self) -> sqlcipher3.Connection:
+        return sqlcipher3.connect(
             self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
 
@@ -130,7 +132,7 @@ class SqliteDatabase:
         except Exception as error:
             if len(group) > 1:
                 return [self._write_all([work])[0] for work in group]
-            return [_refusal(error) if isinstance(error, sqlite3.Error) else error]
+            return [_refusal(error) if isinstance(error, sqlcipher3.Error) else error]
         for device in tx.woken:
             self._on_wake(device)
         return outcomes
@@ -145,7 +147,7 @@ class SqliteDatabase:
             return refusal  # With nothing to undo, the others keep their shared sync.
 
 
-def _configure(connection: sqlite3.Connection) -> None:
+def _configure(connection: sqlcipher3.Connection) -> None:
     if connection.execute("PRAGMA page_count").fetchone() == (0,):
         # Fetched mail gives its room back, or a disk that was once full would stay so.
         connection.execute("PRAGMA auto_vacuum = FULL")
@@ -154,9 +156,9 @@ def _configure(connection: sqlite3.Connection) -> None:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             break
-        except sqlite3.OperationalError as error:
+        except sqlcipher3.OperationalError as error:
             # SQLite does not wait here by itself when two processes make the file at once.
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if error.sqlite_errorcode != sqlcipher3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
     connection.execute("PRAGMA synchronous = FULL")
@@ -168,8 +170,8 @@ def _configure(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
 
 
-def _refusal(error: sqlite3.Error) -> Refused:
+def _refusal(error: sqlcipher3.Error) -> Refused:
     log.error("database error: %s", error)
-    if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+    if getattr(error, "sqlite_errorcode", None) == sqlcipher3.SQLITE_FULL:
         return storage_full()
     return Refused(f"its database failed ({error})", code="unavailable")

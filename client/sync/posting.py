@@ -9,7 +9,7 @@ from ecmsg.client.mail.transit.sealing import Sealer
 from ecmsg.client.store import Copy, Overdue, Peer, Transaction
 from ecmsg.client.sync import directory, linking
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import Malformed
+from ecmsg.errors import Malformed, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.calls import Parcel, Verdict
 
@@ -114,20 +114,34 @@ def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
         batch, names = sealer.next_batch(tx), tx.deliveries.unknown_names()
     uplink.report(sealer.traces)
     if batch:
-        end_claims(uplink)  # A bar that was lifted just now must not meet its reader's offer.
-        reply = uplink.call(calls.Deposit([parcel for _, parcel in batch]))
-        if len(reply.verdicts) != len(batch):
-            raise Malformed("the relay's reply does not fit the deposit", hint="tell its operator")
-        # Depositing twice is harmless, so this need not wait for the disk.
-        with uplink.store.write(durable=False) as tx:
-            unknown = _record(tx, sealer, batch, reply)
-        _ask_after(uplink, sealer, unknown)
+        _deposit(uplink, sealer, batch)
     if sealer.needing_prekeys:
         _claim_prekeys(uplink, sealer)
     if nobodys := set(names) - directory.look_up(uplink, names).keys():
         with uplink.store.write() as tx:
             delivery.fail(tx, tx.deliveries.routes_to(nobodys), "unknown_recipient")
     return batch is not None or bool(names)
+
+
+def _deposit(uplink: Uplink, sealer: Sealer, batch: list[tuple[list[Copy], Parcel]]) -> None:
+    end_claims(uplink)  # A bar that was lifted just now must not meet its reader's offer.
+    parcels = [parcel for _, parcel in batch]
+    try:
+        reply = uplink.call(calls.Deposit(parcels))
+    except TryLater as refusal:
+        if refusal.code != "storage_full":
+            raise
+        # As with a full mailbox, all else goes on: it is by reading that the relay gets room.
+        with uplink.store.write(durable=False) as tx:
+            devices = {parcel.device: tx.peers.get(parcel.fingerprint) for parcel in parcels}
+            sealer.stall(tx, devices, refusal.code)
+        return
+    if len(reply.verdicts) != len(batch):
+        raise Malformed("the relay's reply does not fit the deposit", hint="tell its operator")
+    # Depositing twice is harmless, so this need not wait for the disk.
+    with uplink.store.write(durable=False) as tx:
+        unknown = _record(tx, sealer, batch, reply)
+    _ask_after(uplink, sealer, unknown)
 
 
 def _claim_prekeys(uplink: Uplink, sealer: Sealer) -> None:

@@ -58,7 +58,7 @@ def writing_meanwhile(uplink: Uplink, *, drained: bool) -> Iterator[None]:
         try:
             uplink.record_head = _finish(uplink, draft, started).head
         except (Refused, TryLater) as refusal:
-            if refusal.code not in ("too_large", "storage_full"):
+            if refusal.code not in ("too_large", "storage_full", "rate_limited"):
                 raise
             break
         if uplink.record_head == calls.page_id(draft.call.page):

@@ -120,11 +120,14 @@ class Listener:
         methods: Methods,
         open_visit: Callable[[str], Visit],
         max_connections: int,
+        other_descriptors: Callable[[], int] = lambda: 0,
     ) -> None:
+        """Each of the `other_descriptors` takes the place of a connection."""
         self._socket = sock
         self._tls = tls
         self._open_visit = open_visit
         self._max_connections = max_connections
+        self._other_descriptors = other_descriptors
         self._daemon = _daemon(methods)
         self._lock = threading.Lock()
         self._threads: dict[socket.socket, threading.Thread] = {}
@@ -170,7 +173,7 @@ class Listener:
 
     def _admit(self, sock: socket.socket, peer: str) -> None:
         with self._lock:
-            full = len(self._threads) >= self._max_connections
+            full = len(self._threads) + self._other_descriptors() >= self._max_connections
             if full and not self._strangers:
                 sock.close()
                 return

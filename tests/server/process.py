@@ -3,17 +3,17 @@
 import json
 from pathlib import Path
 from urllib.error import HTTPError
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 from ecmsg.protocol.address import Address
 from tests.server.services import free_port
 from tests.support.shell import Shell
 
 
-def get(url):
+def get(url, method="GET"):
     """The status and the text."""
     try:
-        response = build_opener(ProxyHandler({})).open(url, timeout=60)
+        response = build_opener(ProxyHandler({})).open(Request(url, method=method), timeout=60)
     except HTTPError as error:
         response = error
     with response:

@@ -104,6 +104,37 @@ def postgres():
             server.crash()
 
 
+@contextmanager
+def pgbouncer(server, mode, *settings):
+    """Yield the URL of a new database, by way of a pooler."""
+    port, url = free_port(), server.new_database()
+    with tempfile.TemporaryDirectory(prefix="ecmsg-pgbouncer-") as name:
+        folder = Path(name)
+        (folder / "users").write_text(f'"ecmsg" "{server.password}"\n')
+        lines = [
+            *("[databases]", f"* = host=127.0.0.1 port={server.port}", "[pgbouncer]"),
+            *("listen_addr = 127.0.0.1", f"listen_port = {port}", "unix_socket_dir ="),
+            *(f"auth_file = {folder}/users", f"pool_mode = {mode}", *settings),
+        ]
+        (folder / "ini").write_text("\n".join(lines))
+        folder.chmod(0o755)
+        user = {"user": "postgres"} if os.geteuid() == 0 else {}
+        command = [_program("pgbouncer", ["/usr/sbin"]), "-q", folder / "ini"]
+        process = subprocess.Popen(command, cwd=folder, **user)
+
+        def listens():
+            assert process.poll() is None
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        try:
+            until(listens)
+            yield url.replace(f":{server.port}/", f":{port}/")
+        finally:
+            process.kill()
+            process.wait()
+
+
 class S3:
     def __init__(self, port):
         self.environment = {

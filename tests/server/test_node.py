@@ -150,7 +150,7 @@ def test_a_rate_limiter_forgets_the_longest_unused_and_survives_a_clock_set_back
 def test_without_a_hard_limit_the_soft_one_on_open_files_is_still_raised(monkeypatch):
     import resource
 
-    from ecmsg.server.node import _possible_connections
+    from ecmsg.server.node import _descriptors_for_callers
 
     def set_as_macos_does(kind, limits):
         if not 0 <= limits[0] <= 10240:
@@ -158,4 +158,4 @@ def test_without_a_hard_limit_the_soft_one_on_open_files_is_still_raised(monkeyp
 
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (256, resource.RLIM_INFINITY))
     monkeypatch.setattr(resource, "setrlimit", set_as_macos_does)
-    assert _possible_connections(20_000) == 10240 - 128
+    assert _descriptors_for_callers(20_000) == 10240 - 128

@@ -65,6 +65,19 @@ def test_the_record_is_bounded_in_pages_and_bytes(alice):
     assert read(alice)[0] == [large, b"a"]
 
 
+@pytest.mark.parametrize("limits", [["record-rate=4"]])
+def test_each_device_writes_at_a_limited_rate_and_a_large_page_counts_for_more(
+    alice, laptop, clock
+):
+    large = bytes(2 * 2**16)
+    assert write(alice, large) and write(alice, b"one", large)
+    with refused("rate_limited"):
+        write(alice, b"two", b"one")
+    assert write(laptop, b"two", b"one")
+    clock.now += 60
+    assert write(alice, bytes(2**20), b"two")
+
+
 def test_a_page_wakes_the_accounts_other_devices(alice, laptop):
     assert not laptop.call(calls.Wait(0.05)).mail
     with ThreadPoolExecutor() as pool:

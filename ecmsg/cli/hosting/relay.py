@@ -212,10 +212,11 @@ def status(location: "Location", as_json: bool) -> None:
     with location.open_database(create=False) as database:
         address, registration = census.last_start(database)
         totals = census.totals(database)
-        free = database.free_space()
+        free, shortage = database.free_space(), census.shortage(location, database)
     if as_json:
         record = {"address": str(address), "registration": registration, **asdict(totals)}
-        output.show_json({**record, "free_bytes": free})
+        refused = [what for what, cause in asdict(shortage).items() if cause]
+        output.show_json({**record, "free_bytes": free, "refuses": refused})
         return
     output.show(f"Address       {address}")
     output.show(f"Registration  {registration}")
@@ -224,6 +225,8 @@ def status(location: "Location", as_json: bool) -> None:
     output.show(f"Files         {totals.blobs:,} ({size_text(totals.blob_bytes)})")
     if free is not None:
         output.show(f"Free space    {size_text(free)}")
+    for line in shortage.lines():
+        output.show(f"Warning       {line}")
 
 
 @relay.command()

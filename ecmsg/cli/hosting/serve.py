@@ -16,6 +16,7 @@ from ecmsg.cli.hosting.relay import blobs_option, located, variable_option
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.options import json_option
 from ecmsg.durable import replacing
+from ecmsg.errors import EcmsgError
 
 if TYPE_CHECKING:
     from ecmsg.server.node import Node
@@ -49,7 +50,7 @@ _MODES = {
     metavar="NAME=VALUE",
     help="Change a limit, such as retention=7d or file-size=1GiB. Adds to ECMSG_LIMIT.",
 )
-@variable_option("--metrics-port", type=_PORT, help="Answer /metrics and /health on this port.")
+@variable_option("--metrics-port", type=_PORT, help="Answer /metrics, /health and /ready here.")
 @variable_option("--metrics-host", default="127.0.0.1", help="Where to listen for those.")
 @variable_option(
     "--log-level",
@@ -72,8 +73,13 @@ def serve(limits: tuple[str, ...], log_level: str, as_json: bool, **options: Any
         with running(settings) as node:
             _remember(node)
             _announce(node, settings.location, as_json)
-            while True:
+            while not node.outdated.is_set():
                 time.sleep(1)
+            raise EcmsgError(
+                "a newer ecmsg has upgraded the relay's database, so this node has stopped",
+                hint="upgrade ecmsg here, and start it again",
+                code="newer_format",
+            )
     log.info("stopped")
 
 
