@@ -1,7 +1,7 @@
 """What a relay holds, for its operator."""
 
-import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ecmsg.protocol.address import Address
@@ -48,8 +48,9 @@ def shortage(location: Location, database: Database) -> room.Shortage:
     limits, free_for_files = Limits(), None
     if reserve := get_setting(database, "disk_reserve"):
         limits = Limits(disk_reserve=int(reserve))
-    if (folder := location.as_served(database).blob_folder) and os.path.exists(folder):
-        free_for_files = shutil.disk_usage(folder).free
+    if folder := location.as_served(database).blob_folder:
+        with suppress(OSError):  # This machine need not mount what the nodes do.
+            free_for_files = shutil.disk_usage(folder).free
     return room.shortage(limits, database.free_space(), free_for_files)
 
 

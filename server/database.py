@@ -202,7 +202,7 @@ def migrate(database: Database) -> None:
                 tx.query(statement)
             set_setting(tx, "schema", b"%d" % number)
         if 0 < version < latest_schema():
-            # An older node may still run. Its accounts' logins end here, and it can make no new one.
+            # An older node may still run. Its readers' logins end here, and it can make no more.
             tx.query(
                 "UPDATE devices SET generation = generation + 1 "
                 "WHERE name IN (SELECT name FROM accounts)"

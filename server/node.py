@@ -174,7 +174,7 @@ def _record(
 
 
 def _descriptors_for_callers(connections: int) -> int:
-    """Raise the limit on open files as far as it may go, and return what callers can have of it."""
+    """Raise the limit on open files as far as it goes, and return the callers' part of it."""
     try:
         import resource
 

@@ -262,6 +262,8 @@ def _commit(connection: _Connection, work: Callable[[Transaction], T]) -> tuple[
 
 def _require_sessions(one: _Connection, other: _Connection) -> None:
     """Refuse a pooler that passes connections around: it loses our settings and notifications."""
+    for connection in (one, other):  # Some poolers stop sharing one that has a setting.
+        connection.execute("SET ecmsg.probe = 1")
     first, again, others = (_run(c, "SELECT pg_backend_pid()", ()) for c in (one, one, other))
     if first != again or first == others:
         raise EcmsgError(

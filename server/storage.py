@@ -169,7 +169,7 @@ def _not_migrated() -> EcmsgError:
 
 def _check_writable(folder: Path, option: str) -> None:
     """Find out at the start what each upload would. A full disk passes, since it can drain."""
-    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
     if not os.access(nearest, os.W_OK):
         raise EcmsgError(
             f"cannot write in {nearest}, which {option} needs",
