@@ -285,10 +285,11 @@ def test_a_fork_heals_once_the_relay_serves_one_side(relay, alice, bob, carol, l
     assert blocked(alice) == blocked(laptop) == {"bob", "carol"}
 
 
-def test_a_change_that_the_relay_refuses_is_told_of_and_kept(relay, alice, bob, monkeypatch):
+@pytest.mark.parametrize("code", ["storage_full", "rate_limited"])
+def test_a_change_that_the_relay_refuses_is_told_of_and_kept(relay, alice, bob, monkeypatch, code):
     def refuse(request, send):
         if isinstance(request, calls.WriteRecord):
-            raise Refused("its disk is nearly full", code="storage_full")
+            raise Refused("not now", code=code)
         return send()
 
     told = []

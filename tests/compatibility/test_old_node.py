@@ -41,8 +41,8 @@ def test_a_folder_is_not_migrated_under_its_old_node(network, versions):
 def test_an_old_node_of_a_cluster_takes_nothing_once_serve_has_migrated(
     network,
     versions,
-    postgres,
-    old,  # noqa: F811
+    postgres,  # noqa: F811
+    old,
 ):
     database = "--database", postgres.new_database()
     storage = *database, "--blobs", (network.folder / "files").as_uri(), "--limit=disk-reserve=0"

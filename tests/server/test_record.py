@@ -66,9 +66,7 @@ def test_the_record_is_bounded_in_pages_and_bytes(alice):
 
 
 @pytest.mark.parametrize("limits", [["record-rate=4"]])
-def test_each_device_has_a_rate_and_a_large_page_counts_for_more(
-    alice, laptop, clock
-):
+def test_each_device_has_a_rate_and_a_large_page_counts_for_more(alice, laptop, clock):
     large = bytes(2 * 2**16)
     assert write(alice, large) and write(alice, b"one", large)
     with refused("rate_limited"):
