@@ -72,6 +72,7 @@ def share(
     name = file_name or ("stdin" if paths == ("-",) else None)
     output.require_stdout()
     with Watching() as watching, open_account(**watching.hooks) as account:
+        files.lend_to_commands(account)
         text = None if source else _text(words)
         terms: dict[str, Any] = {**files.exclusions, "expires": seconds, "downloads": downloads}
         try:
