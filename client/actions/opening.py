@@ -97,14 +97,13 @@ def entries(path: StrPath | None, with_relays: bool) -> list[AccountEntry]:
     home = home_of({"home": path})
     found = []
     for place, handle in enumerate(home.handles()):
-        locked, relay = False, None
+        locked, remembered, relay = False, False, None
         # One that cannot be read says so when it is opened, and must hold no other back.
         with nullcontext() if with_relays else suppress(PermissionError):
-            locked = home.is_locked(handle)
+            locked, remembered = home.is_locked(handle), remembering.is_on(home.folder(handle))
         if with_relays and not locked:
             with suppress(EcmsgError), closing(home.open(handle, None, None)) as store:
                 relay = store.read().settings.relay
-        remembered = remembering.is_on(home.folder(handle))
         found.append(AccountEntry(name_in(handle), place == 0, locked, relay, handle, remembered))
     return found
 
