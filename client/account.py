@@ -32,6 +32,7 @@ from ecmsg.client.actions import (
     token_sending,
     tokens,
 )
+from ecmsg.client.actions.arguments import checking_types
 from ecmsg.client.actions.opening import Options
 from ecmsg.client.actions.sending import SendOptions
 from ecmsg.client.records import (
@@ -54,6 +55,7 @@ from ecmsg.folders import StrPath
 from ecmsg.protocol.identity import DEFAULT_CURVE, account_curve, clean_conversation, clean_name
 
 
+@checking_types
 class Account:
     """An account sends and receives mail.
 
@@ -208,10 +210,10 @@ class Account:
     ) -> Message:
         """Send a text. It stays `queued` if the relay is away.
 
-        A repeated `id` returns the first message that this conversation got with it. Without
-        `flush` it is only queued, for a later call or a reader that follows. `reply` is the id of
-        the message that it replies to. It disappears after `expire` seconds, if that is given,
-        whatever the conversation's timer.
+        A repeated `id` sends nothing, and returns the first message that this conversation got
+        with it, whose `repeat` says if that was the same. Without `flush` it is only queued, for a
+        later call or a reader that follows. `reply` is the id of the message that it replies to.
+        It disappears after `expire` seconds, if that is given, whatever the conversation's timer.
         """
         return sending.send_texts(
             self._uplink, to, [text], [id], SendOptions(flush, reply, expire)

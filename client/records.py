@@ -88,6 +88,9 @@ class Message:
     saved: Saved | None = field(default=None, repr=False, compare=False)
     # Only of a file that `cancel` returns: the recipients who had fetched some or all of it.
     fetched_by: list[str] = field(default_factory=list)
+    # Only from a call that sent nothing, since its id was used for this message: whether the call
+    # had the same one, or another that may differ.
+    repeat: Literal["same", "other"] | None = None
 
     @property
     def changed(self) -> bool:
@@ -145,6 +148,7 @@ class Message:
             "recipients": self.to.startswith("+") and self.recipients,
             "reasons": self.reasons,
             "fetched_by": self.fetched_by,
+            "repeat": self.repeat,
             "skipped": self.skipped,
             "renamed": self.renamed,
         }

@@ -15,7 +15,13 @@ _SECONDS = {
     spelling: seconds
     for unit, seconds in _UNITS.items()
     for spelling in (unit, f"{unit}s", unit[0], unit[:3], f"{unit[:3]}s")
-} | {"hr": 3600, "hrs": 3600}
+} | {
+    **dict.fromkeys(("hr", "hrs"), 3600),
+    **dict.fromkeys(("wk", "wks"), 604800),
+    **dict.fromkeys(("mo", "mos", "mon", "month", "months"), 30 * 86400),
+    **dict.fromkeys(("y", "yr", "yrs", "year", "years"), 365 * 86400),
+}
+_DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
 
 
 def parse_size(text: str) -> int:
@@ -28,8 +34,10 @@ def parse_size(text: str) -> int:
 
 
 def parse_duration(text: str) -> int:
-    """Whole seconds, from `90s`, `1h 30m` or `7 days`."""
-    compact = "".join(text.lower().split())
+    """Whole seconds, from `90s`, `1h 30m` or `6 months`. A month is 30 days, and a year 365."""
+    _refuse_capital_m(text)
+    # A space between digits stays, or `1 30m` would be 130 minutes.
+    compact = re.sub(r"(?<![0-9]) | (?![0-9])", "", " ".join(text.lower().split()))
     parts = re.findall(_NUMBER + "([a-z]+)", compact[:100])
     if (
         not parts
@@ -38,6 +46,29 @@ def parse_duration(text: str) -> int:
     ):
         raise InvalidInput(f"{text!r} is not a duration", hint="write it like 30s, 5m, 1h or 7d")
     return min(_LARGEST, round(sum(float(number) * _SECONDS[unit] for number, unit in parts)))
+
+
+def _refuse_capital_m(text: str) -> None:
+    if match := re.search(_NUMBER + r" ?M(?![A-Za-z])", " ".join(text.split())):
+        raise InvalidInput(
+            f"{match[0]!r} could be months or minutes",
+            hint=f"write {match[1]}mo for months, or {match[1]}min for minutes",
+        )
+
+
+def parse_lifetime(text: str) -> int:
+    """Whole seconds from now, given a duration or when it ends. A day as its end counts whole."""
+    _refuse_capital_m(text)
+    with suppress(InvalidInput):
+        return parse_duration(text)
+    try:
+        end = _end_of(text)
+    except InvalidInput:
+        hint = "write it like 1h, 7d, 6mo, 1y, 2030-05-01 or '2030-05-01 14:30'"
+        raise InvalidInput(f"{text!r} is neither a duration nor a date", hint=hint) from None
+    if (seconds := round(end.timestamp() - time.time())) <= 0:
+        raise InvalidInput(f"{text!r} is in the past", hint="give a later date, or one like 7d")
+    return seconds
 
 
 def size_text(size: float) -> str:
@@ -59,9 +90,10 @@ def count_text(count: int, noun: str) -> str:
 
 def parse_moment(text: str) -> datetime:
     """`today`, `yesterday`, a duration back from now, or a date with an optional local time."""
+    _refuse_capital_m(text)
     word, now = text.strip().lower().removesuffix("ago"), datetime.now().astimezone()
-    if word in ("today", "yesterday"):
-        day = now.date() - timedelta(days=word == "yesterday")
+    if word in _DAYS_FROM_TODAY:
+        day = now.date() + timedelta(days=_DAYS_FROM_TODAY[word])
         return datetime(day.year, day.month, day.day).astimezone()
     with suppress(ValueError, OverflowError, OSError):
         return datetime.fromisoformat(word.upper()).astimezone()
@@ -73,19 +105,25 @@ def parse_moment(text: str) -> datetime:
 
 def parse_period(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
     """Return where a period begins and where it has ended. A day as its end counts whole."""
-    start, end = (None if typed is None else parse_moment(typed) for typed in (since, until))
-    if end and until and _is_a_day(until):
-        with suppress(OverflowError, ValueError, OSError):
-            end = (end.replace(tzinfo=None) + timedelta(days=1)).astimezone()
+    start = None if since is None else parse_moment(since)
+    end = None if until is None else _end_of(until)
     if start and end and start > end:
         raise InvalidInput(f"{until!r} is earlier than {since!r}", hint="swap the two times")
     return start, end
 
 
+def _end_of(text: str) -> datetime:
+    moment = parse_moment(text)
+    if _is_a_day(text):
+        with suppress(OverflowError, ValueError, OSError):
+            return (moment.replace(tzinfo=None) + timedelta(days=1)).astimezone()
+    return moment
+
+
 def _is_a_day(text: str) -> bool:
     word = text.strip().lower()
     with suppress(ValueError):
-        return word in ("today", "yesterday") or bool(date.fromisoformat(word))
+        return word in _DAYS_FROM_TODAY or bool(date.fromisoformat(word))
     return False
 
 

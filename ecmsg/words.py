@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
+from ecmsg import terminal_text
+
 if TYPE_CHECKING:
     import regex
 
@@ -48,9 +50,10 @@ def is_mention_of(mention: str, name: str) -> bool:
 
 
 def mentions(text: str, name: str) -> bool:
-    return ("@" in text or "＠" in text) and any(
-        is_mention_of(text[start:end], name) for start, end in mention_spans(text)
-    )
+    if "@" not in text and "＠" not in text:
+        return False
+    shown = terminal_text.plain(text)
+    return any(is_mention_of(shown[start:end], name) for start, end in mention_spans(shown))
 
 
 def folded(text: str) -> str:

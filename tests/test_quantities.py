@@ -30,7 +30,7 @@ def test_durations(text, seconds):
 
 
 @pytest.mark.parametrize("parse", [parse_size, parse_duration])
-@pytest.mark.parametrize("text", ["", "-1m", "m", "1e9", "nan", "1 month", "٣m", "9" * 5000 + "m"])
+@pytest.mark.parametrize("text", ["", "-1m", "m", "1e9", "nan", "1 moon", "٣m", "9" * 5000 + "m"])
 def test_what_is_no_quantity_gets_an_example(parse, text):
     with pytest.raises(InvalidInput) as caught:
         parse(text)

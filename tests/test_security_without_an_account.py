@@ -157,7 +157,8 @@ def test_a_thief_writes_only_as_the_token_to_its_recipients_until_it_is_revoked(
     assert refusal(Account.send_with_token, token, "bob", "late") == "token_revoked"
 
 
-def test_a_thief_cannot_swap_a_file_that_still_waits(relay, bob, token):
+def test_a_thief_cannot_swap_a_file_that_still_waits(relay, bob, token, monkeypatch):
+    monkeypatch.setattr(TokenSender, "_id", lambda *_: bytes(16))
     for contents in (b"the true build", b"the thief's build"):
         Account.send_with_token(token, "bob", file=io.BytesIO(contents), name="build", id="41")
     [message] = relay.read(bob)

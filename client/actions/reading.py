@@ -44,6 +44,8 @@ def find(
 
 
 def mark_read(uplink: Uplink, messages: list[Message], seconds: float | None = None) -> None:
+    if not all(isinstance(message, Message) for message in messages):
+        raise InvalidInput("those are not messages", hint="give what `receive` or `unread` gave")
     if cursors := [message.cursor for message in messages if message.unread]:
         with uplink.store.write(durable=False, seconds=seconds) as tx:
             read.send(tx, cursors)
@@ -134,6 +136,9 @@ def fetch_into(uplink: Uplink, typed_id: str, sink: BinaryIO) -> Message:
 
 
 def check_binary(stream: object) -> None:
+    if isinstance(stream, bytes | bytearray | memoryview):  # They could be a path, or contents.
+        hint = "for contents, give io.BytesIO(data) and a name; for a path, os.fsdecode(data)"
+        raise InvalidInput("bytes are neither a path nor a stream", hint=hint)
     if isinstance(stream, io.TextIOBase) or not (
         hasattr(stream, "read") or hasattr(stream, "write")
     ):

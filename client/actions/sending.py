@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from ecmsg.client.actions import contacts, groups, online, preparing, reading
+from ecmsg.client.actions import contacts, groups, online, preparing, reading, repeats
 from ecmsg.client.actions.online import MailTaken
 from ecmsg.client.files import patterns
 from ecmsg.client.mail import facts
@@ -25,8 +25,6 @@ from ecmsg.protocol.facts import TIMER
 from ecmsg.protocol.identity import clean_conversation
 
 T = TypeVar("T")
-
-_MAX_KEY_LENGTH = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,9 +86,17 @@ def send_texts(
     taken = take_in_for(uplink, conversation, how.flush)
     with online.queueing(), uplink.store.write() as tx:
         to = _addressed(tx, conversation, how)
-        cursors = [_sent_before(tx, to, key) or text.send(tx, to, body, key) for body, key in keyed]
+        cursors, repeated = [], []
+        for place, (body, key) in enumerate(keyed):
+            if first := repeats.sent_before(tx, to, key):
+                repeated.append(place)
+            cursors.append(first or text.send(tx, to, body, key))
         queued = _as_queued(tx, cursors)
-    return post(uplink, taken, queued, raising=True)
+    messages = post(uplink, taken, queued, raising=True)
+    for place in repeated:
+        messages[place] = repeats.of_text(messages[place], keyed[place][0])
+    repeats.tell_of_others(uplink.tell, messages)
+    return messages
 
 
 def send_files(
@@ -114,7 +120,7 @@ def send_files(
     prepared: dict[int, preparing.Prepared] = {}
     try:
         for place, ((source, name), key) in enumerate(keyed):
-            if not _sent_before(store.read(), to, key):
+            if not repeats.sent_before(store.read(), to, key):
                 prepared[place] = preparing.prepare(store, source, name, spooled, how.packing)
         preparing.mention_unmatched(uplink.tell, how.packing, [*prepared.values()])
         said = [] if caption is None else send_texts(uplink, typed, [caption], [caption_key], how)
@@ -126,17 +132,22 @@ def send_files(
                 for each in files
                 if not each.upload.is_spooled
             }
-            cursors = [
-                _sent_before(tx, to, key)
-                or _queue_file(tx, to, prepared.get(place), key, unfinished)
-                for place, (_, key) in enumerate(keyed)
-            ]
+            cursors, repeated = [], []
+            for place, (_, key) in enumerate(keyed):
+                if first := repeats.sent_before(tx, to, key):
+                    repeated.append(place)
+                cursors.append(first or _queue_file(tx, to, prepared.get(place), key, unfinished))
             for cursor in interrupted.intersection(cursors):
                 file.address_anew(tx, cursor, to)
             queued = _as_queued(tx, cursors)
     finally:
         preparing.discard_unqueued(store, prepared.values())
-    return said + post(uplink, taken, queued, raising=raising)
+    messages = post(uplink, taken, queued, raising=raising)
+    for place in repeated:
+        (source, _), _ = keyed[place]
+        messages[place] = repeats.of_file(store.read(), messages[place], source)
+    repeats.tell_of_others(uplink.tell, messages)
+    return said + messages
 
 
 def take_in_for(uplink: Uplink, conversation: str, flush: bool) -> MailTaken:
@@ -189,19 +200,6 @@ def _fail_the_departed(store: Store, messages: list[Message]) -> None:
     if routes := store.read().deliveries.delayed(items, "unknown_recipient"):
         with store.write() as tx:
             delivery.fail(tx, routes, "unknown_recipient")
-
-
-def _sent_before(tx: Transaction, to: Destination, key: str | None) -> int | None:
-    """Return the cursor of the message that was sent with this key, if there is one."""
-    if key is None:
-        return None
-    check_key(key)
-    return tx.messages.with_key(key, to.conversation)
-
-
-def check_key(key: object) -> None:
-    if not isinstance(key, str) or not 0 < len(key) <= _MAX_KEY_LENGTH or not key.isprintable():
-        raise InvalidInput("the id is empty, too long or not text", hint="use a short unique word")
 
 
 def with_keys(things: Iterable[T], keys: Iterable[str | None] | None) -> list[tuple[T, str | None]]:

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from ecmsg import folders, proxies
-from ecmsg.client.actions import online, opening, preparing, sending
+from ecmsg.client.actions import online, opening, preparing, repeats, sending
+from ecmsg.client.actions.arguments import checking_types
 from ecmsg.client.actions.opening import Options
 from ecmsg.client.files import homes
 from ecmsg.client.records import FileSource, Message
@@ -29,6 +30,7 @@ from ecmsg.protocol.tokens import Recipient, TokenCode
 _NOT_KEPT = "a token keeps nothing for later, so send it again. With --id, nothing arrives twice"
 
 
+@checking_types
 class TokenSender:
     """Sends with a token, from one thread. It needs no home, and keeps nothing.
 
@@ -44,6 +46,7 @@ class TokenSender:
         self._connector = TokenConnector(self._code, proxies.choose(options.get("proxy")), tell)
         self._poster = TokenPoster(self._connector, self._clock, options.get("observer"))
         self.name = self._connector.me.profile.card.name
+        self.recipients = [recipient.name for recipient in self._code.recipients]
 
     def close(self) -> None:
         self._connector.hang_up()
@@ -60,7 +63,7 @@ class TokenSender:
     def send(
         self, to: str, text: str, *, id: str | None = None, expire: int | None = None
     ) -> Message:
-        """Send a text. Its reader sees only the first that is sent with one `id`, in any run."""
+        """Send a text. Its reader sees the same text with the same `id` only once, from any run."""
         return self.send_many(to, [text], ids=[id], expire=expire)[0]
 
     def send_many(
@@ -76,8 +79,9 @@ class TokenSender:
         for text, _ in keyed:
             check_text(text)
         contents = [
-            self._content(recipient, Kind.TEXT, text.encode(), self._id(recipient, key), timer)
+            self._content(recipient, Kind.TEXT, body, self._id(recipient, key, body), timer)
             for text, key in keyed
+            for body in [text.encode()]
         ]
         with online.keeping_nothing(_NOT_KEPT):
             self._poster.post(recipient, list(map(Outgoing, contents)))
@@ -133,7 +137,8 @@ class TokenSender:
             homes.note_in_use(folders.home(self._home), self)
         caption_key, keys = sending.first_key(caption, keys)
         recipient, keyed = self._recipient(to), sending.with_keys(named, keys)
-        ids = [self._id(recipient, key) for _, key in keyed]
+        keys = [key for _, key in keyed]
+        ids = [self._id(recipient, key) for key in keys]
         timer = sending.own_timer(expire)
         with online.keeping_nothing(_NOT_KEPT), tempfile.TemporaryDirectory() as temporary:
             # Before a long stream is read in vain.
@@ -154,7 +159,7 @@ class TokenSender:
                 ChunkUpload(each.upload, folder, id_.hex())
                 for each, id_ in zip(prepared, ids, strict=True)
             ]
-            contents = self._upload_and_post(recipient, uploads, ids, timer)
+            contents = self._upload_and_post(recipient, uploads, keys, ids, timer)
         return said + [
             dataclasses.replace(
                 self._sent(recipient, content),
@@ -170,6 +175,7 @@ class TokenSender:
         self,
         recipient: Recipient,
         uploads: list[ChunkUpload],
+        keys: list[str | None],
         ids: list[bytes],
         timer: dict[str, Any],
     ) -> list[Content]:
@@ -179,6 +185,10 @@ class TokenSender:
                 lambda: chunk_uploads.put_whole(self._connector, uploads),
                 lambda: chunk_uploads.progress_of(uploads),
             )
+            ids = [
+                self._id(recipient, key, offer.name.encode(), offer.hash) if key else id_
+                for offer, key, id_ in zip(offers, keys, ids, strict=True)
+            ]
             contents = [
                 self._content(recipient, Kind.FILE, encode(offer), id_, timer)
                 for offer, id_ in zip(offers, ids, strict=True)
@@ -204,11 +214,12 @@ class TokenSender:
             code="not_a_recipient",
         )
 
-    def _id(self, recipient: Recipient, key: str | None) -> bytes:
+    def _id(self, recipient: Recipient, key: str | None, *gist: bytes) -> bytes:
+        """Derive an id from the key and what is sent, since no run knows what another has sent."""
         if key is None:
             return secrets.token_bytes(ID_SIZE)
-        sending.check_key(key)
-        keyed = labelled("send key", key.encode(), recipient.name.encode())
+        repeats.check_key(key)
+        keyed = labelled("send key", key.encode(), recipient.name.encode(), *gist)
         return hmac.digest(self._code.device_key, keyed, "sha256")[:ID_SIZE]
 
     def _content(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
-from ecmsg import openable
+from ecmsg import openable, terminal_text
 from ecmsg.client.records import Message
 from ecmsg.escaping import visible
 from ecmsg.quantities import count_text, local_time, size_text
@@ -41,6 +41,9 @@ small, q { display: block; overflow: hidden }
 q { white-space: nowrap; text-overflow: ellipsis; quotes: none }
 q a { color: inherit }
 em { color: var(--bad); font-style: normal }
+.bold { font-weight: bold } .italic { font-style: italic } .underline { text-decoration: underline }
+.hue1 { color: #e03c31 } .hue2 { color: #1f9343 } .hue3 { color: #a87900 }
+.hue4 { color: #3b7ddd } .hue5 { color: #b84fc4 } .hue6 { color: #128f9e }
 @media print { section { content-visibility: visible } }
 """
 
@@ -54,8 +57,21 @@ class Attachment(NamedTuple):
 
 
 def _text(value: str) -> str:
-    lines = value.replace("\r\n", "\n").split("\n")
+    lines = terminal_text.plain(value).split("\n")
     return html.escape("\n".join(map(visible, lines)))
+
+
+def _in_colour(text: str) -> str:
+    lines = []
+    for line in terminal_text.styled_lines(text):
+        parts, end = [], 0
+        for span in line.spans:
+            classes = str(span.style).replace("color(", "hue").replace(")", "")
+            before, inside = line.plain[end : span.start], line.plain[span.start : span.end]
+            parts.append(f'{_text(before)}<span class="{classes}">{_text(inside)}</span>')
+            end = span.end
+        lines.append("".join(parts) + _text(line.plain[end:]))
+    return "\n".join(lines)
 
 
 def _stamp(moment: datetime) -> str:
@@ -118,7 +134,7 @@ def _quote(message: Message) -> str:
         return ""
     if (quoted := message.quote) is None:
         return "<q>in answer to a message that is not here</q>"
-    said = "deleted" if quoted.deleted else " ".join(quoted.text.split())
+    said = "deleted" if quoted.deleted else " ".join(terminal_text.plain(quoted.text).split())
     link = f'<a href="#m{message.reply_to}">{_text(quoted.sender)}</a>'
     return f"<q>in answer to {link}: <bdi>{_text(said)}</bdi></q>"
 
@@ -127,7 +143,8 @@ def _body(message: Message, attachment: Attachment | None) -> str:
     if message.deleted:
         return "<i>deleted</i>"
     if attachment is None:
-        return _text(message.text or "")
+        text = message.text or ""
+        return _in_colour(text) if terminal_text.has_colours(text) else _text(text)
     name, size = f"<bdi>{_text(visible(message.name or ''))}</bdi>", size_text(message.size or 0)
     if attachment.copy is None:
         if attachment.state == "changed":

@@ -3,6 +3,10 @@
 To add a kind, describe it in `CodeKind` and derive its record from `Code`.
 """
 
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
 from typing import Annotated, ClassVar, NamedTuple, Self
@@ -16,6 +20,14 @@ from ecmsg.protocol.ratchet import Secret
 from ecmsg.protocol.symmetric import digest
 
 _CHECK_SIZE = 4
+_MAX_CODE_SIZE = 2500
+_MAX_PASTE = 2**18
+_MAX_BEGINNINGS = 100
+# How every code's record begins: an array, the host, the port, and the length of the pin.
+_BEGINNING = re.compile(
+    rb"[\x90-\x9f](?:[\xa1-\xbf]|\xd9.|\xda..)[!-~]{1,300}?(?:[\x01-\x7f]|\xcc.|\xcd..)\xc4\x20",
+    re.DOTALL,
+)
 
 
 class _Description(NamedTuple):
@@ -40,12 +52,43 @@ class CodeKind(_Description, Enum):
     def checksum(self, body: bytes) -> bytes:
         return digest(self.noun, body)[:_CHECK_SIZE]
 
-    def body_in(self, pasted: str) -> bytes | None:
-        """Return the body of the code in `pasted`, if it is a whole one of this kind."""
-        code = as_pasted(pasted, self.start).partition("--")[0]  # Options may follow it.
-        data = from_text(code)
-        body, checksum = data[:-_CHECK_SIZE], data[-_CHECK_SIZE:]
-        return body if checksum == self.checksum(body) else None
+    def refusal(self, cause: str, hint: str) -> InvalidInput:
+        return InvalidInput(cause, hint=hint, code=f"invalid_{self.noun.replace(' ', '_')}")
+
+    def is_whole(self, data: bytes) -> bool:
+        return data[-_CHECK_SIZE:] == self.checksum(data[:-_CHECK_SIZE])
+
+    def body_at(self, data: bytes) -> bytes | None:
+        """Return the body of the code that `data` begins with, if it is whole and of this kind."""
+        ends = range(_CHECK_SIZE, len(data) + 1)
+        return next((data[: end - _CHECK_SIZE] for end in ends if self.is_whole(data[:end])), None)
+
+
+class _Beginning(NamedTuple):
+    """A place in pasted text where a code begins, which may be broken or of any kind."""
+
+    # The letters just before it.
+    after: str
+    # It and whatever follows, decoded.
+    data: bytes
+
+
+def letters_of(pasted: str) -> str:
+    """Return only the letters of base32, without the spaces, quotes and dashes between them."""
+    return re.sub("[^a-z2-7]", "", unicodedata.normalize("NFKC", pasted[:_MAX_PASTE]).lower())
+
+
+def _beginnings(pasted: str) -> Iterator[_Beginning]:
+    """Find codes among other words. Eight letters are five bytes, so there are eight readings."""
+    letters = letters_of(pasted)
+    for skipped in range(8):
+        rest = letters[skipped:]
+        data = from_text(rest + "a" * (-len(rest) % 8))[: len(rest) * 5 // 8]
+        for match in _BEGINNING.finditer(data):
+            if (start := match.start()) % 5 == 0:
+                place = skipped + start // 5 * 8
+                before = letters[max(0, place - 20) : place]
+                yield _Beginning(before, data[start : start + _MAX_CODE_SIZE])
 
 
 class Code(Secret, frozen=True):
@@ -59,16 +102,22 @@ class Code(Secret, frozen=True):
 
     @classmethod
     def parse(cls, pasted: str) -> Self:
-        """Read a code, alone or behind its command, as mail and chat programs pass it on."""
-        if as_pasted(pasted).count(cls.kind.start) > 1:
-            raise _refusal(cls.kind, f"that is more than one {cls.kind.noun}", "give just yours")
+        """Read a code, alone or anywhere in a mail, however that has wrapped or quoted it."""
+        found = list(itertools.islice(_beginnings(pasted), _MAX_BEGINNINGS))
+        bodies = {
+            cls.kind.body_at(each.data) for each in found if each.after.endswith(cls.kind.start)
+        }
+        # A broken one behind our command has counted, since it may be the one that was meant.
+        bodies |= {body for each in found if (body := cls.kind.body_at(each.data))}
+        if len(bodies) > 1:
+            raise cls.kind.refusal(f"that is more than one {cls.kind.noun}", "give just yours")
         with suppress(InvalidInput):
-            if body := cls.kind.body_in(pasted):
+            for body in filter(None, bodies):
                 code = decode(body, cls)
                 # The host is shown and stored, so it must be one that an address could have.
                 if Address.parse(str(code.address)) == code.address:
                     return code
-        raise _explained(cls.kind, pasted)
+        raise _explained(cls.kind, pasted, found)
 
     def export(self) -> str:
         body = encode(self)
@@ -79,21 +128,15 @@ class Code(Secret, frozen=True):
         return Address(self.host, self.port, self.pin)
 
 
-def _explained(wanted: CodeKind, pasted: str) -> InvalidInput:
+def _explained(wanted: CodeKind, pasted: str, found: list[_Beginning]) -> InvalidInput:
     if not as_pasted(pasted):
-        return _refusal(
-            wanted, f"no {wanted.noun} was given", f"get one from `{wanted.printed_by}`"
-        )
+        return wanted.refusal(f"no {wanted.noun} was given", f"get one from `{wanted.printed_by}`")
     for other in CodeKind:
-        if other != wanted and other.body_in(pasted):
+        if other != wanted and any(other.body_at(each.data) for each in found):
             cause = f"that is no {wanted.noun}: it comes from `{other.printed_by}`"
-            return _refusal(wanted, cause, f"give it to: {other.taken_by}")
-    if "ecmsg://" in as_pasted(pasted):
+            return wanted.refusal(cause, f"give it to: {other.taken_by}")
+    if not found and "ecmsg://" in as_pasted(pasted):
         cause = f"that is no {wanted.noun}: it is a relay's address"
-        return _refusal(wanted, cause, "give it to: ecmsg register NAME --relay")
-    hint = f"copy the whole line that `{wanted.printed_by}` printed, and nothing after it"
-    return _refusal(wanted, f"that {wanted.noun} is cut short or mistyped", hint)
-
-
-def _refusal(kind: CodeKind, cause: str, hint: str) -> InvalidInput:
-    return InvalidInput(cause, hint=hint, code=f"invalid_{kind.noun.replace(' ', '_')}")
+        return wanted.refusal(cause, "give it to: ecmsg register NAME --relay")
+    hint = f"copy the whole line that `{wanted.printed_by}` printed"
+    return wanted.refusal(f"that {wanted.noun} is cut short or mistyped", hint)

@@ -1,10 +1,13 @@
 """A recovery code is a backup with no history: "Recovery" in docs/protocol.md."""
 
+from contextlib import suppress
 from typing import Annotated, ClassVar, Self
 
 from msgspec import Meta
 
 from ecmsg.curves import PrivateKey
+from ecmsg.errors import InvalidInput
+from ecmsg.protocol import paper
 from ecmsg.protocol.codes import Code, CodeKind
 from ecmsg.protocol.encoding import Name, Word
 from ecmsg.protocol.identity import Card, Device, Profile, account_curve, new_device
@@ -21,8 +24,14 @@ class RecoveryCode(Code, frozen=True):
 
     @classmethod
     def parse(cls, pasted: str) -> Self:
-        """Read a code that may have been typed from paper. It has no digit 0 or 1."""
-        return super().parse(pasted.replace("0", "o").replace("1", "l"))
+        """Read a code that may have been typed from paper. If it is mistyped, say where."""
+        for reading in paper.readings(pasted, cls.kind):
+            with suppress(InvalidInput):
+                return super().parse(reading)
+        if where := paper.slip(pasted, cls.kind):
+            cause = f"that recovery code is mistyped: {where}"
+            raise cls.kind.refusal(cause, "compare that place with your copy, and type it again")
+        return super().parse(pasted)
 
     @property
     def identity(self) -> PrivateKey:

@@ -37,7 +37,7 @@ def test_a_code_is_read_as_it_is_pasted(pasted):
         (" \r\n", "was given"),
         (TEXT.replace("a", "b", 1), "mistyped"),
         (replace(CODE, host="../\x1b[2J").export(), "mistyped"),
-        (f"ecmsg join {TEXT}\necmsg join {TEXT}", "more than one"),
+        (f"ecmsg join {TEXT}\necmsg join {replace(CODE, name='tom').export()}", "more than one"),
         (
             LinkCode("host", 1, bytes(32), "lea", "P-256", bytes(32), bytes(16)).export(),
             "device add",

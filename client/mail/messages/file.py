@@ -37,7 +37,8 @@ def send(
 ) -> int:
     """Queue a file, and return its cursor. The offer is written once the upload is complete."""
     shown = {"name": upload.offer.name, "size": upload.offer.size, "skipped": skipped}
-    cursor, item = storing.add_outgoing(tx, to, Kind.FILE, key, **shown)
+    gist = encode([upload.offer.name, upload.stamp or upload.offer.hash])
+    cursor, item = storing.add_outgoing(tx, to, Kind.FILE, key, gist, **shown)
     attach(tx, cursor, item, upload)
     return cursor
 

@@ -18,15 +18,16 @@ from ecmsg.protocol.snapshot import Details, PastMessage
 
 
 def add_outgoing(
-    tx: Transaction, to: Destination, kind: Kind, key: str | None, **shown: Any
+    tx: Transaction, to: Destination, kind: Kind, key: str | None, gist: bytes = b"", **shown: Any
 ) -> tuple[int, int]:
     """Store and queue a message. Return its cursor, and its item in the outbox.
 
     Its content gets its body later: a text from the message, and an offer from the upload.
+    `gist` tells it from other messages that might be sent with its key.
     """
     fields = fields_for(tx, to)
     if key is not None and not fields["timer"]:
-        fields["id"] = _id_from_key(tx, key, fields.get("group") or to.conversation.encode())
+        fields["id"] = _id_from_key(tx, key, fields.get("group") or to.conversation.encode(), gist)
     content = queueing.new_content(tx, kind, b"", **fields)
     details = Details(skipped=shown.pop("skipped", []))
     shown |= {"kind": kind.value, "time": content.time, "reply": content.reply}
@@ -48,15 +49,16 @@ def _with_labels(details: Details, content: Content) -> Details:
     return replace(details, forwarded=content.forwarded, own_timer=content.own_timer)
 
 
-def _id_from_key(tx: Transaction, key: str, topic: bytes) -> bytes:
+def _id_from_key(tx: Transaction, key: str, topic: bytes, gist: bytes) -> bytes:
     """Derive a keyed message's id. A store that has forgotten sending it derives the same again.
 
-    The recipient then takes it for a repeat. So a key that an erasure has freed needs a new id.
+    The recipient then takes it for a repeat. So another message needs a new id, and so does one
+    whose key an erasure has freed.
     """
     secret, author = tx.settings.identity_key or tx.settings.device_key, tx.card.fingerprint
     for earlier_uses in itertools.count():
         count = [earlier_uses.to_bytes(8)] if earlier_uses else []
-        keyed = labelled("send key", key.encode(), topic, *count)
+        keyed = labelled("send key", key.encode(), topic, gist, *count)
         id_ = hmac.digest(secret, keyed, "sha256")[:ID_SIZE]
         if not (tx.seen.has(author, id_) or tx.messages.find(Ref(author, id_))):
             break

@@ -11,7 +11,7 @@ from ecmsg.protocol.content import MAX_TEXT_SIZE, Kind
 
 def send(tx: Transaction, to: Destination, text: str, key: str | None) -> int:
     """Store and queue the text. Return its cursor."""
-    cursor, _ = storing.add_outgoing(tx, to, Kind.TEXT, key, text=text)
+    cursor, _ = storing.add_outgoing(tx, to, Kind.TEXT, key, text.encode(), text=text)
     return cursor
 
 

@@ -9,13 +9,15 @@ from typing import BinaryIO
 import click
 from click.core import ParameterSource
 
-from ecmsg.cli.shared import output, render, typed_text
+from ecmsg import terminal_text
+from ecmsg.cli.shared import output, pasted_code, render
 from ecmsg.cli.shared.opening import account_options, chosen, unwind_on_sigterm
 from ecmsg.cli.shared.options import json_option
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Fetched
 from ecmsg.durable import sync_open_file, write_all
 from ecmsg.errors import EcmsgError
+from ecmsg.protocol.shares import ShareCode
 from ecmsg.quantities import parse_size, size_text
 
 
@@ -40,7 +42,8 @@ def get(words: tuple[str, ...], out: str | None, max_size: str | None, as_json: 
         raise click.UsageError("--out - and --json would both write to stdout")
     if out == "-" and _stdout().isatty():
         raise click.UsageError("--out - would write somebody's file to the terminal; add a pipe")
-    code, limit = typed_text.code(words), None if max_size is None else parse_size(max_size)
+    limit = None if max_size is None else parse_size(max_size)
+    code = pasted_code.given(words, ShareCode)
     is_typed = (
         click.get_current_context().get_parameter_source("out") is ParameterSource.COMMANDLINE
     )
@@ -68,10 +71,17 @@ def _show(got: Fetched, as_json: bool) -> None:
         for line in render.renamed_lines(got.renamed):
             output.note(line)
     elif _stdout().isatty():
-        for line in (got.text or "").replace("\r\n", "\n").removesuffix("\n").split("\n"):
-            output.show(line)
+        _show_text((got.text or "").removesuffix("\n"))
     else:
         _write(got.text or "")
+
+
+def _show_text(text: str) -> None:
+    if terminal_text.has_colours(text):
+        output.show_styled(terminal_text.styled_lines(text))
+        return
+    for line in terminal_text.plain(text).split("\n"):
+        output.show(line)
 
 
 def _json(got: Fetched) -> dict[str, object]:

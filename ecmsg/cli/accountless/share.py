@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from ecmsg.cli.shared import output, render, typed_text
+from ecmsg.cli.shared import output, render, stray_names, typed_text
 from ecmsg.cli.shared.file_options import FileCommand, Files, file_options
 from ecmsg.cli.shared.opening import account_options, open_account
 from ecmsg.cli.shared.options import compress_option, json_option
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Share
-from ecmsg.quantities import count_text, duration_text, parse_duration
+from ecmsg.quantities import count_text, duration_text, parse_lifetime
 
 
 def _json(found: Share) -> dict[str, object]:
@@ -43,7 +43,7 @@ def _json(found: Share) -> dict[str, object]:
 )
 @file_options
 @compress_option
-@click.option("--expires", default="1d", metavar="DURATION", help="Delete it after so long. [1d]")
+@click.option("--expires", default="1d", metavar="DURATION", help="Its life, or a last day. [1d]")
 @click.option("--downloads", type=int, default=1, metavar="N", help="Delete it after N. [1]")
 @json_option
 @account_options
@@ -68,9 +68,16 @@ def share(
     files.check(words)
     if files.count_given + bool(words) > 1:
         raise click.UsageError("a share holds one text, or one file or folder")
-    seconds, source = parse_duration(expires), next(iter(files.sources()), None)
+    seconds, source = parse_lifetime(expires), next(iter(files.sources()), None)
     name = file_name or ("stdin" if paths == ("-",) else None)
     with Watching() as watching, open_account(**watching.hooks) as account:
+        if (len(words) > 1 or stray_names.is_piped()) and (
+            name_given := stray_names.leading(words, account)
+        ):
+            raise click.UsageError(
+                f"a share has no recipient, so {name_given} would be part of its text. Leave the "
+                "name out and pass the code on. If it is text, put -- before it"
+            )
         text = None if source else _text(words)
         terms: dict[str, Any] = {**files.exclusions, "expires": seconds, "downloads": downloads}
         try:

@@ -6,7 +6,7 @@ from ecmsg.cli.shared import output, render, typed_text
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Token
-from ecmsg.quantities import parse_duration
+from ecmsg.quantities import parse_lifetime
 
 
 @click.group()
@@ -38,12 +38,12 @@ def _json(found: Token) -> dict[str, object]:
     shell_complete=complete_conversation,
     help="Somebody whom it may write to, or you. May be repeated.",
 )
-@click.option("--expires", metavar="DURATION", help="End it after so long, such as 90d.")
+@click.option("--expires", metavar="DURATION", help="End it after 90d, 1y, or on a date.")
 @json_option
 @account_options
 def create(token_name: str, to: tuple[str, ...], expires: str | None, as_json: bool) -> None:
     """Print a token, which sends as YOU.NAME."""
-    seconds = None if expires is None else parse_duration(expires)
+    seconds = None if expires is None else parse_lifetime(expires)
     with open_account() as account:
         made = account.create_token(token_name, typed_text.names(to), expires=seconds)
         warning = render.locality_warning(account.relay)

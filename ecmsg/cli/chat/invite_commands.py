@@ -12,7 +12,7 @@ from ecmsg.cli.shared import render, typed_text
 from ecmsg.client import Account
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.invitation import InvitationCode
-from ecmsg.quantities import parse_duration
+from ecmsg.quantities import parse_lifetime
 
 
 def invite(place: Place, typed: str) -> Reply:
@@ -31,7 +31,7 @@ def invite(place: Place, typed: str) -> Reply:
         [word for word in words if not word.startswith("+")],
         groups=groups or here,
         guest=given["guest"],
-        expires=parse_duration(given["expires"]),
+        expires=parse_lifetime(given["expires"]),
     )
     lines = []
     for invitation in made:

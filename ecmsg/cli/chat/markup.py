@@ -1,4 +1,4 @@
-"""The little that is made of a text: links, code and @names. No character of it is hidden."""
+"""The little that is made of a text: colours, links, code and @names. No word of it is hidden."""
 
 import re
 
@@ -7,7 +7,7 @@ from linkify_it import LinkifyIt
 from rich.style import Style
 from rich.text import Text
 
-from ecmsg import words
+from ecmsg import terminal_text, words
 from ecmsg.cli.shared.output import visible
 
 # The word in which linkify looks for a link's end. By itself it needs spaces around a link, which
@@ -45,13 +45,16 @@ def links(text: str) -> list[tuple[int, str]]:
 def lines(text: str, me: str) -> list[tuple[Text, bool]]:
     """Each with whether it is in a fence, where spaces count and only links are marked."""
     found, fenced = [], False
-    for raw in text.replace("\r\n", "\n").split("\n"):
+    for line in terminal_text.styled_lines(text):
+        raw = line.plain
         if _FENCE.fullmatch(raw) and not (fenced and raw.strip() != "```"):
             fenced = not fenced
             found.append((safe(raw, "dim"), False))
             continue
-        line = safe(raw, CODE_STYLE if fenced else "")
-        if not fenced:
+        line.expand_tabs(4)
+        if fenced:
+            line.stylize_before(CODE_STYLE)
+        else:
             _mark(line, me)
         for start, link in links(line.plain):
             line.stylize(Style(link=link, underline=True), start, start + len(link))

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 
-from ecmsg import openable
+from ecmsg import openable, terminal_text
 from ecmsg.cli.chat import markup
 from ecmsg.client import Message
 from ecmsg.errors import EcmsgError
@@ -28,7 +28,8 @@ def keys(message: Message, me: str) -> dict[str, str]:
 
 
 def links(message: Message) -> list[str]:
-    return [link for _, link in markup.links(message.text or "")] if message.kind == "text" else []
+    shown = terminal_text.plain(message.text or "") if message.kind == "text" else ""
+    return [link for _, link in markup.links(shown)]
 
 
 def draft(key: str, message: Message, me: str) -> str | None:
@@ -43,7 +44,7 @@ def draft(key: str, message: Message, me: str) -> str | None:
 
 
 def copied(message: Message) -> str:
-    return str(message.path or message.text or message.name)
+    return str(message.path or terminal_text.plain(message.text or "") or message.name or "")
 
 
 def open_outside(target: str | Path) -> None:

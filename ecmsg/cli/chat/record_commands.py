@@ -7,6 +7,7 @@ from ecmsg.cli.chat.message_commands import expand_home, meant
 from ecmsg.cli.chat.requests import Place, Reply, Say, Search, Sheet
 from ecmsg.cli.shared import render
 from ecmsg.errors import InvalidInput
+from ecmsg.protocol import paper
 from ecmsg.protocol.identity import clean_conversation
 from ecmsg.quantities import parse_period
 
@@ -64,5 +65,5 @@ def export(place: Place, typed: str) -> Reply:
 
 
 def recovery_code(place: Place, typed: str) -> Reply:
-    code = textwrap.wrap(place.live.account.recovery_code(), 60)
+    code = textwrap.wrap(paper.grouped(place.live.account.recovery_code()).replace("-", " "), 60)
     return Sheet("Your recovery code", [*code, "", *render.RECOVERY_ADVICE])

@@ -13,7 +13,7 @@ from rich.cells import chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from ecmsg import folders
+from ecmsg import folders, terminal_text
 from ecmsg.cli.chat import markup, wording
 from ecmsg.cli.chat.markup import safe as safe
 from ecmsg.cli.shared import render
@@ -134,8 +134,11 @@ def _name(look: Look) -> Text:
     return safe(message.sender.rjust(look.name_width), f"bold {colour}")
 
 
-def _shown(text: str) -> str:
-    return "\n".join(text[:_MAX_CHARACTERS].split("\n")[:_MAX_LINES])
+def _shown(text: str) -> tuple[str, int]:
+    """Return the start of a text, and how many characters follow it."""
+    whole = terminal_text.settled(text)
+    start = "\n".join(whole[:_MAX_CHARACTERS].split("\n")[:_MAX_LINES])
+    return start, len(whole) - len(start)
 
 
 def _body_rows(look: Look, room: int, pushed: int) -> list[Text]:
@@ -165,7 +168,7 @@ def _body(look: Look) -> list[tuple[Text, bool]]:
         size = f"  {size_text(message.size or 0)}"
         line = Text.assemble(("▤ file ", "cyan"), safe(message.name or "", "bold"), size)
     else:
-        lines = markup.lines(_shown(message.text or ""), look.me)
+        lines = markup.lines(_shown(message.text or "")[0], look.me)
         if message.edited:
             lines[-1][0].append(" (edited)", "dim")
         return lines
@@ -179,7 +182,7 @@ def _mark(message: Message) -> Text:
 
 def _remarks(look: Look) -> list[Text]:
     message, remarks = look.message, []
-    if hidden := len(message.text or "") - len(_shown(message.text or "")):
+    if hidden := _shown(message.text or "")[1]:
         advice = f"ecmsg history {message.conversation}"
         remarks.append(safe(f"… and {count_text(hidden, 'character')} more: {advice}", "yellow"))
     if labels := render.labels_text(message):

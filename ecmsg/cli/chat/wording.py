@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ecmsg import terminal_text
 from ecmsg.cli.chat.live import Live
 from ecmsg.cli.shared import explain
 from ecmsg.client import Message, Progress
@@ -31,12 +32,19 @@ def invitation_in(pasted: str) -> tuple[str, str] | None:
         code = InvitationCode.parse(pasted)
         return code.name or "", f"{JOIN}{code.export()}"
     if CodeKind.INVITATION.start in as_pasted(pasted):  # Using it will say what is wrong with it.
-        return "", JOIN + as_pasted(pasted, CodeKind.INVITATION.start)
+        return "", JOIN + as_pasted(pasted).partition(CodeKind.INVITATION.start)[2]
     with suppress(InvalidInput):
-        if "ecmsg://" in pasted.lower() and (address := Address.parse(pasted)).pin:
+        if "ecmsg://" in pasted.lower() and (address := _address_in(pasted)).pin:
             name = re.search(r"\bregister\s+(?!NAME\b)([\w.]\S*)", pasted)
             return name[1] if name else "", address.with_invitation()
     return None
+
+
+def _address_in(pasted: str) -> Address:
+    """Read an address that was broken over lines, or else one that other words follow."""
+    with suppress(InvalidInput):
+        return Address.parse(pasted)
+    return Address.parse(re.findall(r"(?i)ecmsg://\S*", pasted)[-1])
 
 
 def with_slashes(advice: str) -> str:
@@ -52,7 +60,7 @@ def notice_text(message: Message) -> str:
     """Advice on a changed key stands in the banner, which goes when it has been followed."""
     if message.event == "key_changed":
         return f"{message.sender}'s identity key changed."
-    return with_slashes(message.text or "")
+    return with_slashes(terminal_text.plain(message.text or ""))
 
 
 def may_remember(line: str, timed: bool) -> bool:

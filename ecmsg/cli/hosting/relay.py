@@ -15,7 +15,7 @@ from ecmsg import folders
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.options import json_option
 from ecmsg.errors import InvalidInput
-from ecmsg.quantities import count_text, duration_text, parse_duration, size_text
+from ecmsg.quantities import count_text, duration_text, parse_lifetime, size_text
 
 if TYPE_CHECKING:
     from ecmsg.server.storage import Location
@@ -79,7 +79,9 @@ def relay() -> None:
     "--name", "names", multiple=True, help="The only name that it can register. May be repeated."
 )
 @click.option("--role", type=_ROLES, default="member", help="See: ecmsg relay role --help.")
-@click.option("--expires", default="7d", show_default=True, metavar="DURATION", help="Its life.")
+@click.option(
+    "--expires", default="7d", show_default=True, metavar="DURATION", help="Its life, or last day."
+)
 @located
 @json_option
 def invite(
@@ -91,7 +93,7 @@ def invite(
     from ecmsg.protocol.invitation import check_life
     from ecmsg.server import census, directory, invitations
 
-    wanted, life = list(dict.fromkeys(map(clean_name, names))), parse_duration(expires)
+    wanted, life = list(dict.fromkeys(map(clean_name, names))), parse_lifetime(expires)
     check_life(life)
     with location.open_database(create=False) as database:
         address, registration = census.last_start(database)

@@ -126,10 +126,10 @@ def forget(conversation: str, yes: bool, as_json: bool) -> None:
 @account_options
 def timer(conversation: str, duration: tuple[str, ...], as_json: bool) -> None:
     """Make later messages disappear on both sides (1h, 7d, off)."""
-    name, typed = clean_conversation(conversation), " ".join(duration).strip().lower()
+    name, typed = clean_conversation(conversation), " ".join(duration).strip()
     with open_account() as account:
         if duration:
-            account.set_timer(name, 0 if typed in ("off", "0") else parse_duration(typed))
+            account.set_timer(name, 0 if typed.lower() in ("off", "0") else parse_duration(typed))
         seconds = next((c.timer for c in account.conversations() if c.name == name), 0)
     if as_json:
         output.show_json({"with": name, "seconds": seconds})

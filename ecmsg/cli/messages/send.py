@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ecmsg.cli.shared import outcomes, output, tokens, typed_text
+from ecmsg.cli.shared import outcomes, output, stray_names, tokens, typed_text
 from ecmsg.cli.shared.file_options import FileCommand, Files, Source, file_options
 from ecmsg.cli.shared.opening import (
     account_options,
@@ -27,7 +27,10 @@ from ecmsg.cli.shared.options import (
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Message, TokenSender
 from ecmsg.errors import EcmsgError, InvalidInput
+from ecmsg.protocol.identity import clean_conversation
 from ecmsg.quantities import parse_duration
+
+_FOR_SEVERAL = "Send to each in turn, or make a group: ecmsg group create GROUP NAME NAME"
 
 
 @click.command(cls=FileCommand)
@@ -79,12 +82,14 @@ def send(
     """Send text and files to a name or a +group.
 
     With neither TEXT nor a file, the text is read from stdin. Put -- before a
-    text that starts with a dash.
+    text that starts with a dash, or with another contact's name.
     """
     files = Files(paths, commands, file_name, exclude, exclude_from)
     if words == ("-",) and not files.count_given:
         words = ()
     files.check(words)
+    if "," in to:
+        raise click.UsageError(f"a message has one recipient. {_FOR_SEVERAL}")
     _catch_paths_as_text(words, paths)
     if lines and (words or files.count_given):
         raise click.UsageError("--lines reads stdin, so it goes with neither TEXT nor --file")
@@ -103,6 +108,7 @@ def send(
         Watching(explain, show_secrets, quiet=quiet) as watching,
         _open_sender(token, watching) as account,
     ):
+        _catch_second_recipient(account, to, words, bool(sources))
         keys = _keys(key)
         sent: Iterable[Message]
         if sources:
@@ -141,6 +147,20 @@ def _catch_paths_as_text(words: tuple[str, ...], paths: tuple[str, ...]) -> None
                 "give --file before each file, or send their folder; put a pattern in quotes"
             )
         output.note("That is sent as text. To send the file itself, put --file before it.")
+
+
+def _catch_second_recipient(
+    sender: Account | TokenSender, to: str, words: tuple[str, ...], has_files: bool
+) -> None:
+    is_whole_message = len(words) == 1 and not has_files and not stray_names.is_piped()
+    if not words or is_whole_message or (to.startswith("+") and words[0].startswith("@")):
+        return
+    name = stray_names.leading(words, sender)
+    if name and name != clean_conversation(to):
+        raise click.UsageError(
+            f"{name} would get nothing, and {to} would read that name as text. {_FOR_SEVERAL}. "
+            f"If it is text, write: ecmsg send {to} -- {name} ..."
+        )
 
 
 def _keys(key: str | None) -> Iterator[str] | None:

@@ -5,10 +5,11 @@ from dataclasses import asdict
 import click
 
 from ecmsg.cli.people.account import note_handle
-from ecmsg.cli.shared import output, typed_text
+from ecmsg.cli.shared import output, pasted_code
 from ecmsg.cli.shared.opening import account_options, chosen, open_account, with_passphrase
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Account, Device
+from ecmsg.protocol.linking import LinkCode
 
 
 @click.group()
@@ -81,7 +82,7 @@ def remove(device_id: str, as_json: bool) -> None:
 @account_options
 def link(code: tuple[str, ...], label: str, as_json: bool) -> None:
     """Join an account as a new device. With - as the CODE, it is read from stdin."""
-    options, pasted = chosen().options, typed_text.code(code)
+    options, pasted = chosen().options, pasted_code.given(code, LinkCode)
     with with_passphrase(
         lambda phrase: Account.link(pasted, label=label, passphrase=phrase, **options)
     ) as account:

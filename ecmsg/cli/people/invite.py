@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from ecmsg.cli.people.account import curve_options, note_next_steps, note_proxy
-from ecmsg.cli.shared import outcomes, output, render, typed_text
+from ecmsg.cli.shared import outcomes, output, pasted_code, render, typed_text
 from ecmsg.cli.shared.opening import (
     account_options,
     chosen,
@@ -18,7 +18,7 @@ from ecmsg.client import Account, Invitation
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.invitation import InvitationCode
-from ecmsg.quantities import parse_duration
+from ecmsg.quantities import parse_lifetime
 
 
 def _record(invitation: Invitation) -> dict[str, object]:
@@ -39,7 +39,9 @@ def _record(invitation: Invitation) -> dict[str, object]:
     help="Add them to this group. May be repeated.",
 )
 @click.option("--guest", is_flag=True, help="Their new account cannot list users or invite.")
-@click.option("--expires", default="7d", show_default=True, metavar="DURATION", help="Its life.")
+@click.option(
+    "--expires", default="7d", show_default=True, metavar="DURATION", help="Its life, or last day."
+)
 @json_option
 @account_options
 def invite(
@@ -49,7 +51,7 @@ def invite(
 
     Without a NAME, the line works for any name, and its user is not verified.
     """
-    life, wanted = parse_duration(expires), typed_text.names(names)
+    life, wanted = parse_lifetime(expires), typed_text.names(names)
     with open_account() as account:
         made = account.invite(wanted, groups=typed_text.names(groups), guest=guest, expires=life)
         relay = account.relay
@@ -106,7 +108,7 @@ def join(
     words: tuple[str, ...], new_name: str | None, curve: str, allow_weak_curve: bool, as_json: bool
 ) -> None:
     """Use an invitation. With - as the CODE, it is read from stdin."""
-    pasted = typed_text.code(words)
+    pasted = pasted_code.given(words, InvitationCode)
     code, before = InvitationCode.parse(pasted), Account.entries(chosen().home)
     if new_name is None and code.name is None and (handle := chosen().name):
         new_name = handle.removeprefix("@").partition("@")[0]

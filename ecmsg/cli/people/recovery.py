@@ -1,13 +1,12 @@
 """`ecmsg recovery-code` and `recover`."""
 
-from contextlib import suppress
 from dataclasses import asdict
 
 import click
 
 from ecmsg.cli.people.account import note_handle
 from ecmsg.cli.people.safekeeping import news_of_record, note_theft, show_kept_devices
-from ecmsg.cli.shared import output, render, typed_text
+from ecmsg.cli.shared import output, pasted_code, render
 from ecmsg.cli.shared.opening import (
     account_options,
     chosen,
@@ -17,7 +16,7 @@ from ecmsg.cli.shared.opening import (
 )
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Account
-from ecmsg.errors import InvalidInput
+from ecmsg.protocol import paper
 from ecmsg.protocol.recovery import RecoveryCode
 
 
@@ -31,7 +30,7 @@ def recovery_code(as_json: bool) -> None:
     if as_json:
         output.show_json({"name": account.name, "code": code})
         return
-    output.show(code)
+    output.show(paper.grouped(code))
     for line in render.RECOVERY_ADVICE:
         output.note(line)
 
@@ -53,7 +52,7 @@ def recover(source: str | None, relay: str | None, add: bool, as_json: bool) -> 
             "the code is not taken as an argument, where other programs could see it. "
             "Run `ecmsg recover` alone, and paste it there"
         )
-    code = _ask_for_code() if output.can_prompt() else typed_text.whole_stdin()
+    code = pasted_code.given(["-"], RecoveryCode)
     options = {"listener": show_warnings, **chosen().options}
     with with_passphrase(
         lambda phrase: Account.recover(
@@ -71,20 +70,3 @@ def recover(source: str | None, relay: str | None, add: bool, as_json: bool) -> 
     show_kept_devices(kept)
     note_handle(account)
     note_theft(name)
-
-
-def _ask_for_code() -> str:
-    """Read the code unseen. One that was saved on several lines is pasted as several."""
-    code = output.ask_secret("Recovery code (it is not shown)")
-    while not _is_whole(code):
-        question = "That is not a whole code. Its next line, or Enter to end"
-        if not (more := click.prompt(question, "", hide_input=True, show_default=False, err=True)):
-            break
-        code += f"\n{more}"
-    return code
-
-
-def _is_whole(code: str) -> bool:
-    with suppress(InvalidInput):
-        return bool(RecoveryCode.parse(code))
-    return False

@@ -52,9 +52,10 @@ def file_options(command: F) -> F:
 
 
 class FileCommand(click.Command):
-    """Notes the words that directly follow a pattern, since click forgets where each stood."""
+    """Notes the words that follow a pattern or `--`, since click forgets where each stood."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["ecmsg.after_dashes"] = args[args.index("--") + 1 :] if "--" in args else []
         runs = ctx.meta["ecmsg.after_patterns"] = []
         for place, word in enumerate(itertools.takewhile("--".__ne__, args)):
             if word.partition("=")[0] in _EXCLUDING:

@@ -28,7 +28,10 @@ def show(message: Message, as_json: bool) -> None:
         output.show_json(render.message_json(message))
         return
     what = render.body_lines(message)[0] if message.kind == "file" else "text"
-    output.show(f"{message.id[:8]} {what} -> {message.to}: {render.status_text(message)}")
+    status = render.status_text(message)
+    if message.repeat == "other":
+        status = f"{status} earlier, and nothing new went"
+    output.show(f"{message.id[:8]} {what} -> {message.to}: {status}")
     for name in message.skipped:
         output.note(f"{render.SKIPPED}: {name}")
 

@@ -1,14 +1,19 @@
 """The only way to the terminal: results on stdout, everything else on stderr."""
 
+import itertools
 import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.escaping import json_line as json_line
 from ecmsg.escaping import visible as visible
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 
 def show(line: str = "") -> None:
@@ -34,21 +39,40 @@ def width_of(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
 
 
-def wrapped(line: str, indent: str, columns: int) -> list[str]:
-    """Broken by us, so that padding cannot make the terminal start a line with chosen text."""
-    line = visible(line).expandtabs(4)
-    lines: list[str] = []
-    start = used = space = 0
+def _breaks(line: str, indent: str, columns: int) -> list[int]:
+    """Say where a line's further rows begin.
+
+    It is broken by us, so that padding cannot make the terminal start a row with chosen text.
+    """
+    starts = [0]
+    used = space = 0
     for at, char in enumerate(line):
         used += width_of(char)
-        if used > columns - (len(indent) if lines else 0):
-            end = space if space > start + columns // 2 else at
-            lines.append(line[start:end])
-            start, used = end, width_of(line[end : at + 1])
+        if used > columns - (len(indent) if starts[-1] else 0):
+            starts.append(space if space > starts[-1] + columns // 2 else at)
+            used = width_of(line[starts[-1] : at + 1])
         if char == " ":
             space = at + 1
-    first, *rest = [*lines, line[start:]]
+    return starts[1:]
+
+
+def wrapped(line: str, indent: str, columns: int) -> list[str]:
+    line = visible(line).expandtabs(4)
+    edges = [0, *_breaks(line, indent, columns), len(line)]
+    first, *rest = (line[start:end] for start, end in itertools.pairwise(edges))
     return [first, *(indent + part for part in rest)]
+
+
+def show_styled(lines: Iterable["Text"], indent: str | None = None, columns: int = 0) -> None:
+    """Print safe lines in colour. With an `indent`, they are broken as by `wrapped`."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True)
+    for line in lines:
+        line.expand_tabs(4)
+        first, *rest = line.divide([] if indent is None else _breaks(line.plain, indent, columns))
+        console.print(Text("\n" + (indent or "")).join([first, *rest]))
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from ecmsg import terminal_text
 from ecmsg.cli.shared import output
 from ecmsg.client import Contact, Export, Group, Invitation, Message, Share
 from ecmsg.protocol.address import Address
@@ -18,6 +19,8 @@ from ecmsg.quantities import local_time as local_time
 CONTINUED = "    | "
 _MAX_LISTED = 20
 _QUOTED = 60
+# Room for the colours and the progress that may stand before a text's first words.
+_EXCERPTED = 20_000
 SKIPPED = "skipped, not a readable file or part of an ecmsg home"
 NOT_HERE = "not here any more: it was moved or deleted, or lies on another device"
 RECOVERY_ADVICE = (
@@ -59,7 +62,8 @@ def renamed_lines(renamed: dict[str, str]) -> list[str]:
 
 
 def excerpt(text: str, length: int) -> str:
-    words = " ".join(text[: 4 * length].split())
+    start = terminal_text.plain(text[:_EXCERPTED])
+    words = " ".join(start[: 4 * length].split())
     return words if len(words) <= length else f"{words[:length]}…"
 
 
@@ -100,7 +104,7 @@ def body_lines(message: Message) -> list[str]:
         lines += _listed(SKIPPED, message.skipped)
         lines += renamed_lines(message.renamed)
     else:
-        lines = (message.text or "").replace("\r\n", "\n").split("\n")
+        lines = terminal_text.plain(message.text or "").split("\n")
     if message.edited:
         lines[-1] += " (edited)"
     if labels := labels_text(message):
@@ -128,7 +132,7 @@ def sender_text(message: Message) -> str:
     return f"{message.sender} (token of {message.token_of})" if message.token_of else message.sender
 
 
-def message_lines(message: Message, dated: bool = False) -> list[str]:
+def _heading(message: Message, dated: bool) -> str:
     if message.kind == "notice":
         who = f"*** {message.to}" if message.to.startswith("+") else "***"
     elif message.outgoing:
@@ -137,8 +141,12 @@ def message_lines(message: Message, dated: bool = False) -> list[str]:
         who = f"{message.sender} -> {message.to}:"
     else:
         who = f"{sender_text(message)}:"
+    return f"{time_text(message.time, dated)} {who} "
+
+
+def message_lines(message: Message, dated: bool = False) -> list[str]:
     first, *rest = body_lines(message)
-    return [f"{time_text(message.time, dated)} {who} {first}", *(CONTINUED + line for line in rest)]
+    return [_heading(message, dated) + first, *(CONTINUED + line for line in rest)]
 
 
 def show_message(
@@ -152,16 +160,28 @@ def show_message(
     if as_json:
         output.show_json(message_json(message, account))
         return
+    label = (f"[{account}] " if account else "") + (f"{message.id[:8]} " if with_id else "")
     lines = message_lines(message, dated)
-    if with_id:
-        lines[0] = f"{message.id[:8]} {lines[0]}"
-    if account:
-        lines[0] = f"[{account}] {lines[0]}"
+    lines[0] = label + lines[0]
     if sys.stdout.isatty():
         columns = max(20, shutil.get_terminal_size().columns)
+        if terminal_text.has_colours(message.text or ""):
+            _show_in_colour(lines, label + _heading(message, dated), message.text or "", columns)
+            return
         lines = [part for line in lines for part in output.wrapped(line, CONTINUED, columns)]
     for line in lines:
         output.show(line)
+
+
+def _show_in_colour(lines: list[str], heading: str, text: str, columns: int) -> None:
+    """Print a message's lines, and colour only what its sender wrote."""
+    from rich.text import Text
+
+    rows = [Text(output.visible(line)) for line in lines]
+    for number, said in enumerate(terminal_text.styled_lines(text)):
+        start = len(CONTINUED if number else output.visible(heading))
+        rows[number].spans = [span.move(start) for span in said.spans]
+    output.show_styled(rows, CONTINUED, columns)
 
 
 def export_lines(made: Export) -> list[str]:

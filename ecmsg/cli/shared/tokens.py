@@ -5,9 +5,10 @@ from pathlib import Path
 
 import click
 
-from ecmsg.cli.shared import typed_text
+from ecmsg.cli.shared import pasted_code
 from ecmsg.cli.shared.options import read_text
 from ecmsg.errors import InvalidInput
+from ecmsg.protocol.tokens import TokenCode
 
 VARIABLE = "ECMSG_TOKEN"
 # Room for the longest token in UTF-16.
@@ -31,7 +32,7 @@ def given(file: str | None) -> str | None:
 
 def _read(file: str) -> str:
     if file == "-":
-        return typed_text.code([file])
+        return pasted_code.given([file], TokenCode)
     try:
         return read_text(Path(file), _MAX_FILE_SIZE)
     except OSError as error:  # The path is left out, since it may be the token itself.

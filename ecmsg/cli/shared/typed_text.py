@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
 from typing import cast
 
-import click
-
 from ecmsg.cli.shared import output
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.content import MAX_TEXT_SIZE
@@ -76,6 +74,15 @@ def whole_stdin(*, exactly: bool = False) -> str:
     return text.removesuffix("\r\n") if text.endswith("\r\n") else text.removesuffix("\n")
 
 
+def start_of_stdin() -> str:
+    """Read about as much as a text may have, and whatever its encoding, to look for a code."""
+    text = ""
+    for piece in _pieces():
+        if len(text := text + piece) > MAX_TEXT_SIZE:
+            break
+    return text
+
+
 def stdin_lines(too_long: Callable[[InvalidInput], None]) -> Iterator[list[str]]:
     """The lines that are not empty, in batches of those that came together.
 
@@ -115,13 +122,6 @@ def emoji(typed: str) -> str:
     if found == name:
         found = typed.strip()
     return emojize(EMOJI_DATA[found]["en"]) if found in EMOJI_DATA else found
-
-
-def code(words: Iterable[str]) -> str:
-    """Return a pasted code, which the shell may have split. For `-`, read it from stdin."""
-    if (pasted := " ".join(words)) != "-":
-        return pasted
-    return click.prompt("Code", hide_input=True, err=True) if output.can_prompt() else whole_stdin()
 
 
 def names(words: Iterable[str]) -> list[str]:
