@@ -224,7 +224,7 @@ class Account:
         to: str,
         texts: Iterable[str],
         *,
-        ids: Iterable[str] | None = None,
+        ids: Iterable[str | None] | None = None,
         reply: str | None = None,
         expire: int | None = None,
     ) -> list[Message]:
@@ -260,7 +260,7 @@ class Account:
         *,
         text: str | None = None,
         name: str | None = None,
-        ids: Iterable[str] | None = None,
+        ids: Iterable[str | None] | None = None,
         reply: str | None = None,
         expire: int | None = None,
         exclude: Iterable[str] = (),

@@ -4,7 +4,6 @@ Colours become styles that cannot hide a word, and a line that was written over 
 unless only its progress changed. Every other control is left for `visible` to spell out.
 """
 
-import itertools
 import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -28,8 +27,8 @@ _PERCENTAGE = re.compile(r"[0-9] ?%")
 _WORD = re.compile(r"[^\W\d_]+")
 # Red, green, yellow, blue, magenta and cyan. Black, white or grey may be the reader's background.
 _HUES = range(1, 7)
-# Styling takes time for each change, so a text with more is shown without.
-_MAX_COLOUR_CHANGES = 10_000
+# Styling is slow, so a longer text is shown without colours.
+_MAX_COLOURED_LENGTH = 100_000
 
 
 def settled(text: str) -> str:
@@ -47,8 +46,7 @@ def plain(text: str) -> str:
 
 
 def has_colours(text: str) -> bool:
-    changes = itertools.islice(_COLOUR.finditer(text), _MAX_COLOUR_CHANGES + 1)
-    return 0 < sum(1 for _ in changes) <= _MAX_COLOUR_CHANGES
+    return len(text) <= _MAX_COLOURED_LENGTH and bool(_COLOUR.search(text))
 
 
 def styled_lines(text: str) -> list["Text"]:

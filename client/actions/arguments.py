@@ -1,6 +1,5 @@
 """Refuse an argument of the wrong type at the door, by the method's own annotations."""
 
-import collections.abc
 import functools
 import numbers
 import os
@@ -20,7 +19,7 @@ _KINDS: dict[object, tuple[type | types.UnionType, str]] = {
     bool: (object, "a bool"),
     types.NoneType: (types.NoneType, "None"),
     os.PathLike: (os.PathLike, "a path"),
-    collections.abc.Iterable: (Iterable, "a list"),
+    Iterable: (Iterable, "a list"),
     # Many streams inherit from nothing, so `reading.check_binary` judges them.
     typing.BinaryIO: (object, "a binary stream"),
 }
@@ -44,32 +43,38 @@ def _checking(method: Callable[..., Any]) -> Callable[..., Any]:
         code = method.__code__
         in_order = zip(code.co_varnames[: code.co_argcount], args, strict=False)
         for name, value in (*in_order, *keywords.items()):
-            kinds = _kinds_for(method).get(name)
-            if kinds and not any(isinstance(value, kind) for kind, _ in kinds):
-                wanted = " or ".join(dict.fromkeys(words for _, words in kinds))
-                raise InvalidInput(
-                    f"`{name}` must be {wanted}, not {type(value).__name__}",
-                    hint=_advice(name, value, method),
-                )
+            if annotation := _annotations(method).get(name):
+                _check(f"`{name}`", value, annotation, _advice(name, value, method))
         return method(*args, **keywords)
 
     return checked
 
 
+def _check(subject: str, value: object, annotation: Any, advice: str) -> None:
+    is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    choices = typing.get_args(annotation) if is_union else (annotation,)
+    for choice in choices:
+        kind, _ = _kind(choice)
+        if kind is Iterable and isinstance(value, list | tuple | set | frozenset):
+            for each in value:
+                _check(f"each of {subject}", each, typing.get_args(choice)[0], advice)
+        if isinstance(value, kind):
+            return
+    wanted = " or ".join(dict.fromkeys(_kind(choice)[1] for choice in choices))
+    raise InvalidInput(f"{subject} must be {wanted}, not {type(value).__name__}", hint=advice)
+
+
 @functools.cache
-def _kinds_for(method: Callable[..., Any]) -> dict[str, list[tuple[Any, str]]]:
+def _annotations(method: Callable[..., Any]) -> dict[str, Any]:
     annotations = typing.get_type_hints(method)
     if unpacked := annotations.pop("options", None):
         annotations |= typing.get_type_hints(typing.get_args(unpacked)[0])
-    annotations.pop("return", None)
-    return {name: _kinds(annotation) for name, annotation in annotations.items()}
+    return annotations
 
 
-def _kinds(annotation: Any) -> list[tuple[Any, str]]:
+def _kind(annotation: Any) -> tuple[Any, str]:
     origin = typing.get_origin(annotation) or annotation
-    if origin in (types.UnionType, typing.Union):
-        return [kind for choice in typing.get_args(annotation) for kind in _kinds(choice)]
-    return [_KINDS.get(origin) or (origin, f"a {origin.__name__}")]
+    return _KINDS.get(origin) or (origin, f"a {origin.__name__}")
 
 
 def _advice(name: str, value: object, method: Callable[..., Any]) -> str:

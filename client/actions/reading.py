@@ -44,8 +44,6 @@ def find(
 
 
 def mark_read(uplink: Uplink, messages: list[Message], seconds: float | None = None) -> None:
-    if not all(isinstance(message, Message) for message in messages):
-        raise InvalidInput("those are not messages", hint="give what `receive` or `unread` gave")
     if cursors := [message.cursor for message in messages if message.unread]:
         with uplink.store.write(durable=False, seconds=seconds) as tx:
             read.send(tx, cursors)

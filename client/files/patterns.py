@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
@@ -52,9 +53,8 @@ def read(path: Path) -> list[Pattern]:
             hint="give a file with one pattern on each line, saved as UTF-8",
         )
     # As the system would spell these names, since a pattern is also read as a path.
-    lines = re.split(
-        r"[\r\n]", os.fsdecode(text.replace("\ufeff", "").encode(errors="surrogateescape"))
-    )
+    spelled = text.replace("\ufeff", "").encode(errors="surrogateescape")
+    lines = re.split(r"[\r\n]", spelled.decode(sys.getfilesystemencoding(), "surrogateescape"))
     return [Pattern(line, True) for line in lines if line.strip() and not line.startswith("#")]
 
 

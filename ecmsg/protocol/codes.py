@@ -22,7 +22,7 @@ from ecmsg.protocol.symmetric import digest
 _CHECK_SIZE = 4
 _MAX_CODE_SIZE = 2500
 _MAX_PASTE = 2**18
-_MAX_BEGINNINGS = 100
+_MAX_BEGINNINGS = 16
 # How every code's record begins: an array, the host, the port, and the length of the pin.
 _BEGINNING = re.compile(
     rb"[\x90-\x9f](?:[\xa1-\xbf]|\xd9.|\xda..)[!-~]{1,300}?(?:[\x01-\x7f]|\xcc.|\xcd..)\xc4\x20",

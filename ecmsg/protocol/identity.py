@@ -37,9 +37,6 @@ ProfileBytes = Annotated[bytes, Meta(max_length=_MAX_PROFILE_SIZE)]
 
 def clean_name(typed: str) -> str:
     """A name as people type it (`Bob`, `@bob`), in its one stored form."""
-    if not isinstance(typed, str):
-        cause = f"a name must be a str, not {type(typed).__name__}"
-        raise InvalidInput(cause, hint="give each name as text", code="invalid_name")
     name = typed.strip().removeprefix("@").lower()
     if not re.match(NAME_PATTERN, name):
         raise InvalidInput(

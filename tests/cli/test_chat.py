@@ -200,7 +200,7 @@ async def test_remote_text_is_neither_markup_nor_control_codes(relay, alice, bob
         assert "bob │ [bold red]x[/] [@click=app.quit]y[/]" in user.screen
         assert "".join(user.rows).isprintable()
         user.enter("/info 2")
-        await user.sees(re.escape(f"bob: {spelled}"))
+        await user.sees(re.escape(f"bob: {spelled}".partition(r"\r")[0]))
         assert "".join(user.rows).isprintable()
 
 

@@ -100,3 +100,8 @@ def test_a_recovery_code_is_printed_in_groups_and_typed_back(shell, alice):
     rows = textwrap.wrap(printed.upper().replace("I", "1").replace("-", " "), 30)
     typed = "".join(f"{number}. {row}\n" for number, row in enumerate(rows, 1))
     assert "Recovered alice" in shell.run("--home", "new", "recover", stdin=typed).stdout
+
+
+def test_a_line_of_spaces_is_no_message(relay, shell, ana):
+    shell.run("send", "ana", "--lines", stdin="one\r\n \t\r\n two\r\n")
+    assert relay.texts(ana) == ["one", " two"]

@@ -19,8 +19,8 @@ def test_common_slips_get_their_next_step(relay, alice, bob):
             (lambda: alice.send("bob", b"x"), "decode"),
             (lambda: alice.send("bob", "x", expire=timedelta(hours=1)), "total_seconds"),
             (lambda: alice.delete(sent), ".id"),
-            (lambda: alice.create_group("team", [bob]), "as text"),
-            (lambda: alice.mark_read([sent.id]), "receive"),
+            (lambda: alice.create_group("team", [bob]), "help(Account.create_group)"),
+            (lambda: alice.mark_read([sent.id]), "help(Account.mark_read)"),
             (lambda: alice.send_files("bob", [7]), "rb"),
         ]
         for slip, step in slips:

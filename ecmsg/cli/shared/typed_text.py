@@ -84,7 +84,7 @@ def start_of_stdin() -> str:
 
 
 def stdin_lines(too_long: Callable[[InvalidInput], None]) -> Iterator[list[str]]:
-    """The lines that are not empty, in batches of those that came together.
+    """The lines that are not blank, in batches of those that came together.
 
     One that is over the limit is left out, and `too_long` gets the error.
     """
@@ -103,7 +103,7 @@ def stdin_lines(too_long: Callable[[InvalidInput], None]) -> Iterator[list[str]]
                 continue
             if replaced:
                 output.note(f"line {number} is not UTF-8; its odd bytes are sent as \ufffd")
-            if text:
+            if text.strip():
                 batch.append(text)
         if batch:
             yield batch
