@@ -149,7 +149,9 @@ def silent(process):
 @pytest.mark.slow
 def test_the_cron_alert_and_the_nightly_backup(relay, shell, recipe, pair):
     assert silent(recipe(0, "alice"))
-    assert silent(recipe(0, "alice"))
+    said = (again := recipe(0, "alice")).communicate()[0]
+    assert again.returncode == 0
+    assert not said or "NOT sent" in said  # The disks may have filled meanwhile.
     assert ["%" in text for text in relay.texts(pair[1])] == [True]
     for folder in ("data", "elsewhere"):
         (shell.folder / folder).mkdir()

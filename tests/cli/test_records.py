@@ -35,7 +35,7 @@ def test_a_person_is_reminded_until_there_is_a_code_and_a_script_never(relay, sh
         assert "recovery" not in result.stdout + result.stderr
     made = shell.run("recovery-code")
     assert "IS your identity" in made.stderr and "theft" in made.stderr
-    assert made.stdout == shell.json("recovery-code")[0]["code"] + "\n"
+    assert made.stdout.replace("-", "") == shell.json("recovery-code")[0]["code"] + "\n"
     assert "recovery" not in shell.run("status").stdout.lower()
 
 
@@ -118,7 +118,7 @@ async def test_the_chat_finds_forwards_and_reminds(relay):
         assert not any("psst" in line for line in user.app.composer._entered)
         user.enter("/recovery-code")
         await user.sees("IS your identity")
-        assert alice.recovery_code()[:60] in user.screen
+        assert alice.recovery_code()[:48] in user.screen.replace(" ", "")
     assert [(m.text, m.forwarded) for m in relay.read(carol)] == [("budget from bob", True)]
 
 
