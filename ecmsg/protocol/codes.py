@@ -13,6 +13,7 @@ from typing import Annotated, ClassVar, NamedTuple, Self
 
 from msgspec import Meta
 
+from ecmsg import placeholders
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.address import Address, as_pasted, from_text, to_text
 from ecmsg.protocol.encoding import Bytes32, decode, encode
@@ -131,6 +132,9 @@ class Code(Secret, frozen=True):
 def _explained(wanted: CodeKind, pasted: str, found: list[_Beginning]) -> InvalidInput:
     if not as_pasted(pasted):
         return wanted.refusal(f"no {wanted.noun} was given", f"get one from `{wanted.printed_by}`")
+    if placeholders.is_placeholder(pasted):
+        cause = f"that is no {wanted.noun}: it is the name of a variable, and not its value"
+        return wanted.refusal(cause, placeholders.HINT)
     for other in CodeKind:
         if other != wanted and any(other.body_at(each.data) for each in found):
             cause = f"that is no {wanted.noun}: it comes from `{other.printed_by}`"

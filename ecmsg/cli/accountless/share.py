@@ -78,6 +78,7 @@ def share(
                 f"a share has no recipient, so {name_given} would be part of its text. Leave the "
                 "name out and pass the code on. If it is text, put -- before it"
             )
+        files.lend_to_commands(account)
         text = None if source else _text(words)
         terms: dict[str, Any] = {**files.exclusions, "expires": seconds, "downloads": downloads}
         try:

@@ -109,6 +109,8 @@ def send(
         _open_sender(token, watching) as account,
     ):
         _catch_second_recipient(account, to, words, bool(sources))
+        if isinstance(account, Account):
+            files.lend_to_commands(account)
         keys = _keys(key)
         sent: Iterable[Message]
         if sources:
