@@ -7,6 +7,7 @@ from ecmsg.cli.chat.message_commands import expand_home, meant
 from ecmsg.cli.chat.requests import Place, Reply, Say, Search, Sheet
 from ecmsg.cli.shared import render
 from ecmsg.errors import InvalidInput
+from ecmsg.protocol import paper
 from ecmsg.protocol.identity import clean_conversation
 from ecmsg.quantities import parse_period
 
@@ -66,5 +67,6 @@ def export(place: Place, typed: str) -> Reply:
 def recovery_code(place: Place, typed: str) -> Reply:
     # It is shown only after this returns, and a pipe or a file may not take it.
     is_seen = place.live.preferences.on_terminal
-    code = textwrap.wrap(place.live.account.recovery_code(kept=is_seen), 60)
+    grouped = paper.grouped(place.live.account.recovery_code(kept=is_seen))
+    code = textwrap.wrap(grouped.replace("-", " "), 60)
     return Sheet("Your recovery code", [*code, "", *render.RECOVERY_ADVICE])
