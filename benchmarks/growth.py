@@ -40,7 +40,7 @@ def new_pair(rig):
     """The home and the names of two accounts whose session is open."""
     tag = secrets.token_hex(4)
     pair = {"home": rig.folder / tag, "names": [f"alice{tag}", f"bob{tag}"]}
-    step("meet", relay=rig.relay.address, **pair)
+    step("meet", relay=rig.relay.address.with_invitation(), **pair)
     return pair
 
 

@@ -143,7 +143,9 @@ class Rig:
         self._stack.callback(self.shell.close)
 
     def register(self, name):
-        account = Account.register(name, home=self.shell.home, relay=str(self.relay.address))
+        account = Account.register(
+            name, home=self.shell.home, relay=self.relay.address.with_invitation()
+        )
         return self._stack.enter_context(account)
 
     def pair(self, one, other):

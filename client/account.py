@@ -88,6 +88,7 @@ class Account:
         curve: str = DEFAULT_CURVE,
         allow_weak_curve: bool = False,
         replace: bool = False,
+        new_pin: bool = False,
         **options: Unpack[Options],
     ) -> Self:
         """Make an account.
@@ -95,7 +96,7 @@ class Account:
         With `replace`, an existing one gets a new identity and keeps its history.
         """
         name, chosen = clean_name(name), account_curve(curve, allow_weak_curve)
-        handle, is_new = enrolment.register(name, relay, chosen, replace, options)
+        handle, is_new = enrolment.register(name, relay, chosen, replace, new_pin, options)
         try:
             return cls(handle, **options)._first_sync()
         except Refused:
@@ -137,13 +138,20 @@ class Account:
 
     @classmethod
     def restore(
-        cls, path: StrPath, *, relay: str | None = None, **options: Unpack[Options]
+        cls,
+        path: StrPath,
+        *,
+        relay: str | None = None,
+        new_pin: bool = False,
+        **options: Unpack[Options],
     ) -> Self:
         """Make a new first device from a backup, in place of the old one.
 
-        `passphrase` is the backup's.
+        `passphrase` is the backup's. `new_pin` accepts a relay with another certificate.
         """
-        return cls(backups.restore(Path(path), relay, options), **options)._first_sync(True)
+        return cls(backups.restore(Path(path), relay, new_pin, options), **options)._first_sync(
+            True
+        )
 
     @classmethod
     def recover(
@@ -152,6 +160,7 @@ class Account:
         *,
         name: str | None = None,
         relay: str | None = None,
+        new_pin: bool = False,
         add: bool = False,
         **options: Unpack[Options],
     ) -> Self:
@@ -160,7 +169,7 @@ class Account:
         The code must be that of the home's account `name`, or of any of them. With `add`, it may
         be of one that the home does not have.
         """
-        handle = recovery.recover(code, name, relay, add, options)
+        handle = recovery.recover(code, name, relay, new_pin, add, options)
         return cls(handle, **options)._first_sync(True)
 
     def _first_sync(self, taking_over: bool = False) -> Self:

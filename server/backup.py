@@ -27,6 +27,7 @@ from ecmsg.server.database import (
     get_setting,
     set_setting,
 )
+from ecmsg.server.restoring import Ended, end_what_may_be_spent
 from ecmsg.server.storage import Location
 from ecmsg.transport.certificate import pin_of
 
@@ -60,13 +61,16 @@ def write_to(location: Location, file: BinaryIO, scratch_in: Path | None) -> Non
         archive.write(scratch.data / "relay.db", "relay.db")
 
 
-def restore(location: Location, path: Path) -> None:
+def restore(location: Location, path: Path, *, moving: bool = False) -> Ended:
     with path.open("rb") as file:
-        restore_from(location, file)
+        return restore_from(location, file, moving=moving)
 
 
-def restore_from(location: Location, file: BinaryIO) -> None:
-    """Rebuild the relay from an open file, which may be a pipe."""
+def restore_from(location: Location, file: BinaryIO, *, moving: bool = False) -> Ended:
+    """Rebuild the relay from an open file, which may be a pipe.
+
+    `moving` says that the relay had stopped before the backup was made.
+    """
     location.check()
     with (
         _scratch(None) as scratch,
@@ -76,10 +80,12 @@ def restore_from(location: Location, file: BinaryIO) -> None:
         location.open_database(create=True) as database,
     ):
         _require_empty(database)
+        ended = Ended() if moving else copy.write(end_what_may_be_spent)
         chunks = _chunks(location, copy)
         for blob, size in copy.query("SELECT id, size FROM blobs"):
             chunks.put(blob, 0, _archived(archive, blob, size))
         database.write(partial(_restore_tables, copy, location))
+    return ended
 
 
 @contextmanager

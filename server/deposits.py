@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from ecmsg.errors import Refused
 from ecmsg.protocol import calls
-from ecmsg.protocol.calls import Parcel, Verdict
-from ecmsg.server import blobs, logins, tokens
+from ecmsg.protocol.calls import Parcel, RelayRole, Verdict
+from ecmsg.server import blobs, logins, roles, tokens
 from ecmsg.server.database import Row, Transaction, rows_marks, storage_full
 from ecmsg.server.group_commit import GroupCommit
 from ecmsg.server.limits import Limits
@@ -133,7 +133,7 @@ class _Sorting:
             box, size = self._mailboxes.get((parcel.device, caller.name)), len(parcel.envelope)
             key = (parcel.device, caller.name, parcel.id)
             if box is None or not _is_current(parcel, box.name, box.fingerprint, box.number):
-                profile = _newer_profile(self._tx, parcel)
+                profile = _newer_profile(self._tx, caller, parcel)
                 if profile:
                     profiles[parcel.name] = profile
                     verdicts.append(Verdict.STALE)
@@ -180,9 +180,15 @@ def _is_current(parcel: Parcel, name: str, fingerprint: bytes, number: int) -> b
     return parcel.name == name and parcel.fingerprint == fingerprint and parcel.number >= number
 
 
-def _newer_profile(tx: Transaction, parcel: Parcel) -> bytes | None:
+def _newer_profile(tx: Transaction, caller: Caller, parcel: Parcel) -> bytes | None:
     sql = "SELECT fingerprint, number, profile FROM accounts WHERE name = ?"
     for fingerprint, number, profile in tx.query(sql, parcel.name):
+        # A guest could guess names this way. It hears of a new key by `LookUp`, which is limited.
+        if (
+            fingerprint != parcel.fingerprint
+            and roles.role_of(tx, caller.account) == RelayRole.GUEST
+        ):
+            return None
         if not _is_current(parcel, parcel.name, fingerprint, number):
             return bytes(profile)
     return None

@@ -27,19 +27,18 @@ def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfil
         tx.lock(card.name.encode())
         refuse_if_banned(tx, card.fingerprint)
         current = profile_of(tx, card.name)
-        if current is None:
-            if tokens.has_name(tx, card.name):
-                raise name_taken(card.name)
+        if current is None or current.card != card:
+            # First, so that nobody who is not let in learns which names are taken.
             role, admitted_by = invitations.admit(
                 relay, tx, call.invite, card.name, card.fingerprint
             )
+            if current or tokens.has_name(tx, card.name):
+                raise Refused(f"the name {card.name} is taken", code="name_taken")
             tx.query(
                 "INSERT INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 *(card.name, card.fingerprint, card.curve, profile.number, profile.encoded, now),
                 *(role, admitted_by),
             )
-        elif current.card != card:
-            raise name_taken(card.name)
         elif profile.number <= current.number:
             return current.encoded
         else:
@@ -71,6 +70,10 @@ def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfil
 def look_up(relay: Relay, caller: Caller, call: calls.LookUp) -> calls.Profiles:
     sql = f"SELECT name, profile FROM accounts WHERE name IN ({marks(call.names)})"
     found: dict[str, bytes] = dict(relay.database.query(sql, *call.names) if call.names else [])
+    missing = [name for name in call.names if name not in found]
+    is_guest = not caller.token and roles.role_of(relay.database, caller.name) == RelayRole.GUEST
+    if is_guest and not relay.guest_misses.allows(caller.name, missing):
+        raise Refused("this guest has looked up too many unknown names", code="rate_limited")
     return calls.Profiles([found.get(name) for name in call.names])
 
 
@@ -124,6 +127,8 @@ def set_role(database: Database, name: str, role: RelayRole) -> None:
         _locked_profile(tx, name)
         if role == RelayRole.GUEST or roles.role_of(tx, name) == RelayRole.INVITER != role:
             invitations.revoke_all_of(tx, name)
+        if role == RelayRole.GUEST:
+            tokens.log_out_all_of(tx, name)
         tx.query("UPDATE accounts SET role = ? WHERE name = ?", role.value, name)
 
     database.write(work)
@@ -143,10 +148,6 @@ def _locked_profile(tx: Transaction, name: str) -> Profile:
 def profile_of(reader: Reader, name: str) -> Profile | None:
     rows = reader.query("SELECT profile FROM accounts WHERE name = ?", name)
     return Profile.stored(rows[0][0]) if rows else None
-
-
-def name_taken(name: str) -> Refused:
-    return Refused(f"the name {name} is taken", code="name_taken")
 
 
 def refuse_if_banned(reader: Reader, fingerprint: bytes) -> None:

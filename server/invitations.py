@@ -1,9 +1,10 @@
 """Invitations: single-use, expiring, and known only by the hash of their ticket.
 
-One of the operator's is deleted when it is used. One of an account's is kept for a while after
-its end, since the inviter's devices ask who used it, and a latecomer must be told why it fails.
+One of the operator's is deleted when it expires. One of an account's is kept for a while after
+that, since the inviter's devices ask who used it, and a latecomer must be told why it fails.
 """
 
+import hmac
 import secrets
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from ecmsg.protocol import calls
 from ecmsg.protocol.address import INVITE_SIZE
 from ecmsg.protocol.calls import RelayRole
 from ecmsg.protocol.invitation import ID_SIZE, hash_of
+from ecmsg.protocol.symmetric import digest
 from ecmsg.server import roles
 from ecmsg.server.database import Database, Reader, Transaction, marks
 from ecmsg.server.relay import Caller, Relay
@@ -21,6 +23,7 @@ from ecmsg.server.relay import Caller, Relay
 OPERATOR = "(operator)"
 _UNUSED = "used_by IS NULL AND revoked = 0 AND expires > ?"
 _COLUMNS = "id, name, expires, role, inviter"
+_USER_NAME = "(SELECT a.name FROM accounts a WHERE a.fingerprint = used_by)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,14 @@ class Invitation:
 
 
 # The operator's
+
+
+def address_ticket(private_pem: bytes) -> bytes:
+    """Derive the printed address's ticket, so that every node and every backup has the same.
+
+    The pin could not serve: whoever reaches the port sees it, and every code and token holds it.
+    """
+    return digest("address ticket", private_pem)[:INVITE_SIZE]
 
 
 def create(
@@ -57,11 +68,28 @@ def revoke(database: Database, invitation_id: str) -> None:
     sql = "UPDATE invitations SET revoked = 1 "
     sql += "WHERE id = ? AND used_by IS NULL AND revoked = 0 RETURNING id"
     cleaned = invitation_id.strip().lower()
-    if not cleaned.isalnum() or not database.write(lambda tx: tx.query(sql, cleaned)):
-        raise InvalidInput(
-            f"there is no unused invitation {invitation_id!r}",
-            hint="list them with: ecmsg relay invites",
-        )
+    if cleaned.isalnum():
+        if database.write(lambda tx: tx.query(sql, cleaned)):
+            return
+        for (user,) in database.query(
+            f"SELECT {_USER_NAME} FROM invitations WHERE id = ?", cleaned
+        ):
+            if user:
+                raise InvalidInput(
+                    f"{user} has used that invitation already",
+                    hint=f"to end that account, run: ecmsg relay remove {user}",
+                    code="invitation_used",
+                )
+    raise InvalidInput(
+        f"there is no unused invitation {invitation_id!r}",
+        hint="list them with: ecmsg relay invites",
+    )
+
+
+def revoke_the_operators(tx: Transaction, now: float) -> int:
+    """End the operator's unused invitations, and return how many there were."""
+    sql = f"UPDATE invitations SET revoked = 1 WHERE inviter IS NULL AND {_UNUSED} RETURNING id"
+    return len(tx.query(sql, now))
 
 
 def revoke_all_of(tx: Transaction, inviter: str) -> None:
@@ -126,18 +154,26 @@ def _make_room(relay: Relay, tx: Transaction, inviter: str, count: int) -> None:
 
 def look_up(relay: Relay, caller: Caller, call: calls.LookUpInvitations) -> calls.InvitationStates:
     ids = [id_.hex() for id_ in call.ids]
-    sql = f"SELECT id, {_UNUSED}, used_by FROM invitations "
+    sql = f"SELECT id, {_UNUSED}, used_by, {_USER_NAME} FROM invitations "
     sql += f"WHERE inviter = ? AND id IN ({marks(ids)})"
     rows = relay.database.query(sql, relay.clock(), caller.name, *ids) if ids else []
-    found = {id_: calls.InvitationState(bool(usable), used_by) for id_, usable, used_by in rows}
+    found = {id_: calls.InvitationState(bool(usable), *user) for id_, usable, *user in rows}
     return calls.InvitationStates([found.get(id_) for id_ in ids])
 
 
-def revoke_own(relay: Relay, caller: Caller, call: calls.RevokeInvitations) -> calls.Done:
-    if ids := [id_.hex() for id_ in call.ids]:
-        sql = f"UPDATE invitations SET revoked = 1 WHERE inviter = ? AND id IN ({marks(ids)})"
-        relay.database.write(lambda tx: tx.query(sql, caller.name, *ids))
-    return calls.Done()
+def end_own(relay: Relay, caller: Caller, call: calls.EndInvitations) -> calls.InvitationStates:
+    def work(tx: Transaction) -> None:
+        for id_, used_by in call.endings:
+            sql = "UPDATE invitations SET revoked = 1, used_by = COALESCE(used_by, ?) "
+            tx.query(f"{sql} WHERE inviter = ? AND id = ?", used_by, caller.name, id_.hex())
+
+    relay.database.write(work)
+    return look_up(relay, caller, calls.LookUpInvitations([id_ for id_, _ in call.endings]))
+
+
+def usable_ids(reader: Reader, inviter: str, now: float) -> list[bytes]:
+    sql = f"SELECT id FROM invitations WHERE inviter = ? AND {_UNUSED}"
+    return [bytes.fromhex(id_) for (id_,) in reader.query(sql, inviter, now)]
 
 
 def reused(reader: Reader, inviter: str) -> list[bytes]:
@@ -179,6 +215,11 @@ def admit(
     if ticket is None:
         if relay.registration == "invite":
             raise Refused("it takes new accounts by invitation only", code="invitation_needed")
+        if relay.registration == "address":
+            text = "it takes new accounts only by its whole address, or by invitation"
+            raise Refused(text, code="address_needed")
+        return RelayRole.MEMBER.value, None
+    if relay.address_ticket and hmac.compare_digest(ticket, relay.address_ticket):
         return RelayRole.MEMBER.value, None
     if tx.query(
         "SELECT 1 FROM invitations WHERE hash = ? AND inviter IS NOT NULL", hash_of(ticket)
@@ -187,8 +228,9 @@ def admit(
         # The inviter's role, or the relay's mode, may have changed since it was made.
         _check_admitting(relay, tx, invitation.inviter or "")
         return invitation.role, invitation.inviter
-    sql = f"DELETE FROM invitations WHERE hash = ? AND {_UNUSED} AND (name IS NULL OR name = ?)"
-    if rows := tx.query(f"{sql} RETURNING role", hash_of(ticket), relay.clock(), name):
+    sql = f"UPDATE invitations SET used_by = ? WHERE hash = ? AND {_UNUSED} "
+    sql += "AND (name IS NULL OR name = ?) RETURNING role"
+    if rows := tx.query(sql, fingerprint, hash_of(ticket), relay.clock(), name):
         return rows[0][0], OPERATOR
     if relay.registration == "open":
         return RelayRole.MEMBER.value, None
@@ -212,7 +254,10 @@ def _use(relay: Relay, ticket: bytes, name: str, fingerprint: bytes, tx: Transac
     if invitation.name not in (None, name):
         text = f"the invitation is for the name {invitation.name}"
         raise Refused(text, code="invitation_for_another")
-    tx.query("UPDATE invitations SET used_by = ? WHERE id = ?", fingerprint, invitation.id)
+    # Asked again, since a revocation takes no lock, and must know whether it came too late.
+    sql = "UPDATE invitations SET used_by = ? WHERE id = ? AND (revoked = 0 OR used_by = ?) "
+    if not tx.query(f"{sql} RETURNING id", fingerprint, invitation.id, fingerprint):
+        raise _revoked()
     return invitation
 
 

@@ -10,6 +10,7 @@ from typing import Self
 from ecmsg.errors import InvalidInput, Refused
 from ecmsg.quantities import parse_duration, parse_size
 
+_HOUR = 3600
 _DAY = 86400
 # Deleting mail goes through the write-ahead log, so a disk with no room at all could never drain.
 _ROOM_TO_DELETE = 64 * 2**20
@@ -39,6 +40,8 @@ class Limits:
     share_connections: int = 64
     # How many whole copies a share serves for each of its downloads, finished or not.
     share_tries: int = 10
+    # How many different names a guest may look up in vain in an hour, on one node.
+    guest_misses: int = 100
     # Each of these is a number a minute, on one node.
     registration_rate: int = 30
     login_rate: int = 1200
@@ -104,6 +107,27 @@ class RateLimiter:
             if len(self._buckets) > self._MAX_KEYS:
                 del self._buckets[next(iter(self._buckets))]
         return allowed
+
+
+class Misses:
+    """The names that each caller has looked up in vain in the last hour."""
+
+    def __init__(self, most: int, clock: Callable[[], float]) -> None:
+        self._most, self._clock = most, clock
+        self._lock = threading.Lock()
+        self._missed: dict[str, dict[str, float]] = {}
+
+    def allows(self, caller: str, missing: Iterable[str]) -> bool:
+        """Count these names. Past the limit no look-up is allowed, or a refusal would be a miss."""
+        now = self._clock()
+        with self._lock:
+            before = self._missed.get(caller, {})
+            recent = {name: then for name, then in before.items() if abs(now - then) < _HOUR}
+            for name in missing:
+                if len(recent) <= self._most:
+                    recent.setdefault(name, now)
+            self._missed[caller] = recent
+            return len(recent) <= self._most
 
 
 class Seats:

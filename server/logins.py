@@ -5,7 +5,7 @@ import logging
 from ecmsg.errors import InvalidSignature, Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.identity import Profile
-from ecmsg.server import directory, invitations, tokens
+from ecmsg.server import directory, invitations, shares, tokens
 from ecmsg.server.database import Transaction
 from ecmsg.server.relay import Caller, Relay
 
@@ -25,14 +25,18 @@ def log_in(
         return tokens.admit(relay, call), calls.LoggedIn(None, 0)
     if profile is None or profile.card.fingerprint != call.fingerprint:
         directory.refuse_if_banned(relay.database, call.fingerprint)
-        if profile is not None:
-            raise directory.name_taken(call.name)
+        profile = None  # Whether somebody else has the name is for `Publish` to say.
     if profile is None or profile.number < call.number:
         raise Refused("it does not have this device list", code="not_published")
     if call.device not in profile.devices:
         raise _device_removed()
     _check_signature(relay, peer, nonce, call, profile)
     now, reused = relay.clock(), invitations.reused(relay.database, call.name)
+    usable = calls.Usable(
+        invitations.usable_ids(relay.database, call.name, now),
+        tokens.usable(relay.database, call.name, now),
+        shares.usable_ids(relay.database, call.name),
+    )
     relay.seats.take(call.name)
     try:
         generation, mismatches = relay.database.write(lambda tx: _rotate_marker(tx, call, now))
@@ -42,7 +46,8 @@ def log_in(
     if mismatches:
         log.warning("a device of %s was restored or copied (%d this week)", call.name, mismatches)
     newer = profile.encoded if profile.number > call.number else None
-    return Caller(call.name, call.device, generation), calls.LoggedIn(newer, mismatches, reused)
+    reply = calls.LoggedIn(newer, mismatches, reused, usable, relay.registration == "address")
+    return Caller(call.name, call.device, generation), reply
 
 
 def _check_signature(

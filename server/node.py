@@ -70,9 +70,10 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
         database = stack.enter_context(location.open_database(create=True))
         pem = _certificate(database)
         pin = certificate.pin_of(pem)
-        local, public = replace(local, pin=pin), replace(public, pin=pin)
-        registration = settings.registration or ("open" if private else "invite")
-        relay = Relay(database, location.open_chunks(pin), pin, registration, limits, clock)
+        registration = settings.registration or ("address" if private else "invite")
+        ticket = invitations.address_ticket(pem) if registration == "address" else None
+        local, public = (replace(each, pin=pin, invite=ticket) for each in (local, public))
+        relay = Relay(database, location.open_chunks(pin), pin, registration, ticket, limits, clock)
         _record(database, public, registration, location.blobs or "")
 
         recorder = metrics.Metrics(relay, lambda: listener.connections) if metrics_socket else None
@@ -109,7 +110,7 @@ def sweep(relay: Relay) -> None:
 
 
 def _addresses(host: str, port: int, public: str | None) -> tuple[Address, Address, bool]:
-    """The local and the public address, and whether only this machine can call."""
+    """The local and the public address, and whether the relay is meant for this machine alone."""
     bound = ipaddress.ip_address(host)
     loopback = "::1" if bound.version == 6 else "127.0.0.1"
     local = Address(loopback if bound.is_unspecified else host, port)
@@ -151,7 +152,7 @@ def _record(database: Database, address: Address, registration: str, blobs: str)
     """Leave what the `relay` commands need to know of how the relay was started."""
     if get_setting(database, "blobs") not in (None, blobs.encode()):
         log.warning("--blobs has changed: files that wait in the old place will not be found")
-    settings = {"address": str(address), "registration": registration, "blobs": blobs}
+    settings = {"address": address.with_invitation(), "registration": registration, "blobs": blobs}
 
     def work(tx: Transaction) -> None:
         for name, value in settings.items():

@@ -6,10 +6,10 @@ from typing import Literal
 
 from ecmsg.server.chunk_store import ChunkStore
 from ecmsg.server.database import Database
-from ecmsg.server.limits import Limits, RateLimiter, Seats
+from ecmsg.server.limits import Limits, Misses, RateLimiter, Seats
 from ecmsg.server.waiters import Waiters
 
-Registration = Literal["open", "invite", "closed"]
+Registration = Literal["open", "address", "invite", "closed"]
 
 # Past this many an hour from one account, a device's last-resort prekey is served instead.
 _ONE_TIME_PREKEYS_AN_HOUR = 10
@@ -22,6 +22,7 @@ class Relay:
         chunks: ChunkStore,
         pin: bytes,
         registration: Registration,
+        address_ticket: bytes | None,
         limits: Limits,
         clock: Callable[[], float],
     ) -> None:
@@ -29,6 +30,8 @@ class Relay:
         self.chunks = chunks
         self.pin = pin
         self.registration = registration
+        # The part of the printed address that admits any number of people, if it has one.
+        self.address_ticket = address_ticket
         self.limits = limits
         self.clock = clock
         self.waiters = Waiters()
@@ -39,6 +42,7 @@ class Relay:
         self.share_rate = RateLimiter(limits.share_rate, 60, clock)
         self.registration_rate = RateLimiter(limits.registration_rate, 60, clock)
         self.invitation_rate = RateLimiter(limits.registration_rate, 60, clock)
+        self.guest_misses = Misses(limits.guest_misses, clock)
         self.login_rate = RateLimiter(limits.login_rate, 60, clock)
         self.prekey_rate = RateLimiter(limits.prekey_rate, 60, clock)
         self.one_time_prekey_rate = RateLimiter(_ONE_TIME_PREKEYS_AN_HOUR, 3600, clock)

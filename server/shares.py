@@ -150,6 +150,11 @@ def listed(relay: Relay, caller: Caller, call: calls.ListShares) -> calls.ShareP
     return calls.SharePage([share.state(relay) for share in found])
 
 
+def usable_ids(reader: Reader, owner: str) -> list[bytes]:
+    sql = "SELECT id FROM shares WHERE owner = ? AND blob IS NOT NULL"
+    return [id_ for (id_,) in reader.query(sql, owner)]
+
+
 def revoke(relay: Relay, caller: Caller, call: calls.RevokeShare) -> calls.ShareState:
     def mark(tx: Transaction) -> _Share:
         if not _select(tx, "id = ? AND owner = ?", call.id, caller.name):
@@ -197,6 +202,15 @@ def disown(tx: Transaction, owner: str) -> None:
     tx.query("UPDATE shares SET owner = '' WHERE owner = ?", owner)
 
 
+def forget_usable(tx: Transaction) -> int:
+    """Delete each share that still has its contents, and return how many there were."""
+    usable = _select(tx, "blob IS NOT NULL")
+    for share in usable:
+        _delete_contents(tx, share)
+        _forget(tx, "id = ?", share.id)
+    return len(usable)
+
+
 def expire(relay: Relay) -> None:
     now = relay.clock()
     for share in _select(relay.database, "blob IS NOT NULL AND expires <= ?", now):
@@ -218,6 +232,7 @@ def _available(relay: Relay, reader: Reader, id_: bytes, download: bytes) -> _Sh
     share = _find(reader, id_)
     if ending := share.ending(relay.clock(), for_counted=_is_counted(reader, id_, download)):
         raise _ended(ending)
+    _check_allowed(relay, reader, share.owner)
     return share
 
 
@@ -233,7 +248,6 @@ def open_share(
     if (share := _find(database, id_)).blob and share.expires <= relay.clock():
         _change(relay, id_, lambda tx: None)
     share = _available(relay, database, id_, call.download)
-    _check_allowed(relay, database, share.owner)
     # Only here, so that all who are let in can finish, however many they are.
     tries = relay.limits.share_tries * (2 if _is_counted(database, id_, call.download) else 1)
     if share.copies_a_download() >= tries:

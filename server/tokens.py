@@ -18,7 +18,7 @@ from ecmsg.server.relay import Caller, Relay, TokenScope
 
 log = logging.getLogger("ecmsg.relay")
 
-_COLUMNS = "name, recipients, created, expires, used, revoked"
+_COLUMNS = "name, device, recipients, created, expires, used, revoked"
 _LASTS = "revoked = 0 AND (expires IS NULL OR expires > ?)"
 _NO_MAIL_WAITS = "NOT EXISTS (SELECT 1 FROM waiting WHERE sender = tokens.name AND envelopes > 0)"
 
@@ -30,17 +30,22 @@ def _check_allowed(relay: Relay, reader: Reader, owner: str) -> None:
 
 
 def _state(row: Row, now: float) -> calls.TokenState:
-    name, recipients, created, expires, used, revoked = row
+    name, device, recipients, created, expires, used, revoked = row
     names = [recipient.name for recipient in decode(recipients, list[Recipient])]
     moments = (None if moment is None else int(moment) for moment in (expires, used))
     if revoked:
-        return calls.TokenState(name, names, "revoked", int(created), *moments)
+        return calls.TokenState(name, device, names, "revoked", int(created), *moments)
     state = "expired" if expires is not None and expires <= now else "active"
-    return calls.TokenState(name, names, state, int(created), *moments)
+    return calls.TokenState(name, device, names, state, int(created), *moments)
 
 
 def has_name(reader: Reader, name: str) -> bool:
     return bool(reader.query("SELECT 1 FROM tokens WHERE name = ?", name))
+
+
+def usable(reader: Reader, owner: str, now: float) -> list[tuple[str, bytes]]:
+    """List the name and the device of each of the owner's tokens that lasts."""
+    return reader.query(f"SELECT name, device FROM tokens WHERE owner = ? AND {_LASTS}", owner, now)
 
 
 # The owner's calls
@@ -112,6 +117,8 @@ def revoke(relay: Relay, caller: Caller, call: calls.RevokeToken) -> calls.Token
         tx.lock(call.name.encode())
         sql = "SELECT device FROM tokens WHERE name = ? AND owner = ?"
         for (device,) in tx.query(sql, call.name, caller.name):
+            if call.device not in (None, device):
+                break
             end(tx, call.name, now)
             if call.discard:
                 _discard_mail(tx, call.name)
@@ -157,6 +164,11 @@ def disown(tx: Transaction, owner: str, now: float) -> None:
         end(tx, name, now)
 
 
+def log_out_all_of(tx: Transaction, owner: str) -> None:
+    names = "SELECT name FROM tokens WHERE owner = ?"
+    tx.query(f"UPDATE devices SET generation = generation + 1 WHERE name IN ({names})", owner)
+
+
 def _drop_device(tx: Transaction, name: str) -> None:
     for (device,) in tx.query("DELETE FROM devices WHERE name = ? RETURNING id", name):
         tx.query("DELETE FROM claims WHERE device = ?", device)
@@ -187,11 +199,12 @@ def profile_for(reader: Reader, call: calls.Login) -> Profile | None:
 def admit(relay: Relay, call: calls.Login) -> Caller:
     """Let in a token whose signature has held. It then holds a seat of its owner's tokens."""
     now = relay.clock()
-    sql = "SELECT owner, recipients, expires, revoked, profile FROM tokens "
-    rows = relay.database.query(f"{sql} WHERE name = ? AND device = ?", call.name, call.device)
+    sql = "SELECT owner, recipients, expires, revoked, profile, generation FROM tokens "
+    sql += "LEFT JOIN devices ON id = device WHERE tokens.name = ? AND device = ?"
+    rows = relay.database.query(sql, call.name, call.device)
     if not rows or rows[0][3]:
         raise _revoked()
-    [(owner, recipients, expires, _, profile)] = rows
+    [(owner, recipients, expires, _, profile, generation)] = rows
     if expires is not None and expires <= now:
         raise Refused("the token has expired", code="token_expired")
     _check_allowed(relay, relay.database, owner)
@@ -201,7 +214,8 @@ def admit(relay: Relay, call: calls.Login) -> Caller:
     relay.database.write(lambda tx: tx.query(sql, now, call.name))
     relay.token_seats.take(owner)
     cards = {each.name: each.fingerprint for each in decode(recipients, list[Recipient])}
-    return Caller(call.name, call.device, 0, TokenScope(owner, cards, expires, bytes(profile)))
+    scope = TokenScope(owner, cards, expires, bytes(profile))
+    return Caller(call.name, call.device, generation, scope)
 
 
 def _revoked() -> Refused:

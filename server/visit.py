@@ -42,7 +42,7 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.Unregister: directory.unregister,
     calls.Invite: invitations.invite,
     calls.LookUpInvitations: invitations.look_up,
-    calls.RevokeInvitations: invitations.revoke_own,
+    calls.EndInvitations: invitations.end_own,
     calls.Redeem: invitations.redeem,
     calls.Restock: prekeys.restock,
     calls.ClaimPrekeys: prekeys.claim,

@@ -60,7 +60,7 @@ def _is_backup(path: Path) -> bool:
 
 
 @explaining_os_errors()
-def restore(path: Path, relay: str | None, options: opening.Options) -> str:
+def restore(path: Path, relay: str | None, new_pin: bool, options: opening.Options) -> str:
     """Make an account from a backup, and return its handle.
 
     The relay hears of it only after the whole file has been read.
@@ -74,7 +74,7 @@ def restore(path: Path, relay: str | None, options: opening.Options) -> str:
             identity, pages = backup.read(file, options.get("passphrase"))
         except (Malformed, Undecryptable):
             raise _bad(path, "is cut short or damaged") from None
-        return takeover.as_new_device(options, identity, pages, relay)
+        return takeover.as_new_device(options, identity, pages, relay, new_pin)
 
 
 def _bad(path: Path, fault: str) -> InvalidInput:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from ecmsg import folders
@@ -26,18 +26,25 @@ from ecmsg.quantities import count_text
 from ecmsg.readable import explaining_os_errors
 
 _LISTED_MESSAGES = 10
+# How a relay refuses the login of an account that it does not have.
+_NOT_ADMITTED = ("invitation_needed", "address_needed", "bad_invitation")
 
 
 @explaining_os_errors()
 def register(
-    name: str, relay: str | None, curve: Curve, replacing: bool, options: opening.Options
+    name: str,
+    relay: str | None,
+    curve: Curve,
+    replacing: bool,
+    new_pin: bool,
+    options: opening.Options,
 ) -> tuple[str, bool]:
     """Make the account ready for its first login. Return its handle, and whether it is new."""
     home = opening.home_of(options)
     handle = _namesake_meant(name, relay, replacing, options)
     if handle is None:
         with closing(opening.dial(address := _relay_address(relay), options)) as connection:
-            address = replace(address, pin=connection.pin)
+            address = _completed(address, connection.pin)
         handle = opening.new_handle(name, address, options)
         with home.creating(handle, options.get("passphrase")) as tx:
             install(tx, address, *new_identity(name, curve))
@@ -46,11 +53,13 @@ def register(
         settings = existing.store.read().settings
         address = _relay_address(relay or settings.relay)
         if replacing:
-            _replace_identity(existing, address, curve)
+            _replace_identity(existing, address, curve, new_pin)
         elif not settings.registered:  # An earlier attempt never heard the relay's answer.
-            move(existing, address.with_invitation(), new_pin=True)
-        elif address.invite and _needs_invitation(existing):
-            move(existing, address.with_invitation(), new_pin=False)
+            # One that was restored, or has joined, has contacts whom another relay could pose as.
+            is_blank = not (settings.restored_at or existing.store.read().peers.all_but(name))
+            move(existing, address.with_invitation(), new_pin or is_blank)
+        elif _completed(address, address.pin).invite and _needs_invitation(existing):
+            move(existing, address.with_invitation(), new_pin)
         else:
             home.refuse_existing(handle)
     return handle, False
@@ -61,7 +70,7 @@ def _needs_invitation(uplink: Uplink) -> bool:
     try:
         uplink.connection()
     except Refused as refusal:
-        return refusal.code in ("invitation_needed", "bad_invitation")
+        return refusal.code in _NOT_ADMITTED
     return False
 
 
@@ -103,6 +112,32 @@ def _relay_address(typed: str | None) -> Address:
     return Address.parse(typed)
 
 
+def _completed(address: Address, pin: bytes | None) -> Address:
+    """Add the pin, and for the relay that this user started here, the ticket that it printed."""
+    address = replace(address, pin=pin)
+    with suppress(InvalidInput, OSError):
+        own = _relay_address(None)
+        if not address.invite and (own.pin, own.port) == (pin, address.port):
+            return replace(address, invite=own.invite)
+    return address
+
+
+def check_relay(
+    connection: RelayConnection, dialled: Address, known: str, new_pin: bool
+) -> Address:
+    """Raise unless the relay that has answered is the one that the account knows, or is accepted.
+
+    Return its whole address.
+    """
+    if connection.pin != Address.parse(known).pin and not new_pin:
+        raise WrongPin(
+            f"the relay at {dialled.location} has another certificate than the one that this "
+            "account knows; nothing was changed",
+            hint="if its operator confirms that it was rebuilt, give its address and add --new-pin",
+        )
+    return _completed(dialled, connection.pin)
+
+
 def install(
     tx: Transaction,
     address: Address,
@@ -122,7 +157,7 @@ def install(
     tx.save()  # Statements that follow in this transaction read the account's name.
 
 
-def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
+def _replace_identity(uplink: Uplink, address: Address, curve: Curve, new_pin: bool) -> None:
     """Give the account a new identity. The old one stays until the relay has taken the new one."""
     store = uplink.store
     with store.write() as tx:
@@ -135,6 +170,7 @@ def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
     device_key = PrivateKey.from_scalar(curve, saved.next_device or b"")
     identity = PrivateKey.from_scalar(curve, saved.next_key or b"")
     with closing(RelayConnection(address, uplink.proxy)) as connection:
+        address = check_relay(connection, address, saved.relay, new_pin)
         connection.call(calls.Publish(profile.encoded, address.invite))
     with store.write() as tx:
         delivery.fail(tx, tx.deliveries.routes(), "interrupted")
@@ -145,7 +181,7 @@ def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
         tx.peers.delete(tx.name)
         saved = tx.settings
         saved.next_curve = saved.next_profile = saved.next_device = saved.next_key = None
-        install(tx, replace(address, pin=connection.pin), profile, device_key, identity)
+        install(tx, address, profile, device_key, identity)
         text = "This account has a new identity. Contacts must trust it, and groups add it again."
         notices.add(tx, "identity_replaced", tx.name, text, unread=False)
     store.scrub()
@@ -155,14 +191,12 @@ def move(uplink: Uplink, typed: str, new_pin: bool) -> None:
     """Follow the relay to `typed`. Nothing changes unless it lets us in."""
     store, address = uplink.store, Address.parse(typed)
     with closing(RelayConnection(address, uplink.proxy)) as connection:
-        if connection.pin != Address.parse(store.read().settings.relay).pin and not new_pin:
-            raise WrongPin(
-                "that relay has another certificate than the one that this account knows",
-                hint="if its operator confirms that it was rebuilt, add --new-pin",
-            )
-        log_in(store, connection, address.invite)
+        saved = store.read().settings
+        address = check_relay(connection, address, saved.relay, new_pin)
+        kept = saved.invite if address.pin == Address.parse(saved.relay).pin else None
+        log_in(store, connection, address.invite or kept)
         with store.write() as tx:
-            tx.settings.relay = str(replace(address, pin=connection.pin))
+            tx.settings.relay = str(address)
             tx.copies.check_all_now()
     uplink.interrupt()
     uplink.hang_up()
@@ -179,7 +213,7 @@ def unregister(uplink: Uplink, local: bool, drop_unsent: bool) -> bool:
         if not local:
             _leave_relay(uplink, drop_unsent)
     except Refused as refusal:
-        if refusal.code not in ("account_removed", "device_removed", "name_taken"):
+        if refusal.code not in ("account_removed", "device_removed", "name_taken", *_NOT_ADMITTED):
             raise
         gone_there = refusal.code != "device_removed"
     if not drop_unsent:

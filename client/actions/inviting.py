@@ -115,16 +115,24 @@ def revoke(uplink: Uplink, typed: str) -> Invitation:
             raise InvalidInput(f"{which} the id {typed_id!r}", hint=_ID_HINT, code="unknown_id")
         [invitation] = found
         if invitation.joiner:
-            name = joiner.name if (joiner := tx.peers.find(invitation.joiner)) else "NAME"
-            raise InvalidInput(
-                "that invitation has been used already",
-                hint=f"to take its user out of a group, run: ecmsg group remove GROUP {name}",
-                code="invitation_used",
-            )
+            name = joiner.name if (joiner := tx.peers.find(invitation.joiner)) else None
+            hint = f"to take them out of a group, run: ecmsg group remove GROUP {name or 'NAME'}"
+            raise _used(name, hint)
         inviting.revoke(tx, found)
+    state = None
     with suppress(TryLater):
+        state = next(iter(uplink.call(calls.EndInvitations([(invitation.id, None)])).states), None)
         loop.sync(uplink)
+    if state and state.used_by:
+        hint = "this device will not verify them, or add them to a group. To end their account, "
+        hint += f"ask the operator to run: ecmsg relay remove {state.user_name or 'NAME'}"
+        raise _used(state.user_name, hint)
     return _describe(uplink.store.read(), invitation)
+
+
+def _used(name: str | None, hint: str) -> InvalidInput:
+    text = f"{name or 'somebody'} has used that invitation already"
+    return InvalidInput(text, hint=hint, code="invitation_used")
 
 
 def _revoke_forgotten(uplink: Uplink, typed: str) -> None:
@@ -135,7 +143,7 @@ def _revoke_forgotten(uplink: Uplink, typed: str) -> None:
         return
     state = invitations.states(uplink, [code.id]).get(code.id)
     with uplink.store.write() as tx:
-        if state and state.usable and not tx.invitations.find(code.id):
+        if state and (state.usable or state.used_by) and not tx.invitations.find(code.id):
             forgotten = IssuedInvitation(code.id, code.secret, code.name, int(tx.now), groups=[])
             inviting.revoke(tx, [forgotten])
 

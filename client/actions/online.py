@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from enum import Enum, auto
 
+from ecmsg.client.mail import endings
 from ecmsg.client.store import Busy, Store
 from ecmsg.client.sync import loop, transfers
 from ecmsg.client.sync.downloads import Saving
@@ -13,9 +14,10 @@ from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.scheduler import Scheduler
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.defaults import MAX_DOWNLOAD_SIZE
-from ecmsg.errors import EcmsgError, InvalidInput, TryLater
+from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
 from ecmsg.folders import Downloads
 from ecmsg.protocol.content import MAX_TIMER
+from ecmsg.protocol.facts import Ending
 from ecmsg.proxies import unused_proxy_note
 from ecmsg.readable import explaining_os_errors
 
@@ -93,6 +95,26 @@ def keeping_nothing(hint: str) -> Iterator[None]:
         note = unused_proxy_note()
         hint = f"{hint}. {note}" if note and note in (error.hint or "") else hint
         raise EcmsgError(str(error), hint=hint, code=error.code) from None
+
+
+@contextmanager
+def revoking_if_cut(uplink: Uplink, id_: bytes, ending: Ending) -> Iterator[None]:
+    """Wrap the call that makes a token or a share. If no reply comes, the next login revokes it."""
+    try:
+        yield
+    except (RelayAway, KeyboardInterrupt):
+        uplink.hang_up()
+        with uplink.store.write() as tx:
+            endings.note(tx, id_, ending)
+        raise
+
+
+def record_ending(uplink: Uplink, id_: bytes, ending: Ending) -> None:
+    """Remember a revocation that the relay has taken, here and in the account's record."""
+    with uplink.store.write() as tx:
+        endings.note(tx, id_, ending)
+    with suppress(TryLater):
+        loop.sync(uplink)
 
 
 def lifetime(seconds: float) -> int:

@@ -27,7 +27,12 @@ def needs_way_back(tx: Transaction) -> bool:
 
 @explaining_os_errors()
 def recover(
-    pasted: str, name: str | None, relay: str | None, add: bool, options: opening.Options
+    pasted: str,
+    name: str | None,
+    relay: str | None,
+    new_pin: bool,
+    add: bool,
+    options: opening.Options,
 ) -> str:
     """Make the code's account in this home the first device, and return its handle."""
     code, home = RecoveryCode.parse(pasted), opening.home_of(options)
@@ -38,7 +43,7 @@ def recover(
             if uplink.store.read().card != code.card:
                 continue
             if relay:
-                enrolment.move(uplink, relay, new_pin=False)
+                enrolment.move(uplink, relay, new_pin)
             if uplink.store.read().identity_key is None:
                 takeover.as_linked_device(uplink, code.identity)
             return handle
@@ -48,10 +53,12 @@ def recover(
             f"that recovery code is for {whose}, and not for {' or '.join(meant)}",
             "use the right code. To recover that account beside those here, add --add",
         )
-    return _in_new_store(code, relay, options)
+    return _in_new_store(code, relay, new_pin, options)
 
 
-def _in_new_store(code: RecoveryCode, relay: str | None, options: opening.Options) -> str:
+def _in_new_store(
+    code: RecoveryCode, relay: str | None, new_pin: bool, options: opening.Options
+) -> str:
     given = proxies.asked_for(options.get("proxy"))
     if code.proxied and not given:
         raise InvalidInput(
@@ -62,7 +69,9 @@ def _in_new_store(code: RecoveryCode, relay: str | None, options: opening.Option
     proxy = given if code.proxied and proxies.choose(given) else None
     saved = backup.Identity(code.oldest_profile().encoded, code.scalar, str(code.address), proxy)
     try:
-        return takeover.as_new_device(options, saved, None, relay, options.get("passphrase"))
+        return takeover.as_new_device(
+            options, saved, None, relay, new_pin, options.get("passphrase")
+        )
     except Refused as refusal:
         if refusal.code not in ("name_taken", "account_removed"):
             raise

@@ -5,7 +5,7 @@ import io
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
 from ecmsg.protocol import calls, shares
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.content import check_text
+from ecmsg.protocol.facts import Ending
 from ecmsg.protocol.shares import MAX_DOWNLOADS, Descriptor, ShareCode
 from ecmsg.protocol.symmetric import KEY_SIZE, digest
 
@@ -48,10 +49,11 @@ def create(
         cause = "a share holds either one text, or one file or folder"
         raise InvalidInput(cause, hint="make a share for each, or put the files in a folder")
     store = uplink.store
-    with online.keeping_nothing("nothing was shared. Run this again, and an upload goes on"):
+    with online.keeping_nothing("no code was given out. Run this again, and an upload goes on"):
         uplink.call(calls.CheckShareRoom())
         prepared = preparing.prepare(store, source, name, spooled=False, packing=packing)
         preparing.mention_unmatched(uplink.tell, packing, [prepared])
+        spooled = prepared.upload.is_spooled
         with _uploading(uplink, prepared.upload) as upload:
             [offer] = chunk_uploads.put_whole(uplink, [upload])
             relay = Address.parse(store.read().settings.relay)
@@ -59,7 +61,10 @@ def create(
             label = _TEXT_LABEL if text is not None else offer.name
             boxes = descriptor, shares.seal_label(store.read().settings.device_key, label), latch
             request = calls.CreateShare(code.id, offer.blob, *boxes, lifetime, downloads)
-            state = flow.outlast(lambda: uplink.call(request))
+            ending = Ending(int(store.clock()) + lifetime)
+            # A file's share is left, since the same command then prints its code.
+            with online.revoking_if_cut(uplink, code.id, ending) if spooled else nullcontext():
+                state = flow.outlast(lambda: uplink.call(request))
     if state.state != "active":
         cause = "an interrupted command had made this share already, and it has ended"
         raise EcmsgError(cause, hint="run this again for a new one", code=f"share_{state.state}")
@@ -125,13 +130,15 @@ def revoke(uplink: Uplink, typed: str) -> Share:
             prefix = ShareCode.parse(typed).id.hex()
         except InvalidInput:  # What was typed may be most of a code, so it is not repeated.
             raise InvalidInput("that is no share's id", hint=hint, code="unknown_id") from None
-    with online.keeping_nothing("the share is NOT revoked yet; run this again"):
+    with online.keeping_nothing("the share may NOT be revoked yet; run this again"):
         found = [share for share in _remembered(uplink) if share.id.startswith(prefix)]
         if not found:
             raise InvalidInput(f"no share has the id {prefix}", hint=hint, code="unknown_id")
         if len(found) > 1:
             raise InvalidInput(f"several ids begin with {prefix}", hint="give more of the id")
-        return _described(uplink.store, uplink.call(calls.RevokeShare(bytes.fromhex(found[0].id))))
+        state = uplink.call(calls.RevokeShare(id_ := bytes.fromhex(found[0].id)))
+        online.record_ending(uplink, id_, Ending(state.expires))
+    return _described(uplink.store, state)
 
 
 def _described(store: Store, state: calls.ShareState) -> Share:

@@ -25,6 +25,7 @@ def as_new_device(
     saved: backup.Identity,
     pages: Iterable[Snapshot] | None,
     relay: str | None,
+    new_pin: bool,
     passphrase: str | None = None,
 ) -> str:
     """Store a new first device, and return its handle. The relay hears of it at its first login.
@@ -33,13 +34,13 @@ def as_new_device(
     """
     home, profile = opening.home_of(options), Profile.verify(saved.profile)
     name, curve = profile.card.name, get_curve(profile.card.curve)
-    address = Address.parse(relay or saved.relay)
+    address = Address.parse(relay) if relay else replace(Address.parse(saved.relay), pin=None)
     handle = opening.new_handle(name, Address.parse(saved.relay), options, profile.card.fingerprint)
     with closing(opening.dial(address, options, saved.proxy)) as connection:
+        address = enrolment.check_relay(connection, address, saved.relay, new_pin)
         current = Profile.verify(
             connection.call(calls.Publish(profile.encoded, address.invite)).profile
         )
-        address = replace(address, pin=connection.pin)
     if current.card == profile.card and current.number > profile.number:
         profile = current
     identity = PrivateKey.from_scalar(curve, saved.scalar)

@@ -11,6 +11,7 @@ from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, Refused, RelayAway
 from ecmsg.protocol import calls, tokens
 from ecmsg.protocol.address import Address
+from ecmsg.protocol.facts import Ending
 from ecmsg.protocol.identity import clean_conversation
 from ecmsg.protocol.tokens import MAX_RECIPIENTS, Recipient, TokenCode
 
@@ -35,11 +36,16 @@ def create(uplink: Uplink, typed: str, to: Iterable[str], seconds: float | None)
         relay, number = Address.parse(tx.settings.relay), max(1, tx.time)
         code = TokenCode.issue(relay, tx.card, identity, name, recipients, number)
         try:
-            state = uplink.call(calls.CreateToken(code.profile, recipients, lifetime))
+            with online.revoking_if_cut(uplink, code.device()[0].first, Ending(None)):
+                state = uplink.call(calls.CreateToken(code.profile, recipients, lifetime))
         except Refused as refusal:
             if refusal.code == "name_taken":
                 refusal.hint = "somebody else has that name, so give the token another"
             raise
+        except RelayAway as error:
+            hint = "the relay may have made the token. Nobody has its code, and this device "
+            hint += "revokes it when it next reaches the relay. Run this again later"
+            raise EcmsgError(str(error), hint=hint, code=error.code) from None
     return dataclasses.replace(_described(tx.name, state), token=code.export())
 
 
@@ -67,8 +73,10 @@ def listed(uplink: Uplink) -> list[Token]:
 def revoke(uplink: Uplink, typed: str, discard: bool) -> Token:
     owner = uplink.store.read().name
     name = tokens.full_name(owner, typed)
-    with online.keeping_nothing("the token is NOT revoked yet; run this again"):
-        return _described(owner, uplink.call(calls.RevokeToken(name, discard)))
+    with online.keeping_nothing("the token may NOT be revoked yet; run this again"):
+        state = uplink.call(calls.RevokeToken(name, discard))
+        online.record_ending(uplink, state.device, Ending(None, discard))
+    return _described(owner, state)
 
 
 def _described(owner: str, state: calls.TokenState) -> Token:

@@ -39,9 +39,8 @@ def still_open(tx: Transaction) -> list[IssuedInvitation]:
 
 
 def revoke(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
-    """End these invitations at once. The relay hears of it with the next exchange."""
+    """End these invitations at once. The relay hears of it at the next login, if not before."""
     store(tx, [replace(invitation, revoked=True) for invitation in invitations])
-    tx.chores.revoking_due |= bool(invitations)
 
 
 def settle(tx: Transaction, joins: list[tuple[Peer, Join, bytes | None]]) -> None:

@@ -8,8 +8,6 @@ class Chores(Values):
     history_owed_to: bytes | None = None
     # Whether the relay may lack our latest device list.
     unpublished: bool = False
-    # Whether the relay may not know that an invitation is revoked.
-    revoking_due: bool = False
     # Whether a pin, a device list or a roster has changed since we last vouched.
     vouching_due: bool = True
     # How often an item has changed and stayed in the outbox, since that was last trimmed.

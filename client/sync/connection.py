@@ -21,6 +21,8 @@ _HINTS = {
     "name_taken": "choose another name, or ask the operator to run: ecmsg relay remove NAME",
     "invitation_needed": "ask the operator to run `ecmsg relay invite`, and use its address; "
     "or ask an inviter for a line, and run: ecmsg join CODE",
+    "address_needed": "ask the operator for the address that `ecmsg relay status` shows, and run: "
+    "ecmsg register NAME --relay ADDRESS; or ask a member for a line, and run: ecmsg join CODE",
     "bad_invitation": "use the whole command that the operator sent, or ask for a new one",
     "invitation_expired": "ask whoever invited you for a new one",
     "invitation_revoked": "ask whoever invited you for a new one",
@@ -40,7 +42,7 @@ _HINTS = {
     "share_expired": "ask its sender for a new code",
     "share_revoked": "ask its sender for a new code",
     "share_exhausted": "ask its sender for a new code",
-    "share_unknown": "it may have ended long ago; ask its sender for a new code",
+    "share_unknown": "it ended long ago, or the relay was restored; ask its sender for a new code",
     "registration_closed": "ask the operator, or use another relay",
     "account_removed": "make a new identity with `ecmsg register NAME --replace`, "
     "or erase this one here with `ecmsg unregister`",

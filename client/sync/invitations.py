@@ -30,13 +30,3 @@ def settle_joins(uplink: Uplink) -> None:
                 if tx.invitations.take_join(joiner, join)
             ]
             inviting.settle(tx, taken)
-
-
-def publish_revocations(uplink: Uplink) -> None:
-    if not (before := uplink.store.read()).chores.revoking_due:
-        return
-    ids = [invitation.id for invitation in before.invitations.all() if invitation.revoked]
-    for start in range(0, len(ids), calls.MAX_BATCH):
-        uplink.call(calls.RevokeInvitations(ids[start : start + calls.MAX_BATCH]))
-    with uplink.store.write() as tx:
-        tx.chores.revoking_due = any(i.revoked and i.id not in ids for i in tx.invitations.all())

@@ -2,13 +2,15 @@
 
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
 
-from ecmsg.client.mail import catching_up, inviting, notices
+from ecmsg.client.mail import catching_up, endings, inviting, notices
 from ecmsg.client.mail.groups.behind import tell_of_restore
 from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Warned
-from ecmsg.client.store import Store
+from ecmsg.client.store import Store, Transaction
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.errors import Refused
 from ecmsg.protocol import calls, signing
@@ -52,7 +54,9 @@ def log_in(
             if was_published and (reply.mismatches or not was_known):
                 saved.relay_forgot_at = tx.now
             saved.marker, saved.next_marker = saved.next_marker, b""
-            saved.registered, saved.invite, saved.file_size = True, None, welcome.file_size
+            saved.registered, saved.file_size = True, welcome.file_size
+            # With it, the account comes back by itself to a relay that has lost it.
+            saved.invite = invite if reply.keep_ticket else None
             saved.retention = min(max(welcome.retention, _SHORTEST_RETENTION), _LONGEST_RETENTION)
             if reply.mismatches:  # First, so that no notice takes a cursor that was used before.
                 catching_up.mark_restore(tx, times=min(reply.mismatches, _MAX_MISMATCHES))
@@ -66,6 +70,21 @@ def log_in(
                 notices.add(tx, "copied", tx.name, _COPIED)
     if reply.mismatches > 1:
         store.locks.tell(Warned("copied", _COPIED))
+    for request in list(_missed_endings(store.read(), reply.usable)):
+        with suppress(Refused):  # Another of our devices may have been quicker.
+            connection.call(request)
+
+
+def _missed_endings(tx: Transaction, usable: calls.Usable) -> Iterator[calls.Call[Any]]:
+    """Yield the calls that end what the relay still honours, and we know to be revoked or used."""
+    for name, device in usable.tokens:
+        if ending := endings.find(tx, device):
+            yield calls.RevokeToken(name, ending.discard, device)
+    yield from (calls.RevokeShare(id_) for id_ in usable.shares if endings.find(tx, id_))
+    known = filter(None, map(tx.invitations.find, usable.invitations))
+    ended = [(invitation.id, invitation.joiner) for invitation in known if not invitation.is_open]
+    for start in range(0, len(ended), calls.MAX_BATCH):
+        yield calls.EndInvitations(ended[start : start + calls.MAX_BATCH])
 
 
 def _prove(

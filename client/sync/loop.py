@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 
 from msgspec import Struct
 
-from ecmsg.client.sync import chores, directory, fetching, invitations, posting, prekeys, record
+from ecmsg.client.sync import chores, directory, fetching, posting, prekeys, record
 from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.scheduler import Scheduler
 from ecmsg.client.sync.uplink import Stopper, Uplink
@@ -68,7 +68,6 @@ def send_out(uplink: Uplink, *, drained: bool) -> None:
     prekeys.restock(uplink)
     chores.erase_expired(uplink.store)
     posting.publish(uplink)
-    invitations.publish_revocations(uplink)
     directory.look_up_the_vouched(uplink)
     if drained:  # Otherwise a receipt, or mail for an old key, may still be waiting.
         posting.chase(uplink)

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Any, Generic, TypeVar, get_args
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from ecmsg.protocol.content import MAX_CONTENTS, MAX_TIME, MAX_TIMER
 from ecmsg.protocol.encoding import (
@@ -94,6 +94,15 @@ class Publish(Call[CurrentProfile], frozen=True):
     invite: Ticket | None = None
 
 
+class Usable(Record, frozen=True):
+    """What the relay still honours of an account's. It may have gone back to before an end."""
+
+    invitations: list[InvitationId] = []
+    # Each one's name and device.
+    tokens: list[tuple[Name, Id]] = []
+    shares: list[Id] = []
+
+
 class LoggedIn(Table, frozen=True):
     # Present when the relay's list is newer than the caller's.
     profile: ProfileBytes | None
@@ -102,6 +111,9 @@ class LoggedIn(Table, frozen=True):
     mismatches: Count
     # The account's invitations that a second party has tried to use.
     reused: InvitationIds = []
+    usable: Usable = field(default_factory=Usable)
+    # Whether the relay's address admits, so that its ticket is worth keeping.
+    keep_ticket: bool = False
 
 
 class Login(Call[LoggedIn], frozen=True):
@@ -212,6 +224,8 @@ class Invite(Call[Invited], frozen=True):
 class InvitationState(Record, frozen=True):
     usable: bool
     used_by: Bytes32 | None
+    # Of the account with that fingerprint, if it still has one.
+    user_name: Name | None
 
 
 class InvitationStates(Table, frozen=True):
@@ -222,8 +236,10 @@ class LookUpInvitations(Call[InvitationStates], frozen=True):
     ids: InvitationIds
 
 
-class RevokeInvitations(Call[Done], frozen=True):
-    ids: InvitationIds
+class EndInvitations(Call[InvitationStates], frozen=True):
+    """Each is an id, and the fingerprint that is known to have used it. Only that one still can."""
+
+    endings: Annotated[list[tuple[InvitationId, Bytes32 | None]], Batch]
 
 
 class Redeem(Call[Done], frozen=True):
@@ -425,6 +441,7 @@ class BarReaders(Call[Fetchers], frozen=True):
 
 class TokenState(Record, frozen=True):
     name: Name
+    device: Id
     recipients: Annotated[list[Name], Meta(max_length=MAX_RECIPIENTS)]
     state: Word
     created: Moment
@@ -451,6 +468,8 @@ class RevokeToken(Call[TokenState], frozen=True):
 
     name: Name
     discard: bool = False
+    # If given, a token that has been made again under the name is spared.
+    device: Id | None = None
 
 
 # Shares, for their owner

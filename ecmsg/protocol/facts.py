@@ -116,6 +116,15 @@ class Trust(Record, frozen=True):
     weak_allowed: bool
 
 
+class Ending(Record, frozen=True):
+    """The revocation of a share, by its id, or of a token, by its device's."""
+
+    # When it would have expired anyway, in seconds since 1970. A token's is never forgotten.
+    expires: Count | None
+    # Whether a token's waiting mail was deleted too.
+    discard: bool = False
+
+
 def of_invitation(invitation: IssuedInvitation) -> list[Fact]:
     """Split an invitation into facts that are each written once, so that nothing reopens it."""
     made = IssuedInvitation(
@@ -154,4 +163,5 @@ INVITATION: Setting[IssuedInvitation | None] = _row(
 JOINER: Setting[bytes | None] = _row("joiner", _DEVICES, _ID, Bytes32, None)
 REVOKED = _row("revoked", _DEVICES, _ID, type(None), None)
 REUSED = _row("reused", _DEVICES, _ID, type(None), None)
+ENDED: Setting[Ending | None] = _row("ended", _DEVICES, _ID, Ending, None)
 TIMER = _row("timer", _CONVERSATION, _NOTHING, Seconds, 0)

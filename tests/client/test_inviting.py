@@ -235,7 +235,7 @@ def test_an_ordinary_exchange_asks_nothing_about_invitations(relay, lea, bob, mo
     bob.send("lea", "hello")
     lea.sync()
     assert calls.Fetch in asked
-    assert not {calls.LookUpInvitations, calls.RevokeInvitations} & set(asked)
+    assert not {calls.LookUpInvitations, calls.EndInvitations} & set(asked)
 
 
 def test_several_members_change_at_once_or_not_at_all(relay, bob, carol):

@@ -85,7 +85,7 @@ class RawDevice:
         return reply
 
     def join(self, address, invite=None):
-        self.connect(address).call(calls.Publish(self.profile.encoded, invite))
+        self.connect(address).call(calls.Publish(self.profile.encoded, invite or address.invite))
         self.log_in()
         return self
 

@@ -89,9 +89,9 @@ def test_the_right_to_admit_is_checked_again_at_use(relays, node, lea, bob):
 def test_each_end_has_its_own_refusal(node, lea, bob, clock):
     used, revoked, late, named = invite(lea), invite(lea), invite(lea), invite(lea, "tom")
     ana = RawDevice("ana").join(node.address, used)
-    bob.call(calls.RevokeInvitations([id_of(late)]))
+    bob.call(calls.EndInvitations([(id_of(late), None)]))
     assert (state(bob, late), state(lea, late).usable) == (None, True)
-    lea.call(calls.RevokeInvitations([id_of(revoked)]))
+    lea.call(calls.EndInvitations([(id_of(revoked), None)]))
     with refused("invitation_for_another"):
         bob.call(calls.Redeem(named))
     assert dial(node.address).call(calls.CheckInvitation(named)).profile == lea.profile.encoded
@@ -136,10 +136,10 @@ def test_unused_invitations_have_a_limit_and_ended_ones_a_bound(node, lea, monke
     lea.call(calls.Invite([(hash_of(first), None)], 60))  # As after a lost answer.
     with refused("too_many_invitations"):
         invite(lea)
-    lea.call(calls.RevokeInvitations([id_of(first)]))
+    lea.call(calls.EndInvitations([(id_of(first), None)]))
     monkeypatch.setattr(calls, "MAX_BATCH", 3)
     for _ in range(6):
-        lea.call(calls.RevokeInvitations([id_of(invite(lea))]))
+        lea.call(calls.EndInvitations([(id_of(invite(lea)), None)]))
     assert node.relay.database.query("SELECT COUNT(*) FROM invitations") == [(5,)]
 
 

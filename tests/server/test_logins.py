@@ -22,7 +22,7 @@ def test_all_but_a_few_calls_need_a_login(node, bob):
         *(calls.GetChunks(an_id, 0, 1), calls.ReleaseBlobs([an_id]), calls.WithdrawBlobs([an_id])),
         *(calls.Unregister(bytes(64)), calls.Redeem(b""), calls.BarReaders([])),
         *(calls.Invite([(bytes(32), None)], 1), calls.LookUpInvitations([])),
-        *(calls.RevokeInvitations([]), calls.ListTokens(), calls.RevokeToken("bob.ci")),
+        *(calls.EndInvitations([]), calls.ListTokens(), calls.RevokeToken("bob.ci")),
         calls.CreateToken(b"", [Recipient("bob", bob.fingerprint, 1)]),
         *(calls.CheckShareRoom(), calls.CreateShare(an_id, an_id, b"", b"", bytes(32), 1, 1)),
         *(calls.ListShares(), calls.RevokeShare(an_id), calls.TakeShare()),
@@ -72,7 +72,7 @@ def test_nobody_logs_in_as_the_device_of_another(node, alice, bob):
     with refused("device_removed"):
         alice.log_in()
     impostor = RawDevice("bob").connect(node.address)
-    with refused("name_taken"):
+    with refused("not_published"):
         impostor.log_in()
     with refused("not_published"):
         RawDevice("carol").connect(node.address).log_in()

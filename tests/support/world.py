@@ -54,7 +54,7 @@ class World:
             Location(self.folder / data), port=self.port, limits=limits, registration=registration
         )
         self.node = self._node.enter_context(node.running(settings, self.clock))
-        self.port, self.address = self.node.address.port, str(self.node.address)
+        self.port, self.address = self.node.address.port, self.node.address.with_invitation()
         self.database = self.node.relay.database
 
     def stop(self):
@@ -95,12 +95,12 @@ class World:
     def open(self, name, *, home=None, **options):
         return self._made(lambda **options: Account.open(name, **options), home or name, options)
 
-    def restore(self, path, home, passphrase="correct horse", relay=None):
+    def restore(self, path, home, passphrase="correct horse", **where):
         options = {"passphrase": passphrase}
-        return self._made(lambda **o: Account.restore(path, relay=relay, **o), home, options)
+        return self._made(lambda **o: Account.restore(path, **where, **o), home, options)
 
-    def recover(self, code, home, **options):
-        return self._made(lambda **o: Account.recover(code, **o), home, options)
+    def recover(self, code, home, new_pin=False, **options):
+        return self._made(lambda **o: Account.recover(code, new_pin=new_pin, **o), home, options)
 
     def link(self, primary, home):
         codes = Queue()

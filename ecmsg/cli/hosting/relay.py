@@ -213,11 +213,12 @@ def status(location: "Location", as_json: bool) -> None:
         address, registration = census.last_start(database)
         totals = census.totals(database)
         free = database.free_space()
+    printed = address.with_invitation()
     if as_json:
-        record = {"address": str(address), "registration": registration, **asdict(totals)}
+        record = {"address": printed, "registration": registration, **asdict(totals)}
         output.show_json({**record, "free_bytes": free})
         return
-    output.show(f"Address       {address}")
+    output.show(f"Address       {printed}")
     output.show(f"Registration  {registration}")
     output.show(f"Accounts      {totals.accounts:,}, with {count_text(totals.devices, 'device')}")
     output.show(f"Envelopes     {totals.envelopes:,} ({size_text(totals.envelope_bytes)})")
@@ -246,15 +247,28 @@ def backup(location: "Location", file: Path) -> None:
 
 @relay.command()
 @click.argument("file", type=_FILE)
+@click.option(
+    "--moving",
+    is_flag=True,
+    help="The old relay stopped before the backup, so its shares and your invitations go on.",
+)
 @located
 @blobs_option
-def restore(location: "Location", file: Path) -> None:
+def restore(location: "Location", file: Path, moving: bool) -> None:
     """Fill an empty place from FILE, or with - from stdin."""
     from ecmsg.server import backup
 
     if file == _PIPE:
-        backup.restore_from(location, sys.stdin.buffer)
+        ended = backup.restore_from(location, sys.stdin.buffer, moving=moving)
     else:
-        backup.restore(location, file)
+        ended = backup.restore(location, file, moving=moving)
     output.show(f"Restored {'the relay' if file == _PIPE else file}.")
+    if any(ended):
+        output.note(
+            f"Ended {count_text(ended.shares, 'share')} and "
+            f"{count_text(ended.invitations, 'invitation')} of yours, which may have been used or "
+            "revoked since. If the old relay stopped before the backup, restore it with --moving."
+        )
+    if not moving:
+        output.note("Repeat each `relay remove` and `relay role` that you ran after the backup.")
     output.note("Start it by giving `ecmsg serve` the same storage options.")

@@ -26,6 +26,7 @@ log = logging.getLogger("ecmsg.relay")
 _PORT = click.IntRange(0, 65535)
 _MODES = {
     "open": "Registration is open: whoever reaches it can make an account.",
+    "address": "Registration is by that address: whoever has all of it can make an account.",
     "invite": "Registration is by invitation.",
     "closed": "Registration is closed: only existing accounts can use it.",
 }
@@ -40,7 +41,7 @@ _MODES = {
 @variable_option(
     "--registration",
     type=click.Choice(list(_MODES), case_sensitive=False),
-    help="Who may make an account. Default: open on loopback, otherwise invite.",
+    help="Who may make an account. Default: address on loopback, otherwise invite.",
 )
 @click.option(
     "--limit",
@@ -99,16 +100,16 @@ def _remember(node: "Node") -> None:
         path = folders.last_relay_file()
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with replacing(path) as file:
-            file.write(str(node.local_address).encode())
+            file.write(node.local_address.with_invitation().encode())
 
 
 def _announce(node: "Node", location: "Location", as_json: bool) -> None:
-    mode = node.relay.registration
+    mode, address = node.relay.registration, node.address.with_invitation()
     if as_json:
         metrics = node.metrics_address
-        output.show_json({"address": str(node.address), "registration": mode, "metrics": metrics})
+        output.show_json({"address": address, "registration": mode, "metrics": metrics})
         return
-    output.show(f"Relay ready at {node.address}")
+    output.show(f"Relay ready at {address}")
     output.show(_MODES[mode])
     if node.metrics_address:
         output.show(f"Metrics at {node.metrics_address}/metrics")
@@ -116,9 +117,9 @@ def _announce(node: "Node", location: "Location", as_json: bool) -> None:
 
 
 def _next_command(node: "Node", location: "Location") -> str:
-    if node.relay.registration == "open":
-        elsewhere = node.address != node.local_address
-        return "ecmsg register alice" + (f" --relay {node.address}" if elsewhere else "")
+    if node.relay.registration in ("open", "address"):
+        option = f" --relay {node.address.with_invitation()}"
+        return "ecmsg register alice" + (option if node.address != node.local_address else "")
     command = "ecmsg relay " + ("invite" if node.relay.registration == "invite" else "status")
     if location.database:
         return f"{command} --database URL"  # The real one may hold a password.

@@ -140,7 +140,7 @@ def demo(curve: str, keep: bool, explain: int, as_json: bool) -> None:
             stack.enter_context(
                 Account.register(
                     name,
-                    relay=str(node.address),
+                    relay=node.address.with_invitation(),
                     curve=curve,
                     allow_weak_curve=True,
                     home=folder / "home",

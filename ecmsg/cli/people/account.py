@@ -18,6 +18,10 @@ from ecmsg.protocol.identity import DEFAULT_CURVE
 from ecmsg.proxies import unused_proxy_note
 from ecmsg.quantities import size_text
 
+new_pin_option = click.option(
+    "--new-pin", is_flag=True, help="Accept that the relay has a new certificate."
+)
+
 
 def curve_options(command: F) -> F:
     curve = click.option(
@@ -37,6 +41,7 @@ def curve_options(command: F) -> F:
 )
 @curve_options
 @click.option("--replace", is_flag=True, help="A new identity, keeping history and contacts.")
+@new_pin_option
 @json_option
 @account_options
 def register(
@@ -45,14 +50,20 @@ def register(
     curve: str,
     allow_weak_curve: bool,
     replace: bool,
+    new_pin: bool,
     as_json: bool,
 ) -> None:
     """Make an account on a relay."""
     with register_account(
-        new_name, relay=relay, curve=curve, allow_weak_curve=allow_weak_curve, replace=replace
+        new_name,
+        relay=relay,
+        curve=curve,
+        allow_weak_curve=allow_weak_curve,
+        replace=replace,
+        new_pin=new_pin,
     ) as account:
         made = account.status()
-    _note_first_use(relay, made.relay)
+    note_first_use(relay, made.relay)
     note_proxy(made)
     if as_json:
         output.show_json({**asdict(made), "as": account.handle})
@@ -90,7 +101,7 @@ def _note_unused_proxy(now: AccountStatus) -> None:
         output.note(note)
 
 
-def _note_first_use(typed: str | None, stored: str) -> None:
+def note_first_use(typed: str | None, stored: str) -> None:
     if typed and Address.parse(typed).pin is None:
         output.note(f"That address had no pin, so the one that answered is now trusted: {stored}")
         output.note("Compare it with the address that the relay's operator has.")
@@ -169,7 +180,7 @@ def _status_lines(now: AccountStatus) -> list[tuple[str, str]]:
 
 @click.command("set-relay")
 @click.argument("address")
-@click.option("--new-pin", is_flag=True, help="Accept that the relay has a new certificate.")
+@new_pin_option
 @json_option
 @account_options
 def set_relay(address: str, new_pin: bool, as_json: bool) -> None:
@@ -178,7 +189,7 @@ def set_relay(address: str, new_pin: bool, as_json: bool) -> None:
         account.set_relay(address, new_pin=new_pin)
         relay = account.relay
     if new_pin:
-        _note_first_use(address, relay)
+        note_first_use(address, relay)
     if as_json:
         output.show_json({"name": account.name, "relay": relay})
     else:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from ecmsg.cli.people.account import note_handle
+from ecmsg.cli.people.account import new_pin_option, note_first_use, note_handle
 from ecmsg.cli.people.safekeeping import news_of_record, note_theft, show_kept_devices
 from ecmsg.cli.shared import output, render, typed_text
 from ecmsg.cli.shared.opening import (
@@ -18,6 +18,7 @@ from ecmsg.cli.shared.opening import (
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Account
 from ecmsg.errors import InvalidInput
+from ecmsg.protocol.address import Address
 from ecmsg.protocol.recovery import RecoveryCode
 
 
@@ -39,10 +40,11 @@ def recovery_code(as_json: bool) -> None:
 @click.command()
 @click.argument("source", metavar="[-]", required=False)
 @click.option("--relay", metavar="ADDRESS", help="If the relay has moved since the code was made.")
+@new_pin_option
 @click.option("--add", is_flag=True, help="Add the account to a home that has others.")
 @json_option
 @account_options
-def recover(source: str | None, relay: str | None, add: bool, as_json: bool) -> None:
+def recover(source: str | None, relay: str | None, new_pin: bool, add: bool, as_json: bool) -> None:
     """Make this the account's first device, by its code.
 
     It asks for the code, or reads it from stdin. A linked device keeps its history, and an empty
@@ -57,9 +59,17 @@ def recover(source: str | None, relay: str | None, add: bool, as_json: bool) -> 
     options = {"listener": show_warnings, **chosen().options}
     with with_passphrase(
         lambda phrase: Account.recover(
-            code, name=chosen().name, relay=relay, add=add, passphrase=phrase, **options
+            code,
+            name=chosen().name,
+            relay=relay,
+            new_pin=new_pin,
+            add=add,
+            passphrase=phrase,
+            **options,
         )
     ) as account:
+        if new_pin:
+            note_first_use(relay or Address.parse(account.relay).location, account.relay)
         name, kept = account.name, [device for device in account.devices() if not device.current]
         news = news_of_record(account)
     if news:

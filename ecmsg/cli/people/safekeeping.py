@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
-from ecmsg.cli.people.account import note_handle
+from ecmsg.cli.people.account import new_pin_option, note_first_use, note_handle
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.opening import account_options, chosen, open_account, with_passphrase
 from ecmsg.cli.shared.options import given_passphrase, json_option, refuse_dash
 from ecmsg.client import Account, Device
 from ecmsg.errors import InvalidInput
+from ecmsg.protocol.address import Address
 
 _new_file_option = click.option(
     "--new-passphrase-file",
@@ -82,15 +83,20 @@ def backup(file: Path, force: bool, new_passphrase_file: Path | None, as_json: b
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path), callback=refuse_dash)
 @click.option("--relay", metavar="ADDRESS", help="If the relay has moved since the backup.")
+@new_pin_option
 @json_option
 @account_options
-def restore(file: Path, relay: str | None, as_json: bool) -> None:
+def restore(file: Path, relay: str | None, new_pin: bool, as_json: bool) -> None:
     """Make this the account's first device, from a backup."""
     options = chosen().options
     with with_passphrase(
-        lambda phrase: Account.restore(file, relay=relay, passphrase=phrase, **options),
+        lambda phrase: Account.restore(
+            file, relay=relay, new_pin=new_pin, passphrase=phrase, **options
+        ),
         "Passphrase of the backup",
     ) as account:
+        if new_pin:
+            note_first_use(relay or Address.parse(account.relay).location, account.relay)
         name, kept = account.name, [device for device in account.devices() if not device.current]
         proxy, news = account.config("proxy")["proxy"], news_of_record(account)
     if as_json:

@@ -1,0 +1,20 @@
+"""What must not work again when a relay is restored from a backup that may be out of date.
+
+Tokens and accounts' invitations are left to their owners, who end them again as they log in.
+Nobody can say that of a share's downloads, or of the operator's invitations.
+"""
+
+import time
+from typing import NamedTuple
+
+from ecmsg.server import invitations, shares
+from ecmsg.server.database import Transaction
+
+
+class Ended(NamedTuple):
+    shares: int = 0
+    invitations: int = 0
+
+
+def end_what_may_be_spent(tx: Transaction) -> Ended:
+    return Ended(shares.forget_usable(tx), invitations.revoke_the_operators(tx, time.time()))
