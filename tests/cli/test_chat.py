@@ -466,7 +466,7 @@ async def test_a_pasted_invitation_fills_the_welcome(relay):
         user.press("enter")
         await user.until(lambda: app.return_value)
     with app.return_value as account:
-        assert (account.name, account.relay) == ("dave", relay.address)
+        assert (account.name, account.relay) == ("dave", str(relay.node.address))
 
 
 @piloted

@@ -78,7 +78,7 @@ def test_the_main_job_leaves_nothing_readable_at_the_relay(shell):
 
 @pytest.mark.slow
 def test_bad_input_gets_its_cause_and_the_next_step(pair):
-    wrong_pin = pair.address[:-52] + "a" * 52
+    wrong_pin = f"ecmsg://127.0.0.1:{pair.port}/{'a' * 52}"
     for code, arguments in (
         ("unknown_recipient", ["send", "nobody", "hi"]),
         ("unknown_group", ["send", "+nobody", "hi"]),
@@ -102,7 +102,7 @@ def test_bad_input_gets_its_cause_and_the_next_step(pair):
 
 def test_a_bare_address_is_pinned_on_first_use_and_says_so(pair):
     stderr = pair.run("register", "carol", "--relay", f"127.0.0.1:{pair.port}").stderr
-    assert f"now trusted: {pair.address}" in stderr
+    assert f"now trusted: {pair.address.rpartition('/')[0]}\n" in stderr
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ def test_serve_says_what_to_do_next_and_stops_cleanly(shell, stop):
     process = shell.start("serve", "--port", 0)
     ready, mode, advice = (process.stdout.readline() for _ in range(3))
     address = ready.split()[-1]
-    assert "open" in mode
+    assert "by that address" in mode
     assert advice.endswith("ecmsg register alice\n")
     assert (shell.folder / ".local/state/ecmsg/last-relay").read_text() == address
     connected = RawDevice("alice").join(Address.parse(address))

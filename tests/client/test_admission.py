@@ -141,7 +141,7 @@ def test_a_guest_still_hears_of_a_changed_key(relay, alice, bob):
     bob.send("alice", "before")
     relay.remove("alice")
     relay.register("alice", home="other")
-    assert bob.send("alice", "after").reasons == {"alice": "key_changed"}
+    assert failure(bob.send, "alice", "after").code == "key_changed"
 
 
 # Commands that report the true state

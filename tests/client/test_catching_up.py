@@ -233,7 +233,7 @@ def test_a_removed_device_stays_removed(relay, alice, bob, tmp_path, relay_is):
     relay.settle(alice, bob)
     relay.start(data=relay_is)
     alice.set_relay(relay.address, new_pin=True)
-    bob = relay.restore(tmp_path / "backup", "restored", relay=relay.address)
+    bob = relay.restore(tmp_path / "backup", "restored", relay=relay.address, new_pin=True)
     assert [device.label for device in bob.devices()] == ["restored", "laptop"]
     laptop.set_relay(relay.address, new_pin=True)
     bob.send("alice", "new from bob")

@@ -259,7 +259,7 @@ def test_a_home_holds_one_name_on_several_relays(relay, elsewhere, lea):
     guest = relay.join(code_for(lea, "ana", guest=True), "ana")
     entries = [(e.name, e.handle, e.default) for e in Account.entries(home)]
     assert entries == [("ana", "ana", True), ("ana", "ana@127.0.0.1", False)]
-    assert (guest.handle, guest.relay) == ("ana@127.0.0.1", relay.address)
+    assert (guest.handle, guest.relay) == ("ana@127.0.0.1", str(relay.node.address))
     assert refusal(guest.users) == refusal(guest.invite) == "guest"
     assert refusal(relay.register, "ana") == "account_exists"
     assert refusal(Account.register, "ana", home=home, replace=True) == "invalid_input"

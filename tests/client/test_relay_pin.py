@@ -38,8 +38,6 @@ def come_back(request, relay, alice):
     return run
 
 
-@pytest.mark.full_cost  # Or both relays would have the same certificate.
-@pytest.mark.slow
 def test_another_relay_is_refused_until_its_pin_is_accepted(other, come_back):
     for address in (other.node.address.location, other.address):
         with pytest.raises(WrongPin) as caught:
@@ -57,7 +55,6 @@ def test_the_same_relay_needs_no_pin_in_its_new_address(relay, alice):
         assert recovered.relay == alice.relay
 
 
-@pytest.mark.full_cost
 @pytest.mark.slow
 def test_the_commands_take_new_pin_for_a_relay_that_was_rebuilt_in_place(shell):
     shell.serve()

@@ -123,7 +123,7 @@ def test_invitations_end_again_when_the_inviter_logs_in(relay, alice):
     assert refusal(relay.join, revoked.code, "eve", name="eve") == "invitation_revoked"
     relay.join(used.code, "ana")
     relay.join(unused.code, "tom", name="tom")
-    assert [user.name for user in alice.users()] == ["alice", "ana", "tom"]
+    assert list(alice.users()) == ["alice", "ana", "tom"]
 
 
 def test_the_operators_invitations_end_at_once(relay):

@@ -191,7 +191,7 @@ def test_the_new_relay_serves_what_the_old_one_stored(network, through):
         network.operate(NEW, "restore", network.folder / "relay.backup")
 
     network.upgrade(alice, bob)
-    assert network.address == address
+    assert network.address.startswith(address)
     text, file = bob.read()
     assert (text["text"], saved(file)) == ("kept", report.read_bytes())
     # Carol has not been back, so this takes the card and prekeys that the old relay stored.

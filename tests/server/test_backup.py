@@ -44,7 +44,7 @@ def test_a_backup_under_load_moves_a_relay_to_any_storage(
     assert list(file.parent.iterdir()) == [file]
     bob.log_in()
 
-    backup.restore(target, file)
+    backup.restore(target, file, moving=True)
     moved = relays.start(location=target, registration="invite")
     assert moved.address.pin == node.address.pin
     assert bob.connect(moved.address).log_in().mismatches == 0

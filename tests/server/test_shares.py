@@ -267,7 +267,7 @@ def test_shares_and_their_counts_survive_a_backup(relays, location, new_location
     share = RawShare(alice, downloads=2)
     share.download()
     backup.write(Location(location.data, location.database), tmp_path / "relay.zip")
-    backup.restore(target := new_location("sqlite"), tmp_path / "relay.zip")
+    backup.restore(target := new_location("sqlite"), tmp_path / "relay.zip", moving=True)
     address = relays.start(location=target).address
     share.download(address)
     with refused("share_used"):

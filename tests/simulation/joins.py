@@ -37,7 +37,10 @@ def revoke(system, device):
     own = [issued for issued in system.invitations if issued.by.key == device.key]
     if not own:
         raise PassedOver
-    if system.run(device, "revoke_invite", own[-1].id):
+    known = device.account._store.read().invitations.find(bytes.fromhex(own[-1].id))
+    revoked = system.run(device, "revoke_invite", own[-1].id)
+    # It fails if its taker has registered, who is still not seated.
+    if revoked or (known and not known.joiner and system.refusal == "invitation_used"):
         own[-1].revokers.append(device)
 
 

@@ -44,7 +44,7 @@ class Stage:
             self._make_first_day(now)
             now.rename(first_day)
         shutil.copytree(first_day, now)
-        with closing(World(now, NOW, self._port)) as world:
+        with closing(World(now, NOW, self._port, "open")) as world:
             yield world
 
     def account(self, world, slot, how, *arguments, **options):
@@ -83,7 +83,7 @@ class Stage:
 
     def _make_first_day(self, folder):
         """Alice and bob are the admins of `team`, which has all but erin. Bob has two devices."""
-        with closing(World(folder, NOW, self._port)) as world, ExitStack() as opened:
+        with closing(World(folder, NOW, self._port, "open")) as world, ExitStack() as opened:
             accounts = {name: self.register(world, name) for name in PEOPLE}
             accounts["bob2"] = self.link(world, accounts["bob"])
             for account in accounts.values():

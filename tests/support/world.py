@@ -36,7 +36,8 @@ class Clock:
 
 
 class World:
-    def __init__(self, folder, now=None, port=0):
+    def __init__(self, folder, now=None, port=0, registration=None):
+        self._registration = registration
         self._weights = {}  # Of the envelopes that were taken.
         self.folder = folder
         self.clock = Clock(now)
@@ -50,6 +51,7 @@ class World:
         self.stop()
         generous = ["registration-rate=10000", "login-rate=100000", "disk-reserve=0"]
         limits = Limits().changed([*generous, *limits])
+        registration = registration or self._registration
         settings = node.Settings(
             Location(self.folder / data), port=self.port, limits=limits, registration=registration
         )
