@@ -140,7 +140,7 @@ def test_unused_invitations_have_a_limit_and_ended_ones_a_bound(node, lea, monke
     monkeypatch.setattr(calls, "MAX_BATCH", 3)
     for _ in range(6):
         lea.call(calls.EndInvitations([(id_of(invite(lea)), None)]))
-    assert node.relay.database.query("SELECT COUNT(*) FROM invitations") == [(5,)]
+    assert node.relay.database.query("SELECT COUNT(inviter) FROM invitations") == [(5,)]
 
 
 @pytest.mark.parametrize("limits", [["registration-rate=2"]])
