@@ -114,7 +114,9 @@ def test_the_relay_can_hide_a_removal_only_from_a_token_that_is_older(
     assert refusal(Account.send_with_token, newer, "bob", SECRET) == "stale"
 
 
-def test_a_restored_relay_forgets_a_revocation_and_a_download(relay, alice, bob, token, tmp_path):
+def test_a_restored_relay_honours_a_revoked_token_until_its_owner_logs_in(
+    relay, alice, bob, token, tmp_path
+):
     code = alice.share(SECRET).code
     backup.write(Location(tmp_path / "relay"), tmp_path / "relay.zip")
     alice.revoke_token("ci")
@@ -123,7 +125,9 @@ def test_a_restored_relay_forgets_a_revocation_and_a_download(relay, alice, bob,
     backup.restore(Location(tmp_path / "restored"), tmp_path / "relay.zip")
     relay.start(data="restored")
     Account.send_with_token(token, "bob", "revived")
-    assert (relay.texts(bob), Account.get(code).text) == (["revived"], SECRET)
+    assert (relay.texts(bob), refusal(Account.get, code)) == (["revived"], "share_unknown")
+    alice.sync()
+    assert refusal(Account.send_with_token, token, "bob", "hi") == "token_revoked"
     assert refusal(Account.send_with_token, later[0], "bob", "hi") == "token_unknown"
     assert refusal(Account.get, later[1]) == "share_unknown"
 

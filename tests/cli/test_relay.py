@@ -137,6 +137,14 @@ def test_backup_and_restore_keep_the_pin_and_the_mail(relay, operator):
     assert [message.text for message in relay.read(bob)] == ["before the move"]
 
 
+def test_only_a_move_keeps_what_may_have_ended_since_the_backup(relay, operator):
+    operator("invite")
+    operator("backup", file := relay.folder / "relay.zip")
+    operator("restore", file, data="restored")
+    operator("restore", file, "--moving", data="moved")
+    assert [len(operator("invites", "--json", data=d)) for d in ("restored", "moved")] == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "data"),
     [

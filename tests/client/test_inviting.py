@@ -287,7 +287,7 @@ def test_a_code_that_a_lost_device_made_can_be_revoked_until_it_is_used(relay, l
     relay.join(used.code, "ana")
     serve(relay, [], "lea")
     lea = relay.recover(lea.recovery_code(), "new")
-    assert refusal(lea.revoke_invite, used.code) == "unknown_id"
+    assert refusal(lea.revoke_invite, used.code) == "invitation_used"
     assert lea.revoke_invite(leaked.code).id == leaked.id
     assert refusal(relay.join, leaked.code, "tom") == "invitation_revoked"
 

@@ -5,9 +5,10 @@ from contextlib import closing
 import pytest
 
 from ecmsg.client import Account
-from ecmsg.errors import WrongPin
+from ecmsg.errors import RelayAway, WrongPin
+from ecmsg.protocol import calls
 from ecmsg.server import census
-from tests.support.world import World
+from tests.support.world import World, intercept
 
 PHRASE = "correct horse"
 
@@ -46,6 +47,21 @@ def test_another_relay_is_refused_until_its_pin_is_accepted(other, come_back):
     assert census.users(other.database) == []
     with come_back(relay=other.node.address.location, new_pin=True) as account:
         assert account.relay == other.address
+
+
+def test_register_does_not_move_a_recovery_that_was_cut_short(relay, other, alice, monkeypatch):
+    def cut(request, send):
+        if isinstance(request, calls.Login):
+            raise RelayAway("cut")
+        return send()
+
+    code, home = alice.recovery_code(), relay.folder / "new"
+    intercept(monkeypatch, cut)
+    with pytest.raises(RelayAway):
+        Account.recover(code, home=home)
+    monkeypatch.undo()
+    with pytest.raises(WrongPin):
+        Account.register("alice", relay=other.address, home=home)
 
 
 def test_the_same_relay_needs_no_pin_in_its_new_address(relay, alice):

@@ -35,7 +35,7 @@ def world(request, tmp_path, monkeypatch):
     for home in HOMES:
         shutil.copytree(FIXTURE / home, tmp_path / home)
     if request.param == "backup":
-        backup.restore(Location(tmp_path / "relay"), FIXTURE / "relay.backup")
+        backup.restore(Location(tmp_path / "relay"), FIXTURE / "relay.backup", moving=True)
     else:
         shutil.copytree(FIXTURE / "relay", tmp_path / "relay")
     monkeypatch.chdir(tmp_path)

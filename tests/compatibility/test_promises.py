@@ -43,7 +43,7 @@ def fixtures():
 def world(request, tmp_path, fixtures):
     shutil.copytree(fixtures / "home", tmp_path / "home")
     if request.param == "backup":
-        backup.restore(Location(tmp_path / "relay"), fixtures / "relay.backup")
+        backup.restore(Location(tmp_path / "relay"), fixtures / "relay.backup", moving=True)
     else:
         shutil.copytree(fixtures / "relay", tmp_path / "relay")
     with closing(World(tmp_path, NOW)) as world:
