@@ -549,7 +549,7 @@ def backup_files(folder):
 
     def feed(data):
         path.write_bytes(data)
-        backups.restore(path, None, {"home": folder, "passphrase": PASSPHRASE})
+        backups.restore(path, None, False, {"home": folder, "passphrase": PASSPHRASE})
 
     return [path.read_bytes()], feed
 

@@ -184,10 +184,8 @@ def _newer_profile(tx: Transaction, caller: Caller, parcel: Parcel) -> bytes | N
     sql = "SELECT fingerprint, number, profile FROM accounts WHERE name = ?"
     for fingerprint, number, profile in tx.query(sql, parcel.name):
         # A guest could guess names this way. It hears of a new key by `LookUp`, which is limited.
-        if (
-            fingerprint != parcel.fingerprint
-            and roles.role_of(tx, caller.account) == RelayRole.GUEST
-        ):
+        is_other_key = fingerprint != parcel.fingerprint
+        if is_other_key and roles.role_of(tx, caller.account) == RelayRole.GUEST:
             return None
         if not _is_current(parcel, parcel.name, fingerprint, number):
             return bytes(profile)

@@ -112,7 +112,7 @@ def test_settings_the_default_account_and_unregistering(relay, shell, alice):
     relay.register("bot", home="home")
     rows = shell.json("accounts", "--default", "BOT")
     assert [(row["name"], row["relay"]) for row in rows] == [
-        (n, relay.address) for n in ("bot", "alice")
+        (n, str(relay.node.address)) for n in ("bot", "alice")
     ]
     shell.run("config", "out", "inbox")
     alice.send_file("bot", io.BytesIO(b"x"), name="note")
