@@ -134,6 +134,9 @@ def fetch_into(uplink: Uplink, typed_id: str, sink: BinaryIO) -> Message:
 
 
 def check_binary(stream: object) -> None:
+    if isinstance(stream, bytes | bytearray | memoryview):  # They could be a path, or contents.
+        hint = "for contents, give io.BytesIO(data) and a name; for a path, os.fsdecode(data)"
+        raise InvalidInput("bytes are neither a path nor a stream", hint=hint)
     if isinstance(stream, io.TextIOBase) or not (
         hasattr(stream, "read") or hasattr(stream, "write")
     ):
