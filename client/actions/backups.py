@@ -55,7 +55,7 @@ def _is_backup(path: Path) -> bool:
 
 
 @explaining_os_errors()
-def restore(path: Path, relay: str | None, options: opening.Options) -> str:
+def restore(path: Path, relay: str | None, new_pin: bool, options: opening.Options) -> str:
     """Make an account from a backup, and return its handle.
 
     The relay hears of it only after the whole file has been read.
@@ -70,7 +70,7 @@ def restore(path: Path, relay: str | None, options: opening.Options) -> str:
         except (Malformed, Undecryptable):
             raise _bad(path, "is cut short or damaged") from None
         passphrase = options.get("passphrase") if identity.locked else None
-        return takeover.as_new_device(options, identity, pages, relay, passphrase)
+        return takeover.as_new_device(options, identity, pages, relay, new_pin, passphrase)
 
 
 def _bad(path: Path, fault: str) -> InvalidInput:

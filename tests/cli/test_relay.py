@@ -20,7 +20,7 @@ def test_serve_says_what_to_do_next_and_stops_cleanly(shell, stop):
     process = shell.start("serve", "--port", 0)
     ready, mode, advice = (process.stdout.readline() for _ in range(3))
     address = ready.split()[-1]
-    assert "open" in mode
+    assert "by that address" in mode
     assert advice.endswith("ecmsg register alice\n")
     assert (shell.folder / ".local/state/ecmsg/last-relay").read_text() == address
     connected = RawDevice("alice").join(Address.parse(address))
@@ -135,6 +135,14 @@ def test_backup_and_restore_keep_the_pin_and_the_mail(relay, operator):
     assert operator("status", "--json", data="moved")[0]["address"] == relay.address
     relay.start(data="moved")
     assert [message.text for message in relay.read(bob)] == ["before the move"]
+
+
+def test_only_a_move_keeps_what_may_have_ended_since_the_backup(relay, operator):
+    operator("invite")
+    operator("backup", file := relay.folder / "relay.zip")
+    operator("restore", file, data="restored")
+    operator("restore", file, "--moving", data="moved")
+    assert [len(operator("invites", "--json", data=d)) for d in ("restored", "moved")] == [0, 1]
 
 
 @pytest.mark.parametrize(

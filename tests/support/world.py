@@ -36,7 +36,8 @@ class Clock:
 
 
 class World:
-    def __init__(self, folder, now=None, port=0):
+    def __init__(self, folder, now=None, port=0, registration=None):
+        self._registration = registration
         self._weights = {}  # Of the envelopes that were taken.
         self.folder = folder
         self.clock = Clock(now)
@@ -50,11 +51,12 @@ class World:
         self.stop()
         generous = ["registration-rate=10000", "login-rate=100000", "disk-reserve=0"]
         limits = Limits().changed([*generous, *limits])
+        registration = registration or self._registration
         settings = node.Settings(
             Location(self.folder / data), port=self.port, limits=limits, registration=registration
         )
         self.node = self._node.enter_context(node.running(settings, self.clock))
-        self.port, self.address = self.node.address.port, str(self.node.address)
+        self.port, self.address = self.node.address.port, self.node.address.with_invitation()
         self.database = self.node.relay.database
 
     def stop(self):
@@ -95,12 +97,12 @@ class World:
     def open(self, name, *, home=None, **options):
         return self._made(lambda **options: Account.open(name, **options), home or name, options)
 
-    def restore(self, path, home, passphrase="correct horse", relay=None):
+    def restore(self, path, home, passphrase="correct horse", **where):
         options = {"passphrase": passphrase}
-        return self._made(lambda **o: Account.restore(path, relay=relay, **o), home, options)
+        return self._made(lambda **o: Account.restore(path, **where, **o), home, options)
 
-    def recover(self, code, home, **options):
-        return self._made(lambda **o: Account.recover(code, **o), home, options)
+    def recover(self, code, home, new_pin=False, **options):
+        return self._made(lambda **o: Account.recover(code, new_pin=new_pin, **o), home, options)
 
     def link(self, primary, home):
         codes = Queue()
