@@ -11,7 +11,7 @@ from ecmsg.client.actions import online, preparing, reading, sending
 from ecmsg.client.actions.online import MailTaken
 from ecmsg.client.actions.preparing import Prepared
 from ecmsg.client.files.sources import NotTheSame, Source
-from ecmsg.client.mail.messages import file
+from ecmsg.client.mail.messages import delete, file
 from ecmsg.client.mail.outgoing import delivery, queueing, readers
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message, Warned
@@ -125,27 +125,32 @@ def _has_contents(upload: Upload, offer: Offer) -> bool:
 
 
 def cancel(uplink: Uplink, typed_id: str) -> Message:
-    """Stop trying. A file can be fetched no further, but a text at the relay may still arrive."""
-    store, is_online = uplink.store, True
+    """Stop trying, and take the message back from those who have not fetched it."""
+    store, taken = uplink.store, MailTaken.OFFLINE
     message, item = _find(store.read(), typed_id)
-    if message.kind == "file" and "sent" in message.statuses:
-        # The mail may hold a receipt.
-        is_online = online.take_in(uplink, flush=True) != MailTaken.OFFLINE
+    if has_left := "sent" in message.statuses:
+        taken = online.take_in(uplink, flush=True)  # The mail may hold a receipt.
     with online.queueing(), store.write() as tx:
+        if message.kind == "text" and not message.deleted:
+            delete.withdraw(tx, tx.messages.get(message.cursor) or message)
         bars = readers.cancel(tx, item)
-    if message.kind == "text" and "sent" in message.statuses and not message.deleted:
-        short = message.id[:8]
-        text = f"The relay has {short} already, so it can still arrive. To withdraw it, run:"
-        uplink.tell(Warned("may_still_arrive", f"{text} ecmsg delete {short}"))
+    if message.kind == "text" and has_left:
+        online.post(uplink, taken, [])
+        if taken == MailTaken.OFFLINE:
+            _warn_of_relay(uplink, "that text")
     message = reading.current(uplink).messages.get(message.cursor) or message
     if not bars:
         return message
     fetchers = {name for name, status in message.recipients.items() if status == "delivered"}
     with suppress(TryLater):
-        if is_online:
+        if taken != MailTaken.OFFLINE or not has_left:
             fetchers |= posting.bar_readers(uplink, bars)
             posting.release_blobs(uplink)
     if store.read().blobs.bars_to_tell():
-        text = f"The relay is out of reach. Whatever it holds of {message.name} can be fetched"
-        uplink.tell(Warned("relay_not_told", f"{text} until your next command (or: ecmsg sync)."))
+        _warn_of_relay(uplink, message.name or "")
     return dataclasses.replace(message, fetched_by=sorted(fetchers))
+
+
+def _warn_of_relay(uplink: Uplink, what: str) -> None:
+    text = f"The relay is out of reach. Whatever it holds of {what} can be fetched"
+    uplink.tell(Warned("relay_not_told", f"{text} until your next command (or: ecmsg sync)."))

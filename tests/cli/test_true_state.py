@@ -15,12 +15,13 @@ def test_status_shows_a_change_that_the_record_lacks(pair):
     assert not pair.json("status")[0]["record_behind"]
 
 
-def test_cancelling_a_text_that_has_left_says_how_to_withdraw_it(pair):
+def test_a_cancelled_text_does_not_arrive_or_the_user_is_told_that_it_may(pair):
     [sent] = pair.json("send", "bob", "oops")
-    warning = pair.run("outbox", "cancel", sent["id"]).stderr
-    pair.run(*warning.partition("run: ecmsg ")[2].split())
+    assert pair.run("outbox", "cancel", sent["id"]).stderr == ""
     assert pair.json("--as", "bob", "recv") == []
+    [left] = pair.json("send", "bob", "at the relay")
     pair.kill(pair.relay)
+    assert "can be fetched" in pair.run("outbox", "cancel", left["id"]).stderr
     [queued] = pair.json("send", "bob", "never left", status=75)
     assert pair.run("outbox", "cancel", queued["id"]).stderr == ""
 

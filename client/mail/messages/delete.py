@@ -1,9 +1,11 @@
 """A delete withdraws one's own message. It beats every edit."""
 
+import dataclasses
+
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.messages import amending, file
-from ecmsg.client.mail.outgoing import delivery
+from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
@@ -15,6 +17,18 @@ from ecmsg.protocol.encoding import decode
 def send(tx: Transaction, message: Message, to: Destination) -> None:
     _take(tx, message)
     amending.send(tx, message.cursor, to)
+
+
+def withdraw(tx: Transaction, message: Message) -> None:
+    """Delete a message only for those whose copy is at the relay, and keep it here."""
+    if not (to := queueing.to_conversation(tx, message.conversation)):
+        return
+    keys = amending.recipients(tx, message, to)
+    waiting = {name: key for name, key in keys.items() if message.recipients[name] == "sent"}
+    if waiting:
+        deleted = dataclasses.replace(message, deleted=True)
+        content = amending.change_of(tx, deleted, to, repeat=False)
+        tx.outbox.add(content, waiting, None, content.group, None)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:

@@ -121,8 +121,7 @@ def retry(ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
 def cancel(ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
     """Stop trying to send messages.
 
-    A file can be fetched no further, and you are told who had some of it. A text that has left
-    is withdrawn only by `ecmsg delete`.
+    Whoever has not fetched one yet does not get it. You are told who had some of a file.
     """
     errors: list[EcmsgError] = []
     with open_account() as account:
