@@ -72,6 +72,7 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
         local, public, private = _addresses(host, port, settings.public_address)
         stack.enter_context(location.serving())
         database = stack.enter_context(location.open_database(create=True))
+        location = location.as_served(database)
         pem = _certificate(database)
         pin = certificate.pin_of(pem)
         registration = settings.registration or ("address" if private else "invite")

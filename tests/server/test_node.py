@@ -7,6 +7,7 @@ from ecmsg.errors import EcmsgError, InvalidInput, RelayAway
 from ecmsg.protocol import calls
 from ecmsg.server import node as node_module
 from ecmsg.server.limits import Limits, RateLimiter
+from ecmsg.server.storage import Location
 from tests.server.devices import RawDevice, refused
 from tests.server.process import get, metrics_at
 from tests.support.shell import until
@@ -159,3 +160,11 @@ def test_without_a_hard_limit_the_soft_one_on_open_files_is_still_raised(monkeyp
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (256, resource.RLIM_INFINITY))
     monkeypatch.setattr(resource, "setrlimit", set_as_macos_does)
     assert _descriptors_for_callers(20_000) == 10240 - 128
+
+
+def test_a_restart_without_blobs_keeps_the_place_where_files_wait(tmp_path):
+    elsewhere = Location(tmp_path / "data", None, (tmp_path / "disk").as_uri())
+    for location in (elsewhere, Location(tmp_path / "data")):
+        with node_module.running(node_module.Settings(location, port=0)):
+            pass
+    assert (tmp_path / "disk").is_dir() and not (tmp_path / "data" / "blobs").exists()
