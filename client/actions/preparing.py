@@ -20,6 +20,7 @@ from ecmsg.folders import checked
 from ecmsg.protocol.encoding import ID_SIZE, encode
 from ecmsg.protocol.files import CHUNK_SIZE, MAX_NAME_SIZE, Offer
 from ecmsg.protocol.symmetric import KEY_SIZE
+from ecmsg.quantities import count_text
 from ecmsg.readable import unreadable
 
 # With the relay away, a file up to this size is copied, so that the sender may delete it.
@@ -47,6 +48,7 @@ class Prepared(NamedTuple):
     skipped: list[str]
     # The numbers of the patterns that have matched something in it.
     matched: frozenset[int] = frozenset()
+    unreadable: int = 0
 
 
 def prepare(
@@ -94,7 +96,7 @@ def prepare_in(
     listing = b"" if offer.hash else encode(scanned)
     whole = os.fsencode(given.absolute())
     upload = Upload(offer, whole, scanned.stamp, listing, rules, packing.compress, packing.identity)
-    return Prepared(upload, scanned.skipped, matched)
+    return Prepared(upload, scanned.skipped, matched, scanned.unreadable)
 
 
 def _scan(
@@ -115,10 +117,13 @@ def _scan(
     return scanned, frozenset(exclusion.matched)
 
 
-def mention_unmatched(
+def mention_gaps(
     tell: Callable[[Event], None], packing: Packing, prepared: Sequence[Prepared]
 ) -> None:
-    """Tell the user of the patterns that have matched nothing in any of these."""
+    """Tell the user of entries that cannot be read, and of patterns that have matched nothing."""
+    for each in (each for each in prepared if each.unreadable):
+        items = count_text(each.unreadable, "unreadable item")
+        tell(Warned("incomplete", f"{each.upload.offer.name} goes without {items}"))
     for path in packing.empty_lists:
         tell(Warned("unmatched_pattern", f"{sources.text_name(str(path))} holds no pattern."))
     matched = {number for each in prepared for number in each.matched}

@@ -122,7 +122,7 @@ def send_files(
         for place, ((source, name), key) in enumerate(keyed):
             if not repeats.sent_before(store.read(), to, key):
                 prepared[place] = preparing.prepare(store, source, name, spooled, how.packing)
-        preparing.mention_unmatched(uplink.tell, how.packing, [*prepared.values()])
+        preparing.mention_gaps(uplink.tell, how.packing, [*prepared.values()])
         said = [] if caption is None else send_texts(uplink, typed, [caption], [caption_key], how)
         with online.queueing(), store.write() as tx:
             to, files = _addressed(tx, conversation, how), _unoffered(tx, conversation)

@@ -52,7 +52,7 @@ def create(
     with online.keeping_nothing("no code was given out. Run this again, and an upload goes on"):
         uplink.call(calls.CheckShareRoom())
         prepared = preparing.prepare(store, source, name, spooled=False, packing=packing)
-        preparing.mention_unmatched(uplink.tell, packing, [prepared])
+        preparing.mention_gaps(uplink.tell, packing, [prepared])
         spooled = prepared.upload.is_spooled
         with _uploading(uplink, prepared.upload) as upload:
             [offer] = chunk_uploads.put_whole(uplink, [upload])

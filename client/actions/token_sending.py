@@ -151,7 +151,7 @@ class TokenSender:
                 preparing.prepare_in(folder, limit, *each, spooled=False, packing=packing)
                 for each in named
             ]
-            preparing.mention_unmatched(self._tell, packing, prepared)
+            preparing.mention_gaps(self._tell, packing, prepared)
             said = (
                 [] if caption is None else [self.send(to, caption, id=caption_key, expire=expire)]
             )

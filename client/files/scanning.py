@@ -83,7 +83,7 @@ def _scan_folder(root: Path, exclusion: Exclusion | None, home_files: HomeFiles)
         for name in names:
             path, kind, size = os.path.join(folder, name), None, 0
             unsent: list[str] = []
-            with suppress(PermissionError, FileNotFoundError):
+            try:
                 status = os.lstat(path)
                 if status in home_files or _holds_accounts(name, path, status):
                     unsent = sorted(homes.files_under(os.fsdecode(path)))
@@ -96,6 +96,10 @@ def _scan_folder(root: Path, exclusion: Exclusion | None, home_files: HomeFiles)
                     size = part.size
                     kind = EntryKind.EXECUTABLE if is_executable(status) else EntryKind.FILE
                     stamp.update(part.stamp)
+            except FileNotFoundError:
+                pass
+            except PermissionError:
+                source.unreadable += 1
             if kind is None:
                 for each in unsent or [os.fsdecode(path)]:
                     source.skipped.append(text_name(os.path.relpath(each, root)))

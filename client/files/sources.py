@@ -110,6 +110,8 @@ class Source(Struct, array_like=True):
     # If given, reading it to its end raises unless it has this hash.
     expected_hash: bytes = b""
     path: bytes = b""
+    # How many of the skipped entries the user may not read.
+    unreadable: int = 0
 
     def pieces(self) -> Iterator[bytes]:
         yield self.manifest

@@ -102,3 +102,15 @@ def test_a_saved_file_is_not_said_to_be_missing(pair, user, part):
     assert '"unreadable":true' in (pair.folder / "records/messages.jsonl").read_text().replace(
         " ", ""
     )
+
+
+@pytest.mark.parametrize("command", [("send", "bob"), ("share",)])
+def test_a_folder_goes_without_what_cannot_be_read_and_the_command_fails(user, tmp_path, command):
+    (folder := tmp_path / "site").mkdir()
+    for name in ("index.html", "secret.key"):
+        (folder / name).write_text(name)
+    with unreadable(folder / "secret.key"):
+        done = user.run("--as", "alice", *command, "--file", str(folder), status=1)
+        user.run("--as", "alice", *command, "--file", str(folder), "--exclude", "secret.key")
+    assert "site goes without 1 unreadable item" in done.stderr and "secret.key" in done.stderr
+    assert "sent" in done.stdout or "ecmsg get" in done.stdout

@@ -94,8 +94,8 @@ def share(
                 return
             output.show(f"ecmsg get {made.code}")
         warning = render.locality_warning(account.relay)
-    for skipped in made.skipped:
-        output.note(f"{render.SKIPPED}: {skipped}")
+        for skipped in made.skipped:
+            output.note(f"{render.SKIPPED}: {skipped}")
     output.note(render.share_terms(made))
     if (kept := round((made.expires - made.created).total_seconds())) < seconds:
         output.note(f"The relay keeps nothing for longer than {duration_text(max(1, kept))}.")

@@ -30,7 +30,11 @@ class OtherAccount:
 
     def stay_online(self, options: dict[str, Any], stop: threading.Event) -> None:
         try:
-            self.account = Account.open(self.handle, listener=self._hear, **options)
+            try:
+                self.account = Account.open(self.handle, listener=self._hear, **options)
+            except WrongPassphrase:  # It was another account's. The keyring may have this one's.
+                options = options | {"passphrase": None}
+                self.account = Account.open(self.handle, listener=self._hear, **options)
         except EcmsgError as error:
             self.trouble = "locked" if isinstance(error, WrongPassphrase) else "unreadable"
             return

@@ -132,7 +132,7 @@ def send(
             trouble |= {str(error): error for error in found}
             if found or message.skipped or not quiet:
                 outcomes.show(message, as_json)
-    outcomes.raise_worst([*trouble.values(), *errors], as_json)
+        outcomes.raise_worst([*trouble.values(), *errors, *watching.incomplete], as_json)
 
 
 def _open_sender(token: str | None, watching: Watching) -> Account | TokenSender:

@@ -36,12 +36,16 @@ class Watching:
         self._bar: rich.progress.Progress | None = None
         # Why the relay is out of reach, while it is.
         self.away: EcmsgError | None = None
+        # Folders that went without some of their files. As with tar, that fails the command.
+        self.incomplete: list[EcmsgError] = []
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, *rest: object) -> None:
         self._remove_bar()
+        if self.incomplete and kind is None:
+            raise self.incomplete[0]
 
     @property
     def hooks(self) -> dict[str, Any]:
@@ -64,7 +68,10 @@ class Watching:
             del self._traces[next(iter(self._traces))]
 
     def _hear(self, event: Event) -> None:
-        if not (self._quiet and isinstance(event, Warned) and event.event == "unmatched_pattern"):
+        if isinstance(event, Warned) and event.event == "incomplete":
+            hint = "the rest was not held back. Mend the permissions, or use --exclude"
+            self.incomplete.append(EcmsgError(event.text, hint=hint, code=event.event))
+        elif not (self._quiet and isinstance(event, Warned) and event.event == "unmatched_pattern"):
             show_warnings(event)
         if isinstance(event, ConnectionChanged):
             if self._lasting and event.error:
