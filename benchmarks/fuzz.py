@@ -31,7 +31,6 @@ GUIDING = (
     "ecmsg.curves.pem",
     "Crypto.IO",
     "Crypto.Util.asn1",
-    "Pyro4.message",
 )
 SECONDS_AN_INPUT = 20
 

@@ -18,10 +18,12 @@ from msgspec import Raw
 from ecmsg.errors import EcmsgError, Refused
 from ecmsg.transport.dialer import Methods
 from ecmsg.transport.framing import MAX_RUN, SLOWEST_RATE, VettedConnection
-from ecmsg.transport.pyro import MAX_FRAME, OBJECT_ID, Failure, Pyro4, decode, errors, message
+from ecmsg.transport.private_copy import load
+from ecmsg.transport.pyro import MAX_FRAME, OBJECT_ID, Failure, decode, errors, message
 from ecmsg.transport.tls import TlsSocket, cut
 
 log = logging.getLogger("ecmsg.relay")
+_core = load("Pyro4.core")
 
 # Until it has logged in, a caller gets small frames, little time, and no safe place in the queue.
 STRANGER_FRAME = 8192
@@ -232,7 +234,7 @@ class Listener:
 def _endpoint(name: str, request_type: type[Any]) -> object:
     def method(self: object, argument: Raw) -> tuple[Failure | None, object]:
         try:
-            request, frames = decode(argument, request_type), Pyro4.current_context.client
+            request, frames = decode(argument, request_type), _core.current_context.client
             return None, frames.visit.handle(request, frames.run)
         except EcmsgError as error:
             return Failure(error.code, str(error)[:500]), None
@@ -240,14 +242,14 @@ def _endpoint(name: str, request_type: type[Any]) -> object:
             log.exception("%s failed", name)
             return Failure("unavailable", "an internal error; its log has the details"), None
 
-    return Pyro4.expose(method)
+    return _core.expose(method)
 
 
 def _daemon(methods: Methods) -> Any:
     """A daemon that listens nowhere and holds only our object, not Pyro4's own."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        daemon = Pyro4.Daemon(connected_socket=ours)
+        daemon = _core.Daemon(connected_socket=ours)
     endpoints = {name: _endpoint(name, request) for name, (request, _) in methods.items()}
     daemon.objectsById = {OBJECT_ID: type("Endpoints", (), endpoints)()}
     return daemon

@@ -1,25 +1,23 @@
-"""Pyro4, imported with its environment hidden and left with one serializer: ours.
+"""Our own copy of Pyro4, left with one serializer: ours.
 
 Stock Pyro4 lets either side run code on the other. Here it only frames and dispatches.
 """
 
-import os
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw
 
 from ecmsg.errors import Malformed
+from ecmsg.transport.private_copy import load
 
-# Some PYRO_* variables act at import: they open log files and import any module by name.
-_hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PYRO_")}
-try:
-    import Pyro4
-    from Pyro4 import errors, message, socketutil, util
-finally:
-    os.environ.update(_hidden)
+if TYPE_CHECKING:
+    from Pyro4 import configuration, errors, message, socketutil, util
+else:
+    configuration, errors = load("Pyro4.configuration"), load("Pyro4.errors")
+    message, socketutil, util = load("Pyro4.message"), load("Pyro4.socketutil"), load("Pyro4.util")
 
-__all__ = ["Pyro4", "errors", "message", "socketutil"]
+__all__ = ["errors", "message", "socketutil"]
 
 OBJECT_ID = "relay"
 SERIALIZER = "ecmsg"
@@ -67,9 +65,9 @@ class Serializer(util.SerializerBase):  # type: ignore[misc]
 
 
 util._serializers[SERIALIZER] = util._serializers_by_id[SERIALIZER_ID] = Serializer()
-Pyro4.config.reset(useenvironment=False)
-Pyro4.config.AUTOPROXY = False
-Pyro4.config.ITER_STREAMING = False
-Pyro4.config.ONEWAY_THREADED = False
-Pyro4.config.MAX_MESSAGE_SIZE = MAX_FRAME
-Pyro4.config.SERIALIZERS_ACCEPTED = {SERIALIZER}
+config = configuration.config
+config.AUTOPROXY = False
+config.ITER_STREAMING = False
+config.ONEWAY_THREADED = False
+config.MAX_MESSAGE_SIZE = MAX_FRAME
+config.SERIALIZERS_ACCEPTED = {SERIALIZER}

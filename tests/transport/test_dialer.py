@@ -180,7 +180,7 @@ def test_pyro_variables_have_no_effect(tmp_path):
         "PYRO_MAX_RETRIES": "not a number",
     }
     script = (
-        "import os; from ecmsg.transport.pyro import Pyro4; c = Pyro4.config; "
+        "import os; from ecmsg.transport.pyro import config as c; "
         "print(*c.SERIALIZERS_ACCEPTED, c.REQUIRE_EXPOSE, c.MAX_RETRIES, "
         "os.environ['PYRO_LOGLEVEL'])"
     )
