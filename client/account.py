@@ -8,6 +8,7 @@ from typing import BinaryIO, Self, Unpack
 
 from ecmsg import defaults
 from ecmsg.client.actions import (
+    accepting,
     backups,
     config,
     contacts,
@@ -469,6 +470,10 @@ class Account:
     ) -> Contact:
         """Accept a changed key or a weak curve, and release the mail that was set aside."""
         return contacts.trust(self._uplink, name, number, allow_weak_curve)
+
+    def accept(self, name: str) -> None:
+        """Treat a guest, or a `+group`, as known. `receive` then saves their files."""
+        accepting.accept(self._uplink, name)
 
     def block(self, name: str) -> None:
         contacts.set_blocked(self._uplink, name, True)

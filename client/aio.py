@@ -191,6 +191,7 @@ class AsyncAccount:
     contact = _method(Account.contact)
     verify = _method(Account.verify)
     trust = _method(Account.trust)
+    accept = _method(Account.accept)
     block = _method(Account.block)
     unblock = _method(Account.unblock)
     groups = _method(Account.groups)

@@ -37,6 +37,10 @@ _CAUSES = {
     "file_lost": ("the relay lost the file before {name} had it", _RETRY),
     "file_altered": ("the file was altered on its way to {name}", _RETRY),
     "over_max_size": ("it is over the size limit", "to download it, run: ecmsg fetch {id}"),
+    "stranger": (
+        "{name} is a stranger",
+        "to download it, run: ecmsg fetch {id}. If you know them: ecmsg accept {name}",
+    ),
     "downloading": ("it is still being downloaded", _FOLLOWS),
     "offered_again": ("it was sent again, and is not downloaded yet", _FOLLOWS),
     "stalled": ("its download has stalled", _FOLLOWS),

@@ -77,6 +77,8 @@ class Message:
     muted: bool = False
     # If its sender is a token: the account that has signed it, with the key that we have for it.
     token_of: str | None = None
+    # Whether it is from a guest whom the user has not dealt with.
+    stranger: bool = False
     # Whether its sender says that it was passed on from another message.
     forwarded: bool = False
     # Seconds after which it disappears, or 0, and whether that was set for this message alone.
@@ -123,6 +125,7 @@ class Message:
             "status": self.status,
             "verified": self.verified,
             "token_of": self.token_of,
+            "stranger": self.stranger,
             "reply_to": self.reply_to,
             "edited": self.edited,
             "deleted": self.deleted,
@@ -207,6 +210,7 @@ class Contact:
     vouched_by: str | None = None
     # As in a message.
     token_of: str | None = None
+    stranger: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,7 +71,8 @@ def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfil
 def look_up(relay: Relay, caller: Caller, call: calls.LookUp) -> calls.Profiles:
     sql = f"SELECT name, profile FROM accounts WHERE name IN ({marks(call.names)})"
     found: dict[str, bytes] = dict(relay.database.query(sql, *call.names) if call.names else [])
-    return calls.Profiles([found.get(name) for name in call.names])
+    guests = [n for n, guest in roles.are_guests(relay.database, list(found)).items() if guest]
+    return calls.Profiles([found.get(name) for name in call.names], guests)
 
 
 def list_users(relay: Relay, caller: Caller, call: calls.ListUsers) -> calls.UserPage:

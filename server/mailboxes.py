@@ -3,7 +3,7 @@
 import time
 
 from ecmsg.protocol import calls
-from ecmsg.server import blobs, logins, record
+from ecmsg.server import blobs, logins, record, roles
 from ecmsg.server.database import Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
@@ -23,6 +23,7 @@ def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
         "WHERE device BETWEEN ? AND ? ORDER BY device, position LIMIT ?",
         *(_SMALL, caller.device, caller.device, call.limit),
     )
+    guests = roles.are_guests(relay.database, list({row[1] for row in rows}))
     letters, total_size, total_weight = [], 0, 0
     for position, sender, body, size, weight in rows:
         if total_size >= calls.BATCH_BYTES or total_weight >= calls.MAX_BATCH:
@@ -32,7 +33,7 @@ def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
             if not found:
                 continue  # Another of the device's connections has acknowledged it since.
             [(body,)] = found
-        letters.append(calls.Letter(position, sender, body, weight))
+        letters.append(calls.Letter(position, sender, body, weight, guests.get(sender)))
         total_size += size
         total_weight += weight
     # Read after the letters, so that it has whatever was decided before they were sent.

@@ -24,6 +24,9 @@ settings.load_profile("seeded")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Or the chats that are tested would notify the developer's desktop.
 os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)
+# Or the developer's proxy would be used.
+for name in ("ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy"):
+    os.environ.pop(name, None)
 # A run in the background ignores Ctrl-C, and so would the commands that are tested with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

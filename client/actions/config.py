@@ -1,6 +1,7 @@
 """Show and change the user's settings, which belong to this device alone."""
 
-from ecmsg import folders
+from ecmsg import folders, proxies
+from ecmsg.client.actions import opening
 from ecmsg.client.store import Store
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput
@@ -26,7 +27,7 @@ def change(uplink: Uplink, typed: str, value: str) -> None:
     with uplink.store.write() as tx:
         saved = tx.preferences
         if name == "proxy":
-            saved.proxy = value.strip() if word != "default" and Proxy.parse(value) else None
+            saved.proxy = None if word == "default" else _proxy(value)
         elif name == "out":
             saved.out = None if word in ("default", "") else _folder(value)
         elif name == "notify" and word in ("name", "text", "off", "default"):
@@ -37,6 +38,8 @@ def change(uplink: Uplink, typed: str, value: str) -> None:
             choices = "name, text or off" if name == "notify" else "on or off"
             raise InvalidInput(f"{name} cannot be {value[:40]!r}", hint=f"choose {choices}")
     if name == "proxy":
+        home = opening.home_around(uplink.store)
+        home.note_proxied(uplink.store.folder.name, proxies.is_on(saved.proxy))
         uplink.interrupt()  # No connection that is open may go on past it.
 
 
@@ -46,6 +49,10 @@ def clean_setting(typed: str) -> str:
         hint = f"choose from {', '.join(_NAMES)}"
         raise InvalidInput(f"there is no setting named {typed[:40]!r}", hint=hint)
     return name
+
+
+def _proxy(typed: str) -> str:
+    return typed.strip() if Proxy.parse(typed) else "off"
 
 
 def _folder(typed: str) -> str:

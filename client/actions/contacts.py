@@ -28,10 +28,12 @@ def _number(tx: Transaction, peer: Peer) -> str:
 
 
 def describe(tx: Transaction, peer: Peer) -> Contact:
-    return _describe(tx, peer, vouch.standing(tx))
+    return _describe(tx, peer, vouch.standing(tx), tx.strangers().names)
 
 
-def _describe(tx: Transaction, peer: Peer, vouched_by: dict[str, str]) -> Contact:
+def _describe(
+    tx: Transaction, peer: Peer, vouched_by: dict[str, str], strangers: set[str]
+) -> Contact:
     rivals = tx.peers.candidates(peer.name)
     known: Literal["verified", "unverified"] = "verified" if peer.verified else "unverified"
     return Contact(
@@ -47,6 +49,7 @@ def _describe(tx: Transaction, peer: Peer, vouched_by: dict[str, str]) -> Contac
         post_quantum=not peer.owner and all(_rekeys(tx, device) for device in peer.devices),
         token_of=tx.peers.token_of(peer),
         vouched_by=vouched_by.get(peer.name),
+        stranger=peer.name in strangers,
     )
 
 
@@ -56,8 +59,8 @@ def _rekeys(tx: Transaction, device: bytes) -> bool:
 
 
 def everyone(tx: Transaction) -> list[Contact]:
-    vouched_by = vouch.standing(tx)
-    return [_describe(tx, peer, vouched_by) for peer in tx.peers.all_but(tx.name)]
+    vouched_by, strangers = vouch.standing(tx), tx.strangers().names
+    return [_describe(tx, peer, vouched_by, strangers) for peer in tx.peers.all_but(tx.name)]
 
 
 def find(uplink: Uplink, typed: str, *, refresh: bool) -> tuple[Transaction, Peer]:

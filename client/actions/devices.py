@@ -164,6 +164,7 @@ def link(typed_code: str, label: str, options: opening.Options) -> str:
     handle = opening.new_handle(code.name, code.address, options, code.fingerprint)
     with home.creating(handle, options.get("passphrase")) as tx:
         enrolment.install(tx, *_join(code, label, options), None)
+        tx.preferences.proxy = opening.home_proxy(options)
     return handle
 
 

@@ -41,6 +41,7 @@ def register(
         handle = opening.new_handle(name, address, options)
         with home.creating(handle, options.get("passphrase")) as tx:
             install(tx, address, *new_identity(name, curve))
+            tx.preferences.proxy = opening.home_proxy(options)
         return handle, True
     with closing(opening.open_account(handle, options)) as existing:
         settings = existing.store.read().settings
@@ -134,7 +135,7 @@ def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
     profile = Profile.stored(saved.next_profile or b"")
     device_key = PrivateKey.from_scalar(curve, saved.next_device or b"")
     identity = PrivateKey.from_scalar(curve, saved.next_key or b"")
-    with closing(RelayConnection(address, uplink.proxy)) as connection:
+    with closing(RelayConnection(address, uplink.proxy_to(address))) as connection:
         connection.call(calls.Publish(profile.encoded, address.invite))
     with store.write() as tx:
         delivery.fail(tx, tx.deliveries.routes(), "interrupted")
@@ -154,7 +155,7 @@ def _replace_identity(uplink: Uplink, address: Address, curve: Curve) -> None:
 def move(uplink: Uplink, typed: str, new_pin: bool) -> None:
     """Follow the relay to `typed`. Nothing changes unless it lets us in."""
     store, address = uplink.store, Address.parse(typed)
-    with closing(RelayConnection(address, uplink.proxy)) as connection:
+    with closing(RelayConnection(address, uplink.proxy_to(address))) as connection:
         if connection.pin != Address.parse(store.read().settings.relay).pin and not new_pin:
             raise WrongPin(
                 "that relay has another certificate than the one that this account knows",

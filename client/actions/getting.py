@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
-from ecmsg import folders, proxies
+from ecmsg import folders
 from ecmsg.client import problems
 from ecmsg.client.actions import opening, reading
 from ecmsg.client.files import placing
@@ -63,7 +63,7 @@ class Wishes(NamedTuple):
 def get(typed: str, wishes: Wishes, options: opening.Options) -> Fetched:
     opening.check_options(options)
     code, target = ShareCode.parse(typed), _destination(wishes.out)
-    proxy = proxies.choose(options.get("proxy"))
+    proxy = opening.proxy_to(code.address, options)
     tell = options.get("listener") or (lambda event: None)
     earlier = ResumptionFile(target.path, code.id).read() if isinstance(target, Downloads) else None
     reservations, endings = Reservations(code.id), []

@@ -10,7 +10,7 @@ from ecmsg.client.actions import groups
 from ecmsg.client.mail import inviting
 from ecmsg.client.mail.groups import seating
 from ecmsg.client.records import Invitation, Warned
-from ecmsg.client.store import Transaction
+from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync import invitations, loop
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, Refused, TryLater
@@ -36,7 +36,9 @@ def invite(
         for group in chosen:
             seating.check_change(tx, group, wanted)
         epochs = [(group.roster.id, group.roster.epoch) for group in chosen]
-        codes = [_code(tx, secrets.token_bytes(ID_SIZE), name) for name in wanted or (None,)]
+        codes = [
+            _code(tx, secrets.token_bytes(ID_SIZE), name, chosen) for name in wanted or (None,)
+        ]
         expires = int(tx.now + seconds)
         made = [IssuedInvitation(c.id, c.secret, c.name, expires, epochs) for c in codes]
         for invitation in made:
@@ -73,17 +75,20 @@ def _check_request(tx: Transaction, names: list[str], aliases: list[str], second
         )
 
 
-def _code(tx: Transaction, secret: bytes, name: str | None) -> InvitationCode:
+def _code(
+    tx: Transaction, secret: bytes, name: str | None, to: list[StoredGroup]
+) -> InvitationCode:
     relay = Address.parse(tx.settings.relay)
     where = relay.host, relay.port, relay.pin or b""
-    return InvitationCode(*where, tx.name, tx.card.fingerprint, secret, name)
+    promised = tuple((group.roster.id, group.alias) for group in to)
+    return InvitationCode(*where, tx.name, tx.card.fingerprint, secret, name, promised)
 
 
 def _describe(tx: Transaction, invitation: IssuedInvitation) -> Invitation:
-    known = filter(None, (tx.groups.by_id(id_) for id_, _ in invitation.groups))
+    known = list(filter(None, (tx.groups.by_id(id_) for id_, _ in invitation.groups)))
     return Invitation(
         id=invitation.id.hex(),
-        code=_code(tx, invitation.secret, invitation.name).export(),
+        code=_code(tx, invitation.secret, invitation.name, known).export(),
         name=invitation.name,
         expires=datetime.fromtimestamp(invitation.expires, UTC),
         groups=tuple(group.alias for group in known),

@@ -106,6 +106,8 @@ def _make_account(
     with opening.home_of(options).creating(handle, options.get("passphrase")) as tx:
         address = with_fields(code.address, invite=code.ticket)
         enrolment.install(tx, address, *new_identity(name, curve))
+        tx.preferences.proxy = opening.home_proxy(options)
+        inviting.keep_names(tx, code)
     return handle, inviter
 
 
@@ -147,6 +149,7 @@ def _use(uplink: Uplink, code: InvitationCode, inviter: Profile | None, allow_we
         peer = trust.learn(tx, inviter)
         weak_allowed = peer.weak_allowed or is_weak(inviter.card.curve)
         peer = facts.decide_trust(tx, replace(peer, verified=True, weak_allowed=weak_allowed))
+        inviting.keep_names(tx, code)
         applying.release(tx)
         inviting.send_join(tx, code, peer)
         text = f"You used {peer.name}'s invitation, so {peer.name} is verified. "

@@ -16,7 +16,6 @@ from ecmsg.defaults import MAX_DOWNLOAD_SIZE
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.folders import Downloads
 from ecmsg.protocol.content import MAX_TIMER
-from ecmsg.proxies import unused_proxy_note
 from ecmsg.readable import explaining_os_errors
 
 
@@ -90,8 +89,6 @@ def keeping_nothing(hint: str) -> Iterator[None]:
         with explaining_os_errors():
             yield
     except TryLater as error:
-        note = unused_proxy_note()
-        hint = f"{hint}. {note}" if note and note in (error.hint or "") else hint
         raise EcmsgError(str(error), hint=hint, code=error.code) from None
 
 

@@ -12,8 +12,9 @@ from ecmsg.client.sync import chores
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, WrongPassphrase, WrongPin
-from ecmsg.folders import StrPath
+from ecmsg.folders import Homeless, StrPath
 from ecmsg.protocol.address import Address
+from ecmsg.proxies import Proxy
 from ecmsg.readable import explaining_os_errors
 from ecmsg.trace import Trace
 
@@ -22,7 +23,7 @@ class Options(TypedDict, total=False):
     home: StrPath | None
     passphrase: str | None
     clock: Callable[[], float]
-    # A URL, or `off`. Without it, ECMSG_PROXY counts, and then the account's own setting.
+    # A URL, or `off`. Without it, ECMSG_PROXY counts, then the setting, and then ALL_PROXY.
     proxy: str | None
     # Both may be called from any thread that uses the account.
     observer: Callable[[Trace], None] | None
@@ -35,7 +36,7 @@ def check_options(options: Options) -> None:
         known = ", ".join(Options.__annotations__)
         raise InvalidInput(f"there is no option named {option!r}", hint=f"choose from {known}")
     if proxy := options.get("proxy"):
-        proxies.choose(proxy)
+        Proxy.parse(proxy)
 
 
 def home_of(options: Options) -> Home:
@@ -54,6 +55,8 @@ def home_around(store: Store) -> Home:
 def open_account(name: str | None, options: Options) -> Uplink:
     home = home_of(options)
     store = home.open(home.choose(name), options.get("passphrase"), options.get("listener"))
+    if proxies.is_on(store.read().preferences.proxy):
+        home.note_proxied(store.folder.name, True)
     chores.erase_expired(store)
     return Uplink(store, options.get("observer"), options.get("proxy"))
 
@@ -89,7 +92,36 @@ def dial(
     address: Address, options: Options, configured_proxy: str | None = None
 ) -> RelayConnection:
     """Connect to a relay for an account that is not there yet."""
-    return RelayConnection(address, proxies.choose(options.get("proxy"), configured_proxy))
+    return RelayConnection(address, proxy_to(address, options, configured_proxy))
+
+
+def proxy_to(relay: Address, options: Options, configured: str | None = None) -> Proxy | None:
+    """Choose the proxy for a connection that belongs to none of the home's accounts."""
+    setting = configured or home_proxy(options)
+    return proxies.choose(relay.host, relay.port, options.get("proxy"), setting)
+
+
+def home_proxy(options: Options) -> str | None:
+    """Return the proxy of the home's first account that has one, unless another is asked for."""
+    if proxies.asked_for(options.get("proxy")):
+        return None
+    try:
+        home = Home(options.get("home"), options.get("clock", time.time))
+    except Homeless:
+        return None
+    for handle in home.proxied():
+        try:
+            with closing(home.open(handle, options.get("passphrase"), None)) as store:
+                setting = store.read().preferences.proxy
+        except WrongPassphrase:
+            raise InvalidInput(
+                f"{handle} uses a proxy, and is locked; no connection was made",
+                hint="give its passphrase in ECMSG_PASSPHRASE, or add --proxy URL, or --proxy off",
+                code="proxy_needed",
+            ) from None
+        if proxies.is_on(setting):
+            return setting
+    return None
 
 
 @explaining_os_errors()

@@ -123,7 +123,8 @@ class Reader:
             read, loaded = [], self._store.clock()
             try:
                 for message in page:
-                    if message.waiting and not self._wanted.peek and not self._may_go(message):
+                    is_coming = message.waiting and not (message.stranger or self._wanted.peek)
+                    if is_coming and not self._may_go(message):
                         return
                     if ready := self._as_it_stands(message):
                         self._left -= 1

@@ -15,7 +15,7 @@ from ecmsg.readable import explaining_os_errors
 def make_code(store: Store) -> str:
     with store.write() as tx:
         scalar = devices.identity_key(tx, "show the recovery code").export_scalar()
-        relay, proxied = Address.parse(tx.settings.relay), bool(tx.preferences.proxy)
+        relay, proxied = Address.parse(tx.settings.relay), proxies.is_on(tx.preferences.proxy)
         tx.settings.has_way_back = True
         where = relay.host, relay.port, relay.pin or b""
         return RecoveryCode(*where, tx.name, tx.card.curve, scalar, proxied).export()
@@ -53,13 +53,14 @@ def recover(
 
 def _in_new_store(code: RecoveryCode, relay: str | None, options: opening.Options) -> str:
     given = proxies.asked_for(options.get("proxy"))
-    if code.proxied and not given:
+    address = Address.parse(relay) if relay else code.address
+    if code.proxied and not (given or opening.proxy_to(address, options)):
         raise InvalidInput(
             "this account used a proxy, which its recovery code does not hold; nothing was changed",
             hint="add --proxy URL, or --proxy off to connect directly",
             code="proxy_needed",
         )
-    proxy = given if code.proxied and proxies.choose(given) else None
+    proxy = given if code.proxied and proxies.is_on(given) else None
     saved = backup.Identity(code.oldest_profile().encoded, code.scalar, str(code.address), proxy)
     try:
         return takeover.as_new_device(options, saved, None, relay, options.get("passphrase"))

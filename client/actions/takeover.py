@@ -47,7 +47,7 @@ def as_new_device(
     replaced, profile = profile, with_first(profile, identity, device, home.clock())
     with home.creating(handle, passphrase) as tx:
         enrolment.install(tx, address, profile, device_key, identity)
-        tx.preferences.proxy = saved.proxy
+        tx.preferences.proxy = saved.proxy or opening.home_proxy(options)
         if address.pin != Address.parse(saved.relay).pin:
             tx.settings.relay_forgot_at = tx.now
         changing = []

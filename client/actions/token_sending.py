@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from ecmsg import folders, proxies
+from ecmsg import folders
 from ecmsg.client.actions import online, opening, preparing, repeats, sending
 from ecmsg.client.actions.arguments import checking_types
 from ecmsg.client.actions.opening import Options
@@ -43,7 +43,8 @@ class TokenSender:
         self._code, self._clock = TokenCode.parse(token), options.get("clock", time.time)
         self._tell = tell = options.get("listener") or (lambda event: None)
         self._home = options.get("home")
-        self._connector = TokenConnector(self._code, proxies.choose(options.get("proxy")), tell)
+        proxy = opening.proxy_to(self._code.address, options)
+        self._connector = TokenConnector(self._code, proxy, tell)
         self._poster = TokenPoster(self._connector, self._clock, options.get("observer"))
         self.name = self._connector.me.profile.card.name
         self.recipients = [recipient.name for recipient in self._code.recipients]

@@ -15,7 +15,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.groups import membership
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.mail.people import trust
+from ecmsg.client.mail.people import strangers, trust
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import facts as rules
@@ -157,6 +157,10 @@ def _follow_block(tx: Transaction, change: _Change) -> None:
             notices.add(tx, "caught_up", tx.name, text)
 
 
+def _follow_guest(tx: Transaction, change: _Change) -> None:
+    strangers.accept_if_dealt_with(tx, change.fact.subject)
+
+
 def _follow_group_name(tx: Transaction, change: _Change) -> None:
     if change.source is not Source.HERE:
         membership.follow_chosen_names(tx)
@@ -183,6 +187,7 @@ def _follow_timer(tx: Transaction, change: _Change) -> None:
 _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.TRUST.name: _follow_trust,
     rules.BLOCKED.name: _follow_block,
+    rules.GUEST.name: _follow_guest,
     rules.GROUP_NAME.name: _follow_group_name,
     rules.TIMER.name: _follow_timer,
 }

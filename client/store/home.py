@@ -30,6 +30,8 @@ from ecmsg.protocol.vault import Vault, is_temporary
 _HANDLE = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}(@[a-z0-9.-]+)?")
 # Marks an account's folder that is to go as soon as no other program has it open.
 _DISCARDED = "discarded"
+# Marks an account that has a proxy set. Only its store says which, since a URL can hold a password.
+_PROXIED = "proxied"
 
 
 def name_in(handle: str) -> str:
@@ -70,6 +72,20 @@ class Home:
         marker = self.path / "default"
         default = marker.read_text("utf-8-sig", "replace").strip() if marker.exists() else None
         return sorted(filter(_HANDLE.fullmatch, found), key=lambda handle: handle != default)
+
+    def proxied(self) -> list[str]:
+        """List the accounts that have a proxy set, the default one first."""
+        marked = set()
+        with suppress(OSError):  # A job may be given a home that is not its own, and need none.
+            marked = {marker.parent.name for marker in self._accounts.glob(f"*/{_PROXIED}")}
+        return [handle for handle in self.handles() if handle in marked] if marked else []
+
+    def note_proxied(self, handle: str, proxied: bool) -> None:
+        marker = self.folder(handle) / _PROXIED
+        if not proxied:
+            marker.unlink(missing_ok=True)
+        elif not marker.exists():
+            marker.touch(0o600)
 
     def namesakes(self, name: str) -> list[str]:
         return [handle for handle in self.handles() if name_in(handle) == name]

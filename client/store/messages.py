@@ -16,6 +16,7 @@ from ecmsg.client.store import rows
 from ecmsg.client.store.conversations import Conversations
 from ecmsg.client.store.database import AMONG, LIMIT, Database, Tables, batch, stored
 from ecmsg.client.store.deliveries import Deliveries
+from ecmsg.client.store.strangers import Strangers
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import MAX_COUNT, Record, encode
@@ -216,6 +217,10 @@ class Messages(Tables):
         [row] = self._db.query("SELECT author, id, sender FROM messages WHERE cursor = ?", cursor)
         return Origin(*row)
 
+    def has_written_in(self, conversation: str) -> bool:
+        sql = f"SELECT 1 FROM messages WHERE {_IN_CONVERSATION} AND outgoing LIMIT 1"
+        return bool(self._db.value(sql, conversation))
+
     def has_unread_notice(self, event: str, text: str, conversation: str) -> bool:
         sql = "SELECT 1 FROM messages INDEXED BY notices_unread WHERE unread AND event = ?"
         sql += f" AND text = ? AND {_IN_CONVERSATION}"
@@ -256,7 +261,8 @@ class Messages(Tables):
 
     def _select(self, clause: str, *values: object, index: str = "") -> list[Message]:
         sql = f"{rows.SELECT} {index} WHERE COALESCE(expires > ?1, 1) AND {clause}"
-        return list(map(rows.message, self._db.query(sql, self._now, *values)))
+        found = map(rows.message, self._db.query(sql, self._now, *values))
+        return list(map(Strangers(self._db, self._now).marked, found))
 
     # Writing
 

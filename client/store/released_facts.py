@@ -40,6 +40,8 @@ def _all(db: Database) -> Iterator[Fact]:
         yield facts.GROUP_NAME.fact(decided, alias, f"+{group.hex()}")
     for topic, version, seconds in db.query(_TIMERS):
         yield facts.TIMER.fact(version, seconds, scope=topic)
+        if not topic.startswith("+"):  # What the user wrote to them may have disappeared.
+            yield facts.ACCEPTED.fact(1, None, topic)
     for record in db.column("SELECT record FROM invitations ORDER BY rowid"):
         with suppress(Malformed):  # One damaged record must not lock the whole account.
             yield from facts.of_invitation(decode(record, IssuedInvitation))

@@ -23,14 +23,14 @@ _QUOTED_CHARACTERS = 200
 NUMBER_OF = "(SELECT n FROM conversations WHERE name = {})"
 NAME_OF = "(SELECT name FROM conversations WHERE n = {})"
 CONVERSATION = NAME_OF.format("m.conversation")
-_OWN_NAME = "(SELECT value FROM settings WHERE name = 'name')"
+OWN_NAME = "(SELECT value FROM settings WHERE name = 'name')"
 RECIPIENT = (
-    f"(SELECT IIF(m.outgoing OR name LIKE '+%', name, {_OWN_NAME}) "
+    f"(SELECT IIF(m.outgoing OR name LIKE '+%', name, {OWN_NAME}) "
     "FROM conversations WHERE n = m.conversation)"
 )
 # Whether the user sees a delivery. Our own devices count only as sole recipient.
 IS_SHOWN = (
-    f"(deliveries.name != {_OWN_NAME} OR NOT EXISTS (SELECT 1 FROM deliveries other "
+    f"(deliveries.name != {OWN_NAME} OR NOT EXISTS (SELECT 1 FROM deliveries other "
     "WHERE other.content_id = deliveries.content_id AND other.name != deliveries.name))"
 )
 DELIVERIES_OF = (

@@ -34,6 +34,7 @@ from ecmsg.client.store.prekeys import Prekeys
 from ecmsg.client.store.record import RecordedEntries, RecordState
 from ecmsg.client.store.settings import Settings
 from ecmsg.client.store.share_uploads import ShareUploads
+from ecmsg.client.store.strangers import Strangers
 from ecmsg.client.store.transfers import Transfers
 from ecmsg.client.store.values import LoadedValues
 from ecmsg.client.store.vouches import Vouches
@@ -92,6 +93,9 @@ class Transaction:
     @cached_property
     def invitations(self) -> Invitations:
         return Invitations(self._db, self.now, self.facts)
+
+    def strangers(self) -> Strangers:
+        return Strangers(self._db, self.now)
 
     @property
     def deliveries(self) -> Deliveries:

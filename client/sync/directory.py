@@ -1,7 +1,7 @@
 """Ask the relay for cards."""
 
 from ecmsg.client.mail import notices
-from ecmsg.client.mail.people import trust
+from ecmsg.client.mail.people import strangers, trust
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, Malformed
@@ -14,11 +14,12 @@ def look_up(uplink: Uplink, names: list[str]) -> dict[str, Peer]:
     found = {}
     for start in range(0, len(names), calls.MAX_BATCH):
         asked = names[start : start + calls.MAX_BATCH]
-        profiles = uplink.call(calls.LookUp(asked)).profiles
+        reply = uplink.call(calls.LookUp(asked))
         with uplink.store.write() as tx:
-            for name, encoded in zip(asked, profiles, strict=False):
+            for name, encoded in zip(asked, reply.profiles, strict=False):
                 if encoded is not None and (peer := learn(tx, name, encoded)):
                     found[name] = peer
+                    strangers.note_role(tx, name, name in reply.guests)
     return found
 
 

@@ -154,8 +154,7 @@ def _note_beginning(attempts: list[Attempt], folder: Path) -> None:
             tx.transfers.set_folder(transfer.number, folder)
             if tx.transfers.get(transfer.number) and transfer.cursor:
                 tx.messages.hold_timer(transfer.cursor)
-                shown = "downloading" if transfer.owes_notice else None
-                file.show_reason(tx, transfer.cursor, shown)
+                file.note_begun(tx, transfer)
 
 
 def write_into(attempt: Attempt, sink: BinaryIO) -> bool:

@@ -4,7 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from ecmsg.client.files import room
+from ecmsg.client.mail.people import strangers
 from ecmsg.client.mail.transit import token_mail, unsealing
+from ecmsg.client.store import Transaction
 from ecmsg.client.sync import directory, invitations, record
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.uplink import Uplink
@@ -63,13 +65,31 @@ def _store(uplink: Uplink, connection: RelayConnection, letters: list[Letter]) -
     greeting = {header.sender_device for header in headers if header.handshake}
     known = greeting | before.channels.known({header.sender_device for header in headers})
     unknown = {header.sender for header in headers if header.sender_device not in known}
+    roles = _roles(before, mail)
     directory.look_up(uplink, sorted(unknown | token_mail.unknown_owners(before, headers)))
     with store.write() as tx:
+        for name, guest in roles.items():
+            strangers.note_role(tx, name, guest)
         traces = unsealing.take(tx, mail, uplink.observer is not None)
         tx.copies.end_pauses({header.sender_device for header in headers})
     if greeting:
         connection.prekeys_checked = None
     uplink.report(traces)
+
+
+def _roles(tx: Transaction, mail: list[unsealing.Received]) -> dict[str, bool]:
+    """Say of each sender whether it is a guest. A token stands for its owner.
+
+    One who has left the relay stays what they were. If we never knew them, they count as a guest.
+    """
+    roles = {}
+    for letter, envelope in mail:
+        if envelope:
+            token = token_mail.carried_by(envelope.header)
+            name = token.owner.name if token else letter.sender
+            if letter.guest is not None or not tx.peers.pinned(name):
+                roles[name] = letter.guest is not False
+    return roles
 
 
 def _drop_only_the_blocked(

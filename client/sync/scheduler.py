@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from enum import Enum, auto
 
+from ecmsg.client.mail.messages import file
 from ecmsg.client.store import Busy, Damaged, State, Transfer
 from ecmsg.client.sync.clearing import lock_if_free
 from ecmsg.client.sync.downloads import Saving
@@ -121,7 +122,8 @@ class Scheduler:
         Only a command that is `staying` for more mail follows preoffers, and tries a file twice.
         """
         self.reap()
-        due = self._store.read().transfers.due_downloads(conversation)
+        tx = self._store.read()
+        due = file.without_the_held(tx, tx.transfers.due_downloads(conversation))
         for worker in self._in(_Lane.PREOFFERS):
             if any(t.number in worker.numbers and t.cursor for t in due):
                 worker.lane, worker.began = _Lane.OFFERS, time.monotonic()

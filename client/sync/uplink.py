@@ -67,7 +67,11 @@ class Uplink:
 
     @property
     def proxy(self) -> Proxy | None:
-        return proxies.choose(self._given_proxy, self.store.read().preferences.proxy)
+        return self.proxy_to(Address.parse(self.store.read().settings.relay))
+
+    def proxy_to(self, relay: Address) -> Proxy | None:
+        setting = self.store.read().preferences.proxy
+        return proxies.choose(relay.host, relay.port, self._given_proxy, setting)
 
     def report(self, traces: list[Trace]) -> None:
         while traces and self.observer:

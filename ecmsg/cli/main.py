@@ -48,6 +48,7 @@ _SECTIONS = {
         "users": "people.contacts",
         "verify": "people.contacts",
         "trust": "people.contacts",
+        "accept": "people.contacts",
         "block": "people.contacts",
         "unblock": "people.contacts",
     },

@@ -136,6 +136,7 @@ class CheckInvitation(Call[CurrentProfile], frozen=True):
 
 class Profiles(Table, frozen=True):
     profiles: Annotated[list[ProfileBytes | None], Batch]
+    guests: Annotated[list[Name], Batch] = []
 
 
 class LookUp(Call[Profiles], frozen=True):
@@ -268,6 +269,8 @@ class Letter(Record, frozen=True):
     sender: Name
     envelope: EnvelopeBytes
     weight: Weight = 1
+    # Whether its sender, or that token's owner, is a guest. None if the account has gone.
+    guest: bool | None = False
 
 
 class Mail(Table, frozen=True):

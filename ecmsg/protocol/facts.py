@@ -146,8 +146,13 @@ _DEVICES, _CONVERSATION = Scope.DEVICES, Scope.PAIR | Scope.GROUP
 
 TRUST: Setting[Trust | None] = _row("trust", _DEVICES, _PERSON, Trust, None)
 BLOCKED = _row("blocked", _DEVICES, _PERSON, bool, False)
+# The relay's latest word on a name's role, and the stranger who has added us to a group.
+GUEST = _row("guest", _DEVICES, _PERSON, bool, False)
+BROUGHT_BY = _row("brought by", _DEVICES, _GROUP, Name, "")
+ACCEPTED = _row("accepted", _DEVICES, _TOPIC, type(None), None)
 MUTED_UNTIL = _row("muted until", _DEVICES, _TOPIC, Time, 0)
 GROUP_NAME = _row("group name", _DEVICES, _GROUP, Name, "")
+PROMISED_NAME = _row("promised name", _DEVICES, _GROUP, Name, "")
 INVITATION: Setting[IssuedInvitation | None] = _row(
     "invitation", _DEVICES, _ID, IssuedInvitation, None
 )

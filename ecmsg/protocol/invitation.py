@@ -65,6 +65,8 @@ class InvitationCode(Code, frozen=True):
     secret: Id
     # The only name that can use it, if there is one.
     name: Name | None
+    # The id and the name of each group that it leads to.
+    groups: Annotated[tuple[tuple[Id, Name], ...], Meta(max_length=MAX_GROUPS)] = ()
 
     @property
     def ticket(self) -> bytes:

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from ecmsg.errors import Malformed, Refused, RelayAway, WrongPin
-from ecmsg.proxies import Proxy, unused_proxy_note
+from ecmsg.proxies import Proxy
 from ecmsg.transport.framing import MAX_RUN, SLOWEST_RATE, VettedConnection
 from ecmsg.transport.pyro import SERIALIZER_ID, Reply, decode, errors, message
 from ecmsg.transport.route import connect
@@ -181,12 +181,11 @@ class Connection:
 
     def _away(self, cause: str) -> RelayAway:
         through = f" through the proxy at {self._proxy}" if self._proxy else ""
-        note = None if self._proxy else unused_proxy_note()
         hint = "check that it is running (ecmsg serve) and that the "
         hint += "proxy works" if self._proxy else "network is up"
         return RelayAway(
             f"the relay at {self._where} is out of reach{through} ({cause})",
-            hint=f"{hint}. {note}" if note else hint,
+            hint=hint,
         )
 
 

@@ -70,6 +70,7 @@ def test_the_main_job_leaves_nothing_readable_at_the_relay(shell):
         "deleted": False,
         "forwarded": False,
         "token_of": None,
+        "stranger": False,
         "reactions": {},
         "read_by": [],
     }

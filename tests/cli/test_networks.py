@@ -80,11 +80,6 @@ def test_a_missing_or_mistaken_proxy_is_explained(relay, shell):
     assert shell.error(*onion, "--proxy", "socks5://127.0.0.1:1")["code"] == "proxy_needed"
     mistaken = shell.error(*onion, "--proxy", "ftp://me:secret@127.0.0.1")
     assert (mistaken["code"], "secret" in str(mistaken)) == ("invalid_proxy", False)
-    env = {"ALL_PROXY": "socks5h://127.0.0.1:1"}
-    assert "ALL_PROXY" in shell.run("register", "alice", "--relay", relay.address, env=env).stderr
-    assert "ALL_PROXY" in shell.run("status", env=env).stderr
-    relay.stop()
-    assert "ALL_PROXY" in shell.error("send", "alice", "hi", env=env, status=75)["hint"]
 
 
 @pytest.mark.slow

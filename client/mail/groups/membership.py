@@ -1,13 +1,16 @@
 """Apply a new roster to the stored group, and tell the user of it."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.outgoing import delivery, readers
 from ecmsg.client.store import StoredGroup, Transaction
-from ecmsg.protocol.facts import GROUP_NAME
+from ecmsg.protocol.facts import BROUGHT_BY, GROUP_NAME, PROMISED_NAME
 from ecmsg.protocol.roster import Role, Roster, Seat
 
+_LONGEST_NAME = 32
 _UNDONE = {
     Role.MEMBER: ("is not a member", "add"),
     Role.ADMIN: ("is not an admin", "admin"),
@@ -20,13 +23,27 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     wanted = _chosen_name(tx, roster) or wanted
     if roster.creator == tx.card.fingerprint:
         make_room(tx, wanted)
-    alias = _free_alias(tx, wanted)
+    is_ours = inviter in (None, tx.card.fingerprint)
+    alias = _free_alias(tx, wanted, set() if is_ours else _kept_names(tx, roster))
     group = StoredGroup(alias, roster, inviter)
     tx.groups.add(group)
     tx.conversations.open(group.conversation)
     tx.held.wake(group=roster.id)
     tx.chores.vouching_due = tx.record.lists_changed = True
     return group
+
+
+def first_name(tx: Transaction, roster: Roster) -> str:
+    """Return the name for a group that we were added to. A stranger's says who brought it."""
+    if stranger := tx.facts.value(BROUGHT_BY, roster.topic):
+        return f"from-{stranger[:12]}.{roster.title}"[:_LONGEST_NAME]
+    return tx.facts.value(PROMISED_NAME, roster.topic) or roster.title
+
+
+def _kept_names(tx: Transaction, roster: Roster) -> set[str]:
+    """Return the names that invitations have promised to other groups than this one."""
+    others = set(tx.facts.subjects(PROMISED_NAME)) - {roster.topic}
+    return {tx.facts.value(PROMISED_NAME, topic) for topic in others}
 
 
 def _chosen_name(tx: Transaction, roster: Roster) -> str:
@@ -48,9 +65,9 @@ def make_room(tx: Transaction, alias: str) -> bool:
     return holder is None
 
 
-def _free_alias(tx: Transaction, wanted: str) -> str:
+def _free_alias(tx: Transaction, wanted: str, kept: Collection[str] = ()) -> str:
     alias, number = wanted, 1
-    while tx.groups.by_alias(alias):
+    while alias in kept or tx.groups.by_alias(alias):
         number += 1
         alias = f"{wanted[:24]}-{number}"
     return alias

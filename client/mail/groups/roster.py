@@ -10,6 +10,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.groups import membership
 from ecmsg.client.mail.messages import file
 from ecmsg.client.mail.outgoing import asking, queueing
+from ecmsg.client.mail.people import strangers
 from ecmsg.client.store import Peer, StoredGroup, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import roster as rules
@@ -23,6 +24,7 @@ from ecmsg.protocol.roster import MAX_MEMBERS, Role, Roster, Seat, Taken
 
 def change(tx: Transaction, group: StoredGroup, seats: list[Seat]) -> StoredGroup:
     """Make the user's change, and send it to all who are members before or after it."""
+    strangers.note_written(tx, group.roster.topic)
     roster, names = rules.changed(group.roster, *seats), {seat.name for seat in seats}
     intents = [*(other for other in group.intents if other.name not in names), *seats]
     changed = replace(group, roster=roster, intents=intents)
@@ -38,7 +40,13 @@ def send(tx: Transaction, roster: Roster, to: Iterable[Seat], **fields: Any) -> 
 
 
 def send_repeat(tx: Transaction, roster: Roster, peer: Peer, device: bytes | None) -> None:
-    queueing.enqueue_for(tx, _content(tx, roster, repeat=True), peer, device)
+    if not _would_lend_our_word(tx, roster):
+        queueing.enqueue_for(tx, _content(tx, roster, repeat=True), peer, device)
+
+
+def _would_lend_our_word(tx: Transaction, roster: Roster) -> bool:
+    """Say whether a stranger made us its admin. Passed on, it would seem to be a colleague's."""
+    return roster.role_of(tx.card) == Role.ADMIN and tx.strangers().has_brought(roster.topic)
 
 
 def hand_back(tx: Transaction, roster: Roster, peer: Peer, device: bytes) -> None:
@@ -80,7 +88,8 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     if group and not taken.joined:
         adopt(tx, group, taken, by, theirs)
         return "receipt"
-    group = membership.add(tx, theirs.title, taken.roster, taken.inviter)
+    strangers.note_added(tx, theirs.topic, sender.name)
+    group = membership.add(tx, membership.first_name(tx, theirs), taken.roster, taken.inviter)
     how = f"{by} added you to" if by else "You are in"
     if by and arrival.is_own(tx):
         how = "Another of your devices made"
@@ -113,7 +122,8 @@ def adopt(
         file.end_downloads(tx, group.conversation)  # Their senders may not hear of it for long.
     late = by is None and new.digest != old.digest
     if taken.pass_on or (late and is_admin):
-        send(tx, new, (old.members | new.members).values(), repeat=True)
+        if not _would_lend_our_word(tx, new):
+            send(tx, new, (old.members | new.members).values(), repeat=True)
     elif was_admin and (dropped := [s for s in old.members.values() if not new.seat(s.name)]):
         send(tx, new, dropped, repeat=True)  # We added them, and nobody else knows of them.
     if late:

@@ -111,10 +111,18 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
         _end_download(tx, present)
     await_download(tx, cursor, offer, arrival.device)
     if (message := tx.messages.get(cursor)) and not message.outgoing:
-        show_reason(tx, cursor, None)
+        show_reason(tx, cursor, "stranger" if message.stranger else None)
         if not message.unread and seen:
             announce(tx, cursor, "offered_again")
     return None
+
+
+def without_the_held(tx: Transaction, downloads: list[Transfer]) -> list[Transfer]:
+    """Leave out the files of strangers, which are downloaded only on request."""
+    if not (downloads and tx.strangers().names):
+        return downloads
+    held = {m.cursor for m in tx.messages.at(each.cursor for each in downloads) if m.stranger}
+    return [each for each in downloads if each.cursor not in held]
 
 
 def await_download(tx: Transaction, cursor: int, offer: Offer, device: bytes | None) -> None:
@@ -219,10 +227,25 @@ def announce(tx: Transaction, cursor: int, reason: str) -> None:
         show_reason(tx, cursor, reason)
 
 
+def note_begun(tx: Transaction, download: Transfer) -> None:
+    if _owes_notice(tx, download):
+        announce(tx, download.cursor, "downloading")
+    else:
+        show_reason(tx, download.cursor, None)
+
+
+def _owes_notice(tx: Transaction, download: Transfer) -> bool:
+    """Say whether its reader had the message without the file, as one may have a stranger's."""
+    was_held = "stranger" in tx.messages.details(download.cursor).reasons.values()
+    return download.owes_notice or (
+        was_held and not any(message.unread for message in tx.messages.at([download.cursor]))
+    )
+
+
 def _follow_up(tx: Transaction, message: Message, event: str, text: str, news: bool) -> None:
     """Add a notice, unless the message is unread and so will itself tell how its file fared."""
     download = tx.transfers.download_of(message.cursor)
-    owed = download is not None and download.owes_notice
+    owed = download is not None and _owes_notice(tx, download)
     if (owed or not message.unread) and not message.outgoing:
         notices.about(tx, message, event, message.sender, text, unread=news and owed)
 

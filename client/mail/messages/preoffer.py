@@ -28,7 +28,7 @@ def send(tx: Transaction, item: int, offer: Offer) -> None:
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     # Its sender empties a preoffer that is still on its way when the upload ends.
-    if arrival.content.body:
+    if arrival.content.body and arrival.peer.name not in tx.strangers().names:
         preoffer, conversation = decode(arrival.content.body, Preoffer), arrival.conversation(tx)
         overtaken = tx.seen.has(arrival.peer.fingerprint, preoffer.id)
         if not overtaken and tx.transfers.count_preoffers(arrival.device) < _MAX_PREOFFERS:

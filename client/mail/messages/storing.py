@@ -10,6 +10,7 @@ from ecmsg import words
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
+from ecmsg.client.mail.people import strangers
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
@@ -25,6 +26,7 @@ def add_outgoing(
     Its content gets its body later: a text from the message, and an offer from the upload.
     `gist` tells it from other messages that might be sent with its key.
     """
+    strangers.note_written(tx, to.topic)
     fields = fields_for(tx, to)
     if key is not None and not fields["timer"]:
         fields["id"] = _id_from_key(tx, key, fields.get("group") or to.conversation.encode(), gist)

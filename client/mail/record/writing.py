@@ -8,7 +8,7 @@ from ecmsg.client.mail import catching_up, notices
 from ecmsg.client.store import Transaction
 from ecmsg.protocol import calls, record
 from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.facts import ACCOUNT, TRUST, Fact
+from ecmsg.protocol.facts import ACCOUNT, BROUGHT_BY, GUEST, TRUST, Fact
 from ecmsg.protocol.identity import MAX_DEVICES
 from ecmsg.protocol.record import Contents, Entry, EntryKind, KnownGroup
 
@@ -160,7 +160,10 @@ def _ranked(tx: Transaction, changed_since: int, *, with_lists: bool) -> list[En
 
 
 def _is_decision(fact: Fact) -> bool:
-    return fact.scope == ACCOUNT and not (fact.setting == TRUST.name and fact.version == 0)
+    first_seen = fact.setting == TRUST.name and fact.version == 0
+    return fact.scope == ACCOUNT and not (
+        first_seen or fact.setting in (GUEST.name, BROUGHT_BY.name)
+    )
 
 
 def _lists(tx: Transaction) -> Iterator[tuple[bool, Entry]]:

@@ -11,6 +11,7 @@ from click.core import ParameterSource
 
 from ecmsg import terminal_text
 from ecmsg.cli.shared import output, pasted_code, render
+from ecmsg.cli.shared.given_secrets import given_passphrase
 from ecmsg.cli.shared.opening import account_options, chosen, unwind_on_sigterm
 from ecmsg.cli.shared.options import json_option
 from ecmsg.cli.shared.watching import Watching
@@ -55,7 +56,8 @@ def get(words: tuple[str, ...], out: str | None, max_size: str | None, as_json: 
             max_size=limit,
             text_out=out if is_typed and out != "-" else None,
             deliver=(lambda got: _sync_stdout()) if out == "-" else partial(_show, as_json=as_json),
-            proxy=chosen().proxy,
+            passphrase=given_passphrase(chosen().passphrase_file),
+            **chosen().options,
             **watching.hooks,
         )
 

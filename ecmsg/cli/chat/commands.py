@@ -48,6 +48,7 @@ _TABLE = (
     Command("/forget [yes]", "Erase this conversation on your devices", changes.forget),
     Command("/verify [NAME] [NUMBER]", "Show the safety number, or check one", people.verify),
     Command("/trust [NAME] [NUMBER]", "Accept a changed key", people.trust),
+    Command("/accept [NAME]", "Stop treating a guest or a group as a stranger", people.accept),
     Command("/block [NAME]", "Drop a sender's messages", people.block),
     Command("/unblock [NAME]", "Accept them again", people.unblock),
     Command("/group [ACTION]", "create, add, remove, admin, rename, leave or list", people.group),

@@ -89,6 +89,12 @@ def trust(place: Place, typed: str) -> Reply:
     return Say(f"{done} {wording.with_slashes(advice)}" if advice else done)
 
 
+def accept(place: Place, typed: str) -> Reply:
+    name = clean_conversation(typed or place.here)
+    place.live.account.accept(name)
+    return Say(f"{name} is accepted.")
+
+
 def block(place: Place, typed: str) -> Reply:
     name = _person(place, typed)
     place.live.account.block(name)

@@ -22,7 +22,7 @@ RECOVERY_REMINDER = "To keep the account if this device is lost: /recovery-code"
 JOIN = "ecmsg join "
 _HAS_SLASH_COMMAND = re.compile(
     r"\becmsg (?:outbox )?"
-    r"(verify|trust|fetch|retry|delete|users|group|unblock|contacts|outbox|invites?)\b"
+    r"(verify|trust|accept|fetch|retry|delete|users|group|unblock|contacts|outbox|invites?)\b"
 )
 
 
@@ -102,6 +102,8 @@ def troubles(live: Live, message: Message, brief: bool = False) -> Iterator[str]
     """Why the message is stuck, has failed or is not saved."""
     if message.waiting and message.reasons.get(message.sender) == "over_max_size":
         yield f"it is over the size limit; to download it, run: /fetch {message.id[:8]}"
+    elif message.waiting and message.reasons.get(message.sender) == "stranger":
+        yield f"not saved: {error_text(message.problems()[message.sender])}"
     elif message.waiting and not live.will_download(message):
         cause = message.problems()[message.sender]
         yield f"not saved: {cause}; mend that, then run: /fetch {message.id[:8]}"

@@ -10,6 +10,7 @@ import click
 
 from ecmsg.cli.shared import outcomes, output, stray_names, tokens, typed_text
 from ecmsg.cli.shared.file_options import FileCommand, Files, Source, file_options
+from ecmsg.cli.shared.given_secrets import given_passphrase
 from ecmsg.cli.shared.opening import (
     account_options,
     chosen,
@@ -139,7 +140,8 @@ def _open_sender(token: str | None, watching: Watching) -> Account | TokenSender
     if token is None:
         return open_account(**watching.hooks)
     unwind_on_sigterm()
-    return TokenSender(token, **chosen().options, **watching.hooks)
+    passphrase = given_passphrase(chosen().passphrase_file)
+    return TokenSender(token, passphrase=passphrase, **chosen().options, **watching.hooks)
 
 
 def _catch_paths_as_text(words: tuple[str, ...], paths: tuple[str, ...]) -> None:

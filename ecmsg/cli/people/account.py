@@ -15,7 +15,6 @@ from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, AccountStatus
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.identity import DEFAULT_CURVE
-from ecmsg.proxies import unused_proxy_note
 from ecmsg.quantities import size_text
 
 
@@ -80,14 +79,8 @@ def note_next_steps(account: Account, contact: str) -> None:
 
 
 def note_proxy(made: AccountStatus) -> None:
-    _note_unused_proxy(made)
     if made.proxy and chosen().proxy:
         output.note("To use this proxy for every command, run: ecmsg config proxy URL")
-
-
-def _note_unused_proxy(now: AccountStatus) -> None:
-    if not now.proxy and now.online and (note := unused_proxy_note()):
-        output.note(note)
 
 
 def _note_first_use(typed: str | None, stored: str) -> None:
@@ -138,7 +131,6 @@ def status(every: bool, as_json: bool) -> int:
                     lines.append(("Recovery", "no code or backup yet; see: ecmsg recovery-code"))
                 for line in heading + [f"{label:<9}{text}" for label, text in lines]:
                     output.show(line)
-            _note_unused_proxy(now)
         if not now.online and watching.away:
             raise watching.away
 
@@ -196,7 +188,7 @@ def config(setting: str | None, value: str | None, as_json: bool) -> None:
     \b
     read-receipts  on or off: tell senders when you have read their message
     notify         name, text or off: what the chat's notifications say
-    proxy          a URL as for --proxy, or off
+    proxy          a URL as for --proxy, or off. By default ALL_PROXY counts
     out            the folder where files are saved
 
     The VALUE `default` undoes a change.

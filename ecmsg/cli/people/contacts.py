@@ -8,7 +8,7 @@ import click
 from ecmsg.cli.shared import output, render
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
 from ecmsg.cli.shared.options import json_option
-from ecmsg.protocol.identity import clean_name
+from ecmsg.protocol.identity import clean_conversation, clean_name
 from ecmsg.quantities import count_text
 
 _contact_argument = click.argument("who", metavar="NAME", shell_complete=complete_conversation)
@@ -108,6 +108,28 @@ def trust(who: str, number: tuple[str, ...], allow_weak_curve: bool, as_json: bo
     for line in render.safety_lines(contact):
         output.show(line)
     output.note("`ecmsg recv` shows what was set aside, and `ecmsg outbox` what did not go.")
+
+
+@click.command()
+@_contact_argument
+@json_option
+@account_options
+def accept(who: str, as_json: bool) -> None:
+    """Stop treating a guest or a +group as a stranger.
+
+    A stranger's messages are marked, and their files wait for fetch.
+    Writing to them accepts them too.
+    """
+    with open_account() as account:
+        account.accept(who)
+        name = clean_conversation(who)
+        is_blocked = any(each.name == name and each.blocked for each in account.contacts())
+    if is_blocked:
+        output.note(f"{name} is still blocked. To end that: ecmsg unblock {name}")
+    if as_json:
+        output.show_json({"name": name, "stranger": False})
+    else:
+        output.show(f"{name} is accepted. `ecmsg recv` saves any files that waited for that.")
 
 
 def _show_block(who: str, blocked: bool, as_json: bool) -> None:

@@ -8,7 +8,6 @@ from ecmsg.cli.shared.opening import open_account
 from ecmsg.cli.shared.watching import Watching
 from ecmsg.client import Account, Message
 from ecmsg.errors import EcmsgError, TryLater
-from ecmsg.proxies import unused_proxy_note
 
 _QUEUED = "the message is queued, and goes with the next command (or: ecmsg sync)"
 
@@ -51,9 +50,8 @@ def troubles(message: Message, away: EcmsgError | None, awaited: bool) -> list[E
     if "queued" in statuses:
         is_file = message.kind == "file"
         stuck = "its upload has stalled" if is_file else "the relay could not take it just now"
-        cause, note = away or TryLater(stuck), unused_proxy_note()
-        hint = f"{_QUEUED}. {note}" if note and note in (cause.hint or "") else _QUEUED
-        found.append(TryLater(str(cause), hint=hint, code=cause.code))
+        cause = away or TryLater(stuck)
+        found.append(TryLater(str(cause), hint=_QUEUED, code=cause.code))
     elif awaited and "sent" in statuses:
         hint = "the relay has it, so do not send it again; `ecmsg outbox` shows how it stands"
         found.append(TryLater("no receipt came in time", hint=hint, code="not_delivered"))

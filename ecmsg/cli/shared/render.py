@@ -17,6 +17,7 @@ from ecmsg.quantities import local_time as local_time
 
 # No first line of a message begins like this, so text cannot pose as another message.
 CONTINUED = "    | "
+_STRANGER = " (stranger)"
 _MAX_LISTED = 20
 _QUOTED = 60
 # Room for the colours and the progress that may stand before a text's first words.
@@ -128,17 +129,19 @@ def status_text(message: Message) -> str:
 
 
 def sender_text(message: Message) -> str:
-    """Tell a token from an account whose name only looks like one's."""
-    return f"{message.sender} (token of {message.token_of})" if message.token_of else message.sender
+    """Mark a stranger, and tell a token from an account whose name only looks like one's."""
+    token = f" (token of {message.token_of})" if message.token_of else ""
+    return f"{message.sender}{token}{_STRANGER * message.stranger}"
 
 
 def _heading(message: Message, dated: bool) -> str:
     if message.kind == "notice":
         who = f"*** {message.to}" if message.to.startswith("+") else "***"
+        who += _STRANGER * message.stranger
     elif message.outgoing:
         who = f"{message.sender} -> {message.to} [{status_text(message)}]:"
     elif message.to.startswith("+"):
-        who = f"{message.sender} -> {message.to}:"
+        who = f"{sender_text(message)} -> {message.to}:"
     else:
         who = f"{sender_text(message)}:"
     return f"{time_text(message.time, dated)} {who} "
@@ -217,7 +220,9 @@ def share_cells(share: Share) -> tuple[str, ...]:
 
 def trust_text(contact: Contact) -> str:
     if contact.token_of:
-        return f"token of {contact.token_of}"
+        return f"token of {contact.token_of}{', stranger' * contact.stranger}"
+    if contact.stranger:
+        return f"{contact.trust}, stranger"
     if contact.trust == "unverified" and contact.vouched_by:
         return f"unverified, vouched for by {contact.vouched_by}"
     return contact.trust
