@@ -235,7 +235,7 @@ def test_an_ordinary_exchange_asks_nothing_about_invitations(relay, lea, bob, mo
     bob.send("lea", "hello")
     lea.sync()
     assert calls.Fetch in asked
-    assert not {calls.LookUpInvitations, calls.RevokeInvitations} & set(asked)
+    assert not {calls.LookUpInvitations, calls.EndInvitations} & set(asked)
 
 
 def test_several_members_change_at_once_or_not_at_all(relay, bob, carol):
@@ -259,7 +259,7 @@ def test_a_home_holds_one_name_on_several_relays(relay, elsewhere, lea):
     guest = relay.join(code_for(lea, "ana", guest=True), "ana")
     entries = [(e.name, e.handle, e.default) for e in Account.entries(home)]
     assert entries == [("ana", "ana", True), ("ana", "ana@127.0.0.1", False)]
-    assert (guest.handle, guest.relay) == ("ana@127.0.0.1", relay.address)
+    assert (guest.handle, guest.relay) == ("ana@127.0.0.1", str(relay.node.address))
     assert refusal(guest.users) == refusal(guest.invite) == "guest"
     assert refusal(relay.register, "ana") == "account_exists"
     assert refusal(Account.register, "ana", home=home, replace=True) == "invalid_input"
@@ -287,7 +287,7 @@ def test_a_code_that_a_lost_device_made_can_be_revoked_until_it_is_used(relay, l
     relay.join(used.code, "ana")
     serve(relay, [], "lea")
     lea = relay.recover(lea.recovery_code(), "new")
-    assert refusal(lea.revoke_invite, used.code) == "unknown_id"
+    assert refusal(lea.revoke_invite, used.code) == "invitation_used"
     assert lea.revoke_invite(leaked.code).id == leaked.id
     assert refusal(relay.join, leaked.code, "tom") == "invitation_revoked"
 
