@@ -13,6 +13,7 @@ from urllib.request import url2pathname
 from ecmsg import locking
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.folders import check_lockable
+from ecmsg.readable import exists
 from ecmsg.server.chunk_store import ChunkStore, FolderStore
 from ecmsg.server.database import Database, get_setting, latest_schema, migrate, stored_schema
 from ecmsg.server.sqlite import SqliteDatabase
@@ -104,7 +105,7 @@ class Location:
 
     def holds_a_relay(self) -> bool:
         """Say whether a node of any release has started here, and change nothing."""
-        if self.database is None and not (self.data / "relay.db").exists():
+        if self.database is None and not exists(self.data / "relay.db"):
             return False
         with closing(self._connect(create=False)) as database:
             return database.has_tables() and get_setting(database, "certificate") is not None
@@ -136,7 +137,7 @@ class Location:
     def _connect(self, create: bool) -> Database:
         if self.database is None:
             path = self.data / "relay.db"
-            if not create and not path.exists():
+            if not create and not exists(path):
                 raise self._no_relay()
             self.data.mkdir(0o700, parents=True, exist_ok=True)
             check_lockable(self.data)

@@ -26,6 +26,7 @@ from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.identity import clean_name
 from ecmsg.protocol.symmetric import KEY_SIZE
 from ecmsg.protocol.vault import Vault, is_temporary
+from ecmsg.readable import check_readable, exists, may_exist
 
 _HANDLE = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}(@[a-z0-9.-]+)?")
 # Marks an account's folder that is to go as soon as no other program has it open.
@@ -67,18 +68,32 @@ class Home:
         return self._accounts / handle
 
     def handles(self) -> list[str]:
-        """List the accounts' handles, the default one first."""
-        found = sorted(key.parent.name for key in self.path.glob("accounts/*/key"))
+        """List the accounts' handles, the default one first, even if they cannot be read."""
+        names = [each.name for each in self._accounts.iterdir()] if exists(self._accounts) else []
+        found = [n for n in names if _HANDLE.fullmatch(n) and may_exist(self.folder(n) / "key")]
+        default = self._default()
+        return sorted(found, key=lambda handle: (handle != default, handle))
+
+    def _default(self) -> str | None:
         marker = self.path / "default"
-        default = marker.read_text("utf-8-sig", "replace").strip() if marker.exists() else None
-        return sorted(filter(_HANDLE.fullmatch, found), key=lambda handle: handle != default)
+        handle = marker.read_text("utf-8-sig", "replace").strip() if exists(marker) else ""
+        return handle if _HANDLE.fullmatch(handle) else None
+
+    def _refuse_absent_default(self, handles: list[str]) -> None:
+        """Let no other account stand in for one whose key, or whose disk, is merely away."""
+        if (default := self._default()) and handles and default not in handles:
+            folder = self.folder(default)
+            if may_exist(folder) and not may_exist(folder / _DISCARDED):
+                raise NoAccount(
+                    f"the key of the default account is not there: {folder / 'key'}",
+                    hint=f"put it back, or use one of {', '.join(handles)} with --as",
+                )
 
     def proxied(self) -> list[str]:
         """List the accounts that have a proxy set, the default one first."""
-        marked = set()
         with suppress(OSError):  # A job may be given a home that is not its own, and need none.
-            marked = {marker.parent.name for marker in self._accounts.glob(f"*/{_PROXIED}")}
-        return [handle for handle in self.handles() if handle in marked] if marked else []
+            return [each for each in self.handles() if may_exist(self.folder(each) / _PROXIED)]
+        return []
 
     def note_proxied(self, handle: str, proxied: bool) -> None:
         marker = self.folder(handle) / _PROXIED
@@ -102,6 +117,8 @@ class Home:
     def choose(self, typed: str | None) -> str:
         """Return the handle that is meant. A name will do, if only one account has it."""
         handles = self.handles()
+        if typed is None:
+            self._refuse_absent_default(handles)
         name = next(iter(handles), None) if typed is None else _clean_handle(typed)
         if name in handles:
             return str(name)
@@ -129,8 +146,9 @@ class Home:
         if passphrase is not None and is_temporary(passphrase):
             borrowed, passphrase = lending.borrow_key(folder, passphrase), None
         keys, passphrase = (borrowed, None) if borrowed else _unlock(key_file, passphrase)
-        if not (path := folder / "store.db").is_file() or not path.stat().st_size:
+        if not exists(path := folder / "store.db") or not path.is_file() or not path.stat().st_size:
             raise Damaged(str(path))
+        check_readable(path)
         store = Store(key_file, keys, self.clock, listener)
         store.is_borrowed = bool(borrowed)
         if len(keys) > KEY_SIZE:
@@ -138,7 +156,7 @@ class Home:
         return store
 
     def refuse_existing(self, handle: str) -> None:
-        if (self.folder(handle) / "key").exists():
+        if exists(self.folder(handle) / "key"):
             raise EcmsgError(
                 f"{self.path} already has an account named {handle}",
                 hint=f"use it with --as {handle}, or choose another name or --home",

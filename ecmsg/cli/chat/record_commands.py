@@ -65,5 +65,8 @@ def export(place: Place, typed: str) -> Reply:
 
 
 def recovery_code(place: Place, typed: str) -> Reply:
-    code = textwrap.wrap(paper.grouped(place.live.account.recovery_code()).replace("-", " "), 60)
+    # It is shown only after this returns, and a pipe or a file may not take it.
+    is_seen = place.live.preferences.on_terminal
+    grouped = paper.grouped(place.live.account.recovery_code(kept=is_seen))
+    code = textwrap.wrap(grouped.replace("-", " "), 60)
     return Sheet("Your recovery code", [*code, "", *render.RECOVERY_ADVICE])
