@@ -18,7 +18,6 @@ from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
 from ecmsg.folders import Downloads
 from ecmsg.protocol.content import MAX_TIMER
 from ecmsg.protocol.facts import Ending
-from ecmsg.proxies import unused_proxy_note
 from ecmsg.readable import explaining_os_errors
 
 
@@ -92,8 +91,6 @@ def keeping_nothing(hint: str) -> Iterator[None]:
         with explaining_os_errors():
             yield
     except TryLater as error:
-        note = unused_proxy_note()
-        hint = f"{hint}. {note}" if note and note in (error.hint or "") else hint
         raise EcmsgError(str(error), hint=hint, code=error.code) from None
 
 
