@@ -545,7 +545,7 @@ class Account:
     # Without an account
 
     def create_token(self, name: str, to: Iterable[str], *, expires: float | None = None) -> Token:
-        """Make a token that can write to these people, for `expires` seconds or until revoked."""
+        """Make a token that can write to these names and +groups, for good or `expires` seconds."""
         return tokens.create(self._uplink, name, to, expires)
 
     def tokens(self) -> list[Token]:

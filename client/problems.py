@@ -87,6 +87,18 @@ def weak_contact(name: str) -> WeakCurve:
     )
 
 
+def explain_to_token(reason: str, name: str, to: str) -> EcmsgError:
+    """Explain why a token's message has not gone to one member of a group."""
+    if reason == "key_changed":
+        error = KeyChanged(name)
+        error.hint = "the other members have the message. An admin must accept the key (ecmsg "
+        error.hint += f"trust {name}), and then run: ecmsg group add {to[1:]} {name}"
+        return error
+    cause, _ = _CAUSES.get(reason, ("the relay gave a false card or prekey for {name}", ""))
+    hint = "the other members have the message. With --id, sending it again doubles nothing"
+    return EcmsgError(cause.format(name=name), hint=hint, code=reason)
+
+
 def explain(reason: str, name: str, to: str, message_id: str, queued: bool) -> EcmsgError:
     if reason == "key_changed":
         return KeyChanged(name)

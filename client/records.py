@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO, Literal, Protocol
 
-from ecmsg.client.problems import explain
+from ecmsg.client.problems import explain, explain_to_token
 from ecmsg.errors import EcmsgError
 from ecmsg.folders import StrPath
 from ecmsg.protocol.snapshot import Status
@@ -107,6 +107,9 @@ class Message:
 
     def problems(self) -> dict[str, EcmsgError]:
         """Return each of `reasons` as an error, with its cause in words and the next step."""
+        if self.outgoing and self.token_of:  # Nothing could reach a member who has left the relay.
+            reasons = ((n, r) for n, r in self.reasons.items() if r != "unknown_recipient")
+            return {name: explain_to_token(reason, name, self.to) for name, reason in reasons}
         return {
             name: explain(reason, name, self.to, self.id, self.recipients.get(name) == "queued")
             for name, reason in self.reasons.items()

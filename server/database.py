@@ -129,6 +129,15 @@ ALTER TABLE devices RENAME token TO marker;
 ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0;
 -- How many contents it counts as, in `waiting.envelopes` too.
 ALTER TABLE envelopes ADD weight BIGINT NOT NULL DEFAULT 1;
+-- Its id is the token's device and then the group's id.
+CREATE TABLE audiences (
+    id {bytes} PRIMARY KEY, token {bytes} NOT NULL, members {bytes} NOT NULL,
+    links {bytes} NOT NULL);
+CREATE INDEX audiences_by_token ON audiences (token);
+CREATE TABLE audience_seats (
+    audience {bytes}, name {name}, fingerprint {bytes}, seated INTEGER NOT NULL,
+    admin INTEGER NOT NULL, PRIMARY KEY (audience, name, fingerprint));
+CREATE INDEX audience_seats_by_name ON audience_seats (name);
 CREATE TABLE readers (
     blob {bytes}, name {name}, owner TEXT NOT NULL, fetched INTEGER NOT NULL DEFAULT 0,
     barred INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (blob, name));
@@ -152,6 +161,8 @@ TABLES = {
     "claims": "blob, device",
     "tokens": "name, owner, fingerprint, device, profile, recipients, created, expires, used, "
     "revoked",
+    "audiences": "id, token, members, links",
+    "audience_seats": "audience, name, fingerprint, seated, admin",
     "shares": "id, owner, blob, chunks, descriptor, label, latch, created, expires, downloads, "
     "fetched, opened, served, revoked",
     "share_downloads": "share, id, counted",

@@ -5,7 +5,7 @@ import logging
 from ecmsg.errors import InvalidSignature, Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.identity import Profile
-from ecmsg.server import directory, invitations, shares, tokens
+from ecmsg.server import audiences, directory, invitations, shares, tokens
 from ecmsg.server.database import Transaction
 from ecmsg.server.relay import Caller, Relay
 
@@ -37,6 +37,7 @@ def log_in(
         tokens.usable(relay.database, call.name, now),
         shares.usable_ids(relay.database, call.name),
     )
+    heads = audiences.heads(relay.database, call.name, admin=True)
     relay.seats.take(call.name)
     try:
         generation, mismatches = relay.database.write(lambda tx: _rotate_marker(tx, call, now))
@@ -46,7 +47,8 @@ def log_in(
     if mismatches:
         log.warning("a device of %s was restored or copied (%d this week)", call.name, mismatches)
     newer = profile.encoded if profile.number > call.number else None
-    reply = calls.LoggedIn(newer, mismatches, reused, usable, relay.registration == "address")
+    keep_ticket = relay.registration == "address"
+    reply = calls.LoggedIn(newer, mismatches, reused, usable, keep_ticket, audiences=heads)
     return Caller(call.name, call.device, generation), reply
 
 

@@ -12,13 +12,13 @@ from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.envelope import Envelope
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.tokens import Recipient
-from ecmsg.server import blobs, roles
-from ecmsg.server.database import Reader, Row, Transaction
+from ecmsg.server import audiences, blobs, roles
+from ecmsg.server.database import Reader, Row, Transaction, marks
 from ecmsg.server.relay import Caller, Relay, TokenScope
 
 log = logging.getLogger("ecmsg.relay")
 
-_COLUMNS = "name, device, recipients, created, expires, used, revoked"
+_COLUMNS = "name, device, recipients, created, expires, used, revoked, profile"
 _LASTS = "revoked = 0 AND (expires IS NULL OR expires > ?)"
 _NO_MAIL_WAITS = "NOT EXISTS (SELECT 1 FROM waiting WHERE sender = tokens.name AND envelopes > 0)"
 
@@ -30,13 +30,13 @@ def _check_allowed(relay: Relay, reader: Reader, owner: str) -> None:
 
 
 def _state(row: Row, now: float) -> calls.TokenState:
-    name, device, recipients, created, expires, used, revoked = row
+    name, device, recipients, created, expires, used, revoked, profile = row
     names = [recipient.name for recipient in decode(recipients, list[Recipient])]
-    moments = (None if moment is None else int(moment) for moment in (expires, used))
-    if revoked:
-        return calls.TokenState(name, device, names, "revoked", int(created), *moments)
-    state = "expired" if expires is not None and expires <= now else "active"
-    return calls.TokenState(name, device, names, state, int(created), *moments)
+    until, last = (None if moment is None else int(moment) for moment in (expires, used))
+    lasts = expires is None or expires > now
+    state = "revoked" if revoked else "active" if lasts else "expired"
+    groups = Profile.stored(profile).claimed_grant().groups
+    return calls.TokenState(name, device, names, state, int(created), until, last, groups)
 
 
 def has_name(reader: Reader, name: str) -> bool:
@@ -55,6 +55,7 @@ def create(relay: Relay, caller: Caller, call: calls.CreateToken) -> calls.Token
     profile, now = Profile.verify(call.profile), relay.clock()
     name, owner, device = profile.card.name, profile.token_owner(), profile.first
     expires = None if call.lifetime is None else now + call.lifetime
+    chains = audiences.first_chains(profile, call)
 
     def work(tx: Transaction) -> calls.TokenState:
         tx.lock(caller.name.encode(), name.encode())
@@ -74,6 +75,8 @@ def create(relay: Relay, caller: Caller, call: calls.CreateToken) -> calls.Token
             row = name, caller.name, *keys, encode(call.recipients), now, expires
             tx.insert(f"tokens ({columns})", [row])
             tx.insert("devices (id, name)", [(device, name)])
+            for chain in chains:
+                audiences.put(tx, chain)
         return _state(tx.query(f"SELECT {_COLUMNS} FROM tokens WHERE name = ?", name)[0], now)
 
     state = relay.database.write(work)
@@ -172,6 +175,7 @@ def log_out_all_of(tx: Transaction, owner: str) -> None:
 def _drop_device(tx: Transaction, name: str) -> None:
     for (device,) in tx.query("DELETE FROM devices WHERE name = ? RETURNING id", name):
         tx.query("DELETE FROM claims WHERE device = ?", device)
+        audiences.delete(tx, device)
 
 
 def expire(tx: Transaction, relay: Relay) -> None:
@@ -229,16 +233,18 @@ def check_call(relay: Relay, scope: TokenScope, call: object) -> None:
     match call:
         case calls.BeginBlob() | calls.PutChunks() | calls.FinishBlob() | calls.ReleaseBlobs():
             allowed = True
+        case calls.ReadAudience():
+            allowed = True  # It is shown only its own.
         case calls.LookUp():
-            allowed = scope.recipients.keys() >= set(call.names)
+            allowed = _are_recipients(relay, scope, call.names)
         case calls.Deposit():
+            cards = _cards(relay, scope)
             allowed = all(
-                scope.recipients.get(parcel.name) == parcel.fingerprint
-                and not _poses_as_another(scope, parcel)
+                (parcel.name, parcel.fingerprint) in cards and not _poses_as_another(scope, parcel)
                 for parcel in call.parcels
             )
         case calls.ClaimPrekeys():
-            allowed = all(_is_recipients(relay, scope, device) for device in set(call.devices))
+            allowed = _are_recipients(relay, scope, _names_of(relay, call.devices))
         case _:
             allowed = False
     if not allowed:
@@ -254,10 +260,22 @@ def _poses_as_another(scope: TokenScope, parcel: calls.Parcel) -> bool:
     return handshake is None or handshake.profile != scope.profile
 
 
-def _is_recipients(relay: Relay, scope: TokenScope, device: bytes) -> bool:
+def _cards(relay: Relay, scope: TokenScope) -> set[tuple[str, bytes]]:
+    """Return whom it may write to. Its groups' members are read afresh, since they change."""
+    cards, token = set(scope.recipients.items()), Profile.stored(scope.profile)
+    if token.claimed_grant().groups:
+        cards |= audiences.seated(relay.database, token.first)
+    return cards
+
+
+def _are_recipients(relay: Relay, scope: TokenScope, names: list[str]) -> bool:
+    return {name for name, _ in _cards(relay, scope)} >= set(names)
+
+
+def _names_of(relay: Relay, devices: list[bytes]) -> list[str]:
     """A device that has just been removed is nobody's, and has no prekey to give."""
-    rows = relay.database.query("SELECT name FROM devices WHERE id = ?", device)
-    return all(name in scope.recipients for (name,) in rows)
+    sql = f"SELECT name FROM devices WHERE id IN ({marks(devices)})"
+    return [name for (name,) in relay.database.query(sql, *devices)] if devices else []
 
 
 # Mail

@@ -11,6 +11,7 @@ from typing import Any
 from ecmsg.errors import EcmsgError, Refused
 from ecmsg.protocol import calls
 from ecmsg.server import (
+    audiences,
     blobs,
     directory,
     invitations,
@@ -61,6 +62,9 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.CreateToken: tokens.create,
     calls.ListTokens: tokens.listed,
     calls.RevokeToken: tokens.revoke,
+    calls.ListAudiences: audiences.listed,
+    calls.ReadAudience: audiences.read,
+    calls.ExtendAudience: audiences.extend,
     calls.CheckShareRoom: shares.check_room,
     calls.CreateShare: shares.create,
     calls.ListShares: shares.listed,

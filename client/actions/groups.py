@@ -2,17 +2,19 @@
 
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 
 from ecmsg.client.actions import contacts, online
 from ecmsg.client.mail import facts, inviting
+from ecmsg.client.mail.groups import audiences, membership, seating, vouch
 from ecmsg.client.mail.groups import leave as leaving
-from ecmsg.client.mail.groups import membership, seating, vouch
 from ecmsg.client.mail.groups import roster as rosters
 from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Group, Warned
 from ecmsg.client.store import StoredGroup, Transaction
+from ecmsg.client.sync.audiences import reinstate
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import InvalidInput, RelayAway
+from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.facts import GROUP_NAME
 from ecmsg.protocol.identity import clean_name
@@ -99,8 +101,29 @@ def add(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
         with uplink.store.write() as tx:
             seating.add(tx, group := named(tx, alias), fingerprints)
             advice = seating.advice_on_admins(tx, group.roster.id)
+        if reached and (seated := group.roster.members.keys() & names):
+            _reinstate(uplink, group.roster, seated)
     _advise(uplink, advice)
-    return describe(uplink.store.read(), alias)
+    return _changed(uplink, alias)
+
+
+def _reinstate(uplink: Uplink, roster: Roster, names: set[str]) -> None:
+    """To add a member again is the user's word that the group's tokens should write to them."""
+    with suppress(TryLater):
+        reinstate(uplink, roster.id, names)
+    with uplink.store.write(durable=False) as tx:
+        audiences.make_due(tx, roster)
+
+
+def _changed(uplink: Uplink, alias: str, *, is_removal: bool = False) -> Group:
+    """Describe a group after a change, and say where its tokens have not simply followed."""
+    tx = uplink.store.read()
+    for remark in audiences.remarks(tx, named(tx, alias).roster.id):
+        if is_removal and remark.is_leak:
+            cause = f"+{alias} is changed, but a token still writes to somebody who was removed"
+            raise EcmsgError(cause, hint=remark.text, code="token_audience")
+        uplink.tell(Warned("token_audience", remark.text))
+    return describe(tx, alias)
 
 
 def remove(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
@@ -114,14 +137,14 @@ def remove(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
     with online.exchanging(uplink), uplink.store.write() as tx:
         if names:
             seating.remove(tx, named(tx, alias), names)
-    return describe(uplink.store.read(), alias)
+    return _changed(uplink, alias, is_removal=True)
 
 
 def promote(uplink: Uplink, typed: str, member: str) -> Group:
     alias, name = _alias(typed), clean_name(member)
     with online.exchanging(uplink), uplink.store.write() as tx:
         seating.promote(tx, named(tx, alias), name)
-    return describe(uplink.store.read(), alias)
+    return _changed(uplink, alias)
 
 
 def _advise(uplink: Uplink, advice: str | None) -> None:
@@ -152,7 +175,7 @@ def leave(uplink: Uplink, typed: str) -> Group:
             )
         if group.joined:
             leaving.send(tx, named(tx, typed))
-    return describe(uplink.store.read(), typed)
+    return _changed(uplink, _alias(typed))
 
 
 def leave_all(tx: Transaction) -> list[str]:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -16,7 +17,7 @@ from ecmsg.client.actions import online, opening, preparing, repeats, sending
 from ecmsg.client.actions.arguments import checking_types
 from ecmsg.client.actions.opening import Options
 from ecmsg.client.files import homes
-from ecmsg.client.records import FileSource, Message
+from ecmsg.client.records import FileSource, Message, Warned
 from ecmsg.client.sync import chunk_uploads, flow
 from ecmsg.client.sync.chunk_uploads import ChunkUpload
 from ecmsg.client.sync.token_posting import Outgoing, TokenConnector, TokenPoster
@@ -25,8 +26,9 @@ from ecmsg.folders import StrPath
 from ecmsg.protocol.content import Content, Kind, check_text
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
 from ecmsg.protocol.identity import clean_conversation
-from ecmsg.protocol.tokens import Recipient, TokenCode
+from ecmsg.protocol.tokens import NamedGroup, Recipient, TokenCode
 
+_Target = Recipient | NamedGroup
 _NOT_KEPT = "a token keeps nothing for later, so send it again. With --id, nothing arrives twice"
 
 
@@ -47,7 +49,8 @@ class TokenSender:
         self._connector = TokenConnector(self._code, proxy, tell)
         self._poster = TokenPoster(self._connector, self._clock, options.get("observer"))
         self.name = self._connector.me.profile.card.name
-        self.recipients = [recipient.name for recipient in self._code.recipients]
+        self._targets: list[_Target] = [*self._code.recipients, *self._code.groups]
+        self.recipients = [target.name for target in self._targets]
 
     def close(self) -> None:
         self._connector.hang_up()
@@ -85,10 +88,10 @@ class TokenSender:
             for body in [text.encode()]
         ]
         with online.keeping_nothing(_NOT_KEPT):
-            self._poster.post(recipient, list(map(Outgoing, contents)))
+            sent = self._post(recipient, list(map(Outgoing, contents)))
         return [
-            dataclasses.replace(self._sent(recipient, content), text=content.body.decode())
-            for content in contents
+            dataclasses.replace(message, text=content.body.decode())
+            for message, content in zip(sent, contents, strict=True)
         ]
 
     def send_file(
@@ -143,7 +146,10 @@ class TokenSender:
         timer = sending.own_timer(expire)
         with online.keeping_nothing(_NOT_KEPT), tempfile.TemporaryDirectory() as temporary:
             # Before a long stream is read in vain.
-            flow.outlast(lambda: self._poster.profile_of(recipient))
+            if isinstance(recipient, NamedGroup):
+                flow.outlast(partial(self._poster.audience_of, recipient))
+            else:
+                flow.outlast(partial(self._poster.profile_of, recipient))
             folder, limit = (
                 Path(temporary),
                 flow.outlast(self._connector.connection).welcome.file_size,
@@ -160,26 +166,26 @@ class TokenSender:
                 ChunkUpload(each.upload, folder, id_.hex())
                 for each, id_ in zip(prepared, ids, strict=True)
             ]
-            contents = self._upload_and_post(recipient, uploads, keys, ids, timer)
+            sent = self._upload_and_post(recipient, uploads, keys, ids, timer)
         return said + [
             dataclasses.replace(
-                self._sent(recipient, content),
+                message,
                 kind="file",
                 name=each.upload.offer.name,
                 size=each.upload.offer.size,
                 skipped=each.skipped,
             )
-            for content, each in zip(contents, prepared, strict=True)
+            for message, each in zip(sent, prepared, strict=True)
         ]
 
     def _upload_and_post(
         self,
-        recipient: Recipient,
+        recipient: _Target,
         uploads: list[ChunkUpload],
         keys: list[str | None],
         ids: list[bytes],
         timer: dict[str, Any],
-    ) -> list[Content]:
+    ) -> list[Message]:
         blobs = [upload.offer.blob for upload in uploads]
         try:
             offers = flow.outlast(
@@ -194,7 +200,7 @@ class TokenSender:
                 self._content(recipient, Kind.FILE, encode(offer), id_, timer)
                 for offer, id_ in zip(offers, ids, strict=True)
             ]
-            self._poster.post(recipient, list(map(Outgoing, contents, blobs)))
+            sent = self._post(recipient, list(map(Outgoing, contents, blobs)))
         except RelayAway:
             raise
         except BaseException:
@@ -202,20 +208,33 @@ class TokenSender:
             self._poster.release(blobs)
             raise
         self._poster.release(blobs)
-        return contents
+        return sent
 
-    def _recipient(self, typed: str) -> Recipient:
-        name, known = clean_conversation(typed), self._code.recipients
+    def _post(self, recipient: _Target, mail: list[Outgoing]) -> list[Message]:
+        if isinstance(recipient, Recipient):
+            self._poster.post(recipient, mail)
+            return [self._sent(recipient, each.content, {recipient.name: None}) for each in mail]
+        fates = self._poster.post_to_group(recipient, mail)
+        for name, reason in fates[-1].items() if fates else ():
+            if reason == "unknown_recipient":
+                text = f"{name} is not on the relay, and gets nothing. If they have left, an admin "
+                text += f"can run: ecmsg group remove {recipient.alias} {name}"
+                self._tell(Warned(reason, text))
+        pairs = zip(mail, fates, strict=True)
+        return [self._sent(recipient, each.content, fate) for each, fate in pairs]
+
+    def _recipient(self, typed: str) -> _Target:
+        name, known = clean_conversation(typed), self._targets
         for recipient in known:
             if recipient.name == name:
                 return recipient
         raise InvalidInput(
             f"the token {self.name} can write only to {', '.join(each.name for each in known)}",
-            hint="name one of those. Its owner can make a token for other people, but not a group",
+            hint="name one of those. Its owner can make a token for other people or groups",
             code="not_a_recipient",
         )
 
-    def _id(self, recipient: Recipient, key: str | None, *gist: bytes) -> bytes:
+    def _id(self, recipient: _Target, key: str | None, *gist: bytes) -> bytes:
         """Derive an id from the key and what is sent, since no run knows what another has sent."""
         if key is None:
             return secrets.token_bytes(ID_SIZE)
@@ -224,12 +243,15 @@ class TokenSender:
         return hmac.digest(self._code.device_key, keyed, "sha256")[:ID_SIZE]
 
     def _content(
-        self, recipient: Recipient, kind: Kind, body: bytes, id_: bytes, timer: dict[str, Any]
+        self, recipient: _Target, kind: Kind, body: bytes, id_: bytes, timer: dict[str, Any]
     ) -> Content:
         now = max(0, int(self._clock() * 1000))
-        return Content(id_, kind, now, body, to=recipient.name, **timer)
+        to = recipient.name if isinstance(recipient, Recipient) else None
+        return Content(id_, kind, now, body, to=to, **timer)
 
-    def _sent(self, recipient: Recipient, content: Content) -> Message:
+    def _sent(self, recipient: _Target, content: Content, fate: dict[str, str | None]) -> Message:
+        """Describe what was sent. `fate` has each reader, with the reason if they lack it."""
+        reasons = {name: reason for name, reason in fate.items() if reason}
         return Message(
             id=content.id.hex(),
             cursor=0,
@@ -239,7 +261,7 @@ class TokenSender:
             conversation=recipient.name,
             outgoing=True,
             time=datetime.fromtimestamp(content.time / 1000, UTC),
-            status="sent",
+            status="failed" if set(reasons.values()) - {"unknown_recipient"} else "sent",
             verified=False,
             unread=False,
             text=None,
@@ -248,8 +270,8 @@ class TokenSender:
             path=None,
             waiting=False,
             event=None,
-            recipients={recipient.name: "sent"},
-            reasons={},
+            recipients={name: "failed" if name in reasons else "sent" for name in fate},
+            reasons=reasons,
             skipped=[],
             renamed={},
             timer=content.timer,

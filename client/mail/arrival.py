@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from ecmsg.client.store import Peer, StoredGroup, Transaction
 from ecmsg.errors import Malformed
-from ecmsg.protocol import roster
+from ecmsg.protocol import audience, roster
 from ecmsg.protocol.catching_up import Pair
 from ecmsg.protocol.content import Content
 
@@ -46,7 +46,11 @@ class Arrival(Struct, frozen=True):
     def conversation(self, tx: Transaction) -> str:
         if self.content.group is not None:
             group = self.group(tx)
-            roster.admit(group.roster, self.content.epoch, self.peer.profile.card, tx.card)
+            if self.peer.owner:
+                owner = self.peer.profile.claimed_grant().owner
+                audience.admit(group.roster, self.content.epoch, owner, tx.card)
+            else:
+                roster.admit(group.roster, self.content.epoch, self.peer.profile.card, tx.card)
             return group.conversation
         if self.is_own(tx):
             return self.content.to or tx.name

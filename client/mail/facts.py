@@ -166,6 +166,13 @@ def _follow_group_name(tx: Transaction, change: _Change) -> None:
         membership.follow_chosen_names(tx)
 
 
+def _follow_token(tx: Transaction, change: _Change) -> None:
+    if change.source is not Source.COPY and (to := _destination(tx, change.fact.scope)):
+        text = f"The token {change.after} was made to write here, so the relay knows the members."
+        unread = change.source is not Source.HERE
+        notices.add(tx, "group_changed", change.by, text, to.conversation, unread=unread)
+
+
 def _follow_timer(tx: Transaction, change: _Change) -> None:
     to, seconds, by = _destination(tx, change.fact.scope), change.after, change.by
     if to is None:
@@ -189,5 +196,6 @@ _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.BLOCKED.name: _follow_block,
     rules.GUEST.name: _follow_guest,
     rules.GROUP_NAME.name: _follow_group_name,
+    rules.TOKEN.name: _follow_token,
     rules.TIMER.name: _follow_timer,
 }

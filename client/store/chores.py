@@ -10,6 +10,12 @@ class Chores(Values):
     unpublished: bool = False
     # Whether a pin, a device list or a roster has changed since we last vouched.
     vouching_due: bool = True
+    # Set anew whenever the audience of a token may differ from a roster, until that is checked.
+    audiences_due: bytes | None = None
+    # Whether mail that a token sealed before the last check may still be waiting.
+    audiences_just_renewed: bool = False
+    # What that check had to tell the user.
+    audience_remarks: bytes | None = None
     # How often an item has changed and stayed in the outbox, since that was last trimmed.
     untrimmed_changes: int = 0
     # When old keys and leftovers were last erased.

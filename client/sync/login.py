@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from ecmsg.client.mail import catching_up, endings, inviting, notices
+from ecmsg.client.mail.groups import audiences
 from ecmsg.client.mail.groups.behind import tell_of_restore
 from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Warned
@@ -64,6 +65,7 @@ def log_in(
             if reply.profile:
                 trust.learn(tx, Profile.verify(reply.profile))
             inviting.tell_of_reuse(tx, reply.reused)
+            audiences.compare_heads(tx, reply.audiences)
             if reply.mismatches == 1:
                 notices.add(tx, "restored", tx.name, _RESTORED)
             elif reply.mismatches:

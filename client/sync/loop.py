@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 
 from msgspec import Struct
 
-from ecmsg.client.sync import chores, directory, fetching, posting, prekeys, record
+from ecmsg.client.sync import audiences, chores, directory, fetching, posting, prekeys, record
 from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.scheduler import Scheduler
 from ecmsg.client.sync.uplink import Stopper, Uplink
@@ -73,7 +73,10 @@ def send_out(uplink: Uplink, *, drained: bool) -> None:
         posting.chase(uplink)
         chores.tidy(uplink.store)
         chores.finish_catching_up(uplink.store)
-    with record.writing_meanwhile(uplink, drained=drained):
+    with (
+        audiences.renewing(uplink, drained=drained),
+        record.writing_meanwhile(uplink, drained=drained),
+    ):
         posting.flush(uplink)
     chores.trim_outbox(uplink.store)
     uplink.await_acknowledgement()

@@ -3,7 +3,9 @@
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from ecmsg.client import problems
 from ecmsg.client.records import Event
@@ -11,19 +13,34 @@ from ecmsg.client.sync import flow
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, Refused, TryLater
 from ecmsg.protocol import calls, envelope, handshake, signing
+from ecmsg.protocol.audience import Chain, Link
 from ecmsg.protocol.calls import Parcel, Verdict
 from ecmsg.protocol.content import Content, Packet
 from ecmsg.protocol.encoding import ID_SIZE, decode, encode
 from ecmsg.protocol.handshake import LocalDevice
 from ecmsg.protocol.identity import Profile
-from ecmsg.protocol.tokens import Recipient, TokenCode
+from ecmsg.protocol.tokens import NamedGroup, Recipient, TokenCode
 from ecmsg.proxies import Proxy
 from ecmsg.trace import Step, Trace
+
+T = TypeVar("T")
+# Each content's id with each device that the relay has it for.
+_Stored = set[tuple[bytes, bytes]]
+# How often a group's members or their devices may change under one sending.
+_MAX_ROUNDS = 3
+# These may only mean that the device list has changed since we looked it up.
+_OUTDATED = ("stale", "no_prekey", "unknown_recipient")
 
 
 class Outgoing(NamedTuple):
     content: Content
     blob: bytes | None = None
+
+
+class _Trouble(NamedTuple):
+    # The place in the mail of the first content that a device of the recipient's lacks.
+    first_lacking: int
+    error: EcmsgError
 
 
 class TokenConnector(flow.LoneConnector):
@@ -65,40 +82,48 @@ class TokenPoster:
         observer: Callable[[Trace], None] | None,
     ) -> None:
         self._connector, self._clock, self._observer = connector, clock, observer
-        self._profiles: dict[str, Profile] = {}
+        self._profiles: dict[Recipient, Profile] = {}
+        self._chains: dict[bytes, Chain] = {}
 
     def profile_of(self, recipient: Recipient) -> Profile:
         """Return the recipient's device list, if the relay serves the card that the token has."""
-        name = recipient.name
-        if name not in self._profiles:
-            encoded = next(iter(self._connector.call(calls.LookUp([name])).profiles), None)
-            if encoded is None:
-                raise InvalidInput(
-                    f"nobody named {name} is on this relay any more",
-                    hint="write to another of the token's recipients",
-                    code="unknown_recipient",
-                )
+        for trouble in self._look_up([recipient]).values():
+            raise trouble
+        return self._profiles[recipient]
+
+    def audience_of(self, group: NamedGroup) -> Link:
+        """Return the head of the group's audience, as it is now."""
+        token = self._connector.me.profile
+        links = self._connector.call(calls.ReadAudience(token.first, group.id)).links
+        chain = self._chains.get(group.id)
+        if chain is None or chain.encoded != links:
             try:
-                profile = Profile.verify(encoded)
+                chain = self._chains[group.id] = Chain.verify(token, group.id, links)
             except InvalidInput:
-                raise _false("card", name) from None
-            if profile.card.fingerprint != recipient.fingerprint:
-                raise _key_changed(name)
-            if profile.number < recipient.number:
-                raise _delayed("stale", name)
-            self._profiles[name] = profile
-        return self._profiles[name]
+                raise _false("list of members", group.name) from None
+        if not chain.head.seats:
+            raise Refused(
+                f"this token can no longer write to {group.name}: {chain.owner.name} is out of it",
+                hint=f"an admin can make another: ecmsg token create NAME --to {group.name}",
+                code="not_admin",
+            )
+        return chain.head
 
     def post(self, recipient: Recipient, mail: list[Outgoing]) -> None:
         """Return once the relay has all of this mail for every device of the recipient."""
-        stored: set[tuple[bytes, bytes]] = set()
-        try:
-            flow.outlast(lambda: self._deposit(recipient, mail, stored), lambda: len(stored))
-        except TryLater as error:
-            if stored:
-                some = f"{error}, after it had taken a part of the mail"
-                raise TryLater(some, code=error.code) from None
-            raise
+
+        def attempt(stored: _Stored) -> None:
+            for trouble in self._deposit([recipient], mail, stored).values():
+                raise trouble.error
+
+        _outlast(attempt)
+
+    def post_to_group(self, group: NamedGroup, mail: list[Outgoing]) -> list[dict[str, str | None]]:
+        """Deposit for each member who can be reached now, and wait for no other.
+
+        For each content, return every member with the reason why they lack it, or None.
+        """
+        return _outlast(lambda stored: self._deposit_for_group(group, mail, stored))
 
     def release(self, blobs: list[bytes]) -> None:
         """Give up our own claims, if the relay is there. It deletes what nobody was offered."""
@@ -106,37 +131,100 @@ class TokenPoster:
             for start in range(0, len(blobs), calls.MAX_BATCH):
                 self._connector.call(calls.ReleaseBlobs(blobs[start : start + calls.MAX_BATCH]))
 
+    def _deposit_for_group(
+        self, group: NamedGroup, mail: list[Outgoing], stored: _Stored
+    ) -> list[dict[str, str | None]]:
+        for tries_left in reversed(range(_MAX_ROUNDS)):
+            head = self.audience_of(group)
+            roster = head.roster
+            fields = {"group": group.id, "epoch": roster.epoch, "members": roster.digest}
+            addressed = [Outgoing(replace(content, **fields), blob) for content, blob in mail]
+            members = [
+                Recipient(name, seat.fingerprint, head.floors.get(name, 0))
+                for name, seat in roster.members.items()
+            ]
+            try:
+                troubles = self._deposit(members, addressed, stored)
+            except Refused as refusal:
+                # The relay refuses a whole call for somebody who has just been removed.
+                if refusal.code != "forbidden" or not tries_left:
+                    raise
+                continue
+            if not any(trouble.error.code in _OUTDATED for trouble in troubles.values()):
+                break
+        return [
+            dict.fromkeys(roster.members)
+            | {name: each.error.code for name, each in troubles.items() if at >= each.first_lacking}
+            for at in range(len(mail))
+        ]
+
+    def _look_up(self, recipients: list[Recipient]) -> dict[str, EcmsgError]:
+        """Get the device lists that we lack, and return the error for each that will not do."""
+        asked, troubles = [each for each in recipients if each not in self._profiles], {}
+        if asked:
+            found = iter(self._connector.call(calls.LookUp([r.name for r in asked])).profiles)
+            for recipient in asked:
+                try:
+                    self._profiles[recipient] = _checked(recipient, next(found, None))
+                except EcmsgError as error:
+                    troubles[recipient.name] = error
+        return troubles
+
+    def _claim(self, devices: list[bytes]) -> dict[bytes, bytes | None]:
+        prekeys = dict[bytes, bytes | None].fromkeys(devices)
+        for start in range(0, len(devices), calls.MAX_BATCH):
+            asked = devices[start : start + calls.MAX_BATCH]
+            claimed = self._connector.call(calls.ClaimPrekeys(asked)).prekeys
+            prekeys.update(zip(asked, claimed, strict=False))
+        return prekeys
+
     def _deposit(
-        self, recipient: Recipient, mail: list[Outgoing], stored: set[tuple[bytes, bytes]]
-    ) -> None:
+        self, recipients: list[Recipient], mail: list[Outgoing], stored: _Stored
+    ) -> dict[str, _Trouble]:
         """Deposit each content for each device, but for the pairs that are `stored` already."""
-        profile = self.profile_of(recipient)
-        devices = list(profile.devices)
-        claimed = self._connector.call(calls.ClaimPrekeys(devices)).prekeys
-        prekeys = {device: key for device, key in zip(devices, claimed, strict=False) if key}
-        trouble = None if len(prekeys) == len(devices) else "no_prekey"
-        parcels = (
-            (outgoing.content.id, self._seal(outgoing, profile, device, prekey))
-            for outgoing in mail
-            for device, prekey in prekeys.items()
-            if (outgoing.content.id, device) not in stored
-        )
-        for batch in _batches(parcels):
+        troubles = {name: _Trouble(0, error) for name, error in self._look_up(recipients).items()}
+        profiles = {
+            device: profile
+            for profile in filter(None, map(self._profiles.get, recipients))
+            for device in profile.devices
+            if any((outgoing.content.id, device) not in stored for outgoing in mail)
+        }
+        prekeys = self._claim(list(profiles))
+
+        def give_up(device: bytes, at: int, error: EcmsgError) -> None:
+            prekeys.pop(device, None)  # Or later mail would overtake what was refused.
+            name = profiles[device].card.name
+            if name not in troubles or at < troubles[name].first_lacking:
+                troubles[name] = _Trouble(at, error)
+
+        def parcels() -> Iterator[tuple[int, Parcel]]:
+            for at, outgoing in enumerate(mail):
+                for device, profile in profiles.items():
+                    if device in prekeys and (outgoing.content.id, device) not in stored:
+                        try:
+                            yield at, self._seal(outgoing, profile, device, prekeys[device])
+                        except EcmsgError as error:
+                            give_up(device, at, error)
+
+        for batch in _batches(parcels()):
             verdicts = self._connector.call(calls.Deposit([parcel for _, parcel in batch])).verdicts
             if len(verdicts) != len(batch):
-                raise _false("reply to the mail", recipient.name)
-            for (content_id, parcel), verdict in zip(batch, verdicts, strict=True):
+                raise _false("reply to the mail", batch[0][1].name)
+            for (at, parcel), verdict in zip(batch, verdicts, strict=True):
                 if verdict == Verdict.STORED:
-                    stored.add((content_id, parcel.device))
+                    stored.add((mail[at].content.id, parcel.device))
                 else:
-                    trouble = verdict.value
-            if set(verdicts) != {Verdict.STORED}:
-                break  # Or later mail would overtake what was refused.
-        if trouble:
-            del self._profiles[recipient.name]  # Their devices may have changed.
-            raise _delayed(trouble, recipient.name)
+                    give_up(parcel.device, at, _delayed(verdict.value, parcel.name))
+        for recipient in recipients:
+            if recipient.name in troubles:
+                self._profiles.pop(recipient, None)  # Their devices may have changed.
+        return troubles
 
-    def _seal(self, outgoing: Outgoing, profile: Profile, device: bytes, prekey: bytes) -> Parcel:
+    def _seal(
+        self, outgoing: Outgoing, profile: Profile, device: bytes, prekey: bytes | None
+    ) -> Parcel:
+        if prekey is None:
+            raise _delayed("no_prekey", profile.card.name)
         steps: list[Step] = []
         me, card, now = self._connector.me, profile.card, self._clock()
         observer = steps.append if self._observer else None
@@ -153,10 +241,40 @@ class TokenPoster:
         return Parcel(*to, sealed.id, sealed.wire, outgoing.blob)
 
 
-def _batches(parcels: Iterable[tuple[bytes, Parcel]]) -> Iterator[list[tuple[bytes, Parcel]]]:
+def _outlast(attempt: Callable[[_Stored], T]) -> T:
+    stored = _Stored()
+    try:
+        return flow.outlast(lambda: attempt(stored), lambda: len(stored))
+    except TryLater as error:
+        if stored:
+            some = f"{error}, after it had taken a part of the mail"
+            raise TryLater(some, code=error.code) from None
+        raise
+
+
+def _checked(recipient: Recipient, encoded: bytes | None) -> Profile:
+    name = recipient.name
+    if encoded is None:
+        raise InvalidInput(
+            f"nobody named {name} is on this relay any more",
+            hint="write to another of the token's recipients",
+            code="unknown_recipient",
+        )
+    try:
+        profile = Profile.verify(encoded)
+    except InvalidInput:
+        raise _false("card", name) from None
+    if profile.card.fingerprint != recipient.fingerprint:
+        raise _key_changed(name)
+    if profile.number < recipient.number:
+        raise _delayed("stale", name)
+    return profile
+
+
+def _batches(parcels: Iterable[tuple[int, Parcel]]) -> Iterator[list[tuple[int, Parcel]]]:
     batch, size = [], 0
-    for content_id, parcel in parcels:
-        batch.append((content_id, parcel))
+    for at, parcel in parcels:
+        batch.append((at, parcel))
         size += len(parcel.envelope)
         if len(batch) == calls.MAX_BATCH or size >= calls.BATCH_BYTES:
             yield batch

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Generic, TypeVar, get_args
 
 from msgspec import Meta, field
 
-from ecmsg.protocol.content import MAX_CONTENTS, MAX_TIME, MAX_TIMER
+from ecmsg.protocol.audience import LinkBytes, Links
+from ecmsg.protocol.content import MAX_CONTENTS, MAX_TIME, MAX_TIMER, Digest
 from ecmsg.protocol.encoding import (
     ID_SIZE,
     Bytes32,
@@ -18,11 +19,11 @@ from ecmsg.protocol.encoding import (
     Word,
     labelled,
 )
-from ecmsg.protocol.identity import ProfileBytes
+from ecmsg.protocol.identity import MAX_RECIPIENTS, ProfileBytes
 from ecmsg.protocol.invitation import LONGEST_LIFE, InvitationId
 from ecmsg.protocol.shares import MAX_DOWNLOADS, DescriptorBox, LabelBox
 from ecmsg.protocol.symmetric import digest
-from ecmsg.protocol.tokens import MAX_RECIPIENTS, Recipients
+from ecmsg.protocol.tokens import Recipients
 
 VERSION = 2
 MAX_BATCH = 256
@@ -94,6 +95,14 @@ class Publish(Call[CurrentProfile], frozen=True):
     invite: Ticket | None = None
 
 
+class AudienceHead(Record, frozen=True, order=True):
+    """A token's device, one of its groups, and the digest of the members that it writes to."""
+
+    token: Id
+    group: Id
+    members: Digest
+
+
 class Usable(Record, frozen=True):
     """What the relay still honours of an account's. It may have gone back to before an end."""
 
@@ -114,6 +123,8 @@ class LoggedIn(Table, frozen=True):
     usable: Usable = field(default_factory=Usable)
     # Whether the relay's address admits, so that its ticket is worth keeping.
     keep_ticket: bool = False
+    # Those in which the account is or was an admin.
+    audiences: Annotated[list[AudienceHead], Batch] = []
 
 
 class Login(Call[LoggedIn], frozen=True):
@@ -450,12 +461,15 @@ class TokenState(Record, frozen=True):
     created: Moment
     expires: Moment | None
     used: Moment | None
+    groups: Annotated[list[Id], Meta(max_length=MAX_RECIPIENTS)] = []
 
 
 class CreateToken(Call[TokenState], frozen=True):
     profile: ProfileBytes
     recipients: Recipients
     lifetime: Lifetime | None = None
+    # The first of the audience in each of its grant's groups.
+    links: Annotated[list[LinkBytes], Meta(max_length=MAX_RECIPIENTS)] = []
 
 
 class TokenPage(Table, frozen=True):
@@ -473,6 +487,44 @@ class RevokeToken(Call[TokenState], frozen=True):
     discard: bool = False
     # If given, a token that has been made again under the name is spared.
     device: Id | None = None
+
+
+# Tokens in groups
+
+
+class AudienceHeads(Table, frozen=True):
+    heads: Annotated[list[AudienceHead], Batch]
+
+
+class ListAudiences(Call[AudienceHeads], frozen=True):
+    """List those in which the caller is a member, or was an admin."""
+
+    after: AudienceHead | None = None
+
+
+class Audience(Table, frozen=True):
+    """Empty if there is none for the caller to read."""
+
+    token: ProfileBytes = b""
+    links: Links = []
+
+
+class ReadAudience(Call[Audience], frozen=True):
+    token: Id
+    group: Id
+
+
+class Extended(Table, frozen=True):
+    stored: bool
+
+
+class ExtendAudience(Call[Extended], frozen=True):
+    """Add a link, if `after` is the head's number."""
+
+    token: Id
+    group: Id
+    after: Count
+    link: LinkBytes
 
 
 # Shares, for their owner

@@ -169,4 +169,6 @@ JOINER: Setting[bytes | None] = _row("joiner", _DEVICES, _ID, Bytes32, None)
 REVOKED = _row("revoked", _DEVICES, _ID, type(None), None)
 REUSED = _row("reused", _DEVICES, _ID, type(None), None)
 ENDED: Setting[Ending | None] = _row("ended", _DEVICES, _ID, Ending, None)
+# The latest that was made for the group. It only tells the members, and any of them can write it.
+TOKEN = _row("token", Scope.GROUP, _NOTHING, Name, "")
 TIMER = _row("timer", _CONVERSATION, _NOTHING, Seconds, 0)

@@ -15,6 +15,7 @@ from ecmsg.protocol.encoding import (
     NAME_PATTERN,
     Bytes32,
     Count,
+    Id,
     Name,
     PointBytes,
     Record,
@@ -29,6 +30,8 @@ from ecmsg.protocol.symmetric import digest
 
 DEFAULT_CURVE = "Curve25519"
 MAX_DEVICES = 8
+# The people and groups that one token may write to.
+MAX_RECIPIENTS = 16
 _MAX_PROFILE_SIZE = 4096
 _STRONG_ORDER = 2**250
 
@@ -100,6 +103,8 @@ class Grant(Record, frozen=True):
 
     owner: Card
     signature: SignatureBytes
+    # Those that it may write to. The list's signature covers them, and only the owner has its key.
+    groups: Annotated[list[Id], Meta(max_length=MAX_RECIPIENTS)] = []
 
 
 class _TokenDeviceList(_DeviceList, frozen=True):

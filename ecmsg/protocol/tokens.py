@@ -1,9 +1,10 @@
-"""A token: all that a sender with no home needs to write to a few people, as `OWNER.NAME`.
+"""A token: all that a sender with no home needs to write to a few people and groups.
 
-It is an account of its own with one device. Its owner signs its card and keeps that card's key,
-so whoever holds the token can sign envelopes, and nothing else.
+It is an account of its own, `OWNER.NAME`, with one device. Its owner signs its card and keeps that
+card's key, so whoever holds the token can sign envelopes, and nothing else.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, Self
 
 from msgspec import Meta
@@ -14,11 +15,18 @@ from ecmsg.protocol import signing
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.codes import Code, CodeKind
 from ecmsg.protocol.content import Kind
-from ecmsg.protocol.encoding import Bytes32, Count, Name, Record
-from ecmsg.protocol.identity import Card, Grant, Profile, ProfileBytes, clean_name, new_device
+from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record
+from ecmsg.protocol.identity import (
+    MAX_RECIPIENTS,
+    Card,
+    Grant,
+    Profile,
+    ProfileBytes,
+    clean_name,
+    new_device,
+)
 from ecmsg.protocol.symmetric import derive_pair
 
-MAX_RECIPIENTS = 16
 MAX_NAME_LENGTH = 32
 # All that a reader takes from a token, so that a stolen one cannot change what it sent before.
 KINDS = (Kind.TEXT, Kind.FILE)
@@ -31,7 +39,17 @@ class Recipient(Record, frozen=True):
     number: Count
 
 
-Recipients = Annotated[list[Recipient], Meta(min_length=1, max_length=MAX_RECIPIENTS)]
+Recipients = Annotated[list[Recipient], Meta(max_length=MAX_RECIPIENTS)]
+
+
+class NamedGroup(Record, frozen=True):
+    # As the token's owner called it then.
+    alias: Name
+    id: Id
+
+    @property
+    def name(self) -> str:
+        return f"+{self.alias}"
 
 
 def full_name(owner: str, typed: str) -> str:
@@ -52,6 +70,7 @@ class TokenCode(Code, frozen=True):
     profile: ProfileBytes
     device_key: Annotated[bytes, Meta(max_length=66)]
     recipients: Recipients
+    groups: Annotated[list[NamedGroup], Meta(max_length=MAX_RECIPIENTS)] = []
 
     @classmethod
     def issue(
@@ -62,15 +81,17 @@ class TokenCode(Code, frozen=True):
         name: str,
         recipients: list[Recipient],
         number: int,
+        groups: Sequence[NamedGroup] = (),
     ) -> Self:
         """Make the token of this full name. `number` is that of its device list."""
         card_key = _card_key(identity, name)
         card = Card(name, owner.curve, card_key.public_key.to_bytes())
-        grant = Grant(owner, signing.sign(identity, "token", card.fingerprint).signature)
+        signature = signing.sign(identity, "token", card.fingerprint).signature
+        grant = Grant(owner, signature, [group.id for group in groups])
         key, device = new_device(identity.curve, "token")
         profile = Profile.issue(name, card_key, number, [device], grant)
         place = relay.host, relay.port, relay.pin or b""
-        return cls(*place, profile.encoded, key.export_scalar(), recipients)
+        return cls(*place, profile.encoded, key.export_scalar(), recipients, list(groups))
 
     def device(self) -> tuple[Profile, PrivateKey, str]:
         """Return the token's profile, its device's key and its owner's name.

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ecmsg.client.mail import notices
+from ecmsg.client.mail.groups import audiences
 from ecmsg.client.mail.outgoing import delivery, readers
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.protocol.facts import BROUGHT_BY, GROUP_NAME, PROMISED_NAME
@@ -29,6 +30,7 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     tx.groups.add(group)
     tx.conversations.open(group.conversation)
     tx.held.wake(group=roster.id)
+    audiences.make_due(tx, roster)
     tx.chores.vouching_due = tx.record.lists_changed = True
     return group
 
@@ -126,6 +128,7 @@ def update(
         report(tx, after, by, " ".join(changes), unread=unread)
     if after.roster != before.roster:
         tx.held.wake(group=after.roster.id)
+        audiences.make_due(tx, before.roster, after.roster)
         tx.chores.vouching_due = tx.record.lists_changed = True
 
 

@@ -90,7 +90,16 @@ def add_incoming(
     unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
     mentioned = not outgoing and words.mentions(shown.get("text") or "", tx.name)
     message = PastMessage(*heading, unread=unread, **shown)
-    return tx.messages.add(message, content.timer, mentioned=mentioned)
+    return tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
+
+
+def _timer_of(tx: Transaction, arrival: Arrival) -> int:
+    """A token cannot know its group's timer, so each reader applies that."""
+    own = arrival.content.timer
+    if not (arrival.peer.owner and arrival.content.group):
+        return own
+    shared = tx.facts.value(TIMER, scope=arrival.group(tx).roster.topic)
+    return min(filter(None, (own, shared)), default=0)
 
 
 def _recipients_of_own(tx: Transaction, arrival: Arrival, is_stand_in: bool) -> Details:

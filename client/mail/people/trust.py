@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ecmsg.client.mail import notices
+from ecmsg.client.mail.groups import audiences
 from ecmsg.client.mail.outgoing import asking, delivery, readers
 from ecmsg.client.store import Owner, Peer, Transaction
 from ecmsg.errors import Malformed
@@ -52,6 +53,8 @@ def note_removal(tx: Transaction, peer: Peer, devices: set[bytes], proof: Remova
     """Record these devices as removed, and address copies to those that the card has now."""
     tx.peers.add_removal(peer.fingerprint, devices - {tx.settings.device_id}, proof)
     tx.record.lists_changed |= bool(devices)
+    if devices:  # One of them may have signed a false audience.
+        audiences.make_due(tx, *(r for r in tx.groups.rosters() if peer.fingerprint in r.admins))
     peer = tx.peers.get(peer.fingerprint)
     removed = tx.channels.follow(peer.fingerprint, peer.devices)
     delivery.fail(tx, tx.copies.delete_for(removed), "disappeared")

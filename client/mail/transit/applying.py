@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ecmsg.client.mail import catching_up, facts, inviting, linking, notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.groups import leave, roster, vouch
+from ecmsg.client.mail.groups import audiences, leave, roster, vouch
 from ecmsg.client.mail.messages import (
     delete,
     edit,
@@ -98,8 +98,8 @@ def _apply(tx: Transaction, arrival: Arrival) -> None:
     if answer:
         file.decline(tx, arrival)
         tx.channels.owe(arrival.device, content.id, answer)
-    if not (seen or peer.owner):
-        catching_up.compare(tx, arrival)
+    if not seen:
+        (audiences.compare_mail if peer.owner else catching_up.compare)(tx, arrival)
 
 
 def _hold(tx: Transaction, arrival: Arrival, group: bytes | None) -> None:

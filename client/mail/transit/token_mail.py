@@ -65,7 +65,10 @@ def open_envelope(
         raise Malformed("a token's envelope holds one content")
     [(_, encoded)] = contents
     content = released.decode_content(encoded)
-    allowed = content.kind in tokens.KINDS and content.group is None
+    allowed = content.kind in tokens.KINDS and content.group in (
+        None,
+        *profile.claimed_grant().groups,
+    )
     return Arrival(peer, header.sender_device, content) if allowed else None
 
 

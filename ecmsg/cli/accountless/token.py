@@ -12,7 +12,7 @@ from ecmsg.quantities import parse_lifetime
 @click.group()
 @account_options
 def token() -> None:
-    """Let a job with no home send to a few people."""
+    """Let a job with no home send to a few people or groups."""
 
 
 def _json(found: Token) -> dict[str, object]:
@@ -36,7 +36,7 @@ def _json(found: Token) -> dict[str, object]:
     required=True,
     metavar="WHO",
     shell_complete=complete_conversation,
-    help="Somebody whom it may write to, or you. May be repeated.",
+    help="A name or a +group that it may write to. May be repeated.",
 )
 @click.option("--expires", metavar="DURATION", help="End it after 90d, 1y, or on a date.")
 @json_option

@@ -1,0 +1,80 @@
+"""Note when tokens' audiences may have to follow a roster, and tell the user where they cannot."""
+
+import secrets
+from collections.abc import Iterable
+
+from ecmsg.client.mail import notices
+from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.outgoing import asking
+from ecmsg.client.store import Transaction
+from ecmsg.protocol import audience, calls
+from ecmsg.protocol.catching_up import DIFFERS
+from ecmsg.protocol.encoding import Record, decode, encode
+from ecmsg.protocol.roster import Role, Roster
+
+
+class Remark(Record, frozen=True):
+    """What the user must know about a token in a group."""
+
+    group: bytes
+    text: str
+    # Whether the token goes on writing to somebody who was removed.
+    is_leak: bool = False
+
+
+def make_due(tx: Transaction, *rosters: Roster) -> None:
+    """Have the audiences checked in the next exchange, if we are an admin in any of these."""
+    if any(roster.role_of(tx.card) == Role.ADMIN for roster in rosters):
+        tx.chores.audiences_due = secrets.token_bytes(8)
+
+
+def compare_heads(tx: Transaction, heads: Iterable[calls.AudienceHead]) -> None:
+    """Notice at a login that an audience is not our roster, as after a restore of the relay."""
+    for head in heads:
+        if (group := tx.groups.by_id(head.group)) and group.roster.digest != head.members:
+            make_due(tx, group.roster)
+
+
+def compare_mail(tx: Transaction, arrival: Arrival) -> None:
+    """Notice that a token has written to other members than our roster has."""
+    content, token, chores = arrival.content, arrival.peer, tx.chores
+    group = tx.groups.by_id(content.group) if content.group else None
+    if not (group and token.owner) or content.members == group.roster.digest:
+        return
+    roster = group.roster
+    if content.epoch > roster.epoch and roster.role_of(tx.card) != Role.GONE:
+        asking.ask(tx, DIFFERS, token.owner.name)
+    # A relay can show us one head and the token another, so only the mail itself tells.
+    is_expected = chores.audiences_due or chores.audiences_just_renewed or remarks(tx, roster.id)
+    is_admin = roster.role_of(tx.card) == Role.ADMIN
+    if is_admin and not is_expected and audience.predates_removal(roster, content.epoch):
+        text = f"{token.name} has written to {group.conversation} as it was before a removal. If "
+        text += f"that goes on, the relay hides the removal from it, and {token.owner.name} "
+        text += "should revoke it."
+        notices.add(tx, "token_audience", token.name, text, group.conversation)
+    make_due(tx, roster)
+
+
+def floors(tx: Transaction, roster: Roster) -> dict[str, int]:
+    """Return the number of each member's device list, where we have one."""
+    peers = (tx.peers.find(seat.fingerprint) for seat in roster.members.values())
+    return {peer.name: peer.profile.number for peer in peers if peer}
+
+
+def remarks(tx: Transaction, group: bytes) -> list[Remark]:
+    """Return what the last check of the audiences found in this group."""
+    return [remark for remark in _all_remarks(tx) if remark.group == group]
+
+
+def set_remarks(tx: Transaction, found: list[Remark]) -> None:
+    """Keep what a check has found, and add a notice of all that the one before had not."""
+    told = _all_remarks(tx)
+    for remark in found:
+        if remark not in told and (group := tx.groups.by_id(remark.group)):
+            notices.add(tx, "token_audience", tx.name, remark.text, group.conversation)
+    tx.chores.audience_remarks = encode(found) if found else None
+
+
+def _all_remarks(tx: Transaction) -> list[Remark]:
+    kept = tx.chores.audience_remarks
+    return decode(kept, list[Remark]) if kept else []
