@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ecmsg.client.actions import contacts, online
-from ecmsg.client.mail import facts, inviting
-from ecmsg.client.mail.groups import audiences, membership, seating, vouch
+from ecmsg.client.mail import audiences, facts, inviting
 from ecmsg.client.mail.groups import leave as leaving
+from ecmsg.client.mail.groups import membership, seating, vouch
 from ecmsg.client.mail.groups import roster as rosters
 from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Group, Warned

@@ -6,8 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from ecmsg.client.actions import contacts, groups, online, sending
-from ecmsg.client.mail import facts
-from ecmsg.client.mail.groups import audiences
+from ecmsg.client.mail import audiences, facts
 from ecmsg.client.records import Token
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync import loop

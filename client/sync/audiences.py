@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail.groups import audiences
-from ecmsg.client.mail.groups.audiences import Remark
+from ecmsg.client.mail import audiences
+from ecmsg.client.mail.audiences import Remark
 from ecmsg.client.mail.outgoing import asking
 from ecmsg.client.store import Busy, StoredGroup, Transaction
 from ecmsg.client.sync.uplink import Uplink

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from ecmsg.client.mail import catching_up, endings, inviting, notices
-from ecmsg.client.mail.groups import audiences
+from ecmsg.client.mail import audiences, catching_up, endings, inviting, notices
 from ecmsg.client.mail.groups.behind import tell_of_restore
 from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Warned

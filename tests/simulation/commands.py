@@ -285,7 +285,10 @@ def role(group, name):
 def _change_seat(system, device, group, name, wanted, method, *arguments):
     system.run(device, method, group.name, *arguments)
     shown = role(device.view.groups[group.id], name)
-    if wanted == shown == "gone" and (system.succeeded or system.crashed):
+    is_made = system.succeeded or system.crashed or system.refusal == "token_audience"
+    if method == "remove_member" and system.succeeded and not system.away:
+        system.removals[group.id, name] = device, len(system.taken)
+    if wanted == shown == "gone" and is_made:
         system.ledger.unseated.add((group.id, name))
         device.seen_gone.add((group.id, name))
     shown = wanted if (shown, wanted) == ("admin", "member") else shown

@@ -1,6 +1,6 @@
 """How a history ends: the faults stop, users do what the guide tells them, and all is checked."""
 
-from tests.simulation import agreement, faults, joins, mail_checks
+from tests.simulation import agreement, faults, joins, mail_checks, tokens
 from tests.simulation.steps import take
 from tests.simulation.verdicts import Check
 
@@ -20,9 +20,11 @@ def end(system):
         _write_to_the_unaware(system)
     agreement.check_groups(system)
     agreement.check_direct_timers(system)
+    tokens.write_afresh(system)
     _write_afresh(system)
     _let_messages_end(system)
     mail_checks.check(system)
+    tokens.check(system)
 
 
 def _may_have_mail(view):

@@ -57,6 +57,8 @@ def _plot(rng, actors):
             [(*invite, own, form), *rng.sample([mishap, join, ("settle",)], 3), ("join", other)],
             [("unregister", own), (*invite, own, form), ("join_anew", own), mishap],
             [going, KINDS["timer"].draw(rng, [own]), ("sync", own), loss, ("send", own, "+team")],
+            [going, *rng.sample([("alert", "group"), ("roll_back",), ("settle",), loss], 4)],
+            [("make_token", "bob", "team", name), going, ("alert", "group"), ("alert", "group")],
             [send, send, ("send", device, to)],
             [("relay_away",), send, ("send", device, to), (rng.choice(("cancel", "edit")), device)],
             [change.draw(rng, [own]), ("settle",), loss],

@@ -6,7 +6,7 @@ from tests.simulation.verdicts import Check
 from tests.simulation.view import View, decisions
 
 # These neither change anything nor exchange mail.
-_PASSIVE = ("backup", "users")
+_PASSIVE = ("backup", "users", "tokens")
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,10 @@ class Stage:
         return second
 
     def _make_first_day(self, folder):
-        """Alice and bob are the admins of `team`, which has all but erin. Bob has two devices."""
+        """Alice and bob are the admins of `team`, which has all but erin. Bob has two devices.
+
+        Alice has a token for `team` and for dave.
+        """
         with closing(World(folder, NOW, self._port, "open")) as world, ExitStack() as opened:
             accounts = {name: self.register(world, name) for name in PEOPLE}
             accounts["bob2"] = self.link(world, accounts["bob"])
@@ -90,6 +93,8 @@ class Stage:
                 opened.callback(account.close)
             accounts["alice"].create_group("team", ["bob", "carol", "dave"])
             accounts["alice"].make_admin("team", "bob")
+            token = accounts["alice"].create_token("ci", ["+team", "dave"]).token
+            (folder / "ci.token").write_text(token)
             for name in PEOPLE[:4]:
                 accounts[name].send("+team", f"hello from {name}")
             world.settle(*accounts.values())

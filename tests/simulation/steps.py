@@ -73,6 +73,7 @@ def take(system, kind, *arguments):
                 return False
             arguments[0] = system.devices[slot]
         KINDS[kind].take(system, *arguments)
+        system.taken.append(kind)
     except PassedOver:
         return False
     finally:

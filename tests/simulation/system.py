@@ -1,5 +1,6 @@
 """Five people's real accounts on a real relay, and what has been seen of each device."""
 
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
@@ -17,6 +18,7 @@ _MAX_ROUNDS = 16
 # Besides bad input and a changed key. The last are reasons, which are checked with their message.
 _FAIR_REFUSALS = {"number_mismatch", "unsent_mail", "key_changed", "file_lost", "no_receipt"}
 _FAIR_REFUSALS |= {f"invitation_{end}" for end in ("used", "revoked", "expired", "unknown")}
+_FAIR_REFUSALS |= {"token_audience"}
 
 
 class PassedOver(Exception):
@@ -43,6 +45,8 @@ class Device:
     group_ids: dict = field(default_factory=dict)
     # The ids of the messages and groups that it began with.
     at_birth: set = field(default_factory=set)
+    # By id, the most copies of each token's message that it has shown at once.
+    had_alerts: Counter = field(default_factory=Counter)
     handed_over: set = field(default_factory=set)
     # Each group with a member, and each device, that it has seen go.
     seen_gone: set = field(default_factory=set)
@@ -84,6 +88,19 @@ class Device:
         return [m for m in self.had.values() if m.event in events and m.cursor > after]
 
 
+@dataclass(eq=False)
+class Token:
+    code: str = field(repr=False)
+    name: str
+    owner: Device
+    # Its group's id, and the two names that it can write to.
+    group: str
+    alias: str
+    person: str
+    revoked: bool = False
+    may_be_revoked: bool = False
+
+
 class System:
     def __init__(self, stage, world):
         self.stage, self.world = stage, world
@@ -109,6 +126,8 @@ class System:
         # The last change of each seat, timer and block: its value, its device and the cursor then.
         self.settings = {}
         self.invitations = []
+        # The kinds of the steps so far. By group and name, who removed them online, and when.
+        self.taken, self.removals, self.alerts = [], {}, []
         # By name, what the account's record must have.
         self.knowledge = {}
         for slot in (*PEOPLE, "bob2"):
@@ -118,6 +137,8 @@ class System:
                 if message.outgoing:
                     self.note_message(self.devices[name], message)
             restores.note_first_day(self, self.devices[name])
+        alice, code = self.devices["alice"], (world.folder / "ci.token").read_text()
+        self.tokens = [Token(code, "ci", alice, alice.group("team").id, "+team", "dave")]
         self.ledger.review()
 
     def close(self):
@@ -151,6 +172,7 @@ class System:
         device.key = view.pins[device.name]
         watching.watch(self, device, before)
         device.had |= view.messages
+        device.had_alerts |= view.alerts
         device.ever_blocked |= view.blocked
         device.group_ids |= view.group_ids
         for message in view.messages.values():

@@ -15,7 +15,7 @@ from ecmsg.client.mail.transit import applying
 from ecmsg.client.store import Home, Peer
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages
-from ecmsg.protocol import invitation, roster
+from ecmsg.protocol import audience, invitation, roster
 from tests.compatibility.release import ROOT
 from tests.simulation import history
 from tests.simulation.parts import PARTS
@@ -167,6 +167,14 @@ PLANTED = {
         lambda: patch.object(invitation, "rule", return_value=invitation.Ruling.SEAT),
         [("invite", "alice", "team", "erin", "named"), ("join", "erin"), ("revoke", "alice")],
     ),
+    Check.ALERT: (
+        lambda: patch.object(audience, "admit", side_effect=roster.NotYet),
+        [("alert", "group")],
+    ),
+    Check.AUDIENCE: (
+        lambda: patch.object(audience, "renewal", return_value=audience.Renewal()),
+        [("remove", "bob", "team", "carol"), ("alert", "group"), ("revoke_token", "alice")],
+    ),
     Check.SETTING: (
         lambda: patch.object(notices, "add"),
         [
@@ -191,6 +199,12 @@ def test_a_planted_fault_fails_its_check(stage, check):
     history.play(stage, steps)
     with plant():
         assert check in broken(stage, steps)
+
+
+@slow
+def test_a_token_that_misses_a_newcomer_fails_its_check(stage):
+    with PLANTED[Check.AUDIENCE][0]():
+        assert broken(stage, [("add", "bob", "team", "erin")]) == {Check.AUDIENCE}
 
 
 # The simulation itself

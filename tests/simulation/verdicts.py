@@ -39,6 +39,8 @@ class Check(Enum):
     TIMER = "the devices in a conversation agree on its timer"
     JOIN = "whoever uses an invitation is seated and verified, or the inviter is told why not"
     JOIN_ONCE = "an invitation seats only its first user, and nobody once it is revoked"
+    ALERT = "a token's message reaches each device that it was sealed for"
+    AUDIENCE = "a token seals for its group's members, and for nobody who was removed"
     QUIET = "the traffic stops"
 
 
@@ -58,6 +60,10 @@ class Limit(Enum):
     BARRED = "guide.md#files-and-folders", "a cancel, a block or a removal ends a file's way"
     HIDDEN = "protocol.md#catching-up", "a login does not always show that a folder was put back"
     RELAY_FORGOT = "security.md#invitations", "a relay that went back lets a code be used again"
+    NOT_KEPT = "without-an-account.md#a-ci-job", "a token cannot send a lost message again"
+    RELAY_BEHIND = "relay.md#backup-and-moving", "a relay that went back has its tokens as they were"
+    ADMIN_GONE = "protocol.md#tokens-in-groups", "what a removed admin or device signed is replaced"
+    CHAIN = "protocol.md#tokens-in-groups", "an admin whom a chain does not follow is told"
     NO_ADMIN = "protocol.md#catching-up", "a roster counts only from an admin"
 
 

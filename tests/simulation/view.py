@@ -1,9 +1,12 @@
 """What a device shows at one moment."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from ecmsg.protocol.facts import BLOCKED, MUTED_UNTIL
 from tests.support.world import database
+
+_PINNED_PERSON = "state = 'pinned' AND owner IS NULL"
 
 
 @dataclass(frozen=True)
@@ -12,6 +15,8 @@ class View:
     messages: dict
     # The ids that more than one message has. `messages` holds the first of them.
     doubled: set
+    # How often it has each id from a token. Those are not among `messages`.
+    alerts: Counter
     # Groups by their ids. Of one that was joined twice, this is the later.
     groups: dict
     # The id behind each `+name`, the earlier ones too.
@@ -54,18 +59,20 @@ def look(account):
     db = database(account)
     sql = "SELECT substr(name, 2) FROM groups JOIN conversations ON n = conversation"
     groups, present = account.groups(), db.column(f"{sql} WHERE id IS NOT NULL")
-    history, messages = account.history(), {}
+    everything, messages = account.history(), {}
+    history = [message for message in everything if not message.token_of]
     for message in history:
         messages.setdefault(message.id, message)
     return View(
         messages=messages,
         doubled={message.id for message in history if message is not messages[message.id]},
+        alerts=Counter(message.id for message in everything if message.token_of),
         groups={group.id: group for group in groups if group.name in present},
         group_ids={f"+{group.name}": group.id for group in groups},
         timers={conversation.name: conversation.timer for conversation in account.conversations()},
         stored=set(db.column("SELECT lower(hex(id)) FROM messages")),
         blocked=_subjects(db, BLOCKED),
-        pins=dict(db.query("SELECT name, fingerprint FROM peers WHERE state = 'pinned'")),
+        pins=dict(db.query(f"SELECT name, fingerprint FROM peers WHERE {_PINNED_PERSON}")),
         awaited=set(db.column("SELECT DISTINCT device FROM copies")),
         listed={bytes.fromhex(device.id) for device in account.devices()},
     )

@@ -4,8 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import notices
-from ecmsg.client.mail.groups import audiences
+from ecmsg.client.mail import audiences, notices
 from ecmsg.client.mail.outgoing import delivery, readers
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.protocol.facts import BROUGHT_BY, GROUP_NAME, PROMISED_NAME

@@ -2,8 +2,7 @@
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import notices
-from ecmsg.client.mail.groups import audiences
+from ecmsg.client.mail import audiences, notices
 from ecmsg.client.mail.outgoing import asking, delivery, readers
 from ecmsg.client.store import Owner, Peer, Transaction
 from ecmsg.errors import Malformed

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from ecmsg.client.mail import catching_up, facts, inviting, linking, notices
+from ecmsg.client.mail import audiences, catching_up, facts, inviting, linking, notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.groups import audiences, leave, roster, vouch
+from ecmsg.client.mail.groups import leave, roster, vouch
 from ecmsg.client.mail.messages import (
     delete,
     edit,
