@@ -8,6 +8,7 @@ from statistics import median
 from benchmarks.payloads import random_file
 from benchmarks.relay_load import ratio
 from benchmarks.rig import LARGER, Rig, check_and_delete, peak_mib, require, seconds, texts_in_turns
+from ecmsg.protocol.roster import MAX_MEMBERS
 from tests.support.world import row_counts
 
 RUNS, AT_ONCE = 200, 16
@@ -52,6 +53,24 @@ def token_runs(bench, options):
     beyond = sum(abs(rows - RUNS * (table in PER_MESSAGE)) for table, rows in grown.items())
     print(f"{RUNS} runs, {AT_ONCE} at a time: all arrived once, with no notice, in {took:.1f} s")
     bench.judge("rows beyond the messages' own", beyond, "", at_most=0)
+
+
+def token_group(bench, options):
+    rig = Rig(bench)
+    alice = rig.register("alice")
+    members = [rig.register(f"member{number}") for number in range(MAX_MEMBERS - 1)]
+    alice.create_group("all", [member.name for member in members])
+    env = {"ECMSG_TOKEN": alice.create_token("ci", ["+all", "alice"]).token}
+
+    def send(to):
+        return seconds(partial(rig.shell.run, "send", to, "alert", env=env))
+
+    send("alice")  # Compiles the bytecode.
+    times = [(send("+all"), send("alice")) for _ in range(bench.rounds)]
+    counts = {rig.texts(member).count("alert") for member in members}
+    require(counts == {bench.rounds}, "a member missed an alert, or got one twice")
+    to_all, to_one = map(median, zip(*times, strict=True))
+    print(f"A token's run: {to_all:.2f} s to {MAX_MEMBERS} members, and {to_one:.2f} s to one")
 
 
 def _share_peaks(bench, mebibytes):

@@ -48,10 +48,12 @@ from ecmsg.protocol import (
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction, Read
+from ecmsg.protocol.audience import Chain, first_link
 from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref
 from ecmsg.protocol.encoding import decode, encode, labelled
 from ecmsg.protocol.facts import GROUP_NAME, MUTED_UNTIL, TIMER, of_invitation
 from ecmsg.protocol.files import Entry, EntryKind, Offer
+from ecmsg.protocol.handshake import LocalDevice
 from ecmsg.protocol.identity import Profile, Removal, new_device, new_identity
 from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join
 from ecmsg.protocol.linking import LinkCode
@@ -59,7 +61,7 @@ from ecmsg.protocol.recovery import RecoveryCode
 from ecmsg.protocol.roster import Role, Roster, Seat
 from ecmsg.protocol.snapshot import Snapshot
 from ecmsg.protocol.summary import Summary
-from ecmsg.protocol.tokens import Recipient, TokenCode
+from ecmsg.protocol.tokens import NamedGroup, Recipient, TokenCode
 from ecmsg.protocol.vault import Vault
 from ecmsg.protocol.vouching import Vouching
 from ecmsg.proxies import Proxy
@@ -395,6 +397,7 @@ def relay_calls(folder):
         calls.WithdrawBlobs([ID]),
         calls.Unregister(KEY * 2),
         calls.CreateToken(KEY, [Recipient("bob", KEY, 1)], 60),
+        calls.ExtendAudience(ID, ID, 1, KEY),
         calls.CreateShare(ID, ID, KEY, KEY, KEY, 60, 1),
         calls.OpenShare(KEY, ID),
     ]
@@ -513,6 +516,24 @@ def tokens(folder):
     return [code.export().encode(), encode(code), code.profile], feed
 
 
+def audiences(folder):
+    """A link of a token's audience, as the first of a chain and as its next."""
+    owner, key, identity = new_identity("alice", get_curve("Curve25519"))
+    seats = [Seat("alice", owner.card.fingerprint, 1, Role.ADMIN)]
+    group = Roster(owner.card.fingerprint, ID, "team", seats)
+    named = [NamedGroup("team", group.id)]
+    token = TokenCode.issue(ADDRESS, owner.card, identity, "alice.ci", [], 1, named).device()[0]
+    first = first_link(token, group, {"alice": 1}, owner, identity)
+    chain = Chain.verify(token, group.id, [first])
+
+    def feed(data):
+        with suppress(InvalidInput):
+            Chain.verify(token, group.id, [data])
+        chain.extended(data)
+
+    return [first, chain.next_link(seats, {}, LocalDevice(owner, owner.first, key))], feed
+
+
 def share_codes(folder):
     """And what a share's sender seals: its descriptor, its label and its text."""
     descriptor = shares.Descriptor(Offer(ID, KEY, "a.txt", 5, KEY * 2, False, False), False)
@@ -594,6 +615,7 @@ TARGETS = {
         recovery_codes,
         invitation_codes,
         tokens,
+        audiences,
         share_codes,
         vaults,
         backup_files,

@@ -115,12 +115,12 @@ def _reinstate(uplink: Uplink, roster: Roster, names: set[str]) -> None:
         audiences.make_due(tx, roster)
 
 
-def _changed(uplink: Uplink, alias: str, *, is_removal: bool = False) -> Group:
+def _changed(uplink: Uplink, alias: str, removed: Iterable[str] = ()) -> Group:
     """Describe a group after a change, and say where its tokens have not simply followed."""
     tx = uplink.store.read()
     for remark in audiences.remarks(tx, named(tx, alias).roster.id):
-        if is_removal and remark.is_leak:
-            cause = f"+{alias} is changed, but a token still writes to somebody who was removed"
+        if names := ", ".join(name for name in removed if name in remark.leaks_to):
+            cause = f"+{alias} is changed, but a token still writes to {names}"
             raise EcmsgError(cause, hint=remark.text, code="token_audience")
         uplink.tell(Warned("token_audience", remark.text))
     return describe(tx, alias)
@@ -137,7 +137,7 @@ def remove(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
     with online.exchanging(uplink), uplink.store.write() as tx:
         if names:
             seating.remove(tx, named(tx, alias), names)
-    return _changed(uplink, alias, is_removal=True)
+    return _changed(uplink, alias, names)
 
 
 def promote(uplink: Uplink, typed: str, member: str) -> Group:

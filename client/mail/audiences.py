@@ -18,8 +18,8 @@ class Remark(Record, frozen=True):
 
     group: bytes
     text: str
-    # Whether the token goes on writing to somebody who was removed.
-    is_leak: bool = False
+    # Those who were removed, and to whom the token goes on writing.
+    leaks_to: tuple[str, ...] = ()
 
 
 def make_due(tx: Transaction, *rosters: Roster) -> None:

@@ -81,9 +81,11 @@ def _renew(
     for _ in range(_MAX_SWAPS):
         stored, tx = uplink.call(calls.ReadAudience(head.token, head.group)), uplink.store.read()
         group = tx.groups.by_id(head.group)
-        if not (group and _speaks_for(tx, group) and (found := _checked(stored, head))):
+        if not (group and (found := _checked(stored, head))):
             return _Outcome()
         name, chain = found
+        if not _speaks_for(tx, group, chain):
+            return _Outcome()
         author = tx.peers.find(chain.head.author.fingerprint)
         is_stale = author is not None and chain.head.device in author.removed
         plan = audience.renewal(
@@ -115,10 +117,11 @@ def _renew(
     return _Outcome((Remark(head.group, text),), is_pending=True)
 
 
-def _speaks_for(tx: Transaction, group: StoredGroup) -> bool:
-    """Say whether we are an admin, or have just left and so have the latest roster."""
+def _speaks_for(tx: Transaction, group: StoredGroup, chain: Chain) -> bool:
+    """Say whether we are an admin, or one who has just left and so has the latest roster."""
     has_just_left = any(seat.name == tx.name and seat.role == Role.GONE for seat in group.intents)
-    return group.roster.role_of(tx.card) == Role.ADMIN or has_just_left
+    was_admin = chain.head.roster.role_of(tx.card) == Role.ADMIN
+    return group.roster.role_of(tx.card) == Role.ADMIN or (has_just_left and was_admin)
 
 
 def _checked(stored: calls.Audience, head: calls.AudienceHead) -> tuple[str, Chain] | None:
@@ -155,4 +158,6 @@ def _locked_out(token: str, chain: Chain, group: StoredGroup, plan: Renewal) -> 
     if able:
         text += f"Ask {' or '.join(able[:5])} to run: ecmsg sync. Failing that, "
     text += f"{chain.owner.name} must run: ecmsg token revoke {token}"
-    return Remark(group.roster.id, text, plan.is_removal)
+    # Any former member can make up a chain, which must not make every later removal fail.
+    readers = chain.head.roster.members if plan.seats else [chain.owner.name]
+    return Remark(group.roster.id, text, tuple(n for n in readers if n not in group.roster.members))

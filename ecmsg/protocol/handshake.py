@@ -1,12 +1,13 @@
 """Signed prekeys, and the ECDH + ML-KEM-768 agreement that opens a session."""
 
 import secrets
+from functools import lru_cache
 from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ecmsg.curves import PrivateKey, get_curve
+from ecmsg.curves import PrivateKey, PublicKey, get_curve
 from ecmsg.errors import Malformed
 from ecmsg.protocol import kem, signing
 from ecmsg.protocol.encoding import ID_SIZE, Id, PointBytes, Record, decode, encode
@@ -73,10 +74,16 @@ class Session(Secret, frozen=True):
         return replace(self, ratchet=self.ratchet.without_skipped_keys())
 
 
+@lru_cache(maxsize=256)
+def _verified_prekey(key: PublicKey, signed: Signed) -> bytes:
+    """A token opens a session for every message, each with the same last-resort prekey."""
+    return signing.verify(key, "prekey", signed)
+
+
 def initiate(
     me: LocalDevice, peer: Profile, device: bytes, signed_prekey: Signed, observer: Observer = None
 ) -> Session:
-    body = signing.verify(peer.device_key(device), "prekey", signed_prekey)
+    body = _verified_prekey(peer.device_key(device), signed_prekey)
     prekey = decode(body, _Prekey)
     if prekey.device != device:
         raise Malformed("the prekey belongs to another device")

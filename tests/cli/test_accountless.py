@@ -228,13 +228,34 @@ def test_the_ci_job(relay, shell, recipe, alice, bob):
 
 
 @pytest.mark.slow
+def test_the_rota(relay, shell, stranger, recipe, alice, bob):
+    def page(*words, **options):
+        return stranger.run("send", "+oncall", *words, env=job, **options)
+
+    recipe(2)
+    job, carol = (
+        {"ECMSG_TOKEN": (shell.folder / "pager.token").read_text()},
+        relay.register("carol"),
+    )
+    assert "+oncall" in shell.run("token", "list").stdout
+    shell.run("group", "add", "oncall", "carol")
+    page("--lines", stdin="one\ntwo\n")
+    assert (relay.texts(bob), relay.texts(carol)) == (["disk full", "one", "two"], ["one", "two"])
+    relay.remove("bob")
+    assert "ecmsg group remove oncall bob" in page("three").stderr
+    relay.register("bob", home="another")
+    assert "ecmsg group add oncall bob" in page("four", status=3).stderr
+    assert relay.texts(carol) == ["three", "four"]
+
+
+@pytest.mark.slow
 def test_the_one_time_secret_and_the_file_for_anybody(shell, recipe, alice):
     (shell.folder / "password.txt").write_text("hunter2\n")
     (shell.folder / "report.pdf").write_text("%PDF")
-    recipe(2)
-    assert recipe(3, ECMSG_HOME="/nonexistent") == "hunter2\n"
-    assert recipe(3, status=1) == ""
-    assert "0 of 3" in recipe(4)
+    recipe(3)
+    assert recipe(4, ECMSG_HOME="/nonexistent") == "hunter2\n"
+    assert recipe(4, status=1) == ""
+    assert "0 of 3" in recipe(5)
 
 
 def test_the_systemd_unit_keeps_an_account_syncing(relay, shell, tools, alice, bob):

@@ -125,6 +125,12 @@ def test_a_member_who_leaves_is_dropped_by_the_next_admin_online(relay, bob, car
     assert "carol" not in paged(token)
 
 
+def test_a_member_who_leaves_is_not_asked_to_tell_the_token(carol, token):
+    carol.leave_group("oncall")
+    carol.create_group("own", ["bob"])
+    assert remarks(carol) == []
+
+
 def test_a_removal_during_a_run_is_followed(relay, bob, carol, token, monkeypatch):
     pending = [lambda: bob.remove_member("oncall", "carol")]
 
@@ -336,6 +342,14 @@ def test_a_removal_fails_aloud_if_the_removed_admin_has_taken_the_chain(relay, a
     assert (error.code, "Ask alice" in error.hint) == ("token_audience", True)
     alice.sync()
     assert paged(token) == {"alice", "bob"}
+
+
+def test_a_chain_that_its_removed_owner_keeps_fails_no_later_removal(relay, alice, bob, token):
+    extend(relay, alice, with_seat("bob", role=Role.MEMBER))
+    assert (
+        "alice must run: ecmsg token revoke" in failure(bob.remove_member, "oncall", "alice").hint
+    )
+    assert bob.remove_member("oncall", "carol").members == ("bob",)
 
 
 def test_what_a_removed_admin_or_device_signed_is_replaced(relay, alice, bob, token):

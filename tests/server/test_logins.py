@@ -24,6 +24,8 @@ def test_all_but_a_few_calls_need_a_login(node, bob):
         *(calls.Invite([(bytes(32), None)], 1), calls.LookUpInvitations([])),
         *(calls.EndInvitations([]), calls.ListTokens(), calls.RevokeToken("bob.ci")),
         calls.CreateToken(b"", [Recipient("bob", bob.fingerprint, 1)]),
+        *(calls.ListAudiences(), calls.ReadAudience(an_id, an_id)),
+        calls.ExtendAudience(an_id, an_id, 1, b""),
         *(calls.CheckShareRoom(), calls.CreateShare(an_id, an_id, b"", b"", bytes(32), 1, 1)),
         *(calls.ListShares(), calls.RevokeShare(an_id), calls.TakeShare()),
     ]

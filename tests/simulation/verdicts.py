@@ -61,7 +61,10 @@ class Limit(Enum):
     HIDDEN = "protocol.md#catching-up", "a login does not always show that a folder was put back"
     RELAY_FORGOT = "security.md#invitations", "a relay that went back lets a code be used again"
     NOT_KEPT = "without-an-account.md#a-ci-job", "a token cannot send a lost message again"
-    RELAY_BEHIND = "relay.md#backup-and-moving", "a relay that went back has its tokens as they were"
+    RELAY_BEHIND = (
+        "relay.md#backup-and-moving",
+        "a relay that went back has its old tokens",
+    )
     ADMIN_GONE = "protocol.md#tokens-in-groups", "what a removed admin or device signed is replaced"
     CHAIN = "protocol.md#tokens-in-groups", "an admin whom a chain does not follow is told"
     NO_ADMIN = "protocol.md#catching-up", "a roster counts only from an admin"
