@@ -6,6 +6,8 @@ from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-for requirement in (*project["dependencies"], *extras["cluster"], *extras["hardware"]):
-    name, version = re.match(r"([\w.-]+)(?:\[.*\])?[>=]=([\d.]+)", requirement).groups()
-    print(f"{name}=={version}")
+tested = [*project["dependencies"], *extras["analysis"], *extras["cluster"], *extras["hardware"]]
+for requirement in tested:
+    name, sign, version = re.match(r"([\w.-]+)(?:\[.*\])?([>=]=|<)([\d.]+)", requirement).groups()
+    if sign != "<":
+        print(f"{name}=={version}")
