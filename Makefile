@@ -24,9 +24,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q -e '.[analysis]'
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
-	$(BIN)/pip install -q -c $(CONSTRAINTS) -e '.[cluster,dev,hardware]'
+	$(BIN)/pip install -q -c $(CONSTRAINTS) -e '.[analysis,cluster,dev,hardware]'
 	touch $@ $(VENV)/installed

@@ -10,6 +10,7 @@ if __name__ == "__main__":
         from ecmsg.analysis.frame.registry import run_as_script
     except ModuleNotFoundError:
         raise SystemExit(
-            "error: this Python has no ecmsg\nhint: run `pip install .` in the project's folder"
+            "error: this Python has no ecmsg\n"
+            "hint: in the project's folder, run `make demo`, and then this with .venv/bin/python"
         ) from None
     run_as_script("rsa")

@@ -56,6 +56,10 @@ class NoAccount(EcmsgError):
     code = "no_account"
 
 
+class MissingExtra(EcmsgError):
+    code = "missing_extra"
+
+
 class WeakCurve(EcmsgError):
     code = "weak_curve"
 

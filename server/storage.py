@@ -13,6 +13,7 @@ from urllib.request import url2pathname
 from ecmsg import locking
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.folders import check_lockable
+from ecmsg.installation import missing_extras
 from ecmsg.readable import exists
 from ecmsg.server.chunk_store import ChunkStore, FolderStore
 from ecmsg.server.database import Database, get_setting, latest_schema, migrate, stored_schema
@@ -26,11 +27,7 @@ def _cluster_extra() -> Iterator[None]:
     try:
         yield
     except ImportError:
-        raise EcmsgError(
-            "PostgreSQL and S3 need the extra ecmsg[cluster], which is not installed",
-            hint="in ecmsg's source folder, run: pip install '.[cluster]'",
-            code="missing_extra",
-        ) from None
+        raise missing_extras("a relay on PostgreSQL or S3", "cluster") from None
 
 
 @dataclass(frozen=True, slots=True)

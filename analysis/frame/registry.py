@@ -1,11 +1,12 @@
 """The studies by name. Naming them imports nothing, so `ecmsg --help` stays quick."""
 
-import importlib.util
+import importlib
 import runpy
 import sys
 from typing import TYPE_CHECKING, Any
 
-from ecmsg.errors import EcmsgError, InvalidInput
+from ecmsg.errors import InvalidInput
+from ecmsg.installation import require_extras
 
 if TYPE_CHECKING:
     from ecmsg.analysis.frame.study import Study
@@ -26,19 +27,12 @@ SUMMARIES = {
     "hardware": "Those units and a whole k·P core as RTL: time, area, Verilog",
 }
 TARGET_STUDY = "leak"  # The one study that runs the user's code.
-_EXTRA_MODULES = {"hardware": "amaranth"}  # Measuring these studies needs the extra of their name.
 
 
-class MissingExtra(EcmsgError):
-    code = "missing_extra"
-
-
-def require_extra(name: str) -> None:
-    if name in _EXTRA_MODULES and importlib.util.find_spec(_EXTRA_MODULES[name]) is None:
-        raise MissingExtra(
-            f"the {name} study needs {_EXTRA_MODULES[name]}, which is not installed",
-            hint=f"install it with: pip install 'ecmsg[{name}]'",
-        )
+def require_study(name: str) -> None:
+    """Raise `MissingExtra` unless this study, or `all`, can be measured here."""
+    own = ["hardware"] if name == "hardware" else []
+    require_extras("a study" if name == "all" else f"the {name} study", "analysis", *own)
 
 
 def load_study(name: str) -> "Study[Any]":

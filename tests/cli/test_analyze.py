@@ -166,9 +166,8 @@ def test_an_option_that_would_do_nothing_is_wrong_usage(arguments):
 
 def test_without_its_extra_hardware_says_so_and_all_goes_on(monkeypatch):
     monkeypatch.setitem(sys.modules, "amaranth", None)
-    with pytest.raises(EcmsgError, match="needs amaranth") as raised:
+    with pytest.raises(EcmsgError, match=r"needs ecmsg\[hardware\]"):
         analyze("hardware")
-    assert "ecmsg[hardware]" in raised.value.hint
     assert [*_installed([*SUMMARIES])] == [name for name in SUMMARIES if name != "hardware"]
 
 

@@ -1,5 +1,6 @@
 """What the rules expect of any database, and how a relay's storage is named and opened."""
 
+import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -190,7 +191,8 @@ def test_without_the_extra_the_error_names_the_install_command(tmp_path, monkeyp
     with pytest.raises(EcmsgError) as for_bucket:
         location.open_chunks(bytes(32))
     for caught in (for_database, for_bucket):
-        assert "pip install '.[cluster]'" in caught.value.hint
+        assert "ecmsg[cluster]" in str(caught.value)
+        assert re.search("^run: .* install .*(psycopg|cluster)", caught.value.hint)
 
 
 def test_a_database_error_never_shows_the_password(postgres, new_location):

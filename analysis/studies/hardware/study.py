@@ -6,7 +6,7 @@ from statistics import fmean
 from matplotlib.axes import Axes
 
 from ecmsg.analysis.frame import charts, published
-from ecmsg.analysis.frame.registry import require_extra
+from ecmsg.analysis.frame.registry import require_study
 from ecmsg.analysis.frame.study import Block, Chart, File, Finding, Run, Study, Table
 from ecmsg.analysis.frame.wording import times
 from ecmsg.analysis.studies.hardware import results
@@ -21,7 +21,7 @@ _TOOLS = "apt-get install yosys iverilog"
 
 
 def measure(run: Run, data: Data) -> None:
-    require_extra("hardware")
+    require_study("hardware")
     from ecmsg.analysis.studies.hardware import measuring
 
     measuring.measure(run, data)

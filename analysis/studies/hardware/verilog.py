@@ -10,6 +10,7 @@ from amaranth.lib.wiring import Component, In
 from ecmsg.analysis.frame.tools import folder_of, run_tool
 from ecmsg.analysis.studies.hardware.cases import Case
 from ecmsg.errors import EcmsgError
+from ecmsg.installation import Installation
 
 # Yosys wakes each `always @*` at time 0 by giving this register its first value. SystemVerilog
 # sets a declared value before any process listens, so that has to be a statement instead.
@@ -53,7 +54,7 @@ def export(circuit: Component, name: str) -> str:
     except verilog.YosysError as error:
         raise EcmsgError(
             f"Amaranth could not write Verilog: {str(error)[:200]}",
-            hint="install its own Yosys with: pip install 'ecmsg[hardware]'",
+            hint=f"for its own Yosys, {Installation.current().how_to_add('hardware')}",
         ) from None
     return _WAKING_REGISTER.sub(r"reg \1 ; initial \1 = 0;", text)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ecmsg.cli.shared import output, render, stray_names, typed_text
+from ecmsg.cli.shared import newcomers, output, render, stray_names, typed_text
 from ecmsg.cli.shared.file_options import FileCommand, Files, file_options
 from ecmsg.cli.shared.opening import account_options, open_account
 from ecmsg.cli.shared.options import compress_option, json_option
@@ -100,7 +100,7 @@ def share(
     if (kept := round((made.expires - made.created).total_seconds())) < seconds:
         output.note(f"The relay keeps nothing for longer than {duration_text(max(1, kept))}.")
     output.note(f"To take it back, run: ecmsg shares revoke {made.id[:8]}")
-    for line in warning:
+    for line in [*warning, *newcomers.how_to_run()]:
         output.note(line)
 
 

@@ -8,7 +8,7 @@ from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.overview import describe_other
 from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet, Switch
 from ecmsg.cli.people import invite as invite_cli
-from ecmsg.cli.shared import render, typed_text
+from ecmsg.cli.shared import newcomers, render, typed_text
 from ecmsg.client import Account
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.invitation import InvitationCode
@@ -40,7 +40,7 @@ def invite(place: Place, typed: str) -> Reply:
     copied = "\n".join(lines if len(made) > 1 else lines[1:])
     return Sheet(
         "Invitations",
-        [*lines, "", *advice],
+        [*lines, "", *advice, *newcomers.how_to_install()],
         copied=copied,
         revoke=lambda: [account.revoke_invite(each.id) for each in made],
     )

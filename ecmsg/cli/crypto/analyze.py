@@ -12,17 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ecmsg.analysis.frame.registry import (
-    SUMMARIES,
-    TARGET_STUDY,
-    MissingExtra,
-    load_study,
-    require_extra,
-)
+from ecmsg.analysis.frame.registry import SUMMARIES, TARGET_STUDY, load_study, require_study
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.options import json_option, seconds_option
 from ecmsg.defaults import TARGET_TIMEOUT_SECONDS
-from ecmsg.errors import InvalidInput
+from ecmsg.errors import InvalidInput, MissingExtra
+from ecmsg.installation import require_extras
 from ecmsg.readable import exists
 
 if TYPE_CHECKING:
@@ -113,6 +108,7 @@ def analyze(
             raise click.UsageError(
                 "--from takes no --quick, --curve, --samples, --seed or --target"
             )
+        require_extras("drawing results", "analysis")
         saved = _load(source, names)
         folder = _make_folder(out, saved[0].study if len(saved) == 1 else "all")
         sys.exit(_report(saved, folder, file_format, as_json))
@@ -163,6 +159,8 @@ def _check_options(name: str, curve: str | None, samples: int | None) -> None:
         get_curve(curve)
     elif curve:
         prime_curve(curve)  # A slip should show now, not several studies later.
+    if name == "all" or name in SUMMARIES:
+        require_study(name)
     if name == "all":
         return
     study = load_study(name)
@@ -173,13 +171,11 @@ def _check_options(name: str, curve: str | None, samples: int | None) -> None:
 
 
 def _installed(names: Sequence[str]) -> Iterator[str]:
-    """A study that lacks its extra is an error alone, and is left out of `all`."""
+    """Leave out of `all` a study that lacks an extra of its own."""
     for name in names:
         try:
-            require_extra(name)
+            require_study(name)
         except MissingExtra as missing:
-            if len(names) == 1:
-                raise
             output.note(f"Leaving out one study: {missing}; {missing.hint}")
         else:
             yield name

@@ -24,6 +24,7 @@ from ecmsg.curves.binary.curve import BinaryCurve
 from ecmsg.curves.binary.polynomials import spelled
 from ecmsg.curves.named import ALIASES, NAMED_CURVES
 from ecmsg.curves.prime import MontgomeryCurve, WeierstrassCurve
+from ecmsg.installation import require_extras
 
 _MOST_POINTS_LISTED = 256
 _FIGURE_FORMATS = ("png", "svg", "pdf")
@@ -206,6 +207,7 @@ def plot(points: tuple[str, ...], description: str, out: Path, explain: int, as_
         if point.affine
     }
 
+    require_extras("a plot", "analysis")
     from ecmsg.analysis.frame.pictures import portrait
 
     out.write_bytes(portrait(chosen, marked, summands, file_format))

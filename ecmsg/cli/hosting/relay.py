@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ecmsg import folders
-from ecmsg.cli.shared import output
+from ecmsg.cli.shared import newcomers, output
 from ecmsg.cli.shared.options import json_option
 from ecmsg.errors import InvalidInput
 from ecmsg.quantities import count_text, duration_text, parse_lifetime, size_text
@@ -126,6 +126,8 @@ def invite(
                     )
     if not as_json:
         output.note("Send that privately. It cannot be shown again.")
+        for line in newcomers.how_to_install():
+            output.note(line)
     if registration == "closed":
         output.note("Registration is closed: restart with --registration invite for it to work.")
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from ecmsg.cli.people.account import curve_options, note_next_steps, note_proxy
-from ecmsg.cli.shared import outcomes, output, pasted_code, render, typed_text
+from ecmsg.cli.shared import newcomers, outcomes, output, pasted_code, render, typed_text
 from ecmsg.cli.shared.opening import (
     account_options,
     chosen,
@@ -64,6 +64,8 @@ def invite(
                     output.note(f"For {invitation.name or 'any name'}:")
                     output.show(render.join_line(invitation))
     for line in render.invitation_advice(made, relay, brief=as_json):
+        output.note(line)
+    for line in [] if as_json else newcomers.how_to_install():
         output.note(line)
 
 

@@ -234,7 +234,9 @@ def members_text(group: Group) -> str:
 
 
 def join_line(invitation: Invitation) -> str:
-    return f"ecmsg join {invitation.code}"
+    """Return the line to pass on. Its label is in the code's word, where `join` passes over it."""
+    label = f"-for-{invitation.name}" if invitation.name else ""
+    return f"ecmsg join {invitation.code}{label}"
 
 
 def invitation_cells(invitation: Invitation) -> tuple[str, ...]:

@@ -224,7 +224,7 @@ def time_against_area(data: ScalarMultipliers) -> Iterator[Block]:
     elif not any(core.area for core in data.cores):
         verdict += " Areas need Yosys (apt-get install yosys), and clocks need it and nextpnr."
     elif not any(core.megahertz for core in data.cores):
-        verdict += " Clocks need nextpnr (pip install 'ecmsg[nextpnr]')."
+        verdict += " Clocks need nextpnr (the extra ecmsg[nextpnr])."
     yield Finding(verdict)
 
 
