@@ -11,6 +11,7 @@ if __name__ == "__main__":
     except ModuleNotFoundError:
         raise SystemExit(
             "error: this Python has no ecmsg\n"
-            "hint: in the project's folder, run `make demo`, and then this with .venv/bin/python"
+            "hint: in the project's folder, run: python3 -m venv .venv && . .venv/bin/activate "
+            "&& pip install -e '.[analysis]'"
         ) from None
     run_as_script("rsa")
