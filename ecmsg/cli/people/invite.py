@@ -61,7 +61,8 @@ def invite(
                 if as_json:
                     output.show_json({**_record(invitation), "code": invitation.code})
                 else:
-                    output.note(f"For {invitation.name or 'any name'}:")
+                    if output.to_terminal():
+                        output.note(f"For {invitation.name or 'any name'}:")
                     output.show(render.join_line(invitation))
     for line in render.invitation_advice(made, relay, brief=as_json):
         output.note(line)
