@@ -196,7 +196,9 @@ def test_saved_invitations_say_whose_they_are_and_still_run(relay, shell):
     script = f'ecmsg() {{ {shlex.join(COMMAND)} "$@"; }}; {lines[0]}'
     joined = subprocess.check_output(["sh", "-c", script], env=shell.environment, text=True)
     assert "Registered ana" in joined
-    assert "Registered tom" in shell.run("--home", "tom", "join", "-", stdin=f"{lines[1]}\r\n").stdout
+    assert (
+        "Registered tom" in shell.run("--home", "tom", "join", "-", stdin=f"{lines[1]}\r\n").stdout
+    )
     last_word = lines[2].split()[-1]
     assert "Registered ecmsg-join" in shell.run("--home", "other", "join", last_word).stdout
     assert lea.revoke_invite(lines[3].split()[2]).name == "eve_2"

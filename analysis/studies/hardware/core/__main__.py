@@ -6,11 +6,11 @@ from typing import cast
 
 import click
 
-from ecmsg.analysis.frame.registry import require_study
 from ecmsg.analysis.studies.hardware.core.ports import documented_verilog
 from ecmsg.curves import get_curve
 from ecmsg.curves.binary.curve import BinaryCurve
 from ecmsg.errors import EcmsgError
+from ecmsg.installation import require_extras
 
 _RANDOM_CASES = 2
 
@@ -36,7 +36,7 @@ def export(curve: str, units: int, digit: int, out: Path) -> None:
 
 
 def _write(curve: BinaryCurve, units: int, digit: int, out: Path) -> None:
-    require_study("hardware")
+    require_extras("writing Verilog", "hardware")
     from ecmsg.analysis.studies.hardware.core.cases import edge_questions, random_questions
     from ecmsg.analysis.studies.hardware.core.circuit import ScalarMultiplier
     from ecmsg.analysis.studies.hardware.core.measuring import exported
