@@ -2,10 +2,12 @@
 
 import shutil
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from ecmsg.client import Account
 from tests.support.shell import until
 from tests.test_docs import blocks, pair, recipe  # noqa: F401
 
@@ -43,17 +45,23 @@ def ntfy(shell):
 
 def test_a_mention_or_an_alert_wakes_and_tells_nothing(relay, shell, recipe, pair, ntfy):  # noqa: F811
     alice, bob = pair
+    relay.clock.now = time.time()
     token = shell.run("--as", "alice", "token", "create", "ci", "--to", "bob").stdout.strip()
     alice.create_group("oncall", ["bob"])
+    [invitation] = alice.invite(["guest"], guest=True)
+    with Account.join(invitation.code, home=relay.folder / "guest") as guest:
+        guest.send("bob", "@bob, you do not know me")
     alice.send("bob", "no hurry")
     alice.send_many("+oncall", ["lunch?", "@bobby is somebody else", "@bob $(touch owned)"])
     ntfy.statuses += [200, 403]  # The refusal ends the recipe, so no later push can be missed.
     waking = recipe(WAKING, "bob")
     until(lambda: ntfy.pushes)
-    shell.run("send", "bob", "disk full", env={"ECMSG_TOKEN": token})
-    assert "403" in waking.communicate(timeout=60)[0]
+    sent = shell.run("send", "bob", "disk full", env={"ECMSG_TOKEN": token})
+    said = waking.communicate(timeout=60)[0]
+    assert "403" in said
     assert waking.returncode == 1
     assert "disk full" in [message.text for message in bob.unread()]
+    assert f"message {sent.stdout[:8]}" in said
 
     mention, alert = ntfy.pushes
     assert mention == alert
