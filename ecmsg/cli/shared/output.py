@@ -1,6 +1,7 @@
 """The only way to the terminal: results on stdout, everything else on stderr."""
 
 import itertools
+import io
 import os
 import stat
 import sys
@@ -40,8 +41,9 @@ def raw_stdout() -> BinaryIO:
 
 def sync_stdout() -> None:
     """If stdout is a file, put it on disk. A full disk may show only now."""
-    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
-        sync_open_file(raw_stdout())
+    with suppress(io.UnsupportedOperation):  # A program that embeds us may give no descriptor.
+        if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            sync_open_file(raw_stdout())
 
 
 @contextmanager
