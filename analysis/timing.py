@@ -10,6 +10,8 @@ if __name__ == "__main__":
         from ecmsg.analysis.frame.registry import run_as_script
     except ModuleNotFoundError:
         raise SystemExit(
-            "error: this Python has no ecmsg\nhint: run `pip install .` in the project's folder"
+            "error: this Python has no ecmsg\n"
+            "hint: in the project's folder, run: python3 -m venv .venv && . .venv/bin/activate "
+            "&& pip install -e '.[analysis]'"
         ) from None
     run_as_script("timing")
