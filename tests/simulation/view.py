@@ -54,19 +54,24 @@ def decisions(account):
     return set(verified), _subjects(db, MUTED_UNTIL)
 
 
+def _is_alert(message):
+    """By its sender's name, since `token_of` goes when the owner replaces their own key."""
+    return message.kind != "notice" and "." in message.sender
+
+
 def look(account):
     """Make the view from public calls, and from stored tables where no call tells."""
     db = database(account)
     sql = "SELECT substr(name, 2) FROM groups JOIN conversations ON n = conversation"
     groups, present = account.groups(), db.column(f"{sql} WHERE id IS NOT NULL")
     everything, messages = account.history(), {}
-    history = [message for message in everything if not message.token_of]
+    history = [message for message in everything if not _is_alert(message)]
     for message in history:
         messages.setdefault(message.id, message)
     return View(
         messages=messages,
         doubled={message.id for message in history if message is not messages[message.id]},
-        alerts=Counter(message.id for message in everything if message.token_of),
+        alerts=Counter(message.id for message in everything if _is_alert(message)),
         groups={group.id: group for group in groups if group.name in present},
         group_ids={f"+{group.name}": group.id for group in groups},
         timers={conversation.name: conversation.timer for conversation in account.conversations()},
