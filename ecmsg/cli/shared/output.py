@@ -1,7 +1,7 @@
 """The only way to the terminal: results on stdout, everything else on stderr."""
 
-import itertools
 import io
+import itertools
 import os
 import stat
 import sys
