@@ -129,6 +129,9 @@ ALTER TABLE devices RENAME token TO marker;
 ALTER TABLE blobs ADD incarnation BIGINT NOT NULL DEFAULT 0;
 -- How many contents it counts as, in `waiting.envelopes` too.
 ALTER TABLE envelopes ADD weight BIGINT NOT NULL DEFAULT 1;
+-- A token's mail that one device of this name has fetched, by the time of its deposit.
+CREATE TABLE token_fetches (name {name} NOT NULL, token TEXT NOT NULL, created {time} NOT NULL);
+CREATE INDEX token_fetches_by_name ON token_fetches (name, token);
 CREATE TABLE readers (
     blob {bytes}, name {name}, owner TEXT NOT NULL, fetched INTEGER NOT NULL DEFAULT 0,
     barred INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (blob, name));
@@ -148,6 +151,7 @@ TABLES = {
     "prekeys": "device, id, last_resort, signed",
     "envelopes": "device, sender, id, size, created, body, weight",
     "waiting": "device, sender, envelopes, size",
+    "token_fetches": "name, token, created",
     "blobs": "id, owner, writer, size, complete, touched",
     "claims": "blob, device",
     "tokens": "name, owner, fingerprint, device, profile, recipients, created, expires, used, "

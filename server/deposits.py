@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ecmsg.errors import Refused
 from ecmsg.protocol import calls
 from ecmsg.protocol.calls import Parcel, RelayRole, Verdict
-from ecmsg.server import blobs, logins, roles, tokens
+from ecmsg.server import blobs, logins, prekeys, roles, tokens
 from ecmsg.server.database import Row, Transaction, rows_marks, storage_full
 from ecmsg.server.group_commit import GroupCommit
 from ecmsg.server.limits import Limits
@@ -150,6 +150,9 @@ class _Sorting:
                     verdicts.append(Verdict.UNKNOWN)
             elif key in self._held:
                 verdicts.append(Verdict.STORED)
+            elif caller.token and prekeys.is_withdrawn(self._tx, parcel):
+                # An account sends again what cannot be opened. A run can only do that now.
+                verdicts.append(Verdict.STALE)
             elif parcel.device in full or not self._take_room(caller, parcel, box):
                 # The rest are refused too, or a smaller envelope would overtake this one.
                 full.add(parcel.device)

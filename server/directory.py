@@ -6,8 +6,9 @@ import time
 from ecmsg.errors import InvalidInput, Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.calls import RelayRole
-from ecmsg.protocol.identity import Profile
-from ecmsg.server import invitations, record, roles, shares, tokens
+from ecmsg.protocol.identity import Card, Profile
+from ecmsg.protocol.reports import Loss
+from ecmsg.server import invitations, losses, record, roles, shares, tokens
 from ecmsg.server.database import Database, Reader, Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
@@ -50,7 +51,7 @@ def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfil
         added = [device for device in profile.devices if device not in before]
         tx.insert("devices (id, name)", [(device, card.name) for device in added])
         gone = [device for device in before if device not in profile.devices]
-        _drop_devices(tx, gone, heir=added[0] if added else None)
+        _drop_devices(tx, card, gone, now, heir=added[0] if added else None)
         # A linked device knew their secrets. The first one goes only by a restore.
         if set(gone) & set(list(before)[1:]):
             invitations.revoke_all_of(tx, card.name)
@@ -115,7 +116,7 @@ def remove(database: Database, name: str) -> None:
         # Or whoever takes the name next could withdraw them, and would pay their quota.
         tx.query("UPDATE blobs SET owner = '' WHERE owner = ?", name)
         tx.query("INSERT INTO banned VALUES (?)", profile.card.fingerprint)
-        _drop_devices(tx, list(profile.devices), heir=None)
+        _drop_devices(tx, profile.card, list(profile.devices), now, heir=None)
 
     database.write(work)
 
@@ -157,7 +158,7 @@ def refuse_if_banned(reader: Reader, fingerprint: bytes) -> None:
         )
 
 
-def _drop_devices(tx: Transaction, devices: list[bytes], heir: bytes | None) -> None:
+def _drop_devices(tx: Transaction, card: Card, devices: list[bytes], now: float, heir: bytes | None) -> None:
     """A device that replaces another inherits its blobs, whose messages will be sent again."""
     if not devices:
         return
@@ -166,7 +167,10 @@ def _drop_devices(tx: Transaction, devices: list[bytes], heir: bytes | None) -> 
     if heir is not None:
         sql = f"SELECT DISTINCT blob FROM claims WHERE device {among}"
         tx.insert("claims (blob, device)", [(blob, heir) for (blob,) in tx.query(sql, *devices)])
+    dropped = losses.about_to_drop(tx, f"device {among}", *devices)
     for table in ("claims", "prekeys", "envelopes", "waiting"):
         tx.query(f"DELETE FROM {table} WHERE device {among}", *devices)
     tx.query(f"DELETE FROM devices WHERE id {among}", *devices)
     tx.wake(devices)
+    reader = card.name, card.fingerprint
+    losses.tell(tx, dropped, Loss.DEVICE_GONE, reader=reader, heir=heir, now=now)

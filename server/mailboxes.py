@@ -3,7 +3,8 @@
 import time
 
 from ecmsg.protocol import calls
-from ecmsg.server import blobs, logins, record
+from ecmsg.protocol.reports import Loss
+from ecmsg.server import blobs, logins, losses, record
 from ecmsg.server.database import Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
@@ -14,7 +15,7 @@ _SMALL = calls.BATCH_BYTES // calls.MAX_BATCH
 
 def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
     if call.acknowledge:
-        relay.database.write(lambda tx: _delete(tx, caller.device, call.acknowledge))
+        relay.database.write(lambda tx: _acknowledge(tx, caller, call.acknowledge))
     if not call.limit:
         return calls.Mail([])
     rows = relay.database.query(
@@ -30,17 +31,24 @@ def fetch(relay: Relay, caller: Caller, call: calls.Fetch) -> calls.Mail:
         if body is None:
             found = relay.database.query("SELECT body FROM envelopes WHERE position = ?", position)
             if not found:
-                continue  # Another of the device's connections has acknowledged it since.
+                # Another connection has acknowledged it. A short batch would pass for the last.
+                return fetch(relay, caller, calls.Fetch(limit=call.limit))
             [(body,)] = found
-        letters.append(calls.Letter(position, sender, body, weight))
+        letters.append(calls.Letter(position, sender or None, body, weight))
         total_size += size
         total_weight += weight
     # Read after the letters, so that it has whatever was decided before they were sent.
     return calls.Mail(letters, record.head_of(relay.database, caller.name))
 
 
+def _acknowledge(tx: Transaction, caller: Caller, positions: list[int]) -> None:
+    tx.lock(caller.device)
+    losses.note_fetched(tx, caller.name, caller.device, positions)
+    _delete(tx, caller.device, positions)
+
+
 def _delete(tx: Transaction, device: bytes, positions: list[int]) -> None:
-    tx.lock(device)
+    """The caller holds the device's lock."""
     # IS TRUE keeps the planner from walking the whole mailbox by an index on `device`.
     chosen = f"FROM envelopes WHERE (device = ?) IS TRUE AND position IN ({marks(positions)})"
     tx.query(
@@ -108,7 +116,8 @@ def usage(relay: Relay, caller: Caller, call: calls.GetUsage) -> calls.Usage:
 
 def expire(relay: Relay) -> int:
     """Delete mail that outstayed the retention, in short transactions."""
-    cutoff, total = relay.clock() - relay.limits.retention, 0
+    now = relay.clock()
+    cutoff, total = now - relay.limits.retention, 0
     # Positions rise with time, so the oldest mail is found without an index by age.
     sql = (
         "SELECT device, position FROM (SELECT device, position, created FROM envelopes "
@@ -122,9 +131,19 @@ def expire(relay: Relay) -> int:
         def work(tx: Transaction, expired: dict[bytes, list[int]] = by_device) -> None:
             tx.lock(*expired)
             for device, positions in expired.items():
-                _delete(tx, device, positions)
+                _drop_expired(tx, device, positions, now)
 
         relay.database.write(work)
         total += len(rows)
     relay.database.write(lambda tx: tx.query("DELETE FROM waiting WHERE envelopes = 0"))
+    relay.database.write(lambda tx: losses.forget_fetches(tx, cutoff))
     return total
+
+
+def _drop_expired(tx: Transaction, device: bytes, positions: list[int], now: float) -> None:
+    dropped = losses.about_to_drop(tx, f"position IN ({marks(positions)})", *positions)
+    _delete(tx, device, positions)
+    if any(dropped):
+        sql = "SELECT name, fingerprint FROM devices JOIN accounts USING (name) WHERE id = ?"
+        for reader in tx.query(sql, device):
+            losses.tell(tx, dropped, Loss.EXPIRED, reader=reader, heir=device, now=now)

@@ -1,7 +1,8 @@
 """Each device's stock of prekeys, which the relay hands out without reading."""
 
-from ecmsg.errors import Refused
+from ecmsg.errors import Malformed, Refused
 from ecmsg.protocol import calls
+from ecmsg.protocol.envelope import Envelope
 from ecmsg.server.database import Reader, Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
@@ -26,6 +27,26 @@ def restock(relay: Relay, caller: Caller, call: calls.Restock) -> calls.Stock:
 
     changes = call.add or call.remove
     return calls.Stock(relay.database.write(work) if changes else stock(relay.database))
+
+
+def is_withdrawn(reader: Reader, parcel: calls.Parcel) -> bool:
+    """Say whether the envelope's prekey has left the stock, and so may soon be erased."""
+    try:
+        handshake = Envelope.from_bytes(parcel.envelope).header.handshake
+    except Malformed:
+        return False  # No reader takes it.
+    sql = "SELECT 1 FROM prekeys WHERE device = ? AND id = ?"
+    return handshake is not None and not reader.query(sql, parcel.device, handshake.prekey_id)
+
+
+def forget_those_that_may_be_erased(tx: Transaction, now: float) -> None:
+    """Drop a backup's last-resort prekeys, if their devices have had the time to erase them.
+
+    A token then fails until its reader has logged in, and does not send what nobody can open.
+    """
+    [(last_login,)] = tx.query("SELECT MAX(seen) FROM devices")
+    if now - (last_login or 0) >= calls.LAST_RESORT_GRACE:
+        tx.query("DELETE FROM prekeys WHERE last_resort = 1")
 
 
 def claim(relay: Relay, caller: Caller, call: calls.ClaimPrekeys) -> calls.Prekeys:

@@ -7,7 +7,7 @@ Nobody can say that of a share's downloads, or of the operator's invitations.
 import time
 from typing import NamedTuple
 
-from ecmsg.server import invitations, shares
+from ecmsg.server import invitations, prekeys, shares
 from ecmsg.server.database import Transaction
 
 
@@ -17,4 +17,5 @@ class Ended(NamedTuple):
 
 
 def end_what_may_be_spent(tx: Transaction) -> Ended:
+    prekeys.forget_those_that_may_be_erased(tx, time.time())
     return Ended(shares.forget_usable(tx), invitations.revoke_the_operators(tx, time.time()))

@@ -12,8 +12,9 @@ from typing import NamedTuple, TypeVar
 
 from ecmsg.errors import Refused
 from ecmsg.protocol import calls
+from ecmsg.protocol.reports import ShareFetched
 from ecmsg.protocol.shares import share_id
-from ecmsg.server import blobs, roles
+from ecmsg.server import blobs, reports, roles
 from ecmsg.server.database import Reader, Transaction
 from ecmsg.server.relay import Caller, Relay
 from ecmsg.transport.listener import Run
@@ -296,10 +297,13 @@ def take(relay: Relay, downloader: Downloader, call: calls.TakeShare) -> calls.L
 
     def work(tx: Transaction) -> bytes:
         tx.lock(id_)
-        _available(relay, tx, id_, download)
+        share = _available(relay, tx, id_, download)
         if not _is_counted(tx, id_, download):
             tx.insert("share_downloads (share, id, counted)", [(id_, download, relay.clock())])
             tx.query("UPDATE shares SET fetched = fetched + 1 WHERE id = ?", id_)
+            counts = share.fetched + 1, share.downloads
+            report = ShareFetched(reports.new_id(), id_, share.label, *counts)
+            reports.leave(tx, reports.devices_of(tx, share.owner), report, relay.clock())
         return bytes(tx.query("SELECT latch FROM shares WHERE id = ?", id_)[0][0])
 
     return calls.Latch(relay.database.write(work))

@@ -180,7 +180,8 @@ def expire(tx: Transaction, relay: Relay) -> None:
         "SELECT name FROM tokens JOIN devices USING (name) WHERE expires <= ?", now
     ):
         _drop_device(tx, name)
-    tx.query("DELETE FROM tokens WHERE expires < ?", now - relay.limits.retention)
+    sql = f"DELETE FROM tokens WHERE expires < ? AND {_NO_MAIL_WAITS}"
+    tx.query(sql, now - relay.limits.retention)
 
 
 # A token's own calls

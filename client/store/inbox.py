@@ -42,6 +42,9 @@ class Seen(Tables):
     def add_content(self, author: bytes, id_: bytes, answer: Answer | None) -> None:
         self._db.query("INSERT OR REPLACE INTO seen VALUES (?, ?, ?)", author, id_, answer)
 
+    def remove_content(self, content: Ref) -> None:
+        self._db.query("DELETE FROM seen WHERE peer = ? AND id = ?", content.author, content.id)
+
     def add_erased(self, messages: list[Ref]) -> None:
         """Record that the user has erased these messages, so that none is ever stored again."""
         rows = [(message.author, message.id) for message in messages]

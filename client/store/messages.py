@@ -207,7 +207,8 @@ class Messages(Tables):
 
     def with_key(self, key: str, conversation: str) -> int | None:
         sql = f"SELECT cursor FROM messages WHERE send_key = ? AND {_IN_CONVERSATION}"
-        return self._db.value(sql, key, conversation) or None
+        sql += " AND COALESCE(expires > ?, 1)"
+        return self._db.value(sql, key, conversation, self._now) or None
 
     def sent_with_id(self, id_: bytes) -> int | None:
         return self._db.value("SELECT cursor FROM messages WHERE id = ? AND outgoing", id_) or None
@@ -268,6 +269,9 @@ class Messages(Tables):
         mentioned: bool = False,
     ) -> int:
         """Store a message, and return its cursor."""
+        if message.send_key:  # One that has expired may not have been erased yet.
+            sql = "UPDATE messages SET send_key = NULL WHERE send_key = ? AND expires <= ?"
+            self._db.query(sql, message.send_key, self._now)
         details = message.details
         if details and message.outgoing:
             details = encode(self._deliveries.take_from(message.id, rows.details(details)))

@@ -270,6 +270,11 @@ ALTER TABLE transfers ADD target_hash BLOB;
 -- Saved files whose messages have gone, until they are removed from the disk.
 CREATE TABLE orphans (path BLOB NOT NULL, saved BLOB NOT NULL);
 
+-- When the relay confirmed that it no longer has this last-resort prekey.
+ALTER TABLE prekeys ADD unstocked REAL;
+CREATE INDEX prekeys_unstocked ON prekeys (unstocked) WHERE unstocked IS NOT NULL;
+CREATE INDEX handshakes_by_prekey ON handshakes (prekey);
+
 -- The first copy in an envelope has its `wire`, and says how many copies that holds.
 ALTER TABLE copies ADD weight INTEGER NOT NULL DEFAULT 1;
 -- The blobs of this account's files, while the relay may hold them. `id` is their message's.

@@ -1,15 +1,17 @@
 """Take envelopes from the relay. They are acknowledged only once they are stored."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import NamedTuple
 
 from ecmsg.client.files import room
-from ecmsg.client.mail.transit import token_mail, unsealing
+from ecmsg.client.mail.transit import reports, token_mail, unsealing
+from ecmsg.client.store import Busy
 from ecmsg.client.sync import directory, invitations, record
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
-from ecmsg.protocol.calls import BATCH_BYTES, MAX_BATCH, Letter
+from ecmsg.protocol.calls import BATCH_BYTES, LAST_RESORT_GRACE, MAX_BATCH, Letter
 
 # What a device deposited before its removal is still read, until the mailbox has been seen
 # empty. This bounds how long a relay that never shows it empty can stretch that.
@@ -29,6 +31,8 @@ class Batch(NamedTuple):
 def take_batch(uplink: Uplink) -> Batch:
     """Fetch and store one batch of letters."""
     store, before = uplink.store, uplink.store.read()
+    # Read before the fetch, so that all mail for these is in the mailbox by then.
+    old_prekeys = before.prekeys.unstocked_by(before.now - LAST_RESORT_GRACE)
     removed, (connection, letters) = before.channels.removed(), uplink.fetch()
     size = sum(len(letter.envelope) for letter in letters)
     last = sum(letter.weight for letter in letters) < MAX_BATCH and size < BATCH_BYTES
@@ -45,6 +49,7 @@ def take_batch(uplink: Uplink) -> Batch:
         record.merge(uplink, connection.reading)
         connection.reading = None
         _end_grace(uplink, list(removed))
+        _erase_prekeys(uplink, old_prekeys)
         invitations.settle_joins(uplink)
     return Batch(len(letters), last)
 
@@ -55,17 +60,28 @@ def _end_grace(uplink: Uplink, devices: list[bytes]) -> None:
             tx.channels.delete_removed(devices)
 
 
+def _erase_prekeys(uplink: Uplink, prekeys: list[bytes]) -> None:
+    if prekeys:
+        with suppress(Busy), uplink.store.write(seconds=0) as tx:
+            for prekey in prekeys:
+                tx.prekeys.delete(prekey)
+            tx.note_erasure()
+
+
 def _store(uplink: Uplink, connection: RelayConnection, letters: list[Letter]) -> None:
     store, before = uplink.store, uplink.store.read()
-    mail = [unsealing.parse(letter, uplink.device) for letter in letters]
-    headers = [envelope.header for _, envelope in mail if envelope]
+    mail = [unsealing.parse(each, each.sender, uplink.device) for each in letters if each.sender]
+    reported = reports.among(letters)
+    headers = [envelope.header for *_, envelope in mail if envelope]
     # A store that was put back may lack a sender whose handshake it once had.
     greeting = {header.sender_device for header in headers if header.handshake}
     known = greeting | before.channels.known({header.sender_device for header in headers})
     unknown = {header.sender for header in headers if header.sender_device not in known}
-    directory.look_up(uplink, sorted(unknown | token_mail.unknown_owners(before, headers)))
+    tokens = [*map(token_mail.carried_by, headers), *reports.tokens_in(reported)]
+    directory.look_up(uplink, sorted(unknown | token_mail.unknown_owners(before, tokens)))
     with store.write() as tx:
         traces = unsealing.take(tx, mail, uplink.observer is not None)
+        reports.take(tx, reported)
         tx.copies.end_pauses({header.sender_device for header in headers})
     if greeting:
         connection.prekeys_checked = None
@@ -76,12 +92,14 @@ def _drop_only_the_blocked(
     uplink: Uplink, connection: RelayConnection, letters: list[Letter]
 ) -> None:
     peers = uplink.store.read().peers
-    if blocked := [letter for letter in letters if peers.is_blocked(letter.sender)]:
+    if blocked := [letter for letter in letters if letter.sender and peers.is_blocked(letter.sender)]:
         uplink.stored(connection, blocked, last=False)
         return
     senders = (letter.sender for letter in letters for _ in range(letter.weight))
     [(busiest, _)] = Counter(senders).most_common(1)
+    whose = f"; most of it is from {busiest}" if busiest else ""
+    blocking = f". If that mail is unwanted, run: ecmsg block {busiest}" if busiest else ""
     raise DiskFull(
-        f"the disk is nearly full, so new mail waits at the relay; most of it is from {busiest}",
-        hint=f"free some space. If that mail is unwanted, run: ecmsg block {busiest}",
+        f"the disk is nearly full, so new mail waits at the relay{whose}",
+        hint=f"free some space{blocking}",
     )

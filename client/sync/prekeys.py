@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ecmsg.client.store import Busy, Transaction
+from ecmsg.client.store.prekeys import InStock
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.protocol import calls
 from ecmsg.protocol.encoding import encode
@@ -11,6 +12,8 @@ from ecmsg.protocol.handshake import OwnPrekey
 
 STOCK = 32
 _LAST_RESORT_LIFETIME = 7 * 86400
+# Once it is used. Not at once, since every token's run that has claimed it must then seal again.
+_USED_LIFETIME = 3600
 # So that a copy of this folder soon opens no new session.
 _ONE_TIME_LIFETIME = 30 * 86400
 
@@ -20,6 +23,8 @@ class _Plan(NamedTuple):
     remove_at_relay: set[bytes]
     # For each prekey to make, whether it is the last resort.
     new: list[bool]
+    # Last-resort ones that were withdrawn earlier, with no word from the relay that they are gone.
+    leaving: set[bytes]
 
 
 def restock(uplink: Uplink) -> None:
@@ -38,16 +43,22 @@ def _plan(tx: Transaction, stocked: set[bytes]) -> _Plan | None:
     """Work out how the stock must change. Return None if it is as it should be."""
     rows = tx.prekeys.in_stock()
     keep = {
-        prekey_id: last_resort
-        for prekey_id, last_resort, created in rows
-        if prekey_id in stocked
-        and abs(tx.now - created) <= (_LAST_RESORT_LIFETIME if last_resort else _ONE_TIME_LIFETIME)
+        row.id: row.last_resort
+        for row in rows
+        if row.id in stocked and abs(tx.now - row.created) <= _lifetime(row)
     }
     one_time = list(keep.values()).count(False)
     wanted = [False] * (STOCK - one_time if one_time <= STOCK * 3 // 4 else 0)
     wanted += [] if any(keep.values()) else [True]
-    plan = _Plan({row.id for row in rows} - keep.keys(), stocked - keep.keys(), wanted)
+    withdrawn = {row.id for row in rows} - keep.keys()
+    plan = _Plan(withdrawn, stocked - keep.keys(), wanted, tx.prekeys.leaving())
     return plan if any(plan) else None
+
+
+def _lifetime(prekey: InStock) -> int:
+    if prekey.last_resort:
+        return _USED_LIFETIME if prekey.used else _LAST_RESORT_LIFETIME
+    return _ONE_TIME_LIFETIME
 
 
 def _reconcile(uplink: Uplink) -> None:
@@ -60,3 +71,7 @@ def _reconcile(uplink: Uplink) -> None:
             tx.prekeys.add(new)
         add = [calls.StockedPrekey(p.id, p.last_resort, encode(p.signed)) for p in new]
         uplink.call(calls.Restock(add, list(plan.remove_at_relay)))
+        # From here on, the relay takes no token's mail for them.
+        if leaving := store.read().prekeys.leaving():
+            with store.write(durable=False) as tx:
+                tx.prekeys.note_unstocked(leaving)

@@ -30,6 +30,8 @@ MAX_BATCH = 256
 BATCH_BYTES = 2**20
 MAX_ENVELOPE_SIZE = 2 * 2**20
 MAX_PREKEYS = 128
+# A device keeps a last-resort prekey for so many seconds after it has left the stock.
+LAST_RESORT_GRACE = 86400
 # The most chunks that one call moves.
 MAX_RUN = 16
 MAX_WAIT = 60
@@ -281,7 +283,8 @@ class Deposit(Call[Verdicts], frozen=True):
 
 class Letter(Record, frozen=True):
     position: Count
-    sender: Name
+    # None if the letter holds a report of the relay's, in place of an envelope.
+    sender: Name | None
     envelope: EnvelopeBytes
     weight: Weight = 1
 

@@ -111,6 +111,22 @@ def test_a_token_file_as_people_save_it(relay, stranger, bob, token, tmp_path, e
     assert relay.texts(bob) == ["hi"]
 
 
+def test_a_variable_may_name_the_token_file(relay, shell, bob, token, tmp_path):
+    (tmp_path / "t").write_text(token)
+    env = {"ECMSG_TOKEN_FILE": str(tmp_path / "t"), "ECMSG_TOKEN": "outranked"}
+    shell.run("send", "bob", "hi", env=env)
+    shell.run("--as", "alice", "send", "bob", "myself", env=env)
+    shell.run("send", "bob", "hi", "--token-file", tmp_path / "t", env={"ECMSG_TOKEN_FILE": "no"})
+    assert [m.sender for m in relay.read(bob)] == ["alice.ci", "alice", "alice.ci"]
+    bob.send("alice", "ping")
+    assert shell.run("recv", "--exec", 'echo "[$ECMSG_TOKEN_FILE]"', env=env).stdout == "[]\n"
+    for value in ("", "$FILE", token):
+        failed = shell.run("send", "bob", "hi", status=1, env={"ECMSG_TOKEN_FILE": value})
+        assert ("ECMSG_TOKEN_FILE" in failed.stderr, token[-80:] in failed.stderr) == (True, False)
+    shell.run("send", "bob", stdin=token, status=2, env={"ECMSG_TOKEN_FILE": "-"})
+    assert relay.read(bob) == []
+
+
 def test_a_cancelled_job_leaves_no_copy_of_its_pipe(stranger, token, tmp_path):
     arguments = "send", "bob", "--file", "-", "--name", "log"
     job = stranger.start(*arguments, stdin=subprocess.PIPE, env={"ECMSG_TOKEN": token})

@@ -69,7 +69,7 @@ def test_runs_leave_nothing_but_their_messages_and_get_no_answer(relay, bob, tok
     assert [m.text for m in relay.read(bob)] == [str(number) for number in range(12)]
     bob.sync()
     grown = {table: n - before[table] for table, n in row_counts(bob).items() if n != before[table]}
-    assert grown == {"messages": 12, "seen": 12, "seen_envelopes": 12}
+    assert grown == {"messages": 12, "seen": 12, "seen_envelopes": 12, "handshakes": 12}
     assert calls.Deposit not in requests
     assert len(relay.database.query("SELECT 1 FROM prekeys")) == 2 * before["prekeys"]
 
@@ -81,7 +81,7 @@ def test_a_replay_shows_nothing_however_late(relay, bob, token):
     assert relay.texts(bob) == ["once"]
     database(bob).query("DELETE FROM seen_envelopes")
     relay.put(bob, letters)
-    assert relay.read(bob) == []
+    assert relay.texts(bob) == []
     for _ in range(2):  # Until the prekey is erased.
         relay.clock.now += 61 * DAY
         bob.sync()

@@ -63,6 +63,9 @@ def erase(tx: Transaction, cursors: list[int], *, by_timer: bool) -> None:
     for ref in tx.messages.refs(cursors):
         if ref.author == tx.card.fingerprint:  # Or an edit from another device would bring it back.
             tx.seen.add_content(ref.author, ref.id, "receipt")
+        elif by_timer and (author := tx.peers.find(ref.author)) and author.owner:
+            # A token's run cannot know that its id was used before, and so cannot choose another.
+            tx.seen.remove_content(ref)
     delivery.disappear(tx, cursors, by_timer=by_timer)
     tx.outbox.discard_envelopes(cursors)
     if not by_timer:

@@ -104,7 +104,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
     if present and present.offer == offer:
         tx.transfers.set_device(present.number, arrival.device)
         return None
-    if present and arrival.peer.owner:
+    if present and arrival.peer.owner and not _is_same_file(present.offer, offer):
         decline(tx, arrival)  # Or a token's thief could swap a file that it had sent.
         return None
     if present:
@@ -115,6 +115,11 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
         if not message.unread and seen:
             announce(tx, cursor, "offered_again")
     return None
+
+
+def _is_same_file(earlier: Offer | None, offer: Offer) -> bool:
+    """Say whether the offer is of another upload of that file. The relay may have lost the first."""
+    return earlier == replace(offer, blob=earlier.blob, key=earlier.key) if earlier else False
 
 
 def await_download(tx: Transaction, cursor: int, offer: Offer, device: bytes | None) -> None:

@@ -1,14 +1,16 @@
 """Take in mail from tokens. It is one-way, so nothing is kept of it but its messages.
 
-Each envelope opens its own session, which is dropped at once. What stops a replay is the content's
-id, which is remembered for good like that of any message.
+Each envelope opens its own session, which is dropped at once. Its id is kept for as long as the
+prekey, which stops a replay.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.messages import expiry
 from ecmsg.client.mail.people import trust
 from ecmsg.client.store import Damaged, Peer, Transaction
 from ecmsg.errors import InvalidInput, InvalidPoint, Malformed, Undecryptable
@@ -26,11 +28,12 @@ class CarriedToken(NamedTuple):
 
 def carried_by(header: Header) -> CarriedToken | None:
     """Return the token whose profile the envelope carries, if both of its signatures hold."""
-    return _checked(header.handshake.profile) if header.handshake else None
+    return checked(header.handshake.profile) if header.handshake else None
 
 
 @lru_cache(maxsize=64)
-def _checked(encoded: bytes) -> CarriedToken | None:
+def checked(encoded: bytes) -> CarriedToken | None:
+    """Return the token of this profile, if both of its signatures hold."""
     try:
         owner = Profile.stored(encoded).token_owner()
         return CarriedToken(Profile.verify(encoded), owner) if owner else None
@@ -38,9 +41,9 @@ def _checked(encoded: bytes) -> CarriedToken | None:
         return None
 
 
-def unknown_owners(tx: Transaction, headers: list[Header]) -> set[str]:
+def unknown_owners(tx: Transaction, carried: Iterable[CarriedToken | None]) -> set[str]:
     """Name the owners to look up: a token's own word never pins one, nor claims a change of key."""
-    owners = {token.owner for token in map(carried_by, headers) if token}
+    owners = {token.owner for token in carried if token}
     known = {owner for owner in owners if tx.peers.find(owner.fingerprint)}
     return {owner.name for owner in owners - known} - {tx.name}
 
@@ -54,6 +57,8 @@ def open_envelope(
         raise Malformed("the envelope carries another name's card")
     authentic = envelope.authenticate(profile.device_key(header.sender_device), observer)
     peer = trust.learn(tx, profile)
+    if tx.messages.expired():
+        expiry.erase_expired(tx)  # That frees their ids, one of which this may use again.
     try:
         plaintext = _decrypt(tx, peer, authentic, header.handshake, observer)
     except (Undecryptable, InvalidPoint):
@@ -82,6 +87,5 @@ def _decrypt(
     sender = peer.fingerprint, header.sender_device
     session = handshake.respond(tx.me, *sender, prekey, offered, observer)
     _, plaintext = envelope.open(session, tx.now, observer)
-    if not prekey.last_resort:
-        tx.prekeys.spend(prekey, session.id)
+    tx.prekeys.spend(prekey, session.id)
     return plaintext

@@ -25,28 +25,29 @@ class _RemovedDevice(InvalidInput):
 
 
 class Received(NamedTuple):
-    letter: calls.Letter
+    sender: str
+    weight: int
     # None if the letter holds no envelope for this device.
     envelope: Envelope | None
 
 
-def parse(letter: calls.Letter, own_device: bytes) -> Received:
+def parse(letter: calls.Letter, sender: str, own_device: bytes) -> Received:
     try:
         envelope = Envelope.from_bytes(letter.envelope)
     except Malformed:
-        return Received(letter, None)
+        return Received(sender, letter.weight, None)
     # The relay's word on the sender keeps one user from being first to claim another's name.
     header = envelope.header
-    addressed = (header.sender, header.recipient_device) == (letter.sender, own_device)
-    return Received(letter, envelope if addressed else None)
+    addressed = (header.sender, header.recipient_device) == (sender, own_device)
+    return Received(sender, letter.weight, envelope if addressed else None)
 
 
 def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
     """Open these envelopes, and apply their contents."""
-    ids = [envelope.id if envelope else b"" for _, envelope in mail]
+    ids = [envelope.id if envelope else b"" for *_, envelope in mail]
     seen, traces = tx.seen.envelopes(ids), []
     latest: dict[bytes, Packet] = {}
-    for id_, (letter, envelope) in zip(ids, mail, strict=True):
+    for id_, (sender, weight, envelope) in zip(ids, mail, strict=True):
         steps: list[Step] = []
         try:
             if envelope is None:
@@ -55,9 +56,9 @@ def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
                 _answer_again(tx, envelope.header.sender_device, seen[id_])
                 continue
             observer = steps.append if observed else None
-            packet, arrivals = _open(tx, envelope, letter.weight, observer)
+            packet, arrivals = _open(tx, envelope, weight, observer)
         except InvalidInput as fault:
-            _reject(tx, letter.sender, fault)
+            _reject(tx, sender, fault)
             continue
         if packet:
             latest[envelope.header.sender_device] = packet
@@ -68,8 +69,8 @@ def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
             if peer := tx.peers.find(arrival.peer.fingerprint):
                 applying.accept(tx, Arrival(peer, arrival.device, arrival.content))
             if steps:
-                traces.append(Trace(arrival.content.id.hex(), letter.sender, False, tuple(steps)))
-    for device in {envelope.header.sender_device for _, envelope in mail if envelope}:
+                traces.append(Trace(arrival.content.id.hex(), sender, False, tuple(steps)))
+    for device in {envelope.header.sender_device for *_, envelope in mail if envelope}:
         _erase_skipped_keys(tx.channels.get(device))
     for device, packet in latest.items():
         _compare_digests(tx, tx.channels.get(device), packet)

@@ -51,7 +51,7 @@ _FOR_SEVERAL = "Send to each in turn, or make a group: ecmsg group create GROUP 
 @click.option("--expire", metavar="DURATION", help="Make this disappear after 5m, 1h or 7d.")
 @compress_option
 @click.option(
-    "--token-file", metavar="FILE", help="Send with this token, and no account. [ECMSG_TOKEN]"
+    "--token-file", metavar="FILE", help="Send with this token, and no account. [ECMSG_TOKEN_FILE, ECMSG_TOKEN]"
 )
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing unless something is wrong.")
 @seconds_option("--wait-delivered", help="Wait this long (30, 5m) for the recipient's receipt.")
@@ -96,7 +96,7 @@ def send(
     if "-" in paths and not file_name:
         raise click.UsageError("--file - needs --name, the name that it arrives under")
     seconds = None if expire is None else parse_duration(expire)
-    if token_file == "-" and ("-" in paths or not (words or files.count_given)):
+    if tokens.file_is_stdin(token_file) and ("-" in paths or not (words or files.count_given)):
         raise click.UsageError("--token-file - reads stdin, so the message cannot come from there")
     token = tokens.given(token_file)
     if token is not None and (reply is not None or wait_delivered is not None):

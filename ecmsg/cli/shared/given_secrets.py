@@ -13,6 +13,7 @@ from ecmsg.errors import InvalidInput, WrongPassphrase
 T = TypeVar("T")
 
 PASSPHRASE, NEW_PASSPHRASE, TOKEN = "ECMSG_PASSPHRASE", "ECMSG_NEW_PASSPHRASE", "ECMSG_TOKEN"
+TOKEN_FILE = "ECMSG_TOKEN_FILE"
 _MAX_PASSPHRASE_FILE = 4096
 
 _hidden: dict[str, str] = {}
@@ -21,7 +22,7 @@ variables = ChainMap(_hidden, os.environ)
 
 def hide_from_children() -> None:
     """Take them out of the environment, which a hook, an editor or a viewer would inherit."""
-    for name in os.environ.keys() & {PASSPHRASE, NEW_PASSPHRASE, TOKEN}:
+    for name in os.environ.keys() & {PASSPHRASE, NEW_PASSPHRASE, TOKEN, TOKEN_FILE}:
         _hidden[name] = os.environ.pop(name)
 
 

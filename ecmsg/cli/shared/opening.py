@@ -149,8 +149,8 @@ def open_account(**options: Any) -> "Account":
     try:
         return with_passphrase(lambda phrase: Account.open(name, passphrase=phrase, **options))
     except NoAccount as error:
-        if TOKEN in given_secrets.variables:
-            error.hint = f"{error.hint} ({TOKEN} counts only for send, without --as)"
+        for variable in given_secrets.variables.keys() & {TOKEN, given_secrets.TOKEN_FILE}:
+            error.hint = f"{error.hint} ({variable} counts only for send, without --as)"
         raise
 
 
