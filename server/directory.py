@@ -158,7 +158,9 @@ def refuse_if_banned(reader: Reader, fingerprint: bytes) -> None:
         )
 
 
-def _drop_devices(tx: Transaction, card: Card, devices: list[bytes], now: float, heir: bytes | None) -> None:
+def _drop_devices(
+    tx: Transaction, card: Card, devices: list[bytes], now: float, heir: bytes | None
+) -> None:
     """A device that replaces another inherits its blobs, whose messages will be sent again."""
     if not devices:
         return

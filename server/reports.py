@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ecmsg.protocol.encoding import ID_SIZE, encode
-from ecmsg.protocol.reports import Report, TokenMailLost, decode_report
+from ecmsg.protocol.encoding import ID_SIZE
+from ecmsg.protocol.reports import Report, TokenMailLost, decode_report, encode_report
 from ecmsg.protocol.symmetric import digest
 from ecmsg.server.database import Reader, Transaction, marks
 
@@ -34,7 +34,7 @@ def leave(tx: Transaction, devices: Iterable[bytes], report: Report, now: float)
     for (device,) in tx.query(f"SELECT id FROM devices WHERE id IN ({marks(wanted)})", *wanted):
         sql = "DELETE FROM envelopes WHERE device = ? AND sender = ? AND id = ? RETURNING body"
         earlier = [body for (body,) in tx.query(sql, device, SENDER, subject)]
-        body = encode(_covering(report, decode_report(earlier[0])) if earlier else report)
+        body = encode_report(_covering(report, decode_report(earlier[0])) if earlier else report)
         row = device, SENDER, subject, len(body), now, body
         tx.insert("envelopes (device, sender, id, size, created, body)", [row])
         tx.query(

@@ -34,7 +34,9 @@ class Prekeys(Tables):
 
     def leaving(self) -> set[bytes]:
         """Return the withdrawn last-resort prekeys that the relay may still hand out."""
-        sql = "SELECT id FROM prekeys WHERE last_resort AND withdrawn NOT NULL AND unstocked IS NULL"
+        sql = (
+            "SELECT id FROM prekeys WHERE last_resort AND withdrawn NOT NULL AND unstocked IS NULL"
+        )
         return set(self._db.column(sql))
 
     def note_unstocked(self, ids: Iterable[bytes]) -> None:

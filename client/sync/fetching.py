@@ -92,7 +92,9 @@ def _drop_only_the_blocked(
     uplink: Uplink, connection: RelayConnection, letters: list[Letter]
 ) -> None:
     peers = uplink.store.read().peers
-    if blocked := [letter for letter in letters if letter.sender and peers.is_blocked(letter.sender)]:
+    if blocked := [
+        letter for letter in letters if letter.sender and peers.is_blocked(letter.sender)
+    ]:
         uplink.stored(connection, blocked, last=False)
         return
     senders = (letter.sender for letter in letters for _ in range(letter.weight))

@@ -7,7 +7,7 @@ reader can check or look up. Its random `id` makes a repeat known as one.
 from enum import StrEnum
 
 from ecmsg.protocol.calls import Moment
-from ecmsg.protocol.encoding import Bytes32, Count, Id, Table, decode
+from ecmsg.protocol.encoding import Bytes32, Count, Id, Record, Table, decode, encode
 from ecmsg.protocol.identity import ProfileBytes
 from ecmsg.protocol.shares import LabelBox
 
@@ -39,6 +39,13 @@ class ShareFetched(Table, frozen=True, tag="share_fetched"):
 Report = TokenMailLost | ShareFetched
 
 
+class _Body(Record, frozen=True):
+    report: Report
+
+
+def encode_report(report: Report) -> bytes:
+    return encode(_Body(report))
+
+
 def decode_report(body: bytes) -> Report:
-    report: Report = decode(body, Report)  # type: ignore[arg-type]
-    return report
+    return decode(body, _Body).report

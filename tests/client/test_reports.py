@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from ecmsg.client import Account
 from ecmsg.errors import RelayAway
 from ecmsg.protocol import calls
-from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.reports import decode_report
+from ecmsg.protocol.reports import decode_report, encode_report
 from ecmsg.protocol.tokens import TokenCode
 from tests.server.devices import RawDevice, new_id
 from tests.support.world import DAY, intercept
@@ -35,10 +34,6 @@ def expire(relay):
     relay.sweep()
 
 
-def recovered(relay, account, code):
-    return relay.recover(code, f"{account.name} at {relay.clock.now}")
-
-
 @pytest.mark.parametrize("way", ["recover", "restore"])
 def test_both_ends_hear_once_of_mail_that_a_replaced_device_took_with_it(
     relay, alice, bob, token, way
@@ -48,7 +43,9 @@ def test_both_ends_hear_once_of_mail_that_a_replaced_device_took_with_it(
     run(relay, token)
     run(relay, token)
     is_recovery = way == "recover"
-    bob = relay.recover(code, "new") if is_recovery else relay.restore(relay.folder / "backup", "new")
+    bob = (
+        relay.recover(code, "new") if is_recovery else relay.restore(relay.folder / "backup", "new")
+    )
     [to_reader], [to_owner] = told(relay, bob), told(relay, alice)
     assert to_reader.startswith("Mail that alice.ci sent you between ")
     assert to_owner.startswith("Mail that alice.ci sent to bob between ")
@@ -59,14 +56,14 @@ def test_nobody_hears_of_mail_that_was_fetched_or_can_be_sent_again(relay, alice
     run(relay, token)
     relay.read(bob)
     alice.send("bob", "again")
-    bob = recovered(relay, bob, bob.recovery_code())
+    bob = relay.recover(bob.recovery_code(), "new")
     assert told(relay, bob) == told(relay, alice) == []
 
 
 def test_an_owner_who_is_the_reader_hears_once(relay, alice, token):
     code = alice.recovery_code()
     run(relay, token, "alice")
-    assert len(told(relay, recovered(relay, alice, code))) == 1
+    assert len(told(relay, relay.recover(code, "new"))) == 1
 
 
 @pytest.mark.parametrize("revoked", [False, True])
@@ -113,7 +110,7 @@ def test_a_report_passes_to_the_device_that_replaces_its_own(relay, alice, bob, 
     code = alice.recovery_code()
     run(relay, token)
     relay.remove("bob")
-    assert len(told(relay, recovered(relay, alice, code))) == 1
+    assert len(told(relay, relay.recover(code, "new"))) == 1
 
 
 def test_a_blocked_token_is_no_news_to_its_reader(relay, bob, token):
@@ -179,7 +176,7 @@ def test_the_relay_puts_no_word_of_its_own_into_a_notice(relay, alice, bob, toke
         replace(true, id=new_id(), cause="visit evil.org"),
         replace(true, id=new_id(), reader=bytes(32), last=calls.MAX_TIME // 1000),
     ]
-    relay.put(alice, [(sender, each) for each in (*map(encode, reports), b"visit evil.org")])
+    relay.put(alice, [(sender, each) for each in (*map(encode_report, reports), b"visit evil.org")])
     shown = relay.read(alice)
     assert [message.text.split(" sent ")[0] for message in shown] == [
         *("Mail that a token", "Mail that alice.ci")

@@ -118,7 +118,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
 
 
 def _is_same_file(earlier: Offer | None, offer: Offer) -> bool:
-    """Say whether the offer is of another upload of that file. The relay may have lost the first."""
+    """Say whether the offer is that file uploaded again. The relay may have lost the first."""
     return earlier == replace(offer, blob=earlier.blob, key=earlier.key) if earlier else False
 
 

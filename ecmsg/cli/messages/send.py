@@ -51,7 +51,9 @@ _FOR_SEVERAL = "Send to each in turn, or make a group: ecmsg group create GROUP 
 @click.option("--expire", metavar="DURATION", help="Make this disappear after 5m, 1h or 7d.")
 @compress_option
 @click.option(
-    "--token-file", metavar="FILE", help="Send with this token, and no account. [ECMSG_TOKEN_FILE, ECMSG_TOKEN]"
+    "--token-file",
+    metavar="FILE",
+    help="Send with this token, and no account. [ECMSG_TOKEN_FILE, ECMSG_TOKEN]",
 )
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing unless something is wrong.")
 @seconds_option("--wait-delivered", help="Wait this long (30, 5m) for the recipient's receipt.")

@@ -5,7 +5,13 @@ from pathlib import Path
 import click
 
 from ecmsg.cli.shared import pasted_code
-from ecmsg.cli.shared.given_secrets import TOKEN, TOKEN_FILE, read_text, refuse_placeholder, variables
+from ecmsg.cli.shared.given_secrets import (
+    TOKEN,
+    TOKEN_FILE,
+    read_text,
+    refuse_placeholder,
+    variables,
+)
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.tokens import TokenCode
 
