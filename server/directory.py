@@ -75,7 +75,8 @@ def look_up(relay: Relay, caller: Caller, call: calls.LookUp) -> calls.Profiles:
     is_guest = not caller.token and roles.role_of(relay.database, caller.name) == RelayRole.GUEST
     if is_guest and not relay.guest_misses.allows(caller.name, missing):
         raise Refused("this guest has looked up too many unknown names", code="rate_limited")
-    return calls.Profiles([found.get(name) for name in call.names])
+    guests = [n for n, guest in roles.are_guests(relay.database, list(found)).items() if guest]
+    return calls.Profiles([found.get(name) for name in call.names], guests)
 
 
 def list_users(relay: Relay, caller: Caller, call: calls.ListUsers) -> calls.UserPage:

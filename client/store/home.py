@@ -31,6 +31,8 @@ from ecmsg.readable import check_readable, exists, may_exist
 _HANDLE = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}(@[a-z0-9.-]+)?")
 # Marks an account's folder that is to go as soon as no other program has it open.
 _DISCARDED = "discarded"
+# Marks an account that has a proxy set. Only its store says which, since a URL can hold a password.
+_PROXIED = "proxied"
 
 
 def name_in(handle: str) -> str:
@@ -86,6 +88,19 @@ class Home:
                     f"the key of the default account is not there: {folder / 'key'}",
                     hint=f"put it back, or use one of {', '.join(handles)} with --as",
                 )
+
+    def proxied(self) -> list[str]:
+        """List the accounts that have a proxy set, the default one first."""
+        with suppress(OSError):  # A job may be given a home that is not its own, and need none.
+            return [each for each in self.handles() if may_exist(self.folder(each) / _PROXIED)]
+        return []
+
+    def note_proxied(self, handle: str, proxied: bool) -> None:
+        marker = self.folder(handle) / _PROXIED
+        if not proxied:
+            marker.unlink(missing_ok=True)
+        elif not marker.exists():
+            marker.touch(0o600)
 
     def namesakes(self, name: str) -> list[str]:
         return [handle for handle in self.handles() if name_in(handle) == name]

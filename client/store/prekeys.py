@@ -34,10 +34,8 @@ class Prekeys(Tables):
 
     def leaving(self) -> set[bytes]:
         """Return the withdrawn last-resort prekeys that the relay may still hand out."""
-        sql = (
-            "SELECT id FROM prekeys WHERE last_resort AND withdrawn NOT NULL AND unstocked IS NULL"
-        )
-        return set(self._db.column(sql))
+        sql = "SELECT id FROM prekeys WHERE last_resort AND withdrawn IS NOT NULL"
+        return set(self._db.column(f"{sql} AND unstocked IS NULL"))
 
     def note_unstocked(self, ids: Iterable[bytes]) -> None:
         sql = f"UPDATE prekeys SET unstocked = ? WHERE id {AMONG_IDS}"

@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ecmsg.client.files import room
+from ecmsg.client.mail.people import strangers
 from ecmsg.client.mail.transit import reports, token_mail, unsealing
-from ecmsg.client.store import Busy
+from ecmsg.client.store import Busy, Transaction
 from ecmsg.client.sync import directory, invitations, record
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.uplink import Uplink
@@ -70,16 +71,19 @@ def _erase_prekeys(uplink: Uplink, prekeys: list[bytes]) -> None:
 
 def _store(uplink: Uplink, connection: RelayConnection, letters: list[Letter]) -> None:
     store, before = uplink.store, uplink.store.read()
-    mail = [unsealing.parse(each, each.sender, uplink.device) for each in letters if each.sender]
+    mail = [unsealing.parse(letter, uplink.device) for letter in letters if letter.sender]
     reported = reports.among(letters)
-    headers = [envelope.header for *_, envelope in mail if envelope]
+    headers = [envelope.header for _, envelope in mail if envelope]
     # A store that was put back may lack a sender whose handshake it once had.
     greeting = {header.sender_device for header in headers if header.handshake}
     known = greeting | before.channels.known({header.sender_device for header in headers})
     unknown = {header.sender for header in headers if header.sender_device not in known}
+    roles = _roles(before, mail)
     tokens = [*map(token_mail.carried_by, headers), *reports.tokens_in(reported)]
     directory.look_up(uplink, sorted(unknown | token_mail.unknown_owners(before, tokens)))
     with store.write() as tx:
+        for name, guest in roles.items():
+            strangers.note_role(tx, name, guest)
         traces = unsealing.take(tx, mail, uplink.observer is not None)
         reports.take(tx, reported)
         tx.copies.end_pauses({header.sender_device for header in headers})
@@ -88,13 +92,26 @@ def _store(uplink: Uplink, connection: RelayConnection, letters: list[Letter]) -
     uplink.report(traces)
 
 
+def _roles(tx: Transaction, mail: list[unsealing.Received]) -> dict[str, bool]:
+    """Say of each sender whether it is a guest. A token stands for its owner.
+
+    One who has left the relay stays what they were. If we never knew them, they count as a guest.
+    """
+    roles = {}
+    for letter, envelope in mail:
+        if envelope:
+            token = token_mail.carried_by(envelope.header)
+            name = token.owner.name if token else letter.sender
+            if letter.guest is not None or not tx.peers.pinned(name):
+                roles[name] = letter.guest is not False
+    return roles
+
+
 def _drop_only_the_blocked(
     uplink: Uplink, connection: RelayConnection, letters: list[Letter]
 ) -> None:
     peers = uplink.store.read().peers
-    if blocked := [
-        letter for letter in letters if letter.sender and peers.is_blocked(letter.sender)
-    ]:
+    if blocked := [letter for letter in letters if peers.is_blocked(letter.sender)]:
         uplink.stored(connection, blocked, last=False)
         return
     senders = (letter.sender for letter in letters for _ in range(letter.weight))

@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from ecmsg.protocol.content import MAX_CONTENTS, MAX_TIME, MAX_TIMER
 from ecmsg.protocol.encoding import (
     ID_SIZE,
+    NAME_PATTERN,
     Bytes32,
     Count,
     Id,
@@ -150,6 +151,7 @@ class CheckInvitation(Call[CurrentProfile], frozen=True):
 
 class Profiles(Table, frozen=True):
     profiles: Annotated[list[ProfileBytes | None], Batch]
+    guests: Annotated[list[Name], Batch] = []
 
 
 class LookUp(Call[Profiles], frozen=True):
@@ -283,10 +285,12 @@ class Deposit(Call[Verdicts], frozen=True):
 
 class Letter(Record, frozen=True):
     position: Count
-    # None if the letter holds a report of the relay's, in place of an envelope.
-    sender: Name | None
+    # Empty if the letter holds a report of the relay's, in place of an envelope.
+    sender: Annotated[str, Meta(pattern=rf"\A\Z|{NAME_PATTERN}")]
     envelope: EnvelopeBytes
     weight: Weight = 1
+    # Whether its sender, or that token's owner, is a guest. None if the account has gone.
+    guest: bool | None = False
 
 
 class Mail(Table, frozen=True):

@@ -20,7 +20,7 @@ def among(letters: list[calls.Letter]) -> list[Report]:
     """Return the reports in these letters. One that cannot be read says nothing."""
     found = []
     for letter in letters:
-        if letter.sender is None:
+        if not letter.sender:
             with suppress(Malformed):
                 found.append(decode_report(letter.envelope))
     return found
