@@ -113,9 +113,10 @@ def sweep(relay: Relay) -> None:
         invitations.expire(tx, relay)
         tokens.expire(tx, relay)
 
+    envelopes = mailboxes.expire(relay)  # First, since a token is kept while its mail waits.
     relay.database.write(drop_expired)
     shares.expire(relay)
-    envelopes, files = mailboxes.expire(relay), blobs.expire(relay)
+    files = blobs.expire(relay)
     if envelopes or files:
         log.info("swept %d expired envelopes and %d blobs", envelopes, files)
 
