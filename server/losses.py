@@ -15,7 +15,9 @@ from ecmsg.server.database import Reader, Transaction, marks
 
 # Word of a loss outlasts the retention, since its reader has been away for that long already.
 _LOSS_WAITS = 365 * 86400
-_FROM_A_TOKEN = "EXISTS (SELECT 1 FROM tokens t WHERE t.name = sender)"
+# Every sender that cannot send again.
+_TOKENS = "(SELECT name, owner, profile FROM tokens) AS t"
+_FROM_A_TOKEN = f"EXISTS (SELECT 1 FROM {_TOKENS} WHERE t.name = sender)"
 
 
 class Dropped(NamedTuple):
@@ -60,7 +62,8 @@ def tell(
         if cause != Loss.EXPIRED or is_of_recent_loss:
             reports.leave(tx, heirs, report, now)
     for token, times in dropped.token_mail.items():
-        for owner, profile in tx.query("SELECT owner, profile FROM tokens WHERE name = ?", token):
+        sql = f"SELECT owner, profile FROM {_TOKENS} WHERE name = ?"
+        for owner, profile in tx.query(sql, token):
             lost_by_all = times - _had_elsewhere(tx, name, token)
             for devices, lost in (heirs, times), (reports.devices_of(tx, owner), lost_by_all):
                 if lost:
