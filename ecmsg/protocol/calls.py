@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from ecmsg.protocol.content import MAX_CONTENTS, MAX_TIME, MAX_TIMER
 from ecmsg.protocol.encoding import (
     ID_SIZE,
+    NAME_PATTERN,
     Bytes32,
     Count,
     Id,
@@ -30,6 +31,8 @@ MAX_BATCH = 256
 BATCH_BYTES = 2**20
 MAX_ENVELOPE_SIZE = 2 * 2**20
 MAX_PREKEYS = 128
+# A device keeps a last-resort prekey for so many seconds after it has left the stock.
+LAST_RESORT_GRACE = 86400
 # The most chunks that one call moves.
 MAX_RUN = 16
 MAX_WAIT = 60
@@ -282,7 +285,8 @@ class Deposit(Call[Verdicts], frozen=True):
 
 class Letter(Record, frozen=True):
     position: Count
-    sender: Name
+    # Empty if the letter holds a report of the relay's, in place of an envelope.
+    sender: Annotated[str, Meta(pattern=rf"\A\Z|{NAME_PATTERN}")]
     envelope: EnvelopeBytes
     weight: Weight = 1
     # Whether its sender, or that token's owner, is a guest. None if the account has gone.
