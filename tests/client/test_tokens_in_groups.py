@@ -235,13 +235,18 @@ def test_revoking_it_makes_the_relay_forget_the_members(relay, alice, token):
         assert relay.database.query(f"SELECT 1 FROM {table}") == []
 
 
-def test_a_restored_relay_learns_of_a_removal_again_at_an_admins_login(relay, bob, token):
+@pytest.mark.parametrize("sign", ["login", "alert"])
+def test_a_restored_relay_learns_of_a_removal_again(relay, bob, token, sign, monkeypatch):
     relay.stop()
     shutil.copytree(relay.folder / "relay", relay.folder / "saved")
     relay.start()
     bob.remove_member("oncall", "carol")
     relay.start(data="saved")
     assert "carol" in paged(token)
+    if sign == "login":
+        relay.take(bob)
+    else:
+        monkeypatch.setattr("ecmsg.client.mail.audiences.compare_heads", lambda *_: None)
     bob.sync()
     assert "carol" not in paged(token)
     assert remarks(bob) == []

@@ -80,9 +80,17 @@ def test_a_dropped_admin_can_still_read_but_not_sign(alice, bob, token):
     late = token.extension(bob)
     alice.call(token.extension(alice, seat(bob, Role.GONE)))
     assert len(bob.call(token.reading).links) == 2
+    with refused("forbidden"):
+        token.again().call(calls.Deposit([bob.parcel()]))
     assert not bob.call(late).stored
     with pytest.raises(EcmsgError):
         bob.call(replace(late, after=2))
+
+
+def test_an_altered_link_is_refused(bob, carol, token):
+    call = token.extension(bob, seat(carol))
+    with pytest.raises(EcmsgError):
+        bob.call(replace(call, link=call.link.replace(carol.fingerprint, bytes(32))))
 
 
 def test_a_device_list_below_its_floor_signs_nothing(alice, bob, token):

@@ -70,10 +70,8 @@ def open_envelope(
         raise Malformed("a token's envelope holds one content")
     [(_, encoded)] = contents
     content = released.decode_content(encoded)
-    allowed = content.kind in tokens.KINDS and content.group in (
-        None,
-        *profile.claimed_grant().groups,
-    )
+    is_in_scope = content.group is None or content.group in profile.claimed_grant().groups
+    allowed = content.kind in tokens.KINDS and is_in_scope
     return Arrival(peer, header.sender_device, content) if allowed else None
 
 
