@@ -67,7 +67,8 @@ def test_nodes_start_at_the_same_moment_and_keep_nothing_of_their_own(launch, lo
 
 def test_one_name_goes_to_one_card(nodes):
     rivals = [RawDevice("alice").connect(nodes[n % 2].address) for n in range(RACERS)]
-    outcomes = race(lambda rival: rival.call(calls.Publish(rival.profile.encoded)), rivals)
+    ticket = nodes[0].address.invite
+    outcomes = race(lambda rival: rival.call(calls.Publish(rival.profile.encoded, ticket)), rivals)
     assert outcomes.count("name_taken") == RACERS - 1
 
 
@@ -181,10 +182,9 @@ class Cluster:
     def __init__(self, launch, folder, stack):
         self.nodes = [node.ready() for node in [launch(), launch()]]
         self.balancer = stack.enter_context(closing(Balancer(self.nodes)))
+        address = self.balancer.address.with_invitation()
         self.alice, self.bob = (
-            stack.enter_context(
-                Account.register(name, relay=str(self.balancer.address), home=folder / name)
-            )
+            stack.enter_context(Account.register(name, relay=address, home=folder / name))
             for name in ("alice", "bob")
         )
 
