@@ -1,7 +1,6 @@
 """Note when tokens' audiences may have to follow a roster, and tell the user where they cannot."""
 
 import secrets
-from collections.abc import Iterable
 
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
@@ -22,17 +21,18 @@ class Remark(Record, frozen=True):
     leaks_to: tuple[str, ...] = ()
 
 
-def make_due(tx: Transaction, *rosters: Roster) -> None:
+def make_due(tx: Transaction, *rosters: Roster, always: bool = False) -> None:
     """Have the audiences checked in the next exchange, if we are an admin in any of these."""
-    if any(roster.role_of(tx.card) == Role.ADMIN for roster in rosters):
+    if always or any(roster.role_of(tx.card) == Role.ADMIN for roster in rosters):
         tx.chores.audiences_due = secrets.token_bytes(8)
 
 
-def compare_heads(tx: Transaction, heads: Iterable[calls.AudienceHead]) -> None:
-    """Notice at a login that an audience is not our roster, as after a restore of the relay."""
-    for head in heads:
+def compare_heads(tx: Transaction, login: calls.LoggedIn) -> None:
+    """Notice that an audience is not our roster, as after a restore of the relay."""
+    own_tokens = {device for _, device in login.usable.tokens}
+    for head in login.audiences:
         if (group := tx.groups.by_id(head.group)) and group.roster.digest != head.members:
-            make_due(tx, group.roster)
+            make_due(tx, group.roster, always=head.token in own_tokens)
 
 
 def compare_mail(tx: Transaction, arrival: Arrival) -> None:

@@ -118,7 +118,9 @@ def _renew(
 
 
 def _speaks_for(tx: Transaction, group: StoredGroup, chain: Chain) -> bool:
-    """Say whether we are an admin, or one who has just left and so has the latest roster."""
+    """Say whether we are an admin, the token's owner, or an admin who has just left."""
+    if chain.owner == tx.card:
+        return True
     has_just_left = any(seat.name == tx.name and seat.role == Role.GONE for seat in group.intents)
     was_admin = chain.head.roster.role_of(tx.card) == Role.ADMIN
     return group.roster.role_of(tx.card) == Role.ADMIN or (has_just_left and was_admin)

@@ -64,7 +64,7 @@ def log_in(
             if reply.profile:
                 trust.learn(tx, Profile.verify(reply.profile))
             inviting.tell_of_reuse(tx, reply.reused)
-            audiences.compare_heads(tx, reply.audiences)
+            audiences.compare_heads(tx, reply)
             if reply.mismatches == 1:
                 notices.add(tx, "restored", tx.name, _RESTORED)
             elif reply.mismatches:

@@ -252,6 +252,16 @@ def test_a_restored_relay_learns_of_a_removal_again(relay, bob, token, sign, mon
     assert remarks(bob) == []
 
 
+def test_an_owner_who_has_left_ends_it_again_at_a_restored_relay(relay, alice, token):
+    relay.stop()
+    shutil.copytree(relay.folder / "relay", relay.folder / "saved")
+    relay.start()
+    alice.leave_group("oncall")
+    relay.start(data="saved")
+    alice.sync()
+    assert failure(page, token).code == "not_admin"
+
+
 def test_an_admin_who_is_behind_brings_nobody_back(relay, alice, bob, dave, token):
     bob.remove_member("oncall", "carol")
     relay.take(alice)
