@@ -24,9 +24,11 @@ from ecmsg.client.actions import (
     online,
     opening,
     passphrases,
+    putting,
     reading,
     receiving,
     recovery,
+    requests,
     sending,
     shares,
     status,
@@ -49,6 +51,7 @@ from ecmsg.client.records import (
     Group,
     Invitation,
     Message,
+    Request,
     Share,
     Token,
 )
@@ -608,6 +611,38 @@ class Account:
         before it does, this user can get the share again on this machine.
         """
         return getting.get(code, getting.Wishes(out, max_size, text_out, deliver), options)
+
+    def request(
+        self, *, expires: float = 7 * 86400, max_size: int = defaults.MAX_REQUEST_SIZE
+    ) -> Request:
+        """Make a code with which anybody can send this account up to `max_size` bytes, once."""
+        return requests.create(self._uplink, expires, max_size)
+
+    def requests(self) -> list[Request]:
+        return requests.listed(self._uplink)
+
+    def revoke_request(self, id: str) -> Request:
+        return requests.revoke(self._uplink, id)
+
+    @staticmethod
+    def put(
+        code: str,
+        text: str | None = None,
+        *,
+        files: Iterable[FileSource] = (),
+        name: str | None = None,
+        exclude: Iterable[str] = (),
+        exclude_from: StrPath | Iterable[StrPath] = (),
+        compress: bool = True,
+        **options: Unpack[Options],
+    ) -> list[Message]:
+        """Send a text, files or both with a request's code, and no account.
+
+        All of it arrives, or none. If this raises, the same call on this machine goes on.
+        """
+        packing = sending.packing(exclude, exclude_from, compress)
+        wanted = putting.Wanted(text, sending.with_name(files, name), packing)
+        return putting.put(code, wanted, options)
 
     # The account itself
 

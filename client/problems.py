@@ -41,6 +41,7 @@ _CAUSES = {
         "{name} is a stranger",
         "to download it, run: ecmsg fetch {id}. If you know them: ecmsg accept {name}",
     ),
+    "unasked": ("its request does not cover it", "to download it, run: ecmsg fetch {id}"),
     "downloading": ("it is still being downloaded", _FOLLOWS),
     "offered_again": ("it was sent again, and is not downloaded yet", _FOLLOWS),
     "stalled": ("its download has stalled", _FOLLOWS),
@@ -66,10 +67,13 @@ _CAUSES = {
 class OneWay(InvalidInput):
     code = "one_way"
 
-    def __init__(self, name: str, owner: str) -> None:
-        super().__init__(
-            f"{name} is a token, which only sends", hint=f"do this with its owner, {owner}"
-        )
+    def __init__(self, name: str, owner: str | None) -> None:
+        """Give a token's owner, or None for a request."""
+        if owner:
+            cause, hint = "a token, which only sends", f"do this with its owner, {owner}"
+        else:
+            cause, hint = "a request, whose sender has no account", "reach them another way"
+        super().__init__(f"{name} is {cause}", hint=hint)
 
 
 def unknown_recipient(name: str) -> InvalidInput:

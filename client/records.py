@@ -9,6 +9,7 @@ from typing import BinaryIO, Literal, Protocol
 from ecmsg.client.problems import explain
 from ecmsg.errors import EcmsgError
 from ecmsg.folders import StrPath
+from ecmsg.protocol.requests import id_in
 from ecmsg.protocol.snapshot import Status
 from ecmsg.readable import may_exist
 
@@ -96,6 +97,11 @@ class Message:
     repeat: Literal["same", "other"] | None = None
 
     @property
+    def request(self) -> str | None:
+        """Return the id of the request that it came by. Nobody knows who sent such a message."""
+        return id_in(self.sender)
+
+    @property
     def changed(self) -> bool:
         """Say whether the file at `path` is no longer the one that came. This looks at the disk."""
         return bool(self.saved and self.path and self.saved.is_changed(self.path))
@@ -143,6 +149,7 @@ class Message:
             "path": self.path and os.fsencode(self.path).decode(errors="surrogateescape"),
             "missing": self.path and not may_exist(self.path),
             "path_until": self.path_until and self.path_until.strftime(_MOMENT),
+            "request": self.request,
             "event": self.event,
             "about": self.about,
             "quote": self.quote and {"from": self.quote.sender, "text": self.quote.text},
@@ -282,6 +289,21 @@ class Share:
     # These are given only when the share is made.
     code: str | None = field(default=None, repr=False)
     skipped: list[str] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Lets whoever has its code send this account a text and files, once."""
+
+    id: str
+    # active, used, expired or revoked.
+    state: str
+    created: datetime
+    # Of one that was used or revoked: when that was.
+    expires: datetime
+    max_size: int
+    # It is given only when the request is made.
+    code: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

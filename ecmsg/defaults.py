@@ -5,6 +5,7 @@ import os
 from ecmsg.errors import InvalidInput
 
 MAX_DOWNLOAD_SIZE = 2 * 2**30
+MAX_REQUEST_SIZE = 2**30
 TARGET_TIMEOUT_SECONDS = 20  # How long the function under `analyze leak` may hang.
 
 

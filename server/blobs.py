@@ -22,7 +22,7 @@ from ecmsg.server.runs import Reach
 from ecmsg.transport.listener import Run
 
 # A blob costs at least this much quota, since even a tiny one takes a row and a file.
-_MIN_COST = 64 * 1024
+MIN_COST = 64 * 1024
 # A chunk may come through another node, so one who waits for it looks again, ever less often.
 _FIRST_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 0.004, 0.1
 # A blob that meets one of these is dropped, so that it keeps no room from the others.
@@ -45,22 +45,30 @@ def no_blob() -> Refused:
     return Refused("it no longer holds the file", code="no_blob")
 
 
-def used(reader: Reader, name: str, reaches: Mapping[bytes, int] | None = None) -> int:
+def used(
+    reader: Reader,
+    name: str,
+    reaches: Mapping[bytes, int] | None = None,
+    writer: bytes | None = None,
+) -> int:
     """Return what an account's blobs take, each up to its mark or as far as `reaches` says."""
-    beyond = {blob: size for blob, size in (reaches or {}).items() if size > _MIN_COST}
+    test, whose = ("owner = ? AND writer = ?", (name, writer)) if writer else ("owner = ?", (name,))
+    beyond = {blob: size for blob, size in (reaches or {}).items() if size > MIN_COST}
     least = f"CASE id {'WHEN ? THEN ? ' * len(beyond)}ELSE ? END" if beyond else "?"
     sql = (
         "SELECT SUM(CASE WHEN size > at_least THEN size ELSE at_least END) FROM "
-        f"(SELECT size, {least} AS at_least FROM blobs WHERE owner = ?) AS costs"
+        f"(SELECT size, {least} AS at_least FROM blobs WHERE {test}) AS costs"
     )
     values = [value for reach in beyond.items() for value in reach]
-    return int(reader.query(sql, *values, _MIN_COST, name)[0][0] or 0)
+    return int(reader.query(sql, *values, MIN_COST, *whose)[0][0] or 0)
 
 
 def _used_within_quota(
-    relay: Relay, reader: Reader, account: str, reaches: Mapping[bytes, int] | None = None
+    relay: Relay, reader: Reader, caller: Caller, reaches: Mapping[bytes, int] | None = None
 ) -> int:
-    taken = used(reader, account, reaches)
+    if caller.room and used(reader, caller.account, reaches, caller.device) > caller.room:
+        raise Refused("that is more than the request takes", code="too_large")
+    taken = used(reader, caller.account, reaches)
     if taken > (quota := relay.limits.blob_quota):
         cause = f"your files that wait there would exceed {size_text(quota)}"
         raise Refused(cause, code="quota_exceeded")
@@ -93,12 +101,14 @@ def begin(relay: Relay, caller: Caller, call: calls.BeginBlob) -> calls.BlobStat
         row = call.blob, caller.account, caller.device, now, secrets.randbits(63)
         tx.query("INSERT INTO blobs VALUES (?, ?, ?, 0, 0, ?, ?)", *row)
         tx.query("INSERT INTO claims VALUES (?, ?)", call.blob, caller.device)
-        return 0, _used_within_quota(relay, tx, caller.account)
+        return 0, _used_within_quota(relay, tx, caller)
 
     size, taken = relay.database.write(work)
-    quota_room = max(0, relay.limits.blob_quota - taken) + max(size, _MIN_COST)
+    quota_room = max(0, relay.limits.blob_quota - taken) + max(size, MIN_COST)
     nonce = _last_nonce(relay, call.blob, size)
-    return calls.BlobState(chunk_count(size), nonce, quota_room, size + _disk_room(relay))
+    # Somebody with a request's code need not learn how much its owner keeps here.
+    rooms = (min(room, caller.room or room) for room in (quota_room, size + _disk_room(relay)))
+    return calls.BlobState(chunk_count(size), nonce, *rooms)
 
 
 def extent_of(reader: Reader, blob: bytes) -> Extent:
@@ -143,9 +153,9 @@ def put(
                     raise Refused("a chunk follows a short one", code="malformed")
                 _check_growth(relay, end + len(chunk), len(chunk))
                 reach.size = end + len(chunk)
-                if reach.size > max(upload.size, _MIN_COST):
+                if reach.size > max(upload.size, MIN_COST):
                     reaches = relay.runs.reaches(caller.account)
-                    _used_within_quota(relay, relay.database, caller.account, reaches)
+                    _used_within_quota(relay, relay.database, caller, reaches)
                 end += len(chunk)
                 yield chunk
         except Refused as refusal:
@@ -158,8 +168,8 @@ def put(
         if end > now.size and not now.complete:
             sql = "UPDATE blobs SET size = ?, touched = ? WHERE id = ?"
             tx.query(sql, end, relay.clock(), call.blob)
-            if end > _MIN_COST:
-                _used_within_quota(relay, tx, caller.account)
+            if end > MIN_COST:
+                _used_within_quota(relay, tx, caller)
 
     try:
         with relay.runs.holding_a_file(), relay.runs.writing(caller.account, call.blob) as reach:

@@ -132,6 +132,11 @@ ALTER TABLE envelopes ADD weight BIGINT NOT NULL DEFAULT 1;
 CREATE TABLE readers (
     blob {bytes}, name {name}, owner TEXT NOT NULL, fetched INTEGER NOT NULL DEFAULT 0,
     barred INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (blob, name));
+CREATE TABLE requests (
+    name {name} PRIMARY KEY, owner TEXT NOT NULL, proof_hash {bytes} NOT NULL UNIQUE,
+    profile {bytes} NOT NULL, terms {bytes} NOT NULL, max_size BIGINT NOT NULL,
+    created {time} NOT NULL, expires {time} NOT NULL, ending TEXT, filled_by {bytes});
+CREATE INDEX requests_by_owner ON requests (owner);
 CREATE TABLE record_pages (
     name {name}, position BIGINT, id {bytes} NOT NULL, page {bytes} NOT NULL,
     PRIMARY KEY (name, position))
@@ -155,6 +160,8 @@ TABLES = {
     "shares": "id, owner, blob, chunks, descriptor, label, latch, created, expires, downloads, "
     "fetched, opened, served, revoked",
     "share_downloads": "share, id, counted",
+    "requests": "name, owner, proof_hash, profile, terms, max_size, created, expires, ending, "
+    "filled_by",
     "record_pages": "name, position, id, page",
 }
 

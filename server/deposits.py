@@ -63,6 +63,19 @@ class Deposits:
         return replies
 
 
+def store_within(
+    tx: Transaction, relay: Relay, caller: Caller, parcels: list[Parcel]
+) -> calls.Verdicts:
+    """Take one deposit in a transaction that has more to do."""
+    free = relay.database.free_space()
+    if free is not None and free < relay.limits.mail_reserve:
+        raise storage_full()
+    [reply] = _Sorting(tx, [(caller, parcels)], relay.limits, relay.clock()).finish()
+    if isinstance(reply, Refused):
+        raise reply
+    return reply
+
+
 class _Sorting:
     """One group in one transaction: read what bears on it, judge each parcel, write once."""
 

@@ -7,7 +7,8 @@ from ecmsg.errors import InvalidInput, Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.calls import RelayRole
 from ecmsg.protocol.identity import Profile
-from ecmsg.server import invitations, record, roles, shares, tokens
+from ecmsg.protocol.requests import id_in
+from ecmsg.server import invitations, record, requests, roles, shares, tokens
 from ecmsg.server.database import Database, Reader, Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
@@ -32,7 +33,7 @@ def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfil
             role, admitted_by = invitations.admit(
                 relay, tx, call.invite, card.name, card.fingerprint
             )
-            if current or tokens.has_name(tx, card.name):
+            if current or tokens.has_name(tx, card.name) or id_in(card.name):
                 raise Refused(f"the name {card.name} is taken", code="name_taken")
             tx.query(
                 "INSERT INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -54,6 +55,7 @@ def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfil
         # A linked device knew their secrets. The first one goes only by a restore.
         if set(gone) & set(list(before)[1:]):
             invitations.revoke_all_of(tx, card.name)
+            requests.revoke_all_of(tx, card.name, now)
         return profile.encoded
 
     try:
@@ -112,6 +114,7 @@ def remove(database: Database, name: str) -> None:
         tx.query("DELETE FROM links WHERE name = ?", name)
         tokens.disown(tx, name, now)
         shares.disown(tx, name)
+        requests.disown(tx, name, now)
         record.delete(tx, name)
         # Or whoever takes the name next could withdraw them, and would pay their quota.
         tx.query("UPDATE blobs SET owner = '' WHERE owner = ?", name)
@@ -130,6 +133,7 @@ def set_role(database: Database, name: str, role: RelayRole) -> None:
             invitations.revoke_all_of(tx, name)
         if role == RelayRole.GUEST:
             tokens.log_out_all_of(tx, name)
+            requests.log_out_all_of(tx, name)
         tx.query("UPDATE accounts SET role = ? WHERE name = ?", role.value, name)
 
     database.write(work)

@@ -14,6 +14,7 @@ _HOUR = 3600
 _DAY = 86400
 # Deleting mail goes through the write-ahead log, so a disk with no room at all could never drain.
 _ROOM_TO_DELETE = 64 * 2**20
+_MAY_BE_ZERO = "disk_reserve", "tokens", "shares", "requests"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +35,9 @@ class Limits:
     # One account's active ones. 0 switches them off.
     tokens: int = 32
     shares: int = 100
-    # For all tokens, or all shares, of one account. They are apart from its own connections, so
-    # that whoever has a token or a code cannot lock its owner out.
+    requests: int = 100
+    # For all tokens, or all shares and requests, of one account. They are apart from its own
+    # connections, so that whoever has a token or a code cannot lock its owner out.
     token_connections: int = 64
     share_connections: int = 64
     # How many whole copies a share serves for each of its downloads, finished or not.
@@ -68,7 +70,7 @@ class Limits:
                     hint=f"write NAME=VALUE with one of: {', '.join(names)}",
                 )
             changes[name] = _PARSERS.get(name, _parse_count)(value)
-            if changes[name] == 0 and name not in ("disk_reserve", "tokens", "shares"):
+            if changes[name] == 0 and name not in _MAY_BE_ZERO:
                 raise InvalidInput(f"the limit {typed} cannot be zero", hint="give a larger value")
         return replace(self, **changes)
 

@@ -5,7 +5,7 @@ import logging
 from ecmsg.errors import InvalidSignature, Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.identity import Profile
-from ecmsg.server import directory, invitations, shares, tokens
+from ecmsg.server import directory, invitations, requests, shares, tokens
 from ecmsg.server.database import Transaction
 from ecmsg.server.relay import Caller, Relay
 
@@ -36,6 +36,7 @@ def log_in(
         invitations.usable_ids(relay.database, call.name, now),
         tokens.usable(relay.database, call.name, now),
         shares.usable_ids(relay.database, call.name),
+        requests.usable_ids(relay.database, call.name, now),
     )
     relay.seats.take(call.name)
     try:
@@ -67,7 +68,10 @@ def _check_signature(
 
 
 def log_out(relay: Relay, caller: Caller) -> None:
-    (relay.token_seats if caller.token else relay.seats).leave(caller.account)
+    if caller.room:
+        relay.share_seats.leave(caller.account)
+    else:
+        (relay.token_seats if caller.token else relay.seats).leave(caller.account)
 
 
 def check_current(relay: Relay, caller: Caller) -> None:

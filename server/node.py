@@ -14,7 +14,7 @@ from ecmsg import __version__
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import DEFAULT_PORT, Address
-from ecmsg.server import blobs, invitations, mailboxes, metrics, shares, tokens
+from ecmsg.server import blobs, invitations, mailboxes, metrics, requests, shares, tokens
 from ecmsg.server.database import Database, Transaction, get_setting, latest_schema, set_setting
 from ecmsg.server.deposits import Deposits
 from ecmsg.server.limits import Limits
@@ -112,6 +112,7 @@ def sweep(relay: Relay) -> None:
         tx.query("DELETE FROM links WHERE expires < ?", relay.clock())
         invitations.expire(tx, relay)
         tokens.expire(tx, relay)
+        requests.expire(tx, relay)
 
     relay.database.write(drop_expired)
     shares.expire(relay)

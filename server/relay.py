@@ -1,7 +1,7 @@
 """What the rules of one node share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ecmsg.server.chunk_store import ChunkStore
@@ -41,7 +41,7 @@ class Relay:
         self.runs = Runs()
         self.seats = Seats(limits.account_connections, "this account has too many connections")
         self.token_seats = Seats(limits.token_connections, "too many tokens are sending at once")
-        self.share_seats = Seats(limits.share_connections, "too many downloads are under way")
+        self.share_seats = Seats(limits.share_connections, "too many codes are in use at once")
         self.token_rate = RateLimiter(limits.token_rate, 60, clock)
         self.share_rate = RateLimiter(limits.share_rate, 60, clock)
         self.registration_rate = RateLimiter(limits.registration_rate, 60, clock)
@@ -62,6 +62,8 @@ class TokenScope:
     expires: float | None
     # As its owner registered it.
     profile: bytes
+    # Only of a request: how many bytes the blobs of one sending may take.
+    room: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,3 +79,8 @@ class Caller:
     def account(self) -> str:
         """The account that its use counts against."""
         return self.token.owner if self.token else self.name
+
+    @property
+    def room(self) -> int | None:
+        """What a request's sending may upload. It is None for any other caller."""
+        return self.token.room if self.token else None

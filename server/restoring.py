@@ -1,6 +1,6 @@
 """What must not work again when a relay is restored from a backup that may be out of date.
 
-Tokens and accounts' invitations are left to their owners, who end them again as they log in.
+Tokens, requests and accounts' invitations are left to their owners, who end them again as they log in.
 Nobody can say that of a share's downloads, or of the operator's invitations.
 """
 

@@ -272,7 +272,8 @@ def waiting_with_owner(reader: Reader, owner: str, device: bytes) -> tuple[int, 
     """Count the envelopes and bytes that an owner and all their tokens have in a mailbox."""
     [(envelopes, size)] = reader.query(
         "SELECT SUM(envelopes), SUM(size) FROM waiting WHERE device = ? "
-        "AND (sender = ? OR sender IN (SELECT name FROM tokens WHERE owner = ?))",
-        *(device, owner, owner),
+        "AND (sender = ? OR sender IN (SELECT name FROM tokens WHERE owner = ?) "
+        "OR sender IN (SELECT name FROM requests WHERE owner = ?))",
+        *(device, owner, owner, owner),
     )
     return int(envelopes or 0), int(size or 0)

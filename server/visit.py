@@ -19,6 +19,8 @@ from ecmsg.server import (
     mailboxes,
     prekeys,
     record,
+    requests,
+    sendings,
     shares,
     tokens,
 )
@@ -65,6 +67,9 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.CreateShare: shares.create,
     calls.ListShares: shares.listed,
     calls.RevokeShare: shares.revoke,
+    calls.CreateRequest: requests.create,
+    calls.ListRequests: requests.listed,
+    calls.EndRequest: requests.end_own,
 }
 _FOR_DOWNLOADERS: dict[type, Callable[[Relay, shares.Downloader, Any], object]] = {
     calls.TakeShare: shares.take,
@@ -149,6 +154,9 @@ class Visit:
         if isinstance(request, calls.OpenShare) and self._caller is None:
             self._downloader, reply = shares.open_share(self._relay, self._peer, request)
             return reply
+        if isinstance(request, calls.OpenRequest) and self._caller is None:
+            self._caller, opened = sendings.open_request(self._relay, self._peer, request)
+            return opened
         if isinstance(request, calls.Hello):
             return self._welcome(request)
         if isinstance(request, calls.Login):
@@ -161,6 +169,8 @@ class Visit:
             tokens.check_call(self._relay, self._caller.token, request)
         # These three check the login by themselves.
         if isinstance(request, calls.Deposit):
+            if self._caller.room:
+                return sendings.deposit(self._relay, self._caller, request)
             return self._deposits.take(self._caller, request)
         if isinstance(request, calls.Wait):
             return mailboxes.wait(self._relay, self._caller, request)

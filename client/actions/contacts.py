@@ -19,6 +19,7 @@ from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater
 from ecmsg.protocol.address import as_pasted
 from ecmsg.protocol.facts import BLOCKED
 from ecmsg.protocol.identity import clean_name, safety_number
+from ecmsg.protocol.requests import id_in
 
 _DIGITS = 60
 
@@ -68,6 +69,8 @@ def find(uplink: Uplink, typed: str, *, refresh: bool) -> tuple[Transaction, Pee
     before, name = uplink.store.read(), clean_name(typed)
     if name == before.name:
         raise InvalidInput(f"{name} is this account", hint="name one of your contacts")
+    if id_in(name):
+        raise problems.OneWay(name, None)
     if before.peers.pinned(name) is None:
         directory.look_up(uplink, [name])
     elif refresh:
@@ -81,6 +84,8 @@ def find(uplink: Uplink, typed: str, *, refresh: bool) -> tuple[Transaction, Pee
 
 def addressee(uplink: Uplink, name: str, reached: bool) -> Peer | None:
     """Return the card to write to, or None if the relay is away and the name is new to us."""
+    if id_in(name):
+        raise problems.OneWay(name, None)
     tx = uplink.store.read()
     peer, key_changed = tx.peers.pinned(name), bool(tx.peers.candidates(name))
     if reached and (peer is None or key_changed):

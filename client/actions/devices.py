@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from ecmsg.client.actions import enrolment, online, opening
-from ecmsg.client.mail import inviting
+from ecmsg.client.mail import inviting, requests
 from ecmsg.client.mail.people import profile as profiles
 from ecmsg.client.records import Device as DeviceRecord
 from ecmsg.client.records import Warned
@@ -72,6 +72,10 @@ def remove(uplink: Uplink, typed_id: str) -> DeviceRecord:
         kept = [d for id_, d in tx.own.devices.items() if id_.hex() != removed.id]
         profiles.issue(tx, identity, kept)
         inviting.revoke(tx, unused := inviting.still_open(tx))
+        open_requests = requests.revoke_open(tx)
+    if open_requests:
+        text = f"That device may have made your open requests, so they are revoked ({open_requests})."
+        uplink.tell(Warned("requests_revoked", f"{text} Make new ones with: ecmsg request"))
     if unused:
         text = f"That device knew your unused invitations, so they are revoked ({len(unused)})."
         uplink.tell(Warned("invitations_revoked", f"{text} Make new ones with: ecmsg invite"))

@@ -66,7 +66,7 @@ def get(typed: str, wishes: Wishes, options: opening.Options) -> Fetched:
     proxy = opening.proxy_to(code.address, options)
     tell = options.get("listener") or (lambda event: None)
     earlier = ResumptionFile(target.path, code.id).read() if isinstance(target, Downloads) else None
-    reservations, endings = Reservations(code.id), []
+    reservations, endings = Reservations(code.id, "the share was not downloaded"), []
     with closing(reservations.each(earlier.download_id if earlier else None)) as candidates:
         for reservation in candidates:
             connector = ShareConnector(code, reservation.download_id, proxy, tell)

@@ -123,7 +123,7 @@ def entry(message: Message, attachment: Attachment | None) -> str:
         return f'<article class="notice">{_text(message.text or "")} {time}</article>\n'
     own = ' class="own"' * message.outgoing
     token = f" (token of {_text(message.token_of)})" if message.token_of else ""
-    marks = token + " (stranger)" * message.stranger
+    marks = token + " (stranger)" * message.stranger + " (nobody known)" * bool(message.request)
     return (
         f'<article id="m{message.id}"{own}><b>{_text(message.sender)}</b>{marks} {time}'
         f"{_quote(message)}<p>{_body(message, attachment)}</p>{_remarks(message)}</article>\n"

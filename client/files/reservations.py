@@ -2,6 +2,7 @@
 
 The relay lets whoever knows a counted download's id have the share again. So the id lies in a
 private note, which one process at a time may use. Behind it stand the folders that it has used.
+A request's sending is kept in the same way.
 """
 
 import os
@@ -31,15 +32,21 @@ class Reservation:
     is_needed: bool
     note: Path
 
+    def add(self, entry: bytes) -> None:
+        """Note something, which holds no NUL, for the next try."""
+        with suppress(OSError), self.note.open("ab") as file:
+            file.write(entry + b"\0")
+
+    def entries(self) -> list[bytes]:
+        return read_own(self.note)[ID_SIZE:].split(b"\0")[:-1]
+
     def add_folder(self, folder: Path) -> None:
         """Note that a partial file will lie there, so that a try with another folder removes it."""
         if folder not in self.folders():
-            with suppress(OSError), self.note.open("ab") as file:
-                file.write(os.fsencode(folder) + b"\0")
+            self.add(os.fsencode(folder))
 
     def folders(self) -> list[Path]:
-        *listed, _ = read_own(self.note)[ID_SIZE:].split(b"\0")
-        return [Path(os.fsdecode(folder)) for folder in listed]
+        return [Path(os.fsdecode(folder)) for folder in self.entries()]
 
 
 def _is_own(path: Path) -> bool:
@@ -68,10 +75,11 @@ def write_new(path: Path, contents: bytes) -> None:
 
 
 class Reservations:
-    """This user's reservations of one share."""
+    """This user's reservations of one share or request. `failure` begins the error for no note."""
 
-    def __init__(self, share: bytes) -> None:
-        self._prefix, self._places = f".ecmsg-{share[:12].hex()}-", list(_places())
+    def __init__(self, id_: bytes, failure: str) -> None:
+        self._prefix, self._places = f".ecmsg-{id_[:12].hex()}-", list(_places())
+        self._failure = failure
         # Whether another process turned out to be using one.
         self.one_is_in_use = False
 
@@ -126,8 +134,7 @@ class Reservations:
                     yield reservation
                     return
         raise EcmsgError(
-            "the share was not downloaded: there is nowhere to note its download, "
-            "so a failure would lose it",
+            f"{self._failure}: there is nowhere to note its progress, so a failure would lose it",
             hint="free some space, or set TMPDIR to a folder that you can write to",
             code="no_room",
         )

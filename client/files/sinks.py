@@ -63,8 +63,8 @@ class IntoStream:
 class IntoFolder:
     """Collects in hidden files. Once it has finished, it only lacks its name."""
 
-    def __init__(self, partial: Partial) -> None:
-        self.partial = partial
+    def __init__(self, partial: Partial, *, programs: bool = True) -> None:
+        self.partial, self._programs = partial, programs
         self._open: OpenPartial | None = None
         self._ready = partial.tree if partial.offer.folder else partial.blocks
         # For a folder, the names that had to change.
@@ -96,7 +96,7 @@ class IntoFolder:
         self._opened.finish()
         if offer.folder:
             with self.partial.blocks.open("rb") as blocks:
-                unpacked = unpacking.unpack(blocks, offer.size, self.partial.tree)
+                unpacked = unpacking.unpack(blocks, offer.size, self.partial.tree, programs=self._programs)
             self.renamed, self.hash, self.survey = unpacked
         else:
             self.hash = offer.hash if offer.framed else _hash_of(self._ready)

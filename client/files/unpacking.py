@@ -13,6 +13,8 @@ from io import FileIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from msgspec.structs import replace
+
 from ecmsg import durable
 from ecmsg.client.files import placing, quarantine, room
 from ecmsg.client.files.partial import Disturbed
@@ -44,8 +46,11 @@ def _manifest(stream: BinaryIO, size: int) -> list[Entry]:
     return files.decode_manifest(stream.read(length), size)
 
 
-def unpack(stream: BinaryIO, size: int, root: Path) -> Unpacked:
-    """Make the folder `root` anew, on disk, so that only its owner can look into it."""
+def unpack(stream: BinaryIO, size: int, root: Path, *, programs: bool = True) -> Unpacked:
+    """Make the folder `root` anew, on disk, so that only its owner can look into it.
+
+    Without `programs`, no file in it is executable.
+    """
     entries, root = _manifest(stream, size), of_any_length(root)
     shutil.rmtree(root, ignore_errors=True)
     if not room.for_files(root.parent, size, len(entries)):
@@ -53,7 +58,8 @@ def unpack(stream: BinaryIO, size: int, root: Path) -> Unpacked:
     root.mkdir(0o700)
     tree = _Tree(root, stream)
     for number, entry in enumerate(entries, 1):
-        tree.add(number, entry)
+        is_disarmed = entry.kind == EntryKind.EXECUTABLE and not programs
+        tree.add(number, replace(entry, kind=EntryKind.FILE) if is_disarmed else entry)
     # Last, since filling a folder changes its date.
     for number, (_, path) in tree.folders.items():
         if number:

@@ -1,4 +1,4 @@
-"""Remember which tokens and shares were revoked, since a relay that is restored forgets it."""
+"""Remember which tokens, shares and requests were revoked, since a restored relay forgets it."""
 
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.facts import ENDED, Ending

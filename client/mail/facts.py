@@ -166,6 +166,10 @@ def _follow_group_name(tx: Transaction, change: _Change) -> None:
         membership.follow_chosen_names(tx)
 
 
+def _follow_request(tx: Transaction, change: _Change) -> None:
+    tx.held.wake(peer=change.after.fingerprint)
+
+
 def _follow_timer(tx: Transaction, change: _Change) -> None:
     to, seconds, by = _destination(tx, change.fact.scope), change.after, change.by
     if to is None:
@@ -189,5 +193,6 @@ _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.BLOCKED.name: _follow_block,
     rules.GUEST.name: _follow_guest,
     rules.GROUP_NAME.name: _follow_group_name,
+    rules.REQUEST.name: _follow_request,
     rules.TIMER.name: _follow_timer,
 }

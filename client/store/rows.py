@@ -14,6 +14,7 @@ from ecmsg.client.store.peers import TOKEN_OF
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode
 from ecmsg.protocol.facts import MUTED_UNTIL, TIMER
+from ecmsg.protocol.requests import id_in
 from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, Mark, PastMessage, Status
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -178,7 +179,7 @@ def message(values: Row) -> Message:
         forwarded=more.forwarded,
         timer=row.timer,
         own_timer=more.own_timer,
-        token_of=row.token_of,
+        token_of=None if id_in(row.sender) else row.token_of,
         path_until=EPOCH + timedelta(seconds=row.expires) if goes else None,
         saved=saved,
     )

@@ -132,7 +132,7 @@ class Transfers(Tables):
         handed = "unread" if after is None else "NOT outgoing"
         return self._db.column(
             "SELECT n FROM messages m CROSS JOIN transfers USING (cursor) WHERE state != 'due' "
-            f"AND {handed} AND cursor > ?1 "
+            f"AND reason IS NOT 'unasked' AND {handed} AND cursor > ?1 "
             f"AND (?2 IS NULL OR m.conversation = {NUMBER_OF.format('?2')}) UNION "
             "SELECT n FROM transfers WHERE state = 'paused' AND reason = 'unwritable'",
             *(after or 0, conversation),

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ecmsg.client.mail import repeating
+from ecmsg.client.mail import repeating, requests
 from ecmsg.client.mail.groups import behind
 from ecmsg.client.mail.messages import expiry
 from ecmsg.client.mail.outgoing import asking, delivery
@@ -64,5 +64,6 @@ def tidy(store: Store) -> None:
             asking.ask(tx, AWAY)
         tx.chores.tidied = tx.now
         expiry.forget_old_keys(tx)
+        requests.forget(tx, tx.now - 2 * tx.settings.retention)
     store.empty_log()
     clearing.remove_leftovers(store)

@@ -43,6 +43,11 @@ _HINTS = {
     "share_revoked": "ask its sender for a new code",
     "share_exhausted": "ask its sender for a new code",
     "share_unknown": "it ended long ago, or the relay was restored; ask its sender for a new code",
+    "too_many_requests": "revoke one with: ecmsg requests revoke ID",
+    "request_used": "if that was not you, tell whoever gave you the code, and ask for a new one",
+    "request_expired": "ask whoever gave you the code for a new one",
+    "request_revoked": "ask whoever gave you the code for a new one",
+    "request_unknown": "it ended long ago, or the relay was restored; ask for a new code",
     "registration_closed": "ask the operator, or use another relay",
     "account_removed": "make a new identity with `ecmsg register NAME --replace`, "
     "or erase this one here with `ecmsg unregister`",

@@ -84,7 +84,10 @@ def _recording(downloads: list[_Download]) -> Iterator[None]:
 class _ToFolder(_Download):
     def __init__(self, attempt: Attempt, saving: Saving) -> None:
         self._saving, self._reader = saving, attempt.uplink.device
-        self._into = IntoFolder(Partial(saving.downloads, self._reader, _offer(attempt.transfer)))
+        offer, cursor = _offer(attempt.transfer), attempt.transfer.cursor
+        message = attempt.uplink.store.read().messages.get(cursor) if offer.folder else None
+        programs = not (message and message.request)
+        self._into = IntoFolder(Partial(saving.downloads, self._reader, offer), programs=programs)
         super().__init__(attempt, self._into, saving.news)
 
     def prepare(self, promised: int) -> None:

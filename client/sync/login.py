@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from ecmsg.client.mail import catching_up, endings, inviting, notices
+from ecmsg.client.mail import catching_up, endings, inviting, notices, requests
 from ecmsg.client.mail.groups.behind import tell_of_restore
 from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Warned
@@ -81,6 +81,9 @@ def _missed_endings(tx: Transaction, usable: calls.Usable) -> Iterator[calls.Cal
         if ending := endings.find(tx, device):
             yield calls.RevokeToken(name, ending.discard, device)
     yield from (calls.RevokeShare(id_) for id_ in usable.shares if endings.find(tx, id_))
+    for id_ in usable.requests:
+        if (used := requests.is_filled(tx, id_)) or endings.find(tx, id_):
+            yield calls.EndRequest(id_, used)
     known = filter(None, map(tx.invitations.find, usable.invitations))
     ended = [(invitation.id, invitation.joiner) for invitation in known if not invitation.is_open]
     for start in range(0, len(ended), calls.MAX_BATCH):

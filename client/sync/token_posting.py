@@ -26,7 +26,13 @@ class Outgoing(NamedTuple):
     blob: bytes | None = None
 
 
-class TokenConnector(flow.LoneConnector):
+class SenderConnector(flow.LoneConnector):
+    """A connector whose envelopes are sealed as `me`."""
+
+    me: LocalDevice
+
+
+class TokenConnector(SenderConnector):
     """A token's connector, for one thread."""
 
     def __init__(self, code: TokenCode, proxy: Proxy | None, tell: Callable[[Event], None]) -> None:
@@ -60,7 +66,7 @@ class TokenPoster:
 
     def __init__(
         self,
-        connector: TokenConnector,
+        connector: SenderConnector,
         clock: Callable[[], float],
         observer: Callable[[Trace], None] | None,
     ) -> None:

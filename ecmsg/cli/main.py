@@ -75,6 +75,9 @@ _SECTIONS = {
         "share": "accountless.share",
         "shares": "accountless.share",
         "get": "accountless.get",
+        "request": "accountless.request",
+        "requests": "accountless.request",
+        "put": "accountless.put",
     },
     "Relay": {"serve": "hosting.serve", "relay": "hosting.relay"},
     "Cryptography": {

@@ -20,6 +20,7 @@ from ecmsg.protocol.encoding import (
 )
 from ecmsg.protocol.identity import ProfileBytes
 from ecmsg.protocol.invitation import LONGEST_LIFE, InvitationId
+from ecmsg.protocol.requests import RequestId, TermsBox
 from ecmsg.protocol.shares import MAX_DOWNLOADS, DescriptorBox, LabelBox
 from ecmsg.protocol.symmetric import digest
 from ecmsg.protocol.tokens import MAX_RECIPIENTS, Recipients
@@ -101,6 +102,7 @@ class Usable(Record, frozen=True):
     # Each one's name and device.
     tokens: list[tuple[Name, Id]] = []
     shares: list[Id] = []
+    requests: list[RequestId] = []
 
 
 class LoggedIn(Table, frozen=True):
@@ -513,6 +515,55 @@ class ListShares(Call[SharePage], frozen=True):
 
 class RevokeShare(Call[ShareState], frozen=True):
     id: Id
+
+
+# Requests
+
+
+class RequestState(Record, frozen=True):
+    id: RequestId
+    state: Word
+    created: Moment
+    expires: Moment
+    max_size: Count
+
+
+class CreateRequest(Call[RequestState], frozen=True):
+    proof_hash: Bytes32
+    profile: ProfileBytes
+    terms: TermsBox
+    lifetime: Lifetime
+    max_size: Count
+
+
+class RequestPage(Table, frozen=True):
+    requests: Annotated[list[RequestState], Batch]
+
+
+class ListRequests(Call[RequestPage], frozen=True):
+    after: RequestId | None = None
+
+
+class EndRequest(Call[RequestState], frozen=True):
+    """Revoke a request that is active. With `used`, its holders are told that it is used up."""
+
+    id: RequestId
+    used: bool = False
+
+
+class OpenedRequest(Table, frozen=True):
+    terms: TermsBox
+    # Whether this very sending has used it up. The connection is then not let in.
+    filled: bool = False
+    # What this sending has uploaded so far.
+    blobs: Annotated[list[Id], Batch] = []
+
+
+class OpenRequest(Call[OpenedRequest], frozen=True):
+    """Takes the place of a token's login. `sending` is a random id, the same in each try."""
+
+    proof: Bytes32
+    sending: Id
 
 
 # Shares, for their readers

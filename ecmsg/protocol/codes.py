@@ -43,6 +43,7 @@ class CodeKind(_Description, Enum):
     INVITATION = "invitation code", "ecmsg join", "ecmsg invite"
     TOKEN = "token", "ECMSG_TOKEN=", "ecmsg token create"
     SHARE = "share code", "ecmsg get", "ecmsg share"
+    REQUEST = "request code", "ecmsg put", "ecmsg request"
     RECOVERY = "recovery code", "ecmsg recover", "ecmsg recovery-code"
 
     @property

@@ -49,6 +49,8 @@ class Kind(StrEnum):
     JOIN = "join"
     VOUCH = "vouch"
     VOID = "void"
+    # Only from a request.
+    SENDING = "sending"
     # These pass only between the devices of one account.
     ERASURE = "erasure"
     SNAPSHOT = "snapshot"

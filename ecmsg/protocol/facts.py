@@ -16,10 +16,11 @@ from msgspec import Meta, Struct
 
 from ecmsg.errors import Malformed
 from ecmsg.protocol.content import MAX_TIME, Seconds, Time
-from ecmsg.protocol.encoding import NAME_PATTERN, Bytes32, Count, Name, Record, Word, decode, encode
+from ecmsg.protocol.encoding import NAME_PATTERN, Bytes32, Count, Id, Name, Record, Word, decode, encode
 from ecmsg.protocol.identity import ProfileBytes
 from ecmsg.protocol.invitation import IssuedInvitation
 from ecmsg.protocol.ratchet import Secret
+from ecmsg.protocol.requests import IssuedRequest
 
 T = TypeVar("T")
 
@@ -117,7 +118,7 @@ class Trust(Record, frozen=True):
 
 
 class Ending(Record, frozen=True):
-    """The revocation of a share, by its id, or of a token, by its device's."""
+    """The revocation of a share or a request, by its id, or of a token, by its device's."""
 
     # When it would have expired anyway, in seconds since 1970. A token's is never forgotten.
     expires: Count | None
@@ -168,5 +169,8 @@ INVITATION: Setting[IssuedInvitation | None] = _row(
 JOINER: Setting[bytes | None] = _row("joiner", _DEVICES, _ID, Bytes32, None)
 REVOKED = _row("revoked", _DEVICES, _ID, type(None), None)
 REUSED = _row("reused", _DEVICES, _ID, type(None), None)
+REQUEST: Setting[IssuedRequest | None] = _row("request", _DEVICES, _ID, IssuedRequest, None)
+# The id of the content that has used a request up.
+FILLED: Setting[bytes | None] = _row("filled", _DEVICES, _ID, Id, None)
 ENDED: Setting[Ending | None] = _row("ended", _DEVICES, _ID, Ending, None)
 TIMER = _row("timer", _CONVERSATION, _NOTHING, Seconds, 0)

@@ -20,6 +20,7 @@ from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind, Ref
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.files import Offer
+from ecmsg.protocol.requests import Sending
 from ecmsg.quantities import duration_text
 
 # Only the sender can mend these, so it is told. Any other trouble is for our own user.
@@ -137,6 +138,9 @@ def decline(tx: Transaction, arrival: Arrival) -> None:
     if arrival.content.kind == Kind.FILE:
         with suppress(Malformed):
             tx.blobs.release([decode(arrival.content.body, Offer).blob])
+    elif arrival.content.kind == Kind.SENDING and not tx.seen.has(arrival.peer.fingerprint, arrival.content.id):
+        with suppress(Malformed):
+            tx.blobs.release([offer.blob for offer in decode(arrival.content.body, Sending).offers])
 
 
 def close(tx: Transaction, cursor: int, answer: Answer) -> None:

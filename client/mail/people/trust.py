@@ -7,8 +7,9 @@ from ecmsg.client.mail.outgoing import asking, delivery, readers
 from ecmsg.client.store import Owner, Peer, Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol.catching_up import DIFFERS, MAIL_LOST
-from ecmsg.protocol.facts import TRUST, Trust
+from ecmsg.protocol.facts import REQUEST, TRUST, Trust
 from ecmsg.protocol.identity import Profile, Removal
+from ecmsg.protocol.requests import id_in
 
 # Each holds quarantined mail, so their number is bounded.
 _MAX_CANDIDATES = 8
@@ -89,6 +90,9 @@ def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -
 
 def is_heeded(tx: Transaction, peer: Peer) -> bool:
     """Say whether this card's mail is shown. A token's is if its owner's would be."""
+    if request := id_in(peer.name):
+        issued = tx.facts.value(REQUEST, request)
+        return issued is not None and issued.fingerprint == peer.fingerprint
     if peer.owner and (owner := tx.peers.pinned(peer.owner.name)):
         is_theirs = owner.fingerprint == peer.owner.fingerprint
         return is_theirs and owner.trusted and peer.state != "candidate"

@@ -100,6 +100,7 @@ def take_before_mail(tx: Transaction, reading: Reading) -> None:
         take(tx, reading)
     else:
         merging.merge_before_mail(tx, _news(tx, reading), _source(tx))
+        applying.release(tx)
 
 
 def take(tx: Transaction, reading: Reading) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ecmsg.client.mail import catching_up, facts, inviting, linking, notices
+from ecmsg.client.mail import catching_up, facts, inviting, linking, notices, requests
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.groups import leave, roster, vouch
 from ecmsg.client.mail.messages import (
@@ -21,6 +21,7 @@ from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.channel import Answer, is_new
 from ecmsg.protocol.content import Kind
+from ecmsg.protocol.requests import id_in
 from ecmsg.protocol.roster import NotYet, Role
 
 _MEMBERSHIP = (Kind.ROSTER, Kind.LEAVE)
@@ -34,6 +35,7 @@ def _ignore(tx: Transaction, arrival: Arrival) -> Answer:
 _HANDLERS: dict[str, Callable[[Transaction, Arrival], Answer | None]] = {
     Kind.TEXT: text.apply,
     Kind.FILE: file.apply,
+    Kind.SENDING: requests.apply,
     Kind.PREOFFER: preoffer.apply,
     Kind.EDIT: edit.apply,
     Kind.DELETE: delete.apply,
@@ -73,7 +75,9 @@ def _apply(tx: Transaction, arrival: Arrival) -> None:
         return
     if not trust.is_heeded(tx, peer):
         _hold(tx, arrival, group=None)
-        if peer.state == "pinned" and peer.owner and tx.peers.pinned(owner := peer.owner.name):
+        if id_in(name):
+            requests.tell_of_unknown(tx, name)
+        elif peer.state == "pinned" and peer.owner and tx.peers.pinned(owner := peer.owner.name):
             words = f"Mail from {name} is set aside, since you have not accepted the key of"
             words += f" {owner}'s that made this token. See: ecmsg verify {owner}"
             notices.add(tx, "token_set_aside", name, words)

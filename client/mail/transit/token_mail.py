@@ -7,15 +7,17 @@ id, which is remembered for good like that of any message.
 from functools import lru_cache
 from typing import NamedTuple
 
-from ecmsg.client.mail import notices
+from ecmsg.client.mail import notices, requests
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.people import trust
 from ecmsg.client.store import Damaged, Peer, Transaction
 from ecmsg.errors import InvalidInput, InvalidPoint, Malformed, Undecryptable
 from ecmsg.protocol import handshake, released, tokens
+from ecmsg.protocol.content import Kind
 from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope, Header
 from ecmsg.protocol.handshake import Handshake
 from ecmsg.protocol.identity import Card, Profile
+from ecmsg.protocol.requests import id_in
 from ecmsg.trace import Observer
 
 
@@ -53,7 +55,8 @@ def open_envelope(
     if profile.card.name != header.sender or header.handshake is None:
         raise Malformed("the envelope carries another name's card")
     authentic = envelope.authenticate(profile.device_key(header.sender_device), observer)
-    peer = trust.learn(tx, profile)
+    is_request = id_in(header.sender) is not None
+    peer = requests.meet(tx, profile) if is_request else trust.learn(tx, profile)
     try:
         plaintext = _decrypt(tx, peer, authentic, header.handshake, observer)
     except (Undecryptable, InvalidPoint):
@@ -65,6 +68,9 @@ def open_envelope(
         raise Malformed("a token's envelope holds one content")
     [(_, encoded)] = contents
     content = released.decode_content(encoded)
+    if is_request:
+        is_sending = content.kind == Kind.SENDING and content.group is None
+        return Arrival(peer, header.sender_device, content) if is_sending else None
     allowed = content.kind in tokens.KINDS and content.group is None
     return Arrival(peer, header.sender_device, content) if allowed else None
 

@@ -17,6 +17,7 @@ from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope
 from ecmsg.protocol.handshake import OwnPrekey
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.ratchet import Superseded
+from ecmsg.protocol.requests import id_in
 from ecmsg.trace import Observer, Step, Trace
 
 
@@ -112,6 +113,10 @@ def _open(
     tx: Transaction, envelope: Envelope, weight: int, observer: Observer
 ) -> tuple[Packet | None, list[Arrival]]:
     """Decrypt an envelope, and return its packet and contents. Raise if it is not authentic."""
+    if id_in(envelope.header.sender):
+        carried = envelope.header.handshake.profile if envelope.header.handshake else b""
+        arrival = token_mail.open_envelope(tx, envelope, Profile.verify(carried), observer)
+        return None, [arrival] if arrival else []
     if token := token_mail.carried_by(envelope.header):
         arrival = token_mail.open_envelope(tx, envelope, token.profile, observer)
         return None, [arrival] if arrival else []

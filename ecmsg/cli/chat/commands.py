@@ -10,6 +10,7 @@ from ecmsg.cli.chat import invite_commands as inviting
 from ecmsg.cli.chat import message_commands as messages
 from ecmsg.cli.chat import people_commands as people
 from ecmsg.cli.chat import record_commands as records
+from ecmsg.cli.chat import request_commands as asking
 from ecmsg.cli.chat import share_commands as sharing
 from ecmsg.cli.chat.live import os_errors_explained
 from ecmsg.cli.chat.requests import Draft, Place, Reply
@@ -60,6 +61,8 @@ _TABLE = (
     ),
     Command("/share PATH", "Get a line with which anybody can fetch a file", sharing.share),
     Command("/shares [revoke ID]", "List your shares, or delete one", sharing.shares),
+    Command("/request [SIZE]", "Get a line with which anybody can send you files", asking.request),
+    Command("/requests [revoke ID]", "List your requests, or end one", asking.requests),
     Command("/fetch [ID]", "Download files that were left waiting", messages.fetch),
     Command("/retry [ID]", "Send failed messages again", messages.retry),
     Command("/cancel [ID]", "Give up the latest queued message", messages.cancel),

@@ -18,6 +18,8 @@ _CHOICES = {
     "/react": ("👍", "🎉", "😂", "👀", "🙏", "✅", "😢", "off"),
     "/invites": ("revoke ",),
     "/shares": ("revoke ",),
+    "/request": ("100M", "1G", "10G"),
+    "/requests": ("revoke ",),
     "/config": ("read-receipts ", "notify ", "proxy ", "out "),
     "/group": tuple(f"{action} " for action in GROUP_ACTIONS),
 }

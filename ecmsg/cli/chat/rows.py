@@ -185,6 +185,8 @@ def _remarks(look: Look) -> list[Text]:
     if hidden := _shown(message.text or "")[1]:
         advice = f"ecmsg history {message.conversation}"
         remarks.append(safe(f"… and {count_text(hidden, 'character')} more: {advice}", "yellow"))
+    if message.request and message.kind != "notice":
+        remarks.append(safe("from nobody known, by your request", "bold yellow"))
     if message.stranger:
         remarks.append(safe("from a stranger", "bold yellow"))
     if labels := render.labels_text(message):

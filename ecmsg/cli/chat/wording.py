@@ -102,7 +102,7 @@ def troubles(live: Live, message: Message, brief: bool = False) -> Iterator[str]
     """Why the message is stuck, has failed or is not saved."""
     if message.waiting and message.reasons.get(message.sender) == "over_max_size":
         yield f"it is over the size limit; to download it, run: /fetch {message.id[:8]}"
-    elif message.waiting and message.reasons.get(message.sender) == "stranger":
+    elif message.waiting and message.reasons.get(message.sender) in ("stranger", "unasked"):
         yield f"not saved: {error_text(message.problems()[message.sender])}"
     elif message.waiting and not live.will_download(message):
         cause = message.problems()[message.sender]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ecmsg import terminal_text
 from ecmsg.cli.shared import output
-from ecmsg.client import Contact, Export, Group, Invitation, Message, Share
+from ecmsg.client import Contact, Export, Group, Invitation, Message, Request, Share
 from ecmsg.protocol.address import Address
 from ecmsg.quantities import count_text, duration_text, size_text
 from ecmsg.quantities import local_time as local_time
@@ -129,7 +129,9 @@ def status_text(message: Message) -> str:
 
 
 def sender_text(message: Message) -> str:
-    """Mark a stranger, and tell a token from an account whose name only looks like one's."""
+    """Mark a stranger and a request, and tell a token from an account with such a name."""
+    if message.request:
+        return f"{message.sender} (nobody known)"
     token = f" (token of {message.token_of})" if message.token_of else ""
     return f"{message.sender}{token}{_STRANGER * message.stranger}"
 
@@ -218,6 +220,17 @@ def share_cells(share: Share) -> tuple[str, ...]:
     state = f"until {time_text(share.expires, True)}" if share.state == "active" else share.state
     fetched = f"{share.fetched} of {share.downloads}"
     return share.id[:8], output.visible(what), fetched, str(share.opened), state
+
+
+def request_terms(request: Request) -> str:
+    limits = f"up to {size_text(request.max_size)}, once, until {time_text(request.expires, True)}"
+    return f"Whoever adds a text or --file PATH to that can send you {limits}."
+
+
+def request_cells(request: Request) -> tuple[str, ...]:
+    until = f"until {time_text(request.expires, True)}"
+    state = until if request.state == "active" else request.state
+    return request.id, time_text(request.created, True), size_text(request.max_size), state
 
 
 def trust_text(contact: Contact) -> str:
