@@ -59,7 +59,11 @@ def open_request(
         gone = _make_way(tx, request, device)
         sql = "SELECT id FROM blobs WHERE owner = ? AND writer = ? LIMIT ?"
         begun = [blob for (blob,) in tx.query(sql, owner, device, calls.MAX_BATCH)]
-        return _admit(tx, request, device, now), calls.OpenedRequest(request.terms, blobs=begun), gone
+        return (
+            _admit(tx, request, device, now),
+            calls.OpenedRequest(request.terms, blobs=begun),
+            gone,
+        )
 
     caller, reply, gone = relay.database.write(work)
     for blob in gone:

@@ -35,7 +35,7 @@ from ecmsg.protocol.content import Content, Kind, check_text
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.requests import MAX_FILES, RequestCode, Sending
-from ecmsg.quantities import size_text
+from ecmsg.quantities import count_text, size_text
 
 _ENDED = {"request_used", "request_expired", "request_revoked", "request_unknown"}
 _AGAIN = "run the same command again later, on this machine. A file goes on where it stopped"
@@ -143,15 +143,10 @@ class _Attempt:
                 if error.code == "too_large" and limit == left:
                     raise self._too_large() from None
                 raise
-            if each.upload.path is None and not each.upload.offer.size:
-                raise InvalidInput(
-                    f"{each.upload.offer.name} is empty, so nothing was sent",
-                    hint="check the command that makes it. The code is not used up",
-                    code="empty_message",
-                )
+            _refuse_gaps(each)
             left -= each.upload.offer.size
             prepared.append(each)
-        preparing.mention_unmatched(self._connector.tell, packing, prepared)
+        preparing.mention_gaps(self._connector.tell, packing, prepared)
         return prepared
 
     def _too_large(self) -> InvalidInput:
@@ -190,7 +185,9 @@ class _Attempt:
         try:
             return chunk_uploads.put_whole(self._connector, uploads)
         except EcmsgError as error:
-            if error.code == "no_blob":  # The request may have ended, and a new connection hears why.
+            if (
+                error.code == "no_blob"
+            ):  # The request may have ended, and a new connection hears why.
                 self._connector.hang_up()
                 raise TryLater(str(error), code=error.code) from None
             if error.code == "quota_exceeded":
@@ -237,6 +234,21 @@ class _Attempt:
             for place, each in enumerate(prepared, 1)
         ]
         return [said, *files] if self._text else files
+
+
+def _refuse_gaps(prepared: Prepared) -> None:
+    """Refuse what `send` would only warn of, since the code allows no second try."""
+    offer, kept = prepared.upload.offer, "The code is not used up"
+    if prepared.upload.path is None and not offer.size:
+        cause, hint = f"{offer.name} is empty", f"check the command that makes it. {kept}"
+        raise InvalidInput(f"{cause}, so nothing was sent", hint=hint, code="empty_message")
+    if prepared.unreadable:
+        items = count_text(prepared.unreadable, "unreadable item")
+        raise InvalidInput(
+            f"{offer.name} has {items}, so nothing was sent. Among the skipped: {prepared.skipped[0]}",
+            hint=f"mend the permissions, or use --exclude. {kept}",
+            code="unreadable_file",
+        )
 
 
 def _source_of(upload: Upload) -> bytes:

@@ -96,7 +96,9 @@ class IntoFolder:
         self._opened.finish()
         if offer.folder:
             with self.partial.blocks.open("rb") as blocks:
-                unpacked = unpacking.unpack(blocks, offer.size, self.partial.tree, programs=self._programs)
+                unpacked = unpacking.unpack(
+                    blocks, offer.size, self.partial.tree, programs=self._programs
+                )
             self.renamed, self.hash, self.survey = unpacked
         else:
             self.hash = offer.hash if offer.framed else _hash_of(self._ready)

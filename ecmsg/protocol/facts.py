@@ -16,7 +16,17 @@ from msgspec import Meta, Struct
 
 from ecmsg.errors import Malformed
 from ecmsg.protocol.content import MAX_TIME, Seconds, Time
-from ecmsg.protocol.encoding import NAME_PATTERN, Bytes32, Count, Id, Name, Record, Word, decode, encode
+from ecmsg.protocol.encoding import (
+    NAME_PATTERN,
+    Bytes32,
+    Count,
+    Id,
+    Name,
+    Record,
+    Word,
+    decode,
+    encode,
+)
 from ecmsg.protocol.identity import ProfileBytes
 from ecmsg.protocol.invitation import IssuedInvitation
 from ecmsg.protocol.ratchet import Secret
@@ -173,4 +183,6 @@ REQUEST: Setting[IssuedRequest | None] = _row("request", _DEVICES, _ID, IssuedRe
 # The id of the content that has used a request up.
 FILLED: Setting[bytes | None] = _row("filled", _DEVICES, _ID, Id, None)
 ENDED: Setting[Ending | None] = _row("ended", _DEVICES, _ID, Ending, None)
+# The latest that was made for the group. It only tells the members, and any of them can write it.
+TOKEN = _row("token", Scope.GROUP, _NOTHING, Name, "")
 TIMER = _row("timer", _CONVERSATION, _NOTHING, Seconds, 0)

@@ -71,7 +71,10 @@ def open_envelope(
     if is_request:
         is_sending = content.kind == Kind.SENDING and content.group is None
         return Arrival(peer, header.sender_device, content) if is_sending else None
-    allowed = content.kind in tokens.KINDS and content.group is None
+    allowed = content.kind in tokens.KINDS and content.group in (
+        None,
+        *profile.claimed_grant().groups,
+    )
     return Arrival(peer, header.sender_device, content) if allowed else None
 
 

@@ -79,7 +79,6 @@ def put(
             raise
     for message in sent:
         outcomes.show(message, as_json)
-    outcomes.raise_worst(watching.incomplete, as_json)
 
 
 def _split(words: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -25,5 +25,7 @@ def requests(place: Place, typed: str) -> Reply:
             lines = ["{}  made {}  up to {}  {}".format(*cells) for cells in rows]
             return Sheet("Requests", lines or ["None. Make one with: /request"])
         case ["revoke", request_id]:
-            return Say(f"The request {place.live.account.revoke_request(request_id).id} is revoked.")
+            return Say(
+                f"The request {place.live.account.revoke_request(request_id).id} is revoked."
+            )
     raise InvalidInput("that is no requests command", hint="use /requests, or /requests revoke ID")
