@@ -56,6 +56,7 @@ from ecmsg.protocol.identity import Profile, Removal, new_device, new_identity
 from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join
 from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.recovery import RecoveryCode
+from ecmsg.protocol.requests import RequestCode, Sending, Terms
 from ecmsg.protocol.roster import Role, Roster, Seat
 from ecmsg.protocol.snapshot import Snapshot
 from ecmsg.protocol.summary import Summary
@@ -397,6 +398,9 @@ def relay_calls(folder):
         calls.CreateToken(KEY, [Recipient("bob", KEY, 1)], 60),
         calls.CreateShare(ID, ID, KEY, KEY, KEY, 60, 1),
         calls.OpenShare(KEY, ID),
+        calls.CreateRequest(KEY, KEY, KEY, 60, 1),
+        calls.EndRequest(ID[:6]),
+        calls.OpenRequest(KEY, ID),
     ]
     seeds = [(type(request).__name__, request) for request in requests]
     seeds.append(("BeginBlob", calls.BlobState(1, ID, 2**30, 2**30)))
@@ -535,6 +539,26 @@ def share_codes(folder):
     return [*seeds, shares.seal_label(KEY, "a.txt"), shares.latch_text(KEY, "text")], feed
 
 
+def request_codes(folder):
+    """And a request's terms, as its maker might seal them, and its sending."""
+    owner, *_ = new_identity("alice", get_curve("Curve25519"))
+    code, terms = RequestCode.issue(ADDRESS, owner, 2**20)
+    sending = Sending(b"text", [Offer(ID, KEY, "a.txt", 5, KEY, False, True)])
+
+    def feed(data):
+        for read in (
+            lambda: RequestCode.parse(os.fsdecode(data)),
+            lambda: RequestCode.parse(decode(data, RequestCode).export()),
+            lambda: code.open(data),
+            lambda: code.open(code.seal(decode(data, Terms))).device(),
+            lambda: decode(data, Sending).size,
+        ):
+            with suppress(InvalidInput):
+                read()
+
+    return [code.export().encode(), code.seal(terms), *map(encode, (code, terms, sending))], feed
+
+
 def vaults(folder):
     _cheapen_argon2()
     seeds = [encode(Vault.holding(KEY, passphrase)) for passphrase in (None, PASSPHRASE)]
@@ -595,6 +619,7 @@ TARGETS = {
         invitation_codes,
         tokens,
         share_codes,
+        request_codes,
         vaults,
         backup_files,
         key_files,

@@ -1,7 +1,7 @@
 """What must not work again when a relay is restored from a backup that may be out of date.
 
-Tokens, requests and accounts' invitations are left to their owners, who end them again as they log in.
-Nobody can say that of a share's downloads, or of the operator's invitations.
+Tokens, requests and accounts' invitations are left to their owners, who end them again as they
+log in. Nobody can say that of a share's downloads, or of the operator's invitations.
 """
 
 import time

@@ -263,7 +263,7 @@ def _poses_as_another(scope: TokenScope, parcel: calls.Parcel) -> bool:
 def _cards(relay: Relay, scope: TokenScope) -> set[tuple[str, bytes]]:
     """Return whom it may write to. Its groups' members are read afresh, since they change."""
     cards, token = set(scope.recipients.items()), Profile.stored(scope.profile)
-    if token.claimed_grant().groups:
+    if not scope.room and token.claimed_grant().groups:  # A request has no grant.
         cards |= audiences.seated(relay.database, token.first)
     return cards
 

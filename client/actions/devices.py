@@ -74,9 +74,7 @@ def remove(uplink: Uplink, typed_id: str) -> DeviceRecord:
         inviting.revoke(tx, unused := inviting.still_open(tx))
         open_requests = requests.revoke_open(tx)
     if open_requests:
-        text = (
-            f"That device may have made your open requests, so they are revoked ({open_requests})."
-        )
+        text = f"That device may know your open requests, so they are revoked ({open_requests})."
         uplink.tell(Warned("requests_revoked", f"{text} Make new ones with: ecmsg request"))
     if unused:
         text = f"That device knew your unused invitations, so they are revoked ({len(unused)})."

@@ -39,6 +39,7 @@ from ecmsg.quantities import count_text, size_text
 
 _ENDED = {"request_used", "request_expired", "request_revoked", "request_unknown"}
 _AGAIN = "run the same command again later, on this machine. A file goes on where it stopped"
+_MAX_MENTIONED = 10
 _LONG_TEXT_NAME = "message.txt"
 
 
@@ -244,8 +245,9 @@ def _refuse_gaps(prepared: Prepared) -> None:
         raise InvalidInput(f"{cause}, so nothing was sent", hint=hint, code="empty_message")
     if prepared.unreadable:
         items = count_text(prepared.unreadable, "unreadable item")
+        skipped = ", ".join(prepared.skipped[:_MAX_MENTIONED])
         raise InvalidInput(
-            f"{offer.name} has {items}, so nothing was sent. Among the skipped: {prepared.skipped[0]}",
+            f"{offer.name} has {items}, so nothing was sent. Skipped: {skipped}",
             hint=f"mend the permissions, or use --exclude. {kept}",
             code="unreadable_file",
         )

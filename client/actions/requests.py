@@ -40,7 +40,7 @@ def create(uplink: Uplink, seconds: float, max_size: int) -> Request:
 
 
 def _record(uplink: Uplink, id_: bytes, issued: IssuedRequest) -> None:
-    """Put the request in the account's record, or revoke it: no other device could read its mail."""
+    """Put the request in the account's record, by which the other devices know it, or revoke it."""
     with uplink.store.write() as tx:
         requests.note(tx, id_, issued)
     try:

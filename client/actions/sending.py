@@ -15,6 +15,7 @@ from ecmsg.client.mail import facts
 from ecmsg.client.mail.messages import file, text
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
+from ecmsg.client.problems import OneWay
 from ecmsg.client.records import FileSource, Message, Warned
 from ecmsg.client.store import Busy, OutgoingFile, Store, Transaction, Upload
 from ecmsg.client.sync.uplink import Uplink
@@ -23,6 +24,7 @@ from ecmsg.folders import StrPath, checked
 from ecmsg.protocol.content import MAX_TIMER, check_text
 from ecmsg.protocol.facts import TIMER
 from ecmsg.protocol.identity import clean_conversation
+from ecmsg.protocol.requests import id_in
 
 T = TypeVar("T")
 
@@ -58,6 +60,8 @@ def own_timer(expire: int | None) -> dict[str, Any]:
 
 def destination(tx: Transaction, conversation: str, reply: str | None = None) -> Destination:
     """Return where a message goes. `reply` is the id of the message that it replies to."""
+    if id_in(conversation):
+        raise OneWay(conversation, None)
     to = queueing.to_conversation(tx, conversation)
     if to is None:
         cause = f"you are no longer in {groups.named(tx, conversation).conversation}"

@@ -12,6 +12,7 @@ from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
 from ecmsg.protocol.calls import BATCH_BYTES, MAX_BATCH, Letter
+from ecmsg.protocol.requests import id_in
 
 # What a device deposited before its removal is still read, until the mailbox has been seen
 # empty. This bounds how long a relay that never shows it empty can stretch that.
@@ -84,7 +85,7 @@ def _roles(tx: Transaction, mail: list[unsealing.Received]) -> dict[str, bool]:
     """
     roles = {}
     for letter, envelope in mail:
-        if envelope:
+        if envelope and not id_in(letter.sender):  # What comes by a request was asked for.
             token = token_mail.carried_by(envelope.header)
             name = token.owner.name if token else letter.sender
             if letter.guest is not None or not tx.peers.pinned(name):

@@ -3,6 +3,7 @@
 import filecmp
 import os
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -37,7 +38,7 @@ def test_the_line_is_run_and_its_sending_is_read(shell, alice):
     assert [(m["kind"], m["request"]) for m in sent] == [
         (k, listed["id"]) for k in ("text", "file")
     ]
-    assert shell.error(*line, "more")["error"] == "request_used"
+    assert shell.error(*line, "more")["code"] == "request_used"
     for command in ("recv", "history"):
         assert f"request-{listed['id']} (nobody known): here it is" in shell.run(command).stdout
     assert (shell.downloads / "scan.pdf").read_text() == "scan"
@@ -52,13 +53,13 @@ def test_the_code_the_text_or_a_file_comes_from_stdin(shell, alice, outside):
     shell.run("put", codes[1], stdin="second\n", env=outside)
     shell.run("put", codes[2], "--file", "-", stdin="third", env=outside)
     assert [m["text"] or m["name"] for m in shell.json("recv")] == ["first", "second", "stdin"]
-    assert os.listdir(outside["HOME"]) == []
+    assert not any(Path(outside["HOME"]).iterdir())
 
 
 def test_one_is_revoked(shell, alice):
     [made] = shell.json("request")
     assert shell.json("requests", "revoke", made["id"][:6].upper())[0]["state"] == "revoked"
-    assert shell.error("put", made["code"], "text")["error"] == "request_revoked"
+    assert shell.error("put", made["code"], "text")["code"] == "request_revoked"
     assert shell.json("requests") == []
     assert "at least a byte" in shell.run("request", "--max-size", "0", status=1).stderr
 
@@ -77,7 +78,7 @@ def test_a_killed_put_goes_on(relay, shell, alice, outside):
     assert not complete
     assert relay.sql("SELECT incarnation FROM blobs") == [(blob,)]
     assert filecmp.cmp(shell.json("recv")[0]["path"], source, shallow=False)
-    assert os.listdir(outside["HOME"]) == []
+    assert not any(Path(outside["HOME"]).iterdir())
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import io
 import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -48,7 +49,7 @@ def states(account):
 
 
 def notes_of(request):
-    return [name for name in os.listdir(os.environ["XDG_STATE_HOME"]) if request.id in name]
+    return list(Path(os.environ["XDG_STATE_HOME"]).glob(f".ecmsg-{request.id}*"))
 
 
 def back_up(relay):
@@ -87,6 +88,7 @@ def test_it_cannot_be_answered_but_can_be_kept_muted_and_erased(relay, alice, as
     for attempt in (
         lambda: alice.send(text.sender, "thanks"),
         lambda: alice.react(text.id, "👍"),
+        lambda: alice.set_timer(text.sender, 60),
         lambda: alice.contact(text.sender),
         lambda: alice.create_token("ci", [text.sender]),
     ):

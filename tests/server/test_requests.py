@@ -79,7 +79,7 @@ def test_of_two_deposits_at_once_one_is_stored(node, alice, code):
     holders = [Holder(code), Holder(code)]
     for holder in holders:
         holder.upload(b"scan")
-    race(*(lambda each=each: each.deposit(alice.parcel()) for each in holders))
+    assert "logged_out" in race(lambda each: each.deposit(alice.parcel()), holders)
     assert (len(alice.letters()), len(stored(node.relay.chunks))) == (1, 1)
 
 
@@ -122,6 +122,7 @@ def test_the_limits(node, alice, code):
 
 
 def test_they_can_be_switched_off(relays, alice, code):
+    relays.stop()
     address = relays.start("requests=0").address
     with refused("requests_off"):
         make(alice.again(address))

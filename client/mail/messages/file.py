@@ -138,9 +138,9 @@ def decline(tx: Transaction, arrival: Arrival) -> None:
     if arrival.content.kind == Kind.FILE:
         with suppress(Malformed):
             tx.blobs.release([decode(arrival.content.body, Offer).blob])
-    elif arrival.content.kind == Kind.SENDING and not tx.seen.has(
-        arrival.peer.fingerprint, arrival.content.id
-    ):
+    # A sending has its receipt while its files still wait.
+    key = arrival.peer.fingerprint, arrival.content.id
+    if arrival.content.kind == Kind.SENDING and tx.seen.answer(*key) != "receipt":
         with suppress(Malformed):
             tx.blobs.release([offer.blob for offer in decode(arrival.content.body, Sending).offers])
 
