@@ -95,7 +95,7 @@ def test_it_cannot_be_answered_but_can_be_kept_muted_and_erased(relay, alice, as
         assert failure(attempt).code == "one_way"
     alice.mute(text.sender)
     alice.forward(file.id, "alice")
-    assert "(nobody known)" in alice.export(tmp_path / "export").page.read_text()
+    assert "(nobody known)" in alice.export(out=tmp_path / "export").page.read_text()
     alice.backup(tmp_path / "backup", "correct horse")
     laptop = relay.link(alice, "laptop")
     assert [m.request for m in laptop.history(text.sender)] == [asked.id] * 2
@@ -271,7 +271,7 @@ def test_any_device_makes_one_and_each_reads_it(relay, alice):
         piped(asked.code, text="hello")
         relay.clock.now += 8 * DAY  # Only the relay judges the expiry.
         for device in (reader, maker):
-            text, file = (m for m in relay.read(device) if m.request == asked.id)
+            text, file = (m for m in relay.read(device, after=0) if m.request == asked.id)
             assert (text.text, file.path.read_bytes()) == ("hello", b"data")
 
 
@@ -339,7 +339,7 @@ def test_what_comes_before_that_waits_for_fetch(relay, alice, asked, ending):
     got = [m for m in relay.read(alice) if m.request]
     assert (events(got), got[-1].path) == (["request_exceeded"], None)
     assert got[-1].reasons == {got[-1].sender: "unasked"}
-    assert alice.fetch(got[-1].id, out=relay.out).path.read_bytes() == b"data"
+    assert alice.fetch(got[-1].id, out=relay.out)[0].path.read_bytes() == b"data"
 
 
 def test_the_reader_bounds_what_an_altered_client_sends(relay, alice, monkeypatch):

@@ -2,7 +2,7 @@
 
 import click
 
-from ecmsg.cli.shared import output, render
+from ecmsg.cli.shared import newcomers, output, render
 from ecmsg.cli.shared.opening import account_options, open_account
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Request
@@ -44,7 +44,7 @@ def request(expires: str, max_size: str | None, as_json: bool) -> None:
         warning = render.locality_warning(account.relay)
     output.note(render.request_terms(made))
     output.note(f"To take it back, run: ecmsg requests revoke {made.id}")
-    for line in warning:
+    for line in [*warning, *newcomers.how_to_run()]:
         output.note(line)
 
 
