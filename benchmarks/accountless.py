@@ -1,4 +1,4 @@
-"""The parts of `messenger` for tokens and shares."""
+"""The parts of `messenger` for tokens, shares and requests."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,7 @@ from benchmarks.rig import LARGER, Rig, check_and_delete, peak_mib, require, sec
 from tests.support.world import row_counts
 
 RUNS, AT_ONCE = 200, 16
+PUT_MEBIBYTES, PUT_ROUNDS = 256, 5
 # The tables that have a row for any message, whoever sends it.
 PER_MESSAGE = {"messages", "seen", "seen_envelopes"}
 
@@ -52,6 +53,29 @@ def token_runs(bench, options):
     beyond = sum(abs(rows - RUNS * (table in PER_MESSAGE)) for table, rows in grown.items())
     print(f"{RUNS} runs, {AT_ONCE} at a time: all arrived once, with no notice, in {took:.1f} s")
     bench.judge("rows beyond the messages' own", beyond, "", at_most=0)
+
+
+def put_time(bench, options):
+    """Time `put` beside `share`, which has an account and makes the same upload."""
+    rig = Rig(bench)
+    alice, source = rig.register("alice"), random_file(rig.folder / "source", PUT_MEBIBYTES)
+
+    def put(*what):
+        took = seconds(rig.shell.run, "put", alice.request().code, *what)
+        for message in alice.receive(out=rig.out):
+            if message.path:
+                check_and_delete(message.path, source)
+        return took
+
+    def share(*what):
+        took = seconds(rig.shell.run, "share", *what)
+        alice.revoke_share(alice.shares()[0].id)
+        return took
+
+    for label, what in (("A text", ["hello"]), (f"{PUT_MEBIBYTES} MiB", ["--file", source])):
+        puts, shares = zip(*((put(*what), share(*what)) for _ in range(PUT_ROUNDS)), strict=True)
+        print(f"{label}: put {median(puts):.2f} s, and share {median(shares):.2f} s")
+        bench.judge(label, ratio(puts, shares), "×", at_most=1.2)
 
 
 def _share_peaks(bench, mebibytes):

@@ -10,7 +10,7 @@ is the median of the ratios within a round. `far` needs magic-wormhole and its t
 import sys
 
 from benchmarks import parts
-from benchmarks.accountless import share_memory, token_runs, token_time
+from benchmarks.accountless import put_time, share_memory, token_runs, token_time
 from benchmarks.commands import group, history
 from benchmarks.export import export
 from benchmarks.links import distance, far, floor, interrupt, share, slow, trips
@@ -18,7 +18,7 @@ from benchmarks.live import burst, live
 from benchmarks.screen import screen
 
 ON_LOOPBACK = floor, live, burst, history, export, group, screen
-ACCOUNTLESS = token_time, token_runs, share_memory
+ACCOUNTLESS = token_time, token_runs, put_time, share_memory
 ON_A_LINK = trips, distance, share, far, interrupt, slow
 PARTS = {part.__name__: part for part in (*ON_LOOPBACK, *ACCOUNTLESS, *ON_A_LINK)}
 

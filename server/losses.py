@@ -1,4 +1,4 @@
-"""Report the mail that the relay drops, and that nobody can send again: a token's.
+"""Report the mail that the relay drops, and that nobody can send again: a token's or a request's.
 
 The device that it waited for is told, or the one that replaces it. The token's owner is told
 unless another device of the reader has fetched its copy, or still can. Copies of one message are
@@ -16,7 +16,10 @@ from ecmsg.server.database import Reader, Transaction, marks
 # Word of a loss outlasts the retention, since its reader has been away for that long already.
 _LOSS_WAITS = 365 * 86400
 # Every sender that cannot send again.
-_TOKENS = "(SELECT name, owner, profile FROM tokens) AS t"
+_TOKENS = (
+    "(SELECT name, owner, profile FROM tokens "
+    "UNION ALL SELECT name, owner, profile FROM requests) AS t"
+)
 _FROM_A_TOKEN = f"EXISTS (SELECT 1 FROM {_TOKENS} WHERE t.name = sender)"
 
 

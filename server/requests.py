@@ -164,4 +164,5 @@ def expire(tx: Transaction, relay: Relay) -> None:
     now = relay.clock()
     sql = "SELECT id FROM requests JOIN devices USING (name) WHERE expires <= ?"
     drop_sendings(tx, [device for (device,) in tx.query(sql, now)])
-    tx.query("DELETE FROM requests WHERE expires < ?", now - relay.limits.retention)
+    sql = f"DELETE FROM requests WHERE expires < ? AND {_NO_MAIL_WAITS}"
+    tx.query(sql, now - relay.limits.retention)

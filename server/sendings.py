@@ -90,7 +90,8 @@ def _admit(tx: Transaction, request: Request, device: bytes, now: float) -> Call
         "ON CONFLICT (id) DO UPDATE SET seen = excluded.seen RETURNING generation",
         *(device, request.name, now),
     )
-    cards = dict(tx.query("SELECT name, fingerprint FROM accounts WHERE name = ?", request.owner))
+    sql = "SELECT name, fingerprint FROM accounts WHERE name = ?"
+    cards: dict[str, bytes] = dict(tx.query(sql, request.owner))
     room = _room_for(request.max_size)
     scope = TokenScope(request.owner, cards, request.expires, bytes(request.profile), room=room)
     return Caller(request.name, device, generation, scope)

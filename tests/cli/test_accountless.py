@@ -253,6 +253,14 @@ def test_the_one_time_secret_and_the_file_for_anybody(shell, recipe, alice):
     assert "0 of 3" in recipe(4)
 
 
+@pytest.mark.slow
+def test_the_files_from_anybody(relay, shell, recipe, alice):
+    (shell.folder / "report.pdf").write_text("%PDF")
+    recipe(-2)
+    recipe(-1, ECMSG_HOME="/nonexistent")
+    assert [m.text or m.name for m in relay.read(alice)] == ["the signed contract", "report.pdf"]
+
+
 def test_the_systemd_unit_keeps_an_account_syncing(relay, shell, tools, alice, bob):
     [unit] = blocks("docs/scripting.md", "ini")
     (path := shell.folder / "ecmsg.service").write_text(unit.replace("%h", str(shell.folder)))

@@ -271,8 +271,26 @@ def test_any_device_makes_one_and_each_reads_it(relay, alice):
         piped(asked.code, text="hello")
         relay.clock.now += 8 * DAY  # Only the relay judges the expiry.
         for device in (reader, maker):
-            text, file = (m for m in relay.read(device, after=0) if m.request == asked.id)
+            text, file = relay.read(device, after=0, conversation=f"request-{asked.id}")[:2]
             assert (text.text, file.path.read_bytes()) == ("hello", b"data")
+
+
+@pytest.mark.parametrize("cause", ["expiry", "recovery"])
+def test_its_owner_hears_of_a_sending_that_was_lost(relay, alice, asked, cause):
+    piped(asked.code)
+    if cause == "expiry":
+        relay.clock.now += 31 * DAY
+        relay.sweep()
+    else:
+        alice = relay.recover(alice.recovery_code(), "recovered")
+    [notice] = (m for m in relay.read(alice) if m.event == "token_mail_lost")
+    assert f"your request {asked.id}" in notice.text
+
+
+def test_a_recovered_account_knows_its_requests(relay, alice, asked):
+    recovered = relay.recover(alice.recovery_code(), "recovered")
+    Account.put(asked.code, "hello")
+    assert relay.texts(recovered) == ["hello"]
 
 
 def test_a_removed_device_takes_the_open_requests_with_it(relay, alice):

@@ -12,7 +12,9 @@ from ecmsg.client.mail.transit import token_mail
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import calls, shares
+from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.reports import Loss, Report, ShareFetched, TokenMailLost, decode_report
+from ecmsg.protocol.requests import id_in
 from ecmsg.quantities import local_time
 
 
@@ -43,6 +45,7 @@ def take(tx: Transaction, reports: list[Report]) -> None:
 
 def _tell_of_loss(tx: Transaction, report: TokenMailLost) -> None:
     if (token := token_mail.checked(report.token)) is None:
+        _tell_of_lost_sending(tx, report)
         return
     name, owner = token.profile.card.name, tx.peers.find(token.owner.fingerprint)
     is_named, is_ours = bool(owner and owner.trusted), token.owner == tx.card
@@ -62,6 +65,17 @@ def _tell_of_loss(tx: Transaction, report: TokenMailLost) -> None:
         return
     text += " A token cannot send it again, so its job must."
     notices.add(tx, "token_mail_lost", name if is_named else tx.name, text, tx.name)
+
+
+def _tell_of_lost_sending(tx: Transaction, report: TokenMailLost) -> None:
+    """Tell of the loss if its card is a request's. Of the relay's words only an id is shown."""
+    with suppress(InvalidInput):
+        if request := id_in(Profile.stored(report.token).card.name):
+            expired = report.cause == Loss.EXPIRED
+            why = "it waited too long" if expired else "the device that it waited for is gone"
+            text = f"What was sent by your request {request} {_span(report)} will not reach this "
+            text += f"device: the relay says that {why}. To ask again, run: ecmsg request"
+            notices.add(tx, "token_mail_lost", tx.name, text)
 
 
 def _span(report: TokenMailLost) -> str:
