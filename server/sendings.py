@@ -65,11 +65,15 @@ def open_request(
             gone,
         )
 
-    caller, reply, gone = relay.database.write(work)
+    caller = None
+    relay.share_seats.take(owner)  # First, so that one who is turned away pushes nobody out.
+    try:
+        caller, reply, gone = relay.database.write(work)
+    finally:
+        if caller is None:
+            relay.share_seats.leave(owner)
     for blob in gone:
         relay.chunks.delete(blob)
-    if caller:
-        relay.share_seats.take(owner)
     return caller, reply
 
 

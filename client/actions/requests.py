@@ -21,9 +21,9 @@ from ecmsg.protocol.requests import IssuedRequest, RequestCode, id_in, proof_has
 
 def create(uplink: Uplink, seconds: float, max_size: int) -> Request:
     store, lifetime = uplink.store, online.lifetime(seconds)
-    if max_size < 1:
+    if not max_size >= 1:
         raise InvalidInput("a request must take at least a byte", hint="try 100M, or 2G")
-    max_size = min(max_size, MAX_COUNT)
+    max_size = int(min(max_size, MAX_COUNT))
     with online.keeping_nothing("no code was given out; run this again later"):
         loop.sync(uplink)  # The mail may tell of a device's removal.
         tx = store.read()
