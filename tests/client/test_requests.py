@@ -19,7 +19,7 @@ from ecmsg.protocol.requests import MAX_FILES, MAX_TEXT_SIZE, RequestCode
 from ecmsg.server import backup
 from ecmsg.server.storage import Location
 from tests.client.test_tokens import failure
-from tests.support.world import DAY, cut_at, events, flipped, intercept
+from tests.support.world import DAY, cut_at, database, events, flipped, intercept
 
 MIB = 2**20
 
@@ -285,6 +285,17 @@ def test_its_owner_hears_of_a_sending_that_was_lost(relay, alice, asked, cause):
         alice = relay.recover(alice.recovery_code(), "recovered")
     [notice] = (m for m in relay.read(alice) if m.event == "token_mail_lost")
     assert f"your request {asked.id}" in notice.text
+
+
+def test_its_facts_are_forgotten_long_after_its_end(relay, alice, asked):
+    def facts():
+        return database(alice).column("SELECT setting FROM facts WHERE subject = ?", asked.id)
+
+    Account.put(asked.code, "hello")
+    for days, kept in ((8, 2), (61, 0)):
+        relay.clock.now += days * DAY
+        alice.sync()
+        assert len(facts()) == kept
 
 
 def test_a_recovered_account_knows_its_requests(relay, alice, asked):
