@@ -239,6 +239,17 @@ def test_of_two_at_once_one_wins(relay, alice, scan, monkeypatch, moment):
     assert (text.text, file.path.read_bytes()) == ("rival", scan.read_bytes())
 
 
+def test_a_revocation_in_the_middle_of_a_run_is_named(alice, asked, scan, monkeypatch):
+    def midway(request, send):
+        if isinstance(request, calls.PutChunks):
+            alice.revoke_request(asked.id)
+            raise Refused("it no longer holds the file", code="no_blob")
+        return send()
+
+    intercept(monkeypatch, midway)
+    assert failure(Account.put, asked.code, files=[scan]).code == "request_revoked"
+
+
 @pytest.mark.slow
 def test_of_many_at_once_one_wins(relay, alice, asked):
     def attempt(number):
@@ -365,6 +376,7 @@ def test_what_comes_before_that_waits_for_fetch(relay, alice, asked, ending):
         alice.revoke_request(asked.id)
     restore(relay)
     piped(asked.code)
+    alice.sync()
     got = [m for m in relay.read(alice) if m.request]
     assert (events(got), got[-1].path) == (["request_exceeded"], None)
     assert got[-1].reasons == {got[-1].sender: "unasked"}
