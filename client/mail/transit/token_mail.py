@@ -76,10 +76,8 @@ def open_envelope(
     if is_request:
         is_sending = content.kind == Kind.SENDING and content.group is None
         return Arrival(peer, header.sender_device, content) if is_sending else None
-    allowed = content.kind in tokens.KINDS and content.group in (
-        None,
-        *profile.claimed_grant().groups,
-    )
+    is_in_scope = content.group is None or content.group in profile.claimed_grant().groups
+    allowed = content.kind in tokens.KINDS and is_in_scope
     return Arrival(peer, header.sender_device, content) if allowed else None
 
 
