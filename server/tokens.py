@@ -264,7 +264,7 @@ def _poses_as_another(scope: TokenScope, parcel: calls.Parcel) -> bool:
 def _cards(relay: Relay, scope: TokenScope) -> set[tuple[str, bytes]]:
     """Return whom it may write to. Its groups' members are read afresh, since they change."""
     cards, token = set(scope.recipients.items()), Profile.stored(scope.profile)
-    if token.claimed_grant().groups:
+    if not scope.room and token.claimed_grant().groups:  # A request has no grant.
         cards |= audiences.seated(relay.database, token.first)
     return cards
 
@@ -291,7 +291,8 @@ def waiting_with_owner(reader: Reader, owner: str, device: bytes) -> tuple[int, 
     """Count the envelopes and bytes that an owner and all their tokens have in a mailbox."""
     [(envelopes, size)] = reader.query(
         "SELECT SUM(envelopes), SUM(size) FROM waiting WHERE device = ? "
-        "AND (sender = ? OR sender IN (SELECT name FROM tokens WHERE owner = ?))",
-        *(device, owner, owner),
+        "AND (sender = ? OR sender IN (SELECT name FROM tokens WHERE owner = ?) "
+        "OR sender IN (SELECT name FROM requests WHERE owner = ?))",
+        *(device, owner, owner, owner),
     )
     return int(envelopes or 0), int(size or 0)

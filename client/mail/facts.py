@@ -166,6 +166,10 @@ def _follow_group_name(tx: Transaction, change: _Change) -> None:
         membership.follow_chosen_names(tx)
 
 
+def _follow_request(tx: Transaction, change: _Change) -> None:
+    tx.held.wake(peer=change.after.fingerprint)
+
+
 def _follow_token(tx: Transaction, change: _Change) -> None:
     if change.source is not Source.COPY and (to := _destination(tx, change.fact.scope)):
         text = f"The token {change.after} was made to write here, so the relay knows the members."
@@ -196,6 +200,7 @@ _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.BLOCKED.name: _follow_block,
     rules.GUEST.name: _follow_guest,
     rules.GROUP_NAME.name: _follow_group_name,
+    rules.REQUEST.name: _follow_request,
     rules.TOKEN.name: _follow_token,
     rules.TIMER.name: _follow_timer,
 }

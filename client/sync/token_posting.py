@@ -37,13 +37,19 @@ class Outgoing(NamedTuple):
     blob: bytes | None = None
 
 
+class SenderConnector(flow.LoneConnector):
+    """A connector whose envelopes are sealed as `me`."""
+
+    me: LocalDevice
+
+
 class _Trouble(NamedTuple):
     # The place in the mail of the first content that a device of the recipient's lacks.
     first_lacking: int
     error: EcmsgError
 
 
-class TokenConnector(flow.LoneConnector):
+class TokenConnector(SenderConnector):
     """A token's connector, for one thread."""
 
     def __init__(self, code: TokenCode, proxy: Proxy | None, tell: Callable[[Event], None]) -> None:
@@ -77,7 +83,7 @@ class TokenPoster:
 
     def __init__(
         self,
-        connector: TokenConnector,
+        connector: SenderConnector,
         clock: Callable[[], float],
         observer: Callable[[Trace], None] | None,
     ) -> None:

@@ -54,6 +54,16 @@ def test_nothing_goes_as_another_account(pair, user, part):
     assert pair.json("--as", "bob", "history") == []
 
 
+def test_a_request_is_not_spent_on_a_folder_with_gaps(pair, user):
+    (folder := pair.folder / "logs").mkdir()
+    (folder / "a.txt").write_text("a")
+    (closed := folder / "b.txt").write_text("b")
+    put = "put", pair.json("request")[0]["code"], "--file", folder
+    with unreadable(closed):
+        assert "b.txt" in user.error(*put)["error"]
+        user.run(*put, "--exclude", "b.txt")
+
+
 def test_an_unreadable_account_keeps_its_name_and_holds_no_other_back(pair, user):
     pair.run("send", "bob", "hello")
     with unreadable(pair.home / "accounts/alice"):
