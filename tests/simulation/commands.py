@@ -285,7 +285,9 @@ def role(group, name):
 def _change_seat(system, device, group, name, wanted, method, *arguments):
     system.run(device, method, group.name, *arguments)
     shown = role(device.view.groups[group.id], name)
-    is_made = system.succeeded or system.crashed or system.refusal == "token_audience"
+    # One that crashed before it heard of the name's seat has not ended it.
+    may_be_made = system.crashed and device.view.groups[group.id] != group
+    is_made = system.succeeded or may_be_made or system.refusal == "token_audience"
     if method == "remove_member" and system.succeeded and not system.away:
         system.removals[group.id, name] = device, len(system.taken)
     if wanted == shown == "gone" and is_made:

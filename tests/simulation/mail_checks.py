@@ -185,7 +185,9 @@ def _check_who_had_it(system, act):
 def _fits(system, act, message):
     changes = [change for change in system.ledger.acts if change.subject == act.subject]
     if message.deleted:
-        return any(c.kind == "delete" for c in changes) and not (message.text or message.name)
+        is_withdrawn = act.cancelled and not message.outgoing
+        is_deleted = is_withdrawn or any(c.kind == "delete" for c in changes)
+        return is_deleted and not (message.text or message.name)
     written = {change.value for change in changes if change.kind in ("message", "edit")}
     reacted = {(c.value, c.by.name) for c in changes if c.kind == "reaction"}
     return (
