@@ -7,6 +7,7 @@ from ecmsg.client.actions.token_sending import TokenSender
 from ecmsg.client.records import (
     AccountEntry,
     AccountStatus,
+    Backfill,
     CommandOutput,
     ConnectionChanged,
     Contact,
@@ -34,6 +35,7 @@ __all__ = [
     "AccountEntry",
     "AccountStatus",
     "AsyncAccount",
+    "Backfill",
     "CommandOutput",
     "ConnectionChanged",
     "Contact",

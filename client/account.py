@@ -9,6 +9,7 @@ from typing import BinaryIO, Self, Unpack
 from ecmsg import defaults
 from ecmsg.client.actions import (
     accepting,
+    backfilling,
     backups,
     config,
     contacts,
@@ -42,6 +43,7 @@ from ecmsg.client.actions.sending import SendOptions
 from ecmsg.client.records import (
     AccountEntry,
     AccountStatus,
+    Backfill,
     Contact,
     Conversation,
     Device,
@@ -294,6 +296,21 @@ class Account:
         """Send a message's text, or its file if that is still on disk, as a new message."""
         return forwarding.forward(self._uplink, id, to, flush)
 
+    def backfill(
+        self,
+        name: str,
+        *,
+        conversation: str | None = None,
+        since: datetime | None = None,
+        files: bool = False,
+    ) -> list[Backfill]:
+        """Give somebody the past of the conversations that you share, or of one of them.
+
+        Only an admin can give more than they were once sent. One's own name stands for one's other
+        devices. What cannot go now goes with later calls, and all of it with `sync`.
+        """
+        return backfilling.backfill(self._uplink, name, conversation, since, files)
+
     def wait_delivered(
         self, message: Message, seconds: float, *, stop: threading.Event | None = None
     ) -> Message:
@@ -403,18 +420,20 @@ class Account:
         conversation: str | None = None,
         *,
         search: str | None = None,
-        after: int | None = None,
-        before: int | None = None,
+        after: Message | int | None = None,
+        before: Message | int | None = None,
         limit: int | None = None,
         sender: str | None = None,
         since: datetime | None = None,
         changes: bool = True,
         until: datetime | None = None,
         files: bool = False,
+        through: Message | int | None = None,
     ) -> list[Message]:
         """Return stored messages, oldest first.
 
-        `limit` keeps the newest, or with `after` the next ones past that cursor. `search` finds
+        `after`, `before` and `through`, which includes it, each take a message or its cursor.
+        `limit` keeps the newest, or with `after` the next ones past that message. `search` finds
         those with all of its words, whatever their case, order and accents. Without `changes`, the
         notices about other messages are left out, and with `files` all but files and folders.
         """
@@ -427,7 +446,7 @@ class Account:
             files=files,
             changes=changes,
         )
-        return reading.current(self._uplink).messages.page(wanted, after, before, limit)
+        return reading.current(self._uplink).messages.page(wanted, after, before, limit, through)
 
     def export(
         self,
@@ -499,11 +518,15 @@ class Account:
     def create_group(self, name: str, members: Iterable[str]) -> Group:
         return groups.create(self._uplink, name, members)
 
-    def add_member(self, group: str, name: str) -> Group:
-        return self.add_members(group, [name])
+    def add_member(self, group: str, name: str, *, history: datetime | None = None) -> Group:
+        return self.add_members(group, [name], history=history)
 
-    def add_members(self, group: str, names: Iterable[str]) -> Group:
-        """Add all of these in one change, or none."""
+    def add_members(
+        self, group: str, names: Iterable[str], *, history: datetime | None = None
+    ) -> Group:
+        """Add all of these in one change, or none. With `history`, backfill it from then on."""
+        if history:
+            return backfilling.add_with_history(self._uplink, group, names, history)
         return groups.add(self._uplink, group, names)
 
     def remove_member(self, group: str, name: str) -> Group:
@@ -530,12 +553,15 @@ class Account:
         groups: Iterable[str] = (),
         guest: bool = False,
         expires: float = 7 * 86400,
+        history: datetime | None = None,
     ) -> list[Invitation]:
         """Make a code for each name, or one for any name. It works once, within `expires` seconds.
 
-        Its user is added to the `groups`, and verified if the code had their name.
+        Its user is added to the `groups`, and verified if the code had their name. With
+        `history`, they are given the groups' messages from then on.
         """
-        return inviting.invite(self._uplink, names, groups, guest, expires)
+        since = reading.as_time(history)
+        return inviting.invite(self._uplink, names, groups, guest, expires, since)
 
     def invites(self) -> list[Invitation]:
         """List the invitations that can still be used."""

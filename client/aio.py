@@ -168,6 +168,7 @@ class AsyncAccount:
     send_file = _method(Account.send_file)
     send_files = _method(Account.send_files)
     forward = _method(Account.forward)
+    backfill = _method(Account.backfill)
     outbox = _method(Account.outbox)
     retry = _method(Account.retry)
     cancel = _method(Account.cancel)

@@ -24,6 +24,11 @@ class Quote:
     text: str = field(repr=False)
     deleted: bool
     disappearing: bool = False
+    backfilled_by: str | None = None
+
+    def to_json(self) -> dict[str, object]:
+        giver = {"backfilled_by": self.backfilled_by} if self.backfilled_by else {}
+        return {"from": self.sender, "text": self.text, **giver}
 
 
 class Saved(Protocol):
@@ -95,6 +100,10 @@ class Message:
     # Only from a call that sent nothing, since its id was used for this message: whether the call
     # had the same one, or another that may differ.
     repeat: Literal["same", "other"] | None = None
+    # Whose word it is, if it did not come from its sender. Its text is empty if it is outdated.
+    backfilled_by: str | None = None
+    # Sorts as history does. Cursors do too, except those of backfilled messages.
+    place: str = field(default="", repr=False, compare=False)
 
     @property
     def request(self) -> str | None:
@@ -140,6 +149,7 @@ class Message:
             "edited": self.edited,
             "deleted": self.deleted,
             "forwarded": self.forwarded,
+            "backfilled_by": self.backfilled_by,
             "reactions": self.reactions,
         }
         if self.outgoing:
@@ -155,7 +165,7 @@ class Message:
             "request": self.request,
             "event": self.event,
             "about": self.about,
-            "quote": self.quote and {"from": self.quote.sender, "text": self.quote.text},
+            "quote": self.quote and self.quote.to_json(),
             "mentioned": self.mentioned,
             "muted": self.muted,
             "timer": self.timer,
@@ -186,6 +196,21 @@ class Export:
     unchecked: int = 0
     # Of the missing files, those that this user may not read.
     unreadable: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Backfill:
+    """What `backfill` gives of one conversation."""
+
+    conversation: str
+    messages: int
+    # How many files go with them, and how many were wanted but are not here as they were sent.
+    files: int = 0
+    missing: int = 0
+    # How many messages stay out since that key was never sent them. In a group, an admin can help.
+    withheld: int = 0
+    # Whether all of it is at the relay.
+    sent: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import re
 import sys
 import time
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from ecmsg.errors import InvalidInput
 
@@ -110,6 +110,13 @@ def parse_period(since: str | None, until: str | None) -> tuple[datetime | None,
     if start and end and start > end:
         raise InvalidInput(f"{until!r} is earlier than {since!r}", hint="swap the two times")
     return start, end
+
+
+def parse_start(text: str | None) -> datetime | None:
+    """Return a moment. `all` is one before every message."""
+    if text is None:
+        return None
+    return datetime.fromtimestamp(0, UTC) if text.strip().lower() == "all" else parse_moment(text)
 
 
 def _end_of(text: str) -> datetime:

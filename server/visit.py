@@ -199,7 +199,10 @@ class Visit:
             cause = "it no longer speaks to this version. Upgrade ecmsg; your mail waits here"
             raise Refused(cause, code="wrong_version")
         self._nonce, limits = secrets.token_bytes(32), self._relay.limits
-        return calls.Welcome(calls.VERSION, self._nonce, limits.retention, limits.file_size)
+        mailbox = limits.mailbox_envelopes, limits.mailbox_size
+        return calls.Welcome(
+            calls.VERSION, self._nonce, limits.retention, limits.file_size, *mailbox
+        )
 
     def _log_in(self, login: calls.Login) -> calls.LoggedIn:
         nonce, self._nonce = self._nonce, None

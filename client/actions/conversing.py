@@ -29,7 +29,7 @@ def _change(
     with online.exchanging(uplink, flush=flush), uplink.store.write() as tx:
         found = reading.find(tx, typed_id, lambda m: m.kind != "notice", "message", _HINT)
         # Somebody else may have given a message the id of ours.
-        change(tx, message := max(found, key=lambda m: m.sender == tx.name))
+        change(tx, message := max(found, key=lambda m: (not m.backfilled_by, m.sender == tx.name)))
     return reading.current(uplink).messages.get(message.cursor) or message
 
 
@@ -54,6 +54,11 @@ def edit(uplink: Uplink, typed_id: str, text: str, flush: bool) -> Message:
         _refuse_deleted(message)
         if message.kind != "text":
             raise InvalidInput("a file cannot be edited", hint="delete it, and send another")
+        if message.backfilled_by:
+            raise InvalidInput(
+                "that message was backfilled, so this device does not know who was sent it",
+                hint="delete it, and send another",
+            )
         editing.send(tx, message, sending.destination(tx, message.conversation), text)
 
     check_text(text)
@@ -80,7 +85,7 @@ def _warn_of_the_unreached(uplink: Uplink, message: Message) -> Message:
         return message
     left_out = amending.left_out(tx, message, to)
     warnings = [f"{change} does not go to {name}, {why}." for name, why in left_out.items()]
-    if not message.recipients:
+    if not (message.recipients or message.backfilled_by):
         warnings.append(f"{change} goes to each member once this device hears that they have it.")
     for text in warnings:
         uplink.tell(Warned("not_amended", text))

@@ -39,7 +39,7 @@ def export(uplink: Uplink, out: StrPath, search: Search) -> Export:
         batch = tx.messages.page(search, 0, None, _BATCH)
         while batch:
             writer.add(batch)
-            batch = tx.messages.page(search, batch[-1].cursor, None, _BATCH)
+            batch = tx.messages.page(search, batch[-1], None, _BATCH)
         lines.flush()
         return writer.finish(search)
 

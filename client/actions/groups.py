@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from ecmsg.client.actions import contacts, online
 from ecmsg.client.mail import audiences, facts, inviting
+from ecmsg.client.mail.backfill import giving
 from ecmsg.client.mail.groups import leave as leaving
 from ecmsg.client.mail.groups import membership, seating, vouch
 from ecmsg.client.mail.groups import roster as rosters
@@ -92,8 +93,8 @@ def create(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
     return describe(uplink.store.read(), alias)
 
 
-def add(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
-    """Add all of these names, or none."""
+def add(uplink: Uplink, typed: str, members: Iterable[str], history: int | None = None) -> Group:
+    """Add all of these names, or none. With `history`, begin to give them the past since then."""
     alias, names = _alias(typed), clean_names(members)
     seating.check_size(len(names))
     with online.exchanging(uplink) as reached:
@@ -101,6 +102,10 @@ def add(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
         with uplink.store.write() as tx:
             seating.add(tx, group := named(tx, alias), fingerprints)
             advice = seating.advice_on_admins(tx, group.roster.id)
+            if history is not None:
+                for peer in (tx.peers.get(key) for n, key in fingerprints.items() if n != tx.name):
+                    if scope := giving.first_scope(tx, peer, group.conversation, history):
+                        giving.begin(tx, peer, scope)
         if reached and (seated := group.roster.members.keys() & names):
             _reinstate(uplink, group.roster, seated)
     _advise(uplink, advice)

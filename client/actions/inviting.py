@@ -24,11 +24,18 @@ _ID_HINT = "copy its id from: ecmsg invites"
 
 
 def invite(
-    uplink: Uplink, names: Iterable[str], aliases: Iterable[str], guest: bool, seconds: float
+    uplink: Uplink,
+    names: Iterable[str],
+    aliases: Iterable[str],
+    guest: bool,
+    seconds: float,
+    history: int | None,
 ) -> list[Invitation]:
     """Make an invitation for each name, or one for any name."""
     wanted, aliases = groups.clean_names(names), groups.clean_names(aliases, "+")
     _check_request(uplink.store.read(), wanted, aliases, seconds)
+    if history is not None and not aliases:
+        raise InvalidInput("only a group has a history to give", hint="add --group GROUP")
     loop.take_in(uplink)
     # Stored first, so that the relay holds none that this device could not revoke.
     with uplink.store.write() as tx:
@@ -40,7 +47,10 @@ def invite(
             _code(tx, secrets.token_bytes(ID_SIZE), name, chosen) for name in wanted or (None,)
         ]
         expires = int(tx.now + seconds)
-        made = [IssuedInvitation(c.id, c.secret, c.name, expires, epochs) for c in codes]
+        made = [
+            IssuedInvitation(c.id, c.secret, c.name, expires, epochs, history=history)
+            for c in codes
+        ]
         for invitation in made:
             tx.invitations.put(invitation)
     tickets = [(rules.hash_of(code.ticket), code.name) for code in codes]

@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from ecmsg.client.mail import endings
 from ecmsg.client.store import Busy, Store
-from ecmsg.client.sync import loop, transfers
+from ecmsg.client.sync import backfills, loop, transfers
 from ecmsg.client.sync.downloads import Saving
 from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.scheduler import Scheduler
@@ -42,6 +42,8 @@ def exchange(uplink: Uplink) -> None:
         with uplink.store.write(durable=False) as tx:
             tx.copies.end_pauses()
     loop.sync(uplink, math.inf)
+    while backfills.can_step(uplink):
+        loop.sync(uplink, math.inf)
 
 
 def stay(uplink: Uplink, stop: threading.Event, folder: Downloads | None) -> None:

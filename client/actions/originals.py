@@ -77,3 +77,19 @@ def checked(tx: Transaction, message: Message) -> Original:
     else:
         cause = "is not on this device: it was moved, or never kept here"
     raise InvalidInput(f"{message.name} {cause}", hint=hint, code="not_on_disk")
+
+
+def elsewhere(tx: Transaction, message: Message) -> InvalidInput:
+    """Say who has a file of which this device has only the message, and how they can give it."""
+    giver, is_group = message.backfilled_by, message.conversation.startswith("+")
+    if giver in (None, tx.name) and len(tx.own.devices) > 1:
+        where, who, within = "on another of your devices", "there, run", message.conversation
+    else:
+        giver = giver or (None if message.outgoing else message.sender)
+        where = f"with {giver or 'those whom you sent it'}"
+        who, within = "ask them to run", message.conversation if is_group else tx.name
+    return InvalidInput(
+        f"{message.name} is not on this device or at the relay; it may be {where}",
+        hint=f"{who}: ecmsg backfill {tx.name} --in {within} --files",
+        code="not_on_disk",
+    )

@@ -12,13 +12,14 @@ from ecmsg import folders
 from ecmsg.client.actions import originals
 from ecmsg.client.mail.messages import read
 from ecmsg.client.records import Message
-from ecmsg.client.store import Search, Transaction
+from ecmsg.client.store import Search, Transaction, milliseconds
 from ecmsg.client.sync import chores, loop, transfers
 from ecmsg.client.sync.downloads import Saving
 from ecmsg.client.sync.transfers import Streamed
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.folders import Downloads, StrPath
+from ecmsg.protocol.content import MAX_TIME
 from ecmsg.protocol.identity import clean_conversation, clean_name
 
 _FETCH_HINT = "`ecmsg fetch --all` downloads all that wait"
@@ -35,7 +36,7 @@ def find(
     """Return the messages that fit and whose id begins as typed. Raise if there is none."""
     prefix = typed_id.strip().lower()
     begun = tx.messages.with_id_prefix(prefix) if re.fullmatch("[0-9a-f]{1,32}", prefix) else []
-    found = list(filter(fits, begun))
+    found = sorted(filter(fits, begun), key=lambda message: bool(message.backfilled_by))
     if not found:
         raise InvalidInput(f"no {what} has the id {typed_id!r}", hint=hint, code="unknown_id")
     if len({message.id for message in found}) > 1:
@@ -63,6 +64,11 @@ def search_for(
     return Search(name, words, sender and clean_name(sender), since, changes, until, files)
 
 
+def as_time(moment: datetime | None) -> int | None:
+    """Return a moment as contents carry it."""
+    return int(max(0, min(milliseconds(moment), MAX_TIME))) if moment else None
+
+
 def download_folder(uplink: Uplink, given: StrPath | None) -> Downloads:
     return folders.downloads(given or uplink.store.read().preferences.out, uplink.store.home)
 
@@ -73,7 +79,7 @@ def fetch(uplink: Uplink, typed_id: str | None, folder: Downloads) -> list[Messa
     if typed_id is None:
         waiting = tx.messages.waiting_files()
     else:
-        waiting = find(tx, typed_id, lambda message: message.waiting, "waiting file", _FETCH_HINT)
+        waiting = _find_file(tx, typed_id, lambda message: message.waiting)
     cursors, tried, errors = [message.cursor for message in waiting], set[int](), transfers.Errors()
     # A new offer, which another process may take in meanwhile, replaces a download.
     while new := [d for d in tx.transfers.downloads_of(cursors) if d.number not in tried]:
@@ -85,6 +91,20 @@ def fetch(uplink: Uplink, typed_id: str | None, folder: Downloads) -> list[Messa
     return [
         uplink.store.read().messages.get(message.cursor) or _gone(message) for message in waiting
     ]
+
+
+def _find_file(tx: Transaction, typed_id: str, fits: Callable[[Message], bool]) -> list[Message]:
+    """Return the files that fit. Of one that this device never had, say how to get it."""
+
+    def is_elsewhere(message: Message) -> bool:
+        is_file = message.kind == "file" and not (message.deleted or message.timer)
+        was_here = message.path or message.reasons or tx.messages.sent_from(message.cursor)
+        return is_file and not (was_here or message.waiting)
+
+    found = find(tx, typed_id, lambda m: fits(m) or is_elsewhere(m), "waiting file", _FETCH_HINT)
+    if fitting := list(filter(fits, found)):
+        return fitting
+    raise originals.elsewhere(tx, found[0])
 
 
 def _gone(message: Message) -> Message:
@@ -100,10 +120,10 @@ def fetch_into(uplink: Uplink, typed_id: str, sink: BinaryIO) -> Message:
 
     check_binary(sink)
     try:
-        message = find(current(uplink), typed_id, is_at_hand, "waiting file", _FETCH_HINT)[0]
+        message = _find_file(current(uplink), typed_id, is_at_hand)[0]
     except InvalidInput:
         loop.take_in(uplink)
-        message = find(current(uplink), typed_id, is_at_hand, "waiting file", _FETCH_HINT)[0]
+        message = _find_file(current(uplink), typed_id, is_at_hand)[0]
     download = uplink.store.read().transfers.download_of(message.cursor)
     offer = download.offer if download else None
     if offer.folder if offer else message.path and message.path.is_dir():

@@ -124,10 +124,15 @@ def entry(message: Message, attachment: Attachment | None) -> str:
     own = ' class="own"' * message.outgoing
     token = f" (token of {_text(message.token_of)})" if message.token_of else ""
     marks = token + " (stranger)" * message.stranger + " (nobody known)" * bool(message.request)
+    marks += _giver(message.backfilled_by)
     return (
         f'<article id="m{message.id}"{own}><b>{_text(message.sender)}</b>{marks} {time}'
         f"{_quote(message)}<p>{_body(message, attachment)}</p>{_remarks(message)}</article>\n"
     )
+
+
+def _giver(name: str | None) -> str:
+    return f" (backfilled by {_text(name)})" if name else ""
 
 
 def _quote(message: Message) -> str:
@@ -136,13 +141,17 @@ def _quote(message: Message) -> str:
     if (quoted := message.quote) is None:
         return "<q>in answer to a message that is not here</q>"
     said = "deleted" if quoted.deleted else " ".join(terminal_text.plain(quoted.text).split())
-    link = f'<a href="#m{message.reply_to}">{_text(quoted.sender)}</a>'
+    link = (
+        f'<a href="#m{message.reply_to}">{_text(quoted.sender)}</a>{_giver(quoted.backfilled_by)}'
+    )
     return f"<q>in answer to {link}: <bdi>{_text(said)}</bdi></q>"
 
 
 def _body(message: Message, attachment: Attachment | None) -> str:
     if message.deleted:
         return "<i>deleted</i>"
+    if message.text == "" and message.backfilled_by:
+        return "<i>changed since by its author</i>"
     if attachment is None:
         text = message.text or ""
         return _in_colour(text) if terminal_text.has_colours(text) else _text(text)

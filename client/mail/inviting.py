@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ecmsg.client.mail import facts, notices
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.backfill import giving
 from ecmsg.client.mail.groups import seating
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.people import strangers
@@ -48,6 +49,7 @@ def revoke(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
 def settle(tx: Transaction, joins: list[tuple[Peer, Join, bytes | None]]) -> None:
     """Rule on each join, given the fingerprint that the relay saw use its invitation."""
     newcomers: _Newcomers = defaultdict(dict)
+    seated = []
     for joiner, join, used_by in joins:
         invitation, name = tx.invitations.find(join.id), joiner.name
         if not joiner.trusted or tx.peers.is_blocked(name):
@@ -61,6 +63,7 @@ def settle(tx: Transaction, joins: list[tuple[Peer, Join, bytes | None]]) -> Non
             ruling = rules.rule(invitation, joiner.profile.card, used_by)
             if ruling is Ruling.SEAT:
                 _accept(tx, invitation, joiner, newcomers)
+                seated.append((invitation, joiner))
             elif ruling is not Ruling.SEATED_BEFORE:
                 text = f"{name} used your invitation {invitation.id.hex()}, but "
                 text += f"{_REFUSALS[ruling]}. They are not verified, and not added to any group."
@@ -70,6 +73,15 @@ def settle(tx: Transaction, joins: list[tuple[Peer, Join, bytes | None]]) -> Non
             seating.add(tx, group, fingerprints)
             if advice := seating.advice_on_admins(tx, group_id):
                 notices.add(tx, "one_admin", tx.name, advice, group.conversation)
+    for invitation, joiner in seated:
+        _give_history(tx, invitation, joiner)
+
+
+def _give_history(tx: Transaction, invitation: IssuedInvitation, joiner: Peer) -> None:
+    if invitation.history is not None:
+        for group in filter(None, (tx.groups.by_id(id_) for id_, _ in invitation.groups)):
+            if scope := giving.first_scope(tx, joiner, group.conversation, invitation.history):
+                giving.begin(tx, joiner, scope)
 
 
 def _accept(

@@ -1,10 +1,11 @@
 """Send messages and their changes again after somebody's loss, or our own restore."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail.messages import amending, erasure, reaction
+from ecmsg.client.mail.messages import amending, correcting, erasure, reaction
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
@@ -25,6 +26,7 @@ def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
     author = tx.card.fingerprint
     deletes = tx.messages.changed(author, shared, rules.MAX_REPEATED_DELETES, deleted=True)
     edits = tx.messages.changed(author, shared, rules.MAX_REPEATED_CHANGES, deleted=False)
+    never_sent = defaultdict(list)
     for cursor in (*deletes, *edits):
         for message in tx.messages.at([cursor]):
             to = shared[message.conversation]
@@ -33,6 +35,10 @@ def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
                 content = amending.change_of(tx, message, to, repeat=True)
                 tx.outbox.set_amends(queueing.enqueue_for(tx, content, peer, device), cursor)
                 count, size = count + 1, size + len((message.text or "").encode())
+            elif not is_own and sent_to != peer.fingerprint:
+                never_sent[message.conversation].append(cursor)
+    for conversation, cursors in never_sent.items():
+        correcting.send(tx, cursors, shared[conversation], {peer.name: peer.fingerprint}, device)
     for conversation, own in tx.marks.reactions_by(tx.name, shared, rules.MAX_REPEATED_CHANGES):
         fields = shared[conversation].fields
         content = queueing.new_content(tx, Kind.REACTION, encode(own), repeat=True, **fields)

@@ -83,7 +83,9 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
             file.decline(tx, offered)
             continue
         tx.seen.add_content(peer.fingerprint, offered.content.id, file.apply(tx, offered))
-        if objection and (cursor := tx.messages.find(Ref(peer.fingerprint, offered.content.id))):
+        if objection and (
+            cursor := tx.messages.find(Ref(peer.fingerprint, offered.content.id), backfilled=False)
+        ):
             file.not_saved(tx, cursor, "unasked", news=False)
     return "receipt"
 

@@ -10,7 +10,7 @@ from ecmsg import words
 from ecmsg.client.mail import facts
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.groups import membership
-from ecmsg.client.mail.messages import erasure, file
+from ecmsg.client.mail.messages import erasure, file, storing
 from ecmsg.client.mail.people import trust
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
@@ -35,7 +35,7 @@ def for_backup(tx: Transaction) -> Iterator[Snapshot]:
     changes = (amendments.changed_by(c, tx.card.fingerprint) for c in tx.outbox.described())
     for refs in _in_parts(list({ref for ref in changes if ref})):
         yield Snapshot(changing=refs)
-    yield from _pages(tx, tx.messages.lasting(after=0))
+    yield from _pages(tx, tx.messages.lasting())
 
 
 def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
@@ -107,14 +107,17 @@ def take(tx: Transaction, page: Snapshot, source: Source = Source.COPY) -> None:
 def _add(tx: Transaction, message: PastMessage) -> None:
     if message.details:
         decode(message.details, Details)  # Refused now, or it would spoil every later reading.
+    ref = Ref(message.author, message.id)
     seen = tx.seen.has(message.author, message.id)
-    if not seen:
-        answer: Answer = "refusal" if message.refused else "receipt"
-        tx.seen.add_content(message.author, message.id, None if message.offer else answer)
+    if not (seen or (message.backfilled_by and tx.messages.find(ref))):
+        if message.deleted or not message.backfilled_by:
+            answer: Answer = "refusal" if message.refused else "receipt"
+            tx.seen.add_content(message.author, message.id, None if message.offer else answer)
+            storing.drop_backfilled(tx, ref)
         mentioned = not message.outgoing and words.mentions(message.text or "", tx.name)
         cursor = tx.messages.add(message, mentioned=mentioned and message.kind == "text")
         for mark in message.marks:
             where = message.conversation if mark.kind == "reaction" else None
-            tx.marks.put(Ref(message.author, message.id), where, mark)
+            tx.marks.put(ref, where, mark)
         if message.offer:
             file.await_download(tx, cursor, decode(message.offer, Offer), None)

@@ -1,5 +1,6 @@
 """These modules hold all the SQL. Each table has one module that writes it."""
 
+from ecmsg.client.store.backfills import Listed, Scope, Unfinished
 from ecmsg.client.store.channels import OpenChannel
 from ecmsg.client.store.copies import Copy, Overdue
 from ecmsg.client.store.database import Damaged, stored
@@ -7,7 +8,7 @@ from ecmsg.client.store.deliveries import Recipients, Route
 from ecmsg.client.store.groups import StoredGroup
 from ecmsg.client.store.home import Home, name_in
 from ecmsg.client.store.locks import Busy
-from ecmsg.client.store.messages import Search, SentFrom
+from ecmsg.client.store.messages import Search, SentFrom, milliseconds
 from ecmsg.client.store.outbox import Item, OutgoingFile, Upload
 from ecmsg.client.store.peers import Owner, Peer
 from ecmsg.client.store.transaction import Store, Transaction
@@ -20,6 +21,7 @@ __all__ = [
     "Damaged",
     "Home",
     "Item",
+    "Listed",
     "OpenChannel",
     "OutgoingFile",
     "Overdue",
@@ -27,6 +29,7 @@ __all__ = [
     "Peer",
     "Recipients",
     "Route",
+    "Scope",
     "Search",
     "SentFrom",
     "State",
@@ -34,8 +37,10 @@ __all__ = [
     "StoredGroup",
     "Transaction",
     "Transfer",
+    "Unfinished",
     "Upload",
     "Vouch",
+    "milliseconds",
     "name_in",
     "stored",
 ]

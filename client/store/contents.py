@@ -1,7 +1,7 @@
 """Complete the outbox's contents from their messages, as those stand when they are sealed.
 
 The outbox keeps no text: only the heading of a text or an edit, and a list of the messages in a
-page of history. So an edit, a delete or an erasure has one row to change.
+page of history or of a backfill. So an edit, a delete or an erasure has one row to change.
 """
 
 from collections.abc import Iterable
@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from ecmsg.client.store import rows
 from ecmsg.client.store.database import AMONG, Database, batch, stored
 from ecmsg.protocol.amendments import Edit, Original
+from ecmsg.protocol.backfill import Page
 from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.snapshot import PAGE_BYTES, PastMessage, Snapshot
+from ecmsg.protocol.snapshot import PAGE_BYTES, PAGE_LENGTH, Details, PastMessage, Snapshot
 
 # About how many bytes an item of the outbox will come to.
 SIZE = (
@@ -37,8 +38,8 @@ def current(db: Database, items: Iterable[int]) -> dict[int, bytes]:
             data = encode(_from_message(stored(data, Content), *message))
         elif history:
             content = stored(data, Content)
-            page = replace(stored(content.body, Snapshot), messages=_history(db, history))
-            data = encode(replace(content, body=encode(page)))
+            fill = _backfill_page if content.kind == Kind.BACKFILL else _snapshot
+            data = encode(replace(content, body=encode(fill(db, content.body, history))))
         found[item] = data
     return found
 
@@ -71,9 +72,33 @@ def without_messages(db: Database, content: Content) -> tuple[Content, str]:
     return rest, msgspec.json.encode(listed).decode()
 
 
-def _history(db: Database, listed: str) -> list[PastMessage]:
+def _snapshot(db: Database, rest: bytes, listed: str) -> Snapshot:
     names = msgspec.json.decode(listed, type=dict[int, str])
-    return [
+    messages = [
         replace(message.as_history(), conversation=names[message.cursor or 0])
-        for message in rows.past_messages(db, f"cursor {AMONG} ORDER BY cursor", batch(names))
+        for message in rows.past_messages(db, f"cursor {AMONG} ORDER BY place", batch(names))
     ]
+    return replace(stored(rest, Snapshot), messages=messages)
+
+
+def _backfill_page(db: Database, rest: bytes, listed: str) -> Page:
+    cursors = batch(msgspec.json.decode(listed, type=dict[int, str]))
+    test = f"cursor {AMONG} AND {rows.CAN_BE_GIVEN} ORDER BY place"
+    messages = list(map(_quoted, rows.past_messages(db, test, cursors)))
+    page = stored(rest, Page) if rest else Page()
+    return replace(page, messages=messages, offer=page.offer if messages else None)
+
+
+def _quoted(message: PastMessage) -> PastMessage:
+    """Leave of a message only what every member of its conversation saw."""
+    more = rows.details(message.details)
+    reactions = [mark for mark in rows.with_given(message.marks, more) if mark.emoji]
+    return PastMessage(
+        *(message.id, message.author, "", message.sender, "", False, message.kind, message.time),
+        *("received", False, message.text, message.name, message.size),
+        details=encode(Details(forwarded=True)) if more.forwarded else None,
+        reply=message.reply,
+        edited=message.edited,
+        marks=reactions[:PAGE_LENGTH],
+        backfilled_by=message.backfilled_by,
+    )

@@ -12,12 +12,13 @@ from msgspec.structs import replace
 from ecmsg import words
 from ecmsg.client.files.excluding import Rules
 from ecmsg.client.records import Message
-from ecmsg.client.store import rows
+from ecmsg.client.store import order, rows
 from ecmsg.client.store.conversations import Conversations
 from ecmsg.client.store.database import AMONG, LIMIT, Database, Tables, batch, stored
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.strangers import Strangers
 from ecmsg.protocol.amendments import Original
+from ecmsg.protocol.backfill import DELETED
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import MAX_COUNT, Record, encode
 from ecmsg.protocol.snapshot import Details, PastMessage
@@ -25,6 +26,8 @@ from ecmsg.protocol.snapshot import Details, PastMessage
 _IN_CONVERSATION = f"conversation = {rows.NUMBER_OF.format('?')}"
 # The third parameter names a conversation, or is NULL for all of them.
 _IN_ANY_OR_ONE = f"(?3 IS NULL OR conversation = {rows.NUMBER_OF.format('?3')})"
+_FIRST_HAND = "backfilled_by IS NULL"
+_INCOMING = f"NOT (outgoing OR deleted) AND {_FIRST_HAND}"
 _RECENT_MESSAGES = 2000
 _RECENT_BYTES = 16 * 2**20
 _MAX_SEARCH_WORDS = 50
@@ -79,7 +82,7 @@ class Revision(NamedTuple):
     version: int
 
 
-def _milliseconds(moment: datetime) -> float:
+def milliseconds(moment: datetime) -> float:
     """Convert a moment. The system cannot do that for local times near the calendar's ends."""
     if not MINYEAR < moment.year < MAXYEAR:
         moment = moment.replace(tzinfo=UTC)
@@ -106,14 +109,14 @@ class Messages(Tables):
         return self._select(clause, after, conversation, limit, index=index)
 
     def incoming(self, conversation: str | None, after: int, limit: int) -> list[Message]:
-        test = f"NOT (outgoing OR deleted) AND cursor > ?2 AND {_IN_ANY_OR_ONE}"
+        test = f"{_INCOMING} AND cursor > ?2 AND {_IN_ANY_OR_ONE}"
         return self._select(f"{test} ORDER BY cursor {LIMIT}", after, conversation, limit)
 
     def nth_incoming(
         self, conversation: str | None, after: int, number: int, unread: bool
     ) -> int | None:
         """Return the cursor of the last message that a reader of so many would be handed."""
-        test = "unread" if unread else "NOT (outgoing OR deleted)"
+        test = "unread" if unread else _INCOMING
         sql = (
             f"SELECT cursor FROM messages WHERE {test} AND cursor > ?1 "
             f"AND {_IN_ANY_OR_ONE} ORDER BY cursor LIMIT 1 OFFSET 0 + ?2"
@@ -124,7 +127,7 @@ class Messages(Tables):
         """Return the kinds of the later incoming messages that wait for no download."""
         sql = (
             "SELECT DISTINCT kind FROM messages WHERE cursor > ?1 AND NOT outgoing "
-            f"AND unread >= ?2 AND {_IN_ANY_OR_ONE} "
+            f"AND {_FIRST_HAND} AND unread >= ?2 AND {_IN_ANY_OR_ONE} "
             "AND NOT EXISTS (SELECT 1 FROM transfers WHERE cursor = messages.cursor)"
         )
         return set(self._db.column(sql, cursor, unread, conversation))
@@ -152,7 +155,12 @@ class Messages(Tables):
         return self._select("id BETWEEN ? AND ? ORDER BY +cursor", *ends)
 
     def page(
-        self, search: Search, after: int | None, before: int | None, limit: int | None
+        self,
+        search: Search,
+        after: Message | int | None,
+        before: Message | int | None,
+        limit: int | None,
+        through: Message | int | None = None,
     ) -> list[Message]:
         """Return the matching messages, oldest first.
 
@@ -162,23 +170,38 @@ class Messages(Tables):
         tests = [
             (_IN_CONVERSATION, search.conversation),
             ("sender = ? AND kind != 'notice'", search.sender),
-            ("time >= ?", search.since and _milliseconds(search.since)),
-            ("time < ?", search.until and _milliseconds(search.until)),
+            ("time >= ?", search.since and milliseconds(search.since)),
+            ("time < ?", search.until and milliseconds(search.until)),
             ("kind = 'file' AND NOT deleted AND ?", search.files or None),
             ("about IS NULL AND ?", True if wanted or not search.changes else None),
-            ("cursor > ?", after),
-            ("cursor < ?", before),
+            ("place > ?", self._place_of(after)),
+            ("place < ?", self._place_of(before)),
+            ("place <= ?", self._place_of(through)),
             *((_HAS_WORD, word) for word in wanted[:_MAX_SEARCH_WORDS]),
         ]
         given = [(test, value) for test, value in tests if value is not None]
-        where, order = " AND ".join(t for t, _ in given) or 1, "DESC" if after is None else "ASC"
+        where, way = " AND ".join(t for t, _ in given) or 1, "DESC" if after is None else "ASC"
         values = *(value for _, value in given), -1 if limit is None else limit
-        found = self._select(f"{where} ORDER BY cursor {order} {LIMIT}", *values)
+        found = self._select(f"{where} ORDER BY place {way} {LIMIT}", *values)
         return found[::-1] if after is None else found
 
-    def find(self, message: Ref) -> int | None:
+    def _place_of(self, bound: Message | int | None) -> str | None:
+        if bound is None or isinstance(bound, Message):
+            return bound.place if bound else None
+        cursor = int(max(0, min(bound, 2 * MAX_COUNT)))
+        place = self._db.value("SELECT place FROM messages WHERE cursor = ?", cursor)
+        return place or f"{cursor:014x}~"
+
+    def find(self, message: Ref, *, backfilled: bool | None = None) -> int | None:
+        """Return its cursor. With `backfilled`, it must be so, or must not."""
         sql = "SELECT cursor FROM messages WHERE id = ? AND author = ?"
-        return self._db.value(sql, message.id, message.author) or None
+        sql += " AND COALESCE((backfilled_by NOT NULL) = ?, 1)"
+        return self._db.value(sql, message.id, message.author, backfilled) or None
+
+    def cursors_after(self, conversation: str, times: list[int]) -> list[int]:
+        """Return for each time the cursor before which a backfilled message of then stands."""
+        now, end = int(self._now * 1000), self.last_cursor() + 1
+        return order.cursors_after(self._db, conversation, times, now, end) if times else []
 
     def refs(self, cursors: Iterable[int]) -> list[Ref]:
         sql = f"SELECT author, id FROM messages WHERE cursor {AMONG} AND kind != 'notice'"
@@ -189,13 +212,18 @@ class Messages(Tables):
         [(id_, kind, time, reply, timer, edited)] = self._db.query(sql, cursor)
         return Revision(Original(id_, kind, time, rows.unpacked(reply)), timer, edited)
 
+    def version(self, cursor: int) -> int:
+        """Return the version of a message's delete, or else of its latest edit, or 0."""
+        sql = "SELECT IIF(deleted, ?, edited) FROM messages WHERE cursor = ?"
+        return int(self._db.value(sql, DELETED, cursor))
+
     def changed(
         self, author: bytes, conversations: Iterable[str], limit: int, *, deleted: bool
     ) -> list[int]:
         """List the author's deleted, or else edited, messages there, the newest first."""
         sql = (
             "SELECT cursor FROM messages INDEXED BY messages_changed WHERE (edited OR deleted) "
-            "AND deleted = ? AND author = ? "
+            f"AND deleted = ? AND author = ? AND (deleted OR {_FIRST_HAND}) "
             f"AND conversation IN (SELECT n FROM conversations WHERE name {AMONG}) "
             f"ORDER BY cursor DESC {LIMIT}"
         )
@@ -212,15 +240,16 @@ class Messages(Tables):
         return self._db.value(sql, key, conversation, self._now) or None
 
     def sent_with_id(self, id_: bytes) -> int | None:
-        return self._db.value("SELECT cursor FROM messages WHERE id = ? AND outgoing", id_) or None
+        sql = f"SELECT cursor FROM messages WHERE id = ? AND outgoing AND {_FIRST_HAND}"
+        return self._db.value(sql, id_) or None
 
     def origin(self, cursor: int) -> Origin:
         [row] = self._db.query("SELECT author, id, sender FROM messages WHERE cursor = ?", cursor)
         return Origin(*row)
 
     def has_written_in(self, conversation: str) -> bool:
-        sql = f"SELECT 1 FROM messages WHERE {_IN_CONVERSATION} AND outgoing LIMIT 1"
-        return bool(self._db.value(sql, conversation))
+        sql = f"SELECT 1 FROM messages WHERE {_IN_CONVERSATION} AND outgoing AND {_FIRST_HAND}"
+        return bool(self._db.value(f"{sql} LIMIT 1", conversation))
 
     def has_unread_notice(self, event: str, text: str, conversation: str) -> bool:
         sql = "SELECT 1 FROM messages INDEXED BY notices_unread WHERE unread AND event = ?"
@@ -244,21 +273,22 @@ class Messages(Tables):
     def expired(self) -> list[int]:
         return self._db.column("SELECT cursor FROM messages WHERE expires <= ?", self._now)
 
-    def start_of_recent(self) -> int:
-        """Return the cursor after which lies as much history as a new device gets."""
+    def start_of_recent(self) -> str:
+        """Return the place after which lies as much history as a new device gets."""
         sql = (
-            "SELECT MIN(cursor) - 1 FROM (SELECT cursor, TOTAL(size) OVER (ORDER BY cursor DESC) "
-            "AS total FROM (SELECT cursor, length(CAST(text AS BLOB)) AS size FROM messages "
-            "ORDER BY cursor DESC LIMIT ?)) WHERE total <= ?"
+            "SELECT MAX(place) FROM (SELECT place, TOTAL(size) OVER newest AS total, "
+            "row_number() OVER newest AS number FROM (SELECT place, length(CAST(text AS BLOB)) "
+            "AS size FROM messages ORDER BY place DESC LIMIT 1 + ?1) "
+            "WINDOW newest AS (ORDER BY place DESC)) WHERE number > ?1 OR total > ?2"
         )
-        return self._db.value(sql, _RECENT_MESSAGES, _RECENT_BYTES) or 0
+        return self._db.value(sql, _RECENT_MESSAGES, _RECENT_BYTES) or ""
 
-    def lasting(self, after: int) -> Iterator[PastMessage]:
+    def lasting(self, after: str = "") -> Iterator[PastMessage]:
         """Yield all but the disappearing messages, since a copy would outlive their timer."""
-        test = "cursor > ? AND NOT timer AND about IS NULL ORDER BY cursor LIMIT 20"
-        while page := rows.past_messages(self._db, test, after):
-            yield from page
-            after = page[-1].cursor or 0
+        sql = "SELECT cursor, place FROM messages WHERE place > ? AND NOT timer AND about IS NULL"
+        while page := self._db.query(f"{sql} ORDER BY place LIMIT 20", after):
+            cursors, after = batch(cursor for cursor, _ in page), page[-1][1]
+            yield from rows.past_messages(self._db, f"cursor {AMONG} ORDER BY place", cursors)
 
     def _select(self, clause: str, *values: object, index: str = "") -> list[Message]:
         sql = f"{rows.SELECT} {index} WHERE COALESCE(expires > ?1, 1) AND {clause}"
@@ -278,6 +308,8 @@ class Messages(Tables):
         if message.send_key:  # One that has expired may not have been erased yet.
             sql = "UPDATE messages SET send_key = NULL WHERE send_key = ? AND expires <= ?"
             self._db.query(sql, message.send_key, self._now)
+        if message.backfilled_by and message.stands_before is None:
+            message = replace(message, stands_before=self.last_cursor() + 1)
         details = message.details
         if details and message.outgoing:
             details = encode(self._deliveries.take_from(message.id, rows.details(details)))
@@ -295,10 +327,16 @@ class Messages(Tables):
         sql = f"INSERT INTO messages ({', '.join((*rows.PLAIN_FIELDS, *more))})"
         return self._db.insert(f"{sql} VALUES ({', '.join('?' * len(values))})", *values)
 
-    def edit(self, cursor: int, version: int, text: str, mentioned: bool) -> None:
+    def edit(self, cursor: int, version: int, text: str | None, mentioned: bool) -> None:
         sql = "UPDATE messages SET edited = ?, text = ?, mentioned = ? WHERE cursor = ?"
         self._db.query(sql, version, text, mentioned, cursor)
         self._db.query("DELETE FROM messages WHERE about = ? AND event = 'edited'", cursor)
+
+    def give_anew(self, cursor: int, message: PastMessage, mentioned: bool) -> None:
+        """Put another's word, or a later one, in the place of a backfilled message."""
+        self.edit(cursor, message.edited, message.text, mentioned)
+        sql = "UPDATE messages SET backfilled_by = ?, reply = ? WHERE cursor = ?"
+        self._db.query(sql, message.backfilled_by, rows.packed(message.reply), cursor)
 
     def blank(self, cursor: int) -> None:
         """Remove all that can be read of a message. It keeps its place, and how it fared."""

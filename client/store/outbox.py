@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,8 +15,9 @@ from ecmsg.client.store.database import AMONG, Database, Tables, batch, stored
 from ecmsg.client.store.deliveries import Deliveries, Recipients, Route, by_name
 from ecmsg.client.store.rows import NAME_OF
 from ecmsg.client.store.transfers import Transfers
+from ecmsg.protocol.backfill import Page
 from ecmsg.protocol.channel import grace
-from ecmsg.protocol.content import Content
+from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.ratchet import Secret
@@ -49,6 +51,8 @@ class OutgoingFile(Struct, frozen=True):
     @property
     def offered(self) -> Offer | None:
         """Return the offer of its last whole upload, which settles what the message's file is."""
+        if self.content.body and self.content.kind == Kind.BACKFILL:
+            return stored(self.content.body, Page).offer
         return stored(self.content.body, Offer) if self.content.body else None
 
 
@@ -101,6 +105,12 @@ class Outbox(Tables):
         rest, listed = contents.without_messages(self._db, page)
         item = self.add(rest, recipients, None, None, device)
         self._db.query("UPDATE outbox SET history = ? WHERE item = ?", listed, item)
+
+    def list_messages(self, item: int, cursors: Iterable[int], size: int | None = None) -> None:
+        """Have a page of a backfill hold these messages, as they stand when it is sealed."""
+        listed = msgspec.json.encode(dict.fromkeys(cursors, "")).decode()
+        sql = "UPDATE outbox SET history = ?, page_size = ? WHERE item = ?"
+        self._db.query(sql, listed, size, item)
 
     def items_of(self, cursors: Iterable[int]) -> list[int]:
         return self._db.column(f"SELECT item FROM outbox WHERE cursor {AMONG}", batch(cursors))
@@ -247,7 +257,8 @@ class Outbox(Tables):
     def uploaded(self, item: int, offer: Offer) -> None:
         """Let the item go, with this offer of its file."""
         if file := self.file(item):
-            self.set_content(item, replace(file.content, body=encode(offer)))
+            body = Page(offer=offer) if file.content.kind == Kind.BACKFILL else offer
+            self.set_content(item, replace(file.content, body=encode(body)))
         self._db.query("UPDATE outbox SET uploading = 0 WHERE item = ?", item)
         self._end_uploads([item])
 

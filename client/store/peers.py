@@ -111,8 +111,12 @@ class Peers(Tables):
 
     def replaced_since(self, name: str, time: int) -> bool:
         """Say whether the name's card may have taken another's place then or later."""
+        return self.key_since(name) >= time
+
+    def key_since(self, name: str) -> int:
+        """Return the latest time at which the name may have had another card, or else -1."""
         replaced = self._db.value("SELECT 1 FROM peers WHERE name = ? AND replaced", name)
-        return bool(replaced) and self._facts.version(TRUST, name) >= time
+        return self._facts.version(TRUST, name) if replaced else -1
 
     def put(self, peer: Peer) -> Peer:
         self._found.clear()

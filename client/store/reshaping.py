@@ -84,6 +84,29 @@ CREATE INDEX copies_by_check ON copies (check_at) WHERE check_at NOT NULL;
 CREATE INDEX copies_waiting ON copies (device) WHERE check_at IS NULL;
 CREATE INDEX copies_stalled ON copies (device, since) WHERE check_at IS NULL
 """
+_BACKFILL = """
+-- History is in the order of `place`. That follows the cursors, except that backfilled messages
+-- stand just before some other message, by their times.
+ALTER TABLE messages ADD backfilled_by TEXT;
+ALTER TABLE messages ADD stands_before INTEGER;
+ALTER TABLE messages ADD place TEXT AS (IIF(stands_before IS NULL, printf('%014x~', cursor),
+    printf('%014x%012x%014x', stands_before, time, cursor)));
+CREATE INDEX messages_in_order ON messages (place);
+CREATE INDEX conversations_in_order ON messages (conversation, place);
+-- The backfills that this device has yet to finish. Each has come as far as the place `reached`.
+CREATE TABLE backfills (
+    name TEXT, conversation INTEGER, fingerprint BLOB NOT NULL, since INTEGER NOT NULL,
+    reached TEXT NOT NULL, until TEXT NOT NULL, PRIMARY KEY (name, conversation));
+-- About how many bytes an item comes to, if it is a page of one of those.
+ALTER TABLE outbox ADD page_size INTEGER;
+-- Who was given one of our messages by a backfill.
+CREATE TABLE holders (
+    cursor INTEGER REFERENCES messages ON DELETE CASCADE, fingerprint BLOB,
+    PRIMARY KEY (cursor, fingerprint)) WITHOUT ROWID;
+-- The version that its author gave for a message that is not here.
+CREATE TABLE latest_versions (
+    author BLOB, id BLOB, version INTEGER NOT NULL, PRIMARY KEY (author, id)) WITHOUT ROWID
+"""
 
 
 def reshape(db: Database) -> None:
@@ -94,6 +117,7 @@ def reshape(db: Database) -> None:
     _run(db, _MAKE_DELIVERIES)
     _move_recipients(db)
     _run(db, _OUTBOX)
+    _run(db, _BACKFILL)
     _take_texts_out_of_outbox(db)
 
 

@@ -50,6 +50,8 @@ IS_MUTED = (
     f"EXISTS (SELECT 1 FROM facts WHERE scope = '' AND setting = '{MUTED_UNTIL.name}' "
     f"AND subject = {_TOPIC} AND decoded(value) > ?1 * 1000)"
 )
+# A text that is empty and not deleted was backfilled, and its author has changed it since.
+CAN_BE_GIVEN = "kind != 'notice' AND NOT timer AND NOT deleted AND text IS NOT ''"
 MARKS = (
     "(SELECT json_group_array(json_array(k.kind, k.name, k.version, k.emoji)) FROM marks k "
     "WHERE k.id = m.id AND k.author = m.author AND NOT m.deleted "
@@ -57,6 +59,7 @@ MARKS = (
 )
 _QUOTE = (
     "(SELECT sender || ' ' || deleted || ' ' || timer || ' ' || "
+    "IFNULL(backfilled_by, '') || ' ' || "
     f"substr(COALESCE(text, name), 1, {_QUOTED_CHARACTERS}) "
     "FROM messages q WHERE COALESCE(q.expires > ?1, 1) AND q.cursor = COALESCE(m.about, "
     "(SELECT cursor FROM messages INDEXED BY messages_by_id WHERE id = substr(m.reply, 33) "
@@ -70,19 +73,21 @@ SELECT = (
     "(SELECT id FROM messages WHERE cursor = m.about), reply, "
     f"IIF(COALESCE(about, reply) IS NULL, NULL, {_QUOTE}), edited, deleted, mentioned, {MARKS}, "
     f"timer, COALESCE(expires, ?1 + timer), "
-    f"{IS_MUTED.format('m.conversation')}, ({TOKEN_OF.format('author')}) FROM messages m"
+    f"{IS_MUTED.format('m.conversation')}, ({TOKEN_OF.format('author')}), "
+    "backfilled_by, place FROM messages m"
 )
 # The columns of `SELECT`, in order.
 _Row = namedtuple(
     "_Row",
     "id cursor kind sender recipient conversation outgoing time deliveries verified "
     "unread text name size path waiting event details about reply quote "
-    "edited deleted mentioned marks timer expires muted token_of",
+    "edited deleted mentioned marks timer expires muted token_of backfilled_by place",
 )
 # These fields of a `PastMessage` are columns of the same names.
 PLAIN_FIELDS = (
     *("id", "author", "sender", "outgoing", "kind", "time", "unread", "text", "name", "size"),
     *("path", "event", "cursor", "send_key", "edited", "deleted"),
+    *("backfilled_by", "stands_before"),
 )
 _PAST_COLUMNS = {
     **{name: name for name in (*PLAIN_FIELDS, "details", "reply")},
@@ -124,6 +129,12 @@ def marks(encoded: str) -> list[Mark]:
     return msgspec.json.decode(encoded, type=list[Mark]) if encoded != "[]" else []
 
 
+def with_given(own: list[Mark], more: Details) -> list[Mark]:
+    """Add the reactions that were backfilled, for the names that have not told us themselves."""
+    told = {mark.name for mark in own if mark.kind == "reaction"}
+    return [*(mark for mark in more.reactions if mark.name not in told), *own]
+
+
 def _by_emoji(reactions: list[Mark]) -> dict[str, list[str]]:
     """List who chose each emoji. It is the same one with and without a variation selector."""
     alike = defaultdict(list)
@@ -138,7 +149,7 @@ def _by_emoji(reactions: list[Mark]) -> dict[str, list[str]]:
 def message(values: Row) -> Message:
     row = _Row._make(values)
     more, reactions, read_by = details(row.details, row.deliveries), [], []
-    for mark in marks(row.marks):
+    for mark in with_given(marks(row.marks), more):
         if mark.emoji:
             reactions.append(mark)
         elif mark.kind == "read" and mark.name in more.recipients:
@@ -155,7 +166,7 @@ def message(values: Row) -> Message:
         outgoing=bool(row.outgoing),
         time=EPOCH + timedelta(milliseconds=row.time),
         status=status(row.outgoing, more),
-        verified=bool(row.verified),
+        verified=bool(row.verified) and not row.backfilled_by,
         unread=bool(row.unread),
         text=row.text,
         name=row.name,
@@ -179,9 +190,11 @@ def message(values: Row) -> Message:
         forwarded=more.forwarded,
         timer=row.timer,
         own_timer=more.own_timer,
-        token_of=None if id_in(row.sender) else row.token_of,
+        token_of=None if id_in(row.sender) or row.backfilled_by else row.token_of,
         path_until=EPOCH + timedelta(seconds=row.expires) if goes else None,
         saved=saved,
+        backfilled_by=row.backfilled_by,
+        place=row.place,
     )
 
 
@@ -205,5 +218,7 @@ def _past_message(values: Row) -> PastMessage:
 
 
 def _quote(joined: str) -> Quote:
-    sender, deleted, timer, start = joined.split(" ", 3)
-    return Quote(sender, start, deleted == "1", disappearing=timer != "0")
+    sender, deleted, timer, giver, start = joined.split(" ", 4)
+    return Quote(
+        sender, start, deleted == "1", disappearing=timer != "0", backfilled_by=giver or None
+    )

@@ -9,6 +9,7 @@ from typing import TypeVar
 from ecmsg.client.files import homes
 from ecmsg.client.records import Event
 from ecmsg.client.store import schema
+from ecmsg.client.store.backfills import Backfills
 from ecmsg.client.store.blobs import Blobs
 from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
@@ -62,6 +63,7 @@ class Transaction:
     It loads settings, peers and channels once, and writes their changes at its end.
     """
 
+    backfills = _tables(Backfills)
     blobs = _tables(Blobs)
     catch_ups = _tables(CatchUps)
     channels = _tables(Channels)

@@ -8,7 +8,16 @@ from contextlib import closing, contextmanager, suppress
 
 from msgspec import Struct
 
-from ecmsg.client.sync import audiences, chores, directory, fetching, posting, prekeys, record
+from ecmsg.client.sync import (
+    audiences,
+    backfills,
+    chores,
+    directory,
+    fetching,
+    posting,
+    prekeys,
+    record,
+)
 from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.scheduler import Scheduler
 from ecmsg.client.sync.uplink import Stopper, Uplink
@@ -78,6 +87,8 @@ def send_out(uplink: Uplink, *, drained: bool) -> None:
         record.writing_meanwhile(uplink, drained=drained),
     ):
         posting.flush(uplink)
+    if drained:
+        backfills.step(uplink)
     chores.trim_outbox(uplink.store)
     uplink.await_acknowledgement()
 
@@ -123,7 +134,7 @@ def rounds(
             uploads = uplink.store.read().transfers.uploads()
             scheduler.make_due([upload.number for upload in uploads])
         while not stopped():
-            revision, away = uplink.store.revision(), None
+            revision, away, has_more = uplink.store.revision(), None, False
             scheduler.reap()
             try:
                 drained, batches = False, BOUNDED_BATCHES
@@ -137,7 +148,7 @@ def rounds(
                 if not drained:
                     continue
                 scheduler.start_uploads()
-                failures = 0
+                failures, has_more = 0, backfills.can_step(uplink)
             except TryLater as error:
                 away, failures = error, failures + 1
                 if isinstance(error, DiskFull):
@@ -146,6 +157,8 @@ def rounds(
             yield (round_ := Round(settled=True, away=away))
             if (round_.enough or time.monotonic() >= deadline) and not scheduler.downloading:
                 return scheduler.wait_for_uploads()
+            if has_more:
+                continue
             if away:
                 pause = _RECONNECT_SECONDS[min(failures, len(_RECONNECT_SECONDS)) - 1]
             else:

@@ -39,6 +39,7 @@ _SECTIONS = {
         "unmute": "messages.change",
         "forget": "messages.change",
         "export": "messages.pass_on",
+        "backfill": "messages.pass_on",
     },
     "People": {
         "group": "people.group",

@@ -80,6 +80,9 @@ class Welcome(Table, frozen=True):
     nonce: Bytes32
     retention: Count
     file_size: Count
+    # How much of one sender's may wait for one device.
+    mailbox_envelopes: Count = 0
+    mailbox_size: Count = 0
 
 
 class Hello(Call[Welcome], frozen=True):

@@ -48,6 +48,9 @@ class Kind(StrEnum):
     PREOFFER = "preoffer"
     JOIN = "join"
     VOUCH = "vouch"
+    BACKFILL = "backfill"
+    GIVEN = "given"
+    OUTDATED = "outdated"
     VOID = "void"
     # Only from a request.
     SENDING = "sending"

@@ -13,6 +13,7 @@ from enum import Flag, auto
 from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ecmsg.errors import Malformed
 from ecmsg.protocol.content import MAX_TIME, Seconds, Time
@@ -138,9 +139,7 @@ class Ending(Record, frozen=True):
 
 def of_invitation(invitation: IssuedInvitation) -> list[Fact]:
     """Split an invitation into facts that are each written once, so that nothing reopens it."""
-    made = IssuedInvitation(
-        invitation.id, invitation.secret, invitation.name, invitation.expires, invitation.groups
-    )
+    made = replace(invitation, joiner=None, revoked=False, reused=False)
     subject = invitation.id.hex()
     found = [INVITATION.fact(1, made, subject)]
     if invitation.joiner:

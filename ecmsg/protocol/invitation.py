@@ -17,7 +17,7 @@ from ecmsg.errors import InvalidInput
 from ecmsg.protocol import symmetric
 from ecmsg.protocol.address import INVITE_SIZE
 from ecmsg.protocol.codes import Code, CodeKind
-from ecmsg.protocol.content import MAX_TIME
+from ecmsg.protocol.content import MAX_TIME, Time
 from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, labelled
 from ecmsg.protocol.identity import Card
 from ecmsg.protocol.ratchet import Secret
@@ -95,6 +95,8 @@ class IssuedInvitation(Secret, frozen=True):
     revoked: bool = False
     # Whether the user has been told that a second party tried it.
     reused: bool = False
+    # From when on its user is given the groups' past, if at all.
+    history: Time | None = None
 
     @property
     def is_open(self) -> bool:

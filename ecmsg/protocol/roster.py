@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ecmsg.errors import Malformed
+from ecmsg.protocol.content import Time
 from ecmsg.protocol.encoding import ID_SIZE, Bytes32, Count, Id, Name, Record, encode
 from ecmsg.protocol.identity import Card
 from ecmsg.protocol.symmetric import digest
@@ -28,13 +29,15 @@ class Role(IntEnum):
     GONE = 2
 
 
-class Seat(Record, frozen=True):
+class Seat(Record, frozen=True, omit_defaults=True):
     """A seat that is gone has the fingerprint of whoever ended it."""
 
     name: Name
     fingerprint: Bytes32
     epoch: Count
     role: Role
+    # When an admin added this key. It is 0 for the first members, and for those of ecmsg 1.
+    since: Time = 0
 
 
 class Roster(Record, frozen=True, dict=True):
@@ -88,7 +91,9 @@ class Roster(Record, frozen=True, dict=True):
         return seat.role if seat and seat.fingerprint == card.fingerprint else Role.GONE
 
     def merged(self, others: Iterable[Seat]) -> Self:
-        ranked = sorted((*self.seats, *others), key=lambda s: (s.epoch, s.role, s.fingerprint))
+        ranked = sorted(
+            (*self.seats, *others), key=lambda s: (s.epoch, s.role, s.fingerprint, s.since)
+        )
         winners = {seat.name: seat for seat in ranked}.values()
         kept = sorted(winners, key=lambda s: (s.role == Role.GONE, -s.epoch, s.name))[:MAX_SEATS]
         return replace(self, seats=sorted(kept, key=lambda seat: seat.name))
@@ -97,10 +102,10 @@ class Roster(Record, frozen=True, dict=True):
 # The rules of "Groups" in docs/protocol.md: how a change is numbered, and which roster is taken.
 
 
-def added(held: Roster, name: str, fingerprint: bytes) -> Seat:
+def added(held: Roster, name: str, fingerprint: bytes, time: int = 0) -> Seat:
     """Just above the seat that we know of, so it undoes no removal that we have not heard of."""
     seat = held.seat(name)
-    return Seat(name, fingerprint, seat.epoch + 1 if seat else 1, Role.MEMBER)
+    return Seat(name, fingerprint, seat.epoch + 1 if seat else 1, Role.MEMBER, time)
 
 
 def promoted(seat: Seat) -> Seat:

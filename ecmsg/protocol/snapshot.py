@@ -18,6 +18,15 @@ Page = Meta(max_length=PAGE_LENGTH)
 Status = Literal["queued", "sent", "delivered", "failed", "received"]
 
 
+class Mark(Record, frozen=True):
+    """One person's reaction to a message, or that they have read it."""
+
+    kind: Literal["reaction", "read"]
+    name: Name
+    version: Count = 0
+    emoji: Word = ""
+
+
 class Details(Struct, omit_defaults=True):
     recipients: dict[str, Status] = {}
     reasons: dict[str, str] = {}
@@ -29,6 +38,9 @@ class Details(Struct, omit_defaults=True):
     own_timer: bool = False
     # The identity of its saved file.
     saved: bytes = b""
+    # Of a backfilled message: the reactions that came with it, and if its text is its author's.
+    reactions: list[Mark] = []
+    from_author: bool = False
 
     @property
     def status(self) -> Status:
@@ -38,15 +50,6 @@ class Details(Struct, omit_defaults=True):
         order: tuple[Status, ...] = ("queued", "sent", "failed")
         present = [s for name, s in self.recipients.items() if self.reasons.get(name) != "removed"]
         return next((s for s in order if s in (present or self.recipients.values())), "delivered")
-
-
-class Mark(Record, frozen=True):
-    """One person's reaction to a message, or that they have read it."""
-
-    kind: Literal["reaction", "read"]
-    name: Name
-    version: Count = 0
-    emoji: Word = ""
 
 
 class PastMessage(Table, frozen=True):
@@ -78,10 +81,14 @@ class PastMessage(Table, frozen=True):
     edited: Count = 0
     deleted: bool = False
     marks: Annotated[list[Mark], Page] = []
+    backfilled_by: Name | None = None
+    # Only in a backup: the cursor before which a backfilled message stands in history.
+    stands_before: Count | None = None
 
     def as_history(self) -> "PastMessage":
         """Return it without what concerns only the device that has it now."""
-        return replace(self, unread=False, path=None, offer=None, cursor=None, send_key=None)
+        local = dict.fromkeys(("path", "offer", "cursor", "send_key", "stands_before"))
+        return replace(self, unread=False, **local)
 
 
 class Snapshot(Table, frozen=True):

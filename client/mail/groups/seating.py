@@ -43,7 +43,7 @@ def add(tx: Transaction, group: StoredGroup, fingerprints: dict[str, bytes]) -> 
     new = {name: key for name, key in fingerprints.items() if (name, key) not in seated}
     check_change(tx, group, new)
     if new:
-        seats = [rules.added(group.roster, name, key) for name, key in new.items()]
+        seats = [rules.added(group.roster, name, key, tx.time) for name, key in new.items()]
         to_group = queueing.to_group(tx, rosters.change(tx, group, seats))
         for peer in filter(None, map(tx.peers.find, new.values())):
             _send_facts(tx, to_group, peer)

@@ -3,7 +3,7 @@
 from msgspec.structs import asdict, replace
 
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.messages import storing
+from ecmsg.client.mail.messages import correcting, storing
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
@@ -23,10 +23,14 @@ _NO_SUCH_KEY = ("unknown_recipient", "key_changed", "old_key")
 def send(tx: Transaction, cursor: int, to: Destination, *, repeat: bool = False) -> None:
     """Queue the edit or the delete that stands on one of our messages."""
     for message in tx.messages.at([cursor]):
-        content = change_of(tx, message, to, repeat=repeat)
-        item = queueing.enqueue(tx, content, recipients(tx, message, to))
+        if message.backfilled_by and not message.deleted:
+            continue  # Its text is somebody else's word.
+        content, readers = change_of(tx, message, to, repeat=repeat), recipients(tx, message, to)
+        item = queueing.enqueue(tx, content, readers)
         tx.outbox.describe(item, to.conversation, described(message))
         tx.outbox.set_amends(item, cursor)
+        others = {name: key for name, key in to.recipients.items() if name not in readers}
+        correcting.send(tx, [cursor], to, others)
 
 
 def change_of(tx: Transaction, message: Message, to: Destination, *, repeat: bool) -> Content:
@@ -38,11 +42,14 @@ def change_of(tx: Transaction, message: Message, to: Destination, *, repeat: boo
     kind, body = (Kind.DELETE, encode(original)) if message.deleted else (Kind.EDIT, b"")
     # For a reader to whom it brings the message itself.
     fields = {"timer": timer, "own_timer": message.own_timer, "forwarded": message.forwarded}
+    repeat = repeat or bool(message.backfilled_by)  # It must bring nothing to those who lack it.
     return queueing.new_content(tx, kind, body, repeat=repeat, **fields | to.fields)
 
 
 def recipients(tx: Transaction, message: Message, to: Destination) -> Recipients:
     """Return those who are to have the message as it now stands, each with the key it was for."""
+    if message.backfilled_by:  # Nobody knows who was sent it.
+        return to.recipients if message.deleted else {}
     sent_to = tx.deliveries.of_message(bytes.fromhex(message.id)).fingerprints
     names = message.recipients.keys() - left_out(tx, message, to).keys()
     return {name: sent_to.get(name, key) for name, key in to.recipients.items() if name in names}
@@ -85,15 +92,25 @@ def described(message: Message) -> str:
     return f"Your {'deletion' if message.deleted else 'edit'} of message {message.id[:8]}"
 
 
-def target(tx: Transaction, arrival: Arrival, original: Original) -> tuple[Message | None, bool]:
+def target(
+    tx: Transaction, arrival: Arrival, original: Original, version: int
+) -> tuple[Message | None, bool]:
     """Return the sender's message that a change is for, and whether its reader must be told.
 
     A message that has not come yet is given its place now, and is ignored when it comes. But a
     repeated change brings no message, since the store may have had that one and forgotten it.
     """
     author, conversation = arrival.peer.fingerprint, arrival.conversation(tx)
-    cursor = known = tx.messages.find(Ref(author, original.id))
+    ref = Ref(author, original.id)
+    given = tx.messages.find(ref, backfilled=True)
+    if given and (held := tx.messages.get(given)):
+        if (held.conversation, held.kind) == (conversation, original.kind):
+            return held, False
+        storing.drop_backfilled(tx, ref)  # Its giver lied.
+    cursor = known = tx.messages.find(ref)
     seen = tx.seen.has(author, original.id)
+    if cursor is None and not seen and arrival.content.repeat:
+        tx.backfills.note_version(ref, version)
     if cursor is None and not seen and not arrival.content.repeat:
         stand_in = replace(arrival, content=replace(arrival.content, **asdict(original)))
         cursor = storing.add_incoming(tx, stand_in, is_stand_in=True)

@@ -10,12 +10,13 @@ from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.amendments import Original
+from ecmsg.protocol.backfill import DELETED
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.encoding import decode
 
 
 def send(tx: Transaction, message: Message, to: Destination) -> None:
-    _take(tx, message)
+    take(tx, message)
     amending.send(tx, message.cursor, to)
 
 
@@ -33,9 +34,9 @@ def withdraw(tx: Transaction, message: Message) -> None:
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     original, name = decode(arrival.content.body, Original), arrival.peer.name
-    message, was_read = amending.target(tx, arrival, original)
+    message, was_read = amending.target(tx, arrival, original, DELETED)
     if message and not message.deleted:
-        _take(tx, message)
+        take(tx, message)
         amending.pass_on_if_forgotten(tx, arrival, message)
         if was_read:
             text = f"{name} deleted a message."
@@ -43,7 +44,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     return "receipt"
 
 
-def _take(tx: Transaction, message: Message) -> None:
+def take(tx: Transaction, message: Message) -> None:
     """Blank the message. Whatever the outbox still holds of it then goes as the delete."""
     cursor, waiting = message.cursor, tx.transfers.download_of(message.cursor)
     file.close(tx, cursor, "receipt")
@@ -57,7 +58,10 @@ def _take(tx: Transaction, message: Message) -> None:
         tx.outbox.forget_file(item)
         if not {"queued", "sent"} & {status for status, _ in state.deliveries.values()}:
             delivery.drop(tx, [item])  # It had failed, and there is now nothing to try again.
-    tx.messages.change_details(cursor, reasons={}, skipped=[], renamed={}, saved=b"")
+    if message.backfilled_by:  # This is its author's word, so the message itself need not come.
+        author, id_, _ = tx.messages.origin(cursor)
+        tx.seen.add_content(author, id_, "receipt")
+    tx.messages.change_details(cursor, reasons={}, skipped=[], renamed={}, saved=b"", reactions=[])
     tx.marks.delete_of([cursor])
     tx.messages.blank(cursor)
     tx.note_erasure()

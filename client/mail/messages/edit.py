@@ -26,7 +26,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     edit, name = decode(arrival.content.body, Edit), arrival.peer.name
     if edit.original.kind != "text" or len(edit.text.encode()) > MAX_TEXT_SIZE:
         raise Malformed("only a text can be edited, and only into one that could be sent")
-    message, was_read = amending.target(tx, arrival, edit.original)
+    message, was_read = amending.target(tx, arrival, edit.original, edit.version)
     if message and _take(tx, message, edit):
         amending.pass_on_if_forgotten(tx, arrival, message)
         if was_read:
@@ -38,8 +38,13 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
 def _take(tx: Transaction, message: Message, edit: Edit) -> bool:
     """Store the new text. Return False if a delete or later edit stands."""
     version = tx.messages.revision(message.cursor).version
-    if message.deleted or (edit.version, edit.text) <= (version, message.text or ""):
+    # A giver could have made up a version that no edit would beat.
+    is_hearsay = message.backfilled_by and not tx.messages.details(message.cursor).from_author
+    is_older = (edit.version, edit.text) <= (version, message.text or "")
+    if message.deleted or (is_older and not (is_hearsay and message.text)):
         return False
+    if is_hearsay:
+        tx.messages.change_details(message.cursor, from_author=True)
     mentioned = not message.outgoing and words.mentions(edit.text, tx.name)
     tx.messages.edit(message.cursor, edit.version, edit.text, mentioned)
     tx.outbox.discard_envelopes([message.cursor])

@@ -16,6 +16,7 @@ from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Recipients, SentFrom, Transaction, Transfer, Upload
 from ecmsg.errors import Malformed
+from ecmsg.protocol.backfill import Page
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind, Ref
 from ecmsg.protocol.encoding import decode, encode
@@ -87,7 +88,7 @@ def address_anew(tx: Transaction, cursor: int, to: Destination) -> None:
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
     offer, key = decode(arrival.content.body, Offer), (arrival.peer.fingerprint, arrival.content.id)
-    cursor = tx.messages.find(Ref(*key))
+    cursor = tx.messages.find(Ref(*key), backfilled=False)
     seen, answer = tx.seen.has(*key), tx.seen.answer(*key)
     if cursor is None:
         if seen:
@@ -143,6 +144,10 @@ def decline(tx: Transaction, arrival: Arrival) -> None:
     if arrival.content.kind == Kind.FILE:
         with suppress(Malformed):
             tx.blobs.release([decode(arrival.content.body, Offer).blob])
+    if arrival.content.kind == Kind.BACKFILL:
+        with suppress(Malformed):
+            offer = decode(arrival.content.body, Page).offer
+            tx.blobs.release([offer.blob] if offer else [])
     # A sending has its receipt while its files still wait.
     key = arrival.peer.fingerprint, arrival.content.id
     if arrival.content.kind == Kind.SENDING and tx.seen.answer(*key) != "receipt":
@@ -154,7 +159,8 @@ def close(tx: Transaction, cursor: int, answer: Answer) -> None:
     """End the wait for a file: answer its sender, and let the relay delete the blob."""
     if download := tx.transfers.download_of(cursor):
         author, content_id, _ = tx.messages.origin(cursor)
-        tx.seen.add_content(author, content_id, answer)
+        if not tx.messages.find(Ref(author, content_id), backfilled=True):
+            tx.seen.add_content(author, content_id, answer)
         tx.channels.owe(download.device, content_id, answer)
         if answer != "receipt":
             tx.blobs.note_lost(cursor, download.blob)
@@ -257,7 +263,7 @@ def _follow_up(tx: Transaction, message: Message, event: str, text: str, news: b
     """Add a notice, unless the message is unread and so will itself tell how its file fared."""
     download = tx.transfers.download_of(message.cursor)
     owed = download is not None and _owes_notice(tx, download)
-    if (owed or not message.unread) and not message.outgoing:
+    if (owed or not message.unread) and not (message.outgoing or message.backfilled_by):
         notices.about(tx, message, event, message.sender, text, unread=news and owed)
 
 

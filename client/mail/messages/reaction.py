@@ -36,6 +36,10 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     if emoji and not is_emoji(emoji):
         raise Malformed("the reaction is not an emoji")
     message = tx.messages.get(cursor) if (cursor := tx.messages.find(ref)) else None
+    if message and message.backfilled_by and not message.deleted:
+        # Its giver may have put it in the wrong conversation, and it starts no hook.
+        tx.marks.put(ref, conversation, Mark("reaction", name, reaction.version, emoji))
+        return "receipt"
     if message and (message.conversation != conversation or message.kind == "notice"):
         raise Malformed("the reaction does not fit its message")
     gone = message.deleted if message else tx.seen.has(ref.author, ref.id)

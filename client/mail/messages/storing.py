@@ -36,6 +36,7 @@ def add_outgoing(
     shown["details"] = encode(_with_labels(details, content))
     heading = content.id, tx.card.fingerprint, to.conversation, tx.name, to.conversation, True
     message = PastMessage(*heading, status="queued", unread=False, send_key=key, **shown)
+    drop_backfilled(tx, Ref(tx.card.fingerprint, content.id))
     cursor = tx.messages.add(message, content.timer)
     return cursor, queueing.enqueue(tx, content, to.recipients, cursor)
 
@@ -62,7 +63,7 @@ def _id_from_key(tx: Transaction, key: str, topic: bytes, gist: bytes) -> bytes:
         count = [earlier_uses.to_bytes(8)] if earlier_uses else []
         keyed = labelled("send key", key.encode(), topic, gist, *count)
         id_ = hmac.digest(secret, keyed, "sha256")[:ID_SIZE]
-        if not (tx.seen.has(author, id_) or tx.messages.find(Ref(author, id_))):
+        if not (tx.seen.has(author, id_) or tx.messages.find(Ref(author, id_), backfilled=False)):
             break
     return id_
 
@@ -88,9 +89,28 @@ def add_incoming(
     heading = content.id, peer.fingerprint, conversation, peer.name, to, outgoing
     ref, linked = Ref(peer.fingerprint, content.id), len(tx.own.devices) > 1
     unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
+    if edited := drop_backfilled(tx, ref):
+        shown |= edited if content.kind == Kind.TEXT else {}
     mentioned = not outgoing and words.mentions(shown.get("text") or "", tx.name)
     message = PastMessage(*heading, unread=unread, **shown)
     return tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
+
+
+def drop_backfilled(tx: Transaction, ref: Ref) -> dict[str, Any]:
+    """Make way for the true message. Return the fields of any edit that its author has made."""
+    cursor = tx.messages.find(ref, backfilled=True)
+    if cursor is None:
+        return {}
+    held, version = tx.messages.get(cursor), tx.messages.revision(cursor).version
+    is_authors = tx.messages.details(cursor).from_author
+    if download := tx.transfers.download_of(cursor):
+        tx.transfers.end_download(download)
+        tx.blobs.release([download.blob])
+    tx.outbox.discard_envelopes([cursor])
+    tx.messages.delete([cursor])
+    tx.note_erasure()
+    is_edited = is_authors and version
+    return {"text": held.text, "edited": version} if held and held.text and is_edited else {}
 
 
 def _timer_of(tx: Transaction, arrival: Arrival) -> int:

@@ -65,11 +65,22 @@ def note_removal(tx: Transaction, peer: Peer, devices: set[bytes], proof: Remova
 def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
     who = "Your account" if peer.profile.card == tx.card else peer.name
     if not tx.peers.is_blocked(peer.name):
-        notices.add(tx, "new_device", peer.name, f"{who} has a new device.")
+        notices.add(tx, "new_device", peer.name, f"{who} has a new device.{_help(tx, peer, old)}")
     # A device that we link ourselves gets our whole state as it is linked.
     if peer.profile.card != tx.card or peer.profile.first not in old.devices:
         asking.ask(tx, DIFFERS, peer.name)
     tx.chores.vouching_due = True
+
+
+def _help(tx: Transaction, peer: Peer, old: Profile) -> str:
+    """Say how to help a contact whose first device is new, if we have messages to give."""
+    if peer.profile.card == tx.card or peer.profile.first in old.devices:
+        return ""
+    groups = (g.conversation for g in tx.groups.all() if peer.name in g.roster.members)
+    if not any(tx.backfills.has_any(each) for each in (peer.name, *groups)):
+        return ""
+    text = " It was recovered or restored, and may lack past messages. Ask them whether it is"
+    return f"{text} theirs, and then run: ecmsg backfill {peer.name}"
 
 
 def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -> Peer:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ecmsg.client.mail import audiences, catching_up, facts, inviting, linking, notices, requests
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.backfill import taking, telling
 from ecmsg.client.mail.groups import leave, roster, vouch
 from ecmsg.client.mail.messages import (
     delete,
@@ -43,6 +44,9 @@ _HANDLERS: dict[str, Callable[[Transaction, Arrival], Answer | None]] = {
     Kind.READ: read.apply,
     Kind.ERASURE: erasure.apply,
     Kind.OUTCOME: outcome.apply,
+    Kind.BACKFILL: taking.apply,
+    Kind.GIVEN: telling.apply,
+    Kind.OUTDATED: taking.apply_outdated,
     Kind.ROSTER: roster.apply,
     Kind.LEAVE: leave.apply,
     Kind.VOUCH: vouch.apply,

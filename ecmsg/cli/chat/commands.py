@@ -41,6 +41,7 @@ _TABLE = (
     Command("/find WORDS", "Search this conversation only", records.find, "aside"),
     Command("/files [WORDS]", "List this conversation's files", records.files, "aside"),
     Command("/export DIR", "Write this conversation as a web page", records.export),
+    Command("/backfill NAME", "Give them the past; also --since 30d, --files", records.backfill),
     Command("/explain [N]", "Show how a message was sealed or opened", messages.explain_message),
     Command("/info [N]", "Show a message with each recipient's status", messages.info),
     Command("/timer [DURATION]", "Make messages disappear: 1h, 7d or off", messages.timer),

@@ -12,7 +12,7 @@ from ecmsg.cli.shared import newcomers, render, typed_text
 from ecmsg.client import Account
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.invitation import InvitationCode
-from ecmsg.quantities import parse_lifetime
+from ecmsg.quantities import parse_lifetime, parse_start
 
 
 def invite(place: Place, typed: str) -> Reply:
@@ -22,7 +22,7 @@ def invite(place: Place, typed: str) -> Reply:
             "/invite", typed.split(), help_option_names=[]
         ).params
     except click.UsageError as error:
-        hint = "write it as: /invite [NAME...] [+GROUP...] [--guest] [--expires 7d]"
+        hint = "write it as: /invite [NAME...] [+GROUP...] [--history 30d] [--guest] [--expires 7d]"
         raise InvalidInput(error.format_message().rstrip("."), hint=hint) from None
     words, account = typed_text.names(given["names"]), place.live.account
     groups = [*(word for word in words if word.startswith("+")), *given["groups"]]
@@ -32,6 +32,7 @@ def invite(place: Place, typed: str) -> Reply:
         groups=groups or here,
         guest=given["guest"],
         expires=parse_lifetime(given["expires"]),
+        history=parse_start(given["history"]),
     )
     lines = []
     for invitation in made:

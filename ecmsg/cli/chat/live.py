@@ -95,7 +95,8 @@ class Live:
         return self.preferences.on_terminal and not os.isatty(0)
 
     def message(self, cursor: int) -> Message | None:
-        return next(iter(self.account.history(after=cursor - 1, before=cursor + 1)), None)
+        found = self.account.history(through=cursor, limit=1)
+        return next((message for message in found if message.cursor == cursor), None)
 
     def ask_for(self, message: Message) -> None:
         """Download this file, whatever its size and whatever stopped it before."""

@@ -1,11 +1,14 @@
 """The slash commands on conversations, contacts and groups."""
 
+import re
+
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet
 from ecmsg.cli.shared import render
 from ecmsg.client import Account, Contact, Group
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.identity import clean_conversation, clean_name
+from ecmsg.quantities import parse_start
 
 WEAK_FLAG = "--allow-weak-curve"
 _MEMBER_CHANGES = {"add": Account.add_members, "remove": Account.remove_members}
@@ -114,6 +117,7 @@ def _members(group: Group) -> Reply:
 def group(place: Place, typed: str) -> Reply:
     """As `ecmsg group`, but within a group its name may be left out."""
     account = place.live.account
+    typed, *history = re.split(r"\s--history[\s=]+", typed, maxsplit=1)
     action, *words = typed.replace(",", " ").split() or ["list"]
     here = [place.here] if (place.conversation or "").startswith("+") else []
     if action == "list" and not words:
@@ -131,6 +135,8 @@ def group(place: Place, typed: str) -> Reply:
         known = {each.name for each in account.groups()}
         is_named = len(words) > 1 and (words[0].startswith("+") or words[0].lower() in known)
         alias, *members = words if is_named else here + words
+        if members and history and action == "add":
+            return _members(account.add_members(alias, members, history=parse_start(history[0])))
         if members:
             return _members(_MEMBER_CHANGES[action](account, alias, members))
     raise InvalidInput(

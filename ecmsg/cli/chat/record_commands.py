@@ -3,13 +3,16 @@
 import re
 import textwrap
 
+import click
+
 from ecmsg.cli.chat.message_commands import expand_home, meant
 from ecmsg.cli.chat.requests import Place, Reply, Say, Search, Sheet
+from ecmsg.cli.messages import pass_on
 from ecmsg.cli.shared import render
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import paper
 from ecmsg.protocol.identity import clean_conversation
-from ecmsg.quantities import parse_period
+from ecmsg.quantities import parse_period, parse_start
 
 _MAX_FOUND = 500
 _FILTER = re.compile(r"(from|in|since|until):(.+)|(has):(file)s?", re.IGNORECASE)
@@ -62,6 +65,23 @@ def forward(place: Place, typed: str) -> Reply:
 def export(place: Place, typed: str) -> Reply:
     made = place.live.account.export(place.here, out=expand_home(typed))
     return Sheet("Export", render.export_lines(made))
+
+
+def backfill(place: Place, typed: str) -> Reply:
+    """Do as `ecmsg backfill`. Within a group, it is for that group unless another is named."""
+    try:
+        command = pass_on.backfill.make_context("/backfill", typed.split(), help_option_names=[])
+    except click.UsageError as error:
+        hint = "write it as: /backfill NAME [--in WITH] [--since WHEN] [--files]"
+        raise InvalidInput(error.format_message().rstrip("."), hint=hint) from None
+    given, here = command.params, place.conversation or ""
+    made = place.live.account.backfill(
+        given["name"],
+        conversation=given["conversation"] or (here if here.startswith("+") else None),
+        since=parse_start(given["since"]),
+        files=given["files"],
+    )
+    return Sheet("Backfill", render.backfill_lines(made, given["name"]))
 
 
 def recovery_code(place: Place, typed: str) -> Reply:

@@ -106,7 +106,7 @@ def message_rows(look: Look) -> list[Text]:
     pushed = head.cell_len - indent
     alone = room - pushed - _MARK_WIDTH < _NARROWEST
     body = _body_rows(look, room - _MARK_WIDTH * message.outgoing, 0 if alone else pushed)
-    if message.outgoing and not message.deleted:
+    if message.outgoing and not (message.deleted or message.backfilled_by):
         used = body[-1].cell_len + (pushed if len(body) == 1 and not alone else 0)
         mark = _mark(message)
         body[-1] = Text.assemble(body[-1], " " * (room - used - mark.cell_len), mark)
@@ -160,6 +160,8 @@ def _body(look: Look) -> list[tuple[Text, bool]]:
     message = look.message
     if message.deleted:
         line = Text("deleted", "italic dim")
+    elif message.backfilled_by and message.text == "":
+        line = Text(render.OUTDATED, "italic dim")
     elif message.kind == "notice":
         line = safe(
             wording.notice_text(message), ALARM if message.event in _ALARMING else "italic dim"
@@ -189,6 +191,8 @@ def _remarks(look: Look) -> list[Text]:
         remarks.append(safe("from nobody known, by your request", "bold yellow"))
     if message.stranger:
         remarks.append(safe("from a stranger", "bold yellow"))
+    if message.backfilled_by:
+        remarks.append(safe(f"backfilled by {message.backfilled_by}", "italic dim"))
     if labels := render.labels_text(message):
         remarks.append(safe(labels, "italic dim"))
     if look.progress:

@@ -1,6 +1,5 @@
 """A conversation, or the results of a search. Only what is in view is read from the store."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -99,11 +98,11 @@ class Transcript(Canvas):
             self.picked = in_view[-1] if in_view and step < 0 else None
         elif step < 0:
             self.picked = [self.picked, *self._read(before=self.picked.cursor, limit=1)][-1]
-            if in_view and self.picked.cursor <= in_view[0].cursor:
+            if in_view and self.picked.place <= in_view[0].place:
                 self._start_at = self.picked.cursor
         else:
             self.picked = next(iter(self._read(after=self.picked.cursor, limit=1)), None)
-            if self.picked and in_view and self.picked.cursor >= in_view[-1].cursor:
+            if self.picked and in_view and self.picked.place >= in_view[-1].place:
                 self._anchor = self.picked.cursor, 0
                 self._move(0)
         self.reload()
@@ -126,14 +125,26 @@ class Transcript(Canvas):
         self.reload()
 
     def _read(
-        self, *, limit: int, before: int | None = None, after: int | None = None
+        self,
+        *,
+        limit: int,
+        before: int | None = None,
+        after: int | None = None,
+        through: int | None = None,
     ) -> list[Message]:
         if self.conversation:
             messages = self._live.account.history(
-                self.conversation, before=before, after=after, limit=limit, changes=False
+                self.conversation,
+                before=before,
+                after=after,
+                through=through,
+                limit=limit,
+                changes=False,
             )
         else:
-            among = [c for c in self._found if (after or 0) < c < (before or math.inf)]
+            at = {cursor: index for index, cursor in enumerate(self._found)}
+            end = at.get(before or 0, at.get(through or 0, len(at)) + 1)
+            among = self._found[at.get(after or 0, -1) + 1 : end]
             chosen = among[-limit:] if after is None else among[:limit]
             messages = list(filter(None, map(self._live.message, chosen)))
         widths = [len(m.sender) for m in messages if len(m.sender) <= rows.MAX_NAME_WIDTH]
@@ -170,14 +181,14 @@ class Transcript(Canvas):
         )
 
     def _height_of(self, cursor: int) -> int:
-        *earlier, message = [None, *self._read(before=cursor + 1, limit=2)]
+        *earlier, message = [None, *self._read(through=cursor, limit=2)]
         return len(self._block(message, earlier[-1])) if message else 0
 
     def _lines_above_anchor(self, height: int) -> tuple[list[tuple[Message, Text]], int]:
         """Enough rows to fill the view, and how many of the last are below it."""
         cursor, hidden = self._anchor or (None, 0)
         # Each message has a row at least. One more tells whether the first begins a day.
-        page = self._read(before=None if cursor is None else cursor + 1, limit=height + 1)
+        page = self._read(through=cursor, limit=height + 1)
         lines: list[tuple[Message, Text]] = []
         for index in reversed(range(len(page))):
             block = self._block(page[index], page[index - 1] if index else None)
@@ -191,7 +202,7 @@ class Transcript(Canvas):
     def _move(self, down: int) -> None:
         cursor, hidden = self._anchor or (None, 0)
         hidden -= down
-        page = self._read(before=None if cursor is None else cursor + 1, limit=max(0, hidden) + 2)
+        page = self._read(through=cursor, limit=max(0, hidden) + 2)
         while len(page) > 1 and hidden >= (size := len(self._block(page[-1], page[-2]))):
             hidden -= size
             page.pop()

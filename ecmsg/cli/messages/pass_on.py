@@ -1,4 +1,4 @@
-"""`ecmsg export` and `forward`."""
+"""`ecmsg export`, `forward` and `backfill`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +9,7 @@ from ecmsg.cli.shared import outcomes, output, render
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
 from ecmsg.cli.shared.options import json_option, since_option, until_option
 from ecmsg.cli.shared.watching import Watching
-from ecmsg.quantities import parse_period
+from ecmsg.quantities import parse_period, parse_start
 
 
 @click.command()
@@ -58,3 +58,35 @@ def forward(message_id: str, to: str, as_json: bool) -> None:
         message = account.forward(message_id, to)
     outcomes.show(message, as_json)
     outcomes.raise_worst(outcomes.troubles(message, watching.away, awaited=False), as_json)
+
+
+@click.command()
+@click.argument("name", shell_complete=complete_conversation)
+@click.option(
+    "--in",
+    "conversation",
+    metavar="WITH",
+    shell_complete=complete_conversation,
+    help="Only this +group, or with NAME only what you two wrote.",
+)
+@since_option
+@click.option("--files", is_flag=True, help="Also the files that are still on this device.")
+@json_option
+@account_options
+def backfill(
+    name: str, conversation: str | None, since: str | None, files: bool, as_json: bool
+) -> None:
+    """Give past messages to a newcomer, or to a new device.
+
+    NAME gets your conversation with them, and the groups that you share. Only an admin can give
+    more than they were once sent. With your own name, your other devices get everything.
+    """
+    start = parse_start(since)
+    with outcomes.changing() as account:
+        given = account.backfill(name, conversation=conversation, since=start, files=files)
+        if as_json:
+            for each in given:
+                output.show_json(asdict(each))
+        else:
+            for line in render.backfill_lines(given, name):
+                output.show(line)

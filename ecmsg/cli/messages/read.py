@@ -235,4 +235,4 @@ def history(
         while page:
             for message in page:
                 render.show_message(message, as_json=as_json, with_id=ids, dated=dated)
-            page = read(after=page[-1].cursor, limit=_PAGE)
+            page = read(after=page[-1], limit=_PAGE)

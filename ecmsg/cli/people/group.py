@@ -7,8 +7,9 @@ import click
 
 from ecmsg.cli.shared import outcomes, output, render, typed_text
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
-from ecmsg.cli.shared.options import json_option
+from ecmsg.cli.shared.options import history_option, json_option
 from ecmsg.client import Account, Group
+from ecmsg.quantities import parse_start
 
 _group_argument = click.argument("alias", metavar="NAME", shell_complete=complete_conversation)
 _member_argument = click.argument("member", shell_complete=complete_conversation)
@@ -49,11 +50,13 @@ def create(alias: str, members: tuple[str, ...], as_json: bool) -> None:
 @group.command()
 @_group_argument
 @_members_argument
+@history_option
 @json_option
 @account_options
-def add(alias: str, members: tuple[str, ...], as_json: bool) -> None:
-    """Add members, who read only what is sent from now on."""
-    _change(lambda account: account.add_members(alias, typed_text.names(members)), as_json)
+def add(alias: str, members: tuple[str, ...], history: str | None, as_json: bool) -> None:
+    """Add members. Without --history, they read only what is sent from now on."""
+    names, since = typed_text.names(members), parse_start(history)
+    _change(lambda account: account.add_members(alias, names, history=since), as_json)
 
 
 @group.command()

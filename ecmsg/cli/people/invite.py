@@ -13,12 +13,12 @@ from ecmsg.cli.shared.opening import (
     join_account,
     open_account,
 )
-from ecmsg.cli.shared.options import json_option
+from ecmsg.cli.shared.options import history_option, json_option
 from ecmsg.client import Account, Invitation
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.invitation import InvitationCode
-from ecmsg.quantities import parse_lifetime
+from ecmsg.quantities import parse_lifetime, parse_start
 
 
 def _record(invitation: Invitation) -> dict[str, object]:
@@ -38,6 +38,7 @@ def _record(invitation: Invitation) -> dict[str, object]:
     shell_complete=complete_conversation,
     help="Add them to this group. May be repeated.",
 )
+@history_option
 @click.option("--guest", is_flag=True, help="Their new account cannot list users or invite.")
 @click.option(
     "--expires", default="7d", show_default=True, metavar="DURATION", help="Its life, or last day."
@@ -45,16 +46,22 @@ def _record(invitation: Invitation) -> dict[str, object]:
 @json_option
 @account_options
 def invite(
-    names: tuple[str, ...], groups: tuple[str, ...], guest: bool, expires: str, as_json: bool
+    names: tuple[str, ...],
+    groups: tuple[str, ...],
+    history: str | None,
+    guest: bool,
+    expires: str,
+    as_json: bool,
 ) -> None:
     """Print a line for each name, which brings them in, verified.
 
     Without a NAME, the line works for any name, and its user is not verified.
     """
     life, wanted = parse_lifetime(expires), typed_text.names(names)
+    aliases, since = typed_text.names(groups), parse_start(history)
     output.require_stdout()
     with open_account() as account:
-        made = account.invite(wanted, groups=typed_text.names(groups), guest=guest, expires=life)
+        made = account.invite(wanted, groups=aliases, guest=guest, expires=life, history=since)
         relay = account.relay
         with output.showing_once(lambda: [account.revoke_invite(each.id) for each in made]):
             for invitation in made:

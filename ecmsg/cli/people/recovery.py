@@ -20,6 +20,8 @@ from ecmsg.protocol import paper
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.recovery import RecoveryCode
 
+_MOST_NAMED = 8
+
 
 @click.command("recovery-code")
 @json_option
@@ -58,6 +60,7 @@ def recover(source: str | None, relay: str | None, new_pin: bool, add: bool, as_
             "Run `ecmsg recover` alone, and paste it there"
         )
     code = pasted_code.given(["-"], RecoveryCode)
+    before = {entry.handle for entry in Account.entries(chosen().home)}
     options = {"listener": show_warnings, **chosen().options}
     with making_account(
         lambda phrase: Account.recover(
@@ -73,7 +76,7 @@ def recover(source: str | None, relay: str | None, new_pin: bool, add: bool, as_
         if new_pin:
             note_first_use(relay or Address.parse(account.relay).location, account.relay)
         name, kept = account.name, [device for device in account.devices() if not device.current]
-        news = news_of_record(account)
+        news, loss = news_of_record(account), [] if account.handle in before else _loss(account)
     if news:
         output.note(news)
     if as_json:
@@ -81,5 +84,19 @@ def recover(source: str | None, relay: str | None, new_pin: bool, add: bool, as_
         return
     output.show(f"Recovered {name}. This is the first device now, and the old one is cut off.")
     show_kept_devices(kept)
+    for line in loss:
+        output.show(line)
     note_handle(account)
     note_theft(name)
+
+
+def _loss(account: Account) -> list[str]:
+    """Say what an empty home lacks, and who can give it back."""
+    people = [each.name for each in account.contacts() if not (each.token_of or each.blocked)]
+    helpers = ["your other devices"] * (len(account.devices()) > 1) + people[:_MOST_NAMED]
+    helpers += ["others"] * (len(people) > _MOST_NAMED)
+    lines = ["Your past messages and files are not here: the code and the relay hold none."]
+    if helpers:
+        lines.append(f"Those who have them can give them back: {', '.join(helpers)}.")
+        lines.append(f"Ask each to run: ecmsg backfill {account.name} --files")
+    return lines

@@ -54,6 +54,9 @@ compress_option = click.option(
 since_option = click.option(
     "--since", metavar="WHEN", help="Only from then on: yesterday, 3d, 2026-05-01."
 )
+history_option = click.option(
+    "--history", metavar="WHEN", help="Give them the past since then: 30d, 2026-05-01, or all."
+)
 until_option = click.option("--until", metavar="WHEN", help="Only up to then. A day counts whole.")
 secrets_option = click.option(
     "--show-secrets", is_flag=True, help="With -xx, print the secret numbers too."

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ecmsg import terminal_text
 from ecmsg.cli.shared import output
-from ecmsg.client import Contact, Export, Group, Invitation, Message, Request, Share
+from ecmsg.client import Backfill, Contact, Export, Group, Invitation, Message, Request, Share
 from ecmsg.protocol.address import Address
 from ecmsg.quantities import count_text, duration_text, size_text
 from ecmsg.quantities import local_time as local_time
@@ -24,6 +24,7 @@ _QUOTED = 60
 _EXCERPTED = 20_000
 SKIPPED = "skipped, not a readable file or part of an ecmsg home"
 NOT_HERE = "not here any more: it was moved or deleted, or lies on another device"
+OUTDATED = "[its author has changed it; another backfill brings the new text]"
 RECOVERY_ADVICE = (
     "This code IS your identity: whoever has it can write as you, and cut your devices off.",
     "Keep it away from this device, on paper or in a password manager. It holds no messages.",
@@ -74,7 +75,10 @@ def quote_text(message: Message) -> str | None:
         return None
     if (quote := message.quote) is None:
         return "a message that is not here"
-    return f"{quote.sender}: {'[deleted]' if quote.deleted else excerpt(quote.text, _QUOTED)}"
+    giver = f" (backfilled by {quote.backfilled_by})" if quote.backfilled_by else ""
+    return (
+        f"{quote.sender}{giver}: {'[deleted]' if quote.deleted else excerpt(quote.text, _QUOTED)}"
+    )
 
 
 def reactions_text(message: Message) -> str:
@@ -92,6 +96,8 @@ def labels_text(message: Message) -> str:
 def body_lines(message: Message) -> list[str]:
     if message.deleted:
         lines = ["[deleted]"]
+    elif message.text == "" and message.backfilled_by:
+        lines = [OUTDATED]
     elif message.kind == "file":
         lines = [f"[file] {message.name} ({size_text(message.size or 0)})"]
         if message.path and may_exist(message.path):
@@ -140,6 +146,8 @@ def _heading(message: Message, dated: bool) -> str:
     if message.kind == "notice":
         who = f"*** {message.to}" if message.to.startswith("+") else "***"
         who += _STRANGER * message.stranger
+    elif message.backfilled_by:  # In the heading, where no text can push it from view.
+        who = f"{message.sender} -> {message.to} (backfilled by {message.backfilled_by}):"
     elif message.outgoing:
         who = f"{message.sender} -> {message.to} [{status_text(message)}]:"
     elif message.to.startswith("+"):
@@ -201,6 +209,23 @@ def export_lines(made: Export) -> list[str]:
         if count:
             lines.append(f"Listed {count_text(count, 'file')} as {state}.")
     return lines
+
+
+def backfill_lines(given: list[Backfill], name: str) -> list[str]:
+    lines = []
+    for each in given:
+        line = f"{each.conversation}: {count_text(each.messages, 'message')}"
+        line += f" and {count_text(each.files, 'file')}" if each.files else ""
+        lines.append(f"{line} {'sent' if each.sent else 'queued'} to {name}.")
+        if each.missing:
+            lines.append(f"  Left out {count_text(each.missing, 'file')}: not here, or changed.")
+        if each.withheld:
+            is_group = each.conversation.startswith("+")
+            why = "from before they joined: ask an admin" if is_group else "of their earlier key"
+            lines.append(f"  Left out {count_text(each.withheld, 'message')} {why}.")
+    if not all(each.sent for each in given):
+        lines.append("The rest goes as they make room, with `ecmsg sync` or an open chat.")
+    return lines or [f"You have no such messages to give {name}."]
 
 
 def mute_text(conversation: str, seconds: int | None) -> str:

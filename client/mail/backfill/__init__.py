@@ -1,0 +1,1 @@
+"""Give somebody the past, and take what somebody gives."""

@@ -1,0 +1,168 @@
+"""Store the backfills that are under way, and what lets an author's changes follow them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ecmsg.client.store import rows
+from ecmsg.client.store.conversations import number_for
+from ecmsg.client.store.database import LIMIT, Tables
+from ecmsg.protocol.content import Ref
+
+# A message of ours that was called off, or has reached nobody, was never said.
+_DELIVERY = f"SELECT 1 FROM deliveries WHERE content_id = m.id AND {rows.IS_SHOWN}"
+_WAS_SAID = (
+    f"(NOT outgoing OR NOT EXISTS ({_DELIVERY}) OR "
+    f"EXISTS ({_DELIVERY} AND status IN ('sent', 'delivered')) AND "
+    f"NOT EXISTS ({_DELIVERY} AND reason IN ('cancelled', 'interrupted')))"
+)
+_WAS_WITH_KEY = (
+    "IIF(outgoing, COALESCE((SELECT fingerprint = ?3 FROM deliveries WHERE content_id = m.id "
+    "AND name = ?1), time > ?4), author = ?3)"
+)
+# Its parameters are the fields of a `Scope`.
+_IN_SCOPE = (
+    f"messages m INDEXED BY conversations_in_order "
+    f"WHERE conversation = {rows.NUMBER_OF.format('?1')} "
+    f"AND time >= ?2 AND {rows.CAN_BE_GIVEN} AND {_WAS_SAID} AND (?3 IS NULL OR {_WAS_WITH_KEY})"
+)
+
+
+class Scope(NamedTuple):
+    """Which messages of a conversation are given."""
+
+    conversation: str
+    since: int
+    # Between two people: the other's key, and the time up to which they may have had another.
+    fingerprint: bytes | None = None
+    key_since: int = -1
+
+
+class Unfinished(NamedTuple):
+    """How far a backfill of one conversation for one holder has come."""
+
+    name: str
+    conversation: str
+    fingerprint: bytes
+    since: int
+    reached: str
+    until: str
+
+
+class Listed(NamedTuple):
+    cursor: int
+    place: str
+    author: bytes
+    id: bytes
+    version: int
+    size: int
+
+
+class UnderWay(NamedTuple):
+    """The pages for one name that have no receipt yet."""
+
+    pages: int
+    size: int
+    undeposited: int
+
+
+class Backfills(Tables):
+    # What can be given
+
+    def count(self, scope: Scope) -> int:
+        return int(self._db.value(f"SELECT COUNT(*) FROM {_IN_SCOPE}", *scope))
+
+    def has_any(self, conversation: str) -> bool:
+        return bool(self._db.value(f"SELECT 1 FROM {_IN_SCOPE} LIMIT 1", *Scope(conversation, 0)))
+
+    def listed(self, scope: Scope, after: str, until: str, limit: int) -> list[Listed]:
+        sql = (
+            "SELECT cursor, place, author, id, edited, length(CAST(COALESCE(text, name) AS BLOB)) "
+            f"FROM {_IN_SCOPE} AND place > ?5 AND place <= ?6 ORDER BY place {LIMIT}"
+        )
+        return [Listed(*row) for row in self._db.query(sql, *scope, after, until, limit)]
+
+    def files(self, scope: Scope) -> list[int]:
+        sql = f"SELECT cursor FROM {_IN_SCOPE} AND kind = 'file' ORDER BY place"
+        return self._db.column(sql, *scope)
+
+    def noticed_joining(self, conversation: str, name: str) -> int:
+        """Return the time of the last notice that the name was added, or 0."""
+        sql = (
+            f"SELECT MAX(time) FROM messages WHERE conversation = {rows.NUMBER_OF.format('?1')} "
+            "AND event = 'group_changed' AND (instr(text, ' added ' || ?2 || '.') "
+            "OR instr(text, ' added ' || ?2 || ' again') "
+            "OR instr(' ' || text, ' ' || ?2 || ' was added'))"
+        )
+        return self._db.value(sql, conversation, name) or 0
+
+    # Those under way
+
+    def begin(self, name: str, fingerprint: bytes, scope: Scope) -> None:
+        """Begin one that ends with the latest message. It takes in any that is unfinished."""
+        self._db.query(
+            "INSERT INTO backfills SELECT ?1, ?2, ?3, ?4, '', MAX(place) FROM messages "
+            "WHERE conversation = ?2 ON CONFLICT DO UPDATE SET reached = '', "
+            "until = excluded.until, since = IIF(fingerprint = ?3, MIN(since, ?4), ?4), "
+            "fingerprint = ?3",
+            *(name, number_for(self._db, scope.conversation), fingerprint, scope.since),
+        )
+
+    def unfinished(self) -> list[Unfinished]:
+        sql = f"SELECT name, {rows.CONVERSATION}, fingerprint, since, reached, until"
+        return [
+            Unfinished(*row) for row in self._db.query(f"{sql} FROM backfills m ORDER BY rowid")
+        ]
+
+    def advance(self, backfill: Unfinished, reached: str | None) -> None:
+        """Record how far it has come. With None it ends."""
+        which = f"WHERE name = ?1 AND conversation = {rows.NUMBER_OF.format('?2')}"
+        if reached is None:
+            self._db.query(f"DELETE FROM backfills {which}", *backfill[:2])
+        else:
+            self._db.query(f"UPDATE backfills SET reached = ?3 {which}", *backfill[:2], reached)
+
+    def under_way(self, name: str) -> UnderWay:
+        [(pages, size, undeposited)] = self._db.query(
+            "SELECT COUNT(*), TOTAL(page_size), TOTAL(status = 'queued') FROM outbox "
+            "INDEXED BY outbox_of_history CROSS JOIN deliveries USING (item) "
+            "WHERE history NOT NULL AND page_size NOT NULL "
+            "AND name = ? AND status IN ('queued', 'sent')",
+            name,
+        )
+        return UnderWay(pages, int(size), int(undeposited))
+
+    def unsent(self, name: str) -> set[str]:
+        """Return the conversations of which some backfill for the name is not at the relay."""
+        sql = (
+            f"SELECT {rows.CONVERSATION} FROM backfills m WHERE name = ?1 UNION "
+            f"SELECT {rows.CONVERSATION} FROM outbox m CROSS JOIN deliveries USING (item) "
+            "WHERE history NOT NULL AND name = ?1 AND status = 'queued'"
+        )
+        return set(self._db.column(sql, name))
+
+    def files_under_way(self, name: str) -> set[int]:
+        """Return the cursors of the messages whose files are being uploaded for the name."""
+        sql = (
+            "SELECT CAST(page.key AS INTEGER) FROM outbox CROSS JOIN deliveries USING (item), "
+            "json_each(history) page WHERE history NOT NULL AND uploading AND name = ?"
+        )
+        return set(self._db.column(sql, name))
+
+    # For an author
+
+    def add_holder(self, cursors: Iterable[int], fingerprint: bytes) -> None:
+        sql = "INSERT OR IGNORE INTO holders VALUES (?, ?)"
+        self._db.each(sql, ((cursor, fingerprint) for cursor in cursors))
+
+    def holders(self, cursor: int) -> set[bytes]:
+        return set(self._db.column("SELECT fingerprint FROM holders WHERE cursor = ?", cursor))
+
+    # For a holder
+
+    def note_version(self, message: Ref, version: int) -> None:
+        sql = "INSERT INTO latest_versions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE"
+        self._db.query(f"{sql} SET version = MAX(version, ?3)", message.author, message.id, version)
+
+    def latest_version(self, message: Ref) -> int:
+        sql = "SELECT version FROM latest_versions WHERE author = ? AND id = ?"
+        return self._db.value(sql, message.author, message.id) or 0
