@@ -335,6 +335,13 @@ class Account:
         """React to a message, in place of one's earlier reaction. None takes that back."""
         return conversing.react(self._uplink, id, emoji, flush)
 
+    def pin(self, id: str, *, flush: bool = True) -> Message:
+        """Pin anybody's message, for everybody in its conversation."""
+        return conversing.pin(self._uplink, id, True, flush)
+
+    def unpin(self, id: str, *, flush: bool = True) -> Message:
+        return conversing.pin(self._uplink, id, False, flush)
+
     def mute(self, conversation: str, seconds: float | None = None, *, flush: bool = True) -> None:
         """Stop notifications, except of mentions, for `seconds` or until `unmute`."""
         conversing.mute(self._uplink, conversation, seconds, flush)
@@ -411,12 +418,15 @@ class Account:
         changes: bool = True,
         until: datetime | None = None,
         files: bool = False,
+        pinned: bool = False,
+        mentions: bool = False,
     ) -> list[Message]:
         """Return stored messages, oldest first.
 
         `limit` keeps the newest, or with `after` the next ones past that cursor. `search` finds
         those with all of its words, whatever their case, order and accents. Without `changes`, the
         notices about other messages are left out, and with `files` all but files and folders.
+        `pinned` keeps only what is pinned, and `mentions` what mentions this account.
         """
         wanted = reading.search_for(
             conversation,
@@ -426,6 +436,8 @@ class Account:
             until=until,
             files=files,
             changes=changes,
+            pinned=pinned,
+            mentions=mentions,
         )
         return reading.current(self._uplink).messages.page(wanted, after, before, limit)
 

@@ -175,6 +175,8 @@ class AsyncAccount:
     edit = _method(Account.edit)
     delete = _method(Account.delete)
     react = _method(Account.react)
+    pin = _method(Account.pin)
+    unpin = _method(Account.unpin)
     mute = _method(Account.mute)
     unmute = _method(Account.unmute)
     forget = _method(Account.forget)

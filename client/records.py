@@ -72,9 +72,11 @@ class Message:
     deleted: bool = False
     # Each emoji with those who chose it.
     reactions: dict[str, list[str]] = field(default_factory=dict)
+    # Whether somebody has pinned it, for everybody in its conversation.
+    pinned: bool = False
     # The recipients who have said that they read it.
     read_by: list[str] = field(default_factory=list)
-    # Whether it has this account's @name in it, and whether its conversation is muted.
+    # Whether it has this account's @name or a group's @all in it, and if it is muted.
     mentioned: bool = False
     muted: bool = False
     # If its sender is a token: the account that has signed it, with the key that we have for it.
@@ -141,6 +143,7 @@ class Message:
             "deleted": self.deleted,
             "forwarded": self.forwarded,
             "reactions": self.reactions,
+            "pinned": self.pinned,
         }
         if self.outgoing:
             record["read_by"] = self.read_by
@@ -199,7 +202,7 @@ class Conversation:
     # Seconds after which its messages disappear, or 0.
     timer: int
     muted: bool = False
-    # How many of the unread messages have this account's @name in them.
+    # How many of the unread messages mention this account.
     mentions: int = 0
 
 

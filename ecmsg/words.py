@@ -3,6 +3,7 @@
 The libraries for this are slow to import, so they load with the first text that needs them.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
@@ -15,9 +16,11 @@ if TYPE_CHECKING:
 
 # Many scripts put no space around a name, so only a Latin letter makes it part of a longer word.
 _IN_A_WORD = r"[\p{Latin}\p{Block=Combining_Diacritical_Marks}0-9_@]"
-# A name is taken without the full stop that may end the sentence.
-_NAME = "[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9_])?"
-_MENTION = rf"(?<!{_IN_A_WORD})[@＠](?>{_NAME})(?!{_IN_A_WORD})"
+# A name ends before the full stop that may end the sentence, and before ... or --.
+_NAME = "[A-Za-z0-9](?:[.-]?[A-Za-z0-9_])*+"
+_NAME_ENDS = f"(?![.-]?[A-Za-z0-9_]|{_IN_A_WORD})"
+EVERYBODY = "all"
+_CODE = r"```(?s:.*?)(?:```|\Z)|(``?)[^`\n]++\1"
 # People leave out the marks of these scripts. In others, such as kana and Thai, a mark makes
 # another word, as the breve does in й.
 _ACCENTS = (
@@ -35,10 +38,14 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
     return regex.compile(pattern, regex.VERSION1)
 
 
-def mention_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Yield where each @name starts and ends. After a slash it is a path, unless as in @a/@b."""
+def mention_spans(text: str, name: str = "") -> Iterator[tuple[int, int]]:
+    """Yield where each @name starts and ends. After a slash it is a path, unless as in @a/@b.
+
+    The reader's own `name` is found whole even if it has .. or -- in it.
+    """
+    own = f"(?i:{re.escape(name.rstrip('.-'))})|" if name else ""
     previous_end = None
-    for match in _compiled(_MENTION).finditer(text):
+    for match in _compiled(f"(?<!{_IN_A_WORD})[@＠](?:{own}{_NAME}){_NAME_ENDS}").finditer(text):
         start = match.start()
         if text[start - 1 : start] != "/" or previous_end == start - 1:
             previous_end = match.end()
@@ -49,11 +56,18 @@ def is_mention_of(mention: str, name: str) -> bool:
     return mention[1:].lower() == name.rstrip(".-")
 
 
-def mentions(text: str, name: str) -> bool:
+def mentions(text: str, name: str, *, or_everybody: bool = False) -> bool:
+    """Say whether the text has this @name, or with `or_everybody` an @all outside code."""
     if "@" not in text and "＠" not in text:
         return False
     shown = terminal_text.plain(text)
-    return any(is_mention_of(shown[start:end], name) for start, end in mention_spans(shown))
+    return _has_mention(shown, name) or (
+        or_everybody and _has_mention(_compiled(_CODE).sub(" ", shown), EVERYBODY)
+    )
+
+
+def _has_mention(text: str, name: str) -> bool:
+    return any(is_mention_of(text[start:end], name) for start, end in mention_spans(text, name))
 
 
 def folded(text: str) -> str:

@@ -20,6 +20,8 @@ URL = "https://x.example/1"
             "＠bob これ",
         ),
         *("@alice/@bob look", "@bob/@alice", "done.@Bob, see", "(@bob)", "@bob's", "ask @bob."),
+        *("@bob...are you there", "@bob..hello", "@bob--look", "@bob.-x", "@bob…look", "@bob...é"),
+        *("@alice...@bob", "@bob...café"),
     ],
 )
 def test_a_mention_needs_no_space_around_it(text):

@@ -1,11 +1,11 @@
-"""Change what has been said, by edits, deletes, reactions, mutes and erasures."""
+"""Change what has been said, by edits, deletes, reactions, pins, mutes and erasures."""
 
 from collections.abc import Callable
 from contextlib import suppress
 
 from ecmsg.client.actions import contacts, groups, online, reading, sending
 from ecmsg.client.mail import facts
-from ecmsg.client.mail.messages import amending, erasure, reaction
+from ecmsg.client.mail.messages import amending, erasure, pins, reaction
 from ecmsg.client.mail.messages import delete as deleting
 from ecmsg.client.mail.messages import edit as editing
 from ecmsg.client.mail.outgoing import queueing
@@ -16,7 +16,7 @@ from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, KeyChanged, WeakCurve
 from ecmsg.protocol.amendments import is_emoji
 from ecmsg.protocol.content import MAX_TIME, check_text
-from ecmsg.protocol.facts import MUTED_UNTIL
+from ecmsg.protocol.facts import MUTED_UNTIL, PINNED, subject_of
 from ecmsg.protocol.identity import clean_conversation
 
 _HINT = "list the ids with: ecmsg history --ids"
@@ -96,6 +96,22 @@ def react(uplink: Uplink, typed_id: str, emoji: str | None, flush: bool) -> Mess
     if emoji is not None and not is_emoji(chosen):
         hint = "give one such as 👍; to say more, reply"
         raise InvalidInput(f"{chosen[:20]!r} is not an emoji", hint=hint, code="not_an_emoji")
+    return _change(uplink, typed_id, flush, change)
+
+
+def pin(uplink: Uplink, typed_id: str, pinned: bool, flush: bool) -> Message:
+    def change(tx: Transaction, message: Message) -> None:
+        if pinned:
+            _refuse_deleted(message)
+        to = sending.destination(tx, message.conversation)
+        if pinned == message.pinned:
+            return
+        if pinned and (unused := pins.to_make_room(tx, to)):
+            facts.decide(tx, PINNED, False, unused, to.topic)
+        [ref] = tx.messages.refs([message.cursor])
+        written = tx.messages.revision(message.cursor).original.time
+        facts.decide(tx, PINNED, pinned, subject_of(ref), to.topic, not_before=written)
+
     return _change(uplink, typed_id, flush, change)
 
 

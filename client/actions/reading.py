@@ -58,9 +58,12 @@ def search_for(
     until: datetime | None = None,
     files: bool = False,
     changes: bool = False,
+    pinned: bool = False,
+    mentions: bool = False,
 ) -> Search:
     name = None if conversation is None else clean_conversation(conversation)
-    return Search(name, words, sender and clean_name(sender), since, changes, until, files)
+    sender = sender and clean_name(sender)
+    return Search(name, words, sender, since, changes, until, files, pinned, mentions)
 
 
 def download_folder(uplink: Uplink, given: StrPath | None) -> Downloads:

@@ -165,6 +165,7 @@ def _body(message: Message, attachment: Attachment | None) -> str:
 
 def _remarks(message: Message) -> str:
     remarks = ["forwarded"] * message.forwarded + ["edited"] * message.edited
+    remarks += ["pinned"] * message.pinned
     for status, words in (("queued", "not sent yet"), ("failed", "not delivered")):
         if names := [name for name, each in message.recipients.items() if each == status]:
             remarks.append(f"{words} to {', '.join(names)}")

@@ -20,7 +20,7 @@ from ecmsg.protocol.catching_up import Difference, Pair
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import decode, encode
-from ecmsg.protocol.facts import ACCOUNT, MAX_FACTS, TIMER, Fact
+from ecmsg.protocol.facts import ACCOUNT, MAX_FACTS, TIMER, Fact, by_priority
 from ecmsg.protocol.roster import NotYet, Role, Roster, correction, has_news
 from ecmsg.protocol.summary import MAX_ROSTERS, Summary
 
@@ -110,10 +110,11 @@ def _send_summary(tx: Transaction, pair: Pair, answering: bytes | None) -> None:
     else:  # A fellow member whom we have never met.
         fingerprint = rosters[0].members[pair.name].fingerprint if rosters else None
         removals = []
+    shown = (fact for fact in shared if not (pair.blocked and fact.scope == pair.name))
     summary = Summary(
         profile=tx.me.profile.encoded,
         rosters=[(each.id, each.digest) for each in rosters[:MAX_ROSTERS]],
-        facts=[f for f in shared if not (pair.blocked and f.scope == pair.name)][:MAX_FACTS],
+        facts=by_priority(shown)[:MAX_FACTS],
         removals=removals,
         answer=answering is not None,
         loss=0 if pair.blocked else tx.catch_ups.loss(pair.name),

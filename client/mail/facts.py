@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.groups import membership
+from ecmsg.client.mail.messages import pins
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import strangers, trust
@@ -53,19 +54,27 @@ class _Change(NamedTuple):
 
 
 def decide(
-    tx: Transaction, setting: Setting[T], value: T, subject: str = "", scope: str = ACCOUNT
+    tx: Transaction,
+    setting: Setting[T],
+    value: T,
+    subject: str = "",
+    scope: str = ACCOUNT,
+    *,
+    not_before: int = 0,
 ) -> None:
     """Make this the user's latest word on a setting, and tell the others in its conversation.
 
     Our own devices find it in the account's record.
     """
-    version = rules.next_version(tx.facts.version(setting, subject, scope), tx.time)
+    before = tx.facts.version(setting, subject, scope)
+    version = rules.next_version(before, max(tx.time, not_before))
     fact = setting.fact(version, value, subject, scope)
     _store(tx, fact, Source.HERE, tx.name)
     if scope != ACCOUNT and (to := _destination(tx, scope)):
         content = queueing.new_content(tx, Kind.FACTS, encode([fact]), **to.fields)
         item = queueing.enqueue(tx, content, to.recipients)
-        tx.outbox.describe(item, to.conversation, f"Your change of the {setting.name}")
+        what = "a pin" if setting is rules.PINNED else f"the {setting.name}"
+        tx.outbox.describe(item, to.conversation, f"Your change of {what}")
 
 
 def decide_trust(tx: Transaction, peer: Peer) -> Peer:
@@ -105,13 +114,16 @@ def merge_own(tx: Transaction, fact: Fact, source: Source) -> bool:
 def merge(tx: Transaction, fact: Fact, source: Source, by: str) -> bool:
     """Merge a fact from a name that may write in its scope. Raise if it breaks the rules."""
     rules.check(fact)
-    ours = tx.facts.get(rules.SETTINGS[fact.setting], fact.subject, fact.scope)
+    setting = rules.SETTINGS[fact.setting]
+    ours = tx.facts.get(setting, fact.subject, fact.scope)
     if not fact.beats(ours):
         return False
     if fact.version > rules.highest_version(ours, tx.time):
         raise Malformed("the fact's version is too far ahead")
     with tx.savepoint():
         _store(tx, fact, source, by)
+    if not tx.facts.get(setting, fact.subject, fact.scope):
+        return False  # It was too old to be kept, so it is no news for the others.
     if source is Source.LATE and fact.scope != ACCOUNT and (to := _destination(tx, fact.scope)):
         asking.ask(tx, LEARNT_LATE, *(to.recipients.keys() - {by}))
     return True
@@ -195,6 +207,17 @@ def _follow_timer(tx: Transaction, change: _Change) -> None:
     notices.add(tx, "timer_changed", by, text, to.conversation, unread=unread)
 
 
+def _follow_pin(tx: Transaction, change: _Change) -> None:
+    fact, is_copy = change.fact, change.source is Source.COPY
+    dropped = pins.drop_oldest(tx, fact.scope, change.after)
+    if is_copy or not (to := _destination(tx, fact.scope)):
+        return
+    if change.after != change.before and not (change.after and fact.subject in dropped):
+        pins.tell(tx, to, fact, change.by, is_late=change.source is Source.LATE)
+    if change.after:
+        pins.tell_of_dropped(tx, to, set(dropped) - {fact.subject}, change.by)
+
+
 _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.TRUST.name: _follow_trust,
     rules.BLOCKED.name: _follow_block,
@@ -203,4 +226,5 @@ _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.REQUEST.name: _follow_request,
     rules.TOKEN.name: _follow_token,
     rules.TIMER.name: _follow_timer,
+    rules.PINNED.name: _follow_pin,
 }

@@ -6,11 +6,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ecmsg import words
 from ecmsg.client.mail import facts
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.groups import membership
-from ecmsg.client.mail.messages import erasure, file
+from ecmsg.client.mail.messages import erasure, file, storing
 from ecmsg.client.mail.people import trust
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
@@ -105,14 +104,14 @@ def take(tx: Transaction, page: Snapshot, source: Source = Source.COPY) -> None:
 
 
 def _add(tx: Transaction, message: PastMessage) -> None:
-    if message.details:
-        decode(message.details, Details)  # Refused now, or it would spoil every later reading.
+    # Bad details are refused now, or they would spoil every later reading.
+    details = decode(message.details, Details) if message.details else Details()
     seen = tx.seen.has(message.author, message.id)
     if not seen:
         answer: Answer = "refusal" if message.refused else "receipt"
         tx.seen.add_content(message.author, message.id, None if message.offer else answer)
-        mentioned = not message.outgoing and words.mentions(message.text or "", tx.name)
-        cursor = tx.messages.add(message, mentioned=mentioned and message.kind == "text")
+        mentioned = storing.mentions_us(tx, message, message.text, details.forwarded)
+        cursor = tx.messages.add(message, mentioned=mentioned)
         for mark in message.marks:
             where = message.conversation if mark.kind == "reaction" else None
             tx.marks.put(Ref(message.author, message.id), where, mark)

@@ -291,6 +291,7 @@ class Database:
             raise self._failure(error) from None
         connection.create_function("folded", 1, _folded)
         connection.create_function("decoded", 1, msgspec.msgpack.decode)
+        connection.create_function("from_hex", 1, bytes.fromhex)
         self._connections.add(connection)
         with connection.in_use:
             try:

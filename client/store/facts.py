@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 
 from ecmsg.client.store.database import AMONG, Database, Tables, batch, stored
 from ecmsg.client.store.digests import Digests
+from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.facts import ACCOUNT, Fact, Setting
 
 T = TypeVar("T")
@@ -38,6 +39,12 @@ class Facts(Tables):
         """List what the account has a fact of this setting about, the least recent first."""
         sql = "SELECT subject FROM facts WHERE scope = ? AND setting = ? ORDER BY change"
         return self._db.column(sql, ACCOUNT, setting.name)
+
+    def with_value(self, setting: Setting[T], value: T, scope: str) -> list[str]:
+        """List a conversation's subjects that have this value, the highest version first."""
+        sql = "SELECT subject FROM facts WHERE (scope, setting, value) = (?, ?, ?)"
+        order = "ORDER BY version DESC, subject"
+        return self._db.column(f"{sql} {order}", scope, setting.name, encode(value))
 
     def people(self) -> list[str]:
         """List the names whose conversations with us have a fact."""
@@ -71,11 +78,13 @@ class Facts(Tables):
             Digests(self._db, self._now).clear()
         return True
 
-    def delete(self, setting: Setting[Any], subject: str) -> None:
-        """Drop a fact of the account's that no longer matters. Other devices are not told."""
-        key = ACCOUNT, setting.name, subject
+    def delete(self, setting: Setting[Any], subject: str, scope: str = ACCOUNT) -> None:
+        """Drop a fact that no longer matters. Other devices are not told."""
+        key = scope, setting.name, subject
         self._found[key] = None
         self._db.query(f"DELETE FROM facts WHERE {_KEY}", *key)
+        if scope != ACCOUNT:
+            Digests(self._db, self._now).clear()
 
     def _select(self, clause: str, *values: object) -> list[Fact]:
         rows = self._db.query(f"SELECT {_COLUMNS} FROM facts WHERE {clause}", *values)

@@ -51,6 +51,8 @@ class Search(Struct, frozen=True):
     until: datetime | None = None
     # Whether to include nothing but files.
     files: bool = False
+    pinned: bool = False
+    mentions: bool = False
 
 
 class SentFrom(Record, frozen=True):
@@ -165,6 +167,8 @@ class Messages(Tables):
             ("time >= ?", search.since and _milliseconds(search.since)),
             ("time < ?", search.until and _milliseconds(search.until)),
             ("kind = 'file' AND NOT deleted AND ?", search.files or None),
+            (f"cursor IN ({rows.WITH_PINS}) AND {rows.IS_PINNED} AND ?", search.pinned or None),
+            ("mentioned AND ?", search.mentions or None),
             ("about IS NULL AND ?", True if wanted or not search.changes else None),
             ("cursor > ?", after),
             ("cursor < ?", before),
@@ -173,7 +177,8 @@ class Messages(Tables):
         given = [(test, value) for test, value in tests if value is not None]
         where, order = " AND ".join(t for t, _ in given) or 1, "DESC" if after is None else "ASC"
         values = *(value for _, value in given), -1 if limit is None else limit
-        found = self._select(f"{where} ORDER BY cursor {order} {LIMIT}", *values)
+        index = "INDEXED BY messages_mentioning" if search.mentions else ""
+        found = self._select(f"{where} ORDER BY cursor {order} {LIMIT}", *values, index=index)
         return found[::-1] if after is None else found
 
     def find(self, message: Ref) -> int | None:
@@ -312,8 +317,8 @@ class Messages(Tables):
         )
         self._db.query("DELETE FROM messages WHERE about = ?", cursor)
 
-    def delete_notices(self, about: int, event: str, sender: str) -> None:
-        sql = "DELETE FROM messages WHERE about = ? AND event = ? AND sender = ?"
+    def delete_notices(self, about: int, event: str, sender: str | None = None) -> None:
+        sql = "DELETE FROM messages WHERE about = ? AND event = ? AND IFNULL(sender = ?, 1)"
         self._db.query(sql, about, event, sender)
 
     def date_notices(self, after: int, time: int) -> None:

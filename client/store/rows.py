@@ -13,7 +13,7 @@ from ecmsg.client.store.database import Database, Row, stored
 from ecmsg.client.store.peers import TOKEN_OF
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode
-from ecmsg.protocol.facts import MUTED_UNTIL, TIMER
+from ecmsg.protocol.facts import MUTED_UNTIL, PINNED, TIMER
 from ecmsg.protocol.requests import id_in
 from ecmsg.protocol.snapshot import PAGE_LENGTH, Details, Mark, PastMessage, Status
 
@@ -45,6 +45,17 @@ _TOPIC = (
     f"{NAME_OF.format('{0}')})"
 )
 TIMER_OF = f"(SELECT decoded(value) FROM facts WHERE scope = {_TOPIC} AND setting = '{TIMER.name}')"
+# A pin is numbered no lower than its message's time, so it passes to no later one with that id.
+IS_PINNED = (
+    f"EXISTS (SELECT 1 FROM facts WHERE scope = {_TOPIC.format('m.conversation')} "
+    f"AND setting = '{PINNED.name}' AND subject = lower(hex(m.author) || hex(m.id)) "
+    "AND version >= m.time AND decoded(value) AND NOT m.deleted AND m.kind != 'notice')"
+)
+# The cursors of all that may be pinned, found without reading the other messages.
+WITH_PINS = (
+    "SELECT p.cursor FROM facts CROSS JOIN messages p INDEXED BY messages_by_id "
+    f"ON p.id = from_hex(substr(subject, -{2 * ID_SIZE})) WHERE setting = '{PINNED.name}'"
+)
 # In all of these the first parameter is the time.
 IS_MUTED = (
     f"EXISTS (SELECT 1 FROM facts WHERE scope = '' AND setting = '{MUTED_UNTIL.name}' "
@@ -69,7 +80,7 @@ SELECT = (
     "size, path, EXISTS (SELECT 1 FROM transfers WHERE cursor = m.cursor), event, details, "
     "(SELECT id FROM messages WHERE cursor = m.about), reply, "
     f"IIF(COALESCE(about, reply) IS NULL, NULL, {_QUOTE}), edited, deleted, mentioned, {MARKS}, "
-    f"timer, COALESCE(expires, ?1 + timer), "
+    f"{IS_PINNED}, timer, COALESCE(expires, ?1 + timer), "
     f"{IS_MUTED.format('m.conversation')}, ({TOKEN_OF.format('author')}) FROM messages m"
 )
 # The columns of `SELECT`, in order.
@@ -77,7 +88,7 @@ _Row = namedtuple(
     "_Row",
     "id cursor kind sender recipient conversation outgoing time deliveries verified "
     "unread text name size path waiting event details about reply quote "
-    "edited deleted mentioned marks timer expires muted token_of",
+    "edited deleted mentioned marks pinned timer expires muted token_of",
 )
 # These fields of a `PastMessage` are columns of the same names.
 PLAIN_FIELDS = (
@@ -173,6 +184,7 @@ def message(values: Row) -> Message:
         edited=bool(row.edited),
         deleted=bool(row.deleted),
         reactions=_by_emoji(reactions),
+        pinned=bool(row.pinned),
         read_by=read_by,
         mentioned=bool(row.mentioned),
         muted=bool(row.muted),

@@ -288,6 +288,8 @@ INSERT OR IGNORE INTO sent_blobs
 -- Bars that the relay has yet to set or lift.
 CREATE TABLE bars (blob BLOB, name TEXT, barred INTEGER NOT NULL, PRIMARY KEY (blob, name));
 
+CREATE INDEX messages_mentioning ON messages (cursor) WHERE mentioned;
+
 -- The entries that the account's record at the relay is known to have.
 CREATE TABLE recorded (id BLOB PRIMARY KEY) WITHOUT ROWID;
 

@@ -30,6 +30,8 @@ _SECTIONS = {
         "edit": "messages.change",
         "delete": "messages.change",
         "react": "messages.change",
+        "pin": "messages.change",
+        "unpin": "messages.change",
         "forward": "messages.pass_on",
         "fetch": "messages.read",
         "outbox": "messages.outbox",

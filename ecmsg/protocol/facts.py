@@ -9,13 +9,14 @@ catching up, linking and backups then work for it.
 """
 
 import re
+from collections.abc import Iterable
 from enum import Flag, auto
 from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta, Struct
 
 from ecmsg.errors import Malformed
-from ecmsg.protocol.content import MAX_TIME, Seconds, Time
+from ecmsg.protocol.content import MAX_TIME, Ref, Seconds, Time
 from ecmsg.protocol.encoding import (
     NAME_PATTERN,
     Bytes32,
@@ -36,6 +37,8 @@ T = TypeVar("T")
 
 MAX_FACTS = 5000
 _MAX_VALUE_SIZE = 2**14
+# A conversation keeps this many pins, and as many ended ones, so that no member can fill a store.
+MAX_PINS = 100
 
 # The scope of the account's own facts. Every other scope is a conversation's topic.
 ACCOUNT = ""
@@ -46,6 +49,7 @@ _PERSON = NAME_PATTERN
 _GROUP = r"\A\+[0-9a-f]{32}\Z"
 _TOPIC = f"{_PERSON}|{_GROUP}"
 _ID = r"\A([0-9a-f]{2}){6,32}\Z"
+_MESSAGE = r"\A[0-9a-f]{96}\Z"
 
 
 class Scope(Flag):
@@ -119,6 +123,19 @@ def check(fact: Fact) -> None:
         raise Malformed("the fact fits no setting")
 
 
+def subject_of(message: Ref) -> str:
+    return (message.author + message.id).hex()
+
+
+def message_in(subject: str) -> Ref:
+    return Ref(bytes.fromhex(subject[:64]), bytes.fromhex(subject[64:]))
+
+
+def by_priority(facts: Iterable[Fact]) -> list[Fact]:
+    """Put pins last, so that they crowd nothing out. The ended ones make room for the others."""
+    return sorted(facts, key=lambda fact: (fact.setting == PINNED.name, fact.value))
+
+
 class Trust(Record, frozen=True):
     """The card that has a name. At version 0 it was only seen first, and replaces no other."""
 
@@ -186,3 +203,5 @@ ENDED: Setting[Ending | None] = _row("ended", _DEVICES, _ID, Ending, None)
 # The latest that was made for the group. It only tells the members, and any of them can write it.
 TOKEN = _row("token", Scope.GROUP, _NOTHING, Name, "")
 TIMER = _row("timer", _CONVERSATION, _NOTHING, Seconds, 0)
+# Its subject is the message's author and id.
+PINNED = _row("pinned", _CONVERSATION, _MESSAGE, bool, False)

@@ -1,9 +1,8 @@
 """An edit gives one's own message a new text."""
 
-from ecmsg import words
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.messages import amending
+from ecmsg.client.mail.messages import amending, storing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
@@ -40,7 +39,7 @@ def _take(tx: Transaction, message: Message, edit: Edit) -> bool:
     version = tx.messages.revision(message.cursor).version
     if message.deleted or (edit.version, edit.text) <= (version, message.text or ""):
         return False
-    mentioned = not message.outgoing and words.mentions(edit.text, tx.name)
+    mentioned = storing.mentions_us(tx, message, edit.text, message.forwarded)
     tx.messages.edit(message.cursor, edit.version, edit.text, mentioned)
     tx.outbox.discard_envelopes([message.cursor])
     tx.note_erasure()

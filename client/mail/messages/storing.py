@@ -11,6 +11,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import strangers
+from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
@@ -88,9 +89,19 @@ def add_incoming(
     heading = content.id, peer.fingerprint, conversation, peer.name, to, outgoing
     ref, linked = Ref(peer.fingerprint, content.id), len(tx.own.devices) > 1
     unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
-    mentioned = not outgoing and words.mentions(shown.get("text") or "", tx.name)
     message = PastMessage(*heading, unread=unread, **shown)
+    mentioned = mentions_us(tx, message, message.text, content.forwarded)
     return tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
+
+
+def mentions_us(
+    tx: Transaction, message: Message | PastMessage, text: str | None, forwarded: bool
+) -> bool:
+    """Say whether the message mentions us, with this text. A forwarded @all meant other people."""
+    if message.outgoing or message.kind != "text":
+        return False
+    to_all = message.conversation.startswith("+") and not forwarded
+    return words.mentions(text or "", tx.name, or_everybody=to_all)
 
 
 def _timer_of(tx: Transaction, arrival: Arrival) -> int:

@@ -8,7 +8,7 @@ from ecmsg.client.mail import catching_up, notices
 from ecmsg.client.store import Transaction
 from ecmsg.protocol import calls, record
 from ecmsg.protocol.encoding import encode
-from ecmsg.protocol.facts import ACCOUNT, BROUGHT_BY, GUEST, TRUST, Fact
+from ecmsg.protocol.facts import ACCOUNT, BROUGHT_BY, GUEST, PINNED, TRUST, Fact, by_priority
 from ecmsg.protocol.identity import MAX_DEVICES
 from ecmsg.protocol.record import Contents, Entry, EntryKind, KnownGroup
 
@@ -18,7 +18,7 @@ _PAGES_TO_COMPACT = calls.MAX_RECORD_PAGES * 3 // 4
 _GROWTH_TO_COMPACT = 2**16
 _FULL = (
     "The account's record at the relay is full. Your own decisions come first, so it lacks some "
-    "groups, timers or contacts that others have brought. A recovery would not know those."
+    "pins, groups, timers or contacts that others have brought. A recovery would not know those."
 )
 
 
@@ -154,14 +154,20 @@ def _missing(tx: Transaction) -> list[Entry]:
 
 
 def _ranked(tx: Transaction, changed_since: int, *, with_lists: bool) -> list[Entry]:
-    """List the entries, with the user's own first, since anybody can bring more of the others."""
-    found = [
-        (_is_decision(fact), Entry(EntryKind.FACT, encode(fact)))
-        for fact in tx.facts.changed_since(changed_since)
-    ]
+    """List the entries, with the user's own first, since anybody can bring more of the others.
+
+    Pins come last: they are small and many, and a recovered device can write without them.
+    """
+    facts = tx.facts.changed_since(changed_since)
+    pins = by_priority(fact for fact in facts if fact.setting == PINNED.name)
+    found = [(_is_decision(fact), _entry(fact)) for fact in facts if fact.setting != PINNED.name]
     found += _lists(tx) if with_lists else ()
     found.sort(key=lambda pair: (not pair[0], len(pair[1].body)))
-    return [entry for _, entry in found]
+    return [*(entry for _, entry in found), *map(_entry, pins)]
+
+
+def _entry(fact: Fact) -> Entry:
+    return Entry(EntryKind.FACT, encode(fact))
 
 
 def _is_decision(fact: Fact) -> bool:

@@ -71,6 +71,26 @@ def react(message_id: str, emoji: str | None, remove: bool, as_json: bool) -> No
 
 
 @click.command()
+@_id_argument
+@json_option
+@account_options
+def pin(message_id: str, as_json: bool) -> None:
+    """Pin a message for everyone. `history --pinned` lists them."""
+    with outcomes.changing() as account:
+        _show(account.pin(message_id), "is pinned", as_json)
+
+
+@click.command()
+@_id_argument
+@json_option
+@account_options
+def unpin(message_id: str, as_json: bool) -> None:
+    """End a message's pin, for everyone."""
+    with outcomes.changing() as account:
+        _show(account.unpin(message_id), "is not pinned", as_json)
+
+
+@click.command()
 @_with_argument
 @click.argument("duration", nargs=-1, metavar="[DURATION]")
 @json_option

@@ -196,6 +196,8 @@ def fetch(message_id: str | None, everything: bool, out: str | None, as_json: bo
 @since_option
 @until_option
 @click.option("--files", is_flag=True, help="Only files and folders.")
+@click.option("--pinned", is_flag=True, help="Only pinned messages.")
+@click.option("--mentions", is_flag=True, help="Only those with your @name, or @all.")
 @click.option("-n", "--limit", type=_COUNT, metavar="N", help="Only the newest N.")
 @ids_option
 @json_option
@@ -207,6 +209,8 @@ def history(
     since: str | None,
     until: str | None,
     files: bool,
+    pinned: bool,
+    mentions: bool,
     limit: int | None,
     ids: bool,
     as_json: bool,
@@ -224,13 +228,15 @@ def history(
             since=start,
             until=end,
             files=files,
+            pinned=pinned,
+            mentions=mentions,
             changes=False,
         )
         page = read(after=None if limit else 0, limit=limit or _PAGE)
         if not page and conversation:
             _note_likely(account, conversation)
         if not page and not as_json:
-            narrowed = search or sender or since or until or files
+            narrowed = search or sender or since or until or files or pinned or mentions
             output.note("No message matches." if narrowed else "No messages yet.")
         while page:
             for message in page:

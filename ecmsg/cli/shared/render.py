@@ -20,6 +20,8 @@ CONTINUED = "    | "
 _STRANGER = " (stranger)"
 _MAX_LISTED = 20
 _QUOTED = 60
+# The notices that quote their message, and how.
+_QUOTING = {"reacted": "in reaction to ", "pinned": "", "unpinned": ""}
 # Room for the colours and the progress that may stand before a text's first words.
 _EXCERPTED = 20_000
 SKIPPED = "skipped, not a readable file or part of an ecmsg home"
@@ -69,8 +71,8 @@ def excerpt(text: str, length: int) -> str:
 
 
 def quote_text(message: Message) -> str | None:
-    """What a reply answers, or a reaction is to."""
-    if not (message.reply_to or message.event == "reacted"):
+    """What a reply answers, or a reaction or a pin is for."""
+    if not (message.reply_to or (message.about and message.event in _QUOTING)):
         return None
     if (quote := message.quote) is None:
         return "a message that is not here"
@@ -108,10 +110,12 @@ def body_lines(message: Message) -> list[str]:
         lines = terminal_text.plain(message.text or "").split("\n")
     if message.edited:
         lines[-1] += " (edited)"
+    if message.pinned:
+        lines.append("(pinned)")
     if labels := labels_text(message):
         lines.append(f"({labels})")
     if quoted := quote_text(message):
-        lines.append(f"({'in answer' if message.reply_to else 'in reaction'} to {quoted})")
+        lines.append(f"({_QUOTING.get(message.event or '', 'in answer to ')}{quoted})")
     if message.reactions:
         lines.append(f"(reactions: {reactions_text(message)})")
     for name, error in message.problems().items():

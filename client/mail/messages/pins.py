@@ -1,0 +1,80 @@
+"""Keep a conversation's pins within their bound, and tell the user of them.
+
+A pin is a fact that names a message and holds none of it. It shows only while the message is here,
+so it may come first, follows each edit, and goes with a delete, a timer or an erasure.
+"""
+
+from collections.abc import Iterable
+
+from ecmsg.client.mail import notices
+from ecmsg.client.mail.outgoing.queueing import Destination
+from ecmsg.client.records import Message
+from ecmsg.client.store import Transaction
+from ecmsg.errors import InvalidInput
+from ecmsg.protocol.encoding import ID_SIZE, encode
+from ecmsg.protocol.facts import MAX_PINS, PINNED, Fact, message_in
+from ecmsg.protocol.symmetric import digest
+
+
+def to_make_room(tx: Transaction, to: Destination) -> str | None:
+    """Return the pin that must end before another fits, if any. Raise if all are in use."""
+    oldest_first = tx.facts.with_value(PINNED, True, to.topic)[::-1]
+    if len(oldest_first) < MAX_PINS:
+        return None
+    unused = [s for s in oldest_first if not ((found := _message(tx, to, s)) and found.pinned)]
+    if not unused:
+        raise InvalidInput(
+            f"a conversation has at most {MAX_PINS} pins",
+            hint=f"unpin one of these: ecmsg history {to.conversation} --pinned --ids",
+            code="too_large",
+        )
+    # One whose message never came here may still serve the others.
+    return next((subject for subject in unused if _has_come(tx, subject)), unused[0])
+
+
+def drop_oldest(tx: Transaction, topic: str, pinned: bool) -> list[str]:
+    """Drop the pins, or the ended ones, that are past the bound. Every device drops the same."""
+    dropped = tx.facts.with_value(PINNED, pinned, topic)[MAX_PINS:]
+    for subject in dropped:
+        tx.facts.delete(PINNED, subject, topic)
+    return dropped
+
+
+def tell(tx: Transaction, to: Destination, fact: Fact, by: str, *, is_late: bool) -> None:
+    """Say who has changed a pin. Of a late change we know only who has passed it on."""
+    event = "pinned" if PINNED.value(fact) else "unpinned"
+    if message := _message(tx, to, fact.subject):
+        text = f"A message is {event}, as {by} has it." if is_late else f"{by} {event} a message."
+        cause = digest("pin", encode((fact.subject, fact.version)))[:ID_SIZE]
+        _replace_notice(tx, message, event, by, text, cause)
+    elif event == "pinned" and not (is_late or by == tx.name or _has_come(tx, fact.subject)):
+        text = f"{by} pinned a message that has not reached this device."
+        notices.add(tx, event, by, text, to.conversation)
+
+
+def tell_of_dropped(tx: Transaction, to: Destination, subjects: Iterable[str], by: str) -> None:
+    for message in filter(None, (_message(tx, to, subject) for subject in subjects)):
+        text = f"The oldest of {MAX_PINS} pins has made room for one from {by}."
+        _replace_notice(tx, message, "unpinned", by, text, cause=None)
+
+
+def _replace_notice(
+    tx: Transaction, message: Message, event: str, by: str, text: str, cause: bytes | None
+) -> None:
+    for earlier in ("pinned", "unpinned"):
+        tx.messages.delete_notices(message.cursor, earlier)
+    notices.about(tx, message, event, by, text, unread=by != tx.name, cause=cause)
+
+
+def _message(tx: Transaction, to: Destination, subject: str) -> Message | None:
+    """Return a pin's message, if it can be read here and is of the pin's conversation."""
+    cursor = tx.messages.find(message_in(subject))
+    message = tx.messages.get(cursor) if cursor else None
+    if message is None or message.deleted or message.kind == "notice":
+        return None
+    return message if message.conversation == to.conversation else None
+
+
+def _has_come(tx: Transaction, subject: str) -> bool:
+    ref = message_in(subject)
+    return tx.seen.has(ref.author, ref.id) or tx.messages.find(ref) is not None
