@@ -85,9 +85,12 @@ def decide_trust(tx: Transaction, peer: Peer) -> Peer:
 
 
 def _destination(tx: Transaction, topic: str) -> Destination | None:
-    """Return where a conversation's mail goes, or None for a group that we are not in."""
+    """Return where a conversation's facts go, or None for a group that we are not in."""
     conversation = queueing.conversation_of(tx, topic)
-    return queueing.to_conversation(tx, conversation) if conversation else None
+    to = queueing.to_conversation(tx, conversation) if conversation else None
+    if to and (peer := tx.peers.pinned(topic)) and peer.owner:
+        return replace(to, recipients={})  # A token reads nothing, so only our own devices hear.
+    return to
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:

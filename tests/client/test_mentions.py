@@ -3,6 +3,7 @@
 import pytest
 
 from ecmsg import words
+from ecmsg.client import Account
 
 
 def mentions(account, conversation=None):
@@ -42,6 +43,21 @@ def test_an_edit_or_a_delete_changes_who_is_mentioned(alice, bob):
 def test_a_forwarded_all_mentions_nobody_on_any_device(relay, alice, bob):
     alice.forward(alice.send("+team", "@all once").id, "+team")
     assert mentions(bob) == mentions(relay.link(bob, "laptop")) == ["@all once"]
+
+
+@pytest.mark.usefixtures("team")
+def test_a_token_can_mention_all(alice, bob):
+    Account.send_with_token(alice.create_token("ci", ["+team"]).token, "+team", "@all disk full")
+    assert mentions(alice) == mentions(bob) == ["@all disk full"]
+
+
+def test_a_stranger_s_all_is_marked_as_a_stranger_s(relay, alice, bob):
+    [invitation] = alice.invite(["guest"], guest=True)
+    guest = relay.join(invitation.code, "guest")
+    guest.create_group("offers", ["bob"])
+    guest.send("+offers", "@all buy now")
+    bob.sync()
+    assert [message.stranger for message in bob.history(mentions=True)] == [True]
 
 
 def test_somebody_named_all_is_mentioned_like_anybody(relay, alice):

@@ -1,6 +1,7 @@
 """What the devices must agree on once the faults have stopped: groups, timers and decisions."""
 
 from collections import defaultdict
+from itertools import combinations_with_replacement
 
 from tests.simulation.commands import role
 from tests.simulation.verdicts import Check, Limit
@@ -86,6 +87,9 @@ def check_groups(system):
         timers = {device: device.timer(id_) for device in devices}
         if agreed and any(timers.values()):
             system.judge(Check.TIMER, len(set(timers.values())) == 1, f"a group has {timers}")
+        pins = {device: device.pinned(id_) for device in devices}
+        if agreed and any(pins.values()):
+            system.judge(Check.PIN, len(set(pins.values())) == 1, f"a group has {pins}")
 
 
 def _why_apart(system, id_, by_device, devices):
@@ -117,6 +121,12 @@ def _nobody_can_vouch(by_device):
             holders[group.members, group.admins].add(device.name)
     known_to_all = set.intersection(*({*group.admins} for group in by_device.values()))
     return any(not names & known_to_all for names in holders.values())
+
+
+def check_direct_pins(system):
+    for one, other in combinations_with_replacement(system.devices.values(), 2):
+        if any(pins := (one.pinned(other.name), other.pinned(one.name))):
+            system.judge(Check.PIN, pins[0] == pins[1], f"{one} and {other} have {pins}")
 
 
 def check_direct_timers(system):

@@ -197,6 +197,12 @@ def react(system, device):
     _amend(system, device, "reaction", "react", message, emoji)
 
 
+@step(1.5, DEVICE)
+def pin(system, device):
+    message = _latest(device)
+    system.run(device, "unpin" if message.pinned else "pin", message.id)
+
+
 @step(1, DEVICE)
 def erase(system, device):
     message = _latest(device)

@@ -20,6 +20,7 @@ def end(system):
         _write_to_the_unaware(system)
     agreement.check_groups(system)
     agreement.check_direct_timers(system)
+    agreement.check_direct_pins(system)
     tokens.write_afresh(system)
     _write_afresh(system)
     _let_messages_end(system)
@@ -102,7 +103,8 @@ def _write_to_the_unaware(system):
     devices = list(system.devices.values())
     for device in devices:
         for other in devices:
-            if device.timer(other.name) and device.name not in other.view.pins:
+            is_shared = device.timer(other.name) or device.pinned(other.name)
+            if is_shared and device.name not in other.view.pins:
                 _steps(system, [("send", device.slot, other.name)])
         for id_, group in device.view.groups.items():
             members = [d for d in devices if d.name in group.members]

@@ -22,7 +22,7 @@ from ecmsg.client.mail.transit import applying, unsealing
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages
 from ecmsg.protocol.content import Kind
-from ecmsg.protocol.facts import BLOCKED, GROUP_NAME, MUTED_UNTIL, TIMER, TRUST
+from ecmsg.protocol.facts import BLOCKED, GROUP_NAME, MUTED_UNTIL, PINNED, TIMER, TRUST
 from tests.simulation.verdicts import Check
 
 
@@ -166,6 +166,7 @@ PARTS = {
         Deliveries, "requeue", "SELECT status FROM deliveries", {Check.RETRY}, only_if_checked=True
     ),
     "timers": _merging([TIMER], _TIMERS, {Check.TIMER}),
+    "pins": _merging([PINNED], "SELECT value FROM facts WHERE setting = 'pinned'", {Check.PIN}),
     "rosters": _arriving(Kind.ROSTER, _SEATS, _APART),
     "repeated-rosters": _arriving(Kind.ROSTER, _SEATS, _APART, _is_repeat),
     "leaves": _arriving(Kind.LEAVE, _SEATS, _APART),

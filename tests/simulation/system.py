@@ -81,6 +81,9 @@ class Device:
     def conversation(self, to):
         return f"+{self.group(to[1:]).name}" if to[0] == "+" else to
 
+    def pinned(self, topic):
+        return frozenset(message for where, message in self.view.pinned if where == topic)
+
     def timer(self, topic):
         return self.view.timers.get(self.view.conversation(topic), 0)
 

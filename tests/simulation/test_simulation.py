@@ -91,6 +91,7 @@ NEEDS = {
     "sending-again": [("send", "alice", "dave"), ("meddle", "dave", "drop")],
     "retrying": [("send_file", "alice", "dave", 4), ("meddle", "dave", "delay"), ("roll_back",)],
     "timers": [("timer", "alice", "dave", 604800)],
+    "pins": [("pin", "alice")],
     "rosters": [("remove", "alice", "team", "dave")],
     "repeated-rosters": [("add", "alice", "team", "erin"), ("settle",), ("put_back", "dave")],
     "leaves": [("leave", "dave", "team")],

@@ -37,6 +37,7 @@ class Check(Enum):
     OWN_DEVICES = "own devices agree on blocks, trust and mutes"
     ROSTER = "the devices in a group agree on its members"
     TIMER = "the devices in a conversation agree on its timer"
+    PIN = "the devices in a conversation agree on its pins"
     JOIN = "whoever uses an invitation is seated and verified, or the inviter is told why not"
     JOIN_ONCE = "an invitation seats only its first user, and nobody once it is revoked"
     ALERT = "a token's message reaches each device that it was sealed for"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ecmsg.protocol.facts import BLOCKED, MUTED_UNTIL
 from tests.support.world import database
 
+_PINNED = "setting = 'pinned' AND decoded(value)"
 _PINNED_PERSON = "state = 'pinned' AND owner IS NULL"
 
 
@@ -22,6 +23,8 @@ class View:
     # The id behind each `+name`, the earlier ones too.
     group_ids: dict
     timers: dict
+    # Each pinned message with its conversation's topic, whether or not the message is here.
+    pinned: set
     # The ids of all stored messages, with those that have expired but are not erased yet.
     stored: set
     blocked: set
@@ -75,6 +78,7 @@ def look(account):
         groups={group.id: group for group in groups if group.name in present},
         group_ids={f"+{group.name}": group.id for group in groups},
         timers={conversation.name: conversation.timer for conversation in account.conversations()},
+        pinned=set(db.query(f"SELECT ltrim(scope, '+'), subject FROM facts WHERE {_PINNED}")),
         stored=set(db.column("SELECT lower(hex(id)) FROM messages")),
         blocked=_subjects(db, BLOCKED),
         pins=dict(db.query(f"SELECT name, fingerprint FROM peers WHERE {_PINNED_PERSON}")),
