@@ -72,6 +72,7 @@ def test_the_main_job_leaves_nothing_readable_at_the_relay(shell):
         "token_of": None,
         "stranger": False,
         "reactions": {},
+        "pinned": False,
         "read_by": [],
     }
     assert (file["name"], file["size"]) == ("quarterly.pdf", len(data))
