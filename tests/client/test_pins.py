@@ -147,11 +147,12 @@ def test_a_pin_does_not_pass_to_a_later_message_with_the_same_id(relay, alice, b
 def test_an_alert_of_a_token_is_pinned_on_one_s_own_devices(relay, alice, bob):
     laptop = relay.link(bob, "laptop")
     [sent] = Account.send_with_token(alice.create_token("ci", ["bob"]).token, "bob", "disk full")
-    bob.pin(sent.id)
+    bob.sync()
+    bob.pin(sent.id, flush=False)
+    assert "alice.ci" not in database(bob).column("SELECT name FROM deliveries")
     relay.settle(alice, bob, laptop)
     assert pinned(bob) == pinned(laptop) == ["disk full"]
     assert [m.event for m in bob.history("alice.ci")] == [None, "pinned"]
-    assert row_counts(bob)["outbox"] == 0
 
 
 # Bounds
