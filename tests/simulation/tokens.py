@@ -148,6 +148,11 @@ def _why_missing(system, made, device):
         return Limit.FORGOTTEN
     if _LOSSES & {*system.taken[made.after :]}:
         return Limit.NOT_KEPT
+    # A folder that was put back lacks the prekey that the relay hands out, until it is online.
+    was_put_back = device.gone_back and "put_back" in system.taken[: made.after]
+    told = [n for n in device.notices("messages_missing") if n.sender.startswith(f"{owner}.")]
+    if was_put_back and told:
+        return Limit.NOT_KEPT
     if (device.name, owner) in ledger.blocks:
         return Limit.BLOCKED
     if owner in system.rekeyed:
