@@ -49,6 +49,7 @@ from ecmsg.protocol import channel as rules
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction, Read
 from ecmsg.protocol.audience import Chain, first_link
+from ecmsg.protocol.backfill import DELETED, Given, Outdated, Page
 from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref
 from ecmsg.protocol.encoding import decode, encode, labelled
 from ecmsg.protocol.facts import GROUP_NAME, MUTED_UNTIL, TIMER, of_invitation
@@ -60,7 +61,7 @@ from ecmsg.protocol.linking import LinkCode
 from ecmsg.protocol.recovery import RecoveryCode
 from ecmsg.protocol.requests import RequestCode, Sending, Terms
 from ecmsg.protocol.roster import Role, Roster, Seat
-from ecmsg.protocol.snapshot import Snapshot
+from ecmsg.protocol.snapshot import Mark, PastMessage, Snapshot
 from ecmsg.protocol.summary import Summary
 from ecmsg.protocol.tokens import NamedGroup, Recipient, TokenCode
 from ecmsg.protocol.vault import Vault
@@ -127,6 +128,11 @@ def _contents(tx, bob):
     summary = Summary(bob.profile.encoded, [(ID, ID)], [timer], loss=1)
     invitation = IssuedInvitation(ID[:6], ID, "bob", 9, [], KEY, revoked=True)
     named = GROUP_NAME.fact(1, "work", roster.topic)
+    heading = ID, bob.fingerprint, "", "bob", "", False
+    past = PastMessage(
+        *heading, "text", 1, "received", False, "hi", marks=[Mark("reaction", "bob", 1, "👍")]
+    )
+    past_file = PastMessage(*heading, "file", 1, "received", False, name="a.txt", size=5)
     bodies = [
         (Kind.TEXT, b"hello"),
         (Kind.FILE, encode(Offer(ID, KEY, "a.txt", 5, KEY * 2, False, False))),
@@ -149,6 +155,11 @@ def _contents(tx, bob):
             encode(Snapshot(facts=[MUTED_UNTIL.fact(1, 9, "bob"), named])),
         ),
         (Kind.SNAPSHOT, encode({"blocks": [("bob", True)], "decided": [1]})),  # As released.
+        (Kind.BACKFILL, encode(Page([past, past], last=True))),
+        (Kind.BACKFILL, encode(Page([past_file], Offer(ID, KEY, "a.txt", 5, KEY, False, False)))),
+        (Kind.GIVEN, encode(Given("bob", bob.fingerprint, 5))),
+        (Kind.GIVEN, encode(Given("bob", bob.fingerprint, messages=[(known.id, 0)]))),
+        (Kind.OUTDATED, encode(Outdated([(ID, 5), (known.id, DELETED)]))),
         (Kind.VOID, b""),
         *((Kind.SNAPSHOT, encode(page)) for page in transcript.for_backup(tx)),
     ]
@@ -188,6 +199,36 @@ def packets(folder):
     seeds = [Packet([(1, encode(content))]) for content in _contents(store.read(), bob)]
     seeds.append(Packet([], 3, 2, [ID], [ID], [(1, 2)], [ID]))
     return list(map(encode, seeds)), feed
+
+
+def backfills(folder):
+    """Several in a row from a group's admin, so that each meets what the last has stored."""
+    store, bob = _account(folder)
+    seeds = list(_contents(store.read(), bob))
+    roster = next(content for content in seeds if content.kind == Kind.ROSTER and content.group)
+    kinds = Kind.BACKFILL, Kind.GIVEN, Kind.OUTDATED
+    bodies = [(kinds.index(c.kind), c.body) for c in seeds if c.kind in kinds and c.group]
+
+    def feed(data):
+        given = decode(data, list[tuple[int, bytes]])
+        contents = [
+            Content(number.to_bytes(16), kinds[kind % 3], 1, body, group=roster.group, epoch=1)
+            for number, (kind, body) in enumerate(given, 1)
+        ]
+        try:
+            with suppress(_Undo), store.write(durable=False) as tx:
+                for content in (roster, *contents):
+                    applying.accept(tx, Arrival(tx.peers.get(bob.fingerprint), b"", content))
+                for message in tx.messages.page(Search("+team"), None, None, None):
+                    if message.kind != "notice" and (message.unread or not message.backfilled_by):
+                        raise AssertionError("a backfilled message passes for a true one")
+                    render.message_lines(message)
+                    page.entry(message, None).encode()
+                raise _Undo
+        except EcmsgError as error:
+            raise AssertionError("this would block the mailbox or the history") from error
+
+    return [encode([one, other]) for one in bodies for other in bodies], feed
 
 
 def record_pages(folder):
@@ -624,6 +665,7 @@ TARGETS = {
     for target in (
         envelopes,
         packets,
+        backfills,
         record_pages,
         profiles,
         frames,

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ecmsg import words
 from ecmsg.client.mail import facts
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.groups import membership
@@ -105,8 +104,8 @@ def take(tx: Transaction, page: Snapshot, source: Source = Source.COPY) -> None:
 
 
 def _add(tx: Transaction, message: PastMessage) -> None:
-    if message.details:
-        decode(message.details, Details)  # Refused now, or it would spoil every later reading.
+    # Bad details are refused now, or they would spoil every later reading.
+    details = decode(message.details, Details) if message.details else Details()
     ref = Ref(message.author, message.id)
     seen = tx.seen.has(message.author, message.id)
     if not (seen or (message.backfilled_by and tx.messages.find(ref))):
@@ -114,8 +113,8 @@ def _add(tx: Transaction, message: PastMessage) -> None:
             answer: Answer = "refusal" if message.refused else "receipt"
             tx.seen.add_content(message.author, message.id, None if message.offer else answer)
             storing.drop_backfilled(tx, ref)
-        mentioned = not message.outgoing and words.mentions(message.text or "", tx.name)
-        cursor = tx.messages.add(message, mentioned=mentioned and message.kind == "text")
+        mentioned = storing.mentions_us(tx, message, message.text, details.forwarded)
+        cursor = tx.messages.add(message, mentioned=mentioned)
         for mark in message.marks:
             where = message.conversation if mark.kind == "reaction" else None
             tx.marks.put(ref, where, mark)

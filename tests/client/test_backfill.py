@@ -378,3 +378,15 @@ def test_a_removal_ends_it(relay, team):
     assert 0 < len(said(tom)) < 300
     assert not relay.sql("SELECT 1 FROM envelopes WHERE device = ?", device_id(tom))
     assert not database(alice).query("SELECT 1 FROM backfills")
+
+
+def test_a_pin_shows_on_a_backfilled_message(relay, team):
+    alice, bob, tom = team
+    decision = say(relay, bob, "+team", "chatter", "the decision")
+    alice.pin(decision.id)
+    add_tom(relay, team)
+    assert said(tom, pinned=True) == ["the decision"]
+    bob.unpin(decision.id)
+    tom.sync()
+    assert said(tom, pinned=True) == []
+    assert "the decision" not in repr([m.to_json() for m in relay.read(tom, after=0)])

@@ -82,6 +82,7 @@ def reply(system, device):
 def read(system, device):
     out = system.world.folder / device.slot / "downloads"
     for message in system.run(device, "receive", out=out) or ():
+        system.judge(Check.QUOTED, not message.backfilled_by, f"{device} was handed {message}")
         again = message.id in device.handed_over
         excuse = system.ledger.why_doubled(message.id)
         system.judge(Check.ONCE, not again, f"{device} was handed {message} twice", excuse)
@@ -197,11 +198,21 @@ def react(system, device):
     _amend(system, device, "reaction", "react", message, emoji)
 
 
+@step(1.5, DEVICE)
+def pin(system, device):
+    message = _latest(device)
+    system.run(device, "unpin" if message.pinned else "pin", message.id)
+
+
 @step(1, DEVICE)
 def erase(system, device):
-    message = _latest(device)
+    erase_one(system, device, _latest(device))
+
+
+def erase_one(system, device, message):
     system.run(device, "delete", message.id, local=True)
-    _record(system, device, "erasure", message.id, None, device.name, ())
+    if message.id not in device.view.backfilled:
+        _record(system, device, "erasure", message.id, None, device.name, ())
 
 
 @step(1, DEVICE, TO)
@@ -282,8 +293,8 @@ def role(group, name):
     return "admin" if name in group.admins else "member" if name in group.members else "gone"
 
 
-def _change_seat(system, device, group, name, wanted, method, *arguments):
-    system.run(device, method, group.name, *arguments)
+def _change_seat(system, device, group, name, wanted, method, *arguments, **options):
+    system.run(device, method, group.name, *arguments, **options)
     shown = role(device.view.groups[group.id], name)
     # One that crashed before it heard of the name's seat has not ended it.
     may_be_made = system.crashed and device.view.groups[group.id] != group
@@ -305,12 +316,12 @@ def create(system, device, *members):
 
 
 @step(3, DEVICE, GROUP, NAME)
-def add(system, device, title, name):
+def add(system, device, title, name, **options):
     if name not in system.devices:
         raise PassedOver
     group, before = device.group(title), set(system.added_anew)
     system.added_anew |= {(group.id, name)} & system.ledger.unseated  # The command is watched too.
-    _change_seat(system, device, group, name, "member", "add_member", name)
+    _change_seat(system, device, group, name, "member", "add_member", name, **options)
     if not (system.succeeded or system.crashed):
         system.added_anew = before
 

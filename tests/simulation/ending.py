@@ -1,6 +1,6 @@
 """How a history ends: the faults stop, users do what the guide tells them, and all is checked."""
 
-from tests.simulation import agreement, faults, joins, mail_checks, tokens
+from tests.simulation import agreement, backfills, faults, joins, mail_checks, tokens
 from tests.simulation.steps import take
 from tests.simulation.verdicts import Check
 
@@ -20,11 +20,13 @@ def end(system):
         _write_to_the_unaware(system)
     agreement.check_groups(system)
     agreement.check_direct_timers(system)
+    agreement.check_direct_pins(system)
     tokens.write_afresh(system)
     _write_afresh(system)
     _let_messages_end(system)
     mail_checks.check(system)
     tokens.check(system)
+    backfills.check(system)
 
 
 def _may_have_mail(view):
@@ -102,7 +104,8 @@ def _write_to_the_unaware(system):
     devices = list(system.devices.values())
     for device in devices:
         for other in devices:
-            if device.timer(other.name) and device.name not in other.view.pins:
+            is_shared = device.timer(other.name) or device.pinned(other.name)
+            if is_shared and device.name not in other.view.pins:
                 _steps(system, [("send", device.slot, other.name)])
         for id_, group in device.view.groups.items():
             members = [d for d in devices if d.name in group.members]

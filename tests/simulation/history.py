@@ -7,7 +7,7 @@ calls.
 import random
 from contextlib import closing
 
-from tests.simulation import accounts, commands, ending, faults  # noqa: F401  # They add the kinds.
+from tests.simulation import accounts, backfills, commands, ending, faults  # noqa: F401
 from tests.simulation.crash import Crash
 from tests.simulation.stage import PEOPLE
 from tests.simulation.steps import DEVICE, KINDS, NAME, TO, take
@@ -51,8 +51,19 @@ def _plot(rng, actors):
     inviter, form = invite[1].rstrip("2"), rng.choice(("named", "for anybody"))
     mishap = rng.choice(("restore", "put_back", "link", "unlink", "revoke", "backup")), inviter
     going = rng.choice((("remove", "alice", "team", other), ("leave", other, "team")))
+    said, welcome = ("send", device, "+team"), ("add_with_history", "alice", "team", "erin")
+    help_, taken_back = ("backfill", "alice", other, True), (rng.choice(("edit", "delete")), device)
+    hazard = rng.choice((going, loss, ("restore", "erin"), ("timer", device, "+team", 60)))
     return rng.choice(
         (
+            [said, ("settle",), *rng.sample([welcome, taken_back, hazard, said, ("settle",)], 5)],
+            [
+                send,
+                said,
+                ("settle",),
+                ("recover", other),
+                *rng.sample([help_, taken_back, hazard], 3),
+            ],
             [going, ("settle",), ("add", "bob", "team", other), ("send", other, "+team"), loss],
             [(*invite, own, form), *rng.sample([mishap, join, ("settle",)], 3), ("join", other)],
             [("unregister", own), (*invite, own, form), ("join_anew", own), mishap],

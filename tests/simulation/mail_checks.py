@@ -119,11 +119,17 @@ def _detail(act, device):
     return f"{device} lacks {act}, after {[t.name for t in act.troubles[device.slot]]}"
 
 
+def _has_come(act, store):
+    """A delete that meets a backfilled message stands for the message, as one that comes first."""
+    backfilled = store.had_backfilled.get(act.subject)
+    return act.subject in store.had or bool(backfilled and backfilled.deleted)
+
+
 def _check_arrival(system, act, device):
     if device is not act.by:
         erased = system.ledger.erased_by(device.name, act)
         excuse = Limit.ERASED if erased else _why_missing(system, act, device)
-        system.judge(Check.ARRIVES, act.subject in device.had, _detail(act, device), excuse)
+        system.judge(Check.ARRIVES, _has_come(act, device), _detail(act, device), excuse)
     message = device.view.messages.get(act.subject)
     if act.timer and act.subject in device.had:
         gone = act.subject not in device.view.stored
@@ -233,7 +239,7 @@ def _check_statuses(system, act, device, message):
         detail = f"{device} shows {act} as {status} for {name} ({message.reasons.get(name)})"
         system.judge(Check.ENDS, status in ("delivered", "failed"), detail)
         if status == "delivered":
-            had = any(store.name == name and act.subject in store.had for store in system.stores)
+            had = any(store.name == name and _has_come(act, store) for store in system.stores)
             erased = system.ledger.erased_by(name, act)
             system.judge(Check.DELIVERED, had or erased, detail)
         elif status == "failed":

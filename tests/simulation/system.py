@@ -41,6 +41,7 @@ class Device:
     view: View | None = None
     # All that it has ever shown: messages by id, who reacted to which, and groups' ids by name.
     had: dict = field(default_factory=dict)
+    had_backfilled: dict = field(default_factory=dict)
     had_reactions: set = field(default_factory=set)
     group_ids: dict = field(default_factory=dict)
     # The ids of the messages and groups that it began with.
@@ -80,6 +81,9 @@ class Device:
 
     def conversation(self, to):
         return f"+{self.group(to[1:]).name}" if to[0] == "+" else to
+
+    def pinned(self, topic):
+        return frozenset(message for where, message in self.view.pinned if where == topic)
 
     def timer(self, topic):
         return self.view.timers.get(self.view.conversation(topic), 0)
@@ -126,6 +130,8 @@ class System:
         # The last change of each seat, timer and block: its value, its device and the cursor then.
         self.settings = {}
         self.invitations = []
+        # Each group with a name to whom an admin has given its past.
+        self.given_all = set()
         # The kinds of the steps so far. By group and name, who removed them online, and when.
         self.taken, self.removals, self.alerts = [], {}, []
         # By name, what the account's record must have.
@@ -172,6 +178,7 @@ class System:
         device.key = view.pins[device.name]
         watching.watch(self, device, before)
         device.had |= view.messages
+        device.had_backfilled |= view.backfilled
         device.had_alerts |= view.alerts
         device.ever_blocked |= view.blocked
         device.group_ids |= view.group_ids

@@ -6,16 +6,18 @@ from itertools import pairwise
 from unittest.mock import patch
 
 import pytest
+from msgspec.structs import replace
 
 from ecmsg.client import Account
 from ecmsg.client.mail import inviting, notices
-from ecmsg.client.mail.messages import amending
+from ecmsg.client.mail.backfill import giving, taking
+from ecmsg.client.mail.messages import amending, correcting
 from ecmsg.client.mail.outgoing import delivery
 from ecmsg.client.mail.transit import applying
 from ecmsg.client.store import Home, Peer
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages
-from ecmsg.protocol import audience, invitation, roster
+from ecmsg.protocol import audience, backfill, invitation, roster
 from tests.compatibility.release import ROOT
 from tests.simulation import history
 from tests.simulation.parts import PARTS
@@ -91,6 +93,7 @@ NEEDS = {
     "sending-again": [("send", "alice", "dave"), ("meddle", "dave", "drop")],
     "retrying": [("send_file", "alice", "dave", 4), ("meddle", "dave", "delay"), ("roll_back",)],
     "timers": [("timer", "alice", "dave", 604800)],
+    "pins": [("pin", "alice")],
     "rosters": [("remove", "alice", "team", "dave")],
     "repeated-rosters": [("add", "alice", "team", "erin"), ("settle",), ("put_back", "dave")],
     "leaves": [("leave", "dave", "team")],
@@ -118,7 +121,21 @@ def _promoted_in_a_new_epoch(seat):
     return roster.Seat(seat.name, seat.fingerprint, seat.epoch + 9, roster.Role.ADMIN)
 
 
+_WELCOME = ("add_with_history", "alice", "team", "erin")
 PLANTED = {
+    Check.BACKFILL: (lambda: patch.object(giving, "begin", return_value=0), [_WELCOME]),
+    Check.QUOTED: (
+        lambda: _wrapped(taking, "_take", lambda real, tx, m: real(tx, replace(m, unread=True))),
+        [_WELCOME],
+    ),
+    Check.LEFT_OUT: (
+        lambda: patch.object(backfill, "earliest", return_value=0),
+        [("add", "alice", "team", "erin"), ("settle",), ("backfill", "carol", "erin")],
+    ),
+    Check.CORRECTED: (
+        lambda: patch.object(correcting, "send"),
+        [_WELCOME, ("settle",), ("delete", "alice")],
+    ),
     Check.SUCCESS: (lambda: patch.object(Messages, "edit"), [("edit", "alice")]),
     Check.ONCE: (
         lambda: patch.object(applying, "is_new", return_value=True),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ecmsg.protocol.facts import BLOCKED, MUTED_UNTIL
 from tests.support.world import database
 
+_PINNED = "setting = 'pinned' AND decoded(value)"
 _PINNED_PERSON = "state = 'pinned' AND owner IS NULL"
 
 
@@ -13,6 +14,8 @@ _PINNED_PERSON = "state = 'pinned' AND owner IS NULL"
 class View:
     # Messages and notices by their ids, oldest first.
     messages: dict
+    # Those that are only their giver's word. They are not among `messages`.
+    backfilled: dict
     # The ids that more than one message has. `messages` holds the first of them.
     doubled: set
     # How often it has each id from a token. Those are not among `messages`.
@@ -22,6 +25,8 @@ class View:
     # The id behind each `+name`, the earlier ones too.
     group_ids: dict
     timers: dict
+    # Each pinned message with its conversation's topic, whether or not the message is here.
+    pinned: set
     # The ids of all stored messages, with those that have expired but are not erased yet.
     stored: set
     blocked: set
@@ -69,12 +74,16 @@ def look(account):
     for message in history:
         messages.setdefault(message.id, message)
     return View(
-        messages=messages,
+        messages={id_: m for id_, m in messages.items() if not m.backfilled_by},
+        backfilled={id_: m for id_, m in messages.items() if m.backfilled_by},
         doubled={message.id for message in history if message is not messages[message.id]},
-        alerts=Counter(message.id for message in everything if _is_alert(message)),
+        alerts=Counter(
+            message.id for message in everything if _is_alert(message) and not message.backfilled_by
+        ),
         groups={group.id: group for group in groups if group.name in present},
         group_ids={f"+{group.name}": group.id for group in groups},
         timers={conversation.name: conversation.timer for conversation in account.conversations()},
+        pinned=set(db.query(f"SELECT ltrim(scope, '+'), subject FROM facts WHERE {_PINNED}")),
         stored=set(db.column("SELECT lower(hex(id)) FROM messages")),
         blocked=_subjects(db, BLOCKED),
         pins=dict(db.query(f"SELECT name, fingerprint FROM peers WHERE {_PINNED_PERSON}")),

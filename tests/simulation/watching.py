@@ -7,10 +7,31 @@ def watch(system, device, before):
     """Compare the device's present view with the one `before`, which is None for a new store."""
     new = [m for m in device.view.messages.values() if m.id not in device.had]
     _watch_devices(system, device)
+    _watch_backfilled(system, device, before)
     if before:
         _watch_cursors(system, device, new)
         _watch_members(system, device, before)
         _watch_messages(system, device, before, new)
+
+
+def _watch_backfilled(system, device, before):
+    ledger = system.ledger
+    for id_, message in device.view.backfilled.items():
+        if before and before.backfilled.get(id_) == message:
+            continue
+        act, detail = ledger.messages[id_], f"{device} has {message} backfilled"
+        written = {"", *(change.value for change in ledger.acts if change.subject == id_)}
+        topic = act.topic if act.in_group or device.name == act.by.name else act.by.name
+        is_true = (message.text or message.name or "") in written and message.sender == act.by.name
+        is_marked = not (message.unread or message.verified or id_ in device.had)
+        is_placed = device.view.topic(message.conversation) == topic or (
+            act.in_group and message.conversation not in device.view.group_ids
+        )
+        system.judge(Check.QUOTED, is_true and is_marked and is_placed, detail)
+        may_have = device.name in act.audience or (act.topic, device.name) in system.given_all
+        erasures = (each for each in ledger.acts if each.thing == ("erasure", id_, device.name))
+        is_back = any(device in erasure.reached for erasure in erasures)
+        system.judge(Check.LEFT_OUT, may_have and not (act.timer or is_back), detail)
 
 
 def _watch_cursors(system, device, new):

@@ -5,7 +5,7 @@ Nothing here marks an id as seen, so the true message still arrives, and takes t
 
 from msgspec.structs import replace
 
-from ecmsg import words
+from ecmsg.client.files.saved import SavedFile
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.messages import delete, file, storing
@@ -109,7 +109,8 @@ def _take(tx: Transaction, message: PastMessage) -> None:
 
 
 def _mentions_us(tx: Transaction, message: PastMessage) -> bool:
-    return not message.outgoing and words.mentions(message.text or "", tx.name)
+    forwarded = decode(message.details or b"", Details).forwarded
+    return storing.mentions_us(tx, message, message.text, forwarded)
 
 
 def _take_again(tx: Transaction, held: Message, message: PastMessage) -> None:
@@ -140,15 +141,19 @@ def _take_file(tx: Transaction, arrival: Arrival, given: PastMessage, offer: Off
         return
     if (held.conversation, held.kind, held.name) != (given.conversation, "file", offer.name):
         return
-    saved = file.identity_of(held)
-    is_credible = (
-        arrival.is_own(tx)
-        or held.backfilled_by == arrival.peer.name
-        or decode(given.details or b"", Details).from_author
-        or (saved is not None and saved.hash == offer.hash)
-    )
-    if is_credible and not (held.path and may_exist(held.path)):
+    if _is_credible(tx, arrival, held, offer) and not (held.path and may_exist(held.path)):
         file.await_download(tx, held.cursor, offer, None)
+
+
+def _is_credible(tx: Transaction, arrival: Arrival, held: Message, offer: Offer) -> bool:
+    """Say whether the file is known to be the message's, or is the word that its message is."""
+    if saved := tx.messages.details(held.cursor).saved:
+        return decode(saved, SavedFile).hash == offer.hash
+    if tx.messages.origin(held.cursor).author == arrival.peer.fingerprint:
+        return True
+    if arrival.is_own(tx):  # A linked device's history is its first device's word.
+        return bool(held.backfilled_by) or arrival.device == tx.me.profile.first
+    return held.backfilled_by == arrival.peer.name
 
 
 def apply_outdated(tx: Transaction, arrival: Arrival) -> Answer:

@@ -11,6 +11,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import strangers
+from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
@@ -89,10 +90,10 @@ def add_incoming(
     heading = content.id, peer.fingerprint, conversation, peer.name, to, outgoing
     ref, linked = Ref(peer.fingerprint, content.id), len(tx.own.devices) > 1
     unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
-    if edited := drop_backfilled(tx, ref):
-        shown |= edited if content.kind == Kind.TEXT else {}
-    mentioned = not outgoing and words.mentions(shown.get("text") or "", tx.name)
+    if (edited := drop_backfilled(tx, ref)) and content.kind == Kind.TEXT:
+        shown |= edited
     message = PastMessage(*heading, unread=unread, **shown)
+    mentioned = mentions_us(tx, message, message.text, content.forwarded)
     return tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
 
 
@@ -111,6 +112,16 @@ def drop_backfilled(tx: Transaction, ref: Ref) -> dict[str, Any]:
     tx.note_erasure()
     is_edited = is_authors and version
     return {"text": held.text, "edited": version} if held and held.text and is_edited else {}
+
+
+def mentions_us(
+    tx: Transaction, message: Message | PastMessage, text: str | None, forwarded: bool
+) -> bool:
+    """Say whether the message mentions us, with this text. A forwarded @all meant other people."""
+    if message.outgoing or message.kind != "text":
+        return False
+    to_all = message.conversation.startswith("+") and not forwarded
+    return words.mentions(text or "", tx.name, or_everybody=to_all)
 
 
 def _timer_of(tx: Transaction, arrival: Arrival) -> int:
