@@ -281,6 +281,15 @@ def test_a_restored_holder_hears_of_what_changed_meanwhile(relay, team, tmp_path
     assert said(tom) == ["mended", None]
 
 
+def test_a_recovery_alone_brings_nothing_back(relay, team):
+    alice, bob, tom = team
+    message = say(relay, bob, "+team", "typo")
+    add_tom(relay, team)
+    bob.edit(message.id, "mended")
+    relay.settle(*team)
+    assert said(recovered(relay, tom, alice, bob)) == []
+
+
 def test_a_recovered_author_can_delete_what_was_given_back(relay, team):
     alice, bob, tom = team
     message = say(relay, bob, "+team", "password")
@@ -389,4 +398,4 @@ def test_a_pin_shows_on_a_backfilled_message(relay, team):
     bob.unpin(decision.id)
     tom.sync()
     assert said(tom, pinned=True) == []
-    assert "the decision" not in repr([m.to_json() for m in relay.read(tom, after=0)])
+    assert relay.read(tom)[-1].to_json()["quote"]["backfilled_by"] == "alice"

@@ -209,7 +209,7 @@ def test_changes_are_repeated_only_to_who_was_sent_them(relay, alice, bob, carol
     carol = go_back()
     carol.sync()
     alice.sync()
-    assert kinds_in_outbox(alice) - {Kind.ROSTER} == {Kind.SUMMARY}
+    assert kinds_in_outbox(alice) - {Kind.ROSTER, Kind.OUTDATED} == {Kind.SUMMARY}
 
 
 def kinds_in_outbox(account):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from ecmsg.protocol.backfill import DELETED, Given, Outdated, Page
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import MAX_COUNT, encode
+from ecmsg.protocol.files import Offer
 from ecmsg.protocol.snapshot import Details, Mark, PastMessage
 from tests.support.backfills import add_tom, make_team, recovered, said, say, shown
 from tests.support.world import forge, me
@@ -158,6 +159,22 @@ def test_one_giver_cannot_overwrite_or_outdate_anothers_word(relay, team):
     forge(bob, ["tom"], Kind.OUTDATED, encode(Outdated([(id_, DELETED)])), **in_team(bob))
     tom.sync()
     assert (said(tom), shown(tom, message.id).backfilled_by) == (["true"], "alice")
+
+
+def test_no_other_file_takes_the_place_of_one_that_came_first_hand(relay, team, tmp_path):
+    alice, bob, tom = team
+    add_tom(relay, team, history=None)
+    (tmp_path / "plan").write_text("true")
+    true = bob.send_file("+team", tmp_path / "plan")
+    relay.read(tom)[-1].path.unlink()
+    message = quoting(bob, None, bytes.fromhex(true.id), kind="file", name="plan", size=4)
+    offer = Offer(ID, bytes(32), "plan", 4, bytes(32), False, False, framed=True)
+    forge(alice, ["tom"], Kind.BACKFILL, encode(Page([message], offer)), **in_team(alice))
+    tom.sync()
+    assert not tom.waiting_files()
+    relay.read(alice)
+    alice.backfill("tom", files=True)
+    assert tom.fetch(true.id, out=tmp_path / "again")[0].path.read_text() == "true"
 
 
 def test_words_put_in_our_mouth_never_leave_as_our_own(relay, team):

@@ -34,6 +34,8 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
         # Anybody may show what they themselves wrote.
         if message.time >= earliest or message.author == arrival.peer.fingerprint
         if not tx.peers.is_blocked(message.sender)
+        # A repeated correction brings no message, as a repeated edit does not.
+        if not arrival.content.repeat or tx.messages.find(Ref(message.author, message.id))
     ]
     cursors = tx.messages.cursors_after(conversation, [message.time for message in wanted])
     for message, cursor in zip(wanted, cursors, strict=True):

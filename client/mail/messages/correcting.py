@@ -22,7 +22,7 @@ def send(
     members: Recipients,
     device: bytes | None = None,
 ) -> None:
-    """Queue corrections of these changed messages of ours, for some members or one's device."""
+    """Queue corrections of these changed messages of ours, or repeat them for one `device`."""
     if not (members and to.conversation.startswith("+")):
         return
     versions = []
@@ -47,5 +47,5 @@ def _queue(
     members: Recipients,
     device: bytes | None,
 ) -> int:
-    content = queueing.new_content(tx, kind, encode(body), **to.fields)
+    content = queueing.new_content(tx, kind, encode(body), repeat=bool(device), **to.fields)
     return tx.outbox.add(content, members, None, content.group, device)
