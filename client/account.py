@@ -13,6 +13,7 @@ from ecmsg.client.actions import (
     config,
     contacts,
     conversing,
+    departing,
     devices,
     enrolment,
     following,
@@ -44,6 +45,7 @@ from ecmsg.client.records import (
     AccountStatus,
     Contact,
     Conversation,
+    Departure,
     Device,
     Export,
     Fetched,
@@ -512,6 +514,10 @@ class Account:
     def remove_members(self, group: str, names: Iterable[str]) -> Group:
         """Remove all of these in one change, or none."""
         return groups.remove(self._uplink, group, names)
+
+    def remove_from_all_groups(self, name: str) -> Departure:
+        """Remove them from every group that this account is an admin of, and say what is left."""
+        return departing.remove_from_all_groups(self._uplink, name)
 
     def make_admin(self, group: str, name: str) -> Group:
         return groups.promote(self._uplink, group, name)

@@ -201,6 +201,7 @@ class AsyncAccount:
     add_members = _method(Account.add_members)
     remove_member = _method(Account.remove_member)
     remove_members = _method(Account.remove_members)
+    remove_from_all_groups = _method(Account.remove_from_all_groups)
     make_admin = _method(Account.make_admin)
     rename_group = _method(Account.rename_group)
     leave_group = _method(Account.leave_group)

@@ -10,6 +10,7 @@ _CAUSES = {
     "no_prekey": ("the relay has no valid prekey for {name}", _LATER),
     "stale": ("the relay's device list for {name} is not acceptable", _LATER),
     "unknown_recipient": ("{name} is not on the relay", _LATER),
+    "gone": ("{name} has left the relay", "an admin can run: ecmsg group remove --all {name}"),
     "storage_full": ("the relay's disk is nearly full", _LATER),
     "quota_exceeded": ("your files that wait on the relay are at their quota", _LATER),
     "busy": (
@@ -84,6 +85,11 @@ def unknown_recipient(name: str) -> InvalidInput:
     )
 
 
+def gone(name: str) -> InvalidInput:
+    error = unknown_recipient(name)
+    return InvalidInput(f"{name} has left this relay", hint=error.hint, code=error.code)
+
+
 def weak_contact(name: str) -> WeakCurve:
     return WeakCurve(
         f"{name} uses a curve that is too weak for today",
@@ -122,5 +128,9 @@ def explain(reason: str, name: str, to: str, message_id: str, queued: bool) -> E
         return absent
     cause, hint = _CAUSES.get(reason, (f"the relay refused it ({reason})", _RETRY))
     kind, hint = (TryLater, _LATER) if queued else (EcmsgError, hint)
+    if reason == "unknown_recipient":
+        hint = "it is queued until they are back, as they may be after a restore of the relay"
+        if to.startswith("+"):
+            hint += ". If they have left, an admin can run: ecmsg group remove --all {name}"
     words = {"name": name, "id": message_id[:8]}
     return kind(cause.format(**words), hint=hint.format(**words), code=reason)

@@ -10,7 +10,7 @@ from ecmsg.client.problems import explain, explain_to_token
 from ecmsg.errors import EcmsgError
 from ecmsg.folders import StrPath
 from ecmsg.protocol.requests import id_in
-from ecmsg.protocol.snapshot import Status
+from ecmsg.protocol.snapshot import DEPARTED, Status
 from ecmsg.readable import may_exist
 
 _MOMENT = "%Y-%m-%dT%H:%M:%SZ"
@@ -108,18 +108,18 @@ class Message:
 
     @property
     def statuses(self) -> set[Status]:
-        """Return the statuses of its recipients, leaving out any who have left its group."""
-        return {s for name, s in self.recipients.items() if self.reasons.get(name) != "removed"}
+        """Return its recipients' statuses, but for any who have left its group or the relay."""
+        return {s for name, s in self.recipients.items() if self.reasons.get(name) not in DEPARTED}
 
     def problems(self) -> dict[str, EcmsgError]:
         """Return each of `reasons` as an error, with its cause in words and the next step."""
-        if self.outgoing and self.token_of:  # Nothing could reach a member who has left the relay.
-            reasons = ((n, r) for n, r in self.reasons.items() if r != "unknown_recipient")
-            return {name: explain_to_token(reason, name, self.to) for name, reason in reasons}
+        counts = self.status == "failed" and not self.statuses  # Nobody else was there to get it.
+        reasons = {n: r for n, r in self.reasons.items() if r not in DEPARTED or counts}
+        if self.outgoing and self.token_of:
+            return {name: explain_to_token(why, name, self.to) for name, why in reasons.items()}
         return {
             name: explain(reason, name, self.to, self.id, self.recipients.get(name) == "queued")
-            for name, reason in self.reasons.items()
-            if reason != "removed" or self.status == "failed"
+            for name, reason in reasons.items()
         }
 
     def to_json(self) -> dict[str, object]:
@@ -224,6 +224,8 @@ class Contact:
     # As in a message.
     token_of: str | None = None
     stranger: bool = False
+    # Whether the relay says that they have left it. That is only its word, so `trust` stays.
+    gone: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -242,6 +244,22 @@ class Group:
     # The members whom we have verified, and those of the others whom an admin has vouched for.
     verified: tuple[str, ...] = field(default=(), compare=False)
     vouched: tuple[str, ...] = field(default=(), compare=False)
+    # The members who have left the relay, as in a contact.
+    gone: tuple[str, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Departure:
+    """What removing somebody from all groups has done, and what it leaves to others."""
+
+    name: str
+    removed_from: tuple[str, ...]
+    # The groups that they are still in, each with its other admins who are on the relay.
+    left_to: dict[str, tuple[str, ...]]
+    # Their tokens that can no longer write to those groups.
+    ended_tokens: tuple[str, ...]
+    # Whether the name still has an account, which only the operator can end. None if unknown.
+    on_relay: bool | None
 
 
 @dataclass(frozen=True, slots=True)

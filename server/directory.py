@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import dataclass, field
 
 from ecmsg.errors import InvalidInput, Refused
 from ecmsg.protocol import calls, signing
@@ -14,6 +15,20 @@ from ecmsg.server.database import Database, Reader, Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
 log = logging.getLogger("ecmsg.relay")
+
+
+@dataclass(frozen=True, slots=True)
+class Removed:
+    """What a removal has ended. Shares, requests and invitations are given by their ids."""
+
+    # False if the name was a token's.
+    account: bool
+    tokens: list[str]
+    shares: list[str] = field(default_factory=list)
+    requests: list[str] = field(default_factory=list)
+    invitations: list[str] = field(default_factory=list)
+    # Other people's tokens that were made to write to the account. They go on.
+    tokens_to_them: list[str] = field(default_factory=list)
 
 
 def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfile:
@@ -81,6 +96,17 @@ def look_up(relay: Relay, caller: Caller, call: calls.LookUp) -> calls.Profiles:
     return calls.Profiles([found.get(name) for name in call.names], guests)
 
 
+def look_up_bans(relay: Relay, caller: Caller, call: calls.LookUpBans) -> calls.Bans:
+    asked = call.fingerprints
+    sql = f"SELECT fingerprint FROM banned WHERE fingerprint IN ({marks(asked)})"
+    return calls.Bans([key for (key,) in relay.database.query(sql, *asked)] if asked else [])
+
+
+def count_bans(reader: Reader) -> int:
+    [(count,)] = reader.query("SELECT COUNT(*) FROM banned")
+    return int(count)
+
+
 def list_users(relay: Relay, caller: Caller, call: calls.ListUsers) -> calls.UserPage:
     roles.refuse_guest(relay.database, caller.name, "list its users")
     sql = "SELECT name, curve FROM accounts WHERE name > ? ORDER BY name LIMIT ?"
@@ -98,18 +124,19 @@ def unregister(relay: Relay, caller: Caller, call: calls.Unregister) -> calls.Do
     return calls.Done()
 
 
-def remove(database: Database, name: str) -> None:
+def remove(database: Database, name: str) -> Removed:
     """Free the name, ban its key, and drop what waits for it. What it sent is still delivered.
 
     Given a token's name, revoke that token.
     """
     now = time.time()
 
-    def work(tx: Transaction) -> None:
+    def work(tx: Transaction) -> Removed:
         if tokens.has_name(tx, name):
             tokens.end(tx, name, now)
-            return
+            return Removed(account=False, tokens=[name])
         profile = _locked_profile(tx, name)
+        removed = _what_ends_with(tx, profile.card, now)
         invitations.disown(tx, name)
         tx.query("DELETE FROM accounts WHERE name = ?", name)
         tx.query("DELETE FROM links WHERE name = ?", name)
@@ -121,8 +148,22 @@ def remove(database: Database, name: str) -> None:
         tx.query("UPDATE blobs SET owner = '' WHERE owner = ?", name)
         tx.query("INSERT INTO banned VALUES (?)", profile.card.fingerprint)
         _drop_devices(tx, profile.card, list(profile.devices), now, heir=None)
+        return removed
 
-    database.write(work)
+    return database.write(work)
+
+
+def _what_ends_with(reader: Reader, card: Card, now: float) -> Removed:
+    own = sorted(token for token, _ in tokens.usable(reader, card.name, now))
+    to_them = tokens.writing_to(reader, card.fingerprint, now)
+    return Removed(
+        account=True,
+        tokens=own,
+        shares=[id_.hex() for id_ in shares.active_ids(reader, card.name, now)],
+        requests=[id_.hex() for id_ in requests.usable_ids(reader, card.name, now)],
+        invitations=[id_.hex() for id_ in invitations.usable_ids(reader, card.name, now)],
+        tokens_to_them=[token for token in to_them if token not in own],
+    )
 
 
 def set_role(database: Database, name: str, role: RelayRole) -> None:

@@ -39,6 +39,7 @@ def log_in(
         requests.usable_ids(relay.database, call.name, now),
     )
     heads = audiences.heads(relay.database, call.name, admin=True)
+    bans = directory.count_bans(relay.database)
     relay.seats.take(call.name)
     try:
         generation, mismatches = relay.database.write(lambda tx: _rotate_marker(tx, call, now))
@@ -49,7 +50,7 @@ def log_in(
         log.warning("a device of %s was restored or copied (%d this week)", call.name, mismatches)
     newer = profile.encoded if profile.number > call.number else None
     keep_ticket = relay.registration == "address"
-    reply = calls.LoggedIn(newer, mismatches, reused, usable, keep_ticket, audiences=heads)
+    reply = calls.LoggedIn(newer, mismatches, reused, usable, keep_ticket, heads, bans)
     return Caller(call.name, call.device, generation), reply
 
 

@@ -156,6 +156,10 @@ def usable_ids(reader: Reader, owner: str) -> list[bytes]:
     return [id_ for (id_,) in reader.query(sql, owner)]
 
 
+def active_ids(reader: Reader, owner: str, now: float) -> list[bytes]:
+    return [share.id for share in _select(reader, "owner = ?", owner) if not share.ending(now)]
+
+
 def revoke(relay: Relay, caller: Caller, call: calls.RevokeShare) -> calls.ShareState:
     def mark(tx: Transaction) -> _Share:
         if not _select(tx, "id = ? AND owner = ?", call.id, caller.name):

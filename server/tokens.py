@@ -48,6 +48,16 @@ def usable(reader: Reader, owner: str, now: float) -> list[tuple[str, bytes]]:
     return reader.query(f"SELECT name, device FROM tokens WHERE owner = ? AND {_LASTS}", owner, now)
 
 
+def writing_to(reader: Reader, fingerprint: bytes, now: float) -> list[str]:
+    """Name the tokens that last, and have this card among their recipients."""
+    rows = reader.query(f"SELECT name, recipients FROM tokens WHERE {_LASTS} ORDER BY name", now)
+    return [
+        name
+        for name, recipients in rows
+        if any(each.fingerprint == fingerprint for each in decode(recipients, list[Recipient]))
+    ]
+
+
 # The owner's calls
 
 
@@ -238,6 +248,8 @@ def check_call(relay: Relay, scope: TokenScope, call: object) -> None:
             allowed = True  # It is shown only its own.
         case calls.LookUp():
             allowed = _are_recipients(relay, scope, call.names)
+        case calls.LookUpBans():
+            allowed = {key for _, key in _cards(relay, scope)} >= set(call.fingerprints)
         case calls.Deposit():
             cards = _cards(relay, scope)
             allowed = all(

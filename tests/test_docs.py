@@ -69,6 +69,8 @@ def test_setting_up_a_team(shell):
     printed = run_pages(shell, "docs/team.md")
     assert "alice is verified" in printed["ecmsg --home ana join CODE"]
     assert "ana (admin, verified)" in printed["ecmsg group admin team ana"]
+    assert "Removed ana from +team." in printed["ecmsg group remove --all ana"]
+    assert "Removed ana. The name is free" in printed["ecmsg relay remove ana"]
 
 
 @pytest.mark.slow

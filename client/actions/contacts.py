@@ -10,14 +10,15 @@ from msgspec.structs import replace
 from ecmsg.client import problems
 from ecmsg.client.mail import facts
 from ecmsg.client.mail.groups import vouch
+from ecmsg.client.mail.people import departures
 from ecmsg.client.mail.transit import applying
-from ecmsg.client.records import Contact
+from ecmsg.client.records import Contact, Warned
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync import directory, loop
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, TryLater
 from ecmsg.protocol.address import as_pasted
-from ecmsg.protocol.facts import BLOCKED
+from ecmsg.protocol.facts import BLOCKED, REQUEST
 from ecmsg.protocol.identity import clean_name, safety_number
 from ecmsg.protocol.requests import id_in
 
@@ -29,11 +30,11 @@ def _number(tx: Transaction, peer: Peer) -> str:
 
 
 def describe(tx: Transaction, peer: Peer) -> Contact:
-    return _describe(tx, peer, vouch.standing(tx), tx.strangers().names)
+    return _describe(tx, peer, vouch.standing(tx), tx.strangers().names, tx.absences.gone())
 
 
 def _describe(
-    tx: Transaction, peer: Peer, vouched_by: dict[str, str], strangers: set[str]
+    tx: Transaction, peer: Peer, vouched_by: dict[str, str], strangers: set[str], gone: set[str]
 ) -> Contact:
     rivals = tx.peers.candidates(peer.name)
     known: Literal["verified", "unverified"] = "verified" if peer.verified else "unverified"
@@ -51,6 +52,7 @@ def _describe(
         token_of=tx.peers.token_of(peer),
         vouched_by=vouched_by.get(peer.name),
         stranger=peer.name in strangers,
+        gone=peer.name in gone,
     )
 
 
@@ -60,8 +62,8 @@ def _rekeys(tx: Transaction, device: bytes) -> bool:
 
 
 def everyone(tx: Transaction) -> list[Contact]:
-    vouched_by, strangers = vouch.standing(tx), tx.strangers().names
-    return [_describe(tx, peer, vouched_by, strangers) for peer in tx.peers.all_but(tx.name)]
+    vouched_by, strangers, gone = vouch.standing(tx), tx.strangers().names, tx.absences.gone()
+    return [_describe(tx, peer, vouched_by, strangers, gone) for peer in tx.peers.all_but(tx.name)]
 
 
 def find(uplink: Uplink, typed: str, *, refresh: bool) -> tuple[Transaction, Peer]:
@@ -88,11 +90,12 @@ def addressee(uplink: Uplink, name: str, reached: bool) -> Peer | None:
         raise problems.OneWay(name, None)
     tx = uplink.store.read()
     peer, key_changed = tx.peers.pinned(name), bool(tx.peers.candidates(name))
-    if reached and (peer is None or key_changed):
+    if reached and (peer is None or key_changed or name in tx.absences.gone()):
         with suppress(TryLater):
             peer = directory.look_up(uplink, [name]).get(name)
             if peer is None:
-                error = problems.unknown_recipient(name)
+                is_gone = name in uplink.store.read().absences.gone()
+                error = problems.gone(name) if is_gone else problems.unknown_recipient(name)
                 if tx.groups.by_alias(name):
                     error.hint = f"for your group of that name, write +{name}"
                 raise error
@@ -188,3 +191,15 @@ def set_blocked(uplink: Uplink, typed: str, blocked: bool) -> None:
         facts.decide(tx, BLOCKED, blocked, name)
     with suppress(TryLater):
         loop.sync(uplink)
+    if blocked and not _is_known(uplink.store.read(), name):
+        text = f"{name} is not one of your contacts; check the spelling."
+        uplink.tell(Warned("not_a_contact", text))
+
+
+def _is_known(tx: Transaction, name: str) -> bool:
+    """Say whether it is a contact, a fellow member, a token of either, or a request of ours."""
+    if request := id_in(name):
+        return tx.facts.get(REQUEST, request) is not None
+    people = {tx.name, *departures.known_keys(tx)}
+    is_token = any(name.startswith(f"{owner}.") for owner in people)
+    return name in people or is_token or tx.peers.pinned(name) is not None

@@ -55,7 +55,8 @@ def _describe(tx: Transaction, group: StoredGroup, vouched_by: dict[str, str]) -
     verified = tuple(peer.name for peer in others if trust.is_verified(tx, peer))
     vouched = tuple(p.name for p in others if p.name in vouched_by and p.name not in verified)
     heading = group.alias, roster.id.hex(), roster.epoch
-    return Group(*heading, tuple(members), admins, joined, outdated, verified, vouched)
+    gone = tuple(sorted(members.keys() & tx.absences.gone()))
+    return Group(*heading, tuple(members), admins, joined, outdated, verified, vouched, gone)
 
 
 def everything(tx: Transaction) -> list[Group]:
@@ -168,14 +169,22 @@ def rename(uplink: Uplink, typed: str, new: str) -> Group:
 def leave(uplink: Uplink, typed: str) -> Group:
     with online.exchanging(uplink), uplink.store.write() as tx:
         group = describe(tx, typed)
-        if group.joined and group.admins == (tx.name,) and len(group.members) > 1:
-            raise InvalidInput(
-                f"you are the only admin of +{group.name}",
-                hint=f"first name another: ecmsg group admin {group.name} MEMBER",
-            )
         if group.joined:
+            _check_an_admin_stays(group, tx.name, group.admins)
             leaving.send(tx, named(tx, typed))
     return _changed(uplink, _alias(typed))
+
+
+def _check_an_admin_stays(group: Group, me: str, admins: Iterable[str]) -> None:
+    """Raise if we are an admin, and none of these would be there for the members who stay."""
+    staying = set(group.members) - {me, *group.gone}
+    if me in group.admins and staying and staying.isdisjoint(admins):
+        raise InvalidInput(
+            f"you are the only admin of +{group.name} who is on the relay"
+            if set(group.admins) & set(group.gone)
+            else f"you are the only admin of +{group.name}",
+            hint=f"first name another: ecmsg group admin {group.name} MEMBER",
+        )
 
 
 def leave_all(tx: Transaction) -> list[str]:
@@ -183,8 +192,11 @@ def leave_all(tx: Transaction) -> list[str]:
     told = []
     for group in (group for group in everything(tx) if group.joined):
         others = [name for name in group.members if name != tx.name]
-        if others and group.admins == (tx.name,):
-            seating.promote(tx, named(tx, group.name), others[0])
-            told.append(f"You were the only admin of +{group.name}, so {others[0]} is now one.")
+        heirs = others[:1] if group.admins == (tx.name,) else []
+        # If the heir is gone the user must choose, or the relay could have its favourite promoted.
+        _check_an_admin_stays(group, tx.name, [*group.admins, *heirs])
+        for heir in heirs:
+            seating.promote(tx, named(tx, group.name), heir)
+            told.append(f"You were the only admin of +{group.name}, so {heir} is now one.")
         leaving.send(tx, named(tx, group.name))
     return told

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
@@ -13,11 +12,12 @@ from ecmsg.client.actions.online import MailTaken
 from ecmsg.client.files import patterns
 from ecmsg.client.mail import facts
 from ecmsg.client.mail.messages import file, text
-from ecmsg.client.mail.outgoing import delivery, queueing
+from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
+from ecmsg.client.mail.people import departures
 from ecmsg.client.problems import OneWay
 from ecmsg.client.records import FileSource, Message, Warned
-from ecmsg.client.store import Busy, OutgoingFile, Store, Transaction, Upload
+from ecmsg.client.store import OutgoingFile, Transaction, Upload
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.folders import StrPath, checked
@@ -166,19 +166,27 @@ def post(
     uplink: Uplink, taken: MailTaken, queued: list[Message], *, raising: bool
 ) -> list[Message]:
     """Post the queued messages, and return how they have fared."""
+    gone_before = uplink.store.read().absences.gone()
     online.post(uplink, taken, [message.cursor for message in queued])
-    with suppress(Busy):
-        _fail_the_departed(uplink.store, queued)
     messages = outcomes(uplink, queued)
     for last in messages[-1:]:
         # In a group one member's trouble is only reported. For a lone recipient it is an error.
         if last.conversation.startswith("+"):
-            if set(last.recipients) == {last.sender}:
-                alone = f"Nobody got this: you are the only member of {last.conversation}."
-                uplink.tell(Warned("nobody_else", alone))
+            _tell_who_is_not_there(uplink, last, gone_before)
         elif raising and last.status == "failed" and last.reasons:
             raise next(iter(last.problems().values()))
     return messages
+
+
+def _tell_who_is_not_there(uplink: Uplink, message: Message, gone_before: set[str]) -> None:
+    """Name only the members who were just found to be gone, or a job would say so at every run."""
+    gone = {name for name, reason in message.reasons.items() if reason == "gone"}
+    for name in sorted(gone - gone_before):
+        uplink.tell(Warned("gone", departures.advice(uplink.store.read(), name)))
+    if message.recipients and message.recipients.keys() <= {message.sender, *gone}:
+        alone = f"you are the only member of {message.conversation}"
+        still_here = " who is still on the relay" if gone else ""
+        uplink.tell(Warned("nobody_else", f"Nobody got this: {alone}{still_here}."))
 
 
 def outcomes(uplink: Uplink, messages: list[Message]) -> list[Message]:
@@ -196,14 +204,6 @@ def outcomes(uplink: Uplink, messages: list[Message]) -> list[Message]:
 def _as_queued(tx: Transaction, cursors: list[int]) -> list[Message]:
     found = {message.cursor: message for message in tx.messages.at(cursors)}
     return [found[cursor] for cursor in cursors]
-
-
-def _fail_the_departed(store: Store, messages: list[Message]) -> None:
-    """Fail them for whoever is not on the relay, since a user who is here can act on that."""
-    items = store.read().outbox.items_of(message.cursor for message in messages)
-    if routes := store.read().deliveries.delayed(items, "unknown_recipient"):
-        with store.write() as tx:
-            delivery.fail(tx, routes, "unknown_recipient")
 
 
 def with_keys(things: Iterable[T], keys: Iterable[str | None] | None) -> list[tuple[T, str | None]]:

@@ -49,8 +49,6 @@ def as_new_device(
     with home.creating(handle, passphrase) as tx:
         enrolment.install(tx, address, profile, device_key, identity)
         tx.preferences.proxy = saved.proxy or opening.home_proxy(options)
-        if address.pin != Address.parse(saved.relay).pin:
-            tx.settings.relay_forgot_at = tx.now
         changing = []
         for page in pages or ():
             transcript.take(tx, page)

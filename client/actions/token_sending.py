@@ -216,10 +216,9 @@ class TokenSender:
             return [self._sent(recipient, each.content, {recipient.name: None}) for each in mail]
         fates = self._poster.post_to_group(recipient, mail)
         for name, reason in fates[-1].items() if fates else ():
-            if reason == "unknown_recipient":
-                text = f"{name} is not on the relay, and gets nothing. If they have left, an admin "
-                text += f"can run: ecmsg group remove {recipient.alias} {name}"
-                self._tell(Warned(reason, text))
+            if reason == "gone":
+                text = f"The relay says that {name} is gone, so they get nothing. An admin can "
+                self._tell(Warned(reason, f"{text}run: ecmsg group remove --all {name}"))
         pairs = zip(mail, fates, strict=True)
         return [self._sent(recipient, each.content, fate) for each, fate in pairs]
 
@@ -261,7 +260,7 @@ class TokenSender:
             conversation=recipient.name,
             outgoing=True,
             time=datetime.fromtimestamp(content.time / 1000, UTC),
-            status="failed" if set(reasons.values()) - {"unknown_recipient"} else "sent",
+            status="failed" if set(reasons.values()) - {"gone"} else "sent",
             verified=False,
             unread=False,
             text=None,

@@ -19,6 +19,8 @@ class Remark(Record, frozen=True):
     text: str
     # Those who were removed, and to whom the token goes on writing.
     leaks_to: tuple[str, ...] = ()
+    # The token's name, if it can no longer write there.
+    ended: str | None = None
 
 
 def make_due(tx: Transaction, *rosters: Roster, always: bool = False) -> None:

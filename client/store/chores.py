@@ -16,6 +16,8 @@ class Chores(Values):
     audiences_just_renewed: bool = False
     # What that check had to tell the user.
     audience_remarks: bytes | None = None
+    # Whether the relay has banned a key since we last asked it about those that we know.
+    bans_due: bool = False
     # How often an item has changed and stayed in the outbox, since that was last trimmed.
     untrimmed_changes: int = 0
     # When old keys and leftovers were last erased.

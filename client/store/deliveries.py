@@ -86,14 +86,25 @@ class Deliveries(Tables):
         sql = "SELECT name, fingerprint FROM deliveries WHERE item = ? AND status = 'queued'"
         return dict(self._db.query(sql, item))
 
-    def delayed(self, items: Iterable[int], reason: str) -> list[Route]:
-        sql = f"SELECT item, name FROM {_BY_ITEM} WHERE item {AMONG} AND status = 'queued'"
-        return self._db.query(f"{sql} AND reason = ?", batch(items), reason)
-
     def routes_to(self, names: Iterable[str]) -> list[Route]:
         """Return the deliveries to any of these names that have not failed."""
         sql = f"SELECT item, name FROM {_IN_OUTBOX} WHERE status != 'failed' AND name {AMONG}"
         return self._db.query(sql, batch(names))
+
+    def of_groups_to(self, name: str) -> list[Route]:
+        """Return the deliveries of groups' mail to this name, unless failed for another cause."""
+        return self._db.query(
+            f"SELECT item, name FROM {_IN_OUTBOX} WHERE name = ? "
+            "AND (status != 'failed' OR reason = 'unknown_recipient') "
+            f"AND (group_id NOT NULL OR {rows.NAME_OF.format('outbox.conversation')} LIKE '+%')",
+            name,
+        )
+
+    def fingerprint_for(self, name: str) -> bytes | None:
+        """Return the key that the latest mail in the outbox for this name is meant for."""
+        sql = f"SELECT fingerprint FROM {_IN_OUTBOX} WHERE name = ? AND fingerprint NOT NULL"
+        found: bytes | None = self._db.value(f"{sql} ORDER BY item DESC LIMIT 1", name)
+        return found
 
     def unsent_messages(self, own_name: str) -> list[int]:
         """Return the cursors of messages that are queued for somebody, or whose change is."""
@@ -116,11 +127,12 @@ class Deliveries(Tables):
         )
 
     def unknown_names(self) -> list[str]:
-        """Return the recipients whose card we have yet to look up."""
+        """Return the recipients to look up: those whose card we lack, and those who were gone."""
         return self._db.column(
             "SELECT DISTINCT name FROM deliveries INDEXED BY deliveries_to_address "
             "WHERE NOT addressed AND status = 'queued' "
-            "AND name NOT IN (SELECT name FROM peers WHERE state = 'pinned')"
+            "AND (name NOT IN (SELECT name FROM peers WHERE state = 'pinned') "
+            "OR name IN (SELECT name FROM absences WHERE gone))"
         )
 
     def unaddressed(self) -> dict[Addressing, list[int]]:

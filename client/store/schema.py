@@ -288,6 +288,10 @@ INSERT OR IGNORE INTO sent_blobs
 -- Bars that the relay has yet to set or lift.
 CREATE TABLE bars (blob BLOB, name TEXT, barred INTEGER NOT NULL, PRIMARY KEY (blob, name));
 
+-- People whom the relay has lacked `since` then. Mail for them waits, until they are `gone`.
+CREATE TABLE absences (name TEXT PRIMARY KEY, since REAL NOT NULL, gone INTEGER NOT NULL);
+DELETE FROM settings WHERE name = 'relay_forgot_at';
+
 -- The entries that the account's record at the relay is known to have.
 CREATE TABLE recorded (id BLOB PRIMARY KEY) WITHOUT ROWID;
 

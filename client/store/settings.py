@@ -17,11 +17,10 @@ class Settings(Values):
     # Of linking: whether the history's last page has come, and whether all have.
     snapshot_ended: bool = False
     snapshot_complete: bool = False
-    # When a login last showed that the relay had lost data, and so may lack other accounts too.
-    relay_forgot_at: float = 0
     # What the relay said at the last login.
     file_size: int | None = None
     retention: int = 30 * 86400
+    bans: int = 0
     # Grows whenever the store is restored or put back, to at least the Unix time.
     restore_mark: int = 0
     # The devices that a restore kept, which get nothing until a contact has had its say.

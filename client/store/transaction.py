@@ -9,6 +9,7 @@ from typing import TypeVar
 from ecmsg.client.files import homes
 from ecmsg.client.records import Event
 from ecmsg.client.store import schema
+from ecmsg.client.store.absences import Absences
 from ecmsg.client.store.blobs import Blobs
 from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
@@ -78,6 +79,7 @@ class Transaction:
     seen = _tables(Seen)
     share_uploads = _tables(ShareUploads)
     vouches = _tables(Vouches)
+    absences = _tables(Absences)
 
     def __init__(self, db: Database, now: float) -> None:
         self._db, self.now = db, now

@@ -139,7 +139,8 @@ def _remarks(token: str, chain: Chain, group: StoredGroup, plan: Renewal) -> Ite
     id_, where, owner = group.roster.id, group.conversation, chain.owner.name
     if plan.seats == []:
         text = f"{token} can no longer write to {where}, since {owner} is out of it. An admin can "
-        yield Remark(id_, f"{text}make another token: ecmsg token create NAME --to {where}")
+        text += f"make another token: ecmsg token create NAME --to {where}"
+        yield Remark(id_, text, ended=token)
     if plan.unknown:
         text = f"{token} knew of a change to {', '.join(plan.unknown)} in {where} that this device "
         text += "lacks, so it may not write to everybody until this device has caught up. Ask "

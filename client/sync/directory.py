@@ -1,10 +1,12 @@
-"""Ask the relay for cards."""
+"""Ask the relay for cards, and who has left it."""
+
+from contextlib import suppress
 
 from ecmsg.client.mail import notices
-from ecmsg.client.mail.people import strangers, trust
+from ecmsg.client.mail.people import departures, strangers, trust
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.errors import InvalidInput, Malformed
+from ecmsg.errors import InvalidInput, Malformed, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.identity import Profile
 
@@ -20,7 +22,41 @@ def look_up(uplink: Uplink, names: list[str]) -> dict[str, Peer]:
                 if encoded is not None and (peer := learn(tx, name, encoded)):
                     found[name] = peer
                     strangers.note_role(tx, name, name in reply.guests)
+            tx.absences.end(found.keys() & asked)
+        if absent := set(asked) - found.keys():
+            _note_absent(uplink, absent)
     return found
+
+
+def _note_absent(uplink: Uplink, names: set[str]) -> None:
+    before = uplink.store.read()
+    if keys := departures.keys_of(before, names):
+        gone = before.absences.gone()
+        banned = _banned(uplink, {name: key for name, key in keys.items() if name not in gone})
+        with uplink.store.write() as tx:
+            for name in sorted(keys):
+                departures.note_absent(tx, name, is_banned=name in banned)
+
+
+def look_up_the_banned(uplink: Uplink) -> None:
+    """Find out who has left or come back, if the last login showed that somebody may have."""
+    before = uplink.store.read()
+    if before.chores.bans_due:
+        bans, keys = before.settings.bans, departures.known_keys(before)
+        changed = _banned(uplink, keys) ^ (before.absences.gone() & keys.keys())
+        with suppress(TryLater):  # A guest's look-ups are limited. Writing to them finds out too.
+            look_up(uplink, sorted(changed))
+        with uplink.store.write(durable=False) as tx:
+            tx.chores.bans_due = tx.settings.bans != bans
+
+
+def _banned(uplink: Uplink, keys: dict[str, bytes]) -> set[str]:
+    """Return those of these names whose key the relay has banned."""
+    asked, banned = list(keys.values()), set[bytes]()
+    for start in range(0, len(asked), calls.MAX_BATCH):
+        call = calls.LookUpBans(asked[start : start + calls.MAX_BATCH])
+        banned.update(uplink.call(call).fingerprints)
+    return {name for name, key in keys.items() if key in banned}
 
 
 def look_up_the_vouched(uplink: Uplink) -> None:

@@ -46,18 +46,17 @@ def log_in(
                 # put back it would pass for a repeat, so the next call logs in once more.
                 connection.opened = -math.inf
             tx.settings.next_marker = tx.settings.next_marker or secrets.token_bytes(ID_SIZE)
-        reply, was_known = _prove(store, connection, invite, behind)
+        reply = _prove(store, connection, invite, behind)
         welcome = connection.welcome
         with store.write() as tx:
             saved = tx.settings
-            was_published = saved.registered and not tx.chores.unpublished
-            if was_published and (reply.mismatches or not was_known):
-                saved.relay_forgot_at = tx.now
             saved.marker, saved.next_marker = saved.next_marker, b""
             saved.registered, saved.file_size = True, welcome.file_size
             # With it, the account comes back by itself to a relay that has lost it.
             saved.invite = invite if reply.keep_ticket else None
             saved.retention = min(max(welcome.retention, _SHORTEST_RETENTION), _LONGEST_RETENTION)
+            if reply.bans != saved.bans:
+                saved.bans, tx.chores.bans_due = reply.bans, True
             if reply.mismatches:  # First, so that no notice takes a cursor that was used before.
                 catching_up.mark_restore(tx, times=min(reply.mismatches, _MAX_MISMATCHES))
                 tell_of_restore(tx)
@@ -93,8 +92,8 @@ def _missed_endings(tx: Transaction, usable: calls.Usable) -> Iterator[calls.Cal
 
 def _prove(
     store: Store, connection: RelayConnection, invite: bytes | None, behind: Callable[[], None]
-) -> tuple[calls.LoggedIn, bool]:
-    """Log in, and say whether the relay had our profile. If not, it is given that first."""
+) -> calls.LoggedIn:
+    """Log in. A relay that lacks our profile is given that first."""
     tx = store.read()
     me, markers = tx.me, (tx.settings.marker, tx.settings.next_marker)
     who = tx.name, tx.card.fingerprint, me.profile.number, me.id
@@ -107,10 +106,10 @@ def _prove(
         return reply()
 
     try:
-        return attempt(), True
+        return attempt()
     except Refused as refusal:
         if refusal.code != "not_published":
             raise
     connection.call(calls.Publish(me.profile.encoded, invite))
     connection.say_hello()
-    return attempt(), False
+    return attempt()

@@ -69,6 +69,7 @@ def send_out(uplink: Uplink, *, drained: bool) -> None:
     chores.erase_expired(uplink.store)
     posting.publish(uplink)
     directory.look_up_the_vouched(uplink)
+    directory.look_up_the_banned(uplink)
     if drained:  # Otherwise a receipt, or mail for an old key, may still be waiting.
         posting.chase(uplink)
         chores.tidy(uplink.store)

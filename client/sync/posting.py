@@ -4,6 +4,7 @@ from collections import defaultdict
 from itertools import islice
 
 from ecmsg.client.mail.outgoing import delivery
+from ecmsg.client.mail.people import departures
 from ecmsg.client.mail.transit import sealing
 from ecmsg.client.mail.transit.sealing import Sealer
 from ecmsg.client.store import Copy, Overdue, Peer, Transaction
@@ -113,7 +114,8 @@ def _has_work(tx: Transaction) -> bool:
 
 def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
     with uplink.store.write() as tx:
-        batch, names = sealer.next_batch(tx), tx.deliveries.unknown_names()
+        batch = sealer.next_batch(tx)
+        names = [name for name in tx.deliveries.unknown_names() if name not in sealer.awaited]
     uplink.report(sealer.traces)
     if batch:
         _deposit(uplink, sealer, batch)
@@ -121,7 +123,9 @@ def _post_batch(uplink: Uplink, sealer: Sealer) -> bool:
         _claim_prekeys(uplink, sealer)
     if nobodys := set(names) - directory.look_up(uplink, names).keys():
         with uplink.store.write() as tx:
-            delivery.fail(tx, tx.deliveries.routes_to(nobodys), "unknown_recipient")
+            sealer.awaited |= departures.keys_of(tx, nobodys).keys() - tx.absences.gone()
+            routes = tx.deliveries.routes_to(nobodys - sealer.awaited)
+            delivery.fail(tx, routes, "unknown_recipient")
     return batch is not None or bool(names)
 
 
@@ -165,10 +169,6 @@ def _ask_after(uplink: Uplink, sealer: Sealer, devices: dict[bytes, Peer]) -> No
     with uplink.store.write() as tx:
         for served in found.values():
             _follow_card(tx, sealer, served)
-        # A relay that has lost data gets each account back when that next logs in.
-        if abs(tx.now - tx.settings.relay_forgot_at) > tx.settings.retention:
-            names = {peer.name for peer in absent.values()}
-            delivery.fail(tx, tx.deliveries.routes_to(names), "unknown_recipient")
         sealer.stall(tx, absent, "unknown_recipient")
 
 
@@ -190,6 +190,7 @@ def _record(
         else:
             refused.setdefault(parcel.device, (parcel, verdict))
     delivery.deposited(tx, tx.copies.deposited(stored))
+    tx.absences.end({parcel.name for _, parcel in batch} - {p.name for p, _ in refused.values()})
     if moving := sealer.on_trial & {copy.device for copy in stored}:
         tx.copies.end_stalls(moving)
     stale = dict.fromkeys(parcel.name for parcel, v in refused.values() if v == Verdict.STALE)

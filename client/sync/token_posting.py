@@ -156,13 +156,24 @@ class TokenPoster:
                 if refusal.code != "forbidden" or not tries_left:
                     raise
                 continue
-            if not any(trouble.error.code in _OUTDATED for trouble in troubles.values()):
+            reasons = self._reasons(members, troubles)
+            if not any(reason in _OUTDATED for reason in reasons.values()):
                 break
         return [
             dict.fromkeys(roster.members)
-            | {name: each.error.code for name, each in troubles.items() if at >= each.first_lacking}
+            | {name: reasons[name] for name, each in troubles.items() if at >= each.first_lacking}
             for at in range(len(mail))
         ]
+
+    def _reasons(self, members: list[Recipient], troubles: dict[str, _Trouble]) -> dict[str, str]:
+        """Name each trouble. One who is gone is told from one whom a restored relay only lacks."""
+        reasons = {name: trouble.error.code for name, trouble in troubles.items()}
+        absent = {m.fingerprint: m.name for m in members if reasons.get(m.name) == Verdict.UNKNOWN}
+        if absent:
+            with suppress(Refused):  # One of them has just been taken out of the audience.
+                banned = self._connector.call(calls.LookUpBans(list(absent))).fingerprints
+                reasons |= {name: "gone" for key, name in absent.items() if key in banned}
+        return reasons
 
     def _look_up(self, recipients: list[Recipient]) -> dict[str, EcmsgError]:
         """Get the device lists that we lack, and return the error for each that will not do."""

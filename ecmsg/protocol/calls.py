@@ -130,6 +130,8 @@ class LoggedIn(Table, frozen=True):
     keep_ticket: bool = False
     # Those in which the account is or was an admin.
     audiences: Annotated[list[AudienceHead], Batch] = []
+    # How many keys the relay has banned. While it stays the same, no contact has left.
+    bans: Count = 0
 
 
 class Login(Call[LoggedIn], frozen=True):
@@ -169,6 +171,16 @@ class Profiles(Table, frozen=True):
 
 class LookUp(Call[Profiles], frozen=True):
     names: Annotated[list[Name], Batch]
+
+
+class Bans(Table, frozen=True):
+    fingerprints: Annotated[list[Bytes32], Batch]
+
+
+class LookUpBans(Call[Bans], frozen=True):
+    """Which of these keys' accounts were removed or unregistered. Others may only be missing."""
+
+    fingerprints: Annotated[list[Bytes32], Batch]
 
 
 class UserPage(Table, frozen=True):

@@ -18,6 +18,10 @@ Page = Meta(max_length=PAGE_LENGTH)
 Status = Literal["queued", "sent", "delivered", "failed", "received"]
 
 
+# The reasons that say that a recipient has left its group or the relay, and so no longer counts.
+DEPARTED = ("removed", "gone")
+
+
 class Details(Struct, omit_defaults=True):
     recipients: dict[str, Status] = {}
     reasons: dict[str, str] = {}
@@ -36,7 +40,9 @@ class Details(Struct, omit_defaults=True):
         if not self.recipients:  # Another device sent it, to a roster that this one lacks.
             return "sent"
         order: tuple[Status, ...] = ("queued", "sent", "failed")
-        present = [s for name, s in self.recipients.items() if self.reasons.get(name) != "removed"]
+        present = [
+            s for name, s in self.recipients.items() if self.reasons.get(name) not in DEPARTED
+        ]
         return next((s for s in order if s in (present or self.recipients.values())), "delivered")
 
 

@@ -55,6 +55,7 @@ def test_an_outcome_whose_message_never_comes_is_forgotten(relay, alice, laptop,
 
 def test_a_failure_stops_counting_once_its_member_is_removed(relay, alice, laptop, bob):
     relay.remove("carol")
+    relay.register("carol", home="new carol")
     sent = alice.send("+team", "hello")
     relay.settle(alice, laptop, bob)
     assert fate(laptop, sent)[0] == "failed"

@@ -179,12 +179,12 @@ def test_one_members_trouble_keeps_it_from_nobody_else(relay, alice, bob, carol,
     sent = page(token, listener=heard.append)
     assert sent.reasons == {
         "bob": "mailbox_full",
-        "carol": "unknown_recipient",
+        "carol": "gone",
         "dave": "key_changed",
         "erin": "relay_tampered",
     }
     assert {n: e.exit_code for n, e in sent.problems().items()} == {"bob": 1, "dave": 3, "erin": 1}
-    assert [each.event for each in heard if isinstance(each, Warned)] == ["unknown_recipient"]
+    assert [each.event for each in heard if isinstance(each, Warned)] == ["gone"]
     assert relay.texts(alice) == relay.texts(frank) == ["disk full"]
 
 

@@ -260,7 +260,7 @@ def _is_true(system, act, device, name, reason):
             return act.data is not None and (act.by.name, name) in ledger.blocks
         case "not_a_member":
             return act.data is not None and (act.topic, act.by.name) in ledger.unseated
-        case "key_changed" | "old_key" | "unknown_recipient":
+        case "key_changed" | "old_key" | "unknown_recipient" | "gone":
             return name in system.rekeyed
         case "refused":
             gone_unsaved = act.data is not None and (act.timer or ledger.erased_by(name, act))

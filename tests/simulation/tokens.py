@@ -14,7 +14,7 @@ from tests.simulation.system import PassedOver, Token
 from tests.simulation.verdicts import Check, Limit
 
 _ENDED = {"token_revoked", "token_unknown", "not_admin"}
-_UNREACHABLE = {"key_changed", "unknown_recipient", "stale", "no_prekey"}
+_UNREACHABLE = {"key_changed", "unknown_recipient", "gone", "stale", "no_prekey"}
 # The relay may lose waiting mail in these.
 _LOSSES = {"meddle", "roll_back", "jump", "stay_away", "wait"}
 

@@ -17,7 +17,7 @@ from ecmsg.protocol.encoding import MAX_COUNT, encode
 # Why a message failed for somebody to whom an edit must not bring it after all.
 _CALLED_OFF = ("cancelled", "removed", "interrupted")
 # Why a message failed when the name had no key, or another than the one that it was meant for.
-_NO_SUCH_KEY = ("unknown_recipient", "key_changed", "old_key")
+_NO_SUCH_KEY = ("unknown_recipient", "gone", "key_changed", "old_key")
 
 
 def send(tx: Transaction, cursor: int, to: Destination, *, repeat: bool = False) -> None:

@@ -10,19 +10,20 @@ from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.store import Item, Peer, Recipients, Route, Transaction
 from ecmsg.protocol.channel import Answered, SendAgain, numbered
 from ecmsg.protocol.content import MAX_RECEIPTS, Kind
-from ecmsg.protocol.snapshot import Status
+from ecmsg.protocol.snapshot import DEPARTED, Status
 
 _REASONS = {"refusal": "refused"}
 
 
 def address(tx: Transaction) -> None:
     """Give each open delivery a copy for every device of its recipient."""
-    copies, ended = [], []
-    for (name, fingerprint, only_device, is_open), items in tx.deliveries.unaddressed().items():
+    copies, ended, unaddressed = [], [], tx.deliveries.unaddressed()
+    gone = tx.absences.gone() if unaddressed else set()
+    for (name, fingerprint, only_device, is_open), items in unaddressed.items():
         peer, routes, devices = tx.peers.pinned(name), [(item, name) for item in items], set()
         if is_open:
-            if peer is None:
-                continue
+            if peer is None or name in gone:
+                continue  # The relay is asked about them first.
             if fingerprint and fingerprint != peer.fingerprint:
                 meant = tx.peers.find(fingerprint)
                 fail(tx, routes, "old_key" if meant and meant.replaced else "key_changed")
@@ -98,7 +99,9 @@ def settle(tx: Transaction, numbers: Iterable[int]) -> None:
         statuses = {status for status, _ in item.deliveries.values()}
         if "queued" not in statuses and not item.undeposited:
             placed.append(number)
-            may_retry = item.cursor and any(s == "failed" and why != "removed" for s, why in ends)
+            may_retry = item.cursor and any(
+                s == "failed" and why not in DEPARTED for s, why in ends
+            )
             if not item.copies and "sent" not in statuses and not may_retry:
                 done.append(number)
                 _tell_of_failure(tx, item)
@@ -154,7 +157,7 @@ def disappear(tx: Transaction, cursors: list[int], *, by_timer: bool) -> None:
 
 def _tell_of_failure(tx: Transaction, item: Item) -> None:
     for name, (status, reason) in item.deliveries.items():
-        failed = status == "failed" and reason != "removed" and name != tx.name
+        failed = status == "failed" and reason not in DEPARTED and name != tx.name
         if failed and reason and item.about and item.conversation:
             cause = problems.explain(reason, name, item.conversation, item.id.hex(), queued=False)
             text = f"{item.about} may not have reached {name}: {cause}."

@@ -77,6 +77,7 @@ def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -
     before = tx.peers.pinned(profile.card.name)
     if before and before.profile.card != profile.card:
         tx.peers.put(replace(before, state="former", replaced=True))
+        tx.absences.end([before.name])
         # Nothing that was meant for a card goes to its successor.
         delivery.fail(tx, tx.deliveries.routes(fingerprint=before.fingerprint), "key_changed")
     decision = {"verified": verified, "weak_allowed": weak_allowed}

@@ -31,6 +31,8 @@ class Sealer:
         self.on_trial: set[bytes] = set()
         # Those whose mailbox had no room for several contents, but may have for one.
         self.singly: set[bytes] = set()
+        # Fellow members whose card we lack, and the relay too for now.
+        self.awaited: set[str] = set()
         # Devices that need a prekey, with their cards, and what the relay then gave for each.
         self.needing_prekeys: dict[bytes, Peer] = {}
         self.prekeys: dict[bytes, bytes | None] = {}

@@ -67,10 +67,13 @@ class Overview:
         if name in self.conversations and self.conversations[name].muted:
             parts.append(Text("muted", "dim"))
         if contact := self.contacts.get(name):
-            parts.append(Text(people_commands.trust_text(contact), _TRUST_STYLES[contact.trust]))
+            is_shown_gone = contact.gone and contact.trust != "changed"
+            style = "yellow" if is_shown_gone else _TRUST_STYLES[contact.trust]
+            parts.append(Text(people_commands.trust_text(contact), style))
         if group := self.groups.get(name):
             # Only counted here, to leave room for the names. `/group list` says who they are.
-            known = {"verified": group.verified, "vouched for": group.vouched}
+            known = render.standings(group)
+            del known["gone"]  # Those are marked among the names.
             if counts := ", ".join(f"{len(names)} {how}" for how, names in known.items() if names):
                 parts.append(Text(counts, "dim"))
             unmarked = replace(group, verified=(), vouched=())

@@ -127,6 +127,9 @@ def group(place: Place, typed: str) -> Reply:
         return Open(f"+{account.rename_group(*names).name}")
     if action == "admin" and len(names := here + words if len(words) == 1 else words) == 2:
         return _members(account.make_admin(*names))
+    if action == "remove" and "--all" in words and len(words) == 2:
+        words.remove("--all")
+        return Sheet("Leaving", render.departure_lines(account.remove_from_all_groups(*words)))
     if action in _MEMBER_CHANGES and words:
         known = {each.name for each in account.groups()}
         is_named = len(words) > 1 and (words[0].startswith("+") or words[0].lower() in known)
@@ -136,5 +139,5 @@ def group(place: Place, typed: str) -> Reply:
     raise InvalidInput(
         "that is not a group command",
         hint="use create NAME MEMBER..., add|remove [NAME] MEMBER..., admin [NAME] MEMBER, "
-        "rename [NAME] NEW, leave [NAME] or list",
+        "remove --all MEMBER, rename [NAME] NEW, leave [NAME] or list",
     )

@@ -13,6 +13,7 @@ from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.protocol.address import Address, as_pasted
 from ecmsg.protocol.codes import CodeKind
 from ecmsg.protocol.invitation import InvitationCode
+from ecmsg.protocol.snapshot import DEPARTED
 from ecmsg.quantities import size_text
 
 WELCOME = "Welcome to ecmsg. First, make an account."
@@ -92,7 +93,7 @@ def member_statuses(message: Message) -> list[str]:
     """Such as `delivered: bob, carol`, for each status that somebody has."""
     names: dict[str, list[str]] = defaultdict(list)
     for name, status in sorted(message.recipients.items()):
-        left = message.reasons.get(name) == "removed"
+        left = message.reasons.get(name) in DEPARTED
         names["read" if name in message.read_by else "left" if left else status].append(name)
     order = "failed", "queued", "sent", "delivered", "read", "left"
     return [f"{status}: {', '.join(names[status])}" for status in order if status in names]

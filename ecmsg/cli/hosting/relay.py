@@ -18,6 +18,7 @@ from ecmsg.errors import InvalidInput
 from ecmsg.quantities import count_text, duration_text, parse_lifetime, size_text
 
 if TYPE_CHECKING:
+    from ecmsg.server.directory import Removed
     from ecmsg.server.storage import Location
 
 Command = Callable[..., None]
@@ -204,15 +205,39 @@ def role(location: "Location", name: str, new_role: str, as_json: bool) -> None:
 @relay.command()
 @click.argument("name")
 @located
-def remove(location: "Location", name: str) -> None:
-    """Free a name, ban its key, and end its connections."""
+@json_option
+def remove(location: "Location", name: str, as_json: bool) -> None:
+    """Free a name, ban its key, and end all that it has here."""
     from ecmsg.protocol.identity import clean_name
     from ecmsg.server import directory
 
     name = clean_name(name)
     with location.open_database(create=False) as database:
-        directory.remove(database, name)
+        removed = directory.remove(database, name)
+    if as_json:
+        output.show_json({"name": name, **asdict(removed)})
+    elif removed.account:
+        _show_removed(name, removed)
+    else:
+        output.show(f"Revoked the token {name}.")
+
+
+def _show_removed(name: str, removed: "Removed") -> None:
     output.show(f"Removed {name}. The name is free, and its old key is banned.")
+    ended = {
+        "token": removed.tokens,
+        "share": [id_[:8] for id_ in removed.shares],
+        "request": removed.requests,
+        "invitation": removed.invitations,
+    }
+    for kind, each in ended.items():
+        if each:
+            output.show(f"Ended {count_text(len(each), kind)}: {', '.join(each)}")
+    if removed.tokens:
+        output.show("Left for those tokens' jobs: they fail until somebody makes them new ones.")
+    if others := ", ".join(removed.tokens_to_them):
+        output.show(f"Left for the owners of {others}: what those send to {name} fails.")
+    output.show(f"Left for each admin of {name}'s groups: ecmsg group remove --all {name}")
 
 
 @relay.command()

@@ -147,8 +147,6 @@ def block(who: str, as_json: bool) -> None:
     """Drop a sender's messages."""
     with open_account() as account:
         account.block(who)
-        if clean_name(who) not in {contact.name for contact in account.contacts()}:
-            output.note(f"{clean_name(who)} is not one of your contacts; check the spelling.")
     _show_block(who, True, as_json)
 
 

@@ -58,12 +58,29 @@ def add(alias: str, members: tuple[str, ...], as_json: bool) -> None:
 
 @group.command()
 @_group_argument
-@_members_argument
+@click.argument("members", nargs=-1, metavar="MEMBER...", shell_complete=complete_conversation)
+@click.option(
+    "--all",
+    "everywhere",
+    is_flag=True,
+    help="NAME is a person, who leaves every group that you are an admin of.",
+)
 @json_option
 @account_options
-def remove(alias: str, members: tuple[str, ...], as_json: bool) -> None:
-    """Remove members."""
-    _change(lambda account: account.remove_members(alias, typed_text.names(members)), as_json)
+def remove(alias: str, members: tuple[str, ...], everywhere: bool, as_json: bool) -> None:
+    """Remove members, or with --all one person from all your groups."""
+    if everywhere == bool(members) or (everywhere and alias.strip().startswith("+")):
+        raise click.UsageError("give either a group and its MEMBERs, or --all and one person")
+    if not everywhere:
+        _change(lambda account: account.remove_members(alias, typed_text.names(members)), as_json)
+        return
+    with outcomes.changing() as account:
+        done = account.remove_from_all_groups(alias)
+        if as_json:
+            output.show_json(asdict(done))
+        else:
+            for line in render.departure_lines(done):
+                output.show(line)
 
 
 @group.command()

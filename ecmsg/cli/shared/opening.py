@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 _PROMPT_TRIES = 3
 # The events that an account tells of as `Warned`, but that call for no alarm.
-ADVICE = ("waiting", "one_admin")
+ADVICE = ("waiting", "one_admin", "not_a_contact")
 
 
 class Chosen(NamedTuple):

@@ -45,7 +45,7 @@ def cancelled(message: Message) -> str:
 
 
 def troubles(message: Message, away: EcmsgError | None, awaited: bool) -> list[EcmsgError]:
-    found = list(message.problems().values())
+    found = [error for error in message.problems().values() if error.code != "gone"]
     statuses = {s for name, s in message.recipients.items() if name not in message.reasons}
     if "queued" in statuses:
         is_file = message.kind == "file"

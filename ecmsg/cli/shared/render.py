@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ecmsg import terminal_text
 from ecmsg.cli.shared import output
-from ecmsg.client import Contact, Export, Group, Invitation, Message, Request, Share
+from ecmsg.client import Contact, Departure, Export, Group, Invitation, Message, Request, Share
 from ecmsg.protocol.address import Address
+from ecmsg.protocol.snapshot import DEPARTED
 from ecmsg.quantities import count_text, duration_text, size_text
 from ecmsg.quantities import local_time as local_time
 from ecmsg.readable import may_exist
@@ -122,7 +123,8 @@ def body_lines(message: Message) -> list[str]:
 
 def status_text(message: Message) -> str:
     each = {n: "read" if n in message.read_by else s for n, s in message.recipients.items()}
-    each = {n: s for n, s in each.items() if message.reasons.get(n) != "removed"}
+    each = {n: s for n, s in each.items() if message.reasons.get(n) not in DEPARTED}
+    each = each or {n: "gone" for n, reason in message.reasons.items() if reason == "gone"}
     if len(set(each.values())) <= 1:
         return next(iter(each.values()), message.status)
     return ", ".join(f"{name} {status}" for name, status in each.items())
@@ -234,6 +236,8 @@ def request_cells(request: Request) -> tuple[str, ...]:
 
 
 def trust_text(contact: Contact) -> str:
+    if contact.gone:
+        return "gone"
     if contact.token_of:
         return f"token of {contact.token_of}{', stranger' * contact.stranger}"
     if contact.stranger:
@@ -243,12 +247,38 @@ def trust_text(contact: Contact) -> str:
     return contact.trust
 
 
+def standings(group: Group) -> dict[str, tuple[str, ...]]:
+    """Return the members under each word that is shown beside a name. `gone` stands alone."""
+    known = {"verified": group.verified, "vouched for": group.vouched}
+    here = {how: tuple(n for n in names if n not in group.gone) for how, names in known.items()}
+    return here | {"gone": group.gone}
+
+
 def members_text(group: Group) -> str:
     if not group.joined:
         return "you are no longer a member"
-    marks = {"admin": group.admins, "verified": group.verified, "vouched for": group.vouched}
+    marks = {"admin": group.admins, **standings(group)}
     notes = {n: ", ".join(m for m, names in marks.items() if n in names) for n in group.members}
     return ", ".join(f"{name} ({note})" if note else name for name, note in notes.items())
+
+
+def departure_lines(done: Departure) -> list[str]:
+    name, where = done.name, ", ".join(f"+{group}" for group in done.removed_from)
+    none = f"{name} is in no group that you are an admin of."
+    lines = [f"Removed {name} from {where}." if where else none]
+    if tokens := ", ".join(done.ended_tokens):
+        lines.append(f"Ended there: {tokens}. For a new one: ecmsg token create NAME --to +GROUP")
+    for group, admins in done.left_to.items():
+        if admins:
+            who = " or ".join(admins)
+            lines.append(f"Left for {who}, in +{group}: ecmsg group remove --all {name}")
+        else:
+            lines.append(f"+{group} has no other admin, so its members must make a new group.")
+    if done.on_relay is False:
+        lines.append(f"{name} is not on the relay, so nothing is left for its operator.")
+    else:
+        lines.append(f"Left for the relay's operator: ecmsg relay remove {name}")
+    return lines
 
 
 def join_line(invitation: Invitation) -> str:
