@@ -436,6 +436,20 @@ async def test_links_code_and_long_names_are_set_plainly(relay, alice):
 
 
 @piloted
+async def test_a_member_who_has_left_the_relay_shows_as_gone(relay, alice, bob):
+    alice.verify("bob", bob.contact("alice").safety_number)
+    alice.create_group("team", ["bob"])
+    relay.remove("bob")
+    async with chatting(relay, "+team") as user:
+        await user.sees(r"\+team · alice \(admin\), bob \(gone\)")
+        await user.sees("says that bob is gone")
+        user.enter("/open bob")
+        await user.sees("bob · gone")
+        user.enter("/group remove --all bob")
+        await user.sees(r"Removed bob from \+team")
+
+
+@piloted
 async def test_a_member_who_registers_again_gets_one_line_of_advice(relay, alice, bob):
     alice.create_group("team", ["bob"])
     relay.settle(alice, bob)

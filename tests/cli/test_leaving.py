@@ -52,6 +52,25 @@ def test_the_operator_goes_first(shell):
     )
 
 
+def test_a_restored_relay_loses_no_mail_for_one_whom_it_lacks(shell):
+    shell.serve()
+    shell.run("register", "alice", "--relay", shell.address)
+    shell.run("relay", "backup", "relay.zip", "--data", "relay")
+    shell.run("register", "tom", "--relay", shell.address)
+    shell.run("--as", "alice", "group", "create", "team", "tom")
+    shell.run("--as", "tom", "sync")
+    shell.kill(shell.relay)
+    shell.run("relay", "restore", "relay.zip", "--data", "restored")
+    shell.serve(data="restored")
+    for to in ("+team", "tom"):
+        assert "queued" in shell.run("--as", "alice", "send", to, "kept", status=75).stderr
+    assert [each["gone"] for each in shell.json("--as", "alice", "contacts")] == [False]
+    for name in ("tom", "alice"):
+        shell.run("--as", name, "sync")
+    mail = shell.json("--as", "tom", "recv")
+    assert [m["to"] for m in mail if m["text"] == "kept"] == ["+team", "tom"]
+
+
 @pytest.mark.usefixtures("team")
 def test_an_admin_goes_first(shell):
     shell.run("--as", "tom", "token", "create", "ci", "--to", "+team")

@@ -157,7 +157,8 @@ def test_leaving_the_relay_changes_nobodys_standing(relay, alice, bob, gus):
     for sender in (bob, gus):
         send_script(sender)
         relay.remove(sender.name)
-    assert [(m.sender, m.waiting) for m in relay.read(alice)] == [("bob", False), ("gus", True)]
+    files = [(m.sender, m.waiting) for m in relay.read(alice) if m.kind == "file"]
+    assert files == [("bob", False), ("gus", True)]
 
 
 def test_a_token_stands_as_its_owner_does(relay, alice, bob):

@@ -15,6 +15,7 @@ def test_all_but_a_few_calls_need_a_login(node, bob):
     an_id = new_id()
     requests = [
         *(calls.LookUp(["bob"]), calls.ListUsers(), calls.Restock(), calls.ClaimPrekeys([bob.id])),
+        calls.LookUpBans([bob.fingerprint]),
         *(calls.OpenLink(an_id), calls.CloseLink(an_id), calls.Deposit([bob.parcel()])),
         *(calls.ReadRecord(None), calls.WriteRecord(None, b"page")),
         *(calls.Fetch(), calls.Wait(0), calls.StillHeld([]), calls.GetUsage()),
