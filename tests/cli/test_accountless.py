@@ -258,7 +258,7 @@ def test_the_rota(relay, shell, stranger, recipe, alice, bob):
     page("--lines", stdin="one\ntwo\n")
     assert (relay.texts(bob), relay.texts(carol)) == (["disk full", "one", "two"], ["one", "two"])
     relay.remove("bob")
-    assert "ecmsg group remove oncall bob" in page("three").stderr
+    assert "ecmsg group remove --all bob" in page("three").stderr
     relay.register("bob", home="another")
     assert "ecmsg group add oncall bob" in page("four", status=3).stderr
     assert relay.texts(carol) == ["three", "four"]

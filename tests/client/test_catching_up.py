@@ -331,8 +331,7 @@ def test_a_member_who_is_off_the_relay_fails_at_once_and_the_copy_disappears(rel
     relay.remove("carol")
     message = alice.send("+team", "soon gone")
     assert message.recipients == {"bob": "sent", "carol": "failed"}
-    [problem] = message.problems().values()
-    assert (problem.exit_code, problem.hint[-29:]) == (1, "ecmsg group remove team carol")
+    assert (message.reasons, message.problems()) == ({"carol": "gone"}, {})
     relay.clock.now += 60
     assert alice.history(search="soon gone") == []
 

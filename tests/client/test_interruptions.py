@@ -215,7 +215,7 @@ def test_unregistering_first_sends_what_is_queued(relay, alice, bob):
     alice.send_file("bob", io.BytesIO(b"farewell"), name="note", flush=False)
     alice.send("bob", "goodbye", flush=False)
     assert alice.unregister()
-    assert {message.name or message.text for message in relay.read(bob)} == {"note", "goodbye"}
+    assert {message.name or message.text for message in relay.read(bob) if not message.event} == {"note", "goodbye"}
 
 
 @pytest.mark.parametrize("local", [False, True])

@@ -72,6 +72,14 @@ def test_a_login_learns_of_a_newer_list(alice):
     assert alice.log_in().profile == new.encoded
 
 
+def test_only_the_keys_of_removed_accounts_are_banned(node, alice, bob):
+    assert directory.remove(node.relay.database, "bob") == directory.Removed(True, [])
+    asked = [alice.fingerprint, bob.fingerprint, bytes(32)]
+    assert alice.call(calls.LookUpBans(asked)).fingerprints == [bob.fingerprint]
+    assert alice.call(calls.LookUpBans([])).fingerprints == []
+    assert directory.count_bans(node.relay.database) == 1
+
+
 def test_removal_frees_the_name_bans_the_key_and_cuts_connections(location, node, alice, bob):
     alice.deposit(bob.parcel(b"sent before"))
     waiter = alice.again()
