@@ -27,10 +27,22 @@ def make_due(tx: Transaction, *rosters: Roster, always: bool = False) -> None:
         tx.chores.audiences_due = secrets.token_bytes(8)
 
 
+def note_change(tx: Transaction, *rosters: Roster) -> None:
+    """Have the audiences follow a new roster, and expect mail for the old one until they do."""
+    if any(roster.role_of(tx.card) == Role.ADMIN for roster in rosters):
+        tx.chores.audiences_due = tx.chores.audiences_behind = secrets.token_bytes(8)
+
+
+def pass_over(tx: Transaction, heads: list[calls.AudienceHead]) -> None:
+    """Have these cause no further check. Anybody who knows a group's id can make up a long one."""
+    tx.chores.audiences_passed_over = encode(heads) if heads else None
+
+
 def compare_heads(tx: Transaction, login: calls.LoggedIn) -> None:
     """Notice that an audience is not our roster, as after a restore of the relay."""
     own_tokens = {device for _, device in login.usable.tokens}
-    for head in login.audiences:
+    kept = tx.chores.audiences_passed_over
+    for head in set(login.audiences) - set(decode(kept, list[calls.AudienceHead]) if kept else ()):
         if (group := tx.groups.by_id(head.group)) and group.roster.digest != head.members:
             make_due(tx, group.roster, always=head.token in own_tokens)
 
@@ -44,13 +56,15 @@ def compare_mail(tx: Transaction, arrival: Arrival) -> None:
     roster = group.roster
     if content.epoch > roster.epoch and roster.role_of(tx.card) != Role.GONE:
         asking.ask(tx, DIFFERS, token.owner.name)
+    if roster.role_of(token.profile.claimed_grant().owner) != Role.ADMIN:
+        return
     # A relay can show us one head and the token another, so only the mail itself tells.
-    is_expected = chores.audiences_due or chores.audiences_just_renewed or remarks(tx, roster.id)
+    is_expected = chores.audiences_behind or chores.audiences_just_renewed
     is_admin = roster.role_of(tx.card) == Role.ADMIN
     if is_admin and not is_expected and audience.predates_removal(roster, content.epoch):
         text = f"{token.name} has written to {group.conversation} as it was before a removal. If "
-        text += f"that goes on, the relay hides the removal from it, and {token.owner.name} "
-        text += "should revoke it."
+        text += f"that goes on, {token.owner.name} should revoke it: the relay may be hiding the "
+        text += "removal from it."
         notices.add(tx, "token_audience", token.name, text, group.conversation)
     make_due(tx, roster)
 

@@ -12,10 +12,14 @@ class Chores(Values):
     vouching_due: bool = True
     # Set anew whenever the audience of a token may differ from a roster, until that is checked.
     audiences_due: bytes | None = None
-    # Whether mail that a token sealed before the last check may still be waiting.
+    # Likewise, but only for a change of a roster, so the relay has no say in it.
+    audiences_behind: bytes | None = None
+    # Whether mail that a token sealed before that change was stored may still be waiting.
     audiences_just_renewed: bool = False
-    # What that check had to tell the user.
+    # What the last check had to tell the user.
     audience_remarks: bytes | None = None
+    # The heads that it left as they were, since their tokens' owners are no admins.
+    audiences_passed_over: bytes | None = None
     # How often an item has changed and stayed in the outbox, since that was last trimmed.
     untrimmed_changes: int = 0
     # When old keys and leftovers were last erased.

@@ -15,7 +15,7 @@ from ecmsg.errors import InvalidInput, Malformed, Refused, TryLater
 from ecmsg.protocol import audience, calls
 from ecmsg.protocol.audience import Chain, Renewal
 from ecmsg.protocol.catching_up import DIFFERS
-from ecmsg.protocol.identity import Profile
+from ecmsg.protocol.identity import Card, Profile
 from ecmsg.protocol.roster import Role
 
 # Each swap that we lose is one that another admin has won.
@@ -26,6 +26,8 @@ class _Outcome(NamedTuple):
     remarks: tuple[Remark, ...] = ()
     # Whether there is a link still to store.
     is_pending: bool = False
+    # Whether the head stays as it is, since the token's owner is no admin.
+    is_passed_over: bool = False
 
 
 @contextmanager
@@ -36,10 +38,11 @@ def renewing(uplink: Uplink, *, drained: bool) -> Iterator[None]:
     newcomer must not get into it while the group may yet never hear of them.
     """
     store, chores = uplink.store, uplink.store.read().chores
-    if not (due := chores.audiences_due):
-        if drained and chores.audiences_just_renewed:
-            with suppress(Busy), store.write(durable=False, seconds=0) as tx:
-                tx.chores.audiences_just_renewed = False
+    if drained and chores.audiences_just_renewed:
+        with suppress(Busy), store.write(durable=False, seconds=0) as tx:
+            tx.chores.audiences_just_renewed = False
+    due, behind = chores.audiences_due, chores.audiences_behind
+    if not due:
         yield
         return
     outcomes = {head: _renew(uplink, head, only_removal=True) for head in _heads(uplink)}
@@ -47,8 +50,12 @@ def renewing(uplink: Uplink, *, drained: bool) -> Iterator[None]:
     outcomes |= {head: _renew(uplink, head) for head, was in outcomes.items() if was.is_pending}
     with store.write(durable=False) as tx:
         audiences.set_remarks(tx, [r for outcome in outcomes.values() for r in outcome.remarks])
-        tx.chores.audiences_just_renewed = bool(outcomes)
-        if tx.chores.audiences_due == due and not any(o.is_pending for o in outcomes.values()):
+        audiences.pass_over(tx, [head for head, was in outcomes.items() if was.is_passed_over])
+        if any(outcome.is_pending for outcome in outcomes.values()):
+            return
+        if behind and tx.chores.audiences_behind == behind:
+            tx.chores.audiences_behind, tx.chores.audiences_just_renewed = None, bool(outcomes)
+        if tx.chores.audiences_due == due:
             tx.chores.audiences_due = None
 
 
@@ -86,24 +93,28 @@ def _renew(
         name, chain = found
         if not _speaks_for(tx, group, chain):
             return _Outcome()
-        author = tx.peers.find(chain.head.author.fingerprint)
-        is_stale = author is not None and chain.head.device in author.removed
+        known = chain.last_by_known_signer(group.roster)
+        author = tx.peers.find(known.author.fingerprint)
+        is_stale = author is not None and known.device in author.removed
         plan = audience.renewal(
             chain, group.roster, by_removed_device=is_stale, reinstated=reinstated
         )
-        remarks = tuple(_remarks(name, chain, group, plan))
+        is_foreign = group.roster.role_of(chain.owner) != Role.ADMIN
+        is_told = not is_foreign or _is_heard(tx, chain.owner)
+        remarks = tuple(_remarks(name, chain, group, plan)) if is_told else ()
         floors = audiences.floors(tx, replace(group.roster, seats=plan.seats or []))
         if plan.unknown or plan.left_out:
             with uplink.store.write(durable=False) as writing:
                 asking.ask(writing, DIFFERS, chain.head.author.name, chain.owner.name)
         if plan.seats is None:
-            return _Outcome(remarks)
+            return _Outcome(remarks, is_passed_over=is_foreign)
         if only_removal and not plan.is_removal:
             return _Outcome(remarks, is_pending=True)
         try:
             link = chain.next_link(plan.seats, floors, uplink.store.read().me)
         except Malformed:
-            return _Outcome((_locked_out(name, chain, group, plan),))
+            remarks = (_locked_out(name, chain, group, plan),) if is_told else ()
+            return _Outcome(remarks, is_passed_over=is_foreign)
         try:
             call = calls.ExtendAudience(head.token, head.group, chain.head.number, link)
             if uplink.call(call).stored:
@@ -124,6 +135,13 @@ def _speaks_for(tx: Transaction, group: StoredGroup, chain: Chain) -> bool:
     has_just_left = any(seat.name == tx.name and seat.role == Role.GONE for seat in group.intents)
     was_admin = chain.head.roster.role_of(tx.card) == Role.ADMIN
     return group.roster.role_of(tx.card) == Role.ADMIN or (has_just_left and was_admin)
+
+
+def _is_heard(tx: Transaction, owner: Card) -> bool:
+    """Say whether to name this card's tokens. A namesake's or a blocked name's may be made up."""
+    peer = tx.peers.find(owner.fingerprint)
+    is_known = peer is not None and (peer.state == "pinned" or peer.replaced)
+    return is_known and not tx.peers.is_blocked(owner.name)
 
 
 def _checked(stored: calls.Audience, head: calls.AudienceHead) -> tuple[str, Chain] | None:

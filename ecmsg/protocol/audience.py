@@ -64,11 +64,10 @@ class Link(Record, frozen=True, dict=True):
     def author(self) -> Card:
         return Profile.stored(self.signer).card
 
-    def check_signer(self, signer: Profile) -> None:
-        """Raise unless a device in this list may sign the next link."""
+    def lets_sign(self, signer: Profile) -> bool:
+        """Say whether a device in this list may sign the next link."""
         is_recent = signer.number >= self.floors.get(signer.card.name, 0)
-        if self.roster.role_of(signer.card) != Role.ADMIN or not is_recent:
-            raise Malformed("the link is not signed by an admin in the one before")
+        return self.roster.role_of(signer.card) == Role.ADMIN and is_recent
 
 
 class Chain(Struct, frozen=True, dict=True):
@@ -102,7 +101,7 @@ class Chain(Struct, frozen=True, dict=True):
         return len(self.encoded) >= MAX_LINKS or sum(map(len, self.encoded)) >= _MAX_CHAIN_SIZE
 
     def extended(self, encoded: bytes) -> Self:
-        """Return the chain with this head. The last one stays only if it has named a new admin."""
+        """Return the chain with this head. The last one stays only if it lets somebody new sign."""
         head = self.head
         link = _verified(encoded, head, self.owner)
         if (link.token, link.group, link.number) != (head.token, head.group, head.number + 1):
@@ -111,8 +110,22 @@ class Chain(Struct, frozen=True, dict=True):
             raise Malformed("the chain has no room for a new admin")
         if len(self.links) == 1 or not head.roster.admins <= self.links[-2].roster.admins:
             return replace(self, encoded=[*self.encoded, encoded])
-        self.links[-2].check_signer(Profile.stored(link.signer))
-        return replace(self, encoded=[*self.encoded[:-1], encoded])
+        if self.links[-2].lets_sign(Profile.stored(link.signer)):
+            return replace(self, encoded=[*self.encoded[:-1], encoded])
+        if self.is_full:
+            raise Malformed("the chain has no room for a new admin")
+        return replace(self, encoded=[*self.encoded, encoded])  # The head has mended a false floor.
+
+    def last_by_known_signer(self, held: Roster) -> Link:
+        """Return the last link by an admin in our roster, or by somebody who is out of it.
+
+        Whoever has signed since then has the right to from that link alone.
+        """
+
+        def is_known(signer: Card) -> bool:
+            return held.seat(signer.name) is not None and held.role_of(signer) != Role.MEMBER
+
+        return next((link for link in reversed(self.links) if is_known(link.author)), self.links[0])
 
     def next_link(self, seats: list[Seat], floors: dict[str, int], me: LocalDevice) -> bytes:
         """Sign a link with these seats. Raise if the chain would not take it from this device."""
@@ -136,7 +149,8 @@ def _verified(encoded: bytes, before: Link | None, owner: Card) -> Link:
             raise Malformed("the first link is not the owner's")
         key = signing.signing_key(owner.curve, owner.key)
     else:
-        before.check_signer(signer := Profile.verify(link.signer))
+        if not before.lets_sign(signer := Profile.verify(link.signer)):
+            raise Malformed("the link is not signed by an admin in the one before")
         if link.number <= before.number:
             raise Malformed("the links are out of order")
         key = signer.device_key(link.device or b"")
@@ -176,8 +190,7 @@ def renewal(
         since = held.merged([chain.links[0].roster.members[owner.name]])
         has_gone = since.role_of(owner) != Role.ADMIN and bool(head.seats)
         return Renewal([], is_removal=True) if has_gone else Renewal()
-    author = chain.head.author
-    is_ousted = held.seat(author.name) is not None and held.role_of(author) == Role.GONE
+    is_ousted = held.role_of(chain.last_by_known_signer(held).author) == Role.GONE
     if is_ousted or by_removed_device:
         wanted, unknown = held, []
     else:

@@ -29,7 +29,7 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     tx.groups.add(group)
     tx.conversations.open(group.conversation)
     tx.held.wake(group=roster.id)
-    audiences.make_due(tx, roster)
+    audiences.note_change(tx, roster)
     tx.chores.vouching_due = tx.record.lists_changed = True
     return group
 
@@ -127,7 +127,7 @@ def update(
         report(tx, after, by, " ".join(changes), unread=unread)
     if after.roster != before.roster:
         tx.held.wake(group=after.roster.id)
-        audiences.make_due(tx, before.roster, after.roster)
+        audiences.note_change(tx, before.roster, after.roster)
         tx.chores.vouching_due = tx.record.lists_changed = True
 
 
