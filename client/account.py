@@ -355,7 +355,7 @@ class Account:
         after: int | None = None,
         follow: bool = False,
         out: StrPath | None = None,
-        max_size: int = defaults.MAX_DOWNLOAD_SIZE,
+        max_size: int | None = None,
         conversation: str | None = None,
         count: int | None = None,
         peek: bool = False,

@@ -184,9 +184,7 @@ class _Sorting:
         if caller.token:
             key = parcel.device, caller.account
             if key not in self._shared:
-                envelopes, total = tokens.waiting_with_owner(
-                    self._tx, caller.account, parcel.device
-                )
+                envelopes, total = tokens.waiting_beside(self._tx, caller, parcel.device)
                 self._shared[key] = replace(box, envelopes=envelopes, size=total)
             boxes.append(self._shared[key])
         if not all(each.admits(parcel, self._limits) for each in boxes):

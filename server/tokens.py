@@ -287,12 +287,16 @@ def is_addressee(reader: Reader, parcel: calls.Parcel) -> bool:
     return bool(reader.query(sql, parcel.name, parcel.fingerprint))
 
 
-def waiting_with_owner(reader: Reader, owner: str, device: bytes) -> tuple[int, int]:
-    """Count the envelopes and bytes that an owner and all their tokens have in a mailbox."""
+def waiting_beside(reader: Reader, caller: Caller, device: bytes) -> tuple[int, int]:
+    """Count the envelopes and bytes in the room that a token shares in a mailbox.
+
+    That is its owner's and their tokens'. An owner's requests share another, or the owner's mail
+    for one idle device would keep a sending from all.
+    """
+    table, beside = ("requests", caller.name) if caller.room else ("tokens", caller.account)
     [(envelopes, size)] = reader.query(
         "SELECT SUM(envelopes), SUM(size) FROM waiting WHERE device = ? "
-        "AND (sender = ? OR sender IN (SELECT name FROM tokens WHERE owner = ?) "
-        "OR sender IN (SELECT name FROM requests WHERE owner = ?))",
-        *(device, owner, owner, owner),
+        f"AND (sender = ? OR sender IN (SELECT name FROM {table} WHERE owner = ?))",
+        *(device, beside, caller.account),
     )
     return int(envelopes or 0), int(size or 0)

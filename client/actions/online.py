@@ -13,7 +13,6 @@ from ecmsg.client.sync.downloads import Saving
 from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.scheduler import Scheduler
 from ecmsg.client.sync.uplink import Uplink
-from ecmsg.defaults import MAX_DOWNLOAD_SIZE
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater
 from ecmsg.folders import Downloads
 from ecmsg.protocol.content import MAX_TIMER
@@ -52,7 +51,7 @@ def stay(uplink: Uplink, stop: threading.Event, folder: Downloads | None) -> Non
     with closing(loop.rounds(uplink, stop=stop, scheduler=scheduler)) as rounds:
         for round_ in rounds:
             if folder and not round_.away:
-                scheduler.start_downloads(Saving(folder, MAX_DOWNLOAD_SIZE))
+                scheduler.start_downloads(Saving(folder))
 
 
 def take_in(uplink: Uplink, flush: bool) -> MailTaken:

@@ -19,6 +19,7 @@ from ecmsg.client.sync.transfers import Streamed
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.folders import Downloads, StrPath
+from ecmsg.protocol.encoding import MAX_COUNT
 from ecmsg.protocol.identity import clean_conversation, clean_name
 
 _FETCH_HINT = "`ecmsg fetch --all` downloads all that wait"
@@ -78,7 +79,7 @@ def fetch(uplink: Uplink, typed_id: str | None, folder: Downloads) -> list[Messa
     # A new offer, which another process may take in meanwhile, replaces a download.
     while new := [d for d in tx.transfers.downloads_of(cursors) if d.number not in tried]:
         tried |= {download.number for download in new}
-        errors |= transfers.finish(uplink, new, Saving(folder))
+        errors |= transfers.finish(uplink, new, Saving(folder, MAX_COUNT))
     loop.send_out(uplink, drained=False)
     for error in errors.values():
         raise error

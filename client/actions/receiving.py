@@ -40,7 +40,9 @@ class Wanted(Struct, frozen=True):
 
 
 class Reader:
-    def __init__(self, uplink: Uplink, wanted: Wanted, folder: Downloads, max_size: int) -> None:
+    def __init__(
+        self, uplink: Uplink, wanted: Wanted, folder: Downloads, max_size: int | None
+    ) -> None:
         if wanted.count is not None and wanted.count < 1:
             raise InvalidInput("the count is below 1", hint="give a larger one, or none")
         self._uplink, self._store, self._wanted = uplink, uplink.store, wanted

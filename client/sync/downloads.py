@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
+from ecmsg import defaults
 from ecmsg.client.files import placing
 from ecmsg.client.files.partial import Partial
 from ecmsg.client.files.saved import SavedFile, has_hash
@@ -17,9 +18,9 @@ from ecmsg.client.store import Transfer
 from ecmsg.client.sync.attempt import Attempt
 from ecmsg.client.sync.chunk_downloads import ChunkDownload, get_chunks, lasting_reason
 from ecmsg.client.sync.flow import Ended
-from ecmsg.defaults import timeout
 from ecmsg.errors import RelayAway, TryLater
 from ecmsg.folders import Downloads
+from ecmsg.protocol.facts import REQUEST
 from ecmsg.protocol.files import Offer
 
 _OFFER_POLL_SECONDS = 0.005
@@ -29,6 +30,7 @@ class Saving(Struct, frozen=True):
     """Where downloads go."""
 
     downloads: Downloads
+    # None for the default, which a request of ours can raise for its own files.
     max_size: int | None = None
     # Whether the notice of a file that is saved late is unread.
     news: bool = False
@@ -51,7 +53,7 @@ class _Download(ChunkDownload):
         self.message_id = self.attempt.transfer.message_id
 
     def await_offer(self) -> None:
-        deadline = time.monotonic() + timeout()
+        deadline = time.monotonic() + defaults.timeout()
         while self.offer.is_preoffer:
             if time.monotonic() > deadline:
                 raise TryLater("no offer followed the preoffer")
@@ -85,9 +87,11 @@ class _ToFolder(_Download):
     def __init__(self, attempt: Attempt, saving: Saving) -> None:
         self._saving, self._reader = saving, attempt.uplink.device
         offer, cursor = _offer(attempt.transfer), attempt.transfer.cursor
-        message = attempt.uplink.store.read().messages.get(cursor) if offer.folder else None
-        programs = not (message and message.request)
-        self._into = IntoFolder(Partial(saving.downloads, self._reader, offer), programs=programs)
+        may_matter = offer.folder or offer.size > defaults.MAX_DOWNLOAD_SIZE
+        message = attempt.uplink.store.read().messages.get(cursor) if may_matter else None
+        self._request = message.request if message else None
+        partial = Partial(saving.downloads, self._reader, offer)
+        self._into = IntoFolder(partial, programs=not self._request)
         super().__init__(attempt, self._into, saving.news)
 
     def prepare(self, promised: int) -> None:
@@ -100,7 +104,13 @@ class _ToFolder(_Download):
             return
         if transfer.folder and transfer.folder != self._saving.downloads.path:
             Partial(Downloads(transfer.folder), self._reader, self.offer).remove()
-        self._into.admit(self._saving.max_size, promised)
+        self._into.admit(self._max_size(), promised)
+
+    def _max_size(self) -> int:
+        if self._saving.max_size is not None:
+            return self._saving.max_size
+        issued = self._store.read().facts.value(REQUEST, self._request) if self._request else None
+        return max(defaults.MAX_DOWNLOAD_SIZE, issued.max_size if issued else 0)
 
     def arrived(self) -> None:
         placing.give_name(self._saving.downloads.path, self.offer.name, self._move)

@@ -281,7 +281,7 @@ async def test_explain_shows_the_real_steps_or_says_why_not(relay, alice, bob):
 
 @piloted
 async def test_a_large_file_waits_to_be_fetched_and_shows_progress(relay, bob, monkeypatch):
-    monkeypatch.setattr("ecmsg.client.actions.online.MAX_DOWNLOAD_SIZE", 10)
+    monkeypatch.setattr("ecmsg.defaults.MAX_DOWNLOAD_SIZE", 10)
     (relay.folder / "large").write_bytes(bytes(100))
     message = bob.send_file("alice", relay.folder / "large")
     async with chatting(relay, "bob") as user:

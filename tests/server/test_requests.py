@@ -99,7 +99,7 @@ def test_each_sending_has_its_own_room_and_the_idlest_makes_way(node, clock, ali
 
 
 @pytest.mark.parametrize("limits", [["mailbox-envelopes=1"]])
-def test_requests_share_their_owners_room_in_a_mailbox(alice, code):
+def test_an_owners_requests_share_their_room_in_a_mailbox(alice, code):
     assert Holder(code).deposit(alice.parcel()) == [Verdict.STORED]
     assert Holder(make(alice)).deposit(alice.parcel()) == [Verdict.FULL]
 

@@ -61,7 +61,7 @@ _COUNT = click.IntRange(1, 2**53)
 )
 @ids_option
 @out_option
-@click.option("--max-size", default="2GiB", metavar="SIZE", help="Leave larger files waiting.")
+@click.option("--max-size", metavar="SIZE", help="Leave larger files waiting. [2G]")
 @explain_option
 @secrets_option
 @json_option
@@ -77,7 +77,7 @@ def recv(
     command: str | None,
     ids: bool,
     out: Path | None,
-    max_size: str,
+    max_size: str | None,
     explain: int,
     show_secrets: bool,
     as_json: bool,
@@ -90,7 +90,7 @@ def recv(
     receive = partial(
         Account.receive,
         out=out,
-        max_size=parse_size(max_size),
+        max_size=None if max_size is None else parse_size(max_size),
         after=after,
         conversation=conversation,
         count=count,
