@@ -148,6 +148,7 @@ def test_another_senders_file_at_the_freed_path_is_not_taken_for_it(
     message.path.unlink()
     code = carol.share(file=io.BytesIO(b"pay 900"), name=invoice.name).code
     assert Account.get(code, out=relay.out).path == message.path
+    assert [notice.event for notice in relay.read(carol)] == ["share_fetched"]
     assert_goes_nowhere(relay, bob, carol, message, tmp_path / "export")
 
 
