@@ -1,11 +1,7 @@
-"""The chat screen: it lays out the parts, keeps them fresh, and carries out what is entered."""
+"""The chat screen: it lays out the parts, hands each key to one, and keeps them fresh."""
 
 import re
 import time
-from collections import deque
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -14,26 +10,20 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from ecmsg.cli.chat import (
-    commands,
-    completion,
-    editor,
-    hints,
-    message_commands,
-    overview,
-    picking,
-    rows,
-    wording,
-)
+from ecmsg.cli.chat import completion, editor, hints, message_commands, overview, rows, wording
 from ecmsg.cli.chat.accounts import OtherAccount
 from ecmsg.cli.chat.alerts import Alerts
 from ecmsg.cli.chat.attention import Attention
 from ecmsg.cli.chat.composer import Composer
+from ecmsg.cli.chat.drafts import Drafts
+from ecmsg.cli.chat.entering import ABOUT_A_MESSAGE, Entering
 from ecmsg.cli.chat.frame import Frame
+from ecmsg.cli.chat.lines import Line, StatusLine
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
 from ecmsg.cli.chat.overview import Overview
 from ecmsg.cli.chat.pager import Pager
-from ecmsg.cli.chat.requests import Draft, Open, Place, Queued, Reply, Say, Search, Sheet, Switch
+from ecmsg.cli.chat.requests import Sheet, Switch
+from ecmsg.cli.chat.shortcuts import Shortcuts
 from ecmsg.cli.chat.sidebar import Sidebar
 from ecmsg.cli.chat.transcript import Transcript
 from ecmsg.client import Conversation, Message
@@ -44,7 +34,6 @@ _REFRESH_SECONDS = 1
 _REST = 12
 _REMINDER_SECONDS = 30
 _SIDEBAR_NEEDS_COLUMNS = 64
-_ABOUT_A_MESSAGE = "/reply", "/edit", "/react", "/delete", "/forward"
 _NONE_OPEN = "/open NAME starts a conversation, and /users shows who is on the relay."
 
 
@@ -77,21 +66,19 @@ class ChatScreen(Frame[Switch]):
         self.live = live
         self.overview = Overview.of(live.account)
         self.conversation = conversation or next(iter(self.overview.conversations), None)
-        self.transcript = Transcript(live, self._open)
+        self._entering = Entering(self)
+        self._shortcuts = Shortcuts(self, self._entering)
+        self.transcript = Transcript(live, self._shortcuts.open)
         self.pager = Pager()
-        self.sidebar = Sidebar(self.switch_to, self._go_to_account)
+        self.sidebar = Sidebar(self.switch_to, self.go_to_account)
         self.composer = Composer(self._enter, self._complete, self._shortcut)
+        self.drafts = Drafts(self.composer, {} if drafts is None else drafts, self.conversation)
+        self.status = StatusLine()
         self._alerts = Alerts(live, lambda text: self._driver.write(text) if self._driver else None)
         self._attention = Attention(live, self.transcript, self._alerts)
         self._rest_until = 0.0
         self._remind_until = time.monotonic() + _REMINDER_SECONDS
-        self._lines = {name: Static(id=name) for name in ("title", "state", "alarm", "say", "hint")}
-        self._written: dict[str, Text] = {}
-        self._drafts = {} if drafts is None else drafts
-        self._said = Text()
-        self._unfinished = 0
-        # What worker threads hand back, to be run on the screen's own.
-        self._results: deque[Callable[[], None]] = deque()
+        self._lines = {name: Line(name) for name in ("title", "state", "alarm", "hint")}
         self._seen: object = None
         self._alarmed: set[str] = set()
 
@@ -105,19 +92,19 @@ class ChatScreen(Frame[Switch]):
             yield self.transcript
             yield self.pager
         with Vertical(id="bottom"):
-            yield self._lines["say"]
+            yield self.status
             with Horizontal(id="input"):
                 yield Static("> ", id="prompt")
                 yield self.composer
             yield self._lines["hint"]
 
     def on_mount(self) -> None:
-        self.composer.put(self._drafts.pop(self.conversation, ""))
+        self.drafts.bring_out()
         self.switch_to(self.conversation)
         self.set_interval(POLL_SECONDS, self._poll)
 
     def on_text_area_changed(self) -> None:
-        self._write("hint", self._hint())
+        self._lines["hint"].write(self._hint())
 
     def _complete(self, line: str) -> completion.Completion:
         return completion.complete(self.live.account, self.conversation, line)
@@ -125,8 +112,7 @@ class ChatScreen(Frame[Switch]):
     # Keeping it fresh
 
     def _poll(self) -> None:
-        while self._results:
-            self._results.popleft()()
+        if self._entering.show_results():
             self._seen, self._rest_until = None, 0
         transcript, began = self.transcript, time.monotonic()
         if began < self._rest_until:
@@ -146,7 +132,7 @@ class ChatScreen(Frame[Switch]):
         account, before, transcript = self.live.account, self.overview, self.transcript
         self.overview = Overview.of(account)
         if self.pager.sheet and any(map(self._has_changed, self.pager.sheet.about)):
-            self._show_sheet(None)
+            self.show_sheet(None)
         if self._follow_renaming(before):
             return
         watched = self.app_focus and transcript.display and not self.live.hung_up
@@ -159,7 +145,7 @@ class ChatScreen(Frame[Switch]):
         if watched:
             self._attention.mark_read(self.overview)
         if self.live.news.warnings:
-            self._said = rows.safe(self.live.news.warnings.popleft(), rows.ALARM)
+            self.status.say(self.live.news.warnings.popleft(), rows.ALARM)
         if set(self.overview.changed_keys) - self._alarmed:
             self.bell()
         self._alarmed = set(self.overview.changed_keys)
@@ -182,9 +168,9 @@ class ChatScreen(Frame[Switch]):
         old, groups = before.groups.get(self.conversation or ""), self.overview.groups
         if old is None or self.conversation in groups:
             return False
-        draft = self.composer.line
-        self.switch_to(next((name for name, group in groups.items() if group.id == old.id), None))
-        self.composer.put(draft)
+        renamed = next((name for name, group in groups.items() if group.id == old.id), None)
+        self.drafts.rename(renamed)
+        self.switch_to(renamed)
         return True
 
     def _draw(self) -> None:
@@ -196,27 +182,18 @@ class ChatScreen(Frame[Switch]):
             self.overview.listed(self.conversation), self.conversation, changed, others
         )
         self._alerts.show_unread(self.overview.calling + elsewhere)
-        self._write("title", self._title())
+        self._lines["title"].write(self._title())
         state = overview.connection_label(self.live.account.handle, news)
-        self._write(
-            "state",
-            Text.assemble(
-                (f"{elsewhere} elsewhere (F2)  " if elsewhere else "", "bright_blue"), state
-            ),
-        )
+        count = f"{elsewhere} elsewhere (F2)  " if elsewhere else ""
+        self._lines["state"].write(Text.assemble((count, "bright_blue"), state))
         # The open conversation's alarm comes first, should there be more than fit.
         changed.sort(key=lambda name: name != self.conversation)
-        self._write("alarm", Text("\n").join(rows.safe(wording.key_alarm(n)) for n in changed))
+        self._lines["alarm"].write(
+            Text("\n").join(rows.safe(wording.key_alarm(n)) for n in changed)
+        )
         standing = self.overview.advice(self.conversation, me)
-        standing = wording.outage_text(news.outage) if news.outage else standing
-        self._write("say", self._said or rows.safe(standing, "yellow"))
-        self._write("hint", self._hint())
-
-    def _write(self, line: str, text: Text) -> None:
-        if self._written.get(line) != text:
-            self._written[line] = text
-            self._lines[line].update(text)
-            self._lines[line].set_class(not text, "empty")
+        self.status.advise(wording.outage_text(news.outage) if news.outage else standing)
+        self._lines["hint"].write(self._hint())
 
     def _title(self) -> Text:
         if self.pager.sheet:
@@ -241,45 +218,30 @@ class ChatScreen(Frame[Switch]):
         return (
             hints.for_transcript(self.transcript, me, bool(self.composer.text), here)
             or overview.transfers_line(news)
-            or Text("Waiting for the relay…" if self._unfinished and not news.online else "", "dim")
+            or Text(
+                "Waiting for the relay…" if self._entering.unfinished and not news.online else "",
+                "dim",
+            )
             or hints.at_rest(self.transcript, unread, reminding)
         )
 
     # Moving about
 
     def switch_to(self, conversation: str | None) -> None:
-        previous, self.conversation = self.conversation, conversation
-        if conversation != previous:
-            self._drafts[previous] = self.composer.line
-            self.composer.put(self._drafts.pop(conversation, ""))
+        self.conversation = conversation
+        self.drafts.switch_to(conversation)
         self.composer.placeholder = Content(
             f"Write to {conversation}" if conversation else "/open NAME"
         )
         self.transcript.placeholder = "No messages yet." if conversation else _NONE_OPEN
         self.transcript.show(conversation)
-        self._said = Text()
-        self._show_sheet(None)
+        self.status.clear()
+        self.show_sheet(None)
         self._reload()
         if conversation:
-            self.live.lookups.put(partial(self._look_up, conversation))
+            self._entering.look_up(conversation)
 
-    def _look_up(self, name: str) -> None:
-        """On a worker thread. Any other trouble shows as the connection's state."""
-        try:
-            if name == self.conversation:
-                self.live.look_up(name)
-        except EcmsgError as error:
-            if error.code == "unknown_recipient":
-                self._results.append(partial(self._turn_back, name, error))
-
-    def _turn_back(self, name: str, error: EcmsgError) -> None:
-        # Whatever is being written was meant for `name`, and must not land in another chat.
-        if self.conversation == name and not self.composer.text and not self.transcript.owners:
-            self.switch_to(None)
-            self.composer.put(f"/open {name}")
-        self._said = rows.safe(wording.error_text(error), "bold red")
-
-    def _show_sheet(self, sheet: Sheet | None) -> None:
+    def show_sheet(self, sheet: Sheet | None) -> None:
         self.pager.show(sheet)
         self.transcript.display = sheet is None
 
@@ -312,67 +274,49 @@ class ChatScreen(Frame[Switch]):
             return is_quiet, other.account is None, other.handle < mine, other.handle
 
         if others := self.live.accounts.others:
-            self._go_to_account(min(others, key=rank).handle)
+            self.go_to_account(min(others, key=rank).handle)
 
-    def _go_to_account(self, handle: str) -> None:
-        self._drafts[self.conversation] = self.composer.line
+    def go_to_account(self, handle: str) -> None:
+        self.drafts.put_away()
         self.exit(Switch(handle))
 
     def action_step_back(self) -> None:
-        self._said = Text()
+        self.status.clear()
         if self.pager.sheet:
-            self._show_sheet(None)
+            self.show_sheet(None)
         elif self.transcript.search:
             self.switch_to(self.conversation)
         else:
-            if self.transcript.picked and self.composer.text.startswith(_ABOUT_A_MESSAGE):
+            if self.transcript.picked and self.composer.text.startswith(ABOUT_A_MESSAGE):
                 self.composer.clear()  # It must not go on to mean another message.
             self.transcript.follow()
         self._draw()
 
     def action_help(self) -> None:
-        self._show_sheet(hints.help_sheet())
+        self.show_sheet(hints.help_sheet())
         self._draw()
 
-    # The picked message
+    # The input line
+
+    def _enter(self, line: str) -> None:
+        if line.strip():
+            self._entering.enter(line)
+        elif self.transcript.search and (picked := self.transcript.picked):
+            self.switch_to(picked.conversation)
+            self.transcript.jump_to(picked)
+        else:
+            self.status.clear()
+        self._reload()
 
     def _shortcut(self, key: str) -> bool:
-        picked, me = self.transcript.picked, self.live.account.name
-        if picked is None or self.pager.sheet or self.screen.get_selected_text():
+        if self.pager.sheet or self.screen.get_selected_text() or not self._shortcuts.take(key):
             return False
-        key = "c" if key == "ctrl+c" else key
-        if key in ("up", "down"):
-            self.action_pick(-1 if key == "up" else 1)
-        elif key not in picking.keys(picked, me):
-            if len(key) == 1 and key != "/":  # The user has gone on to write.
-                self.transcript.unpick()
-            return False
-        elif draft := picking.draft(key, picked, me):
-            self.composer.put(draft)
-        elif key in "cl":
-            self.copy_to_clipboard(
-                picking.copied(picked) if key == "c" else picking.links(picked)[0]
-            )
-            self._said = Text("Copied.", "green")
-        elif key == "o" and not picked.waiting:
-            self._open(picked.path or picking.links(picked)[0])
-        else:
-            self._enter("/info" if key == "i" else "/fetch")
         self._draw()
         return True
 
     def copy_to_clipboard(self, text: str) -> None:
         super().copy_to_clipboard(text)
         self._alerts.copy_past_tmux(text)
-
-    def _open(self, target: str | Path) -> None:
-        try:
-            picking.open_outside(target)
-            self._said = rows.safe(f"Opening {target}", "green")
-        except EcmsgError as error:
-            self.copy_to_clipboard(str(target))
-            self._said = rows.safe(f"Copied, since {error}: {target}", "green")
-        self._draw()
 
     def _dropped(self) -> bool:
         """Whether the line is a path, as a terminal writes it when a file is dropped."""
@@ -394,87 +338,5 @@ class ChatScreen(Frame[Switch]):
                 if (text := editor.written(self.composer.line)) is not None:
                     self.composer.put(text)
             except EcmsgError as error:
-                self._said = rows.safe(wording.error_text(error), "bold red")
+                self.status.report(error)
         self._draw()
-
-    # Carrying out a line
-
-    def _enter(self, line: str) -> None:
-        picked, self._said = self.transcript.picked, Text()
-        if not line.strip():
-            if self.transcript.search and picked:
-                self.switch_to(picked.conversation)
-                self.transcript.jump_to(picked)
-                self._reload()
-            return
-        if wording.may_remember(line, timed=bool(self.overview.timer(self.conversation))):
-            self.composer.remember(line)
-        place = Place(self.live, self.conversation, picked)
-        if not line.startswith("/") or line.startswith(_ABOUT_A_MESSAGE):
-            self.transcript.picked = None
-        try:
-            entry = commands.parse(line)
-            if entry.command.runs == "at once":
-                self._answer(place, entry.run(place))
-            else:
-                self._unfinished += 1
-                jobs = self.live.local if entry.command.runs == "aside" else self.live.typed
-                jobs.put(partial(self._carry_out, entry, place, line))
-        except EcmsgError as error:
-            self._refuse(place, line, error)
-        self._reload()
-
-    def _carry_out(self, entry: commands.Entry, place: Place, line: str) -> None:
-        """On a worker thread."""
-        try:
-            self._results.append(partial(self._answer, place, entry.run(place)))
-        except EcmsgError as error:
-            self._results.append(partial(self._refuse, place, line, error))
-        self._results.append(self._finish)
-
-    def _finish(self) -> None:
-        self._unfinished -= 1
-
-    def _answer(self, place: Place, reply: Reply) -> None:
-        match reply:
-            case Say(passing=True):
-                pass
-            case Say(text):
-                self._show_sheet(None)
-                self._said = rows.safe(text, "green")
-            case Sheet():
-                self._show_sheet(reply)
-                if reply.copied:
-                    self.copy_to_clipboard(reply.copied)
-                    self._said = Text("Copied, if your terminal allows that.", "green")
-            case Switch(handle):
-                self._go_to_account(handle)
-            case Queued() if place.conversation == self.conversation:
-                self._show_sheet(None)
-                if self.transcript.search:
-                    self.transcript.show(self.conversation)
-                if not self.transcript.picked:  # The user may have gone on to the next thing.
-                    self.transcript.follow()
-            case Draft(text):
-                self.composer.put(text)
-                self.action_edit_draft()
-            case Open(conversation):
-                self.switch_to(conversation)
-            case Search(text, found):
-                self._show_sheet(None)
-                self.transcript.placeholder = "No message holds that."
-                self.transcript.show(None, text, [message.cursor for message in found])
-            case "help":
-                self.action_help()
-            case "quit":
-                self.exit()
-
-    def _refuse(self, place: Place, line: str, error: EcmsgError) -> None:
-        """The line goes back where it was written, before anything written since."""
-        self._said = rows.safe(wording.error_text(error), "bold red")
-        if place.conversation == self.conversation:
-            self.transcript.picked = place.picked
-            self.composer.put("\n".join(filter(None, (line, self.composer.line))))
-        else:
-            draft = self._drafts.get(place.conversation)
-            self._drafts[place.conversation] = "\n".join(filter(None, (line, draft)))
