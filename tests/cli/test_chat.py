@@ -336,7 +336,7 @@ async def test_single_keys_act_on_the_picked_message(relay, alice, bob):
     async with chatting(relay, "bob") as user:
         await user.sees("bob │ see")
         user.press("shift+up")
-        await user.sees("r reply  \\+ react  d delete  c copy  o open  l link")
+        await user.sees("r reply  \\+ react  p pin  d delete  c copy  o open  l link")
         user.press("ctrl+c")
         await user.until(lambda: user.app.clipboard == asked.text)
         user.press("l")

@@ -6,7 +6,7 @@ from ecmsg.cli.chat.alerts import Alerts, is_worth_telling
 from ecmsg.cli.chat.live import Live
 from ecmsg.cli.chat.overview import Overview
 from ecmsg.cli.chat.transcript import Transcript
-from ecmsg.client import Conversation
+from ecmsg.client import Conversation, Message
 from ecmsg.errors import EcmsgError
 
 _MOST_LOOKED_AT = 300
@@ -45,11 +45,26 @@ class Attention:
                 }.values():
                     self._alerts.tell(message, in_view=False, other=account)
 
+    def next_mention(self, overview: Overview) -> Message | None:
+        """Return the oldest unread mention, in whichever conversation."""
+        account, found = self._live.account, list[Message]()
+        for each in overview.conversations.values():
+            # Read ones may lie among the latest, so the look goes further back until it has all.
+            unread, limit = list[Message](), each.mentions
+            while len(unread) < each.mentions:
+                mentions = account.history(each.name, mentions=True, limit=limit)
+                unread = [message for message in mentions if message.unread]
+                if len(mentions) < limit:
+                    break
+                limit *= 4
+            found += [message for message in unread if message.cursor not in self.marking]
+        return min(found, key=lambda message: message.cursor, default=None)
+
     def mark_read(self, overview: Overview) -> None:
         """On a worker thread, since the store may be busy with a burst."""
         live, here = self._live, self._transcript.conversation
         unread = {
-            m.cursor: m for m in self._transcript.owners if m.unread and not live.will_download(m)
+            m.cursor: m for m in self._transcript.seen if m.unread and not live.will_download(m)
         }
         if here and not overview.unread(here)[here]:  # Their changes are in view too.
             unread |= {m.cursor: m for m in live.account.unread(here, limit=100) if m.about}

@@ -1,6 +1,7 @@
 """The slash commands that change a message, a conversation or a setting."""
 
 import re
+from collections.abc import Callable
 
 from ecmsg.cli.chat.message_commands import meant
 from ecmsg.cli.chat.requests import Place, Queued, Reply, Say, Sheet
@@ -8,6 +9,8 @@ from ecmsg.cli.shared import render, typed_text
 from ecmsg.client import Message
 from ecmsg.errors import InvalidInput
 from ecmsg.quantities import count_text, parse_duration
+
+_EXCERPT = 40
 
 
 def _target(place: Place, typed: str, *, own: bool) -> tuple[Message, str]:
@@ -18,10 +21,14 @@ def _target(place: Place, typed: str, *, own: bool) -> tuple[Message, str]:
         me = place.live.account.name
         return not message.deleted and ((message.sender == me) == own or place.here == me)
 
-    message = meant(place, counted[1] if counted else "", usual)
+    message = _refuse_notice(meant(place, counted[1] if counted else "", usual))
+    return message, typed[counted.end() :] if counted else typed
+
+
+def _refuse_notice(message: Message) -> Message:
     if message.kind == "notice":
         raise InvalidInput("that is a notice, which only this device has", hint="pick a message")
-    return message, typed[counted.end() :] if counted else typed
+    return message
 
 
 def reply(place: Place, typed: str) -> Reply:
@@ -50,6 +57,33 @@ def react(place: Place, typed: str) -> Reply:
     chosen = None if emoji.strip() in ("off", "--remove") else typed_text.emoji(emoji)
     place.live.account.react(message.id, chosen, flush=False)
     return Say(f"Reacted with {chosen}" if chosen else "The reaction is taken back.", passing=True)
+
+
+def pin(place: Place, typed: str) -> Reply:
+    id_ = _id_of(place, typed, lambda message: not message.deleted)
+    return Say(f"Pinned for everybody: {_excerpt(place.live.account.pin(id_, flush=False))}")
+
+
+def unpin(place: Place, typed: str) -> Reply:
+    account = place.live.account
+    if typed or place.picked:
+        id_ = _id_of(place, typed)
+    elif latest := account.history(place.here, pinned=True, limit=1):
+        id_ = latest[0].id
+    else:
+        raise InvalidInput(f"nothing is pinned with {place.here}", hint="/pin pins a message")
+    return Say(f"Not pinned any more: {_excerpt(account.unpin(id_, flush=False))}")
+
+
+def _id_of(place: Place, typed: str, usual: Callable[[Message], bool] | None = None) -> str:
+    """Return the id that is typed, or that of the picked, the counted or the `usual` message."""
+    if re.fullmatch(r"[0-9a-fA-F]{4,}", typed):
+        return typed
+    return _refuse_notice(meant(place, typed.removeprefix("^"), usual)).id
+
+
+def _excerpt(message: Message) -> str:
+    return render.excerpt(message.text or message.name or "[deleted]", _EXCERPT)
 
 
 def mute(place: Place, typed: str) -> Reply:

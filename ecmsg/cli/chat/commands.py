@@ -35,11 +35,15 @@ _TABLE = (
     Command("/react EMOJI", "React to a message: 👍, +1, :tada: or off", changes.react),
     Command("/delete [--local]", "Withdraw your message, or erase any here", changes.delete),
     Command("/forward NAME", "Pass the picked or the latest message on", records.forward),
+    Command("/pin [^N|ID]", "Pin the picked or latest message for everybody", changes.pin),
+    Command("/unpin [^N|ID]", "Unpin the picked or the latest pinned message", changes.unpin),
+    Command("/pins", "List this conversation's pinned messages", records.pins, "aside"),
     Command("/expire DURATION TEXT", "Send one text that disappears", messages.expire),
     Command("/editor [TEXT]", "Write in $EDITOR", lambda place, typed: Draft(typed), "at once"),
     Command("/search WORDS", "Find messages; also from:NAME, since:3d", records.search, "aside"),
     Command("/find WORDS", "Search this conversation only", records.find, "aside"),
     Command("/files [WORDS]", "List this conversation's files", records.files, "aside"),
+    Command("/mentions", "List the messages that mention you", records.mentions, "aside"),
     Command("/export DIR", "Write this conversation as a web page", records.export),
     Command("/explain [N]", "Show how a message was sealed or opened", messages.explain_message),
     Command("/info [N]", "Show a message with each recipient's status", messages.info),
@@ -84,7 +88,7 @@ def help_lines() -> list[str]:
     return [
         *(f"{command.usage:<25}{command.summary}" for command in _TABLE),
         f"{'//TEXT':<25}Send a text that starts with a slash",
-        "After /reply, /edit, /react, /delete or /forward, ^N is the Nth from the end.",
+        "After a command on a message, such as /reply, ^N is the Nth from the end.",
     ]
 
 

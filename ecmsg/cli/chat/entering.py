@@ -11,11 +11,15 @@ from ecmsg.cli.chat.drafts import Drafts
 from ecmsg.cli.chat.lines import StatusLine
 from ecmsg.cli.chat.live import Live
 from ecmsg.cli.chat.overview import Overview
-from ecmsg.cli.chat.requests import Draft, Open, Place, Queued, Reply, Say, Search, Sheet, Switch
+from ecmsg.cli.chat.requests import Draft, Listing, Open, Place, Queued, Reply, Say, Sheet, Switch
 from ecmsg.cli.chat.transcript import Transcript
 from ecmsg.errors import EcmsgError
 
-ABOUT_A_MESSAGE = "/reply", "/edit", "/react", "/delete", "/forward"
+_ABOUT_A_MESSAGE = "/reply", "/edit", "/react", "/delete", "/forward", "/pin", "/unpin"
+
+
+def is_about_a_message(line: str) -> bool:
+    return any(word.lower() in _ABOUT_A_MESSAGE for word in line.split(maxsplit=1)[:1])
 
 
 class Screen(Protocol):
@@ -53,7 +57,7 @@ class Entering:
         if wording.may_remember(line, timed):
             screen.composer.remember(line)
         place = Place(screen.live, screen.conversation, screen.transcript.picked)
-        if not line.startswith("/") or line.startswith(ABOUT_A_MESSAGE):
+        if not line.startswith("/") or is_about_a_message(line):
             screen.transcript.picked = None
         try:
             entry = commands.parse(line)
@@ -118,19 +122,18 @@ class Entering:
                 screen.go_to_account(handle)
             case Queued() if place.conversation == screen.conversation:
                 screen.show_sheet(None)
-                if transcript.search:
-                    transcript.show(screen.conversation)
-                if not transcript.picked:  # The user may have gone on to the next thing.
+                # The user may have gone on to pick the next message.
+                if transcript.listed or not transcript.picked:
+                    transcript.close_listing()
                     transcript.follow()
             case Draft(text):
                 screen.composer.put(text)
                 screen.action_edit_draft()
             case Open(conversation):
                 screen.switch_to(conversation)
-            case Search(text, found):
+            case Listing():
+                transcript.show_listing(reply)
                 screen.show_sheet(None)
-                transcript.placeholder = "No message holds that."
-                transcript.show(None, text, [message.cursor for message in found])
             case "help":
                 screen.action_help()
             case "quit":

@@ -42,12 +42,17 @@ def links(text: str) -> list[tuple[int, str]]:
     return found
 
 
-def lines(text: str, me: str) -> list[tuple[Text, bool]]:
-    """Each with whether it is in a fence, where spaces count and only links are marked."""
+def lines(text: str, me: str, to_all: bool = False, after: str = "") -> list[tuple[Text, bool]]:
+    """Each with whether it is in a fence, where spaces count and only links are marked.
+
+    With `to_all`, @all means the reader too. `after` is the text before, which may open a fence.
+    """
     found, fenced = [], False
+    for raw in after.split("\n") if "```" in after else ():
+        fenced ^= _is_fence(raw, fenced)
     for line in terminal_text.styled_lines(text):
         raw = line.plain
-        if _FENCE.fullmatch(raw) and not (fenced and raw.strip() != "```"):
+        if _is_fence(raw, fenced):
             fenced = not fenced
             found.append((safe(raw, "dim"), False))
             continue
@@ -55,16 +60,23 @@ def lines(text: str, me: str) -> list[tuple[Text, bool]]:
         if fenced:
             line.stylize_before(CODE_STYLE)
         else:
-            _mark(line, me)
+            _mark(line, me, to_all)
         for start, link in links(line.plain):
             line.stylize(Style(link=link, underline=True), start, start + len(link))
         found.append((line, fenced))
     return found
 
 
-def _mark(line: Text, me: str) -> None:
-    for start, end in words.mention_spans(line.plain):
-        is_me = words.is_mention_of(line.plain[start:end], me)
+def _is_fence(line: str, fenced: bool) -> bool:
+    return bool(_FENCE.fullmatch(line)) and not (fenced and line.strip() != "```")
+
+
+def _mark(line: Text, me: str, to_all: bool) -> None:
+    for start, end in words.mention_spans(line.plain, me):
+        mention = line.plain[start:end]
+        is_me = words.is_mention_of(mention, me) or (
+            to_all and words.is_mention_of(mention, words.EVERYBODY)
+        )
         line.stylize("bold reverse" if is_me else "bold", start, end)
     for match in _CODE.finditer(line.plain):
         line.stylize("dim", *match.span())

@@ -11,8 +11,11 @@ from ecmsg.cli.chat.news import News
 from ecmsg.cli.shared import render
 from ecmsg.client import Account, Contact, Conversation, Group
 from ecmsg.errors import TryLater
+from ecmsg.protocol.requests import id_in
 from ecmsg.quantities import duration_text
 
+# A pinned message is read whole to be counted.
+MOST_PINS_COUNTED = 10
 _TRUST_STYLES = {"verified": "green", "unverified": "dim", "weak": "yellow", "changed": rows.ALARM}
 
 
@@ -49,6 +52,21 @@ class Overview:
         """The unread messages that no mute covers."""
         return calling(self.conversations.values())
 
+    @property
+    def mentions(self) -> int:
+        """The unread messages that mention the user."""
+        return sum(each.mentions for each in self.conversations.values())
+
+    def why_closed(self, name: str) -> str | None:
+        """Say why nothing can be written to this conversation, if that is so."""
+        if id_in(name):
+            return "No answer can go to a request's sender, who has no account"
+        if (contact := self.contacts.get(name)) and contact.token_of:
+            return f"A token only sends. To write to its owner: /open {contact.token_of}"
+        if (group := self.groups.get(name)) and not group.joined:
+            return f"You are no longer in {name}, and cannot write to it"
+        return None
+
     def others(self, name: str | None, me: str) -> list[str]:
         group = self.groups.get(name or "")
         return [member for member in group.members if member != me] if group else []
@@ -60,7 +78,7 @@ class Overview:
     def timer(self, name: str | None) -> int:
         return self.conversations[name].timer if name in self.conversations else 0
 
-    def title(self, name: str) -> Text:
+    def title(self, name: str, pins: int) -> Text:
         parts = [rows.safe(name, "bold")]
         if seconds := self.timer(name):
             parts.append(Text(f"disappears after {duration_text(seconds)}", "yellow"))
@@ -68,6 +86,9 @@ class Overview:
             parts.append(Text("muted", "dim"))
         if contact := self.contacts.get(name):
             parts.append(Text(people_commands.trust_text(contact), _TRUST_STYLES[contact.trust]))
+        if pins:
+            more = "+" * (pins == MOST_PINS_COUNTED)
+            parts.append(Text(f"⚑ {pins}{more} /pins", "magenta"))
         if group := self.groups.get(name):
             # Only counted here, to leave room for the names. `/group list` says who they are.
             known = {"verified": group.verified, "vouched for": group.vouched}

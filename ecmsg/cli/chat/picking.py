@@ -14,10 +14,14 @@ from ecmsg.errors import EcmsgError
 def keys(message: Message, me: str) -> dict[str, str]:
     """Those that apply, each with its word."""
     said, own = message.kind != "notice" and not message.deleted, message.sender == me
+    # Nothing can go to a token or a request, though it can to a group that a token writes to.
+    one_way = message.request or (message.token_of and not message.to.startswith("+"))
+    said = said and not one_way
     offered = {
         "r": said and "reply",
         "e": said and own and message.kind == "text" and "edit",
         "+": said and "react",
+        "p": said and ("unpin" if message.pinned else "pin"),
         "d": message.kind != "notice" and "delete",
         "c": not message.deleted and "copy",
         "o": (message.path or message.waiting or links(message)) and "open",
@@ -39,6 +43,7 @@ def draft(key: str, message: Message, me: str) -> str | None:
         "r": "/reply ",
         "e": f"/edit {message.text}",
         "+": "/react ",
+        "p": "/unpin" if message.pinned else "/pin",
         "d": "/delete" if everywhere else "/delete --local",
     }.get(key)
 

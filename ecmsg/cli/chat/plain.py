@@ -6,14 +6,15 @@ from contextlib import nullcontext
 from ecmsg.cli.chat import commands, completion, editor, wording
 from ecmsg.cli.chat.announcer import Announcer
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
-from ecmsg.cli.chat.requests import Draft, Open, Place, Queued, Reply, Say, Search, Sheet, Switch
+from ecmsg.cli.chat.overview import Overview
+from ecmsg.cli.chat.requests import Draft, Listing, Open, Place, Queued, Reply, Say, Sheet, Switch
 from ecmsg.cli.chat.terminal import Terminal
 from ecmsg.cli.shared import output, render
 from ecmsg.client import Message
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 
 _RECENT = 10
-_SEARCH_RESULTS = 100
+_MOST_LISTED = 100
 
 
 class LineChat:
@@ -118,8 +119,9 @@ class LineChat:
                 self._send_from_editor(text)
             case Open(conversation):
                 self._open(conversation)
-            case Search(_, found):
-                self._show_messages(list(found[-_SEARCH_RESULTS:]), "No message holds that.")
+            case Listing():
+                listed = list(reply.messages[-_MOST_LISTED:])
+                self._show_messages(listed, reply.if_none, reply.with_ids)
             case "help":
                 self._show(commands.help_lines())
 
@@ -141,17 +143,18 @@ class LineChat:
         if self._terminal.interactive:
             recent = self._live.account.history(conversation, limit=_RECENT, changes=False)
             self._show_messages([message for message in recent if not message.unread], "")
-            self._show([f"Writing to {conversation}. /help lists the commands."])
+            closed = Overview.of(self._live.account).why_closed(conversation)
+            self._show([f"{closed or f'Writing to {conversation}'}. /help lists the commands."])
 
     def _show(self, lines: list[str]) -> None:
         with self._terminal.printing():
             for line in lines:
                 output.show(line)
 
-    def _show_messages(self, messages: list[Message], if_none: str) -> None:
+    def _show_messages(self, messages: list[Message], if_none: str, with_ids: bool = False) -> None:
         with self._terminal.printing():
             for message in messages:
-                render.show_message(message, as_json=False)
+                render.show_message(message, as_json=False, with_id=with_ids)
             if if_none and not messages:
                 output.note(if_none)
 

@@ -4,7 +4,7 @@ import re
 import textwrap
 
 from ecmsg.cli.chat.message_commands import expand_home, meant
-from ecmsg.cli.chat.requests import Place, Reply, Say, Search, Sheet
+from ecmsg.cli.chat.requests import Listing, Place, Reply, Say, Sheet
 from ecmsg.cli.shared import render
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import paper
@@ -35,7 +35,7 @@ def search(place: Place, typed: str) -> Reply:
         limit=_MAX_FOUND,
         changes=False,
     )
-    return Search(typed, found)
+    return Listing(f"Search: {typed}", found, "No message holds that.", " ".join(words))
 
 
 def find(place: Place, typed: str) -> Reply:
@@ -46,6 +46,17 @@ def files(place: Place, typed: str) -> Reply:
     if not place.live.account.history(place.here, files=True, limit=1):
         return Say(f"There are no files with {place.here}.")
     return find(place, f"{typed} has:file".strip())
+
+
+def pins(place: Place, typed: str) -> Reply:
+    found = place.live.account.history(place.here, pinned=True)
+    if_none = "Nothing is pinned here. /pin pins a message for everybody."
+    return Listing(f"Pinned: {place.here}", found, if_none, with_ids=True)
+
+
+def mentions(place: Place, typed: str) -> Reply:
+    found = place.live.account.history(mentions=True, limit=_MAX_FOUND)
+    return Listing("Mentions", found, "Nobody has mentioned you.")
 
 
 def forward(place: Place, typed: str) -> Reply:

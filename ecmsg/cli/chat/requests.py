@@ -70,9 +70,16 @@ class Draft:
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
-    text: str = field(repr=False)
-    found: Sequence[Message]
+class Listing:
+    """Messages that are shown in the conversation's place, such as those that a search finds."""
+
+    title: str = field(repr=False)
+    messages: Sequence[Message]
+    if_none: str
+    # The words that were searched for.
+    words: str = field(default="", repr=False)
+    # Whether the line mode prints their ids, since it has no other way to pick one.
+    with_ids: bool = False
 
 
-Reply = Say | Sheet | Queued | Open | Switch | Draft | Search | Literal["help", "quit"]
+Reply = Say | Sheet | Queued | Open | Switch | Draft | Listing | Literal["help", "quit"]

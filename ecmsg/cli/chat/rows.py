@@ -12,8 +12,8 @@ from rich.cells import chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from ecmsg import folders, terminal_text
-from ecmsg.cli.chat import markup, wording
+from ecmsg import folders, terminal_text, words
+from ecmsg.cli.chat import folding, markup, wording
 from ecmsg.cli.chat.markup import safe as safe
 from ecmsg.cli.shared import render
 from ecmsg.cli.shared.output import visible
@@ -23,9 +23,6 @@ from ecmsg.readable import may_exist
 
 ALARM = "bold reverse red"
 MAX_NAME_WIDTH = 12
-# Wrapping a megabyte would freeze the screen, and bury the rest of the conversation.
-_MAX_CHARACTERS = 20_000
-_MAX_LINES = 500
 _MAX_TROUBLES = 3
 _BAR_WIDTH = 12
 _NARROWEST = 8
@@ -88,12 +85,25 @@ class Look:
     name_width: int
     colour: str
     picked: bool
+    # Of a message in a list: the words that were searched for, if any.
     search: str | None = field(repr=False)
     progress: Progress | None = field(repr=False)
     troubles: list[str]
     workings: list[str] = field(repr=False)
     # The time of day, which changes with the system's zone.
     clock: str
+    # Whether the user has opened it, if it is long.
+    opened: bool = False
+
+    @property
+    def to_all(self) -> bool:
+        """Whether an @all in it means the reader."""
+        message = self.message
+        return message.mentioned and message.to.startswith("+") and not message.forwarded
+
+
+class FoldRow(Text):
+    """Stands where a long text is folded, or at its end once it is opened."""
 
 
 def message_rows(look: Look) -> list[Text]:
@@ -109,10 +119,10 @@ def message_rows(look: Look) -> list[Text]:
     if message.outgoing and not message.deleted:
         used = body[-1].cell_len + (pushed if len(body) == 1 and not alone else 0)
         mark = _mark(message)
-        body[-1] = Text.assemble(body[-1], " " * (room - used - mark.cell_len), mark)
+        body[-1] = type(body[-1]).assemble(body[-1], " " * (room - used - mark.cell_len), mark)
     body += [row for line in _remarks(look) for row in wrap(line, room)]
     heads = [blank if alone else head] + [blank] * (len(body) - 1)
-    rows = [Text.assemble(h, (" │ ", "dim"), row) for h, row in zip(heads, body, strict=True)]
+    rows = list(itertools.starmap(_past_the_bar, zip(heads, body, strict=True)))
     # These have corners in place of the bar, so that no text can pass for one of them.
     above = [safe(quoted, "dim") for quoted in [render.quote_text(message)] if quoted]
     for quote in above:
@@ -126,6 +136,12 @@ def message_rows(look: Look) -> list[Text]:
     ]
 
 
+def _past_the_bar(head: Text, row: Text) -> Text:
+    if isinstance(row, FoldRow):  # Its bar is dotted, so that no text can pass for it.
+        return FoldRow.assemble(head, (" ┊ ", "yellow"), row)
+    return Text.assemble(head, (" │ ", "dim"), row)
+
+
 def _name(look: Look) -> Text:
     message = look.message
     if message.kind == "notice":
@@ -134,18 +150,59 @@ def _name(look: Look) -> Text:
     return safe(message.sender.rjust(look.name_width), f"bold {colour}")
 
 
-def _shown(text: str) -> tuple[str, int]:
-    """Return the start of a text, and how many characters follow it."""
-    whole = terminal_text.settled(text)
-    start = "\n".join(whole[:_MAX_CHARACTERS].split("\n")[:_MAX_LINES])
-    return start, len(whole) - len(start)
-
-
 def _body_rows(look: Look, room: int, pushed: int) -> list[Text]:
+    message = look.message
+    if message.deleted or message.kind != "text":
+        return _wrapped(look, [(_description(message), False)], room, pushed)
+    text = terminal_text.settled(message.text or "")
+    start = folding.start(text, look.opened)
+    rows = _wrapped(look, _text_lines(look, start, is_end=start == text), room, pushed)
+    if start == text and len(rows) <= folding.MAX_WHOLE_ROWS:
+        return rows
+    if look.opened:
+        label = folding.opened_label(len(text) - len(start), message.conversation)
+        return rows + _fold_rows(safe(label, "yellow"), room)
+    before, end = folding.end(text)
+    head = rows[: folding.HEAD_ROWS]
+    tail = _wrapped(look, _text_lines(look, end, is_end=True, after=before), room, 0)
+    tail = tail[-folding.TAIL_ROWS :]
+    label = folding.folded_label(text)
+    fold = _fold_rows(safe(label, "yellow"), room)
+    return head + _hidden_match(look, text, head + tail, room) + fold + tail
+
+
+def _fold_rows(label: Text, room: int) -> list[Text]:
+    return [FoldRow.assemble(row) for row in wrap(label, room)]
+
+
+def _hidden_match(look: Look, text: str, in_view: list[Text], room: int) -> list[Text]:
+    """Return a row with the search's word or the reader's @name, if that is folded away."""
+    names = [look.me] * look.message.mentioned + [words.EVERYBODY] * look.to_all
+    shown = "\n".join(row.plain for row in in_view)
+    if (excerpt := folding.excerpt(text, shown, look.search, names)) is None:
+        return []
+    row = _text_lines(look, excerpt, is_end=False)[0][0]
+    _highlight(look, row)
+    row.truncate(max(2, room), overflow="ellipsis")
+    return [FoldRow.assemble(row)]
+
+
+def _text_lines(look: Look, part: str, is_end: bool, after: str = "") -> list[tuple[Text, bool]]:
+    lines = markup.lines(part, look.me, look.to_all, after)
+    if is_end and look.message.edited:
+        lines[-1][0].append(" (edited)", "dim")
+    return lines
+
+
+def _highlight(look: Look, line: Text) -> None:
+    if look.search:
+        line.highlight_words(visible(look.search).split(), "reverse", case_sensitive=False)
+
+
+def _wrapped(look: Look, lines: list[tuple[Text, bool]], room: int, pushed: int) -> list[Text]:
     rows: list[Text] = []
-    for line, fenced in _body(look):
-        if look.search:
-            line.highlight_words(visible(look.search).split(), "reverse", case_sensitive=False)
+    for line, fenced in lines:
+        _highlight(look, line)
         split = _chop if fenced else wrap
         if pushed and not rows:
             rows.append(first := split(line, room - pushed)[0])
@@ -156,23 +213,15 @@ def _body_rows(look: Look, room: int, pushed: int) -> list[Text]:
     return rows
 
 
-def _body(look: Look) -> list[tuple[Text, bool]]:
-    message = look.message
+def _description(message: Message) -> Text:
+    """Return the one line of anything but a text."""
     if message.deleted:
-        line = Text("deleted", "italic dim")
-    elif message.kind == "notice":
-        line = safe(
-            wording.notice_text(message), ALARM if message.event in _ALARMING else "italic dim"
-        )
-    elif message.kind == "file":
-        size = f"  {size_text(message.size or 0)}"
-        line = Text.assemble(("▤ file ", "cyan"), safe(message.name or "", "bold"), size)
-    else:
-        lines = markup.lines(_shown(message.text or "")[0], look.me)
-        if message.edited:
-            lines[-1][0].append(" (edited)", "dim")
-        return lines
-    return [(line, False)]
+        return Text("deleted", "italic dim")
+    if message.kind == "notice":
+        style = ALARM if message.event in _ALARMING else "italic dim"
+        return safe(wording.notice_text(message), style)
+    size = f"  {size_text(message.size or 0)}"
+    return Text.assemble(("▤ file ", "cyan"), safe(message.name or "", "bold"), size)
 
 
 def _mark(message: Message) -> Text:
@@ -182,9 +231,8 @@ def _mark(message: Message) -> Text:
 
 def _remarks(look: Look) -> list[Text]:
     message, remarks = look.message, []
-    if hidden := _shown(message.text or "")[1]:
-        advice = f"ecmsg history {message.conversation}"
-        remarks.append(safe(f"… and {count_text(hidden, 'character')} more: {advice}", "yellow"))
+    if message.pinned:
+        remarks.append(Text("⚑ pinned", "bold magenta"))
     if message.request and message.kind != "notice":
         remarks.append(safe("from nobody known, by your request", "bold yellow"))
     if message.stranger:
@@ -207,7 +255,7 @@ def _remarks(look: Look) -> list[Text]:
         remarks.append(safe(f"{left_out} left out; /info lists them", "yellow"))
     style = "yellow" if message.status == "queued" or message.waiting else "red"
     remarks += [safe(trouble, style) for trouble in look.troubles[:_MAX_TROUBLES]]
-    if look.search:
+    if look.search is not None:
         remarks.append(
             safe(f"{'in' if message.to[0] == '+' else 'with'} {message.conversation}", "dim")
         )

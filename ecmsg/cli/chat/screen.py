@@ -16,7 +16,7 @@ from ecmsg.cli.chat.alerts import Alerts
 from ecmsg.cli.chat.attention import Attention
 from ecmsg.cli.chat.composer import Composer
 from ecmsg.cli.chat.drafts import Drafts
-from ecmsg.cli.chat.entering import ABOUT_A_MESSAGE, Entering
+from ecmsg.cli.chat.entering import Entering, is_about_a_message
 from ecmsg.cli.chat.frame import Frame
 from ecmsg.cli.chat.lines import Line, StatusLine
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
@@ -49,10 +49,12 @@ class ChatScreen(Frame[Switch]):
         Binding("ctrl+p", "neighbour(-1)"),
         Binding("ctrl+n", "neighbour(1)"),
         Binding("ctrl+g", "go_to_unread"),
+        Binding("ctrl+r", "toggle_fold"),
         Binding("ctrl+o", "send_dropped"),
         Binding("escape", "step_back"),
         Binding("f1", "help"),
         Binding("f2", "next_account"),
+        Binding("f3", "next_mention"),
         Binding("f4", "edit_draft"),
     ]
 
@@ -81,6 +83,7 @@ class ChatScreen(Frame[Switch]):
         self._lines = {name: Line(name) for name in ("title", "state", "alarm", "hint")}
         self._seen: object = None
         self._alarmed: set[str] = set()
+        self._pins = 0
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
@@ -136,11 +139,12 @@ class ChatScreen(Frame[Switch]):
         if self._follow_renaming(before):
             return
         watched = self.app_focus and transcript.display and not self.live.hung_up
-        in_view = self.conversation if watched and transcript.following else None
+        in_view = transcript.conversation if watched and transcript.following else None
         self._attention.announce(before, self.overview, in_view)
         self._attention.announce_other_accounts()
         transcript.members = self.overview.others(self.conversation, account.name)
         transcript.reload()
+        self._pins = self._count_pins()
         # A timer starts when its message is read, so nothing counts that nobody is looking at.
         if watched:
             self._attention.mark_read(self.overview)
@@ -154,6 +158,12 @@ class ChatScreen(Frame[Switch]):
             self.conversation or before.conversations or self.composer.text or self.pager.sheet
         ):
             self.action_neighbour(0)  # The very first mail opens by itself.
+
+    def _count_pins(self) -> int:
+        if self.conversation is None:
+            return 0
+        limit = overview.MOST_PINS_COUNTED
+        return len(self.live.account.history(self.conversation, pinned=True, limit=limit))
 
     def _has_changed(self, shown: Message) -> bool:
         now = self.live.message(shown.cursor)
@@ -183,6 +193,8 @@ class ChatScreen(Frame[Switch]):
         )
         self._alerts.show_unread(self.overview.calling + elsewhere)
         self._lines["title"].write(self._title())
+        if (placeholder := Content(self._placeholder())) != self.composer.placeholder:
+            self.composer.placeholder = placeholder
         state = overview.connection_label(self.live.account.handle, news)
         count = f"{elsewhere} elsewhere (F2)  " if elsewhere else ""
         self._lines["state"].write(Text.assemble((count, "bright_blue"), state))
@@ -198,11 +210,17 @@ class ChatScreen(Frame[Switch]):
     def _title(self) -> Text:
         if self.pager.sheet:
             return rows.safe(self.pager.sheet.title, "bold")
-        if self.transcript.search:
-            return rows.safe(f"Search: {self.transcript.search}", "bold")
-        return (
-            self.overview.title(self.conversation) if self.conversation else Text("ecmsg", "bold")
-        )
+        if self.transcript.listed:
+            return rows.safe(self.transcript.listed.title, "bold")
+        if self.conversation:
+            return self.overview.title(self.conversation, self._pins)
+        return Text("ecmsg", "bold")
+
+    def _placeholder(self) -> str:
+        """What the empty input line says."""
+        if self.conversation is None:
+            return "/open NAME"
+        return self.overview.why_closed(self.conversation) or f"Write to {self.conversation}"
 
     def _hint(self) -> Text:
         news, me = self.live.news, self.live.account.name
@@ -212,29 +230,31 @@ class ChatScreen(Frame[Switch]):
             return hint
         if self.pager.sheet:
             return Text("PageDown: more · Esc: back" if self.pager.has_more else "Esc: back", "dim")
+        if not self.composer.text and (
+            hint := hints.for_picked(self.transcript, me, self.size.width - 2)
+        ):
+            return hint
+        mentions = self.overview.mentions
         here = self.overview.unread(self.conversation).get(self.conversation or "", 0)
         unread = self.overview.calling - len(self._attention.marking)
         reminding = time.monotonic() < self._remind_until and self.live.account.needs_way_back()
         return (
-            hints.for_transcript(self.transcript, me, bool(self.composer.text), here)
+            hints.for_transcript(self.transcript, here, mentions)
             or overview.transfers_line(news)
             or Text(
                 "Waiting for the relay…" if self._entering.unfinished and not news.online else "",
                 "dim",
             )
-            or hints.at_rest(self.transcript, unread, reminding)
+            or hints.at_rest(self.transcript, unread, mentions, reminding)
         )
 
     # Moving about
 
-    def switch_to(self, conversation: str | None) -> None:
+    def switch_to(self, conversation: str | None, at: Message | None = None) -> None:
         self.conversation = conversation
         self.drafts.switch_to(conversation)
-        self.composer.placeholder = Content(
-            f"Write to {conversation}" if conversation else "/open NAME"
-        )
         self.transcript.placeholder = "No messages yet." if conversation else _NONE_OPEN
-        self.transcript.show(conversation)
+        self.transcript.show(conversation, at)
         self.status.clear()
         self.show_sheet(None)
         self._reload()
@@ -242,6 +262,8 @@ class ChatScreen(Frame[Switch]):
             self._entering.look_up(conversation)
 
     def show_sheet(self, sheet: Sheet | None) -> None:
+        if sheet and not self.pager.sheet:
+            self.transcript.hold()
         self.pager.show(sheet)
         self.transcript.display = sheet is None
 
@@ -265,6 +287,18 @@ class ChatScreen(Frame[Switch]):
         if unread := [each for each in self.overview.conversations.values() if each.unread]:
             self.switch_to(min(unread, key=rank).name)
 
+    def action_next_mention(self) -> None:
+        if mention := self._attention.next_mention(self.overview):
+            self.switch_to(mention.conversation, mention)
+        else:
+            self._entering.enter("/mentions")
+            self.status.say("No mention is unread.")
+
+    def action_toggle_fold(self) -> None:
+        if not self.pager.sheet and not self.transcript.toggle_fold():
+            self.status.say("No long message is in view.", "dim")
+        self._draw()
+
     def action_next_account(self) -> None:
         """Go to an account with unread mail, or else to the next in turn. Locked ones come last."""
         mine = self.live.account.handle
@@ -284,13 +318,14 @@ class ChatScreen(Frame[Switch]):
         self.status.clear()
         if self.pager.sheet:
             self.show_sheet(None)
-        elif self.transcript.search:
-            self.switch_to(self.conversation)
         else:
-            if self.transcript.picked and self.composer.text.startswith(ABOUT_A_MESSAGE):
+            if self.transcript.picked and is_about_a_message(self.composer.text):
                 self.composer.clear()  # It must not go on to mean another message.
-            self.transcript.follow()
-        self._draw()
+            if self.transcript.listed:
+                self.transcript.close_listing()
+            else:
+                self.transcript.follow()
+        self._reload()
 
     def action_help(self) -> None:
         self.show_sheet(hints.help_sheet())
@@ -301,9 +336,9 @@ class ChatScreen(Frame[Switch]):
     def _enter(self, line: str) -> None:
         if line.strip():
             self._entering.enter(line)
-        elif self.transcript.search and (picked := self.transcript.picked):
-            self.switch_to(picked.conversation)
-            self.transcript.jump_to(picked)
+        elif self.transcript.listed and (picked := self.transcript.picked):
+            self.switch_to(picked.conversation, picked)
+            self.transcript.picked = picked
         else:
             self.status.clear()
         self._reload()

@@ -1,8 +1,8 @@
-"""A conversation, or the results of a search. Only what is in view is read from the store."""
+"""A conversation, or a listing in its place. Only what is in view is read from the store."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from rich.text import Text
 from textual import events
@@ -10,8 +10,31 @@ from textual import events
 from ecmsg.cli.chat import rows, wording
 from ecmsg.cli.chat.canvas import WHEEL_ROWS, Canvas
 from ecmsg.cli.chat.live import Live
+from ecmsg.cli.chat.requests import Listing
 from ecmsg.cli.shared import render
 from ecmsg.client import Message
+
+
+@dataclass(frozen=True, slots=True)
+class _Bookmark:
+    """Where the user was in a conversation."""
+
+    conversation: str | None
+    anchor: tuple[int, int] | None
+    picked: Message | None
+    first_unread: int | None
+    opened: set[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """A listing with only its messages' cursors, so that none outlasts its timer."""
+
+    title: str = field(repr=False)
+    words: str = field(repr=False)
+    if_none: str
+    cursors: list[int]
+    back: _Bookmark
 
 
 class Transcript(Canvas):
@@ -20,17 +43,22 @@ class Transcript(Canvas):
         self._live, self._follow_link = live, follow_link
         # The open group's other members.
         self.members: Sequence[str] = ()
-        self._found: list[int] = []
         self.conversation: str | None = None
-        self.search: str | None = None
+        self.listed: Listed | None = None
         self.placeholder = ""
         self.picked: Message | None = None
         # The message of each row in view.
         self.owners: list[Message] = []
+        # Those of a conversation's messages of which at least one line of their own is in view.
+        self.seen: list[Message] = []
+        # The cursors of the long messages that are not folded.
+        self._opened: set[int] = set()
         # The lowest message in view and how many of its rows are below, or None to follow the end.
         self._anchor: tuple[int, int] | None = None
         self._first_unread: int | None = None
         self._start_at: int | None = None
+        # The message that was the latest when something covered the view, if it followed the end.
+        self._left_at: int | None = None
         self._name_width = 0
         self._drawn: dict[int, tuple[rows.Look, list[Text]]] = {}
 
@@ -38,37 +66,67 @@ class Transcript(Canvas):
     def following(self) -> bool:
         return self._anchor is None
 
-    def show(
-        self, conversation: str | None, search: str | None = None, found: Sequence[int] = ()
-    ) -> None:
-        """A conversation, or the cursors that a search has `found`."""
-        self.conversation, self.search, self._found = conversation, search, list(found)
-        self.picked = self._anchor = None
-        self._name_width = len(self._live.account.name)
-        self._first_unread = None
+    @property
+    def has_opened_in_view(self) -> bool:
+        return any(owner.cursor in self._opened for owner in self.owners)
+
+    def show(self, conversation: str | None, at: Message | None = None) -> None:
+        """Show a conversation from this message, or else from its first unread one."""
+        self._begin(conversation, None)
         self.mark_unread()
-        self._start_at = self._first_unread
+        self._start_at = at.cursor if at else self._first_unread
+
+    def show_listing(self, listing: Listing) -> None:
+        self.hold()
+        back = self.listed.back if self.listed else self._bookmark()
+        cursors = [message.cursor for message in listing.messages]
+        left_at = self._left_at
+        self._begin(None, Listed(listing.title, listing.words, listing.if_none, cursors, back))
+        self._left_at = left_at
+
+    def close_listing(self) -> None:
+        """Go back to where the user was before it."""
+        if self.listed:
+            back, left_at = self.listed.back, self._left_at
+            self._begin(back.conversation, None)
+            self._anchor, self.picked, self._opened = back.anchor, back.picked, back.opened
+            self._first_unread, self._left_at = back.first_unread, left_at
+
+    def hold(self) -> None:
+        """Keep this place while the view is covered, however much mail comes meanwhile."""
+        if self.following and self.owners and not self.listed:
+            self._left_at = self.owners[-1].cursor
+
+    def _bookmark(self) -> _Bookmark:
+        return _Bookmark(
+            self.conversation, self._anchor, self.picked, self._first_unread, self._opened
+        )
+
+    def _begin(self, conversation: str | None, listed: Listed | None) -> None:
+        self.conversation, self.listed = conversation, listed
+        self.picked = self._anchor = self._first_unread = self._start_at = self._left_at = None
+        self.owners, self.seen, self._opened = [], [], set()
+        self._name_width = len(self._live.account.name)
 
     def mark_unread(self) -> None:
         """Draw the line where unread mail begins, if there is any."""
         unread = self._live.account.unread(self.conversation, limit=50) if self.conversation else []
         self._first_unread = next((m.cursor for m in unread if not m.about), self._first_unread)
 
-    def jump_to(self, message: Message) -> None:
-        self.picked, self._start_at = message, message.cursor
-
     def unpick(self) -> None:
         self.picked = None
         self.reload()
 
     def follow(self) -> None:
-        self.picked = self._anchor = self._first_unread = None
+        self.picked = self._anchor = self._first_unread = self._start_at = self._left_at = None
         self.reload()
 
     def reload(self) -> None:
         height = self.size.height
-        if not height:
+        if not (height and self.display):
             return
+        if self._left_at is not None and not self.listed:
+            self._come_back(self._left_at)
         if self._start_at is not None:
             self._anchor, self._start_at = (self._start_at, 0), None
             self._move(height - self._height_of(self._anchor[0]))
@@ -78,6 +136,7 @@ class Transcript(Canvas):
             lines, hidden = self._lines_above_anchor(height)
         view = lines[: len(lines) - hidden][-height:]
         self.owners = [owner for owner, _ in view]
+        self.seen = self._seen(hidden)
         kept = {owner.cursor: owner for owner, _ in lines}
         self._drawn = {cursor: self._drawn[cursor] for cursor in kept}
         if picked := self.picked:
@@ -85,8 +144,50 @@ class Transcript(Canvas):
             # typed for it never acts on another.
             gone = replace(picked, text="", name="", path=None, quote=None, deleted=True)
             self.picked = kept.get(picked.cursor) or self._live.message(picked.cursor) or gone
-        placeholder = rows.wrap(rows.safe(self.placeholder, "dim"), self.size.width)
+        if_none = self.listed.if_none if self.listed else self.placeholder
+        placeholder = rows.wrap(rows.safe(if_none, "dim"), self.size.width)
         self.paint([row for _, row in view] or [Text(), *placeholder])
+
+    def _come_back(self, left_at: int) -> None:
+        """Follow the end again, unless the mail that has come would push the place out of view."""
+        self.mark_unread()
+        self._anchor, self._left_at = (left_at, 0), None
+        self._move(self.size.height - 1)
+        if not self.following:
+            self._anchor = left_at, 0
+
+    def _seen(self, hidden: int) -> list[Message]:
+        if self.listed or not self.owners:
+            return []
+        lowest = self.owners[-1]
+        # Only the rules or the quote above it may be in view.
+        is_below = hidden >= len(self._drawn[lowest.cursor][1]) - bool(lowest.reply_to)
+        return [owner for owner in self.owners if not (is_below and owner is lowest)]
+
+    def toggle_fold(self) -> bool:
+        """Open or fold the picked long message, or else the lowest in view. Say if there is one."""
+        if (message := self._foldable()) is None:
+            return False
+        self._opened ^= {message.cursor}
+        self._start_at = message.cursor
+        self.reload()
+        return True
+
+    def _foldable(self) -> Message | None:
+        def is_long(message: Message) -> bool:
+            return any(isinstance(row, rows.FoldRow) for row in self._drawn[message.cursor][1])
+
+        long = {owner.cursor: owner for owner in self.owners if is_long(owner)}
+        if self.picked and self.picked.cursor in long:
+            return self.picked
+        # One that only peeps in at the edge yields to one whose fold is in view.
+        plainly = [
+            owner
+            for owner, row in zip(self.owners, self.rows, strict=False)
+            if owner.cursor in long
+            and (isinstance(row, rows.FoldRow) or owner.cursor in self._opened)
+        ]
+        return next(reversed(plainly or list(long.values())), None)
 
     def scroll_rows(self, down: int) -> None:
         self._move(down)
@@ -133,7 +234,8 @@ class Transcript(Canvas):
                 self.conversation, before=before, after=after, limit=limit, changes=False
             )
         else:
-            among = [c for c in self._found if (after or 0) < c < (before or math.inf)]
+            listed = self.listed.cursors if self.listed else []
+            among = [c for c in listed if (after or 0) < c < (before or math.inf)]
             chosen = among[-limit:] if after is None else among[:limit]
             messages = list(filter(None, map(self._live.message, chosen)))
         widths = [len(m.sender) for m in messages if len(m.sender) <= rows.MAX_NAME_WIDTH]
@@ -160,13 +262,14 @@ class Transcript(Canvas):
             *(message, live.account.name, self.size.width, self._name_width),
             colour=rows.colour_of(message.sender, self.members),
             picked=self.picked is not None and self.picked.cursor == message.cursor,
-            search=self.search,
+            search=self.listed.words if self.listed else None,
             progress=live.news.transfers().get(message.id) if moving else None,
             troubles=[]
             if said_already and message.reasons
             else [*wording.troubles(live, message, True)],
             workings=wording.workings(live, message, level) if level else [],
             clock=f"{render.local_time(message.time):%H:%M}",
+            opened=message.cursor in self._opened,
         )
 
     def _height_of(self, cursor: int) -> int:
