@@ -157,15 +157,17 @@ async def test_going_to_a_result_reads_only_what_is_shown_there(relay, alice, bo
 
 
 @piloted
-async def test_a_reply_of_which_only_the_quote_shows_stays_unread(relay, alice, bob):
-    first, *_ = numbers(bob, "alice", 16)
-    bob.send("alice", "the answer", reply=first.id)
+async def test_a_mention_that_only_peeps_in_stays_unread(relay, alice, bob):
+    numbers(bob, "alice", 16)
+    bob.send("alice", "a question\nfor @alice")
     alice.sync()
     async with chatting(relay, "bob") as user:
-        await user.sees("╭ bob: number 0")
+        await user.sees("a question")
         await user.until(lambda: read_numbers(alice))
-        assert "the answer" not in user.screen
-        assert [message.text for message in alice.unread()] == ["the answer"]
+        assert [message.mentioned for message in alice.unread()] == [True]
+        user.press("f3")
+        await user.sees("for @alice")
+        await user.until(lambda: not alice.unread())
 
 
 @piloted

@@ -49,7 +49,7 @@ class Transcript(Canvas):
         self.picked: Message | None = None
         # The message of each row in view.
         self.owners: list[Message] = []
-        # Those of a conversation's messages of which at least one line of their own is in view.
+        # Those that count as read: in a conversation, each whose end is in view or that fills it.
         self.seen: list[Message] = []
         # The cursors of the long messages that are not folded.
         self._opened: set[int] = set()
@@ -159,10 +159,9 @@ class Transcript(Canvas):
     def _seen(self, hidden: int) -> list[Message]:
         if self.listed or not self.owners:
             return []
-        lowest = self.owners[-1]
-        # Only the rules or the quote above it may be in view.
-        is_below = hidden >= len(self._drawn[lowest.cursor][1]) - bool(lowest.reply_to)
-        return [owner for owner in self.owners if not (is_below and owner is lowest)]
+        first, last = self.owners[0], self.owners[-1]
+        peeps_in = hidden > 0 and last is not first
+        return [owner for owner in self.owners if not (peeps_in and owner is last)]
 
     def toggle_fold(self) -> bool:
         """Open or fold the picked long message, or else the lowest in view. Say if there is one."""
