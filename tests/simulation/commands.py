@@ -197,6 +197,12 @@ def react(system, device):
     _amend(system, device, "reaction", "react", message, emoji)
 
 
+@step(1.5, DEVICE)
+def pin(system, device):
+    message = _latest(device)
+    system.run(device, "unpin" if message.pinned else "pin", message.id)
+
+
 @step(1, DEVICE)
 def erase(system, device):
     message = _latest(device)
@@ -285,7 +291,9 @@ def role(group, name):
 def _change_seat(system, device, group, name, wanted, method, *arguments):
     system.run(device, method, group.name, *arguments)
     shown = role(device.view.groups[group.id], name)
-    is_made = system.succeeded or system.crashed or system.refusal == "token_audience"
+    # One that crashed before it heard of the name's seat has not ended it.
+    may_be_made = system.crashed and device.view.groups[group.id] != group
+    is_made = system.succeeded or may_be_made or system.refusal == "token_audience"
     if method == "remove_member" and system.succeeded and not system.away:
         system.removals[group.id, name] = device, len(system.taken)
     if wanted == shown == "gone" and is_made:
