@@ -14,6 +14,7 @@ from ecmsg.client.actions import (
     config,
     contacts,
     conversing,
+    departing,
     devices,
     enrolment,
     following,
@@ -46,6 +47,7 @@ from ecmsg.client.records import (
     Backfill,
     Contact,
     Conversation,
+    Departure,
     Device,
     Export,
     Fetched,
@@ -379,7 +381,7 @@ class Account:
         after: int | None = None,
         follow: bool = False,
         out: StrPath | None = None,
-        max_size: int = defaults.MAX_DOWNLOAD_SIZE,
+        max_size: int | None = None,
         conversation: str | None = None,
         count: int | None = None,
         peek: bool = False,
@@ -547,6 +549,10 @@ class Account:
     def remove_members(self, group: str, names: Iterable[str]) -> Group:
         """Remove all of these in one change, or none."""
         return groups.remove(self._uplink, group, names)
+
+    def remove_from_all_groups(self, name: str) -> Departure:
+        """Remove them from every group that this account is an admin of, and say what is left."""
+        return departing.remove_from_all_groups(self._uplink, name)
 
     def make_admin(self, group: str, name: str) -> Group:
         return groups.promote(self._uplink, group, name)

@@ -48,6 +48,16 @@ def usable(reader: Reader, owner: str, now: float) -> list[tuple[str, bytes]]:
     return reader.query(f"SELECT name, device FROM tokens WHERE owner = ? AND {_LASTS}", owner, now)
 
 
+def writing_to(reader: Reader, fingerprint: bytes, now: float) -> list[str]:
+    """Name the tokens that last, and have this card among their recipients."""
+    rows = reader.query(f"SELECT name, recipients FROM tokens WHERE {_LASTS} ORDER BY name", now)
+    return [
+        name
+        for name, recipients in rows
+        if any(each.fingerprint == fingerprint for each in decode(recipients, list[Recipient]))
+    ]
+
+
 # The owner's calls
 
 
@@ -238,6 +248,8 @@ def check_call(relay: Relay, scope: TokenScope, call: object) -> None:
             allowed = True  # It is shown only its own.
         case calls.LookUp():
             allowed = _are_recipients(relay, scope, call.names)
+        case calls.LookUpBans():
+            allowed = {key for _, key in _cards(relay, scope)} >= set(call.fingerprints)
         case calls.Deposit():
             cards = _cards(relay, scope)
             allowed = all(
@@ -287,12 +299,16 @@ def is_addressee(reader: Reader, parcel: calls.Parcel) -> bool:
     return bool(reader.query(sql, parcel.name, parcel.fingerprint))
 
 
-def waiting_with_owner(reader: Reader, owner: str, device: bytes) -> tuple[int, int]:
-    """Count the envelopes and bytes that an owner and all their tokens have in a mailbox."""
+def waiting_beside(reader: Reader, caller: Caller, device: bytes) -> tuple[int, int]:
+    """Count the envelopes and bytes in the room that a token shares in a mailbox.
+
+    That is its owner's and their tokens'. An owner's requests share another, or the owner's mail
+    for one idle device would keep a sending from all.
+    """
+    table, beside = ("requests", caller.name) if caller.room else ("tokens", caller.account)
     [(envelopes, size)] = reader.query(
         "SELECT SUM(envelopes), SUM(size) FROM waiting WHERE device = ? "
-        "AND (sender = ? OR sender IN (SELECT name FROM tokens WHERE owner = ?) "
-        "OR sender IN (SELECT name FROM requests WHERE owner = ?))",
-        *(device, owner, owner, owner),
+        f"AND (sender = ? OR sender IN (SELECT name FROM {table} WHERE owner = ?))",
+        *(device, beside, caller.account),
     )
     return int(envelopes or 0), int(size or 0)

@@ -27,6 +27,10 @@ class Mark(Record, frozen=True):
     emoji: Word = ""
 
 
+# The reasons that say that a recipient has left its group or the relay, and so no longer counts.
+DEPARTED = ("removed", "gone")
+
+
 class Details(Struct, omit_defaults=True):
     recipients: dict[str, Status] = {}
     reasons: dict[str, str] = {}
@@ -48,7 +52,9 @@ class Details(Struct, omit_defaults=True):
         if not self.recipients:  # Another device sent it, to a roster that this one lacks.
             return "sent"
         order: tuple[Status, ...] = ("queued", "sent", "failed")
-        present = [s for name, s in self.recipients.items() if self.reasons.get(name) != "removed"]
+        present = [
+            s for name, s in self.recipients.items() if self.reasons.get(name) not in DEPARTED
+        ]
         return next((s for s in order if s in (present or self.recipients.values())), "delivered")
 
 

@@ -42,7 +42,9 @@ def test_a_newcomer_and_a_lost_laptop(relay, shell):
         ("we ship on Friday", "alice"),
     ]
     assert "+team" in shell.error("backfill", "tom", "--in", "team")["hint"]
-    print(told, recovered, shell.run("history").stdout, shell.run("--home", "new", "history").stdout)
+    print(
+        told, recovered, shell.run("history").stdout, shell.run("--home", "new", "history").stdout
+    )
 
 
 @piloted

@@ -281,7 +281,7 @@ async def test_explain_shows_the_real_steps_or_says_why_not(relay, alice, bob):
 
 @piloted
 async def test_a_large_file_waits_to_be_fetched_and_shows_progress(relay, bob, monkeypatch):
-    monkeypatch.setattr("ecmsg.client.actions.online.MAX_DOWNLOAD_SIZE", 10)
+    monkeypatch.setattr("ecmsg.defaults.MAX_DOWNLOAD_SIZE", 10)
     (relay.folder / "large").write_bytes(bytes(100))
     message = bob.send_file("alice", relay.folder / "large")
     async with chatting(relay, "bob") as user:
@@ -336,7 +336,7 @@ async def test_single_keys_act_on_the_picked_message(relay, alice, bob):
     async with chatting(relay, "bob") as user:
         await user.sees("bob │ see")
         user.press("shift+up")
-        await user.sees("r reply  \\+ react  d delete  c copy  o open  l link")
+        await user.sees("r reply  \\+ react  p pin  d delete  c copy  o open  l link")
         user.press("ctrl+c")
         await user.until(lambda: user.app.clipboard == asked.text)
         user.press("l")
@@ -433,6 +433,20 @@ async def test_links_code_and_long_names_are_set_plainly(relay, alice):
         strips = user.app.screen._compositor.render_strips()
         linked = [s for strip in strips for s in strip if s.style and s.style.link]
         assert {s.style.link for s in linked} == {"".join(s.text for s in linked)} == {link}
+
+
+@piloted
+async def test_a_member_who_has_left_the_relay_shows_as_gone(relay, alice, bob):
+    alice.verify("bob", bob.contact("alice").safety_number)
+    alice.create_group("team", ["bob"])
+    relay.remove("bob")
+    async with chatting(relay, "+team") as user:
+        await user.sees(r"\+team · alice \(admin\), bob \(gone\)")
+        await user.sees("says that bob is gone")
+        user.enter("/open bob")
+        await user.sees("bob · gone")
+        user.enter("/group remove --all bob")
+        await user.sees(r"Removed bob from \+team")
 
 
 @piloted
