@@ -20,7 +20,7 @@ from ecmsg.readable import Unreadable
 def backfill(
     uplink: Uplink, typed: str, within: str | None, since: datetime | None, files: bool
 ) -> list[Backfill]:
-    name, start = clean_name(typed.strip().removeprefix("@")), reading.as_time(since) or 0
+    name, start = clean_name(typed), reading.as_time(since) or 0
     reached = online.take_in(uplink, flush=True) != online.MailTaken.OFFLINE
     holder = _holder(uplink, name, reached)
     with online.queueing(), uplink.store.write() as tx:

@@ -172,7 +172,7 @@ def test_no_other_file_takes_the_place_of_one_that_came_first_hand(relay, team, 
     forge(alice, ["tom"], Kind.BACKFILL, encode(Page([message], offer)), **in_team(alice))
     tom.sync()
     assert not tom.waiting_files()
-    relay.read(alice)
+    alice.fetch(out=tmp_path / "alices")
     alice.backfill("tom", files=True)
     assert tom.fetch(true.id, out=tmp_path / "again")[0].path.read_text() == "true"
 

@@ -57,13 +57,9 @@ def _plot(rng, actors):
     return rng.choice(
         (
             [said, ("settle",), *rng.sample([welcome, taken_back, hazard, said, ("settle",)], 5)],
-            [
-                send,
-                said,
-                ("settle",),
-                ("recover", other),
-                *rng.sample([help_, taken_back, hazard], 3),
-            ],
+            [said, ("settle",), welcome, *rng.sample([taken_back, hazard, ("settle",)], 3)],
+            [said, ("settle",), ("recover", other), *rng.sample([help_, taken_back, hazard], 3)],
+            [write, ("settle",), ("recover", other), ("backfill", device, other), taken_back],
             [going, ("settle",), ("add", "bob", "team", other), ("send", other, "+team"), loss],
             [(*invite, own, form), *rng.sample([mishap, join, ("settle",)], 3), ("join", other)],
             [("unregister", own), (*invite, own, form), ("join_anew", own), mishap],

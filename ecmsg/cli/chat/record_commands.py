@@ -11,7 +11,7 @@ from ecmsg.cli.messages import pass_on
 from ecmsg.cli.shared import render
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import paper
-from ecmsg.protocol.identity import clean_conversation
+from ecmsg.protocol.identity import clean_conversation, clean_name
 from ecmsg.quantities import parse_period, parse_start
 
 _MAX_FOUND = 500
@@ -87,12 +87,12 @@ def backfill(place: Place, typed: str) -> Reply:
         raise InvalidInput(error.format_message().rstrip("."), hint=hint) from None
     given, here = command.params, place.conversation or ""
     made = place.live.account.backfill(
-        given["name"],
+        given["holder"],
         conversation=given["conversation"] or (here if here.startswith("+") else None),
         since=parse_start(given["since"]),
         files=given["files"],
     )
-    return Sheet("Backfill", render.backfill_lines(made, given["name"]))
+    return Sheet("Backfill", render.backfill_lines(made, clean_name(given["holder"])))
 
 
 def recovery_code(place: Place, typed: str) -> Reply:

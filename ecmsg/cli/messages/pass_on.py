@@ -9,6 +9,7 @@ from ecmsg.cli.shared import outcomes, output, render
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
 from ecmsg.cli.shared.options import json_option, since_option, until_option
 from ecmsg.cli.shared.watching import Watching
+from ecmsg.protocol.identity import clean_name
 from ecmsg.quantities import parse_period, parse_start
 
 
@@ -61,7 +62,7 @@ def forward(message_id: str, to: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name", shell_complete=complete_conversation)
+@click.argument("holder", metavar="NAME", shell_complete=complete_conversation)
 @click.option(
     "--in",
     "conversation",
@@ -74,7 +75,7 @@ def forward(message_id: str, to: str, as_json: bool) -> None:
 @json_option
 @account_options
 def backfill(
-    name: str, conversation: str | None, since: str | None, files: bool, as_json: bool
+    holder: str, conversation: str | None, since: str | None, files: bool, as_json: bool
 ) -> None:
     """Give past messages to a newcomer, or to a new device.
 
@@ -83,10 +84,10 @@ def backfill(
     """
     start = parse_start(since)
     with outcomes.changing() as account:
-        given = account.backfill(name, conversation=conversation, since=start, files=files)
+        given = account.backfill(holder, conversation=conversation, since=start, files=files)
         if as_json:
             for each in given:
                 output.show_json(asdict(each))
         else:
-            for line in render.backfill_lines(given, name):
+            for line in render.backfill_lines(given, clean_name(holder)):
                 output.show(line)
