@@ -1,7 +1,6 @@
 """The part of `messenger` that gives a long history to somebody."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.commands import fill_history
 from benchmarks.rig import Rig, peak_mib, require, seconds
@@ -47,27 +46,31 @@ def _whole(rig, giver, holder, count):
     return givers_peak, holders_peak
 
 
+def _await_first(account):
+    deadline = time.monotonic() + 60
+    while not account.history(limit=1)[0].backfilled_by:
+        require(time.monotonic() < deadline, "nothing came")
+        account.sync()
+
+
 def _cut_and_disturbed(bench):
     """Kill the giver midway, and write to the holder while it goes on through a small mailbox."""
-    rig = Rig(bench, limits=["mailbox-size=8MiB"])
+    rig = Rig(bench, limits=["--limit=mailbox-size=8MiB"])
     alice, bob = _with_history(rig, "alice", "bob", _COUNT)
     giving = rig.shell.start("--as", "alice", "backfill", "bob")
-    while not bob.status().waiting:
-        require(giving.poll() is None, "nothing came")
+    _await_first(bob)
     giving.kill()
     giving.wait()
     bob.sync()
     require((before := _given(bob)) < _COUNT, "it had ended before the cut")
-    with ThreadPoolExecutor() as pool:
-        resumed = pool.submit(peak_mib, rig.shell.start("--as", "alice", "sync"))
-        while not bob.status().waiting:
-            time.sleep(0.01)
-        took = seconds(alice.send, "bob", "meanwhile")
-        resumed.result()
+    resumed = rig.shell.start("--as", "alice", "recv", "--follow")
+    time.sleep(0.5)
+    took = seconds(alice.send, "bob", "meanwhile")
     require("meanwhile" in rig.texts(bob) and _given(bob) < _COUNT, "the text was held back")
-    for _ in range(50):
-        alice.sync()
-        bob.sync()
+    deadline = time.monotonic() + 600
+    while not any(message.event == "backfilled" for message in bob.receive(wait=5)):
+        require(time.monotonic() < deadline, "it did not end")
+    resumed.kill()
     require(_given(bob) == _COUNT, "some are lost, or doubled")
     print(f"  Killed after {before:,}, it went on through a mailbox of 8 MiB, and ended whole")
     print(f"  A text that was sent meanwhile left in {took:.2f} s")

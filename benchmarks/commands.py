@@ -21,7 +21,7 @@ def fill_history(account, sender, count=HISTORY):
             body = secrets.token_hex(40).encode()
             content = queueing.new_content(tx, Kind.TEXT, body, to=account.name)
             applying.accept(tx, Arrival(tx.peers.pinned(sender), b"", content))
-            tx.seen.add_envelope(secrets.token_bytes(16), content.id)
+            tx.seen.add_envelope(secrets.token_bytes(16), [content.id])
     account.mark_read(account.unread())
     stored = account.history(limit=1)[0].cursor
     require(stored >= count, "the history was not stored")

@@ -42,9 +42,6 @@ def test_a_newcomer_and_a_lost_laptop(relay, shell):
         ("we ship on Friday", "alice"),
     ]
     assert "+team" in shell.error("backfill", "tom", "--in", "team")["hint"]
-    print(
-        told, recovered, shell.run("history").stdout, shell.run("--home", "new", "history").stdout
-    )
 
 
 @piloted
@@ -60,7 +57,6 @@ async def test_the_chat_pages_through_them_in_order_and_gives_them_on(relay):
     relay.read(alice)
     async with chatting(relay, "+team") as user:
         await user.sees(r"(?s)old 29\..*backfilled by bob.*added you.*fresh")
-        print(user.screen)
         seen = set()
         while 0 not in seen:
             numbers = [int(each) for each in re.findall(r"old (\d+)\.", user.screen)]
@@ -77,4 +73,3 @@ async def test_the_chat_pages_through_them_in_order_and_gives_them_on(relay):
         await user.until(lambda: tom.sync() or len(said(tom)) == 31)
         user.enter("/backfill tom")
         await user.sees(r"\+team: 31 messages sent to tom")
-        print(user.screen)
