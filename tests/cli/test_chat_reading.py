@@ -244,3 +244,20 @@ async def test_the_input_line_says_where_nothing_can_be_written(relay, alice, bo
         await user.sees(r"> Write to \+team")
         bob.remove_members("team", ["alice"])
         await user.sees(r"> You are no longer in \+team")
+
+
+@piloted
+async def test_a_half_typed_reply_keeps_its_message_while_one_is_elsewhere(relay, alice, bob):
+    first, _ = bob.send_many("alice", ["first question", "second question"])
+    relay.register("carol").send("alice", "elsewhere")
+    async with chatting(relay, "bob") as user:
+        await user.sees("second question")
+        user.press("shift+up", "shift+up", "r", "y", "e", "s")
+        await user.sees("/reply yes")
+        user.press("ctrl+n")
+        await user.sees("Write to carol")
+        user.press("ctrl+n")
+        await user.sees("/reply yes")
+        user.press("enter")
+        await user.until(lambda: alice.history("bob")[-1].outgoing)
+    assert alice.history("bob")[-1].reply_to == first.id

@@ -1,6 +1,7 @@
 """What the user has written and not yet entered, in each conversation."""
 
 from ecmsg.cli.chat.composer import Composer
+from ecmsg.client import Message
 
 
 class Drafts:
@@ -10,6 +11,8 @@ class Drafts:
         self, composer: Composer, kept: dict[str | None, str], conversation: str | None
     ) -> None:
         self._composer, self._kept, self._open = composer, kept, conversation
+        # The message that a waiting draft, such as a /reply, is about.
+        self.picks: dict[str | None, Message | None] = {}
 
     def bring_out(self) -> None:
         self._composer.put(self._kept.pop(self._open, ""))

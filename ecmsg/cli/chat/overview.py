@@ -63,6 +63,8 @@ class Overview:
             return "No answer can go to a request's sender, who has no account"
         if (contact := self.contacts.get(name)) and contact.token_of:
             return f"A token only sends. To write to its owner: /open {contact.token_of}"
+        if contact and contact.gone:
+            return f"{name} has left this relay"
         if (group := self.groups.get(name)) and not group.joined:
             return f"You are no longer in {name}, and cannot write to it"
         return None

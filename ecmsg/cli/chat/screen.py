@@ -251,15 +251,23 @@ class ChatScreen(Frame[Switch]):
     # Moving about
 
     def switch_to(self, conversation: str | None, at: Message | None = None) -> None:
+        if self._is_writing_about_pick():
+            self.drafts.picks[self.conversation] = self.transcript.picked
         self.conversation = conversation
         self.drafts.switch_to(conversation)
         self.transcript.placeholder = "No messages yet." if conversation else _NONE_OPEN
-        self.transcript.show(conversation, at)
+        picked = self.drafts.picks.pop(conversation, None)
+        self.transcript.show(conversation, at or picked)
+        self.transcript.picked = picked or self.transcript.picked
         self.status.clear()
         self.show_sheet(None)
         self._reload()
         if conversation:
             self._entering.look_up(conversation)
+
+    def _is_writing_about_pick(self) -> bool:
+        """Without its pick, such a line would go on to mean another message."""
+        return bool(self.transcript.picked) and is_about_a_message(self.composer.text)
 
     def show_sheet(self, sheet: Sheet | None) -> None:
         if sheet and not self.pager.sheet:
@@ -311,6 +319,10 @@ class ChatScreen(Frame[Switch]):
             self.go_to_account(min(others, key=rank).handle)
 
     def go_to_account(self, handle: str) -> None:
+        if self._is_writing_about_pick() or self.drafts.picks:
+            where = next(iter(self.drafts.picks), self.conversation)
+            self.status.say(f"First enter or clear your line about a message in {where}.")
+            return
         self.drafts.put_away()
         self.exit(Switch(handle))
 
@@ -319,8 +331,8 @@ class ChatScreen(Frame[Switch]):
         if self.pager.sheet:
             self.show_sheet(None)
         else:
-            if self.transcript.picked and is_about_a_message(self.composer.text):
-                self.composer.clear()  # It must not go on to mean another message.
+            if self._is_writing_about_pick():
+                self.composer.clear()
             if self.transcript.listed:
                 self.transcript.close_listing()
             else:
