@@ -96,10 +96,10 @@ def look_up(relay: Relay, caller: Caller, call: calls.LookUp) -> calls.Profiles:
     return calls.Profiles([found.get(name) for name in call.names], guests)
 
 
-def look_up_bans(relay: Relay, caller: Caller, call: calls.LookUpBans) -> calls.Bans:
-    asked = call.fingerprints
-    sql = f"SELECT fingerprint FROM banned WHERE fingerprint IN ({marks(asked)})"
-    return calls.Bans([key for (key,) in relay.database.query(sql, *asked)] if asked else [])
+def list_bans(relay: Relay, caller: Caller, call: calls.ListBans) -> calls.Bans:
+    sql = "SELECT fingerprint FROM banned WHERE fingerprint > ? ORDER BY fingerprint LIMIT ?"
+    rows = relay.database.query(sql, call.after or b"", calls.MAX_BATCH)
+    return calls.Bans([key for (key,) in rows])
 
 
 def count_bans(reader: Reader) -> int:

@@ -248,8 +248,8 @@ def check_call(relay: Relay, scope: TokenScope, call: object) -> None:
             allowed = True  # It is shown only its own.
         case calls.LookUp():
             allowed = _are_recipients(relay, scope, call.names)
-        case calls.LookUpBans():
-            allowed = {key for _, key in _cards(relay, scope)} >= set(call.fingerprints)
+        case calls.ListBans():
+            allowed = True
         case calls.Deposit():
             cards = _cards(relay, scope)
             allowed = all(

@@ -41,7 +41,7 @@ _FOR_ANYONE: dict[type, Callable[[Relay, str, Any], object]] = {
 }
 _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.LookUp: directory.look_up,
-    calls.LookUpBans: directory.look_up_bans,
+    calls.ListBans: directory.list_bans,
     calls.ListUsers: directory.list_users,
     calls.Unregister: directory.unregister,
     calls.Invite: invitations.invite,

@@ -5,6 +5,7 @@ from contextlib import suppress
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.people import departures, strangers, trust
 from ecmsg.client.store import Peer, Transaction
+from ecmsg.client.sync import bans
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, Malformed, TryLater
 from ecmsg.protocol import calls
@@ -42,20 +43,17 @@ def look_up_the_banned(uplink: Uplink) -> None:
     """Find out who has left or come back, if the last login showed that somebody may have."""
     before = uplink.store.read()
     if before.chores.bans_due:
-        bans, keys = before.settings.bans, departures.known_keys(before)
+        count, keys = before.settings.bans, departures.known_keys(before)
         changed = _banned(uplink, keys) ^ (before.absences.gone() & keys.keys())
         with suppress(TryLater):  # A guest's look-ups are limited. Writing to them finds out too.
             look_up(uplink, sorted(changed))
         with uplink.store.write(durable=False) as tx:
-            tx.chores.bans_due = tx.settings.bans != bans
+            tx.chores.bans_due = tx.settings.bans != count
 
 
 def _banned(uplink: Uplink, keys: dict[str, bytes]) -> set[str]:
     """Return those of these names whose key the relay has banned."""
-    asked, banned = list(keys.values()), set[bytes]()
-    for start in range(0, len(asked), calls.MAX_BATCH):
-        call = calls.LookUpBans(asked[start : start + calls.MAX_BATCH])
-        banned.update(uplink.call(call).fingerprints)
+    banned = bans.among(uplink.call, set(keys.values()))
     return {name for name, key in keys.items() if key in banned}
 
 

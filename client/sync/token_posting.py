@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ecmsg.client import problems
 from ecmsg.client.records import Event
-from ecmsg.client.sync import flow
+from ecmsg.client.sync import bans, flow
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, Refused, TryLater
 from ecmsg.protocol import calls, envelope, handshake, signing
@@ -169,11 +169,8 @@ class TokenPoster:
         """Name each trouble. One who is gone is told from one whom a restored relay only lacks."""
         reasons = {name: trouble.error.code for name, trouble in troubles.items()}
         absent = {m.fingerprint: m.name for m in members if reasons.get(m.name) == Verdict.UNKNOWN}
-        if absent:
-            with suppress(Refused):  # One of them has just been taken out of the audience.
-                banned = self._connector.call(calls.LookUpBans(list(absent))).fingerprints
-                reasons |= {name: "gone" for key, name in absent.items() if key in banned}
-        return reasons
+        gone = bans.among(self._connector.call, set(absent))
+        return reasons | {absent[key]: "gone" for key in gone}
 
     def _look_up(self, recipients: list[Recipient]) -> dict[str, EcmsgError]:
         """Get the device lists that we lack, and return the error for each that will not do."""

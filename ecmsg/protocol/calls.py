@@ -177,10 +177,10 @@ class Bans(Table, frozen=True):
     fingerprints: Annotated[list[Bytes32], Batch]
 
 
-class LookUpBans(Call[Bans], frozen=True):
-    """Which of these keys' accounts were removed or unregistered. Others may only be missing."""
+class ListBans(Call[Bans], frozen=True):
+    """List the keys of removed and unregistered accounts. So nobody need say whom they know."""
 
-    fingerprints: Annotated[list[Bytes32], Batch]
+    after: Bytes32 | None = None
 
 
 class UserPage(Table, frozen=True):

@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ecmsg.client.sync import bans
 from ecmsg.errors import InvalidInput, RelayAway
 from ecmsg.protocol import calls, linking
 from ecmsg.server import census, directory, invitations
@@ -72,11 +73,17 @@ def test_a_login_learns_of_a_newer_list(alice):
     assert alice.log_in().profile == new.encoded
 
 
+def test_a_ban_is_found_behind_many_others(node, alice, bob):
+    rows = [(number.to_bytes(32),) for number in range(2 * calls.MAX_BATCH)]
+    node.relay.database.write(lambda tx: tx.insert("banned (fingerprint)", rows))
+    directory.remove(node.relay.database, "bob")
+    assert bans.among(alice.call, {alice.fingerprint, bob.fingerprint}) == {bob.fingerprint}
+
+
 def test_only_the_keys_of_removed_accounts_are_banned(node, alice, bob):
     assert directory.remove(node.relay.database, "bob") == directory.Removed(True, [])
-    asked = [alice.fingerprint, bob.fingerprint, bytes(32)]
-    assert alice.call(calls.LookUpBans(asked)).fingerprints == [bob.fingerprint]
-    assert alice.call(calls.LookUpBans([])).fingerprints == []
+    assert alice.call(calls.ListBans()).fingerprints == [bob.fingerprint]
+    assert alice.call(calls.ListBans(after=bob.fingerprint)).fingerprints == []
     assert directory.count_bans(node.relay.database) == 1
 
 

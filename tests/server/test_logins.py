@@ -15,7 +15,8 @@ def test_all_but_a_few_calls_need_a_login(node, bob):
     an_id = new_id()
     requests = [
         *(calls.LookUp(["bob"]), calls.ListUsers(), calls.Restock(), calls.ClaimPrekeys([bob.id])),
-        calls.LookUpBans([bob.fingerprint]),
+        *(calls.ListBans(), calls.ListRequests(), calls.EndRequest(bytes(6))),
+        calls.CreateRequest(bytes(32), b"", b"", 1, 1),
         *(calls.OpenLink(an_id), calls.CloseLink(an_id), calls.Deposit([bob.parcel()])),
         *(calls.ReadRecord(None), calls.WriteRecord(None, b"page")),
         *(calls.Fetch(), calls.Wait(0), calls.StillHeld([]), calls.GetUsage()),
@@ -32,7 +33,7 @@ def test_all_but_a_few_calls_need_a_login(node, bob):
     ]
     tried = {type(request).__name__ for request in requests}
     for_anyone = {"Hello", "Publish", "Login", "JoinLink", "CheckInvitation", "OpenShare"}
-    assert calls.METHODS.keys() - tried == for_anyone
+    assert calls.METHODS.keys() - tried == for_anyone | {"OpenRequest"}
     stranger = dial(node.address)
     for request in requests:
         with refused("logged_out"):

@@ -48,7 +48,6 @@ def test_a_token_writes_to_its_recipients_and_does_nothing_else(node, alice, bob
     other = RawToken(alice, bob, name="other")
     for request in (
         *(calls.Deposit([bob.parcel(), each.parcel()]) for each in (alice, carol)),
-        calls.LookUpBans([bob.fingerprint, carol.fingerprint]),
         *(calls.LookUp(["bob", "carol"]), calls.ClaimPrekeys([carol.id]), calls.ListUsers()),
         *(calls.ReadRecord(None), calls.WriteRecord(None, b"page")),
         *(calls.Fetch(), calls.Wait(0), calls.GetUsage(), calls.Restock(), calls.StillHeld([])),
