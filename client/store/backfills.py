@@ -19,6 +19,11 @@ _WAS_WITH_KEY = (
     "IIF(outgoing, COALESCE((SELECT fingerprint = ?3 FROM deliveries WHERE content_id = m.id "
     "AND name = ?1), time > ?4), author = ?3)"
 )
+# About how many bytes its words and its reactions come to.
+_SIZE = (
+    "length(CAST(COALESCE(text, name) AS BLOB)) + IFNULL(length(details), 0) + "
+    "64 * (SELECT COUNT(*) FROM marks k WHERE k.id = m.id AND k.author = m.author AND emoji != '')"
+)
 # Its parameters are the fields of a `Scope`.
 _IN_SCOPE = (
     f"messages m INDEXED BY conversations_in_order "
@@ -76,7 +81,7 @@ class Backfills(Tables):
 
     def listed(self, scope: Scope, after: str, until: str, limit: int) -> list[Listed]:
         sql = (
-            "SELECT cursor, place, author, id, edited, length(CAST(COALESCE(text, name) AS BLOB)) "
+            f"SELECT cursor, place, author, id, edited, {_SIZE} "
             f"FROM {_IN_SCOPE} AND place > ?5 AND place <= ?6 ORDER BY place {LIMIT}"
         )
         return [Listed(*row) for row in self._db.query(sql, *scope, after, until, limit)]

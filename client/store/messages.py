@@ -187,6 +187,7 @@ class Messages(Tables):
         where, way = " AND ".join(t for t, _ in given) or 1, "DESC" if after is None else "ASC"
         values = *(value for _, value in given), -1 if limit is None else limit
         index = "INDEXED BY messages_mentioning" if search.mentions else ""
+        index = "NOT INDEXED" if search.pinned else index  # The few pins lead to their cursors.
         found = self._select(f"{where} ORDER BY place {way} {LIMIT}", *values, index=index)
         return found[::-1] if after is None else found
 

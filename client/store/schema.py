@@ -292,8 +292,6 @@ CREATE TABLE bars (blob BLOB, name TEXT, barred INTEGER NOT NULL, PRIMARY KEY (b
 CREATE TABLE absences (name TEXT PRIMARY KEY, since REAL NOT NULL, gone INTEGER NOT NULL);
 DELETE FROM settings WHERE name = 'relay_forgot_at';
 
-CREATE INDEX messages_mentioning ON messages (cursor) WHERE mentioned;
-
 -- The entries that the account's record at the relay is known to have.
 CREATE TABLE recorded (id BLOB PRIMARY KEY) WITHOUT ROWID;
 

@@ -69,6 +69,7 @@ def test_the_main_job_leaves_nothing_readable_at_the_relay(shell):
         "edited": False,
         "deleted": False,
         "forwarded": False,
+        "backfilled_by": None,
         "token_of": None,
         "stranger": False,
         "reactions": {},
