@@ -131,7 +131,7 @@ def settle(system):
 @fault(1, DEVICE, one_of("spare copies", "retention"))
 def stay_away(system, device, past):
     """A device stays offline until what was sent to it is gone, from the relay and the outboxes."""
-    system.absent = device
+    system.absent, device.left_at = device, system.count
     system.ledger.review()
     if past == "retention":
         wait(system)

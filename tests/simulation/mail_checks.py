@@ -277,6 +277,7 @@ def _is_true(system, act, device, name, reason):
             # Only the store that sent it learns its fate, and it tells the others once.
             # That word can overtake a file that has yet to go up.
             harmless = {Trouble.UNSENT} if act.data is None else set()
-            unheard = device.born > act.step or act.troubles[device.slot] - harmless
+            was_away = device.born > act.step or device.left_at > act.step
+            unheard = was_away or act.troubles[device.slot] - harmless
             return device is not act.by and bool(act.by.lost or unheard or name not in act.audience)
     return False

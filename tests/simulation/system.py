@@ -61,6 +61,8 @@ class Device:
     hidden: bool = False
     # Whether it may have logged in since it began or was copied. Only that shows a put back.
     was_online: bool = False
+    # The step at which it last began to stay away.
+    left_at: int = -1
     lost: bool = False
     # What its account knew before this device took the first one's place.
     must_obey: restores.Knowledge | None = None
