@@ -11,6 +11,7 @@ from ecmsg.client.files.sources import SourceChanged
 from ecmsg.client.mail.backfill import giving
 from ecmsg.client.records import Backfill, Group
 from ecmsg.client.store import Peer, Scope, Transaction
+from ecmsg.client.sync import directory
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, TryLater
 from ecmsg.protocol.identity import clean_conversation, clean_name
@@ -48,9 +49,19 @@ def _holder(uplink: Uplink, name: str, reached: bool) -> Peer:
         raise InvalidInput("this account has no other device", hint="link one: ecmsg device add")
     if tx.peers.is_blocked(name):
         raise InvalidInput(f"you have blocked {name}", hint=f"first run: ecmsg unblock {name}")
+    if reached:
+        _look_up(uplink, [name])
     if holder := contacts.addressee(uplink, name, reached):
         return holder
     raise problems.unknown_recipient(name)
+
+
+def _look_up(uplink: Uplink, names: list[str]) -> None:
+    """Hear now of any earlier recovery. To hear of it later would stop the backfill."""
+    tx = uplink.store.read()
+    if known := [name for name in names if name != tx.name and tx.peers.pinned(name)]:
+        with suppress(TryLater):
+            directory.look_up(uplink, known)
 
 
 def _scopes(tx: Transaction, holder: Peer, within: str | None, since: int) -> list[Scope]:
@@ -92,7 +103,8 @@ def _with_files(uplink: Uplink, holder: Peer, scope: Scope, given: Backfill) -> 
 
 def add_with_history(uplink: Uplink, typed: str, members: Iterable[str], since: datetime) -> Group:
     """Add members to a group, and give them its past."""
-    group = groups.add(uplink, typed, members, reading.as_time(since))
+    _look_up(uplink, names := groups.clean_names(members))
+    group = groups.add(uplink, typed, names, reading.as_time(since))
     with suppress(TryLater):
         online.exchange(uplink)
     return group

@@ -7,6 +7,7 @@ from ecmsg.client.store import rows
 from ecmsg.client.store.conversations import number_for
 from ecmsg.client.store.database import LIMIT, Tables
 from ecmsg.protocol.content import Ref
+from ecmsg.protocol.facts import TRUST
 
 # A message of ours that was called off, or has reached nobody, was never said.
 _DELIVERY = f"SELECT 1 FROM deliveries WHERE content_id = m.id AND {rows.IS_SHOWN}"
@@ -15,9 +16,14 @@ _WAS_SAID = (
     f"EXISTS ({_DELIVERY} AND status IN ('sent', 'delivered')) AND "
     f"NOT EXISTS ({_DELIVERY} AND reason IN ('cancelled', 'interrupted')))"
 )
+# A backfilled message may be for a key that this device never knew, and so never saw replaced.
+_KEY_SINCE = (
+    "IIF(backfilled_by IS NULL, ?4, (SELECT IFNULL(MAX(version), 0) FROM facts "
+    f"WHERE (scope, setting, subject) = ('', '{TRUST.name}', ?1)))"
+)
 _WAS_WITH_KEY = (
     "IIF(outgoing, COALESCE((SELECT fingerprint = ?3 FROM deliveries WHERE content_id = m.id "
-    "AND name = ?1), time > ?4), author = ?3)"
+    f"AND name = ?1), time > {_KEY_SINCE}), author = ?3)"
 )
 # About how many bytes its words and its reactions come to.
 _SIZE = (
@@ -126,6 +132,18 @@ class Backfills(Tables):
         else:
             self._db.query(f"UPDATE backfills SET reached = ?3 {which}", *backfill[:2], reached)
 
+    def end(self, name: str) -> bool:
+        """End the name's unfinished backfills. Return whether there were any."""
+        return bool(self._db.query("DELETE FROM backfills WHERE name = ? RETURNING 1", name))
+
+    def items_for(self, name: str) -> list[int]:
+        """Return the outbox's pages and files of the name's backfills that have no receipt."""
+        sql = (
+            "SELECT item FROM outbox CROSS JOIN deliveries USING (item) WHERE history NOT NULL "
+            "AND COALESCE(page_size, about) NOT NULL AND name = ? AND status IN ('queued', 'sent')"
+        )
+        return self._db.column(sql, name)
+
     def under_way(self, name: str) -> UnderWay:
         [(pages, size, undeposited)] = self._db.query(
             "SELECT COUNT(*), TOTAL(page_size), TOTAL(status = 'queued') FROM outbox "
@@ -165,8 +183,15 @@ class Backfills(Tables):
     # For a holder
 
     def note_version(self, message: Ref, version: int) -> None:
-        sql = "INSERT INTO latest_versions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE"
-        self._db.query(f"{sql} SET version = MAX(version, ?3)", message.author, message.id, version)
+        self._db.query(
+            "INSERT INTO latest_versions VALUES (?1, ?2, ?3, ?4) "
+            "ON CONFLICT DO UPDATE SET version = MAX(version, ?3), noted = ?4",
+            *(message.author, message.id, version, self._now),
+        )
+
+    def forget(self, before: float) -> None:
+        """Delete the versions noted before then. An author corrects a later backfill anew."""
+        self._db.query("DELETE FROM latest_versions WHERE noted < ?", before)
 
     def latest_version(self, message: Ref) -> int:
         sql = "SELECT version FROM latest_versions WHERE author = ? AND id = ?"

@@ -106,7 +106,8 @@ CREATE TABLE holders (
     PRIMARY KEY (cursor, fingerprint)) WITHOUT ROWID;
 -- The version that its author gave for a message that is not here.
 CREATE TABLE latest_versions (
-    author BLOB, id BLOB, version INTEGER NOT NULL, PRIMARY KEY (author, id)) WITHOUT ROWID
+    author BLOB, id BLOB, version INTEGER NOT NULL, noted REAL NOT NULL,
+    PRIMARY KEY (author, id)) WITHOUT ROWID
 """
 
 

@@ -33,7 +33,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
         for message in page.messages
         # Anybody may show what they themselves wrote.
         if message.time >= earliest or message.author == arrival.peer.fingerprint
-        if not tx.peers.is_blocked(message.sender)
+        if not (tx.peers.is_blocked(message.sender) or _has_anothers_key(tx, message))
         # A repeated correction brings no message, as a repeated edit does not.
         if not arrival.content.repeat or tx.messages.find(Ref(message.author, message.id))
     ]
@@ -67,12 +67,15 @@ def _scope(tx: Transaction, arrival: Arrival) -> tuple[str, int]:
 
 def _check(tx: Transaction, arrival: Arrival, conversation: str, message: PastMessage) -> None:
     rules.check(message)
-    author = tx.peers.find(message.author)
-    if author and author.name != message.sender:
-        raise Malformed("a backfilled message has one sender's name and another's key")
     named = {message.sender, *(mark.name for mark in message.marks)}
     if arrival.content.group is None and not named <= {tx.name, conversation}:
         raise Malformed("a backfilled message is of another conversation")
+
+
+def _has_anothers_key(tx: Transaction, message: PastMessage) -> bool:
+    """An honest giver who does not know the key may pass this lie on, so its page still counts."""
+    author = tx.peers.find(message.author)
+    return author is not None and author.name != message.sender
 
 
 def _as_stored(
@@ -159,6 +162,8 @@ def _is_credible(tx: Transaction, arrival: Arrival, held: Message, offer: Offer)
 
 
 def apply_outdated(tx: Transaction, arrival: Arrival) -> Answer:
+    if arrival.content.group is None or arrival.peer.owner:
+        raise Malformed("only a group's member can outdate a backfill")
     arrival.conversation(tx)  # Raises unless its sender is a member.
     for id_, version in decode(arrival.content.body, Outdated).messages:
         ref = Ref(arrival.peer.fingerprint, id_)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.messages import correcting
@@ -58,8 +60,19 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
         _add_notice(tx, arrival.peer.name, given, conversation, unread=True)
     elif seat and seat.fingerprint == given.fingerprint:
         earliest = rules.earliest(group.roster, arrival.peer.profile.card, given.holder)
-        _note_holder(tx, queueing.to_group(tx, group), given, earliest)
+        had = [each for each in given.messages if _has_had(tx, arrival, each[0])]
+        _note_holder(tx, queueing.to_group(tx, group), replace(given, messages=had), earliest)
     return "receipt"
+
+
+def _has_had(tx: Transaction, arrival: Arrival, id_: bytes) -> bool:
+    """Say whether the giver was sent our message, or given it. An id alone must earn no text."""
+    giver, sent = arrival.peer, tx.deliveries.of_message(id_)
+    key = sent.fingerprints.get(giver.name, giver.fingerprint)
+    if arrival.is_own(tx) or (giver.name in sent.recipients and key == giver.fingerprint):
+        return True
+    cursor = tx.messages.find(Ref(tx.card.fingerprint, id_))
+    return cursor is not None and giver.fingerprint in tx.backfills.holders(cursor)
 
 
 def _note_holder(tx: Transaction, to: Destination, given: Given, earliest: int) -> None:

@@ -20,6 +20,7 @@ def forget_old_keys(tx: Transaction) -> None:
     tx.invitations.forget(before)
     endings.forget(tx, before)
     tx.blobs.forget(before)
+    tx.backfills.forget(before)
     tx.deliveries.forget_old()
     for message in tx.messages.unsettled():
         if message.time.timestamp() < before:  # Only another device could have learnt its fate.

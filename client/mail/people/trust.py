@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ecmsg.client.mail import audiences, notices
+from ecmsg.client.mail.backfill import stopping
 from ecmsg.client.mail.outgoing import asking, delivery, readers
 from ecmsg.client.store import Owner, Peer, Transaction
 from ecmsg.errors import Malformed
@@ -29,6 +30,8 @@ def learn(tx: Transaction, profile: Profile) -> Peer:
         old = known.profile if known else profile
         proof = Removal(old.encoded, profile.encoded)
         peer = note_removal(tx, peer, old.devices.keys() - profile.devices.keys(), proof)
+        if known and known.state == "pinned" and profile.first != old.first:
+            stopping.stop(tx, peer.name, "that account was recovered or restored")
         if known and known.state == "pinned" and peer.devices.keys() - old.devices:
             _greet_new_devices(tx, peer, old)
         if known and profile.card.name == tx.name:
@@ -125,6 +128,7 @@ def is_verified(tx: Transaction, peer: Peer) -> bool:
 def follow_block(tx: Transaction, name: str, blocked: bool) -> None:
     if blocked:
         readers.block(tx, name)
+        stopping.stop(tx, name, "you have blocked them")
     else:
         asking.ask(tx, MAIL_LOST, name)  # What they changed meanwhile was dropped.
 

@@ -236,8 +236,9 @@ def backfill_lines(given: list[Backfill], name: str) -> list[str]:
         if each.missing:
             lines.append(f"  Left out {count_text(each.missing, 'file')}: not here, or changed.")
         if each.withheld:
-            is_group = each.conversation.startswith("+")
-            why = "from before they joined: ask an admin" if is_group else "of their earlier key"
+            why = "that may have been for an earlier key of theirs"
+            if each.conversation.startswith("+"):
+                why = "from before they joined: ask an admin"
             lines.append(f"  Left out {count_text(each.withheld, 'message')} {why}.")
     if not all(each.sent for each in given):
         lines.append("The rest goes as they make room, with `ecmsg sync` or an open chat.")
