@@ -80,7 +80,7 @@ class OneWay(InvalidInput):
 def unknown_recipient(name: str) -> InvalidInput:
     return InvalidInput(
         f"nobody named {name} is on this relay",
-        hint="see who is with: ecmsg users",
+        hint="`ecmsg users` shows who is on it",
         code="unknown_recipient",
     )
 

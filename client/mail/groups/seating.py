@@ -67,7 +67,7 @@ def remove(tx: Transaction, group: StoredGroup, names: list[str]) -> None:
 def _seat_of(group: StoredGroup, name: str) -> Seat:
     if seat := group.roster.members.get(name):
         return seat
-    hint = "see who is with: ecmsg group list"
+    hint = "`ecmsg group list` shows its members"
     raise InvalidInput(f"{name} is not in {group.conversation}", hint=hint)
 
 
