@@ -181,7 +181,7 @@ def packets(folder):
                 applying.accept(tx, Arrival(tx.peers.get(channel.peer), device, content))
         encode(rules.sending(channel.state, [], None, {}, tx.now)[1])
         tx.save()
-        for message in tx.messages.page(Search(), None, None, None):
+        for message in tx.history.page(Search(), None, None, None):
             render.message_json(message)
             page.entry(message, None).encode()
             render.body_lines(message)
@@ -219,7 +219,7 @@ def backfills(folder):
             with suppress(_Undo), store.write(durable=False) as tx:
                 for content in (roster, *contents):
                     applying.accept(tx, Arrival(tx.peers.get(bob.fingerprint), b"", content))
-                for message in tx.messages.page(Search("+team"), None, None, None):
+                for message in tx.history.page(Search("+team"), None, None, None):
                     if message.kind != "notice" and (message.unread or not message.backfilled_by):
                         raise AssertionError("a backfilled message passes for a true one")
                     render.message_lines(message)

@@ -460,7 +460,7 @@ class Account:
             pinned=pinned,
             mentions=mentions,
         )
-        return reading.current(self._uplink).messages.page(wanted, after, before, limit, through)
+        return reading.current(self._uplink).history.page(wanted, after, before, limit, through)
 
     def export(
         self,

@@ -36,10 +36,10 @@ def export(uplink: Uplink, out: StrPath, search: Search) -> Export:
     _check_conversation(tx, search.conversation)
     with _filling(folder), _new_text_file(folder / _LINES) as lines:
         writer = _Writer(tx, folder, lines)
-        batch = tx.messages.page(search, 0, None, _BATCH)
+        batch = tx.history.page(search, 0, None, _BATCH)
         while batch:
             writer.add(batch)
-            batch = tx.messages.page(search, batch[-1], None, _BATCH)
+            batch = tx.history.page(search, batch[-1], None, _BATCH)
         lines.flush()
         return writer.finish(search)
 

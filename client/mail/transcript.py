@@ -34,12 +34,12 @@ def for_backup(tx: Transaction) -> Iterator[Snapshot]:
     changes = (amendments.changed_by(c, tx.card.fingerprint) for c in tx.outbox.described())
     for refs in _in_parts(list({ref for ref in changes if ref})):
         yield Snapshot(changing=refs)
-    yield from _pages(tx, tx.messages.lasting())
+    yield from _pages(tx, tx.history.lasting())
 
 
 def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
     """Yield the pages, with recent history only. A file that still waits comes from its sender."""
-    recent = tx.messages.lasting(tx.messages.start_of_recent())
+    recent = tx.history.lasting(tx.history.start_of_recent())
     kept = (m for m in recent if m.offer is None and m.kind != "notice")
     for page in _pages(tx, map(PastMessage.as_history, kept)):
         yield replace(page, restore_mark=tx.settings.restore_mark) if page.last else page

@@ -6,9 +6,10 @@ from ecmsg.client.store.copies import Copy, Overdue
 from ecmsg.client.store.database import Damaged, stored
 from ecmsg.client.store.deliveries import Recipients, Route
 from ecmsg.client.store.groups import StoredGroup
+from ecmsg.client.store.history import Search, milliseconds
 from ecmsg.client.store.home import Home, name_in
 from ecmsg.client.store.locks import Busy
-from ecmsg.client.store.messages import Search, SentFrom, milliseconds
+from ecmsg.client.store.messages import SentFrom
 from ecmsg.client.store.outbox import Item, OutgoingFile, Upload
 from ecmsg.client.store.peers import Owner, Peer
 from ecmsg.client.store.transaction import Store, Transaction

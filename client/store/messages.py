@@ -1,18 +1,16 @@
 """Store the messages."""
 
 import os
-from collections.abc import Iterable, Iterator
-from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ecmsg import words
 from ecmsg.client.files.excluding import Rules
 from ecmsg.client.records import Message
-from ecmsg.client.store import order, rows
+from ecmsg.client.store import rows
 from ecmsg.client.store.conversations import Conversations
 from ecmsg.client.store.database import AMONG, LIMIT, Database, Tables, batch, stored
 from ecmsg.client.store.deliveries import Deliveries
@@ -23,39 +21,16 @@ from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import MAX_COUNT, Record, encode
 from ecmsg.protocol.snapshot import Details, PastMessage
 
-_IN_CONVERSATION = f"conversation = {rows.NUMBER_OF.format('?')}"
 # The third parameter names a conversation, or is NULL for all of them.
 _IN_ANY_OR_ONE = f"(?3 IS NULL OR conversation = {rows.NUMBER_OF.format('?3')})"
 _FIRST_HAND = "backfilled_by IS NULL"
 _INCOMING = f"NOT (outgoing OR deleted) AND {_FIRST_HAND}"
-_RECENT_MESSAGES = 2000
-_RECENT_BYTES = 16 * 2**20
-_MAX_SEARCH_WORDS = 50
 # A file's time starts once it is saved, or so long after a download that nobody goes on with.
 _HOLD_SECONDS = 86400
 _DOWNLOADING = (
     "EXISTS (SELECT 1 FROM transfers WHERE cursor = messages.cursor AND state != 'needs_user' "
     "AND (folder IS NOT NULL OR owes_notice))"
 )
-# SQLite folds plain ASCII by itself, far faster.
-_SAID = "COALESCE(text, name)"
-_BYTES = f"CAST({_SAID} AS BLOB)"
-_IS_ASCII = f"length({_SAID}) = length({_BYTES})"
-_HAS_WORD = f"instr(IIF({_IS_ASCII} IS NOT 0, lower({_SAID}), folded({_BYTES})), ?)"
-
-
-class Search(Struct, frozen=True):
-    conversation: str | None = None
-    words: str | None = None
-    sender: str | None = None
-    since: datetime | None = None
-    # Whether to include the notices of changes to other messages.
-    changes: bool = True
-    until: datetime | None = None
-    # Whether to include nothing but files.
-    files: bool = False
-    pinned: bool = False
-    mentions: bool = False
 
 
 class SentFrom(Record, frozen=True):
@@ -84,13 +59,6 @@ class Revision(NamedTuple):
     version: int
 
 
-def milliseconds(moment: datetime) -> float:
-    """Convert a moment. The system cannot do that for local times near the calendar's ends."""
-    if not MINYEAR < moment.year < MAXYEAR:
-        moment = moment.replace(tzinfo=UTC)
-    return moment.timestamp() * 1000
-
-
 class Messages(Tables):
     def __init__(self, db: Database, now: float) -> None:
         super().__init__(db, now)
@@ -102,17 +70,17 @@ class Messages(Tables):
         return next(iter(self.at([cursor])), None)
 
     def at(self, cursors: Iterable[int]) -> list[Message]:
-        return self._select(f"cursor {AMONG} ORDER BY cursor", batch(cursors))
+        return self.select(f"cursor {AMONG} ORDER BY cursor", batch(cursors))
 
     def unread(self, conversation: str | None, after: int, limit: int) -> list[Message]:
         test = f"unread AND cursor > ?2 AND {_IN_ANY_OR_ONE}"
         index = "INDEXED BY messages_unread"
         clause = f"{test} ORDER BY cursor {LIMIT}"
-        return self._select(clause, after, conversation, limit, index=index)
+        return self.select(clause, after, conversation, limit, index=index)
 
     def incoming(self, conversation: str | None, after: int, limit: int) -> list[Message]:
         test = f"{_INCOMING} AND cursor > ?2 AND {_IN_ANY_OR_ONE}"
-        return self._select(f"{test} ORDER BY cursor {LIMIT}", after, conversation, limit)
+        return self.select(f"{test} ORDER BY cursor {LIMIT}", after, conversation, limit)
 
     def nth_incoming(
         self, conversation: str | None, after: int, number: int, unread: bool
@@ -140,74 +108,27 @@ class Messages(Tables):
         return list(map(rows.message, self._db.query(sql, self._now, batch(cursors))))
 
     def waiting_files(self) -> list[Message]:
-        return self._select("cursor IN (SELECT cursor FROM transfers) ORDER BY cursor")
+        return self.select("cursor IN (SELECT cursor FROM transfers) ORDER BY cursor")
 
     def in_outbox(self) -> list[Message]:
-        return self._select("cursor IN (SELECT cursor FROM outbox) ORDER BY cursor")
+        return self.select("cursor IN (SELECT cursor FROM outbox) ORDER BY cursor")
 
     def unsettled(self) -> list[Message]:
         """List the messages that are on their way to somebody, but not through the outbox."""
-        return self._select(
+        return self.select(
             "outgoing AND id IN (SELECT content_id FROM deliveries "
             "WHERE item IS NULL AND status IN ('queued', 'sent')) ORDER BY +cursor"
         )
 
     def with_id_prefix(self, prefix: str) -> list[Message]:
         ends = (bytes.fromhex(prefix.ljust(32, digit)) for digit in "0f")
-        return self._select("id BETWEEN ? AND ? ORDER BY +cursor", *ends)
-
-    def page(
-        self,
-        search: Search,
-        after: Message | int | None,
-        before: Message | int | None,
-        limit: int | None,
-        through: Message | int | None = None,
-    ) -> list[Message]:
-        """Return the matching messages, oldest first.
-
-        A `limit` keeps the newest, unless it counts on from `after`.
-        """
-        wanted = sorted(set(words.folded(search.words or "").split()), key=len, reverse=True)
-        tests = [
-            (_IN_CONVERSATION, search.conversation),
-            ("sender = ? AND kind != 'notice'", search.sender),
-            ("time >= ?", search.since and milliseconds(search.since)),
-            ("time < ?", search.until and milliseconds(search.until)),
-            ("kind = 'file' AND NOT deleted AND ?", search.files or None),
-            (f"cursor IN ({rows.WITH_PINS}) AND {rows.IS_PINNED} AND ?", search.pinned or None),
-            ("mentioned AND ?", search.mentions or None),
-            ("about IS NULL AND ?", True if wanted or not search.changes else None),
-            ("place > ?", self._place_of(after)),
-            ("place < ?", self._place_of(before)),
-            ("place <= ?", self._place_of(through)),
-            *((_HAS_WORD, word) for word in wanted[:_MAX_SEARCH_WORDS]),
-        ]
-        given = [(test, value) for test, value in tests if value is not None]
-        where, way = " AND ".join(t for t, _ in given) or 1, "DESC" if after is None else "ASC"
-        values = *(value for _, value in given), -1 if limit is None else limit
-        index = "INDEXED BY messages_mentioning" if search.mentions else ""
-        index = "NOT INDEXED" if search.pinned else index  # The few pins lead to their cursors.
-        found = self._select(f"{where} ORDER BY place {way} {LIMIT}", *values, index=index)
-        return found[::-1] if after is None else found
-
-    def _place_of(self, bound: Message | int | None) -> str | None:
-        if bound is None or isinstance(bound, Message):
-            return bound.place if bound else None
-        cursor = int(max(0, min(bound, 2 * MAX_COUNT)))
-        place = self._db.value("SELECT place FROM messages WHERE cursor = ?", cursor)
-        return place or f"{cursor:014x}~"
+        return self.select("id BETWEEN ? AND ? ORDER BY +cursor", *ends)
 
     def find(self, message: Ref, *, backfilled: bool | None = None) -> int | None:
         """Return its cursor. With `backfilled`, it must be so, or must not."""
         sql = "SELECT cursor FROM messages WHERE id = ? AND author = ?"
         sql += " AND COALESCE((backfilled_by NOT NULL) = ?, 1)"
         return self._db.value(sql, message.id, message.author, backfilled) or None
-
-    def cursors_after(self, conversation: str, times: list[int]) -> list[int]:
-        """Return for each time the cursor before which a backfilled message of then stands."""
-        now, end = int(self._now * 1000), self.last_cursor() + 1
-        return order.cursors_after(self._db, conversation, times, now, end) if times else []
 
     def refs(self, cursors: Iterable[int]) -> list[Ref]:
         sql = f"SELECT author, id FROM messages WHERE cursor {AMONG} AND kind != 'notice'"
@@ -236,12 +157,12 @@ class Messages(Tables):
         return self._db.column(sql, deleted, author, batch(conversations), limit)
 
     def in_conversation(self, name: str, read_until: int | None = None) -> list[int]:
-        sql = f"SELECT cursor FROM messages WHERE {_IN_CONVERSATION}"
+        sql = f"SELECT cursor FROM messages WHERE {rows.IN_CONVERSATION}"
         test = "(?2 IS NULL OR (time <= ?2 AND NOT unread))"
         return self._db.column(f"{sql} AND {test} ORDER BY cursor", name, read_until)
 
     def with_key(self, key: str, conversation: str) -> int | None:
-        sql = f"SELECT cursor FROM messages WHERE send_key = ? AND {_IN_CONVERSATION}"
+        sql = f"SELECT cursor FROM messages WHERE send_key = ? AND {rows.IN_CONVERSATION}"
         sql += " AND COALESCE(expires > ?, 1)"
         return self._db.value(sql, key, conversation, self._now) or None
 
@@ -254,12 +175,12 @@ class Messages(Tables):
         return Origin(*row)
 
     def has_written_in(self, conversation: str) -> bool:
-        sql = f"SELECT 1 FROM messages WHERE {_IN_CONVERSATION} AND outgoing AND {_FIRST_HAND}"
+        sql = f"SELECT 1 FROM messages WHERE {rows.IN_CONVERSATION} AND outgoing AND {_FIRST_HAND}"
         return bool(self._db.value(f"{sql} LIMIT 1", conversation))
 
     def has_unread_notice(self, event: str, text: str, conversation: str) -> bool:
         sql = "SELECT 1 FROM messages INDEXED BY notices_unread WHERE unread AND event = ?"
-        sql += f" AND text = ? AND {_IN_CONVERSATION}"
+        sql += f" AND text = ? AND {rows.IN_CONVERSATION}"
         return bool(self._db.value(sql, event, text, conversation))
 
     def details(self, cursor: int) -> Details:
@@ -279,24 +200,7 @@ class Messages(Tables):
     def expired(self) -> list[int]:
         return self._db.column("SELECT cursor FROM messages WHERE expires <= ?", self._now)
 
-    def start_of_recent(self) -> str:
-        """Return the place after which lies as much history as a new device gets."""
-        sql = (
-            "SELECT MAX(place) FROM (SELECT place, TOTAL(size) OVER newest AS total, "
-            "row_number() OVER newest AS number FROM (SELECT place, length(CAST(text AS BLOB)) "
-            "AS size FROM messages ORDER BY place DESC LIMIT 1 + ?1) "
-            "WINDOW newest AS (ORDER BY place DESC)) WHERE number > ?1 OR total > ?2"
-        )
-        return self._db.value(sql, _RECENT_MESSAGES, _RECENT_BYTES) or ""
-
-    def lasting(self, after: str = "") -> Iterator[PastMessage]:
-        """Yield all but the disappearing messages, since a copy would outlive their timer."""
-        sql = "SELECT cursor, place FROM messages WHERE place > ? AND NOT timer AND about IS NULL"
-        while page := self._db.query(f"{sql} ORDER BY place LIMIT 20", after):
-            cursors, after = batch(cursor for cursor, _ in page), page[-1][1]
-            yield from rows.past_messages(self._db, f"cursor {AMONG} ORDER BY place", cursors)
-
-    def _select(self, clause: str, *values: object, index: str = "") -> list[Message]:
+    def select(self, clause: str, *values: object, index: str = "") -> list[Message]:
         sql = f"{rows.SELECT} {index} WHERE COALESCE(expires > ?1, 1) AND {clause}"
         found = map(rows.message, self._db.query(sql, self._now, *values))
         return list(map(Strangers(self._db, self._now).marked, found))

@@ -24,6 +24,7 @@ _QUOTED_CHARACTERS = 200
 NUMBER_OF = "(SELECT n FROM conversations WHERE name = {})"
 NAME_OF = "(SELECT name FROM conversations WHERE n = {})"
 CONVERSATION = NAME_OF.format("m.conversation")
+IN_CONVERSATION = f"conversation = {NUMBER_OF.format('?')}"
 OWN_NAME = "(SELECT value FROM settings WHERE name = 'name')"
 RECIPIENT = (
     f"(SELECT IIF(m.outgoing OR name LIKE '+%', name, {OWN_NAME}) "

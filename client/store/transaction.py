@@ -22,6 +22,7 @@ from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.digests import Digests
 from ecmsg.client.store.facts import Facts
 from ecmsg.client.store.groups import Groups
+from ecmsg.client.store.history import History
 from ecmsg.client.store.inbox import Held, Seen
 from ecmsg.client.store.invitations import Invitations
 from ecmsg.client.store.key_file import KeyFile
@@ -72,6 +73,7 @@ class Transaction:
     facts = _tables(Facts)
     groups = _tables(Groups)
     held = _tables(Held)
+    history = _tables(History)
     marks = _tables(Marks)
     messages = _tables(Messages)
     orphans = _tables(Orphans)

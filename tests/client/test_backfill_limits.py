@@ -109,7 +109,7 @@ def test_a_later_device_gives_a_new_key_nothing_that_was_for_the_old_one(relay, 
     tom = relay.register("tom", home="another")
     alice.contact("tom")
     alice.trust("tom")
-    monkeypatch.setattr("ecmsg.client.store.messages._RECENT_MESSAGES", 0)
+    monkeypatch.setattr("ecmsg.client.store.history._RECENT_MESSAGES", 0)
     laptop = relay.link(alice, "laptop")
     alice.backfill("alice")
     relay.settle(alice, laptop)

@@ -37,7 +37,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
         # A repeated correction brings no message, as a repeated edit does not.
         if not arrival.content.repeat or tx.messages.find(Ref(message.author, message.id))
     ]
-    cursors = tx.messages.cursors_after(conversation, [message.time for message in wanted])
+    cursors = tx.history.cursors_after(conversation, [message.time for message in wanted])
     for message, cursor in zip(wanted, cursors, strict=True):
         _take(tx, replace(message, stands_before=cursor))
     if page.offer and wanted:
