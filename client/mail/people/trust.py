@@ -3,8 +3,7 @@
 from msgspec.structs import replace
 
 from ecmsg.client.mail import audiences, notices
-from ecmsg.client.mail.backfill import stopping
-from ecmsg.client.mail.outgoing import asking, delivery, readers
+from ecmsg.client.mail.outgoing import asking, backfills, delivery, readers
 from ecmsg.client.store import Owner, Peer, Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol.catching_up import DIFFERS, MAIL_LOST
@@ -31,7 +30,7 @@ def learn(tx: Transaction, profile: Profile) -> Peer:
         proof = Removal(old.encoded, profile.encoded)
         peer = note_removal(tx, peer, old.devices.keys() - profile.devices.keys(), proof)
         if known and known.state == "pinned" and profile.first != old.first:
-            stopping.stop(tx, peer.name, "that account was recovered or restored")
+            backfills.stop(tx, peer.name, "that account was recovered or restored")
         if known and known.state == "pinned" and peer.devices.keys() - old.devices:
             _greet_new_devices(tx, peer, old)
         if known and profile.card.name == tx.name:
@@ -128,7 +127,7 @@ def is_verified(tx: Transaction, peer: Peer) -> bool:
 def follow_block(tx: Transaction, name: str, blocked: bool) -> None:
     if blocked:
         readers.block(tx, name)
-        stopping.stop(tx, name, "you have blocked them")
+        backfills.stop(tx, name, "you have blocked them")
     else:
         asking.ask(tx, MAIL_LOST, name)  # What they changed meanwhile was dropped.
 
