@@ -2,7 +2,27 @@
 
 Their envelopes and blobs can still wait at a relay, their contents and channels in a store, and
 their snapshots in a backup. Nothing writes these forms, and no other module knows them. Today's
-forms pass through unchanged. "Released forms" in docs/compatibility.md lists the differences.
+forms pass through unchanged.
+
+    In          They wrote                          It is read as
+    a packet    `features`                          nothing
+                one `content`, and its `sequence`   `contents`
+                an id in `lost` or `altered`,       only the first
+                  and in `refusals` too
+    a channel   the other device's `features`       that it has been heard from
+    a content   a `hint`                            nothing: it is receipted, and its file
+                                                      comes by its offer
+                a `timer_version` of 2^53           `own_timer`
+                the kind `timer`, with              `facts`
+                  `[version, seconds]`
+    a summary   `groups` and `timers`               `rosters` and `facts`
+                `era`                               `loss`
+    a snapshot  `contacts`, `blocks`, `mutes`,      `profiles` and `facts`; one without a time
+                  `aliases`, `invitations`            gets the content's, or in a backup 0
+                  and `timers`
+
+Two forms need no conversion. An empty `read`, which stood where a `void` does, marks nothing.
+Group mail from 1.0.0 has no `members`, so its reader compares rosters with its sender.
 """
 
 import hashlib
