@@ -91,7 +91,8 @@ def test_the_python_example(relay, tmp_path):
     (tmp_path / "file").write_text("x")
     example = blocks("docs/python.md", "python")[0].replace("wait=5", "wait=0")
     exec(example, {"address": relay.address, "folder": tmp_path / "a", "path": tmp_path / "file"})
-    assert [message.text or message.name for message in relay.read(bob)] == ["hello", "file"]
+    sent = ["hello", "one", "two", "file"]
+    assert [message.text or message.name for message in relay.read(bob)] == sent
 
 
 @pytest.mark.slow
