@@ -252,6 +252,7 @@ async def test_a_half_typed_reply_keeps_its_message_while_one_is_elsewhere(relay
     relay.register("carol").send("alice", "elsewhere")
     async with chatting(relay, "bob") as user:
         await user.sees("second question")
+        await user.sees("carol")
         user.press("shift+up", "shift+up", "r", "y", "e", "s")
         await user.sees("/reply yes")
         user.press("ctrl+n")

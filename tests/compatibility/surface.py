@@ -23,7 +23,11 @@ INTERNAL = {
     "Point": {"affine", "require_curve"},
 }
 # A release required these. That they may now be left out breaks nobody.
-NOW_OPTIONAL = {f"command ecmsg outbox {action} argument 0" for action in ("cancel", "retry")}
+NOW_OPTIONAL = {
+    "command ecmsg outbox cancel argument 0",
+    "command ecmsg outbox retry argument 0",
+    "command ecmsg group remove argument 1",
+}
 
 
 def _function(name, function):
