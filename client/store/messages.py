@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import cache, cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +33,15 @@ _DOWNLOADING = (
     "EXISTS (SELECT 1 FROM transfers WHERE cursor = messages.cursor AND state != 'needs_user' "
     "AND (folder IS NOT NULL OR owes_notice))"
 )
+
+
+_plain_fields = attrgetter(*rows.PLAIN_FIELDS)
+
+
+@cache
+def _insertion(*more: str) -> str:
+    columns = (*rows.PLAIN_FIELDS, *more)
+    return f"INSERT INTO messages ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
 class SentFrom(Record, frozen=True):
@@ -126,9 +137,16 @@ class Messages(Tables):
 
     def find(self, message: Ref, *, backfilled: bool | None = None) -> int | None:
         """Return its cursor. With `backfilled`, it must be so, or must not."""
+        if backfilled and not self._any_backfilled:
+            return None
         sql = "SELECT cursor FROM messages WHERE id = ? AND author = ?"
         sql += " AND COALESCE((backfilled_by NOT NULL) = ?, 1)"
         return self._db.value(sql, message.id, message.author, backfilled) or None
+
+    @cached_property
+    def _any_backfilled(self) -> bool:
+        """Most stores have none, which spares each new message a search."""
+        return bool(self._db.query("SELECT 1 FROM messages WHERE backfilled_by NOT NULL LIMIT 1"))
 
     def refs(self, cursors: Iterable[int]) -> list[Ref]:
         sql = f"SELECT author, id FROM messages WHERE cursor {AMONG} AND kind != 'notice'"
@@ -218,8 +236,10 @@ class Messages(Tables):
         if message.send_key:  # One that has expired may not have been erased yet.
             sql = "UPDATE messages SET send_key = NULL WHERE send_key = ? AND expires <= ?"
             self._db.query(sql, message.send_key, self._now)
-        if message.backfilled_by and message.stands_before is None:
-            message = replace(message, stands_before=self.last_cursor() + 1)
+        if message.backfilled_by:
+            self._any_backfilled = True
+            if message.stands_before is None:
+                message = replace(message, stands_before=self.last_cursor() + 1)
         details = message.details
         if details and message.outgoing:
             details = encode(self._deliveries.take_from(message.id, rows.details(details)))
@@ -233,9 +253,7 @@ class Messages(Tables):
             "about": about,
             "mentioned": mentioned,
         }
-        values = *(getattr(message, name) for name in rows.PLAIN_FIELDS), *more.values()
-        sql = f"INSERT INTO messages ({', '.join((*rows.PLAIN_FIELDS, *more))})"
-        return self._db.insert(f"{sql} VALUES ({', '.join('?' * len(values))})", *values)
+        return self._db.insert(_insertion(*more), *_plain_fields(message), *more.values())
 
     def edit(self, cursor: int, version: int, text: str | None, mentioned: bool) -> None:
         sql = "UPDATE messages SET edited = ?, text = ?, mentioned = ? WHERE cursor = ?"

@@ -93,6 +93,7 @@ ALTER TABLE messages ADD place TEXT AS (IIF(stands_before IS NULL, printf('%014x
     printf('%014x%012x%014x', stands_before, time, cursor)));
 CREATE INDEX messages_in_order ON messages (place);
 CREATE INDEX conversations_in_order ON messages (conversation, place);
+CREATE INDEX messages_backfilled ON messages (backfilled_by) WHERE backfilled_by NOT NULL;
 CREATE INDEX messages_mentioning ON messages (place) WHERE mentioned;
 -- The backfills that this device has yet to finish. Each has come as far as the place `reached`.
 CREATE TABLE backfills (

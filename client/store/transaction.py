@@ -119,7 +119,7 @@ class Transaction:
     def conversations(self) -> Conversations:
         return self.messages.conversations
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
         return self._values.get(Settings)
 

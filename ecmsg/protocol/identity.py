@@ -3,6 +3,7 @@
 import hashlib
 import re
 from contextlib import suppress
+from functools import cached_property
 from typing import Annotated, Self
 
 from msgspec import Meta, Struct
@@ -74,12 +75,12 @@ def account_curve(typed: str, allow_weak: bool) -> Curve:
     return curve
 
 
-class Card(Record, frozen=True):
+class Card(Record, frozen=True, dict=True):
     name: Name
     curve: Word
     key: PointBytes
 
-    @property
+    @cached_property
     def fingerprint(self) -> bytes:
         return digest("card", self.name.encode(), self.curve.encode(), self.key)
 
