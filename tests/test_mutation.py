@@ -25,6 +25,17 @@ from benchmarks.mutation.trials import Trials
 trials = Trials(3, 60, lambda number, value, killed, _: killed or print(number, value))
 pytest.main(["-p", "no:terminal", "-s", "test_subject.py"], [trials])
 """
+CONFINED = """
+import os, shutil, sys
+from contextlib import suppress
+from pathlib import Path
+from benchmarks.mutation.confinement import confined_to
+Path("inside/link").symlink_to("../outside")
+for change in sys.argv[1:]:
+    with suppress(PermissionError), confined_to("inside"):
+        eval(change)
+        print(change)
+"""
 
 
 def test_the_survivors_are_those_that_the_tests_cannot_tell_apart(tmp_path):
@@ -36,3 +47,22 @@ def test_the_survivors_are_those_that_the_tests_cannot_tell_apart(tmp_path):
     env = {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     printed = subprocess.check_output([sys.executable, "-c", RUN], cwd=tmp_path, env=env, text=True)
     assert printed.splitlines() == ["1 False", "2 False"]
+
+
+def test_a_mutant_changes_no_file_outside_the_benchmarks_folder(tmp_path):
+    for name in ("inside", "outside"):
+        (tmp_path / name).mkdir()
+    (kept := tmp_path / "outside" / "kept").write_text("kept")
+    refused = [
+        "open('inside/../outside/kept', 'w')",
+        "os.remove('inside/link/kept')",
+        "os.rename('outside/kept', 'inside/taken')",
+        "os.mkdir('outside/new')",
+        "shutil.rmtree('inside/..')",
+    ]
+    allowed = ["open('outside/kept')", "open('inside/new', 'w')", "os.remove('inside/link')"]
+    command = [sys.executable, "-c", CONFINED, *refused, *allowed]
+    env = {"PYTHONPATH": str(Path(__file__).parents[1])}
+    printed = subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
+    assert printed.splitlines() == allowed
+    assert (list(kept.parent.iterdir()), kept.read_text()) == ([kept], "kept")

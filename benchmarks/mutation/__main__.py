@@ -15,11 +15,21 @@ import pytest
 
 from benchmarks import mutation
 from benchmarks.mutation import conditions
+from benchmarks.mutation.confinement import confined_to
 from benchmarks.mutation.trials import Trials
 
 ROOT = Path(__file__).absolute().parents[2]
-MUTATED = "ecmsg/protocol", "client/mail", "client/store"
-TESTS = "tests/protocol", "tests/client", "tests/test_security.py", "tests/compatibility"
+MUTATED = (
+    "ecmsg/protocol",
+    "server",
+    "client/actions",
+    "client/files",
+    "client/mail",
+    "client/store",
+    "client/sync",
+)
+SECURITY_TESTS = sorted(f"tests/{path.name}" for path in ROOT.glob("tests/test_security*.py"))
+TESTS = "tests/protocol", "tests/server", "tests/client", *SECURITY_TESTS, "tests/compatibility"
 TARGET = 0.9
 
 
@@ -73,13 +83,18 @@ def main():
     parser.add_argument("--seconds", type=float, default=math.inf, help="of CPU for each mutant")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        Path(scratch).chmod(0o711)  # Under root, the tests' PostgreSQL runs as another user.
         copy = Path(scratch, "copy")
         _copy_checkout(copy)
         os.chdir(copy)
         # Nothing of ecmsg is imported yet, so the tests and their processes get the copy.
         sys.path[0] = os.environ["PYTHONPATH"] = str(copy)
+        # Some guards have only slow tests. Set it to nothing to go without them.
+        os.environ.setdefault("ECMSG_TEST_SLOW", "1")
         labels = _plant_probes(options)
-        results = _run_trials(options, labels, Path(scratch, "tests"))
+        # The unharmed run is confined too, so that a refusal is never mistaken for a kill.
+        with confined_to(scratch):
+            results = _run_trials(options, labels, Path(scratch, "tests"))
     kills = sum(killed for _, killed in results)
     guarded = len(labels) - len({number for number, killed in results if not killed})
     print(f"{kills} of {len(results)} mutants killed: {kills / len(results):.1%}", end=" ")
