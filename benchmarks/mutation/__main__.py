@@ -39,6 +39,7 @@ def _copy_checkout(folder):
         if os.path.lexists(ROOT / name):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
+    (folder / ".services").symlink_to(ROOT / ".services")
 
 
 def _plant_probes(options):
