@@ -8,6 +8,6 @@ the tests in which it changes the condition's value, cheapest first, until one f
 fewer than the tests that cover its line, which is why no general mutation tool is used.
 
 Conditions inside SQL are not mutated, and neither are those in a test's other processes.
-Those that only PostgreSQL or S3 meet survive, unless ECMSG_TEST_SERVICES=1 is set.
+Those that only PostgreSQL or S3 meet survive, since the relay is tested on SQLite alone.
 The exit status is 1 if the target is missed.
 """

@@ -4,6 +4,7 @@ import gc
 import os
 import resource
 import signal
+import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -29,11 +30,12 @@ class Trials:
     def __init__(self, count, cpu_seconds, report):
         self._count, self._cpu_seconds, self._report = count, cpu_seconds, report
         self._costs, self._meeting = {}, defaultdict(list)
-        self._failed = False
+        self._failed = self._skipped = False
         self.failed_unharmed = []
 
     def pytest_runtest_logreport(self, report):
         self._failed |= report.failed
+        self._skipped |= report.skipped
 
     def pytest_runtest_makereport(self, item, call):
         if probe.forced and call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception):
@@ -54,11 +56,13 @@ class Trials:
     def _watch(self, test, following):
         """Run a test unharmed, and note its cost and the conditions that it meets."""
         probe.met.clear()
-        self._failed = False
+        self._failed = self._skipped = False
         cpu_before, before = time.process_time(), time.monotonic()
         test.ihook.pytest_runtest_protocol(item=test, nextitem=following)
         if self._failed or test.get_closest_marker("xfail"):
             self.failed_unharmed.append(test.nodeid)
+            return
+        if self._skipped:  # Or, as its file's cheapest, it would be the control.
             return
         self._costs[test] = Cost(time.process_time() - cpu_before, time.monotonic() - before)
         for outcome in probe.met.copy():
@@ -68,7 +72,7 @@ class Trials:
         """A mutant that changes nothing must survive, or every kill would be in doubt."""
         one_of_each_file = {test.path: test for test in self._cheapest_first(self._costs)[::-1]}
         if killer := self._first_to_fail(list(one_of_each_file.values()), {self._count: True}):
-            pytest.exit(f"{killer} fails in a forked process with no mutant")
+            sys.exit(f"{killer} fails in a forked process with no mutant")
 
     def _cheapest_first(self, tests):
         return sorted(tests, key=self._costs.get)
