@@ -124,7 +124,7 @@ def unpacked(ref: bytes | None) -> Ref | None:
 def details(encoded: bytes | None, deliveries: str | None = None) -> Details:
     """Decode a message's details. With its `DELIVERIES`, they also list its recipients."""
     found = stored(encoded, Details) if encoded else Details()
-    for name, status, reason, key in msgspec.json.decode(deliveries or "[]"):
+    for name, status, reason, key in msgspec.json.decode(deliveries) if deliveries else ():
         found.recipients[name] = status
         if reason:
             found.reasons[name] = reason
@@ -143,6 +143,8 @@ def marks(encoded: str) -> list[Mark]:
 
 def with_given(own: list[Mark], more: Details) -> list[Mark]:
     """Add the reactions that were backfilled, for the names that have not told us themselves."""
+    if not more.reactions:
+        return own
     told = {mark.name for mark in own if mark.kind == "reaction"}
     return [*(mark for mark in more.reactions if mark.name not in told), *own]
 
@@ -195,7 +197,7 @@ def message(values: Row) -> Message:
         quote=_quote(row.quote) if row.quote else None,
         edited=bool(row.edited),
         deleted=bool(row.deleted),
-        reactions=_by_emoji(reactions),
+        reactions=_by_emoji(reactions) if reactions else {},
         pinned=bool(row.pinned),
         read_by=read_by,
         mentioned=bool(row.mentioned),
