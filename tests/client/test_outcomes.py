@@ -98,8 +98,6 @@ def test_a_closed_pipe_ends_a_command_as_it_ends_other_tools(relay, shell):
 def test_a_bad_argument_is_an_ecmsg_error(relay, alice, bob, tmp_path):
     (file := tmp_path / "file").touch()
     for call in (
-        lambda: alice.history(after=2**63),
-        lambda: alice.history(before=-(2**64)),
         lambda: alice.history(limit=2**63),
         lambda: alice.history(search="\udcff"),
         lambda: alice.unread(after=2**63),
@@ -116,3 +114,5 @@ def test_a_bad_argument_is_an_ecmsg_error(relay, alice, bob, tmp_path):
     with pytest.raises(EcmsgError, match="one string"):
         alice.create_group("team", "bob")
     assert alice.history(since=datetime.min) == []
+    alice.send("bob", "hello")
+    assert alice.history(after=2**63) == alice.history(before=-(2**64)) == []

@@ -413,7 +413,7 @@ def test_a_text_costs_the_same_however_many_files_wait(relay, alice, bob, acquai
         def step():
             count[0] += 1
 
-        database(bob)._connection().set_progress_handler(step, 100)
+        database(bob)._connection().set_progress_handler(step, 1)
         assert relay.texts(bob) == ["hello"]
         return count[0]
 
@@ -422,7 +422,7 @@ def test_a_text_costs_the_same_however_many_files_wait(relay, alice, bob, acquai
         alice.send_file("bob", io.BytesIO(b"ab"), name=str(number), flush=False)
     alice.sync()
     assert all(message.waiting for message in relay.read(bob, max_size=1))
-    assert steps() <= before + 2
+    assert steps() < before + 60  # Not even one of SQLite's steps for each file.
 
 
 # Downloading during the upload

@@ -22,7 +22,7 @@ def leftovers(relay, account):
 def let_texts_expire(relay, account):
     """Let them expire among lasting ones, until one stays behind in a page."""
     chance = random.Random(1)
-    for first in range(0, 4000, 400):
+    for first in range(0, 20_000, 400):
         with account._store.write(durable=False) as tx:
             cursors = []
             for number in range(first, first + 400):
