@@ -79,7 +79,9 @@ def decide(
 
 def decide_trust(tx: Transaction, peer: Peer) -> Peer:
     """Pin the card, with its flags, as the user's latest word on its name."""
-    chosen = Trust(peer.profile.encoded, peer.verified, peer.weak_allowed)
+    before = tx.peers.pinned(peer.name) or peer
+    replaces = before.fingerprint != peer.fingerprint or tx.peers.key_since(peer.name) >= 0
+    chosen = Trust(peer.profile.encoded, peer.verified, peer.weak_allowed, replaces)
     decide(tx, rules.TRUST, chosen, peer.name)
     return tx.peers.get(peer.fingerprint)
 

@@ -116,7 +116,8 @@ class Peers(Tables):
     def key_since(self, name: str) -> int:
         """Return the latest time at which the name may have had another card, or else -1."""
         replaced = self._db.value("SELECT 1 FROM peers WHERE name = ? AND replaced", name)
-        return self._facts.version(TRUST, name) if replaced else -1
+        trust = self._facts.value(TRUST, name)
+        return self._facts.version(TRUST, name) if replaced or (trust and trust.replaces) else -1
 
     def put(self, peer: Peer) -> Peer:
         self._found.clear()

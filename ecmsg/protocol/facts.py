@@ -143,6 +143,8 @@ class Trust(Record, frozen=True):
     profile: ProfileBytes
     verified: bool
     weak_allowed: bool
+    # Whether the name has had another card, which a device may never have seen.
+    replaces: bool = False
 
 
 class Ending(Record, frozen=True):

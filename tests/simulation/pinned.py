@@ -147,6 +147,15 @@ PINNED = {
         ("send_file", "bob2", "+team", 4),
         ("leave", "bob", "team"),
     ],
+    "a restored device never saw the key that a text was for": [
+        ("send", "bob2", "erin"),
+        ("stay_away", "dave", "spare copies"),
+        ("unregister", "erin"),
+        ("register", "erin"),
+        ("trust", "bob2", "erin"),
+        ("edit", "bob2"),
+        ("restore", "bob"),
+    ],
     "one device leaves a group, and the other forgets it": [
         ("leave", "carol2", "team"),
         ("forget", "carol", "+team"),
