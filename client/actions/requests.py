@@ -4,7 +4,7 @@ import dataclasses
 import re
 from datetime import UTC, datetime
 
-from ecmsg.client.actions import online
+from ecmsg.client.actions import online, paging
 from ecmsg.client.mail import endings, requests
 from ecmsg.client.mail.record import writing
 from ecmsg.client.records import Request
@@ -59,13 +59,10 @@ def listed(uplink: Uplink) -> list[Request]:
 
 
 def _remembered(uplink: Uplink) -> list[Request]:
-    found: list[calls.RequestState] = []
-    while True:
-        after = found[-1].id if found else None
-        page = uplink.call(calls.ListRequests(after)).requests
-        found += page
-        if len(page) < calls.MAX_BATCH or found[-1].id <= (after or b""):
-            return list(map(_described, sorted(found, key=lambda state: state.created)))
+    found = paging.read_all(
+        lambda after: uplink.call(calls.ListRequests(after)).requests, lambda state: state.id
+    )
+    return list(map(_described, sorted(found, key=lambda state: state.created)))
 
 
 def revoke(uplink: Uplink, typed: str) -> Request:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from ecmsg.client.actions import online, preparing
+from ecmsg.client.actions import online, paging, preparing
 from ecmsg.client.files import spool
 from ecmsg.client.records import FileSource, Share
 from ecmsg.client.store import Busy, Store, Upload
@@ -112,14 +112,11 @@ def listed(uplink: Uplink) -> list[Share]:
 
 
 def _remembered(uplink: Uplink) -> list[Share]:
-    found: list[calls.ShareState] = []
-    while True:
-        after = found[-1].id if found else None
-        page = uplink.call(calls.ListShares(after)).shares
-        found += page
-        if len(page) < calls.MAX_BATCH or found[-1].id <= (after or b""):
-            found.sort(key=lambda state: state.created)
-            return [_described(uplink.store, state) for state in found]
+    found = paging.read_all(
+        lambda after: uplink.call(calls.ListShares(after)).shares, lambda state: state.id
+    )
+    found.sort(key=lambda state: state.created)
+    return [_described(uplink.store, state) for state in found]
 
 
 def revoke(uplink: Uplink, typed: str) -> Share:

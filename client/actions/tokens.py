@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from ecmsg.client.actions import contacts, groups, online, sending
+from ecmsg.client.actions import contacts, groups, online, paging, sending
 from ecmsg.client.mail import audiences, facts
 from ecmsg.client.records import Token
 from ecmsg.client.store import StoredGroup, Transaction
@@ -95,15 +95,12 @@ def _recipient(uplink: Uplink, name: str) -> Recipient:
 
 
 def listed(uplink: Uplink) -> list[Token]:
-    found: list[calls.TokenState] = []
-    while True:
-        after = found[-1].name if found else None
-        page = uplink.call(calls.ListTokens(after)).tokens
-        found += page
-        if len(page) < calls.MAX_BATCH or found[-1].name <= (after or ""):
-            # The relay remembers a revoked one only to tell its holder.
-            tx = uplink.store.read()
-            return [_described(tx, state) for state in found if state.state != "revoked"]
+    found = paging.read_all(
+        lambda after: uplink.call(calls.ListTokens(after)).tokens, lambda state: state.name
+    )
+    # The relay remembers a revoked one only to tell its holder.
+    tx = uplink.store.read()
+    return [_described(tx, state) for state in found if state.state != "revoked"]
 
 
 def revoke(uplink: Uplink, typed: str, discard: bool) -> Token:

@@ -1,0 +1,19 @@
+"""Read a list that the relay gives in pages."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ecmsg.protocol.calls import MAX_BATCH
+
+T = TypeVar("T")
+K = TypeVar("K", str, bytes)
+
+
+def read_all(page_after: Callable[[K | None], list[T]], key: Callable[[T], K]) -> list[T]:
+    """Ask for the page after the last entry's key, until one is short or gets no further."""
+    found: list[T] = []
+    while True:
+        after = key(found[-1]) if found else None
+        found += (page := page_after(after))
+        if len(page) < MAX_BATCH or (after is not None and key(page[-1]) <= after):
+            return found
