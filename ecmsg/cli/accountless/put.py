@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from ecmsg.cli.shared import outcomes, output, pasted_code, typed_text
-from ecmsg.cli.shared.file_options import FileCommand, Files, file_options
+from ecmsg.cli.shared.file_options import FileCommand, Files, file_options, paths_option
 from ecmsg.cli.shared.opening import account_options, chosen, unwind_on_sigterm
 from ecmsg.cli.shared.options import compress_option, json_option
 from ecmsg.cli.shared.watching import Watching
@@ -21,14 +21,7 @@ _MAX_PIECES = 16
 
 @click.command(cls=FileCommand)
 @click.argument("words", nargs=-1, required=True, metavar="CODE [TEXT]...")
-@click.option(
-    "-f",
-    "--file",
-    "paths",
-    multiple=True,
-    type=click.Path(allow_dash=True, readable=False),
-    help="A file or folder, or - for stdin. May be repeated.",
-)
+@paths_option(several=True)
 @file_options
 @compress_option
 @json_option

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ecmsg.cli.shared import newcomers, output, render, stray_names, typed_text
-from ecmsg.cli.shared.file_options import FileCommand, Files, file_options
+from ecmsg.cli.shared.file_options import FileCommand, Files, file_options, paths_option
 from ecmsg.cli.shared.opening import account_options, open_account
 from ecmsg.cli.shared.options import compress_option, json_option
 from ecmsg.cli.shared.watching import Watching
@@ -33,14 +33,7 @@ def _json(found: Share) -> dict[str, object]:
 
 @click.command(cls=FileCommand)
 @click.argument("words", nargs=-1, metavar="[TEXT]...")
-@click.option(
-    "-f",
-    "--file",
-    "paths",
-    multiple=True,
-    type=click.Path(allow_dash=True, readable=False),
-    help="A file or folder, or - for stdin.",
-)
+@paths_option(several=False)
 @file_options
 @compress_option
 @click.option("--expires", default="1d", metavar="DURATION", help="Its life, or a last day. [1d]")

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ecmsg.cli.shared import outcomes, output, stray_names, tokens, typed_text
-from ecmsg.cli.shared.file_options import FileCommand, Files, Source, file_options
+from ecmsg.cli.shared.file_options import FileCommand, Files, Source, file_options, paths_option
 from ecmsg.cli.shared.given_secrets import given_passphrase
 from ecmsg.cli.shared.opening import (
     account_options,
@@ -37,14 +37,7 @@ _FOR_SEVERAL = "Send to each in turn, or make a group: ecmsg group create GROUP 
 @click.command(cls=FileCommand)
 @click.argument("to", shell_complete=complete_conversation)
 @click.argument("words", nargs=-1, metavar="[TEXT]...")
-@click.option(
-    "-f",
-    "--file",
-    "paths",
-    multiple=True,
-    type=click.Path(allow_dash=True, readable=False),
-    help="A file or folder, or - for stdin. May be repeated.",
-)
+@paths_option(several=True)
 @file_options
 @click.option("--lines", is_flag=True, help="Send each line of stdin as a message.")
 @click.option("--id", "key", metavar="KEY", help="A repeat with this key sends nothing new.")

@@ -46,6 +46,17 @@ _OPTIONS = (
 )
 
 
+def paths_option(*, several: bool) -> Callable[[F], F]:
+    return click.option(
+        "-f",
+        "--file",
+        "paths",
+        multiple=True,
+        type=click.Path(allow_dash=True, readable=False),
+        help="A file or folder, or - for stdin." + (" May be repeated." if several else ""),
+    )
+
+
 def file_options(command: F) -> F:
     for option in reversed(_OPTIONS):
         command = option(command)
