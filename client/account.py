@@ -7,37 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, Self, Unpack
 
 from ecmsg import defaults
-from ecmsg.client.actions import (
-    accepting,
-    backfilling,
-    backups,
-    config,
-    contacts,
-    conversing,
-    departing,
-    devices,
-    enrolment,
-    following,
-    forwarding,
-    getting,
-    groups,
-    inviting,
-    joining,
-    online,
-    opening,
-    passphrases,
-    putting,
-    reading,
-    receiving,
-    recovery,
-    requests,
-    sending,
-    shares,
-    status,
-    takeover,
-    token_sending,
-    tokens,
-)
+from ecmsg.client import actions
 from ecmsg.client.actions.arguments import checking_types
 from ecmsg.client.actions.opening import Options
 from ecmsg.client.actions.sending import SendOptions
@@ -72,18 +42,18 @@ class Account:
     """
 
     def __init__(self, name: str | None = None, **options: Unpack[Options]) -> None:
-        self._uplink = opening.open_account(name, options)
+        self._uplink = actions.opening.open_account(name, options)
         self._store = self._uplink.store
         self.name, self.handle = self._store.read().name, self._store.folder.name
 
     @staticmethod
     def entries(home: StrPath | None = None, *, relays: bool = False) -> list[AccountEntry]:
         """List a home's accounts, the default one first. They are opened only to get `relays`."""
-        return opening.entries(home, relays)
+        return actions.opening.entries(home, relays)
 
     @staticmethod
     def set_default(name: str, home: StrPath | None = None) -> None:
-        opening.set_default(home, name)
+        actions.opening.set_default(home, name)
 
     @classmethod
     def open(cls, name: str | None = None, **options: Unpack[Options]) -> Self:
@@ -107,12 +77,12 @@ class Account:
         With `replace`, an existing one gets a new identity and keeps its history.
         """
         name, chosen = clean_name(name), account_curve(curve, allow_weak_curve)
-        handle, is_new = enrolment.register(name, relay, chosen, replace, new_pin, options)
+        handle, is_new = actions.enrolment.register(name, relay, chosen, replace, new_pin, options)
         try:
             return cls(handle, **options)._first_sync()
         except Refused:
             if is_new:
-                opening.home_of(options).discard(handle)
+                actions.opening.home_of(options).discard(handle)
             raise
 
     @classmethod
@@ -130,7 +100,7 @@ class Account:
         The inviter is then verified, and adds us to the groups when they next take in mail.
         """
         chosen = account_curve(curve, allow_weak_curve)
-        handle = joining.join(code, name, chosen, allow_weak_curve, options)
+        handle = actions.joining.join(code, name, chosen, allow_weak_curve, options)
         return cls(handle, **options)._first_sync()
 
     @classmethod
@@ -139,9 +109,9 @@ class Account:
 
         If the history does not come, it raises `TryLater`. The device is linked all the same.
         """
-        account = cls(devices.link(code, label, options), **options)._first_sync()
+        account = cls(actions.devices.link(code, label, options), **options)._first_sync()
         try:
-            devices.await_history(account._uplink)
+            actions.devices.await_history(account._uplink)
         except BaseException:
             account.close()
             raise
@@ -161,7 +131,7 @@ class Account:
         `passphrase` is the backup's. It also locks the account, if that had a passphrase.
         `new_pin` accepts a relay with another certificate.
         """
-        handle = backups.restore(Path(path), relay, new_pin, options)
+        handle = actions.backups.restore(Path(path), relay, new_pin, options)
         return cls(handle, **options)._first_sync(True)
 
     @classmethod
@@ -180,12 +150,12 @@ class Account:
         The code must be that of the home's account `name`, or of any of them. With `add`, it may
         be of one that the home does not have.
         """
-        handle = recovery.recover(code, name, relay, new_pin, add, options)
+        handle = actions.recovery.recover(code, name, relay, new_pin, add, options)
         return cls(handle, **options)._first_sync(True)
 
     def _first_sync(self, taking_over: bool = False) -> Self:
         try:
-            (takeover.finish if taking_over else online.sync)(self._uplink)
+            (actions.takeover.finish if taking_over else actions.online.sync)(self._uplink)
         except BaseException as error:
             if isinstance(error, TryLater):  # Doing it all again would find the name in use.
                 error.hint = f"the account is saved. To finish, run: ecmsg --as {self.handle} sync"
@@ -233,7 +203,7 @@ class Account:
         later call or a reader that follows. `reply` is the id of the message that it replies to.
         It disappears after `expire` seconds, if that is given, whatever the conversation's timer.
         """
-        return sending.send_texts(
+        return actions.sending.send_texts(
             self._uplink, to, [text], [id], SendOptions(flush, reply, expire)
         )[0]
 
@@ -247,7 +217,9 @@ class Account:
         expire: int | None = None,
     ) -> list[Message]:
         """Send each text as `send` does, in order, but in batches and so much faster."""
-        return sending.send_texts(self._uplink, to, texts, ids, SendOptions(True, reply, expire))
+        return actions.sending.send_texts(
+            self._uplink, to, texts, ids, SendOptions(True, reply, expire)
+        )
 
     def send_file(
         self,
@@ -268,8 +240,12 @@ class Account:
         A folder goes without what matches a pattern in `exclude` or in the file `exclude_from`.
         A pattern is a line of a `.gitignore`, or a name or a path.
         """
-        how = SendOptions(flush, reply, expire, sending.packing(exclude, exclude_from, compress))
-        return sending.send_files(self._uplink, to, [(source, name)], [id], how, raising=True)[0]
+        how = SendOptions(
+            flush, reply, expire, actions.sending.packing(exclude, exclude_from, compress)
+        )
+        return actions.sending.send_files(
+            self._uplink, to, [(source, name)], [id], how, raising=True
+        )[0]
 
     def send_files(
         self,
@@ -290,13 +266,17 @@ class Account:
         A `text` goes first, unless a file cannot be read. A file that fails later is returned as
         `failed`. `name` is for a lone file.
         """
-        named = sending.with_name(paths, name)
-        how = SendOptions(True, reply, expire, sending.packing(exclude, exclude_from, compress))
-        return sending.send_files(self._uplink, to, named, ids, how, raising=False, caption=text)
+        named = actions.sending.with_name(paths, name)
+        how = SendOptions(
+            True, reply, expire, actions.sending.packing(exclude, exclude_from, compress)
+        )
+        return actions.sending.send_files(
+            self._uplink, to, named, ids, how, raising=False, caption=text
+        )
 
     def forward(self, id: str, to: str, *, flush: bool = True) -> Message:
         """Send a message's text, or its file if that is still on disk, as a new message."""
-        return forwarding.forward(self._uplink, id, to, flush)
+        return actions.forwarding.forward(self._uplink, id, to, flush)
 
     def backfill(
         self,
@@ -311,7 +291,7 @@ class Account:
         Only an admin can give more than they were once sent. One's own name stands for one's other
         devices. What cannot go now goes with later calls, and all of it with `sync`.
         """
-        return backfilling.backfill(self._uplink, name, conversation, since, files)
+        return actions.backfilling.backfill(self._uplink, name, conversation, since, files)
 
     def wait_delivered(
         self, message: Message, seconds: float, *, stop: threading.Event | None = None
@@ -320,10 +300,10 @@ class Account:
 
         Return it as it is then.
         """
-        return following.wait_delivered(self._uplink, message, seconds, stop)
+        return actions.following.wait_delivered(self._uplink, message, seconds, stop)
 
     def outbox(self) -> list[Message]:
-        return following.undelivered(self._uplink)
+        return actions.following.undelivered(self._uplink)
 
     def retry(self, id: str) -> Message:
         """Send a message again to those for whom it has failed.
@@ -331,46 +311,46 @@ class Account:
         A changed file never goes as the same message: it is refused if the old one had been
         uploaded, and is otherwise returned as a new message.
         """
-        return following.retry(self._uplink, id)
+        return actions.following.retry(self._uplink, id)
 
     def cancel(self, id: str) -> Message:
         """Stop trying. A file can be fetched no further, and `fetched_by` says who had begun."""
-        return following.cancel(self._uplink, id)
+        return actions.following.cancel(self._uplink, id)
 
     def set_timer(self, conversation: str, seconds: int) -> None:
         """Make later messages disappear on both sides after `seconds`. 0 turns that off."""
-        sending.set_timer(self._uplink, conversation, seconds)
+        actions.sending.set_timer(self._uplink, conversation, seconds)
 
     # Changing what was said. An id may be any unique prefix, and `flush` is as for `send`.
 
     def edit(self, id: str, text: str, *, flush: bool = True) -> Message:
-        return conversing.edit(self._uplink, id, text, flush)
+        return actions.conversing.edit(self._uplink, id, text, flush)
 
     def delete(self, id: str, *, local: bool = False, flush: bool = True) -> Message:
         """Withdraw one's own message for everyone, or with `local` erase any on one's devices."""
-        return conversing.delete(self._uplink, id, local, flush)
+        return actions.conversing.delete(self._uplink, id, local, flush)
 
     def react(self, id: str, emoji: str | None, *, flush: bool = True) -> Message:
         """React to a message, in place of one's earlier reaction. None takes that back."""
-        return conversing.react(self._uplink, id, emoji, flush)
+        return actions.conversing.react(self._uplink, id, emoji, flush)
 
     def pin(self, id: str, *, flush: bool = True) -> Message:
         """Pin anybody's message, for everybody in its conversation."""
-        return conversing.pin(self._uplink, id, True, flush)
+        return actions.conversing.pin(self._uplink, id, True, flush)
 
     def unpin(self, id: str, *, flush: bool = True) -> Message:
-        return conversing.pin(self._uplink, id, False, flush)
+        return actions.conversing.pin(self._uplink, id, False, flush)
 
     def mute(self, conversation: str, seconds: float | None = None, *, flush: bool = True) -> None:
         """Stop notifications, except of mentions, for `seconds` or until `unmute`."""
-        conversing.mute(self._uplink, conversation, seconds, flush)
+        actions.conversing.mute(self._uplink, conversation, seconds, flush)
 
     def unmute(self, conversation: str, *, flush: bool = True) -> None:
-        conversing.mute(self._uplink, conversation, 0, flush)
+        actions.conversing.mute(self._uplink, conversation, 0, flush)
 
     def forget(self, conversation: str, *, flush: bool = True) -> int:
         """Erase a conversation on one's own devices. Return how many messages it had."""
-        return conversing.forget(self._uplink, conversation, flush)
+        return actions.conversing.forget(self._uplink, conversation, flush)
 
     # Receiving
 
@@ -394,24 +374,28 @@ class Account:
         `peek`, nothing is marked read or downloaded. Another thread can end it with `stop`.
         """
         name = None if conversation is None else clean_conversation(conversation)
-        wanted = receiving.Wanted(after, name, count, peek)
-        folder = reading.download_folder(self._uplink, out)
-        return receiving.Reader(self._uplink, wanted, folder, max_size).receive(wait, follow, stop)
+        wanted = actions.receiving.Wanted(after, name, count, peek)
+        folder = actions.reading.download_folder(self._uplink, out)
+        return actions.receiving.Reader(self._uplink, wanted, folder, max_size).receive(
+            wait, follow, stop
+        )
 
     def fetch(self, id: str | None = None, *, out: StrPath | None = None) -> list[Message]:
         """Download one waiting file, or all of them."""
-        return reading.fetch(self._uplink, id, reading.download_folder(self._uplink, out))
+        return actions.reading.fetch(
+            self._uplink, id, actions.reading.download_folder(self._uplink, out)
+        )
 
     def fetch_into(self, id: str, stream: BinaryIO) -> Message:
         """Write one file to a binary stream. If it fails its checks, that raises at its end."""
-        return reading.fetch_into(self._uplink, id, stream)
+        return actions.reading.fetch_into(self._uplink, id, stream)
 
     def waiting_files(self) -> list[Message]:
-        return reading.current(self._uplink).messages.waiting_files()
+        return actions.reading.current(self._uplink).messages.waiting_files()
 
     def sync(self) -> None:
         """Take in all mail and send all that is queued, without marking anything read."""
-        online.sync(self._uplink)
+        actions.online.sync(self._uplink)
 
     def stay_online(
         self, stop: threading.Event, *, download: bool = False, out: StrPath | None = None
@@ -420,8 +404,10 @@ class Account:
 
         With `download`, files are saved as `receive` saves them, but nothing is marked read.
         """
-        online.stay(
-            self._uplink, stop, reading.download_folder(self._uplink, out) if download else None
+        actions.online.stay(
+            self._uplink,
+            stop,
+            actions.reading.download_folder(self._uplink, out) if download else None,
         )
 
     def history(
@@ -449,7 +435,7 @@ class Account:
         notices about other messages are left out, and with `files` all but files and folders.
         `pinned` keeps only what is pinned, and `mentions` what mentions this account.
         """
-        wanted = reading.search_for(
+        wanted = actions.reading.search_for(
             conversation,
             words=search,
             sender=sender,
@@ -460,7 +446,9 @@ class Account:
             pinned=pinned,
             mentions=mentions,
         )
-        return reading.current(self._uplink).history.page(wanted, after, before, limit, through)
+        return actions.reading.current(self._uplink).history.page(
+            wanted, after, before, limit, through
+        )
 
     def export(
         self,
@@ -471,10 +459,8 @@ class Account:
         until: datetime | None = None,
     ) -> Export:
         """Write `index.html`, `messages.jsonl` and `files/` into a new or empty folder."""
-        from ecmsg.client.actions import exporting  # `html` would slow every command's start.
-
-        wanted = reading.search_for(conversation, since=since, until=until)
-        return exporting.export(self._uplink, out, wanted)
+        wanted = actions.reading.search_for(conversation, since=since, until=until)
+        return actions.exporting.export(self._uplink, out, wanted)
 
     def unread(
         self, conversation: str | None = None, *, after: int = 0, limit: int = -1
@@ -487,7 +473,7 @@ class Account:
         return self._store.read().conversations.all()
 
     def mark_read(self, messages: Iterable[Message]) -> None:
-        reading.mark_read(self._uplink, list(messages))
+        actions.reading.mark_read(self._uplink, list(messages))
 
     def revision(self) -> int:
         """Return a number that changes when another thread or process has changed the account."""
@@ -497,40 +483,40 @@ class Account:
 
     def users(self) -> dict[str, str]:
         """Return each name on the relay, with the curve that the relay gives for it."""
-        return status.users(self._uplink)
+        return actions.status.users(self._uplink)
 
     def contacts(self) -> list[Contact]:
-        return contacts.everyone(self._store.read())
+        return actions.contacts.everyone(self._store.read())
 
     def contact(self, name: str) -> Contact:
         """Describe a contact, after asking the relay for their present key if it can be reached."""
-        return contacts.describe(*contacts.find(self._uplink, name, refresh=True))
+        return actions.contacts.describe(*actions.contacts.find(self._uplink, name, refresh=True))
 
     def verify(self, name: str, number: str) -> Contact:
         """Mark the contact verified if `number` is the safety number, and raise if not."""
-        return contacts.verify(self._uplink, name, number)
+        return actions.contacts.verify(self._uplink, name, number)
 
     def trust(
         self, name: str, number: str | None = None, *, allow_weak_curve: bool = False
     ) -> Contact:
         """Accept a changed key or a weak curve, and release the mail that was set aside."""
-        return contacts.trust(self._uplink, name, number, allow_weak_curve)
+        return actions.contacts.trust(self._uplink, name, number, allow_weak_curve)
 
     def accept(self, name: str) -> None:
         """Treat a guest, or a `+group`, as known. `receive` then saves their files."""
-        accepting.accept(self._uplink, name)
+        actions.accepting.accept(self._uplink, name)
 
     def block(self, name: str) -> None:
-        contacts.set_blocked(self._uplink, name, True)
+        actions.contacts.set_blocked(self._uplink, name, True)
 
     def unblock(self, name: str) -> None:
-        contacts.set_blocked(self._uplink, name, False)
+        actions.contacts.set_blocked(self._uplink, name, False)
 
     def groups(self) -> list[Group]:
-        return groups.everything(self._store.read())
+        return actions.groups.everything(self._store.read())
 
     def create_group(self, name: str, members: Iterable[str]) -> Group:
-        return groups.create(self._uplink, name, members)
+        return actions.groups.create(self._uplink, name, members)
 
     def add_member(self, group: str, name: str, *, history: datetime | None = None) -> Group:
         return self.add_members(group, [name], history=history)
@@ -540,29 +526,29 @@ class Account:
     ) -> Group:
         """Add all of these in one change, or none. With `history`, backfill it from then on."""
         if history:
-            return backfilling.add_with_history(self._uplink, group, names, history)
-        return groups.add(self._uplink, group, names)
+            return actions.backfilling.add_with_history(self._uplink, group, names, history)
+        return actions.groups.add(self._uplink, group, names)
 
     def remove_member(self, group: str, name: str) -> Group:
         return self.remove_members(group, [name])
 
     def remove_members(self, group: str, names: Iterable[str]) -> Group:
         """Remove all of these in one change, or none."""
-        return groups.remove(self._uplink, group, names)
+        return actions.groups.remove(self._uplink, group, names)
 
     def remove_from_all_groups(self, name: str) -> Departure:
         """Remove them from every group that this account is an admin of, and say what is left."""
-        return departing.remove_from_all_groups(self._uplink, name)
+        return actions.departing.remove_from_all_groups(self._uplink, name)
 
     def make_admin(self, group: str, name: str) -> Group:
-        return groups.promote(self._uplink, group, name)
+        return actions.groups.promote(self._uplink, group, name)
 
     def rename_group(self, group: str, name: str) -> Group:
         """Change one's own name for it. The other members keep theirs."""
-        return groups.rename(self._uplink, group, name)
+        return actions.groups.rename(self._uplink, group, name)
 
     def leave_group(self, group: str) -> Group:
-        return groups.leave(self._uplink, group)
+        return actions.groups.leave(self._uplink, group)
 
     def invite(
         self,
@@ -578,29 +564,29 @@ class Account:
         Its user is added to the `groups`, and verified if the code had their name. With
         `history`, they are given the groups' messages from then on.
         """
-        since = reading.as_time(history)
-        return inviting.invite(self._uplink, names, groups, guest, expires, since)
+        since = actions.reading.as_time(history)
+        return actions.inviting.invite(self._uplink, names, groups, guest, expires, since)
 
     def invites(self) -> list[Invitation]:
         """List the invitations that can still be used."""
-        return inviting.unused(self._uplink)
+        return actions.inviting.unused(self._uplink)
 
     def revoke_invite(self, id: str) -> Invitation:
         """End the invitation that has this code, or whose id begins so."""
-        return inviting.revoke(self._uplink, id)
+        return actions.inviting.revoke(self._uplink, id)
 
     # Without an account
 
     def create_token(self, name: str, to: Iterable[str], *, expires: float | None = None) -> Token:
         """Make a token that can write to these names and +groups, for good or `expires` seconds."""
-        return tokens.create(self._uplink, name, to, expires)
+        return actions.tokens.create(self._uplink, name, to, expires)
 
     def tokens(self) -> list[Token]:
-        return tokens.listed(self._uplink)
+        return actions.tokens.listed(self._uplink)
 
     def revoke_token(self, name: str, *, discard: bool = False) -> Token:
         """End a token at once. With `discard`, also delete what it has sent and still waits."""
-        return tokens.revoke(self._uplink, name, discard)
+        return actions.tokens.revoke(self._uplink, name, discard)
 
     @staticmethod
     def send_with_token(
@@ -614,7 +600,7 @@ class Account:
         **options: Unpack[Options],
     ) -> list[Message]:
         """Send a text, a file or both, with no home. A `TokenSender` stays connected for more."""
-        return token_sending.send_once(token, to, text, file, name, id, options)
+        return actions.token_sending.send_once(token, to, text, file, name, id, options)
 
     def share(
         self,
@@ -629,14 +615,14 @@ class Account:
         downloads: int = 1,
     ) -> Share:
         """Leave a text or a file at the relay for `expires` seconds, for whoever has its code."""
-        packing = sending.packing(exclude, exclude_from, compress)
-        return shares.create(self._uplink, text, file, name, packing, expires, downloads)
+        packing = actions.sending.packing(exclude, exclude_from, compress)
+        return actions.shares.create(self._uplink, text, file, name, packing, expires, downloads)
 
     def shares(self) -> list[Share]:
-        return shares.listed(self._uplink)
+        return actions.shares.listed(self._uplink)
 
     def revoke_share(self, id: str) -> Share:
-        return shares.revoke(self._uplink, id)
+        return actions.shares.revoke(self._uplink, id)
 
     @staticmethod
     def get(
@@ -654,19 +640,21 @@ class Account:
         `deliver` gets the result before the relay deletes the share. If it raises, or anything
         before it does, this user can get the share again on this machine.
         """
-        return getting.get(code, getting.Wishes(out, max_size, text_out, deliver), options)
+        return actions.getting.get(
+            code, actions.getting.Wishes(out, max_size, text_out, deliver), options
+        )
 
     def request(
         self, *, expires: float = 7 * 86400, max_size: int = defaults.MAX_REQUEST_SIZE
     ) -> Request:
         """Make a code with which anybody can send this account up to `max_size` bytes, once."""
-        return requests.create(self._uplink, expires, max_size)
+        return actions.requests.create(self._uplink, expires, max_size)
 
     def requests(self) -> list[Request]:
-        return requests.listed(self._uplink)
+        return actions.requests.listed(self._uplink)
 
     def revoke_request(self, id: str) -> Request:
-        return requests.revoke(self._uplink, id)
+        return actions.requests.revoke(self._uplink, id)
 
     @staticmethod
     def put(
@@ -684,44 +672,44 @@ class Account:
 
         All of it arrives, or none. If this raises, the same call on this machine goes on.
         """
-        packing = sending.packing(exclude, exclude_from, compress)
-        wanted = putting.Wanted(text, sending.with_name(files, name), packing)
-        return putting.put(code, wanted, options)
+        packing = actions.sending.packing(exclude, exclude_from, compress)
+        wanted = actions.putting.Wanted(text, actions.sending.with_name(files, name), packing)
+        return actions.putting.put(code, wanted, options)
 
     # The account itself
 
     def status(self) -> AccountStatus:
-        return status.status(self._uplink)
+        return actions.status.status(self._uplink)
 
     def devices(self) -> list[Device]:
-        return devices.listed(self._store.read())
+        return actions.devices.listed(self._store.read())
 
     def add_device(
         self, show_code: Callable[[str], None], *, stop: threading.Event | None = None
     ) -> Device:
         """Give `show_code` a one-time code for `link`, and wait up to ten minutes for its use."""
-        return devices.add(self._uplink, show_code, stop)
+        return actions.devices.add(self._uplink, show_code, stop)
 
     def remove_device(self, id: str) -> Device:
-        return devices.remove(self._uplink, id)
+        return actions.devices.remove(self._uplink, id)
 
     def check_backup(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Raise as `backup` would, before anybody is asked for a passphrase."""
-        backups.check(self._store.read(), Path(path), overwrite)
+        actions.backups.check(self._store.read(), Path(path), overwrite)
 
     def backup(self, path: StrPath, passphrase: str, *, overwrite: bool = False) -> None:
-        backups.write(self._store, Path(path), passphrase, overwrite)
+        actions.backups.write(self._store, Path(path), passphrase, overwrite)
 
     def recovery_code(self, *, kept: bool = True) -> str:
         """Return the code for `recover`. It is the identity key: whoever has it is this account.
 
         With `kept=False`, as before it is safely written down, `needs_way_back` stays as it is.
         """
-        return recovery.make_code(self._store, kept)
+        return actions.recovery.make_code(self._store, kept)
 
     def needs_way_back(self) -> bool:
         """Say whether this is the first device, and no recovery code or backup has been made."""
-        return recovery.needs_way_back(self._store.read())
+        return actions.recovery.needs_way_back(self._store.read())
 
     def set_passphrase(self, passphrase: str | None) -> None:
         """Set or change the passphrase, or with None remove it.
@@ -729,30 +717,33 @@ class Account:
         A new one gives the store a new key. Any other `Account` that has it open then raises
         `passphrase_changed`, and must be opened again.
         """
-        passphrases.change(self._store, passphrase)
+        actions.passphrases.change(self._store, passphrase)
 
     def remember_passphrase(self, passphrase: str) -> None:
         """Keep the account's passphrase in the system's keyring, so that `open` needs none."""
-        passphrases.remember(self._store, passphrase)
+        actions.passphrases.remember(self._store, passphrase)
 
     def forget_passphrase(self) -> None:
-        passphrases.forget(self._store)
+        actions.passphrases.forget(self._store)
 
     def temporary_passphrase(self) -> str | None:
         """Return a passphrase that opens the account until this one is closed, if it needs any."""
-        return passphrases.lend(self._store)
+        return actions.passphrases.lend(self._store)
 
     def set_relay(self, address: str, *, new_pin: bool = False) -> None:
-        enrolment.move(self._uplink, address, new_pin)
-        online.sync(self._uplink)
+        actions.enrolment.move(self._uplink, address, new_pin)
+        actions.online.sync(self._uplink)
 
     def config(self, name: str | None = None) -> dict[str, str]:
         """Return this device's settings, or just one. A proxy is given without its password."""
-        settings = config.show(self._store)
-        return {key: settings[key] for key in ([config.clean_setting(name)] if name else settings)}
+        settings = actions.config.show(self._store)
+        return {
+            key: settings[key]
+            for key in ([actions.config.clean_setting(name)] if name else settings)
+        }
 
     def set_config(self, name: str, value: str) -> None:
-        config.change(self._uplink, name, value)
+        actions.config.change(self._uplink, name, value)
 
     def unregister(self, *, local: bool = False, drop_unsent: bool = False) -> bool:
         """Delete the account at the relay and here, or with `local` only here, and close it.
@@ -760,4 +751,4 @@ class Account:
         Queued mail is sent first. If some cannot be, this raises, unless `drop_unsent` is set.
         Return whether the account is gone from the relay too.
         """
-        return enrolment.unregister(self._uplink, local, drop_unsent)
+        return actions.enrolment.unregister(self._uplink, local, drop_unsent)
