@@ -2,7 +2,7 @@
 
 import click
 
-from ecmsg.cli.shared import newcomers, output, render
+from ecmsg.cli.shared import newcomers, output, render, render_codes
 from ecmsg.cli.shared.opening import account_options, open_account
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Request
@@ -41,8 +41,8 @@ def request(expires: str, max_size: str | None, as_json: bool) -> None:
                 output.show_json(_json(made))
                 return
             output.show(f"ecmsg put {made.code}")
-        warning = render.locality_warning(account.relay)
-    output.note(render.request_terms(made))
+        warning = render_codes.locality_warning(account.relay)
+    output.note(render_codes.request_terms(made))
     output.note(f"To take it back, run: ecmsg requests revoke {made.id}")
     for line in [*warning, *newcomers.how_to_run()]:
         output.note(line)
@@ -62,7 +62,7 @@ def requests(context: click.Context, as_json: bool) -> None:
         for each in found:
             output.show_json(_json(each))
     elif found:
-        output.show_table(("ID", "MADE", "UP TO", "STATE"), map(render.request_cells, found))
+        output.show_table(("ID", "MADE", "UP TO", "STATE"), map(render_codes.request_cells, found))
     else:
         output.note("No requests. Make one with: ecmsg request")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ecmsg.cli.shared import newcomers, output, render, stray_names, typed_text
+from ecmsg.cli.shared import newcomers, output, render, render_codes, stray_names, typed_text
 from ecmsg.cli.shared.file_options import FileCommand, Files, file_options, paths_option
 from ecmsg.cli.shared.opening import account_options, open_account
 from ecmsg.cli.shared.options import compress_option, json_option
@@ -86,10 +86,10 @@ def share(
                 output.show_json(_json(made))
                 return
             output.show(f"ecmsg get {made.code}")
-        warning = render.locality_warning(account.relay)
+        warning = render_codes.locality_warning(account.relay)
         for skipped in made.skipped:
             output.note(f"{render.SKIPPED}: {skipped}")
-    output.note(render.share_terms(made))
+    output.note(render_codes.share_terms(made))
     if (kept := round((made.expires - made.created).total_seconds())) < seconds:
         output.note(f"The relay keeps nothing for longer than {duration_text(max(1, kept))}.")
     output.note(f"To take it back, run: ecmsg shares revoke {made.id[:8]}")
@@ -122,7 +122,7 @@ def shares(context: click.Context, as_json: bool) -> None:
             output.show_json(_json(each))
     elif found:
         output.show_table(
-            ("ID", "WHAT", "FETCHED", "OPENED", "STATE"), map(render.share_cells, found)
+            ("ID", "WHAT", "FETCHED", "OPENED", "STATE"), map(render_codes.share_cells, found)
         )
     else:
         output.note("No shares. Make one with: ecmsg share --file PATH")

@@ -2,7 +2,7 @@
 
 import click
 
-from ecmsg.cli.shared import output, render, typed_text
+from ecmsg.cli.shared import output, render, render_codes, typed_text
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Token
@@ -52,7 +52,7 @@ def create(token_name: str, to: tuple[str, ...], expires: str | None, as_json: b
                 output.show_json(_json(made))
                 return
             output.show(made.token or "")
-        warning = render.locality_warning(account.relay)
+        warning = render_codes.locality_warning(account.relay)
     until = (
         f"until {render.time_text(made.expires, True)}" if made.expires else "until you revoke it"
     )

@@ -8,7 +8,7 @@ from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.overview import describe_other
 from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet, Switch
 from ecmsg.cli.people import invite as invite_cli
-from ecmsg.cli.shared import newcomers, render, typed_text
+from ecmsg.cli.shared import newcomers, render_codes, typed_text
 from ecmsg.client import Account
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.invitation import InvitationCode
@@ -36,8 +36,8 @@ def invite(place: Place, typed: str) -> Reply:
     )
     lines = []
     for invitation in made:
-        lines += [f"For {invitation.name or 'any name'}:", render.join_line(invitation)]
-    advice = map(wording.with_slashes, render.invitation_advice(made, account.relay))
+        lines += [f"For {invitation.name or 'any name'}:", render_codes.join_line(invitation)]
+    advice = map(wording.with_slashes, render_codes.invitation_advice(made, account.relay))
     copied = "\n".join(lines if len(made) > 1 else lines[1:])
     return Sheet(
         "Invitations",
@@ -50,7 +50,9 @@ def invite(place: Place, typed: str) -> Reply:
 def invites(place: Place, typed: str) -> Reply:
     match typed.lower().split():
         case []:
-            lines = ["  ".join(render.invitation_cells(i)) for i in place.live.account.invites()]
+            lines = [
+                "  ".join(render_codes.invitation_cells(i)) for i in place.live.account.invites()
+            ]
             return Sheet("Unused invitations", lines or ["None. Make one with: /invite NAME"])
         case ["revoke", invitation_id]:
             revoked = place.live.account.revoke_invite(invitation_id)

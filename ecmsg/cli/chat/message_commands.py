@@ -15,7 +15,7 @@ from ecmsg.cli.shared import explain, outcomes, render
 from ecmsg.cli.shared.file_options import stray_pattern
 from ecmsg.client import Message
 from ecmsg.errors import InvalidInput
-from ecmsg.quantities import count_text, duration_text, parse_duration
+from ecmsg.quantities import count_text, duration_text, local_time, parse_duration
 from ecmsg.readable import check_readable, may_exist
 
 _PAGE = 500
@@ -158,7 +158,7 @@ def info(place: Place, typed: str) -> Reply:
         *render.message_lines(message),
         "",
         f"id {message.id}",
-        f"from {message.sender} to {message.to}, {render.local_time(message.time):%c}",
+        f"from {message.sender} to {message.to}, {local_time(message.time):%c}",
         *(wording.member_statuses(message) or [message.status]),
     ]
     return Sheet("Message", lines, about=[message])

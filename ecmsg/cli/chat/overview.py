@@ -8,7 +8,7 @@ from rich.text import Text
 from ecmsg.cli.chat import people_commands, rows, wording
 from ecmsg.cli.chat.accounts import OtherAccount
 from ecmsg.cli.chat.news import News
-from ecmsg.cli.shared import render
+from ecmsg.cli.shared import render_people
 from ecmsg.client import Account, Contact, Conversation, Group
 from ecmsg.errors import TryLater
 from ecmsg.protocol.requests import id_in
@@ -75,7 +75,7 @@ class Overview:
 
     def advice(self, name: str | None, me: str) -> str:
         group = self.groups.get(name or "")
-        return wording.with_slashes((group and render.regroup_advice(group, me)) or "")
+        return wording.with_slashes((group and render_people.regroup_advice(group, me)) or "")
 
     def timer(self, name: str | None) -> int:
         return self.conversations[name].timer if name in self.conversations else 0
@@ -95,12 +95,12 @@ class Overview:
             parts.append(Text(f"⚑ {pins}{more} /pins", "magenta"))
         if group := self.groups.get(name):
             # Only counted here, to leave room for the names. `/group list` says who they are.
-            known = render.standings(group)
+            known = render_people.standings(group)
             del known["gone"]  # Those are marked among the names.
             if counts := ", ".join(f"{len(names)} {how}" for how, names in known.items() if names):
                 parts.append(Text(counts, "dim"))
             unmarked = replace(group, verified=(), vouched=())
-            parts.append(rows.safe(render.members_text(unmarked), "dim"))
+            parts.append(rows.safe(render_people.members_text(unmarked), "dim"))
         return Text(" · ").join(parts)
 
 

@@ -4,7 +4,7 @@ import re
 
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet
-from ecmsg.cli.shared import render
+from ecmsg.cli.shared import render_people
 from ecmsg.client import Account, Contact, Group
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.identity import clean_conversation, clean_name
@@ -43,7 +43,7 @@ def users(place: Place, typed: str) -> Reply:
 def trust_text(contact: Contact) -> str:
     trust = {"changed": "KEY CHANGED", "weak": "weak curve"}.get(
         contact.trust
-    ) or render.trust_text(contact)
+    ) or render_people.trust_text(contact)
     return f"{trust}, blocked" if contact.blocked else trust
 
 
@@ -75,11 +75,11 @@ def verify(place: Place, typed: str) -> Reply:
         account.verify(name, number)
         return Say(f"The numbers match: {name} is verified.")
     contact = account.contact(name)
-    lines = render.safety_lines(contact)
+    lines = render_people.safety_lines(contact)
     step = "trust" if contact.new_safety_numbers else "verify"
     lines += ["", "Compare in person or by phone. Then enter:", f"/{step} {name} NUMBER"]
     # With a rival key there are two numbers, and one code would not say whose it is.
-    code = [] if contact.new_safety_numbers else render.qr_lines(contact.safety_number)
+    code = [] if contact.new_safety_numbers else render_people.qr_lines(contact.safety_number)
     return Sheet(f"Verify {name}", lines, qr_code=code)
 
 
@@ -88,7 +88,9 @@ def trust(place: Place, typed: str) -> Reply:
     contact = place.live.account.trust(name, number or None, allow_weak_curve=WEAK_FLAG in typed)
     account, done = place.live.account, f"{name}'s present key is accepted, and is {contact.trust}."
     behind = (group for group in account.groups() if name in group.outdated)
-    advice = next(filter(None, (render.regroup_advice(g, account.name) for g in behind)), None)
+    advice = next(
+        filter(None, (render_people.regroup_advice(g, account.name) for g in behind)), None
+    )
     return Say(f"{done} {wording.with_slashes(advice)}" if advice else done)
 
 
@@ -111,7 +113,7 @@ def unblock(place: Place, typed: str) -> Reply:
 
 
 def _members(group: Group) -> Reply:
-    return Say(f"+{group.name}: {render.members_text(group)}")
+    return Say(f"+{group.name}: {render_people.members_text(group)}")
 
 
 def group(place: Place, typed: str) -> Reply:
@@ -121,7 +123,7 @@ def group(place: Place, typed: str) -> Reply:
     action, *words = typed.replace(",", " ").split() or ["list"]
     here = [place.here] if (place.conversation or "").startswith("+") else []
     if action == "list" and not words:
-        lines = [f"+{each.name}: {render.members_text(each)}" for each in account.groups()]
+        lines = [f"+{each.name}: {render_people.members_text(each)}" for each in account.groups()]
         return Sheet("Groups", lines or ["None yet. Make one with: /group create NAME MEMBER..."])
     if action == "create" and words:
         return Open(f"+{account.create_group(words[0], words[1:]).name}")
@@ -133,7 +135,9 @@ def group(place: Place, typed: str) -> Reply:
         return _members(account.make_admin(*names))
     if action == "remove" and "--all" in words and len(words) == 2:
         words.remove("--all")
-        return Sheet("Leaving", render.departure_lines(account.remove_from_all_groups(*words)))
+        return Sheet(
+            "Leaving", render_people.departure_lines(account.remove_from_all_groups(*words))
+        )
     if action in _MEMBER_CHANGES and words:
         known = {each.name for each in account.groups()}
         is_named = len(words) > 1 and (words[0].startswith("+") or words[0].lower() in known)

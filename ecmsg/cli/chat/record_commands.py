@@ -8,7 +8,7 @@ import click
 from ecmsg.cli.chat.message_commands import expand_home, meant
 from ecmsg.cli.chat.requests import Listing, Place, Reply, Say, Sheet
 from ecmsg.cli.messages import pass_on
-from ecmsg.cli.shared import render
+from ecmsg.cli.shared import render, render_codes
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import paper
 from ecmsg.protocol.identity import clean_conversation, clean_name
@@ -100,4 +100,4 @@ def recovery_code(place: Place, typed: str) -> Reply:
     is_seen = place.live.preferences.on_terminal
     grouped = paper.grouped(place.live.account.recovery_code(kept=is_seen))
     code = textwrap.wrap(grouped.replace("-", " "), 60)
-    return Sheet("Your recovery code", [*code, "", *render.RECOVERY_ADVICE])
+    return Sheet("Your recovery code", [*code, "", *render_codes.RECOVERY_ADVICE])

@@ -4,7 +4,7 @@ from functools import partial
 
 from ecmsg.cli.chat.message_commands import exclusions_in, paths_in
 from ecmsg.cli.chat.requests import Place, Reply, Say, Sheet
-from ecmsg.cli.shared import newcomers, render
+from ecmsg.cli.shared import newcomers, render, render_codes
 from ecmsg.errors import InvalidInput
 
 
@@ -17,7 +17,7 @@ def share(place: Place, typed: str) -> Reply:
     made = place.live.account.share(file=paths[0], **exclusions)
     line = f"ecmsg get {made.code}"
     undo = f"To take it back: /shares revoke {made.id[:8]}"
-    lines = [line, "", render.share_terms(made), undo, *newcomers.how_to_run()]
+    lines = [line, "", render_codes.share_terms(made), undo, *newcomers.how_to_run()]
     lines += [f"{render.SKIPPED}: {name}" for name in made.skipped]
     revoke = partial(place.live.account.revoke_share, made.id)
     return Sheet(f"Shared {made.name}", lines, copied=line, revoke=revoke)
@@ -26,7 +26,7 @@ def share(place: Place, typed: str) -> Reply:
 def shares(place: Place, typed: str) -> Reply:
     match typed.lower().split():
         case []:
-            rows = map(render.share_cells, place.live.account.shares())
+            rows = map(render_codes.share_cells, place.live.account.shares())
             lines = ["{}  {}  fetched {}, opened {}  {}".format(*cells) for cells in rows]
             return Sheet("Shares", lines or ["None. Make one with: /share PATH"])
         case ["revoke", share_id]:

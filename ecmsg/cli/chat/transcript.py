@@ -10,8 +10,8 @@ from ecmsg.cli.chat import rows, wording
 from ecmsg.cli.chat.canvas import WHEEL_ROWS, Canvas
 from ecmsg.cli.chat.live import Live
 from ecmsg.cli.chat.requests import Listing
-from ecmsg.cli.shared import render
 from ecmsg.client import Message
+from ecmsg.quantities import local_time
 
 
 @dataclass(frozen=True, slots=True)
@@ -257,8 +257,8 @@ class Transcript(Canvas):
         width, look = self.size.width, self._look(message, previous)
         if message.cursor not in self._drawn or self._drawn[message.cursor][0] != look:
             self._drawn[message.cursor] = look, rows.message_rows(look)
-        rules, day = [], render.local_time(message.time).date()
-        if previous is None or render.local_time(previous.time).date() != day:
+        rules, day = [], local_time(message.time).date()
+        if previous is None or local_time(previous.time).date() != day:
             rules.append(rows.rule(rows.day_text(day), width, "dim"))
         if message.cursor == self._first_unread:
             rules.append(rows.rule("new", width, "yellow"))
@@ -278,7 +278,7 @@ class Transcript(Canvas):
             if said_already and message.reasons
             else [*wording.troubles(live, message, True)],
             workings=wording.workings(live, message, level) if level else [],
-            clock=f"{render.local_time(message.time):%H:%M}",
+            clock=f"{local_time(message.time):%H:%M}",
             opened=message.cursor in self._opened,
         )
 

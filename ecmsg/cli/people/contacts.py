@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import click
 
-from ecmsg.cli.shared import output, render
+from ecmsg.cli.shared import output, render_people
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
 from ecmsg.cli.shared.options import json_option
 from ecmsg.protocol.identity import clean_conversation, clean_name
@@ -48,7 +48,7 @@ def contacts(as_json: bool) -> None:
         (
             (
                 *(c.name, c.curve, c.devices, "yes" if c.post_quantum else "not seen"),
-                words.get(c.trust, render.trust_text(c)) + ", blocked" * c.blocked,
+                words.get(c.trust, render_people.trust_text(c)) + ", blocked" * c.blocked,
             )
             for c in known
         ),
@@ -77,10 +77,10 @@ def verify(who: str, number: tuple[str, ...], as_json: bool) -> None:
     if (owner := contact.token_of) and not contact.new_safety_numbers:
         output.show(f"{contact.name} is a token that {owner} has signed. See: ecmsg verify {owner}")
         return
-    for line in render.safety_lines(contact):
+    for line in render_people.safety_lines(contact):
         output.show(line)
     if output.to_terminal():
-        for line in render.qr_lines((*contact.new_safety_numbers, contact.safety_number)[0]):
+        for line in render_people.qr_lines((*contact.new_safety_numbers, contact.safety_number)[0]):
             output.show_white_on_black(line)
     command = "trust" if contact.new_safety_numbers else "verify"
     output.note(f"{contact.name} sees the same with: ecmsg verify {account.name}")
@@ -98,13 +98,15 @@ def trust(who: str, number: tuple[str, ...], allow_weak_curve: bool, as_json: bo
     with open_account() as account:
         contact = account.trust(who, " ".join(number) or None, allow_weak_curve=allow_weak_curve)
         behind = [group for group in account.groups() if contact.name in group.outdated]
-    for advice in filter(None, (render.regroup_advice(group, account.name) for group in behind)):
+    for advice in filter(
+        None, (render_people.regroup_advice(group, account.name) for group in behind)
+    ):
         output.note(advice)
     if as_json:
         output.show_json(asdict(contact))
         return
     output.show(f"{contact.name}'s key is accepted.")
-    for line in render.safety_lines(contact):
+    for line in render_people.safety_lines(contact):
         output.show(line)
     output.note("`ecmsg recv` shows what was set aside, and `ecmsg outbox` what did not go.")
 

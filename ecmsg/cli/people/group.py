@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from ecmsg.cli.shared import outcomes, output, render, typed_text
+from ecmsg.cli.shared import outcomes, output, render_people, typed_text
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
 from ecmsg.cli.shared.options import history_option, json_option
 from ecmsg.client import Account, Group
@@ -28,7 +28,7 @@ def _show(found: Group, as_json: bool) -> None:
     if as_json:
         output.show_json(asdict(found))
         return
-    output.show(f"+{found.name}: {render.members_text(found)}")
+    output.show(f"+{found.name}: {render_people.members_text(found)}")
 
 
 def _change(change: Callable[[Account], Group], as_json: bool) -> None:
@@ -82,7 +82,7 @@ def remove(alias: str, members: tuple[str, ...], everywhere: bool, as_json: bool
         if as_json:
             output.show_json(asdict(done))
         else:
-            for line in render.departure_lines(done):
+            for line in render_people.departure_lines(done):
                 output.show(line)
 
 

@@ -5,7 +5,15 @@ from dataclasses import asdict
 import click
 
 from ecmsg.cli.people.account import curve_options, note_next_steps, note_proxy
-from ecmsg.cli.shared import newcomers, outcomes, output, pasted_code, render, typed_text
+from ecmsg.cli.shared import (
+    newcomers,
+    outcomes,
+    output,
+    pasted_code,
+    render,
+    render_codes,
+    typed_text,
+)
 from ecmsg.cli.shared.opening import (
     account_options,
     chosen,
@@ -70,8 +78,8 @@ def invite(
                 else:
                     if output.to_terminal():
                         output.note(f"For {invitation.name or 'any name'}:")
-                    output.show(render.join_line(invitation))
-    for line in render.invitation_advice(made, relay, brief=as_json):
+                    output.show(render_codes.join_line(invitation))
+    for line in render_codes.invitation_advice(made, relay, brief=as_json):
         output.note(line)
     for line in [] if as_json else newcomers.how_to_install():
         output.note(line)
@@ -91,7 +99,9 @@ def invites(context: click.Context, as_json: bool) -> None:
         for invitation in unused:
             output.show_json(_record(invitation))
     elif unused:
-        output.show_table(("ID", "FOR", "GROUPS", "EXPIRES"), map(render.invitation_cells, unused))
+        output.show_table(
+            ("ID", "FOR", "GROUPS", "EXPIRES"), map(render_codes.invitation_cells, unused)
+        )
     else:
         output.note("No unused invitations. Make one with: ecmsg invite NAME")
 

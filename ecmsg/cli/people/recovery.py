@@ -6,7 +6,7 @@ import click
 
 from ecmsg.cli.people.account import new_pin_option, note_first_use, note_handle
 from ecmsg.cli.people.safekeeping import news_of_record, note_theft, show_kept_devices
-from ecmsg.cli.shared import output, pasted_code, render
+from ecmsg.cli.shared import output, pasted_code, render_codes
 from ecmsg.cli.shared.opening import (
     account_options,
     chosen,
@@ -37,7 +37,7 @@ def recovery_code(as_json: bool) -> None:
             output.show(paper.grouped(code))
         output.sync_stdout()
         account.recovery_code(kept=True)
-    for line in () if as_json else render.RECOVERY_ADVICE:
+    for line in () if as_json else render_codes.RECOVERY_ADVICE:
         output.note(line)
 
 

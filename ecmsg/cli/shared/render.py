@@ -1,9 +1,7 @@
-"""Messages and contacts as lines or JSON. Every line is safe to print as it is."""
+"""Messages, and what was done with them, as lines or JSON. Every line is safe to print."""
 
-import ipaddress
 import os
 import shutil
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -11,19 +9,11 @@ from ecmsg import terminal_text
 from ecmsg.cli.shared import output
 from ecmsg.client import (
     Backfill,
-    Contact,
-    Departure,
     Export,
-    Group,
-    Invitation,
     Message,
-    Request,
-    Share,
 )
-from ecmsg.protocol.address import Address
 from ecmsg.protocol.snapshot import DEPARTED
-from ecmsg.quantities import count_text, duration_text, size_text
-from ecmsg.quantities import local_time as local_time
+from ecmsg.quantities import count_text, duration_text, local_time, size_text
 from ecmsg.readable import may_exist
 
 # No first line of a message begins like this, so text cannot pose as another message.
@@ -38,12 +28,6 @@ _EXCERPTED = 20_000
 SKIPPED = "skipped, not a readable file or part of an ecmsg home"
 NOT_HERE = "not here any more: it was moved or deleted, or lies on another device"
 OUTDATED = "[its author has changed it; another backfill brings the new text]"
-RECOVERY_ADVICE = (
-    "This code IS your identity: whoever has it can write as you, and cut your devices off.",
-    "Keep it away from this device, on paper or in a password manager. It holds no messages.",
-    "If this device is lost, run `ecmsg recover` on a linked one or a new one.",
-    "It does not help against theft of this device, since the thief has the same key.",
-)
 
 
 def path_text(path: Path) -> str:
@@ -250,156 +234,3 @@ def mute_text(conversation: str, seconds: int | None) -> str:
         return f"{conversation} is not muted."
     length = f" for {duration_text(seconds)}" if seconds else ""
     return f"{conversation} is muted{length}. A mention still notifies you."
-
-
-def share_terms(share: Share) -> str:
-    times = "once" if share.downloads == 1 else count_text(share.downloads, "time")
-    return f"Whoever runs that can download it {times}, until {time_text(share.expires, True)}."
-
-
-def share_cells(share: Share) -> tuple[str, ...]:
-    what = share.name or ("a text" if share.kind else "(from another device)")
-    state = f"until {time_text(share.expires, True)}" if share.state == "active" else share.state
-    fetched = f"{share.fetched} of {share.downloads}"
-    return share.id[:8], output.visible(what), fetched, str(share.opened), state
-
-
-def request_terms(request: Request) -> str:
-    limits = f"up to {size_text(request.max_size)}, once, until {time_text(request.expires, True)}"
-    return f"Whoever adds a text or --file PATH to that can send you {limits}."
-
-
-def request_cells(request: Request) -> tuple[str, ...]:
-    until = f"until {time_text(request.expires, True)}"
-    state = until if request.state == "active" else request.state
-    return request.id, time_text(request.created, True), size_text(request.max_size), state
-
-
-def trust_text(contact: Contact) -> str:
-    if contact.gone:
-        return "gone"
-    if contact.token_of:
-        return f"token of {contact.token_of}{', stranger' * contact.stranger}"
-    if contact.stranger:
-        return f"{contact.trust}, stranger"
-    if contact.trust == "unverified" and contact.vouched_by:
-        return f"unverified, vouched for by {contact.vouched_by}"
-    return contact.trust
-
-
-def standings(group: Group) -> dict[str, tuple[str, ...]]:
-    """Return the members under each word that is shown beside a name. `gone` stands alone."""
-    known = {"verified": group.verified, "vouched for": group.vouched}
-    here = {how: tuple(n for n in names if n not in group.gone) for how, names in known.items()}
-    return here | {"gone": group.gone}
-
-
-def members_text(group: Group) -> str:
-    if not group.joined:
-        return "you are no longer a member"
-    marks = {"admin": group.admins, **standings(group)}
-    notes = {n: ", ".join(m for m, names in marks.items() if n in names) for n in group.members}
-    return ", ".join(f"{name} ({note})" if note else name for name, note in notes.items())
-
-
-def departure_lines(done: Departure) -> list[str]:
-    name, where = done.name, ", ".join(f"+{group}" for group in done.removed_from)
-    none = f"{name} is in no group that you are an admin of."
-    lines = [f"Removed {name} from {where}." if where else none]
-    if tokens := ", ".join(done.ended_tokens):
-        lines.append(f"Ended there: {tokens}. For a new one: ecmsg token create NAME --to +GROUP")
-    for group, admins in done.left_to.items():
-        if admins:
-            who = " or ".join(admins)
-            lines.append(f"Left for {who}, in +{group}: ecmsg group remove --all {name}")
-        else:
-            lines.append(f"+{group} has no other admin, so its members must make a new group.")
-    if done.on_relay is False:
-        lines.append(f"{name} is not on the relay, so nothing is left for its operator.")
-    else:
-        lines.append(f"Left for the relay's operator: ecmsg relay remove {name}")
-    return lines
-
-
-def join_line(invitation: Invitation) -> str:
-    """Return the line to pass on. Its label is in the code's word, where `join` passes over it."""
-    label = f"-for-{invitation.name}" if invitation.name else ""
-    return f"ecmsg join {invitation.code}{label}"
-
-
-def invitation_cells(invitation: Invitation) -> tuple[str, ...]:
-    groups = " ".join(f"+{group}" for group in invitation.groups)
-    return (
-        invitation.id,
-        invitation.name or "any name",
-        groups or "-",
-        time_text(invitation.expires),
-    )
-
-
-def locality_warning(relay: str) -> list[str]:
-    """Return a warning for a code or a token whose relay no other machine could find."""
-    host, lines = Address.parse(relay).host, []
-    is_local = host == "localhost"
-    with suppress(ValueError):
-        is_local = ipaddress.ip_address(host).is_loopback
-    if is_local:
-        lines.append(f"It names the relay as {host}, so it works only on this machine.")
-        lines.append("For others, first give its public address to: ecmsg set-relay ADDRESS")
-    return lines
-
-
-def invitation_advice(made: list[Invitation], relay: str, *, brief: bool = False) -> list[str]:
-    """Return what to say about new invitations. With `brief`, only what may be wrong."""
-    lines = locality_warning(relay)
-    if brief:
-        return lines
-    who = "verified as that name" if made[0].name else "let in, but not verified"
-    return [
-        f"Send each line privately: whoever uses it first is {who}.",
-        f"It works once, until {time_text(made[0].expires)}. To see or revoke it: ecmsg invites",
-        *lines,
-    ]
-
-
-def regroup_advice(group: Group, me: str) -> str | None:
-    """For a group that still has somebody's earlier key."""
-    if not (group.joined and group.outdated):
-        return None
-    name, admins = group.outdated[0], [a for a in group.admins if a not in group.outdated]
-    cause, step = (
-        f"+{group.name} still has {name}'s old key.",
-        f"ecmsg group add {group.name} {name}",
-    )
-    if not admins:
-        return f"{cause} As {name} was its only admin, make a new group."
-    return f"{cause} {'Run' if me in admins else f'Ask {admins[0]} to run'}: {step}"
-
-
-def _number_lines(number: str) -> list[str]:
-    groups = number.split()
-    return ["    " + " ".join(groups[start : start + 4]) for start in range(0, len(groups), 4)]
-
-
-def safety_lines(contact: Contact) -> list[str]:
-    name = contact.name
-    if not contact.new_safety_numbers:
-        heading = f"Your safety number with {name} ({trust_text(contact)}):"
-        return [heading, *_number_lines(contact.safety_number)]
-    lines = [f"{name}'s identity key has CHANGED."]
-    for number in contact.new_safety_numbers:
-        lines += ["With the new key, your safety number is:", *_number_lines(number)]
-    return [*lines, "With the old key it was:", *_number_lines(contact.safety_number)]
-
-
-def qr_lines(number: str) -> list[str]:
-    """Draw the light modules as blocks, to be shown white on black."""
-    import segno
-
-    code = segno.make_qr(number.replace(" ", ""))
-    rows = [list(row) for row in code.matrix_iter(border=2)]
-    rows.append([0] * len(rows[0]))
-    return [
-        "".join("█▀▄ "[2 * top + bottom] for top, bottom in zip(upper, lower, strict=True))
-        for upper, lower in zip(rows[::2], rows[1::2], strict=False)
-    ]
