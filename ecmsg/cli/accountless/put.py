@@ -52,7 +52,7 @@ def put(
         raise click.UsageError("only one of the code, the text and a file can come from stdin")
     sources = files.sources()
     RequestCode.parse(code := pasted_code.given(code_words, RequestCode))  # Before any typing.
-    text = _from_stdin() if text_is_piped else " ".join(map(typed_text.from_argument, words))
+    text = _from_stdin() if text_is_piped else typed_text.from_arguments(words)
     unwind_on_sigterm()
     with Watching() as watching:
         try:
@@ -60,7 +60,7 @@ def put(
                 code,
                 text or None,
                 files=sources,
-                name=file_name or ("stdin" if paths == ("-",) else None),
+                name=files.name_or_default,
                 compress=compress,
                 **files.exclusions,
                 **chosen().options,

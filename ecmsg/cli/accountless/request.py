@@ -58,13 +58,14 @@ def requests(context: click.Context, as_json: bool) -> None:
         return
     with open_account() as account:
         found = account.requests()
-    if as_json:
-        for each in found:
-            output.show_json(_json(each))
-    elif found:
-        output.show_table(("ID", "MADE", "UP TO", "STATE"), map(render_codes.request_cells, found))
-    else:
-        output.note("No requests. Make one with: ecmsg request")
+    output.show_list(
+        found,
+        as_json,
+        record=_json,
+        header=("ID", "MADE", "UP TO", "STATE"),
+        cells=render_codes.request_cells,
+        if_none="No requests. Make one with: ecmsg request",
+    )
 
 
 @requests.command()

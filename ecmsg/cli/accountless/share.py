@@ -62,7 +62,7 @@ def share(
     if files.count_given + bool(words) > 1:
         raise click.UsageError("a share holds one text, or one file or folder")
     seconds, source = parse_lifetime(expires), next(iter(files.sources()), None)
-    name = file_name or ("stdin" if paths == ("-",) else None)
+    name = files.name_or_default
     output.require_stdout()
     with Watching() as watching, open_account(**watching.hooks) as account:
         if (len(words) > 1 or stray_names.is_piped()) and (
@@ -101,7 +101,7 @@ def _text(words: tuple[str, ...]) -> str:
     if words and words != ("-",):
         if all(map(os.path.exists, words)):
             output.note("That is shared as text. To share the file itself, put --file before it.")
-        return " ".join(map(typed_text.from_argument, words))
+        return typed_text.from_arguments(words)
     if output.can_prompt():
         output.note("Type the text, then press Ctrl-D on a line of its own.")
     return typed_text.whole_stdin(exactly=True)
@@ -117,15 +117,14 @@ def shares(context: click.Context, as_json: bool) -> None:
         return
     with open_account() as account:
         found = account.shares()
-    if as_json:
-        for each in found:
-            output.show_json(_json(each))
-    elif found:
-        output.show_table(
-            ("ID", "WHAT", "FETCHED", "OPENED", "STATE"), map(render_codes.share_cells, found)
-        )
-    else:
-        output.note("No shares. Make one with: ecmsg share --file PATH")
+    output.show_list(
+        found,
+        as_json,
+        record=_json,
+        header=("ID", "WHAT", "FETCHED", "OPENED", "STATE"),
+        cells=render_codes.share_cells,
+        if_none="No shares. Make one with: ecmsg share --file PATH",
+    )
 
 
 @shares.command()

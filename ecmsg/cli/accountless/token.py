@@ -70,16 +70,17 @@ def list_tokens(as_json: bool) -> None:
     """List the tokens, with their recipients and last use."""
     with open_account() as account:
         found = account.tokens()
-    if as_json:
-        for each in found:
-            output.show_json(_json(each))
-    elif found:
-        output.show_table(("NAME", "TO", "LAST USED", "EXPIRES"), map(_row, found))
-    else:
-        output.note("No tokens. Make one with: ecmsg token create NAME --to WHO")
+    output.show_list(
+        found,
+        as_json,
+        record=_json,
+        header=("NAME", "TO", "LAST USED", "EXPIRES"),
+        cells=_cells,
+        if_none="No tokens. Make one with: ecmsg token create NAME --to WHO",
+    )
 
 
-def _row(found: Token) -> tuple[str, ...]:
+def _cells(found: Token) -> tuple[str, ...]:
     used, expires = (
         render.time_text(moment, True) if moment else "never"
         for moment in (found.last_used, found.expires)

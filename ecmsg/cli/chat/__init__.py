@@ -14,11 +14,11 @@ from ecmsg import folders
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.accounts import Accounts
 from ecmsg.cli.chat.alerts import borrowed_terminal
+from ecmsg.cli.chat.command_types import Switch
 from ecmsg.cli.chat.live import Live, Preferences
 from ecmsg.cli.chat.news import News
 from ecmsg.cli.chat.people_commands import conversation_named
 from ecmsg.cli.chat.plain import LineChat
-from ecmsg.cli.chat.requests import Switch
 from ecmsg.cli.shared import opening, output
 from ecmsg.cli.shared.given_secrets import given_passphrase
 from ecmsg.cli.shared.options import explain_option, out_option, secrets_option

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
+from ecmsg.cli.chat.command_types import Place, Queued, Reply, Say, Sheet
 from ecmsg.cli.chat.message_commands import meant
-from ecmsg.cli.chat.requests import Place, Queued, Reply, Say, Sheet
 from ecmsg.cli.shared import render, typed_text
 from ecmsg.client import Message
 from ecmsg.errors import InvalidInput

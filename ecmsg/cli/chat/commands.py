@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ecmsg.cli.chat import change_commands as changes
+from ecmsg.cli.chat import history_commands as records
 from ecmsg.cli.chat import invite_commands as inviting
 from ecmsg.cli.chat import message_commands as messages
 from ecmsg.cli.chat import people_commands as people
-from ecmsg.cli.chat import record_commands as records
 from ecmsg.cli.chat import request_commands as asking
 from ecmsg.cli.chat import share_commands as sharing
+from ecmsg.cli.chat.command_types import Draft, Place, Reply
 from ecmsg.cli.chat.live import os_errors_explained
-from ecmsg.cli.chat.requests import Draft, Place, Reply
 from ecmsg.cli.shared import output
 from ecmsg.errors import InvalidInput
 

@@ -6,12 +6,22 @@ from functools import partial
 from typing import Protocol
 
 from ecmsg.cli.chat import commands, wording
+from ecmsg.cli.chat.command_types import (
+    Draft,
+    Listing,
+    Open,
+    Place,
+    Queued,
+    Reply,
+    Say,
+    Sheet,
+    Switch,
+)
 from ecmsg.cli.chat.composer import Composer
 from ecmsg.cli.chat.drafts import Drafts
 from ecmsg.cli.chat.lines import StatusLine
 from ecmsg.cli.chat.live import Live
 from ecmsg.cli.chat.overview import Overview
-from ecmsg.cli.chat.requests import Draft, Listing, Open, Place, Queued, Reply, Say, Sheet, Switch
 from ecmsg.cli.chat.transcript import Transcript
 from ecmsg.errors import EcmsgError
 

@@ -3,8 +3,8 @@
 from rich.text import Text
 
 from ecmsg.cli.chat import commands, folding, picking, rows, wording
+from ecmsg.cli.chat.command_types import Sheet
 from ecmsg.cli.chat.composer import Composer
-from ecmsg.cli.chat.requests import Sheet
 from ecmsg.cli.chat.transcript import Transcript
 
 _TO_A_MENTION = "F3: next mention"

@@ -2,11 +2,10 @@
 
 import re
 
-import click
-
 from ecmsg.cli.chat import wording
+from ecmsg.cli.chat.command_types import Open, Place, Reply, Say, Sheet, Switch
+from ecmsg.cli.chat.message_commands import options_of
 from ecmsg.cli.chat.overview import describe_other
-from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet, Switch
 from ecmsg.cli.people import invite as invite_cli
 from ecmsg.cli.shared import newcomers, render_codes, typed_text
 from ecmsg.client import Account
@@ -17,13 +16,8 @@ from ecmsg.quantities import parse_lifetime, parse_start
 
 def invite(place: Place, typed: str) -> Reply:
     """Do as `ecmsg invite`. Within a group, it is for that group unless others are named."""
-    try:
-        given = invite_cli.invite.make_context(
-            "/invite", typed.split(), help_option_names=[]
-        ).params
-    except click.UsageError as error:
-        hint = "write it as: /invite [NAME...] [+GROUP...] [--history 30d] [--guest] [--expires 7d]"
-        raise InvalidInput(error.format_message().rstrip("."), hint=hint) from None
+    form = "[NAME...] [+GROUP...] [--history 30d] [--guest] [--expires 7d]"
+    given = options_of(invite_cli.invite, typed, form)
     words, account = typed_text.names(given["names"]), place.live.account
     groups = [*(word for word in words if word.startswith("+")), *given["groups"]]
     here = [place.here] if (place.conversation or "").startswith("+") else []

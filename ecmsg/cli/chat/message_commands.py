@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import click
+
 from ecmsg.cli.chat import wording
-from ecmsg.cli.chat.requests import Place, Queued, Reply, Say, Sheet
+from ecmsg.cli.chat.command_types import Place, Queued, Reply, Say, Sheet
 from ecmsg.cli.shared import explain, outcomes, render
 from ecmsg.cli.shared.file_options import stray_pattern
 from ecmsg.client import Message
@@ -30,6 +32,15 @@ def send_text(place: Place, text: str) -> Reply:
 
 def expand_home(typed: str) -> str:
     return os.path.expanduser(typed)  # noqa: PTH111 - pathlib's raises for an unknown user.
+
+
+def options_of(command: click.Command, typed: str, form: str) -> dict[str, Any]:
+    """Parse the line as the shell's command of that name would."""
+    try:
+        return command.make_context(command.name, typed.split(), help_option_names=[]).params
+    except click.UsageError as error:
+        hint = f"write it as: /{command.name} {form}"
+        raise InvalidInput(error.format_message().rstrip("."), hint=hint) from None
 
 
 def _path(word: str) -> str:
@@ -193,9 +204,7 @@ def retry(place: Place, typed: str) -> Reply:
 
 def cancel(place: Place, typed: str) -> Reply:
     message = _chosen(place, typed, place.live.queued(), "queued message")[-1]
-    if (after := place.live.account.cancel(message.id)).kind == "file":
-        return Say(outcomes.cancelled(after))
-    return Say("Cancelled. Whatever the relay already holds may still arrive.")
+    return Say(outcomes.cancelled(place.live.account.cancel(message.id)))
 
 
 def outbox(place: Place, typed: str) -> Reply:

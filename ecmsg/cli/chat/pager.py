@@ -7,7 +7,7 @@ from rich.text import Text
 
 from ecmsg.cli.chat import rows
 from ecmsg.cli.chat.canvas import WHEEL_ROWS, Canvas
-from ecmsg.cli.chat.requests import Sheet
+from ecmsg.cli.chat.command_types import Sheet
 
 _MAX_LINE = 20_000
 _MAX_LINES = 5_000

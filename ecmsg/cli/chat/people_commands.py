@@ -3,7 +3,7 @@
 import re
 
 from ecmsg.cli.chat import wording
-from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet
+from ecmsg.cli.chat.command_types import Open, Place, Reply, Say, Sheet
 from ecmsg.cli.shared import render_people
 from ecmsg.client import Account, Contact, Group
 from ecmsg.errors import InvalidInput

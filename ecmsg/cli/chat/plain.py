@@ -5,9 +5,19 @@ from contextlib import nullcontext
 
 from ecmsg.cli.chat import commands, completion, editor, wording
 from ecmsg.cli.chat.announcer import Announcer
+from ecmsg.cli.chat.command_types import (
+    Draft,
+    Listing,
+    Open,
+    Place,
+    Queued,
+    Reply,
+    Say,
+    Sheet,
+    Switch,
+)
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
 from ecmsg.cli.chat.overview import Overview
-from ecmsg.cli.chat.requests import Draft, Listing, Open, Place, Queued, Reply, Say, Sheet, Switch
 from ecmsg.cli.chat.terminal import Terminal
 from ecmsg.cli.shared import output, render
 from ecmsg.client import Message

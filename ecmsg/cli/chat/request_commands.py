@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ecmsg.cli.chat.requests import Place, Reply, Say, Sheet
+from ecmsg.cli.chat.command_types import Place, Reply, Say, Sheet
 from ecmsg.cli.shared import newcomers, render_codes
 from ecmsg.defaults import MAX_REQUEST_SIZE
 from ecmsg.errors import InvalidInput

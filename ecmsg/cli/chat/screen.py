@@ -14,6 +14,7 @@ from ecmsg.cli.chat import completion, editor, hints, message_commands, overview
 from ecmsg.cli.chat.accounts import OtherAccount
 from ecmsg.cli.chat.alerts import Alerts
 from ecmsg.cli.chat.attention import Attention
+from ecmsg.cli.chat.command_types import Sheet, Switch
 from ecmsg.cli.chat.composer import Composer
 from ecmsg.cli.chat.drafts import Drafts
 from ecmsg.cli.chat.entering import Entering, is_about_a_message
@@ -22,7 +23,6 @@ from ecmsg.cli.chat.lines import Line, StatusLine
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
 from ecmsg.cli.chat.overview import Overview
 from ecmsg.cli.chat.pager import Pager
-from ecmsg.cli.chat.requests import Sheet, Switch
 from ecmsg.cli.chat.shortcuts import Shortcuts
 from ecmsg.cli.chat.sidebar import Sidebar
 from ecmsg.cli.chat.transcript import Transcript

@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from ecmsg.cli.chat.command_types import Place, Reply, Say, Sheet
 from ecmsg.cli.chat.message_commands import exclusions_in, paths_in
-from ecmsg.cli.chat.requests import Place, Reply, Say, Sheet
 from ecmsg.cli.shared import newcomers, render, render_codes
 from ecmsg.errors import InvalidInput
 
@@ -17,7 +17,8 @@ def share(place: Place, typed: str) -> Reply:
     made = place.live.account.share(file=paths[0], **exclusions)
     line = f"ecmsg get {made.code}"
     undo = f"To take it back: /shares revoke {made.id[:8]}"
-    lines = [line, "", render_codes.share_terms(made), undo, *newcomers.how_to_run()]
+    lines = [line, "", render_codes.share_terms(made), undo]
+    lines += [*render_codes.locality_warning(place.live.account.relay), *newcomers.how_to_run()]
     lines += [f"{render.SKIPPED}: {name}" for name in made.skipped]
     revoke = partial(place.live.account.revoke_share, made.id)
     return Sheet(f"Shared {made.name}", lines, copied=line, revoke=revoke)

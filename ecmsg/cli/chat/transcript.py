@@ -8,8 +8,8 @@ from textual import events
 
 from ecmsg.cli.chat import rows, wording
 from ecmsg.cli.chat.canvas import WHEEL_ROWS, Canvas
+from ecmsg.cli.chat.command_types import Listing
 from ecmsg.cli.chat.live import Live
-from ecmsg.cli.chat.requests import Listing
 from ecmsg.client import Message
 from ecmsg.quantities import local_time
 

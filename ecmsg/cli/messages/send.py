@@ -97,7 +97,7 @@ def send(
     token = tokens.given(token_file)
     if token is not None and (reply is not None or wait_delivered is not None):
         raise click.UsageError("a token gets no mail, so it cannot --reply or --wait-delivered")
-    manner: dict[str, Any] = {"expire": seconds} | ({"reply": reply} if reply is not None else {})
+    keywords: dict[str, Any] = {"expire": seconds} | ({"reply": reply} if reply is not None else {})
     sources = files.sources()
     errors: list[EcmsgError] = []
     with (
@@ -110,14 +110,18 @@ def send(
         keys = _keys(key)
         sent: Iterable[Message]
         if sources:
-            manner |= {"text": _text(words) or None, "compress": compress, "ids": keys}
-            sent = _send_files(account, to, sources, name=file_name, **files.exclusions, **manner)
+            keywords |= {
+                "text": typed_text.from_arguments(words) or None,
+                "compress": compress,
+                "ids": keys,
+            }
+            sent = _send_files(account, to, sources, name=file_name, **files.exclusions, **keywords)
             files.warn_if_empty(sent[-1].size)
         else:
             sent = (
                 message
                 for batch in _texts(words, lines, errors)
-                for message in account.send_many(to, batch, ids=keys, **manner)
+                for message in account.send_many(to, batch, ids=keys, **keywords)
             )
         if wait_delivered is not None and isinstance(account, Account):
             sent = _awaited(account, list(sent), wait_delivered)
@@ -170,10 +174,6 @@ def _keys(key: str | None) -> Iterator[str] | None:
     return itertools.chain([key], (f"{key} #{number}" for number in itertools.count(2)))
 
 
-def _text(words: tuple[str, ...]) -> str:
-    return " ".join(map(typed_text.from_argument, words))
-
-
 def _texts(words: tuple[str, ...], lines: bool, errors: list[EcmsgError]) -> Iterator[list[str]]:
     """In batches. A line that is left out is reported at once, and ends up in `errors`."""
 
@@ -182,7 +182,7 @@ def _texts(words: tuple[str, ...], lines: bool, errors: list[EcmsgError]) -> Ite
         errors[:] = [error]
 
     if words:
-        yield [_text(words)]
+        yield [typed_text.from_arguments(words)]
     else:
         if output.can_prompt():
             output.note("Type the message, then press Ctrl-D on a line of its own.")
@@ -200,10 +200,10 @@ def _texts(words: tuple[str, ...], lines: bool, errors: list[EcmsgError]) -> Ite
 
 
 def _send_files(
-    account: Account | TokenSender, to: str, sources: Sequence[Source], **manner: Any
+    account: Account | TokenSender, to: str, sources: Sequence[Source], **keywords: Any
 ) -> list[Message]:
     try:
-        return account.send_files(to, sources, **manner)
+        return account.send_files(to, sources, **keywords)
     except KeyboardInterrupt:
         outbox = account.outbox() if isinstance(account, Account) else []
         for stopped in (m for m in outbox if m.kind == "file" and m.status == "queued"):

@@ -7,6 +7,7 @@ import click
 from ecmsg.cli.shared import output, render_people
 from ecmsg.cli.shared.opening import account_options, complete_conversation, open_account
 from ecmsg.cli.shared.options import json_option
+from ecmsg.client import Contact
 from ecmsg.protocol.identity import clean_conversation, clean_name
 from ecmsg.quantities import count_text
 
@@ -35,28 +36,26 @@ def contacts(as_json: bool) -> None:
     """List whom you know, with curve and trust."""
     with open_account() as account:
         known = account.contacts()
-    if as_json:
-        for contact in known:
-            output.show_json(asdict(contact))
-        return
-    if not known:
-        output.note("No contacts yet. `ecmsg users` shows whom you can write to.")
-        return
-    words = {"changed": "KEY CHANGED", "weak": "weak curve, not accepted"}
-    output.show_table(
-        ("NAME", "CURVE", "DEVICES", "PQ RATCHET", "TRUST"),
-        (
-            (
-                *(c.name, c.curve, c.devices, "yes" if c.post_quantum else "not seen"),
-                words.get(c.trust, render_people.trust_text(c)) + ", blocked" * c.blocked,
-            )
-            for c in known
-        ),
+    output.show_list(
+        known,
+        as_json,
+        record=asdict,
+        header=("NAME", "CURVE", "DEVICES", "PQ RATCHET", "TRUST"),
+        cells=_cells,
+        if_none="No contacts yet. `ecmsg users` shows whom you can write to.",
     )
     for contact in known:
-        if contact.trust == "changed":
+        if contact.trust == "changed" and not as_json:
             held = count_text(contact.quarantined, "message")
             output.note(f"{contact.name}: {held} set aside. Next: ecmsg verify {contact.name}")
+
+
+def _cells(contact: Contact) -> tuple[object, ...]:
+    alarms = {"changed": "KEY CHANGED", "weak": "weak curve, not accepted"}
+    trust = alarms.get(contact.trust, render_people.trust_text(contact))
+    renews = "yes" if contact.post_quantum else "not seen"
+    trust += ", blocked" if contact.blocked else ""
+    return contact.name, contact.curve, contact.devices, renews, trust
 
 
 @click.command()
@@ -98,10 +97,9 @@ def trust(who: str, number: tuple[str, ...], allow_weak_curve: bool, as_json: bo
     with open_account() as account:
         contact = account.trust(who, " ".join(number) or None, allow_weak_curve=allow_weak_curve)
         behind = [group for group in account.groups() if contact.name in group.outdated]
-    for advice in filter(
-        None, (render_people.regroup_advice(group, account.name) for group in behind)
-    ):
-        output.note(advice)
+    for group in behind:
+        if advice := render_people.regroup_advice(group, account.name):
+            output.note(advice)
     if as_json:
         output.show_json(asdict(contact))
         return

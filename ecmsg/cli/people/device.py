@@ -52,17 +52,12 @@ def list_devices(as_json: bool) -> None:
     """List the devices."""
     with open_account() as account:
         devices = account.devices()
-    if as_json:
-        for found in devices:
-            output.show_json(asdict(found))
-        return
-    output.show_table(
-        ("ID", "LABEL", "ROLE"),
-        (
-            (d.id[:8], d.label, ("first" if d.primary else "linked") + ", this one" * d.current)
-            for d in devices
-        ),
-    )
+    output.show_list(devices, as_json, record=asdict, header=("ID", "LABEL", "ROLE"), cells=_cells)
+
+
+def _cells(found: Device) -> tuple[str, ...]:
+    role = "first" if found.primary else "linked"
+    return found.id[:8], found.label, f"{role}, this one" if found.current else role
 
 
 @device.command()

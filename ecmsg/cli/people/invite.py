@@ -29,7 +29,7 @@ from ecmsg.protocol.invitation import InvitationCode
 from ecmsg.quantities import parse_lifetime, parse_start
 
 
-def _record(invitation: Invitation) -> dict[str, object]:
+def _json(invitation: Invitation) -> dict[str, object]:
     """Return it as JSON, without the code, which only `invite` prints."""
     expires = render.moment_json(invitation.expires)
     groups = invitation.groups
@@ -74,7 +74,7 @@ def invite(
         with output.showing_once(lambda: [account.revoke_invite(each.id) for each in made]):
             for invitation in made:
                 if as_json:
-                    output.show_json({**_record(invitation), "code": invitation.code})
+                    output.show_json({**_json(invitation), "code": invitation.code})
                 else:
                     if output.to_terminal():
                         output.note(f"For {invitation.name or 'any name'}:")
@@ -95,15 +95,14 @@ def invites(context: click.Context, as_json: bool) -> None:
         return
     with open_account() as account:
         unused = account.invites()
-    if as_json:
-        for invitation in unused:
-            output.show_json(_record(invitation))
-    elif unused:
-        output.show_table(
-            ("ID", "FOR", "GROUPS", "EXPIRES"), map(render_codes.invitation_cells, unused)
-        )
-    else:
-        output.note("No unused invitations. Make one with: ecmsg invite NAME")
+    output.show_list(
+        unused,
+        as_json,
+        record=_json,
+        header=("ID", "FOR", "GROUPS", "EXPIRES"),
+        cells=render_codes.invitation_cells,
+        if_none="No unused invitations. Make one with: ecmsg invite NAME",
+    )
 
 
 @invites.command()
@@ -115,7 +114,7 @@ def revoke(invitation_id: str, as_json: bool) -> None:
     with outcomes.changing() as account:
         revoked = account.revoke_invite(invitation_id)
         if as_json:
-            output.show_json({**_record(revoked), "revoked": True})
+            output.show_json({**_json(revoked), "revoked": True})
         else:
             output.show(f"Revoked the invitation {revoked.id}, for {revoked.name or 'any name'}.")
 

@@ -20,6 +20,9 @@ from ecmsg.client import Account, AccountEntry, Device
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol.address import Address
 
+# A restore adds few to the account's own conversation after the one about its record.
+_RECENT_NOTICES = 100
+
 _new_file_option = click.option(
     "--new-passphrase-file",
     type=click.Path(path_type=Path),
@@ -40,10 +43,6 @@ def _new_passphrase(file: Path | None, question: str, *, may_be_present: bool) -
             code="passphrase_needed",
         )
     return output.ask_secret(question, confirm=True)
-
-
-# A restore adds few to the account's own conversation after the one about its record.
-_RECENT_NOTICES = 100
 
 
 @click.command()

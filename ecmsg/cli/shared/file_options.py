@@ -1,4 +1,4 @@
-"""What `send`, `share` and the chat have in common in saying which files go."""
+"""What `send`, `share`, `put` and the chat have in common in saying which files go."""
 
 import itertools
 import os
@@ -6,17 +6,17 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple
 
 import click
 
 from ecmsg.cli.shared import output
 from ecmsg.cli.shared.given_secrets import PASSPHRASE
 from ecmsg.cli.shared.opening import unwind_on_sigterm
+from ecmsg.cli.shared.options import F
 from ecmsg.client import Account, CommandOutput
 from ecmsg.readable import check_readable
 
-F = TypeVar("F", bound=Callable[..., Any])
 Source = Path | BinaryIO | CommandOutput
 
 _EXCLUDING = ("--exclude", "--exclude-from")
@@ -88,6 +88,10 @@ class Files(NamedTuple):
     @property
     def count_given(self) -> int:
         return len(self.paths) + len(self.commands)
+
+    @property
+    def name_or_default(self) -> str | None:
+        return self.name or ("stdin" if self.paths == ("-",) else None)
 
     @property
     def exclusions(self) -> dict[str, Any]:

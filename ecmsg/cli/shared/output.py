@@ -8,7 +8,7 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 import click
 
@@ -19,6 +19,8 @@ from ecmsg.escaping import visible as visible
 
 if TYPE_CHECKING:
     from rich.text import Text
+
+T = TypeVar("T")
 
 
 def require_stdout() -> None:
@@ -124,6 +126,25 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for line in lines:
         cells = zip(line, widths, strict=True)
         show("  ".join(cell + " " * (width - width_of(cell)) for cell, width in cells).rstrip())
+
+
+def show_list(
+    found: Sequence[T],
+    as_json: bool,
+    *,
+    record: Callable[[T], Mapping[str, object]],
+    header: Sequence[str],
+    cells: Callable[[T], Sequence[object]],
+    if_none: str = "",
+) -> None:
+    """Print each thing's JSON `record`, or a table of their `cells`."""
+    if as_json:
+        for each in found:
+            show_json(record(each))
+    elif found:
+        show_table(header, map(cells, found))
+    else:
+        note(if_none)
 
 
 def report(error: EcmsgError, *, as_json: bool, account: str | None = None) -> None:

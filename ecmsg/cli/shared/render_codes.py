@@ -13,7 +13,7 @@ RECOVERY_ADVICE = (
     "This code IS your identity: whoever has it can write as you, and cut your devices off.",
     "Keep it away from this device, on paper or in a password manager. It holds no messages.",
     "If this device is lost, run `ecmsg recover` on a linked one or a new one.",
-    "It does not help against theft of this device, since the thief has the same key.",
+    "If it is stolen, the code cannot lock the thief out: you then need a new identity key.",
 )
 
 

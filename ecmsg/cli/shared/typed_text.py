@@ -26,6 +26,10 @@ def from_argument(argument: str) -> str:
         return argument  # Not UTF-8, so the locale's reading of it stands.
 
 
+def from_arguments(words: Iterable[str]) -> str:
+    return " ".join(map(from_argument, words))
+
+
 def _too_long(what: str = "the text on stdin", fate: str = "") -> InvalidInput:
     return InvalidInput(
         f"{what} is over the limit of 1 MiB{fate}",

@@ -3,10 +3,8 @@
 import re
 import textwrap
 
-import click
-
-from ecmsg.cli.chat.message_commands import expand_home, meant
-from ecmsg.cli.chat.requests import Listing, Place, Reply, Say, Sheet
+from ecmsg.cli.chat.command_types import Listing, Place, Reply, Say, Sheet
+from ecmsg.cli.chat.message_commands import expand_home, meant, options_of
 from ecmsg.cli.messages import pass_on
 from ecmsg.cli.shared import render, render_codes
 from ecmsg.errors import InvalidInput
@@ -80,12 +78,8 @@ def export(place: Place, typed: str) -> Reply:
 
 def backfill(place: Place, typed: str) -> Reply:
     """Do as `ecmsg backfill`. Within a group, it is for that group unless another is named."""
-    try:
-        command = pass_on.backfill.make_context("/backfill", typed.split(), help_option_names=[])
-    except click.UsageError as error:
-        hint = "write it as: /backfill NAME [--in WITH] [--since WHEN] [--files]"
-        raise InvalidInput(error.format_message().rstrip("."), hint=hint) from None
-    given, here = command.params, place.conversation or ""
+    given = options_of(pass_on.backfill, typed, "NAME [--in WITH] [--since WHEN] [--files]")
+    here = place.conversation or ""
     made = place.live.account.backfill(
         given["holder"],
         conversation=given["conversation"] or (here if here.startswith("+") else None),
