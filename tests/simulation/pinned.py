@@ -52,6 +52,13 @@ PINNED = {
         ("read", "carol"),
         ("promote", "alice", "team", "dave"),
     ],
+    "a removed admin who hears of it only by a correction": [
+        ("remove", "alice", "team", "bob"),
+        ("recover", "alice"),
+        ("recover", "bob"),
+        ("meddle", "everybody", "drop"),
+        ("new_key", "carol"),
+    ],
     "an admin's successor": [*_SUCCEEDED, ("put_back", "alice")],
     "a stranger's timer after a restore": [
         ("timer", "erin", "alice", 604800),

@@ -125,7 +125,10 @@ def adopt(
         if not _would_lend_our_word(tx, new):
             send(tx, new, (old.members | new.members).values(), repeat=True)
     elif was_admin and (dropped := [s for s in old.members.values() if not new.seat(s.name)]):
-        send(tx, new, dropped, repeat=True)  # We added them, and nobody else knows of them.
+        # A correction names no member but its sender, so it does not show whom that one lacks.
+        may_be_correction = by is None and len(new.members) == 1
+        if not may_be_correction:
+            send(tx, new, dropped, repeat=True)  # We added them, and nobody else knows of them.
     if late:
         asking.ask(tx, LEARNT_LATE, *(new.members.keys() - old.members.keys()))
 
