@@ -227,9 +227,14 @@ def _is_gone(author: bytes, one: Roster, other: Roster) -> bool:
 
 
 def correction(held: Roster, other: Roster, me: Card) -> Roster | None:
-    """For somebody outside the group: only the removals that `other` lacks, and our authority."""
+    """Return what to show somebody outside the group: our seat, and the removals that they lack.
+
+    A member who is no admin shows them only if the group has split, which no admin can tell them.
+    """
     ended = [seat for seat in held.gone if seat.name in other.members]
-    if held.role_of(me) != Role.ADMIN or not has_news(other, replace(held, seats=ended)):
+    role = held.role_of(me)
+    may_tell = role == Role.ADMIN or (role == Role.MEMBER and bool(contested(held, other)))
+    if not (may_tell and has_news(other, replace(held, seats=ended))):
         return None
     return replace(held, seats=[held.members[me.name], *ended])
 
