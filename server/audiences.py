@@ -9,6 +9,8 @@ from ecmsg.protocol.roster import Role
 from ecmsg.server.database import Reader, Transaction
 from ecmsg.server.relay import Caller, Relay
 
+# Of all the audiences of one account's tokens. Anybody can make up long ones, for admins to read.
+_MAX_OWNERS_SIZE = 8 * 2**20
 # The seats of one account: by its name, and only with its present key.
 _SEATS_OF = (
     "audience_seats s JOIN accounts a ON a.name = s.name AND a.fingerprint = s.fingerprint "
@@ -33,6 +35,10 @@ def put(tx: Transaction, chain: Chain) -> None:
     tx.query("DELETE FROM audience_seats WHERE audience = ?", id_)
     row = id_, head.token, head.roster.digest, encode(chain.encoded)
     tx.insert("audiences (id, token, members, links)", [row])
+    sql = "SELECT SUM(length(links)) FROM audiences JOIN tokens ON device = token WHERE owner = ?"
+    if head.seats and tx.query(sql, chain.owner.name)[0][0] > _MAX_OWNERS_SIZE:
+        cause = f"{chain.owner.name}'s tokens have too much stored for their groups"
+        raise Refused(cause, hint="they can revoke some", code="too_many_tokens")
     seated = {(seat.name, seat.fingerprint) for seat in members}
     admins = {
         (seat.name, seat.fingerprint)

@@ -245,8 +245,10 @@ class TokenSender:
         self, recipient: _Target, kind: Kind, body: bytes, id_: bytes, timer: dict[str, Any]
     ) -> Content:
         now = max(0, int(self._clock() * 1000))
-        to = recipient.name if isinstance(recipient, Recipient) else None
-        return Content(id_, kind, now, body, to=to, **timer)
+        if not isinstance(recipient, Recipient):
+            return Content(id_, kind, now, body, **timer)
+        permit = self._code.permit_for(recipient)
+        return Content(id_, kind, now, body, to=recipient.name, permit=permit, **timer)
 
     def _sent(self, recipient: _Target, content: Content, fate: dict[str, str | None]) -> Message:
         """Describe what was sent. `fate` has each reader, with the reason if they lack it."""

@@ -8,8 +8,8 @@ from ecmsg.client.mail.outgoing import asking
 from ecmsg.client.store import Transaction
 from ecmsg.protocol import audience, calls
 from ecmsg.protocol.catching_up import DIFFERS
-from ecmsg.protocol.encoding import Record, decode, encode
-from ecmsg.protocol.roster import Role, Roster
+from ecmsg.protocol.encoding import Name, Record, decode, encode
+from ecmsg.protocol.roster import Role, Roster, Seat
 
 
 class Remark(Record, frozen=True):
@@ -21,6 +21,16 @@ class Remark(Record, frozen=True):
     leaks_to: tuple[str, ...] = ()
     # The token's name, if it can no longer write there.
     ended: str | None = None
+
+
+class PassedOver(Record, frozen=True):
+    """A chain that we have left as it is, since its token's owner is no admin."""
+
+    head: calls.AudienceHead
+    owner: Name
+    # The owner's seat in our roster then.
+    seat: Seat | None
+    remarks: tuple[Remark, ...]
 
 
 def make_due(tx: Transaction, *rosters: Roster, always: bool = False) -> None:
@@ -35,16 +45,25 @@ def note_change(tx: Transaction, *rosters: Roster) -> None:
         tx.chores.audiences_due = tx.chores.audiences_behind = secrets.token_bytes(8)
 
 
-def pass_over(tx: Transaction, heads: list[calls.AudienceHead]) -> None:
-    """Have these cause no further check. Anybody who knows a group's id can make up a long one."""
-    tx.chores.audiences_passed_over = encode(heads) if heads else None
+def passed_over(tx: Transaction) -> dict[calls.AudienceHead, PassedOver]:
+    """Return the chains that need no second reading. Anybody can make up long ones for a group."""
+    kept = tx.chores.audiences_passed_over
+    return {
+        each.head: each
+        for each in (decode(kept, list[PassedOver]) if kept else ())
+        if (group := tx.groups.by_id(each.head.group))
+        and group.roster.seat(each.owner) == each.seat
+    }
+
+
+def pass_over(tx: Transaction, chains: list[PassedOver]) -> None:
+    tx.chores.audiences_passed_over = encode(chains) if chains else None
 
 
 def compare_heads(tx: Transaction, login: calls.LoggedIn) -> None:
     """Notice that an audience is not our roster, as after a restore of the relay."""
     own_tokens = {device for _, device in login.usable.tokens}
-    kept = tx.chores.audiences_passed_over
-    for head in set(login.audiences) - set(decode(kept, list[calls.AudienceHead]) if kept else ()):
+    for head in set(login.audiences) - passed_over(tx).keys():
         if (group := tx.groups.by_id(head.group)) and group.roster.digest != head.members:
             make_due(tx, group.roster, always=head.token in own_tokens)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ecmsg.client.mail import audiences
-from ecmsg.client.mail.audiences import Remark
+from ecmsg.client.mail.audiences import PassedOver, Remark
 from ecmsg.client.mail.outgoing import asking
 from ecmsg.client.store import Busy, StoredGroup, Transaction
 from ecmsg.client.sync.uplink import Uplink
@@ -26,8 +26,7 @@ class _Outcome(NamedTuple):
     remarks: tuple[Remark, ...] = ()
     # Whether there is a link still to store.
     is_pending: bool = False
-    # Whether the head stays as it is, since the token's owner is no admin.
-    is_passed_over: bool = False
+    passed_over: PassedOver | None = None
 
 
 @contextmanager
@@ -45,12 +44,18 @@ def renewing(uplink: Uplink, *, drained: bool) -> Iterator[None]:
     if not due:
         yield
         return
-    outcomes = {head: _renew(uplink, head, only_removal=True) for head in _heads(uplink)}
+    passed = audiences.passed_over(store.read())
+    outcomes = {
+        head: _Outcome(passed[head].remarks, passed_over=passed[head])
+        if head in passed
+        else _renew(uplink, head, only_removal=True)
+        for head in _heads(uplink)
+    }
     yield
     outcomes |= {head: _renew(uplink, head) for head, was in outcomes.items() if was.is_pending}
     with store.write(durable=False) as tx:
         audiences.set_remarks(tx, [r for outcome in outcomes.values() for r in outcome.remarks])
-        audiences.pass_over(tx, [head for head, was in outcomes.items() if was.is_passed_over])
+        audiences.pass_over(tx, [was.passed_over for was in outcomes.values() if was.passed_over])
         if any(outcome.is_pending for outcome in outcomes.values()):
             return
         if behind and tx.chores.audiences_behind == behind:
@@ -99,33 +104,41 @@ def _renew(
         plan = audience.renewal(
             chain, group.roster, by_removed_device=is_stale, reinstated=reinstated
         )
-        is_foreign = group.roster.role_of(chain.owner) != Role.ADMIN
-        is_told = not is_foreign or _is_heard(tx, chain.owner)
+        is_told = group.roster.role_of(chain.owner) == Role.ADMIN or _is_heard(tx, chain.owner)
         remarks = tuple(_remarks(name, chain, group, plan)) if is_told else ()
         floors = audiences.floors(tx, replace(group.roster, seats=plan.seats or []))
         if plan.unknown or plan.left_out:
             with uplink.store.write(durable=False) as writing:
                 asking.ask(writing, DIFFERS, chain.head.author.name, chain.owner.name)
         if plan.seats is None:
-            return _Outcome(remarks, is_passed_over=is_foreign)
+            return _left_as_it_is(head, chain, group, remarks)
         if only_removal and not plan.is_removal:
             return _Outcome(remarks, is_pending=True)
         try:
             link = chain.next_link(plan.seats, floors, uplink.store.read().me)
         except Malformed:
             remarks = (_locked_out(name, chain, group, plan),) if is_told else ()
-            return _Outcome(remarks, is_passed_over=is_foreign)
+            return _left_as_it_is(head, chain, group, remarks)
         try:
             call = calls.ExtendAudience(head.token, head.group, chain.head.number, link)
             if uplink.call(call).stored:
                 return _Outcome(remarks)
         except (Refused, TryLater) as refusal:
-            if refusal.code != "storage_full":
+            if refusal.code not in ("storage_full", "too_many_tokens"):
                 raise
             break
     text = "The relay has not stored the members for a token that writes here, so that still has "
     text += "the earlier ones. The next command tries again."
     return _Outcome((Remark(head.group, text),), is_pending=True)
+
+
+def _left_as_it_is(
+    head: calls.AudienceHead, chain: Chain, group: StoredGroup, remarks: tuple[Remark, ...]
+) -> _Outcome:
+    if group.roster.role_of(chain.owner) == Role.ADMIN:
+        return _Outcome(remarks)
+    owner = chain.owner.name
+    return _Outcome(remarks, passed_over=PassedOver(head, owner, group.roster.seat(owner), remarks))
 
 
 def _speaks_for(tx: Transaction, group: StoredGroup, chain: Chain) -> bool:

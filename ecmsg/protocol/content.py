@@ -51,6 +51,7 @@ class Kind(StrEnum):
     BACKFILL = "backfill"
     GIVEN = "given"
     OUTDATED = "outdated"
+    DISPUTED = "disputed"
     VOID = "void"
     # Only from a request.
     SENDING = "sending"
@@ -90,6 +91,8 @@ class Content(Table, frozen=True):
     reply: Ref | None = None
     # Whether its sender passes on a text or a file from another message.
     forwarded: bool = False
+    # From a token that has groups, to one person: its proof that it may write to them alone.
+    permit: Id | None = None
 
 
 class Packet(Table, frozen=True):

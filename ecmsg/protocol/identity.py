@@ -106,6 +106,8 @@ class Grant(Record, frozen=True):
     signature: SignatureBytes
     # Those that it may write to. The list's signature covers them, and only the owner has its key.
     groups: Annotated[list[Id], Meta(max_length=MAX_RECIPIENTS)] = []
+    # With groups, the hash of a permit for each person whom it may write to alone.
+    permits: Annotated[list[Id], Meta(max_length=MAX_RECIPIENTS)] = []
 
 
 class _TokenDeviceList(_DeviceList, frozen=True):

@@ -14,8 +14,8 @@ from ecmsg.errors import InvalidInput
 from ecmsg.protocol import signing
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.codes import Code, CodeKind
-from ecmsg.protocol.content import Kind
-from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record
+from ecmsg.protocol.content import Content, Kind
+from ecmsg.protocol.encoding import ID_SIZE, Bytes32, Count, Id, Name, Record
 from ecmsg.protocol.identity import (
     MAX_RECIPIENTS,
     Card,
@@ -25,7 +25,7 @@ from ecmsg.protocol.identity import (
     clean_name,
     new_device,
 )
-from ecmsg.protocol.symmetric import derive_pair
+from ecmsg.protocol.symmetric import derive_pair, digest
 
 MAX_NAME_LENGTH = 32
 # All that a reader takes from a token, so that a stolen one cannot change what it sent before.
@@ -87,11 +87,18 @@ class TokenCode(Code, frozen=True):
         card_key = _card_key(identity, name)
         card = Card(name, owner.curve, card_key.public_key.to_bytes())
         signature = signing.sign(identity, "token", card.fingerprint).signature
-        grant = Grant(owner, signature, [group.id for group in groups])
         key, device = new_device(identity.curve, "token")
+        permits = [
+            _hashed(_permit(key.export_scalar(), each.fingerprint), each.fingerprint)
+            for each in (recipients if groups else ())
+        ]
+        grant = Grant(owner, signature, [group.id for group in groups], permits)
         profile = Profile.issue(name, card_key, number, [device], grant)
         place = relay.host, relay.port, relay.pin or b""
         return cls(*place, profile.encoded, key.export_scalar(), recipients, list(groups))
+
+    def permit_for(self, recipient: Recipient) -> bytes | None:
+        return _permit(self.device_key, recipient.fingerprint) if self.groups else None
 
     def device(self) -> tuple[Profile, PrivateKey, str]:
         """Return the token's profile, its device's key and its owner's name.
@@ -105,6 +112,27 @@ class TokenCode(Code, frozen=True):
         except InvalidInput:
             hint = "make a new one with: ecmsg token create"
             raise InvalidInput("that token is damaged", hint=hint, code="invalid_token") from None
+
+
+def allows(grant: Grant, content: Content, reader: Card) -> bool:
+    """Say whether a token may send this to the reader.
+
+    The relay lets a token reach its groups' members, and cannot see whether an envelope is for the
+    group or for one of them alone. The latter takes a permit, whose hash names nobody to others.
+    """
+    if content.kind not in KINDS:
+        return False
+    if content.group is not None:
+        return content.group in grant.groups
+    return not grant.groups or _hashed(content.permit or b"", reader.fingerprint) in grant.permits
+
+
+def _permit(device_key: bytes, reader: bytes) -> bytes:
+    return derive_pair(device_key, reader, "permit")[0][:ID_SIZE]
+
+
+def _hashed(permit: bytes, reader: bytes) -> bytes:
+    return digest("permit", permit, reader)[:ID_SIZE]
 
 
 def _card_key(identity: PrivateKey, name: str) -> PrivateKey:

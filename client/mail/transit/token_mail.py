@@ -76,8 +76,7 @@ def open_envelope(
     if is_request:
         is_sending = content.kind == Kind.SENDING and content.group is None
         return Arrival(peer, header.sender_device, content) if is_sending else None
-    is_in_scope = content.group is None or content.group in profile.claimed_grant().groups
-    allowed = content.kind in tokens.KINDS and is_in_scope
+    allowed = tokens.allows(profile.claimed_grant(), content, tx.card)
     return Arrival(peer, header.sender_device, content) if allowed else None
 
 
