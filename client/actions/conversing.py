@@ -54,11 +54,6 @@ def edit(uplink: Uplink, typed_id: str, text: str, flush: bool) -> Message:
         _refuse_deleted(message)
         if message.kind != "text":
             raise InvalidInput("a file cannot be edited", hint="delete it, and send another")
-        if message.backfilled_by:
-            raise InvalidInput(
-                "that message was backfilled, so this device does not know who was sent it",
-                hint="delete it, and send another",
-            )
         editing.send(tx, message, sending.destination(tx, message.conversation), text)
 
     check_text(text)

@@ -90,7 +90,7 @@ def _code(
 ) -> InvitationCode:
     relay = Address.parse(tx.settings.relay)
     where = relay.host, relay.port, relay.pin or b""
-    promised = tuple((group.roster.id, group.alias) for group in to)
+    promised = tuple((g.roster.id, g.alias, rules.admins_digest(g.roster)) for g in to)
     return InvitationCode(*where, tx.name, tx.card.fingerprint, secret, name, promised)
 
 

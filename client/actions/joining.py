@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ecmsg.client import problems
 from ecmsg.client.actions import enrolment, opening
 from ecmsg.client.mail import facts, inviting, notices
+from ecmsg.client.mail.groups import promises
 from ecmsg.client.mail.people import trust
 from ecmsg.client.mail.transit import applying
 from ecmsg.client.store import Transaction, name_in
@@ -107,7 +108,7 @@ def _make_account(
         address = with_fields(code.address, invite=code.ticket)
         enrolment.install(tx, address, *new_identity(name, curve))
         tx.preferences.proxy = opening.home_proxy(options)
-        inviting.keep_names(tx, code)
+        promises.keep(tx, code)
     return handle, inviter
 
 
@@ -149,7 +150,7 @@ def _use(uplink: Uplink, code: InvitationCode, inviter: Profile | None, allow_we
         peer = trust.learn(tx, inviter)
         weak_allowed = peer.weak_allowed or is_weak(inviter.card.curve)
         peer = facts.decide_trust(tx, replace(peer, verified=True, weak_allowed=weak_allowed))
-        inviting.keep_names(tx, code)
+        promises.keep(tx, code)
         applying.release(tx)
         inviting.send_join(tx, code, peer)
         text = f"You used {peer.name}'s invitation, so {peer.name} is verified. "

@@ -16,7 +16,6 @@ from ecmsg.protocol import invitation as rules
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import decode, encode
-from ecmsg.protocol.facts import PROMISED_NAME
 from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join, Ruling
 
 _REFUSALS = {
@@ -123,14 +122,6 @@ def tell_of_reuse(tx: Transaction, ids: list[bytes]) -> None:
             text += f"refused. If the code was taken on its way, {who} may not be whom you meant. "
             text += "Ask in person or by phone, and compare safety numbers."
             notices.add(tx, "invitation_reused", tx.name, text)
-
-
-def keep_names(tx: Transaction, code: InvitationCode) -> None:
-    """Keep each name that the code promises for its group, unless an earlier code has it."""
-    kept = {tx.facts.value(PROMISED_NAME, topic) for topic in tx.facts.subjects(PROMISED_NAME)}
-    for group_id, name in code.groups:
-        if name not in kept:
-            facts.decide(tx, PROMISED_NAME, name, f"+{group_id.hex()}")
 
 
 def send_join(tx: Transaction, code: InvitationCode, inviter: Peer) -> None:

@@ -36,6 +36,7 @@ _IN_SCOPE = (
     f"WHERE conversation = {rows.NUMBER_OF.format('?1')} "
     f"AND time >= ?2 AND {rows.CAN_BE_GIVEN} AND {_WAS_SAID} AND (?3 IS NULL OR {_WAS_WITH_KEY})"
 )
+_SAID_IN = f"messages WHERE {rows.IN_CONVERSATION} AND kind != 'notice'"
 
 
 class Scope(NamedTuple):
@@ -181,6 +182,16 @@ class Backfills(Tables):
         return set(self._db.column("SELECT fingerprint FROM holders WHERE cursor = ?", cursor))
 
     # For a holder
+
+    def stretch(self, conversation: str, now: int) -> tuple[int, int] | None:
+        """Return the times of the conversation's first and last message up to now."""
+        sql = f"SELECT MIN(time), MAX(time) FROM {_SAID_IN} AND time <= ?"
+        [(first, last)] = self._db.query(sql, conversation, now)
+        return None if first is None else (first, last)
+
+    def dated_after(self, conversation: str, now: int) -> list[Ref]:
+        sql = f"SELECT author, id FROM {_SAID_IN} AND time > ?"
+        return [Ref(*row) for row in self._db.query(sql, conversation, now)]
 
     def note_version(self, message: Ref, version: int) -> None:
         self._db.query(

@@ -80,6 +80,9 @@ class Messages(Tables):
     def get(self, cursor: int) -> Message | None:
         return next(iter(self.at([cursor])), None)
 
+    def named(self, message: Ref) -> Message | None:
+        return self.get(cursor) if (cursor := self.find(message)) else None
+
     def at(self, cursors: Iterable[int]) -> list[Message]:
         return self.select(f"cursor {AMONG} ORDER BY cursor", batch(cursors))
 

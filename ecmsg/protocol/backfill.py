@@ -10,12 +10,14 @@ from msgspec import Meta
 
 from ecmsg.errors import Malformed
 from ecmsg.protocol import amendments
+from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.content import MAX_TEXT_SIZE, Time
-from ecmsg.protocol.encoding import MAX_COUNT, Bytes32, Id, Name, Record, Table
+from ecmsg.protocol.encoding import MAX_COUNT, Bytes32, Id, Name, Record, Table, encode
 from ecmsg.protocol.files import MAX_NAME_SIZE, Offer
 from ecmsg.protocol.identity import Card
 from ecmsg.protocol.roster import Role, Roster
 from ecmsg.protocol.snapshot import PAGE_LENGTH, PastMessage
+from ecmsg.protocol.symmetric import digest
 
 # A delete's version, which is above every edit's.
 DELETED = MAX_COUNT + 1
@@ -46,9 +48,24 @@ class Given(Table, frozen=True):
 
 
 class Outdated(Record, frozen=True):
-    """An author's word, with no text, that whatever is older than these versions is not to show."""
+    """Tells members to hide these messages of the sender's, if they have an older version."""
 
     messages: Versions
+
+
+class Disputed(Record, frozen=True):
+    """Asks an author to settle the messages on which two givers differ.
+
+    Each id comes with the `gist` of the copy that the holder did not take. The author sends only a
+    message that has that gist, so an id alone earns no text.
+    """
+
+    messages: Annotated[list[tuple[Id, Bytes32]], Meta(max_length=PAGE_LENGTH)]
+
+
+def gist(original: Original, text: str | None, name: str | None, size: int | None) -> bytes:
+    """Hash what honest givers of one version of a message agree on."""
+    return digest("gist", encode((original, text, name, size)))
 
 
 def earliest(roster: Roster, giver: Card, holder: str) -> int:
@@ -80,7 +97,11 @@ class Testimony(Record, frozen=True):
     version: int
 
     def replaces(self, held: "Testimony", *, is_outdated: bool) -> bool:
-        """Only its author, or a giver who knows better now, overwrites a text that still shows."""
+        """Say whether this copy takes the place of the one that is held.
+
+        Anybody may fill in a text that its author has outdated. One that still shows gives way only
+        to its author, or to a later version from the same giver.
+        """
         if is_outdated:
             return self.version >= held.version
         if self.is_authors and not held.is_authors:

@@ -30,7 +30,7 @@ from ecmsg.protocol.encoding import (
     encode,
 )
 from ecmsg.protocol.identity import ProfileBytes
-from ecmsg.protocol.invitation import IssuedInvitation
+from ecmsg.protocol.invitation import IssuedInvitation, Promise
 from ecmsg.protocol.ratchet import Secret
 from ecmsg.protocol.requests import IssuedRequest
 
@@ -40,6 +40,8 @@ MAX_FACTS = 5000
 _MAX_VALUE_SIZE = 2**14
 # A conversation keeps this many pins, and as many ended ones, so that no member can fill a store.
 MAX_PINS = 100
+# So many messages that the user erased one by one are named in the account's record.
+MAX_ERASED = 1000
 
 # The scope of the account's own facts. Every other scope is a conversation's topic.
 ACCOUNT = ""
@@ -190,7 +192,12 @@ BROUGHT_BY = _row("brought by", _DEVICES, _GROUP, Name, "")
 ACCEPTED = _row("accepted", _DEVICES, _TOPIC, type(None), None)
 MUTED_UNTIL = _row("muted until", _DEVICES, _TOPIC, Time, 0)
 GROUP_NAME = _row("group name", _DEVICES, _GROUP, Name, "")
-PROMISED_NAME = _row("promised name", _DEVICES, _GROUP, Name, "")
+PROMISE: Setting[Promise | None] = _row("promise", _DEVICES, _GROUP, Promise, None)
+# What no backfill may bring back: a message, and the first and last time of a forgotten stretch.
+ERASED = _row("erased", _DEVICES, _MESSAGE, type(None), None)
+FORGOTTEN: Setting[tuple[int, int] | None] = _row(
+    "forgotten", _DEVICES, _TOPIC, tuple[Time, Time], None
+)
 INVITATION: Setting[IssuedInvitation | None] = _row(
     "invitation", _DEVICES, _ID, IssuedInvitation, None
 )

@@ -24,10 +24,14 @@ from ecmsg.protocol.ratchet import Secret
 from ecmsg.protocol.roster import Role, Roster
 
 ID_SIZE = 6
+_ADMINS_DIGEST_SIZE = 12
 MAX_GROUPS = 32
 LONGEST_LIFE = 366 * 86400
+# For so many seconds after a join, a promised group's first roster must be one that can be checked.
+PROMISE_WAIT = 7 * 86400
 
 InvitationId = Annotated[bytes, Meta(min_length=ID_SIZE, max_length=ID_SIZE)]
+AdminsDigest = Annotated[bytes, Meta(max_length=_ADMINS_DIGEST_SIZE)]
 
 
 def check_life(seconds: float) -> None:
@@ -57,6 +61,22 @@ class Join(Record, frozen=True):
     proof: Bytes32
 
 
+def admins_digest(roster: Roster) -> bytes:
+    return symmetric.digest("admins", *sorted(roster.admins))[:_ADMINS_DIGEST_SIZE]
+
+
+class Promise(Record, frozen=True):
+    """What an invitation has told its user of a group. Any member could invent a roster for it."""
+
+    name: Name
+    inviter: Bytes32
+    admins: AdminsDigest
+
+    def is_kept_by(self, roster: Roster, admin: Card) -> bool:
+        """Say whether a roster is from the inviter, or has the very admins that they knew."""
+        return admin.fingerprint == self.inviter or admins_digest(roster) == self.admins
+
+
 class InvitationCode(Code, frozen=True):
     kind: ClassVar[CodeKind] = CodeKind.INVITATION
 
@@ -65,8 +85,8 @@ class InvitationCode(Code, frozen=True):
     secret: Id
     # The only name that can use it, if there is one.
     name: Name | None
-    # The id and the name of each group that it leads to.
-    groups: Annotated[tuple[tuple[Id, Name], ...], Meta(max_length=MAX_GROUPS)] = ()
+    # The id, the name and the `admins_digest` of each group that it leads to.
+    groups: Annotated[tuple[tuple[Id, Name, AdminsDigest], ...], Meta(max_length=MAX_GROUPS)] = ()
 
     @property
     def ticket(self) -> bytes:
@@ -133,6 +153,6 @@ def rule(invitation: IssuedInvitation, joiner: Card, used_by: bytes | None) -> R
 
 
 def was_removed_since(roster: Roster, name: str, epoch: int) -> bool:
-    """Whether seating `name` would undo a removal that an invitation of `epoch` did not know of."""
+    """Say whether the name was removed after an invitation of this epoch was made."""
     seat = roster.seat(name)
     return seat is not None and seat.role == Role.GONE and seat.epoch > epoch

@@ -296,8 +296,6 @@ def test_a_recovered_author_can_delete_what_was_given_back(relay, team):
     add_tom(relay, team, history=None)
     bob = recovered(relay, bob, alice, tom)
     alice.backfill("bob")
-    with pytest.raises(InvalidInput, match="backfilled"):
-        bob.edit(message.id, "redacted")
     bob.delete(message.id)
     relay.settle(alice, bob, tom)
     assert shown(alice, message.id).deleted

@@ -269,14 +269,14 @@ def test_a_stranger_who_knows_the_groups_id_does_not_get_its_name(relay, alice, 
     roster = replace(alice._store.read().groups.by_alias("team").roster, seats=seats)
     forge(gus, ["ana"], Kind.ROSTER, encode(roster), group=roster.id)
     ana.sync()
-    assert names(ana) == ["from-gus.team"]
+    assert names(ana) == []
 
 
 def test_the_promised_name_is_the_one_that_the_inviter_gave(relay, alice):
     alice.create_group("draft", [])
     alice.rename_group("draft", "team")
     [invitation] = alice.invite(["ana"], groups=["team"])
-    assert [name for _, name in InvitationCode.parse(invitation.code).groups] == ["team"]
+    assert [name for _, name, _ in InvitationCode.parse(invitation.code).groups] == ["team"]
     ana = relay.join(invitation.code, "ana")
     relay.settle(alice, ana)
     assert names(ana) == ["team"]

@@ -8,12 +8,15 @@ from msgspec.structs import replace
 from ecmsg.client.files.saved import SavedFile
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.messages import delete, file, storing
+from ecmsg.client.mail.backfill import disputes
+from ecmsg.client.mail.messages import delete, erased, file, storing
+from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol import backfill as rules
 from ecmsg.protocol.backfill import DELETED, Outdated, Page, Testimony
+from ecmsg.protocol.catching_up import MAIL_LOST
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import decode, encode
@@ -30,16 +33,16 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
         _check(tx, arrival, conversation, message)
     wanted = [
         _as_stored(tx, arrival, conversation, message)
-        for message in page.messages
+        for message in erased.leave_out(tx, queueing.topic_of(tx, conversation), page.messages)
         # Anybody may show what they themselves wrote.
         if message.time >= earliest or message.author == arrival.peer.fingerprint
         if not (tx.peers.is_blocked(message.sender) or _has_anothers_key(tx, message))
-        # A repeated correction brings no message, as a repeated edit does not.
+        # A correction is a repeat, and so changes a message but never brings one.
         if not arrival.content.repeat or tx.messages.find(Ref(message.author, message.id))
     ]
     cursors = tx.history.cursors_after(conversation, [message.time for message in wanted])
-    for message, cursor in zip(wanted, cursors, strict=True):
-        _take(tx, replace(message, stands_before=cursor))
+    placed = [replace(m, stands_before=cursor) for m, cursor in zip(wanted, cursors, strict=True)]
+    disputes.send(tx, conversation, [message for message in placed if not _take(tx, message)])
     if page.offer and wanted:
         _take_file(tx, arrival, wanted[0], page.offer)
     if page.last:
@@ -73,7 +76,7 @@ def _check(tx: Transaction, arrival: Arrival, conversation: str, message: PastMe
 
 
 def _has_anothers_key(tx: Transaction, message: PastMessage) -> bool:
-    """An honest giver who does not know the key may pass this lie on, so its page still counts."""
+    """Say whether its key is known under another name. An honest giver may pass such a lie on."""
     author = tx.peers.find(message.author)
     return author is not None and author.name != message.sender
 
@@ -100,17 +103,19 @@ def _as_stored(
     return replace(stored, name=message.name, size=message.size)
 
 
-def _take(tx: Transaction, message: PastMessage) -> None:
+def _take(tx: Transaction, message: PastMessage) -> bool:
+    """Store a copy, as far as it counts. Return False if another giver's word stands against it."""
     ref = Ref(message.author, message.id)
     if tx.seen.has(ref.author, ref.id):  # It came first-hand, and may have been erased since.
-        return
-    if cursor := tx.messages.find(ref):
-        if (held := tx.messages.get(cursor)) and held.backfilled_by and not held.deleted:
-            _take_again(tx, held, message)
-    elif (latest := tx.backfills.latest_version(ref)) != DELETED:
+        return True
+    if held := tx.messages.named(ref):
+        return held.deleted or not held.backfilled_by or _take_again(tx, held, message)
+    if (latest := tx.backfills.latest_version(ref)) != DELETED:
         if message.kind == "text" and message.edited < latest:
             message = replace(message, text="", edited=latest)
+            asking.ask(tx, MAIL_LOST, message.sender)  # The new text may have come too early.
         tx.messages.add(message, mentioned=_mentions_us(tx, message))
+    return True
 
 
 def _mentions_us(tx: Transaction, message: PastMessage) -> bool:
@@ -118,13 +123,16 @@ def _mentions_us(tx: Transaction, message: PastMessage) -> bool:
     return storing.mentions_us(tx, message, message.text, forwarded)
 
 
-def _take_again(tx: Transaction, held: Message, message: PastMessage) -> None:
+def _take_again(tx: Transaction, held: Message, message: PastMessage) -> bool:
+    """Weigh a second copy against the one that is held. Return as `_take` does."""
     details, cursor = decode(message.details or b"", Details), held.cursor
     new = Testimony(message.backfilled_by or "", details.from_author, message.edited)
     is_authors = tx.messages.details(cursor).from_author
     old = Testimony(held.backfilled_by or "", is_authors, tx.messages.version(cursor))
-    if not new.replaces(old, is_outdated=held.text == ""):
-        return
+    is_outdated = held.text == ""
+    is_discredited = not (is_authors or is_outdated) and tx.peers.is_blocked(old.giver)
+    if not (is_discredited or new.replaces(old, is_outdated=is_outdated)):
+        return is_authors or disputes.agree(tx, held, message)
     original = tx.messages.revision(cursor).original
     there = held.conversation, original.kind, original.time, held.name, held.size
     if there == (message.conversation, message.kind, message.time, message.name, message.size):
@@ -136,12 +144,12 @@ def _take_again(tx: Transaction, held: Message, message: PastMessage) -> None:
     else:  # One of the two is false.
         storing.drop_backfilled(tx, Ref(message.author, message.id))
         tx.messages.add(message, mentioned=_mentions_us(tx, message))
+    return True
 
 
 def _take_file(tx: Transaction, arrival: Arrival, given: PastMessage, offer: Offer) -> None:
     """Wait for the file, if its message lacks one and the giver's word for it is good enough."""
-    cursor = tx.messages.find(Ref(given.author, given.id))
-    held = tx.messages.get(cursor) if cursor else None
+    held = tx.messages.named(Ref(given.author, given.id))
     if held is None or held.deleted or held.waiting or offer.is_preoffer:
         return
     if (held.conversation, held.kind, held.name) != (given.conversation, "file", offer.name):
@@ -151,7 +159,7 @@ def _take_file(tx: Transaction, arrival: Arrival, given: PastMessage, offer: Off
 
 
 def _is_credible(tx: Transaction, arrival: Arrival, held: Message, offer: Offer) -> bool:
-    """Say whether the file is known to be the message's, or is the word that its message is."""
+    """Say whether the file has the known hash or, with none, is from its author or its giver."""
     if saved := tx.messages.details(held.cursor).saved:
         return decode(saved, SavedFile).hash == offer.hash
     if tx.messages.origin(held.cursor).author == arrival.peer.fingerprint:
@@ -167,8 +175,7 @@ def apply_outdated(tx: Transaction, arrival: Arrival) -> Answer:
     arrival.conversation(tx)  # Raises unless its sender is a member.
     for id_, version in decode(arrival.content.body, Outdated).messages:
         ref = Ref(arrival.peer.fingerprint, id_)
-        cursor = tx.messages.find(ref)
-        held = tx.messages.get(cursor) if cursor else None
+        held = tx.messages.named(ref)
         if held is None:
             tx.backfills.note_version(ref, version)
         elif not held.backfilled_by or tx.messages.version(held.cursor) >= version:

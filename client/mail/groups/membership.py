@@ -5,9 +5,10 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ecmsg.client.mail import audiences, notices
+from ecmsg.client.mail.groups import promises
 from ecmsg.client.mail.outgoing import delivery, readers
 from ecmsg.client.store import StoredGroup, Transaction
-from ecmsg.protocol.facts import BROUGHT_BY, GROUP_NAME, PROMISED_NAME
+from ecmsg.protocol.facts import BROUGHT_BY, GROUP_NAME
 from ecmsg.protocol.roster import Role, Roster, Seat
 
 _LONGEST_NAME = 32
@@ -24,8 +25,8 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     if roster.creator == tx.card.fingerprint:
         make_room(tx, wanted)
     is_ours = inviter in (None, tx.card.fingerprint)
-    alias = _free_alias(tx, wanted, set() if is_ours else _kept_names(tx, roster))
-    group = StoredGroup(alias, roster, inviter)
+    kept = set() if is_ours else promises.kept_names(tx, but_for=roster.topic)
+    group = StoredGroup(_free_alias(tx, wanted, kept), roster, inviter)
     tx.groups.add(group)
     tx.conversations.open(group.conversation)
     tx.held.wake(group=roster.id)
@@ -34,17 +35,15 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     return group
 
 
-def first_name(tx: Transaction, roster: Roster) -> str:
+def first_name(tx: Transaction, roster: Roster, promised: str | None) -> str:
     """Return the name for a group that we were added to. A stranger's says who brought it."""
     if stranger := tx.facts.value(BROUGHT_BY, roster.topic):
         return f"from-{stranger[:12]}.{roster.title}"[:_LONGEST_NAME]
-    return tx.facts.value(PROMISED_NAME, roster.topic) or roster.title
-
-
-def _kept_names(tx: Transaction, roster: Roster) -> set[str]:
-    """Return the names that invitations have promised to other groups than this one."""
-    others = set(tx.facts.subjects(PROMISED_NAME)) - {roster.topic}
-    return {tx.facts.value(PROMISED_NAME, topic) for topic in others}
+    if promised:
+        make_room(tx, promised)
+        return promised
+    kept = promises.kept_names(tx)
+    return _free_alias(tx, roster.title, kept) if roster.title in kept else roster.title
 
 
 def _chosen_name(tx: Transaction, roster: Roster) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.groups import membership
+from ecmsg.client.mail.groups import membership, promises
 from ecmsg.client.mail.messages import file
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.people import strangers
@@ -87,17 +87,23 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     by = None if content.repeat else sender.name
     if group and not taken.joined:
         adopt(tx, group, taken, by, theirs)
-        return "receipt"
-    strangers.note_added(tx, theirs.topic, sender.name)
-    group = membership.add(tx, membership.first_name(tx, theirs), taken.roster, taken.inviter)
+    else:
+        _join(tx, arrival, taken, by)
+    return "receipt"
+
+
+def _join(tx: Transaction, arrival: Arrival, taken: Taken, by: str | None) -> None:
+    roster = taken.roster
+    promised = promises.name_earned(tx, arrival, roster)
+    strangers.note_added(tx, roster.topic, arrival.peer.name)
+    group = membership.add(tx, membership.first_name(tx, roster, promised), roster, taken.inviter)
     how = f"{by} added you to" if by else "You are in"
     if by and arrival.is_own(tx):
         how = "Another of your devices made"
-    text = f"{how} {group.conversation}: {', '.join(theirs.members)}."
+    text = f"{how} {group.conversation}: {', '.join(roster.members)}."
     membership.report(tx, group, by, text, unread=True)
-    if content.repeat:
-        asking.ask(tx, LEARNT_LATE, *taken.roster.members)
-    return "receipt"
+    if arrival.content.repeat:
+        asking.ask(tx, LEARNT_LATE, *roster.members)
 
 
 def adopt(

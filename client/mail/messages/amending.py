@@ -23,8 +23,8 @@ _NO_SUCH_KEY = ("unknown_recipient", "gone", "key_changed", "old_key")
 def send(tx: Transaction, cursor: int, to: Destination, *, repeat: bool = False) -> None:
     """Queue the edit or the delete that stands on one of our messages."""
     for message in tx.messages.at([cursor]):
-        if message.backfilled_by and not message.deleted:
-            continue  # Its text is somebody else's word.
+        if correcting.is_hearsay(tx, message):
+            continue
         content, readers = change_of(tx, message, to, repeat=repeat), recipients(tx, message, to)
         item = queueing.enqueue(tx, content, readers)
         tx.outbox.describe(item, to.conversation, described(message))
@@ -48,11 +48,22 @@ def change_of(tx: Transaction, message: Message, to: Destination, *, repeat: boo
 
 def recipients(tx: Transaction, message: Message, to: Destination) -> Recipients:
     """Return those who are to have the message as it now stands, each with the key it was for."""
-    if message.backfilled_by:  # Nobody knows who was sent it.
-        return to.recipients if message.deleted else {}
+    if message.backfilled_by:
+        return to.recipients if message.deleted else _there_at_the_time(tx, message, to)
     sent_to = tx.deliveries.of_message(bytes.fromhex(message.id)).fingerprints
     names = message.recipients.keys() - left_out(tx, message, to).keys()
     return {name: sent_to.get(name, key) for name, key in to.recipients.items() if name in names}
+
+
+def _there_at_the_time(tx: Transaction, message: Message, to: Destination) -> Recipients:
+    """Work out who was sent a message of ours that was given back to us, which does not say."""
+    if correcting.is_hearsay(tx, message):
+        return {}
+    written = tx.messages.revision(message.cursor).original.time
+    if group := tx.groups.by_id(to.fields.get("group")):
+        seats = group.roster.members
+        return {name: key for name, key in to.recipients.items() if seats[name].since < written}
+    return {} if tx.peers.replaced_since(to.conversation, written) else to.recipients
 
 
 def left_out(tx: Transaction, message: Message, to: Destination) -> dict[str, str]:
@@ -97,8 +108,7 @@ def target(
 ) -> tuple[Message | None, bool]:
     """Return the sender's message that a change is for, and whether its reader must be told.
 
-    A message that has not come yet is given its place now, and is ignored when it comes. But a
-    repeated change brings no message, since the store may have had that one and forgotten it.
+    A message that has not come yet is given its place now, and is ignored when it comes.
     """
     author, conversation = arrival.peer.fingerprint, arrival.conversation(tx)
     ref = Ref(author, original.id)
@@ -108,17 +118,23 @@ def target(
             return held, False
         storing.drop_backfilled(tx, ref)  # Its giver lied.
     cursor = known = tx.messages.find(ref)
-    seen = tx.seen.has(author, original.id)
-    if cursor is None and not seen and arrival.content.repeat:
-        tx.backfills.note_version(ref, version)
-    if cursor is None and not seen and not arrival.content.repeat:
-        stand_in = replace(arrival, content=replace(arrival.content, **asdict(original)))
-        cursor = storing.add_incoming(tx, stand_in, is_stand_in=True)
-        tx.seen.add_content(author, original.id, "receipt")
+    if cursor is None and not tx.seen.has(author, original.id):
+        if _may_bring(tx, arrival, original):
+            stand_in = replace(arrival, content=replace(arrival.content, **asdict(original)))
+            cursor = storing.add_incoming(tx, stand_in, is_stand_in=True)
+            tx.seen.add_content(author, original.id, "receipt")
+        else:
+            tx.backfills.note_version(ref, version)
     message = tx.messages.get(cursor) if cursor else None
     if message and (message.conversation, message.kind) != (conversation, original.kind):
         raise Malformed("the change does not fit its message")
     return message, bool(known and message and not message.unread and not message.outgoing)
+
+
+def _may_bring(tx: Transaction, arrival: Arrival, original: Original) -> bool:
+    """Say whether a change stands in for its message. Not if a lost store may have had that."""
+    is_old_text = arrival.content.kind == Kind.EDIT and storing.predates_restore(tx, original.time)
+    return not (arrival.content.repeat or is_old_text)
 
 
 def pass_on_if_forgotten(tx: Transaction, arrival: Arrival, message: Message) -> None:

@@ -8,9 +8,10 @@ from collections.abc import Iterable
 
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
+from ecmsg.client.records import Message
 from ecmsg.client.store import Recipients, Transaction
 from ecmsg.protocol.amendments import MAX_REFS
-from ecmsg.protocol.backfill import DELETED, Outdated, Page
+from ecmsg.protocol.backfill import Outdated, Page
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import encode
 
@@ -25,18 +26,28 @@ def send(
     """Queue corrections of these changed messages of ours, or repeat them for one `device`."""
     if not (members and to.conversation.startswith("+")):
         return
-    versions = []
-    for message in tx.messages.at(cursors):
-        version = tx.messages.version(message.cursor)
-        if message.timer or (message.backfilled_by and version != DELETED):
-            continue
-        versions.append((bytes.fromhex(message.id), version))
-        known = tx.backfills.holders(message.cursor) if version != DELETED else set()
-        if holders := {name: key for name, key in members.items() if key in known}:
-            item = _queue(tx, Kind.BACKFILL, Page(), to, holders, device)
-            tx.outbox.list_messages(item, [message.cursor])
+    changed = [m for m in tx.messages.at(cursors) if not (m.timer or is_hearsay(tx, m))]
+    versions = [(bytes.fromhex(m.id), tx.messages.version(m.cursor)) for m in changed]
     for start in range(0, len(versions), MAX_REFS):
         _queue(tx, Kind.OUTDATED, Outdated(versions[start : start + MAX_REFS]), to, members, device)
+    for cursor in (message.cursor for message in changed if not message.deleted):
+        known = tx.backfills.holders(cursor)
+        if holders := {name: key for name, key in members.items() if key in known}:
+            send_text(tx, cursor, to, holders, device)
+
+
+def send_text(
+    tx: Transaction, cursor: int, to: Destination, holders: Recipients, device: bytes | None = None
+) -> None:
+    """Queue one of our messages as it stands, for the devices that have a copy of it."""
+    tx.outbox.list_messages(_queue(tx, Kind.BACKFILL, Page(), to, holders, device), [cursor])
+
+
+def is_hearsay(tx: Transaction, message: Message) -> bool:
+    """Say whether the message's text is only a giver's word."""
+    if message.deleted or not message.backfilled_by:
+        return False
+    return not tx.messages.details(message.cursor).from_author
 
 
 def _queue(
@@ -47,5 +58,6 @@ def _queue(
     members: Recipients,
     device: bytes | None,
 ) -> int:
-    content = queueing.new_content(tx, kind, encode(body), repeat=bool(device), **to.fields)
+    # As a repeat it brings no message to a device that lacks it, such as a recovered one.
+    content = queueing.new_content(tx, kind, encode(body), repeat=True, **to.fields)
     return tx.outbox.add(content, members, None, content.group, device)

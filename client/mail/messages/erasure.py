@@ -1,7 +1,7 @@
 """An erasure removes messages, or a whole conversation, on one's own devices alone."""
 
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.messages import file
+from ecmsg.client.mail.messages import erased, file
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.amendments import MAX_REFS, Erasure
@@ -13,7 +13,9 @@ from ecmsg.protocol.roster import Role
 
 
 def send(tx: Transaction, cursor: int) -> None:
-    queueing.tell_own_devices(tx, Kind.ERASURE, Erasure(tx.messages.refs([cursor])))
+    refs = tx.messages.refs([cursor])
+    queueing.tell_own_devices(tx, Kind.ERASURE, Erasure(refs))
+    erased.note(tx, refs)
     _erase(tx, [cursor])
 
 
@@ -27,15 +29,16 @@ def forget(tx: Transaction, conversation: str) -> int:
     for start in range(0, len(named) or 1, MAX_REFS):
         erasure = Erasure(named[start : start + MAX_REFS], topic, tx.time)
         queueing.tell_own_devices(tx, Kind.ERASURE, erasure)
+    erased.note_conversation(tx, conversation, topic)
     _erase(tx, cursors, conversation)
     return count
 
 
 def send_repeat(tx: Transaction, device: bytes) -> None:
     """Tell one of our devices again which messages were erased."""
-    erased = tx.seen.erased()
-    for start in range(0, len(erased), MAX_REFS):
-        body = encode(Erasure(erased[start : start + MAX_REFS]))
+    refs = tx.seen.erased()
+    for start in range(0, len(refs), MAX_REFS):
+        body = encode(Erasure(refs[start : start + MAX_REFS]))
         content = queueing.new_content(tx, Kind.ERASURE, body, repeat=True)
         queueing.enqueue_for(tx, content, tx.own, device)
 

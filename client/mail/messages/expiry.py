@@ -1,7 +1,7 @@
 """Erase what should no longer exist: expired messages, and keys that nothing can still need."""
 
 from ecmsg.client.mail import endings
-from ecmsg.client.mail.messages import erasure
+from ecmsg.client.mail.messages import erased, erasure
 from ecmsg.client.store import Transaction
 
 
@@ -18,9 +18,10 @@ def forget_old_keys(tx: Transaction) -> None:
     for tables in (tx.prekeys, tx.channels, tx.seen, tx.held, tx.catch_ups, tx.marks):
         tables.forget(before)
     tx.invitations.forget(before)
-    endings.forget(tx, before)
     tx.blobs.forget(before)
     tx.backfills.forget(before)
+    endings.forget(tx, before)
+    erased.drop_oldest(tx)
     tx.deliveries.forget_old()
     for message in tx.messages.unsettled():
         if message.time.timestamp() < before:  # Only another device could have learnt its fate.

@@ -68,8 +68,7 @@ def _replace_notice(
 
 def _message(tx: Transaction, to: Destination, subject: str) -> Message | None:
     """Return a pin's message, if it can be read here and is of the pin's conversation."""
-    cursor = tx.messages.find(message_in(subject))
-    message = tx.messages.get(cursor) if cursor else None
+    message = tx.messages.named(message_in(subject))
     if message is None or message.deleted or message.kind == "notice":
         return None
     return message if message.conversation == to.conversation else None

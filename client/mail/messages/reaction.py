@@ -35,7 +35,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     ref, emoji, name = reaction.message, reaction.emoji, arrival.peer.name
     if emoji and not is_emoji(emoji):
         raise Malformed("the reaction is not an emoji")
-    message = tx.messages.get(cursor) if (cursor := tx.messages.find(ref)) else None
+    message = tx.messages.named(ref)
     if message and message.backfilled_by and not message.deleted:
         # Its giver may have put it in the wrong conversation, and it starts no hook.
         tx.marks.put(ref, conversation, Mark("reaction", name, reaction.version, emoji))

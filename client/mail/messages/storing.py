@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from ecmsg import words
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.outgoing import queueing
+from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import strangers
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
+from ecmsg.protocol.catching_up import MAIL_LOST
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
 from ecmsg.protocol.facts import TIMER
@@ -92,9 +93,15 @@ def add_incoming(
     unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
     if (edited := drop_backfilled(tx, ref)) and content.kind == Kind.TEXT:
         shown |= edited
+    if predates_restore(tx, content.time) and tx.backfills.latest_version(ref):
+        asking.ask(tx, MAIL_LOST, peer.name)  # A change came first, and was not taken.
     message = PastMessage(*heading, unread=unread, **shown)
     mentioned = mentions_us(tx, message, message.text, content.forwarded)
     return tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
+
+
+def predates_restore(tx: Transaction, time: int) -> bool:
+    return time < tx.settings.restored_at * 1000
 
 
 def drop_backfilled(tx: Transaction, ref: Ref) -> dict[str, Any]:

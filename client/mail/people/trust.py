@@ -10,6 +10,7 @@ from ecmsg.protocol.catching_up import DIFFERS, MAIL_LOST
 from ecmsg.protocol.facts import REQUEST, TRUST, Trust
 from ecmsg.protocol.identity import Profile, Removal
 from ecmsg.protocol.requests import id_in
+from ecmsg.protocol.roster import Role
 
 # Each holds quarantined mail, so their number is bounded.
 _MAX_CANDIDATES = 8
@@ -65,24 +66,29 @@ def note_removal(tx: Transaction, peer: Peer, devices: set[bytes], proof: Remova
 
 
 def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
-    who = "Your account" if peer.profile.card == tx.card else peer.name
-    if not tx.peers.is_blocked(peer.name):
-        notices.add(tx, "new_device", peer.name, f"{who} has a new device.{_help(tx, peer, old)}")
-    # A device that we link ourselves gets our whole state as it is linked.
-    if peer.profile.card != tx.card or peer.profile.first not in old.devices:
+    is_own, is_replaced = peer.profile.card == tx.card, peer.profile.first not in old.devices
+    text = f"{'Your account' if is_own else peer.name} has a new device."
+    if can_help := is_replaced and not is_own and _has_past_for(tx, peer):
+        text += " It was recovered or restored, and may lack past messages. Ask them whether it is"
+        text += f" theirs, and then run: ecmsg backfill {peer.name}"
+    # Somebody with whom the user only shares a group is its admins' concern.
+    is_known = is_own or peer.verified or tx.conversations.has(peer.name)
+    if (is_known or can_help) and not tx.peers.is_blocked(peer.name):
+        notices.add(tx, "new_device", peer.name, text)
+    if is_replaced or not is_own:  # A device that we link gets our whole state as it is linked.
         asking.ask(tx, DIFFERS, peer.name)
     tx.chores.vouching_due = True
 
 
-def _help(tx: Transaction, peer: Peer, old: Profile) -> str:
-    """Say how to help a contact whose first device is new, if we have messages to give."""
-    if peer.profile.card == tx.card or peer.profile.first in old.devices:
-        return ""
-    groups = (g.conversation for g in tx.groups.all() if peer.name in g.roster.members)
-    if not any(tx.backfills.has_any(each) for each in (peer.name, *groups)):
-        return ""
-    text = " It was recovered or restored, and may lack past messages. Ask them whether it is"
-    return f"{text} theirs, and then run: ecmsg backfill {peer.name}"
+def _has_past_for(tx: Transaction, peer: Peer) -> bool:
+    """Say whether we have messages to give them. A group's are for its other admins to give."""
+    conversations = [peer.name]
+    for group in tx.groups.all():
+        roster, admins = group.roster, group.roster.admins - {peer.fingerprint}
+        is_shared = Role.GONE not in map(roster.role_of, (tx.card, peer.profile.card))
+        if is_shared and (tx.card.fingerprint in admins or not admins):
+            conversations.append(group.conversation)
+    return any(map(tx.backfills.has_any, conversations))
 
 
 def pin(tx: Transaction, profile: Profile, verified: bool, weak_allowed: bool) -> Peer:

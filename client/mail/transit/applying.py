@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ecmsg.client.mail import audiences, catching_up, facts, inviting, linking, notices, requests
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.backfill import taking, telling
+from ecmsg.client.mail.backfill import disputes, taking, telling
 from ecmsg.client.mail.groups import leave, roster, vouch
 from ecmsg.client.mail.messages import (
     delete,
@@ -47,6 +47,7 @@ _HANDLERS: dict[str, Callable[[Transaction, Arrival], Answer | None]] = {
     Kind.BACKFILL: taking.apply,
     Kind.GIVEN: telling.apply,
     Kind.OUTDATED: taking.apply_outdated,
+    Kind.DISPUTED: disputes.apply,
     Kind.ROSTER: roster.apply,
     Kind.LEAVE: leave.apply,
     Kind.VOUCH: vouch.apply,
