@@ -57,7 +57,7 @@ def _holder(uplink: Uplink, name: str, reached: bool) -> Peer:
 
 
 def _look_up(uplink: Uplink, names: list[str]) -> None:
-    """Hear now of any earlier recovery. To hear of it later would stop the backfill."""
+    """Get their device lists first, since news of a recovery stops a backfill that has begun."""
     tx = uplink.store.read()
     if known := [name for name in names if name != tx.name and tx.peers.pinned(name)]:
         with suppress(TryLater):
@@ -94,8 +94,7 @@ def _with_files(uplink: Uplink, holder: Peer, scope: Scope, given: Backfill) -> 
                 packing = preparing.Packing(found.exclude, identity=found.identity)
                 upload = preparing.prepare(store, found.path, message.name, False, packing).upload
                 with store.write(durable=False) as tx:
-                    # Its holder may have been removed while the earlier files were looked at.
-                    if giving.scope_for(tx, holder, scope.conversation, scope.since):
+                    if giving.may_go_on(tx, holder, scope):  # The files can take long to read.
                         giving.queue_file(tx, holder, scope.conversation, cursor, upload)
                         queued.add(cursor)
     return dataclasses.replace(given, files=len(queued), missing=len(cursors) - len(queued))

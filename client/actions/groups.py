@@ -75,6 +75,11 @@ def _fingerprint(uplink: Uplink, name: str, reached: bool) -> bytes:
     )
 
 
+def _claim(tx: Transaction, alias: str) -> None:
+    if not membership.make_room(tx, alias):
+        raise InvalidInput(f"you have a group named +{alias}", hint="choose another name")
+
+
 def create(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
     alias, me = _alias(typed), uplink.store.read().card
     names = sorted(set(clean_names(members)) - {me.name})
@@ -84,8 +89,7 @@ def create(uplink: Uplink, typed: str, members: Iterable[str]) -> Group:
         mine = Seat(me.name, me.fingerprint, 1, Role.ADMIN)
         roster = Roster(me.fingerprint, secrets.token_bytes(ID_SIZE), alias, [mine]).merged(seats)
         with uplink.store.write() as tx:
-            if not membership.make_room(tx, alias):
-                raise InvalidInput(f"you have a group named +{alias}", hint="choose another name")
+            _claim(tx, alias)
             group = membership.add(tx, alias, roster)
             membership.report(tx, group, me.name, f"{me.name} made +{alias}.")
             tx.outbox.describe(rosters.send(tx, roster, seats), group.conversation, "The new group")
@@ -104,9 +108,8 @@ def add(uplink: Uplink, typed: str, members: Iterable[str], history: int | None 
             seating.add(tx, group := named(tx, alias), fingerprints)
             advice = seating.advice_on_admins(tx, group.roster.id)
             if history is not None:
-                for peer in (tx.peers.get(key) for n, key in fingerprints.items() if n != tx.name):
-                    if scope := giving.first_scope(tx, peer, group.conversation, history):
-                        giving.begin(tx, peer, scope)
+                for name in (name for name in names if name != tx.name):
+                    giving.welcome(tx, tx.peers.get(fingerprints[name]), group, history)
         if reached and (seated := group.roster.members.keys() & names):
             _reinstate(uplink, group.roster, seated)
     _advise(uplink, advice)
@@ -114,7 +117,7 @@ def add(uplink: Uplink, typed: str, members: Iterable[str], history: int | None 
 
 
 def _reinstate(uplink: Uplink, roster: Roster, names: set[str]) -> None:
-    """To add a member again is the user's word that the group's tokens should write to them."""
+    """Have the group's tokens write to members whom the user has added once more."""
     with suppress(TryLater):
         reinstate(uplink, roster.id, names)
     with uplink.store.write(durable=False) as tx:
@@ -122,7 +125,7 @@ def _reinstate(uplink: Uplink, roster: Roster, names: set[str]) -> None:
 
 
 def _changed(uplink: Uplink, alias: str, removed: Iterable[str] = ()) -> Group:
-    """Describe a group after a change, and say where its tokens have not simply followed."""
+    """Describe a group after a change. Warn of each token that has not followed it, or raise."""
     tx = uplink.store.read()
     for remark in audiences.remarks(tx, named(tx, alias).roster.id):
         if names := ", ".join(name for name in removed if name in remark.leaks_to):
@@ -163,8 +166,7 @@ def rename(uplink: Uplink, typed: str, new: str) -> Group:
     with online.exchanging(uplink), uplink.store.write() as tx:
         group = named(tx, typed)
         if alias != group.alias:
-            if not membership.make_room(tx, alias):
-                raise InvalidInput(f"you have a group named +{alias}", hint="choose another name")
+            _claim(tx, alias)
             if tx.groups.by_id(group.roster.id) == group:  # A superseded one is known only here.
                 facts.decide(tx, GROUP_NAME, alias, group.roster.topic)
             membership.rename(tx, group, alias)
@@ -181,7 +183,7 @@ def leave(uplink: Uplink, typed: str) -> Group:
 
 
 def _check_an_admin_stays(group: Group, me: str, admins: Iterable[str]) -> None:
-    """Raise if we are an admin, and none of these would be there for the members who stay."""
+    """Raise if our leaving would leave the other members without one of these admins."""
     staying = set(group.members) - {me, *group.gone}
     if me in group.admins and staying and staying.isdisjoint(admins):
         raise InvalidInput(

@@ -43,6 +43,13 @@ class Arrival(Struct, frozen=True):
             raise roster.NotYet
         return group
 
+    def shared_group(self, tx: Transaction) -> StoredGroup:
+        """Return the content's group. Raise unless it has one, with its sender and us in it."""
+        if self.content.group is None:
+            raise Malformed("the content belongs in a group")
+        self.conversation(tx)
+        return self.group(tx)
+
     def conversation(self, tx: Transaction) -> str:
         if self.content.group is not None:
             group = self.group(tx)

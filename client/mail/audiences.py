@@ -34,7 +34,7 @@ class PassedOver(Record, frozen=True):
 
 
 def make_due(tx: Transaction, *rosters: Roster, always: bool = False) -> None:
-    """Have the audiences checked in the next exchange, if we are an admin in any of these."""
+    """Have the next exchange check the audiences, if we are an admin in any of these rosters."""
     if always or any(roster.role_of(tx.card) == Role.ADMIN for roster in rosters):
         tx.chores.audiences_due = secrets.token_bytes(8)
 
@@ -102,7 +102,7 @@ def remarks(tx: Transaction, group: bytes) -> list[Remark]:
 
 
 def set_remarks(tx: Transaction, found: list[Remark]) -> None:
-    """Keep what a check has found, and add a notice of all that the one before had not."""
+    """Keep what a check has found, and add a notice of each remark that is new."""
     told = _all_remarks(tx)
     for remark in found:
         if remark not in told and (group := tx.groups.by_id(remark.group)):

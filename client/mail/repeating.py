@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail.messages import amending, correcting, erasure, reaction
+from ecmsg.client.mail.messages import amending, correcting, erasure, reaction, storing
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
@@ -29,6 +29,8 @@ def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
     never_sent = defaultdict(list)
     for cursor in (*deletes, *edits):
         for message in tx.messages.at([cursor]):
+            if storing.is_hearsay(tx, message):
+                continue
             to = shared[message.conversation]
             sent_to = amending.recipients(tx, message, to).get(peer.name)
             if (is_own or sent_to == peer.fingerprint) and size < rules.MAX_REPEATED_BYTES:

@@ -9,7 +9,7 @@ from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.roster import Roster, Seat
 
 # Of one admin's rosters, those that no later one contains. There are several only after a restore.
-_MAX_SEALED = 4
+_MAX_SIGNED = 4
 
 
 class StoredGroup(Struct, frozen=True):
@@ -76,7 +76,7 @@ class Groups(Tables):
         self, group: bytes, admin: bytes, rosters: list[tuple[bytes, bytes]]
     ) -> None:
         sql = "INSERT OR REPLACE INTO sealed_rosters VALUES (?, ?, ?)"
-        self._db.query(sql, group, admin, encode(rosters[-_MAX_SEALED:]))
+        self._db.query(sql, group, admin, encode(rosters[-_MAX_SIGNED:]))
 
     def _select(self, clause: str, value: object) -> list[StoredGroup]:
         sql = "SELECT substr(name, 2), roster, inviter, intents FROM groups "

@@ -168,12 +168,12 @@ class Messages(Tables):
     def changed(
         self, author: bytes, conversations: Iterable[str], limit: int, *, deleted: bool
     ) -> list[int]:
-        """List the author's deleted, or else edited, messages there, the newest first."""
+        """List the author's deleted, or else edited, messages there: newest first, copies last."""
         sql = (
             "SELECT cursor FROM messages INDEXED BY messages_changed WHERE (edited OR deleted) "
-            f"AND deleted = ? AND author = ? AND (deleted OR {_FIRST_HAND}) "
+            "AND deleted = ? AND author = ? "
             f"AND conversation IN (SELECT n FROM conversations WHERE name {AMONG}) "
-            f"ORDER BY cursor DESC {LIMIT}"
+            f"ORDER BY {_FIRST_HAND} DESC, cursor DESC {LIMIT}"
         )
         return self._db.column(sql, deleted, author, batch(conversations), limit)
 

@@ -25,7 +25,7 @@ _UNDER_WAY = (None, "downloading", "offered_again", "stalled")
 
 
 class Strangers(Tables):
-    """How things stand when it is first asked. Make another after a change."""
+    """The strangers as they were at its first use. Make another after a change."""
 
     def __init__(self, db: Database, now: float) -> None:
         super().__init__(db, now)
@@ -53,7 +53,7 @@ class Strangers(Tables):
         return group is None or self.has_brought(group.roster.topic)
 
     def marked(self, message: Message) -> Message:
-        """Return the message with its `stranger`, and with that reason while its file waits so."""
+        """Return the message with `stranger` set, and as the reason why its file waits."""
         reason = message.reasons.get(message.sender)
         if not self.has_sent(message):
             return dataclasses.replace(message, reasons={}) if reason == "stranger" else message

@@ -1,4 +1,4 @@
-"""These tables hold whom each group's admins have vouched for, and what we last said ourselves."""
+"""Store whom each group's admins have vouched for, and what we last said ourselves."""
 
 from typing import NamedTuple
 

@@ -34,7 +34,7 @@ def renewing(uplink: Uplink, *, drained: bool) -> Iterator[None]:
     """Store removals before the block sends our rosters, and all other changes after it.
 
     An admin who heard of their removal first could drop everybody else from the chain. And a
-    newcomer must not get into it while the group may yet never hear of them.
+    newcomer must not be in it before the group has been told of them.
     """
     store, chores = uplink.store, uplink.store.read().chores
     if drained and chores.audiences_just_renewed:
@@ -151,7 +151,7 @@ def _speaks_for(tx: Transaction, group: StoredGroup, chain: Chain) -> bool:
 
 
 def _is_heard(tx: Transaction, owner: Card) -> bool:
-    """Say whether to name this card's tokens. A namesake's or a blocked name's may be made up."""
+    """Say whether to tell the user of this owner's tokens: not a namesake's, nor if blocked."""
     peer = tx.peers.find(owner.fingerprint)
     is_known = peer is not None and (peer.state == "pinned" or peer.replaced)
     return is_known and not tx.peers.is_blocked(owner.name)

@@ -101,7 +101,7 @@ class Chain(Struct, frozen=True, dict=True):
         return len(self.encoded) >= MAX_LINKS or sum(map(len, self.encoded)) >= _MAX_CHAIN_SIZE
 
     def extended(self, encoded: bytes) -> Self:
-        """Return the chain with this head. The last one stays only if it lets somebody new sign."""
+        """Return the chain with a new head. The old one stays only if it lets somebody new sign."""
         head = self.head
         link = _verified(encoded, head, self.owner)
         if (link.token, link.group, link.number) != (head.token, head.group, head.number + 1):
@@ -117,9 +117,9 @@ class Chain(Struct, frozen=True, dict=True):
         return replace(self, encoded=[*self.encoded, encoded])  # The head has mended a false floor.
 
     def last_by_known_signer(self, held: Roster) -> Link:
-        """Return the last link by an admin in our roster, or by somebody who is out of it.
+        """Return the last link whose signer our roster knows as an admin, or as removed.
 
-        Whoever has signed since then has the right to from that link alone.
+        Any later signer's right to sign rests on that link alone.
         """
 
         def is_known(signer: Card) -> bool:
@@ -182,7 +182,7 @@ def renewal(
     """Decide how the chain should follow our roster.
 
     We sign no member whom our own roster lacks, so a false link never spreads. We do copy the
-    head's removals, or an admin who is behind would undo them, but for the `reinstated` names.
+    head's removals, or an admin who is behind would undo them. The `reinstated` names stay in.
     """
     head, owner = chain.head.roster, chain.owner
     if held.role_of(owner) != Role.ADMIN:

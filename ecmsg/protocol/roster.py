@@ -64,7 +64,7 @@ class Roster(Record, frozen=True, dict=True):
 
     @property
     def admins(self) -> set[bytes]:
-        """Their fingerprints."""
+        """The admins' fingerprints."""
         return {seat.fingerprint for seat in self.seats if seat.role == Role.ADMIN}
 
     @property
@@ -73,7 +73,7 @@ class Roster(Record, frozen=True, dict=True):
 
     @cached_property
     def digest(self) -> bytes:
-        """The same for two rosters that a user could not tell apart."""
+        """Hash the members and their roles, which is all that a user sees of a roster."""
         seats = [(seat.name, seat.fingerprint, seat.role) for seat in self.members.values()]
         return digest("members", encode(seats))[:8]
 
@@ -81,6 +81,7 @@ class Roster(Record, frozen=True, dict=True):
         return next((seat for seat in self.seats if seat.name == name), None)
 
     def shows(self, change: Seat) -> bool:
+        """Say whether this change is in effect."""
         seat = self.members.get(change.name)
         if change.role == Role.GONE or seat is None:
             return change.role == Role.GONE and seat is None
@@ -103,23 +104,23 @@ class Roster(Record, frozen=True, dict=True):
 
 
 def added(held: Roster, name: str, fingerprint: bytes, time: int = 0) -> Seat:
-    """Just above the seat that we know of, so it undoes no removal that we have not heard of."""
+    """Return a new member's seat. It is just above any old one, so it beats no later removal."""
     seat = held.seat(name)
     return Seat(name, fingerprint, seat.epoch + 1 if seat else 1, Role.MEMBER, time)
 
 
 def promoted(seat: Seat) -> Seat:
-    """In the same epoch, so any removal beats it."""
+    """Return the seat as an admin's. It keeps its epoch, so any removal beats it."""
     return replace(seat, role=Role.ADMIN)
 
 
 def removed(held: Roster, name: str, by: Card, at_least: int) -> Seat:
-    """A device that may have forgotten changes numbers it `at_least` so high, to pass them."""
+    """Return a gone seat. With `at_least`, a restored device beats the changes that it forgot."""
     return Seat(name, by.fingerprint, max(held.epoch + 1, at_least), Role.GONE)
 
 
 def changed(held: Roster, *seats: Seat) -> Roster:
-    """Every change begins an epoch, by which mail that depends on it knows to wait."""
+    """Return the roster with these seats, in a new epoch, so that later mail waits for it."""
     counter = Seat(held.id.hex(), bytes(32), held.epoch + 1, Role.GONE)
     is_later = any(seat.epoch > held.epoch for seat in seats)
     return held.merged(seats if is_later else [*seats, counter])
@@ -151,6 +152,7 @@ def admit(held: Roster, epoch: int, sender: Card, me: Card) -> None:
 def take(
     held: Roster | None, inviter: bytes | None, offered: Roster, sender: Card, me: Card
 ) -> Taken:
+    """Decide what a roster from another account makes of ours. Raise if it does not count."""
     if held and held.role_of(sender) == Role.ADMIN:
         # Our first roster was one sender's word. If that was no admin, its members must not spread.
         if inviter and inviter not in offered.admins and offered.role_of(me) != Role.GONE:
@@ -166,7 +168,7 @@ def take(
 
 
 def take_back(held: Roster | None, inviter: bytes | None, signed: Roster, me: Card) -> Taken:
-    """A roster that our own account issued, from a member who kept it."""
+    """Take a roster that our own account signed, and that a member has handed back."""
     if held is None:
         return Taken(signed, None, pass_on=True, joined=True)
     if held.merged(signed.seats).role_of(me) != Role.ADMIN:
@@ -189,6 +191,7 @@ def _merge(held: Roster, inviter: bytes | None, offered: Roster, me: Card) -> Ta
 def take_leave(
     held: Roster, inviter: bytes | None, seat: Seat, epoch: int, sender: Card, me: Card
 ) -> Taken:
+    """End the seat of a member who says, in mail of this `epoch`, that they have left."""
     if held.role_of(sender) == Role.GONE:
         if epoch > held.epoch or held.seat(sender.name) is None:
             raise NotYet
@@ -221,7 +224,7 @@ def contested(one: Roster, other: Roster) -> list[Seat]:
 
 
 def _is_gone(author: bytes, one: Roster, other: Roster) -> bool:
-    """A gone seat no longer has its holder's fingerprint, so `one` may have to name the author."""
+    """Say whether `other` has removed the author. Gone seats lose their keys, so go by name."""
     names = [seat.name for seat in one.members.values() if seat.fingerprint == author]
     return not names or other.seat(names[0]) is not None
 

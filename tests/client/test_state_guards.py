@@ -371,6 +371,7 @@ def test_a_new_device_is_told_of_only_for_the_pinned_key(alice):
     more = [*pinned.me.profile.devices.values(), *rival.me.profile.devices.values()]
     for party, notices in (pinned, 1), (rival, 1):
         with alice._store.write() as tx:
+            tx.conversations.open("bob")
             trust.learn(tx, party.me.profile)
             trust.learn(tx, Profile.issue("bob", party.identity, 2, more))
         assert len(told(alice, "new_device")) == notices

@@ -7,7 +7,6 @@ from ecmsg.client.mail.messages import correcting
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
-from ecmsg.errors import Malformed
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.backfill import Disputed, gist
 from ecmsg.protocol.channel import Answer
@@ -17,6 +16,7 @@ from ecmsg.protocol.snapshot import PastMessage
 
 
 def agree(tx: Transaction, held: Message, given: PastMessage) -> bool:
+    """Say whether two copies of a message are the same."""
     return (held.conversation, _gist_of_held(tx, held)) == (given.conversation, _gist_of(given))
 
 
@@ -46,17 +46,15 @@ def send(tx: Transaction, conversation: str, not_taken: list[PastMessage]) -> No
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     """Send our own word for each message of which the holder has been offered a true copy."""
-    if arrival.content.group is None:
-        raise Malformed("only a group's member can dispute a backfill")
-    conversation, holder = arrival.conversation(tx), arrival.peer
+    group, holder = arrival.shared_group(tx), arrival.peer
     proved = [
         ours.cursor
         for id_, offered in decode(arrival.content.body, Disputed).messages
         if (ours := tx.messages.named(Ref(tx.card.fingerprint, id_)))
-        and (ours.conversation, ours.backfilled_by) == (conversation, None)
+        and (ours.conversation, ours.backfilled_by) == (group.conversation, None)
         and _gist_of_held(tx, ours) == offered
     ]
-    to = queueing.to_group(tx, arrival.group(tx))
+    to = queueing.to_group(tx, group)
     for cursor in set(proved):
         correcting.send_text(tx, cursor, to, {holder.name: holder.fingerprint})
     return "receipt"

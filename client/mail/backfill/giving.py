@@ -17,7 +17,7 @@ from ecmsg.protocol.snapshot import PAGE_BYTES, PAGE_LENGTH
 # What a message takes in a page, beside its text.
 _HEADING_SIZE = 256
 _PAGES_A_STEP = 4
-# Pages may fill one part in so many of a mailbox. The rest is kept for other mail.
+# Pages may fill a quarter of a mailbox. The rest is kept for other mail.
 _SHARE = 4
 
 
@@ -47,12 +47,18 @@ def _group(tx: Transaction, conversation: str) -> StoredGroup | None:
 
 
 def first_scope(tx: Transaction, holder: Peer, conversation: str, since: int) -> Scope | None:
-    """As `scope_for`. A seat that ecmsg 1 made has no date, so its notice must do for one."""
+    """Return the scope for a new backfill. A seat that ecmsg 1 made is dated by its notice."""
     group = _group(tx, conversation)
     seat = group.roster.members.get(holder.name) if group and holder.name != tx.name else None
     if group and seat and not seat.since and group.roster.role_of(tx.card) != Role.ADMIN:
         since = max(since, tx.backfills.noticed_joining(conversation, holder.name))
     return scope_for(tx, holder, conversation, since)
+
+
+def welcome(tx: Transaction, newcomer: Peer, group: StoredGroup, since: int) -> None:
+    """Begin to give somebody the group's past, if they are in it."""
+    if scope := first_scope(tx, newcomer, group.conversation, since):
+        begin(tx, newcomer, scope)
 
 
 def begin(tx: Transaction, holder: Peer, scope: Scope) -> int:
@@ -91,7 +97,7 @@ def advance(tx: Transaction, mailbox: Mailbox) -> None:
 
 
 def _queue_page(tx: Transaction, backfill: Unfinished, largest: int) -> str | None:
-    """Return the place that the page ends with, or None if the backfill is over."""
+    """Queue the next page. Return the place that it ends with, or None if the backfill is over."""
     holder = tx.peers.pinned(backfill.name)
     # Their key, their seat or ours may have gone since it began.
     if holder is None or holder.fingerprint != backfill.fingerprint:
@@ -122,6 +128,14 @@ def _queue_page(tx: Transaction, backfill: Unfinished, largest: int) -> str | No
 def _destination(tx: Transaction, conversation: str) -> Destination:
     group = _group(tx, conversation)
     return queueing.to_group(tx, group) if group else queueing.to_person(tx, conversation)
+
+
+def may_go_on(tx: Transaction, holder: Peer, scope: Scope) -> bool:
+    """Say whether a backfill may go on: its holder is not removed, blocked or recovered."""
+    now = tx.peers.pinned(holder.name)
+    if now is None or now.profile.first != holder.profile.first or tx.peers.is_blocked(now.name):
+        return False
+    return scope_for(tx, now, scope.conversation, scope.since) is not None
 
 
 def queue_file(

@@ -1,6 +1,6 @@
-"""Store what a giver says was said, as their word and no more.
+"""Store the messages of a backfill, marked as only their giver's word.
 
-Nothing here marks an id as seen, so the true message still arrives, and takes the other's place.
+Nothing here marks an id as seen, so the true message can still arrive and replace the copy.
 """
 
 from msgspec.structs import replace
@@ -55,8 +55,8 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
 
 def _scope(tx: Transaction, arrival: Arrival) -> tuple[str, int]:
     """Return the page's conversation, and from what time on its giver may fill that."""
-    if arrival.peer.owner or arrival.peer.name in tx.strangers().names:
-        raise Malformed("a token or a stranger cannot backfill")
+    if arrival.peer.name in tx.strangers().names:
+        raise Malformed("a stranger cannot backfill")
     if arrival.content.group is None:
         return arrival.conversation(tx), 0
     group, giver = arrival.group(tx), arrival.peer.profile.card
@@ -85,9 +85,10 @@ def _as_stored(
     tx: Transaction, arrival: Arrival, conversation: str, message: PastMessage
 ) -> PastMessage:
     """Make the message anew from the few fields that a giver has a say in."""
+    reactions = {mark.name: mark for mark in message.marks}
     details = Details(
         forwarded=bool(message.details and decode(message.details, Details).forwarded),
-        reactions=list({mark.name: mark for mark in message.marks}.values()),
+        reactions=[mark for name, mark in reactions.items() if not tx.peers.is_blocked(name)],
         from_author=message.author == arrival.peer.fingerprint and not message.backfilled_by,
     )
     outgoing = message.author == tx.card.fingerprint and conversation != tx.name
@@ -148,7 +149,7 @@ def _take_again(tx: Transaction, held: Message, message: PastMessage) -> bool:
 
 
 def _take_file(tx: Transaction, arrival: Arrival, given: PastMessage, offer: Offer) -> None:
-    """Wait for the file, if its message lacks one and the giver's word for it is good enough."""
+    """Download the offered file, if its message lacks one and the offer can be believed."""
     held = tx.messages.named(Ref(given.author, given.id))
     if held is None or held.deleted or held.waiting or offer.is_preoffer:
         return
@@ -170,9 +171,8 @@ def _is_credible(tx: Transaction, arrival: Arrival, held: Message, offer: Offer)
 
 
 def apply_outdated(tx: Transaction, arrival: Arrival) -> Answer:
-    if arrival.content.group is None or arrival.peer.owner:
-        raise Malformed("only a group's member can outdate a backfill")
-    arrival.conversation(tx)  # Raises unless its sender is a member.
+    """Hide the backfilled texts that their author has changed, and note the rest for later."""
+    arrival.shared_group(tx)
     for id_, version in decode(arrival.content.body, Outdated).messages:
         ref = Ref(arrival.peer.fingerprint, id_)
         held = tx.messages.named(ref)

@@ -11,7 +11,6 @@ from ecmsg.client.mail.messages import correcting
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.store import Peer, StoredGroup, Transaction
-from ecmsg.errors import Malformed
 from ecmsg.protocol import backfill as rules
 from ecmsg.protocol.backfill import Given, Versions
 from ecmsg.protocol.channel import Answer
@@ -49,15 +48,12 @@ def tell_authors(
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
-    given, conversation = decode(arrival.content.body, Given), arrival.conversation(tx)
-    if arrival.content.group is None or arrival.peer.owner:
-        raise Malformed("only a group's member can tell of a backfill")
-    group = arrival.group(tx)
+    given, group = decode(arrival.content.body, Given), arrival.shared_group(tx)
     if given.messages and arrival.content.epoch > group.roster.epoch:
         raise NotYet  # That roster may seat the holder, or make the giver an admin.
     seat = group.roster.members.get(given.holder)
     if not given.messages:
-        _add_notice(tx, arrival.peer.name, given, conversation, unread=True)
+        _add_notice(tx, arrival.peer.name, given, group.conversation, unread=True)
     elif seat and seat.fingerprint == given.fingerprint:
         earliest = rules.earliest(group.roster, arrival.peer.profile.card, given.holder)
         had = [each for each in given.messages if _has_had(tx, arrival, each[0])]
@@ -76,7 +72,7 @@ def _has_had(tx: Transaction, arrival: Arrival, id_: bytes) -> bool:
 
 
 def _note_holder(tx: Transaction, to: Destination, given: Given, earliest: int) -> None:
-    """Record who has these messages of ours, and correct those that the giver had outdated."""
+    """Record the holder of these messages of ours, and correct any old version that they got."""
     held, changed = [], []
     for id_, version in given.messages:
         cursor = tx.messages.find(Ref(tx.card.fingerprint, id_))

@@ -99,7 +99,7 @@ def rename(tx: Transaction, group: StoredGroup, alias: str) -> None:
 def update(
     tx: Transaction, before: StoredGroup, after: StoredGroup, by: str | None, *, unread: bool
 ) -> None:
-    """Store the new roster, and say what `by` has changed, or else what catching up has brought."""
+    """Store the new roster, and tell the user what changed. `by` is None if nobody knows who."""
     tx.groups.update(after)
     old, new, changes = before.roster.members, after.roster.members, []
     is_out = after.roster.role_of(tx.card) == Role.GONE
@@ -139,7 +139,7 @@ def _said(by: str | None, verb: str, name: str, rest: str = "") -> str:
 def report(
     tx: Transaction, group: StoredGroup, by: str | None, text: str, *, unread: bool = False
 ) -> None:
-    """Add a notice, `unread` unless the change was made here: our other devices can be stolen."""
+    """Add a notice. Another device's change should be `unread`, since that may be stolen."""
     notices.add(tx, "group_changed", by or tx.name, text, group.conversation, unread=unread)
 
 

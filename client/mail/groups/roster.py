@@ -45,12 +45,12 @@ def send_repeat(tx: Transaction, roster: Roster, peer: Peer, device: bytes | Non
 
 
 def _would_lend_our_word(tx: Transaction, roster: Roster) -> bool:
-    """Say whether a stranger made us its admin. Passed on, it would seem to be a colleague's."""
+    """Say whether we are an admin of a stranger's group. From us, others would take it as ours."""
     return roster.role_of(tx.card) == Role.ADMIN and tx.strangers().has_brought(roster.topic)
 
 
 def hand_back(tx: Transaction, roster: Roster, peer: Peer, device: bytes) -> None:
-    """Give an admin what it sent us, which it may have forgotten and nobody else can vouch for."""
+    """Send an admin the rosters that they signed, since a restore may have lost them."""
     for body, signature in tx.groups.signed_rosters(roster.id, peer.fingerprint):
         fields = {"group": roster.id, "signature": signature, "to": peer.name, "repeat": True}
         queueing.enqueue_for(
@@ -79,7 +79,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     group = tx.groups.by_id(theirs.id)
     ours, inviter = (group.roster, group.inviter) if group else (None, None)
     if content.to:
-        _check_own_seal(tx, content)
+        _check_own_signature(tx, content)
         taken = rules.take_back(ours, inviter, theirs, tx.card)
     else:
         taken = rules.take(ours, inviter, theirs, sender, tx.card)
@@ -109,7 +109,7 @@ def _join(tx: Transaction, arrival: Arrival, taken: Taken, by: str | None) -> No
 def adopt(
     tx: Transaction, group: StoredGroup, taken: Taken, by: str | None, theirs: Roster | None
 ) -> None:
-    """Store a roster that was taken, tell of own changes that it undoes, and pass it on if due."""
+    """Store a new roster, report the user's changes that it undoes, and pass it on if need be."""
     old, new, intents = group.roster, taken.roster, []
     was_admin, is_admin = (roster.role_of(tx.card) == Role.ADMIN for roster in (old, new))
     for intent in group.intents:
@@ -139,7 +139,7 @@ def adopt(
         asking.ask(tx, LEARNT_LATE, *(new.members.keys() - old.members.keys()))
 
 
-def _check_own_seal(tx: Transaction, content: Content) -> None:
+def _check_own_signature(tx: Transaction, content: Content) -> None:
     signed, card = signing.Signed(content.body, content.signature or b""), tx.card
     for key in (card.key, *(device.key for device in tx.own.devices.values())):
         with suppress(InvalidInput):
@@ -149,6 +149,7 @@ def _check_own_seal(tx: Transaction, content: Content) -> None:
 
 
 def _keep_signed_rosters(tx: Transaction, arrival: Arrival, theirs: Roster) -> None:
+    """Keep an admin's roster for `hand_back`, in place of those of theirs that it contains."""
     content, admin = arrival.content, arrival.peer.fingerprint
     if content.signature and not arrival.is_own(tx):
         kept = [

@@ -35,8 +35,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     vouching, admin = decode(arrival.content.body, rules.Vouching), arrival.peer
     if arrival.is_own(tx):
         return "receipt"
-    roster = arrival.group(tx).roster
-    arrival.conversation(tx)  # It raises unless both of us are members.
+    roster = arrival.shared_group(tx).roster
     is_admin = roster.role_of(admin.profile.card) == Role.ADMIN
     seats = [seat for seat in roster.members.values() if seat.fingerprint in vouching.fingerprints]
     if arrival.content.epoch > roster.epoch and not (

@@ -23,7 +23,7 @@ _NO_SUCH_KEY = ("unknown_recipient", "gone", "key_changed", "old_key")
 def send(tx: Transaction, cursor: int, to: Destination, *, repeat: bool = False) -> None:
     """Queue the edit or the delete that stands on one of our messages."""
     for message in tx.messages.at([cursor]):
-        if correcting.is_hearsay(tx, message):
+        if storing.is_hearsay(tx, message):
             continue
         content, readers = change_of(tx, message, to, repeat=repeat), recipients(tx, message, to)
         item = queueing.enqueue(tx, content, readers)
@@ -57,7 +57,7 @@ def recipients(tx: Transaction, message: Message, to: Destination) -> Recipients
 
 def _there_at_the_time(tx: Transaction, message: Message, to: Destination) -> Recipients:
     """Work out who was sent a message of ours that was given back to us, which does not say."""
-    if correcting.is_hearsay(tx, message):
+    if storing.is_hearsay(tx, message):
         return {}
     written = tx.messages.revision(message.cursor).original.time
     if group := tx.groups.by_id(to.fields.get("group")):
@@ -138,7 +138,10 @@ def _may_bring(tx: Transaction, arrival: Arrival, original: Original) -> bool:
 
 
 def pass_on_if_forgotten(tx: Transaction, arrival: Arrival, message: Message) -> None:
-    """Send on a change of our own that we had forgotten: we may have sent the old text since."""
+    """Send again a change that another of our devices has repeated to us.
+
+    We had lost it, so we may have sent somebody the old text since.
+    """
     forgotten = arrival.content.repeat and arrival.is_own(tx)
     if forgotten and (to := queueing.to_conversation(tx, message.conversation)):
         send(tx, message.cursor, to, repeat=True)

@@ -6,9 +6,9 @@ that it has changed, which is enough to stop an old text from showing.
 
 from collections.abc import Iterable
 
+from ecmsg.client.mail.messages import storing
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Message
 from ecmsg.client.store import Recipients, Transaction
 from ecmsg.protocol.amendments import MAX_REFS
 from ecmsg.protocol.backfill import Outdated, Page
@@ -26,7 +26,7 @@ def send(
     """Queue corrections of these changed messages of ours, or repeat them for one `device`."""
     if not (members and to.conversation.startswith("+")):
         return
-    changed = [m for m in tx.messages.at(cursors) if not (m.timer or is_hearsay(tx, m))]
+    changed = [m for m in tx.messages.at(cursors) if not (m.timer or storing.is_hearsay(tx, m))]
     versions = [(bytes.fromhex(m.id), tx.messages.version(m.cursor)) for m in changed]
     for start in range(0, len(versions), MAX_REFS):
         _queue(tx, Kind.OUTDATED, Outdated(versions[start : start + MAX_REFS]), to, members, device)
@@ -41,13 +41,6 @@ def send_text(
 ) -> None:
     """Queue one of our messages as it stands, for the devices that have a copy of it."""
     tx.outbox.list_messages(_queue(tx, Kind.BACKFILL, Page(), to, holders, device), [cursor])
-
-
-def is_hearsay(tx: Transaction, message: Message) -> bool:
-    """Say whether the message's text is only a giver's word."""
-    if message.deleted or not message.backfilled_by:
-        return False
-    return not tx.messages.details(message.cursor).from_author
 
 
 def _queue(

@@ -2,7 +2,7 @@
 
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.messages import amending, correcting, storing
+from ecmsg.client.mail.messages import amending, storing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
@@ -15,7 +15,7 @@ from ecmsg.protocol.encoding import decode
 
 def send(tx: Transaction, message: Message, to: Destination, text: str) -> None:
     original, _, version = tx.messages.revision(message.cursor)
-    if correcting.is_hearsay(tx, message):
+    if storing.is_hearsay(tx, message):
         version = min(version, MAX_TIME)  # Or a giver could leave no room for a later one.
     edit = Edit(original, amending.next_version(tx, version), text)
     tx.outbox.void_edits(message.cursor)  # This one goes to all who lack an earlier one.
@@ -40,7 +40,7 @@ def _take(tx: Transaction, message: Message, edit: Edit) -> bool:
     """Store the new text. Return False if a delete or later edit stands."""
     version = tx.messages.revision(message.cursor).version
     # A giver could have made up a version that no edit would beat.
-    is_hearsay = correcting.is_hearsay(tx, message)
+    is_hearsay = storing.is_hearsay(tx, message)
     is_older = (edit.version, edit.text) <= (version, message.text or "")
     if message.deleted or (is_older and not (is_hearsay and message.text)):
         return False

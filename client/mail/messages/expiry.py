@@ -10,10 +10,7 @@ def erase_expired(tx: Transaction) -> None:
 
 
 def forget_old_keys(tx: Transaction) -> None:
-    """Erase old keys and records.
-
-    Call this when the mailbox is empty, so that no mail needs them.
-    """
+    """Erase old keys and records. Call this when the mailbox is empty, so no mail needs them."""
     before = tx.now - 2 * tx.settings.retention
     for tables in (tx.prekeys, tx.channels, tx.seen, tx.held, tx.catch_ups, tx.marks):
         tables.forget(before)

@@ -41,7 +41,7 @@ def drop_oldest(tx: Transaction, topic: str, pinned: bool) -> list[str]:
 
 
 def tell(tx: Transaction, to: Destination, fact: Fact, by: str, *, is_late: bool) -> None:
-    """Say who has changed a pin. Of a late change we know only who has passed it on."""
+    """Add a notice of a changed pin. For a late change, `by` has only passed it on."""
     event = "pinned" if PINNED.value(fact) else "unpinned"
     if message := _message(tx, to, fact.subject):
         text = f"A message is {event}, as {by} has it." if is_late else f"{by} {event} a message."

@@ -104,8 +104,15 @@ def predates_restore(tx: Transaction, time: int) -> bool:
     return time < tx.settings.restored_at * 1000
 
 
+def is_hearsay(tx: Transaction, message: Message) -> bool:
+    """Say whether the message's text is only a giver's word."""
+    if message.deleted or not message.backfilled_by:
+        return False
+    return not tx.messages.details(message.cursor).from_author
+
+
 def drop_backfilled(tx: Transaction, ref: Ref) -> dict[str, Any]:
-    """Make way for the true message. Return the fields of any edit that its author has made."""
+    """Erase the backfilled copy of a message. If its author had edited it, return those fields."""
     cursor = tx.messages.find(ref, backfilled=True)
     if cursor is None:
         return {}
@@ -132,7 +139,7 @@ def mentions_us(
 
 
 def _timer_of(tx: Transaction, arrival: Arrival) -> int:
-    """A token cannot know its group's timer, so each reader applies that."""
+    """Return a message's timer. A token cannot know its group's, so each reader applies that."""
     own = arrival.content.timer
     if not (arrival.peer.owner and arrival.content.group):
         return own
