@@ -158,7 +158,10 @@ class JoinLink(Call[CurrentProfile], frozen=True):
 
 
 class CheckInvitation(Call[CurrentProfile], frozen=True):
-    """Ask whether this card, or a new one, could use a ticket. The reply is the inviter's."""
+    """Ask whether this card, or a new one, could use a ticket. The reply is the inviter's.
+
+    The refusals are `invitation_used`, `_revoked`, `_expired` and `_unknown`.
+    """
 
     ticket: Ticket
     fingerprint: Bytes32 | None = None
@@ -213,6 +216,8 @@ class Stock(Table, frozen=True):
 
 
 class Restock(Call[Stock], frozen=True):
+    """Change the prekeys that the relay has of this device. The reply lists them all."""
+
     add: Annotated[list[StockedPrekey], Meta(max_length=MAX_PREKEYS)] = []
     remove: Annotated[list[Id], Meta(max_length=MAX_PREKEYS)] = []
 
@@ -230,6 +235,8 @@ class LinkState(Table, frozen=True):
 
 
 class OpenLink(Call[LinkState], frozen=True):
+    """Open a slot, or look whether a new device has left its request there."""
+
     slot: Id
 
 
@@ -303,7 +310,7 @@ class Verdict(StrEnum):
 
 class Verdicts(Table, frozen=True):
     verdicts: Annotated[list[Verdict], Batch]
-    # The current profile of each recipient whose parcel was stale.
+    # The current profile of each recipient whose parcel was stale, in their order.
     profiles: Annotated[list[ProfileBytes], Batch] = []
 
 
@@ -328,7 +335,10 @@ class Mail(Table, frozen=True):
 
 
 class Fetch(Call[Mail], frozen=True):
-    """Delete the letters at the `acknowledge` positions, then return the oldest that remain."""
+    """Delete the letters at the `acknowledge` positions, then return the oldest that remain.
+
+    It returns no more once their weights reach `MAX_BATCH`.
+    """
 
     acknowledge: Annotated[list[Count], Batch] = []
     limit: Annotated[int, Meta(ge=0, le=MAX_BATCH)] = MAX_BATCH
@@ -393,7 +403,10 @@ class RecordHead(Table, frozen=True):
 
 
 class WriteRecord(Call[RecordHead], frozen=True):
-    """Add a page if `after` is the head. With `replace`, the earlier pages go."""
+    """Add a page if `after` is the head. With `replace`, the earlier pages go.
+
+    The reply is the head that then holds. A full record refuses with `too_large`.
+    """
 
     after: Id | None
     page: PageBytes
@@ -405,6 +418,7 @@ class WriteRecord(Call[RecordHead], frozen=True):
 
 class BlobState(Table, frozen=True):
     # How many chunks, from the first on, are on disk, and the nonce of the last of them.
+    # That is empty if there is no such chunk, or if it is lost.
     whole: ChunkIndex
     last_nonce: Annotated[bytes, Meta(max_length=16)]
     # How large the blob may grow under its owner's quota, and on the relay's disk.
@@ -419,13 +433,18 @@ class BeginBlob(Call[BlobState], frozen=True):
 
 
 class PutChunks(Call[Done], frozen=True):
-    """A run of raw chunks follows this call. The reply says that they are on disk."""
+    """A run of raw chunks follows this call. The reply says that they are on disk.
+
+    `first` is at most the blob's `whole`, and only its last chunk may be short.
+    """
 
     blob: Id
     first: ChunkIndex
 
 
 class FinishBlob(Call[Done], frozen=True):
+    """Refused with `incomplete_blob` if the blob has another number of chunks."""
+
     blob: Id
     chunks: ChunkIndex
 
@@ -433,7 +452,8 @@ class FinishBlob(Call[Done], frozen=True):
 class GetChunks(Call[Done], frozen=True):
     """A run of raw chunks comes before the reply: `count` of them, unless the blob ends sooner.
 
-    With `seconds`, the relay waits that long for each one that is still to be uploaded.
+    With `seconds`, the relay waits that long for each one that is still to be uploaded, and for
+    the caller's claim. It then refuses with `chunk_late`.
     """
 
     blob: Id
@@ -524,7 +544,7 @@ class ListAudiences(Call[AudienceHeads], frozen=True):
 
 
 class Audience(Table, frozen=True):
-    """Empty if there is none for the caller to read."""
+    """Empty unless the caller is its token or a member, or was an admin."""
 
     token: ProfileBytes = b""
     links: Links = []
@@ -553,6 +573,7 @@ class ExtendAudience(Call[Extended], frozen=True):
 
 class ShareState(Record, frozen=True):
     id: Id
+    # Sealed for the owner alone.
     label: LabelBox
     state: Word
     created: Moment
