@@ -49,7 +49,7 @@ from ecmsg.protocol import channel as rules
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction, Read
 from ecmsg.protocol.audience import Chain, first_link
-from ecmsg.protocol.backfill import DELETED, Given, Outdated, Page
+from ecmsg.protocol.backfill import DELETED, Disputed, Given, Outdated, Page
 from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref
 from ecmsg.protocol.encoding import decode, encode, labelled
 from ecmsg.protocol.facts import GROUP_NAME, MUTED_UNTIL, TIMER, of_invitation
@@ -160,6 +160,7 @@ def _contents(tx, bob):
         (Kind.GIVEN, encode(Given("bob", bob.fingerprint, 5))),
         (Kind.GIVEN, encode(Given("bob", bob.fingerprint, messages=[(known.id, 0)]))),
         (Kind.OUTDATED, encode(Outdated([(ID, 5), (known.id, DELETED)]))),
+        (Kind.DISPUTED, encode(Disputed([(known.id, KEY)]))),
         (Kind.VOID, b""),
         *((Kind.SNAPSHOT, encode(page)) for page in transcript.for_backup(tx)),
     ]

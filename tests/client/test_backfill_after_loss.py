@@ -26,6 +26,18 @@ def test_an_edit_brings_no_old_message_to_a_recovered_device(relay, team, how):
     assert said(tom) == ["mended"]
 
 
+def test_nor_to_a_device_that_the_recovered_one_links(relay, team):
+    alice, bob, _ = team
+    message = say(relay, alice, "bob", "typo")
+    relay.settle(*team)
+    bob = recovered(relay, bob, alice)
+    laptop = relay.link(bob, "laptop")
+    relay.settle(alice, bob, laptop)
+    alice.edit(message.id, "mended")
+    relay.settle(alice, bob, laptop)
+    assert said(laptop) == []
+
+
 def test_an_edit_that_overtakes_an_old_message_on_its_way_still_holds(relay, team):
     alice, bob, _ = team
     message = say(relay, alice, "bob", "typo")

@@ -101,7 +101,8 @@ def add_incoming(
 
 
 def predates_restore(tx: Transaction, time: int) -> bool:
-    return time < tx.settings.restored_at * 1000
+    """Say whether this store, or the one that linked it, has been restored since then."""
+    return time < tx.settings.restore_mark * 1000
 
 
 def is_hearsay(tx: Transaction, message: Message) -> bool:
