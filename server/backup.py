@@ -17,6 +17,8 @@ from typing import BinaryIO
 from ecmsg.durable import replacing
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
+from ecmsg.server import blobs
+from ecmsg.server.blobs import Blob
 from ecmsg.server.chunk_store import ChunkStore, chunk_count
 from ecmsg.server.database import (
     ROWS_AT_ONCE,
@@ -63,10 +65,9 @@ def write_to(location: Location, file: BinaryIO, scratch_in: Path | None) -> Non
         with scratch.open_database(create=True) as copy:
             with database.snapshot() as scan:
                 copy.write(partial(_copy_tables, scan))
-            for blob, size in copy.query("SELECT id, size FROM blobs"):
-                if _copy_blob(chunks, blob, size, archive) < size:
-                    # Its last reader released it after the snapshot.
-                    copy.write(partial(_forget_blob, blob))
+            # Their last readers have released these since the snapshot.
+            lost = [b.id for b in blobs.select(copy) if _copy_blob(chunks, b, archive) < b.size]
+            copy.write(lambda tx: blobs.delete_rows(tx, lost))
         archive.write(scratch.data / "relay.db", "relay.db")
 
 
@@ -92,8 +93,8 @@ def restore_from(location: Location, file: BinaryIO, *, moving: bool = False) ->
     ):
         ended = Ended() if moving else copy.write(end_what_may_be_spent)
         chunks = _chunks(location, copy)
-        for blob, size in copy.query("SELECT id, size FROM blobs"):
-            chunks.put(blob, 0, _archived(archive, blob, size))
+        for blob in blobs.select(copy):
+            chunks.put(blob.place, 0, _archived(archive, blob))
         database.write(partial(_restore_tables, copy, location))
     return ended
 
@@ -150,27 +151,22 @@ def _copy_tables(scan: Scan, tx: Transaction) -> None:
             tx.insert(f"{table} ({columns})", batch)
 
 
-def _entry(blob: bytes, index: int) -> str:
-    return f"blobs/{blob.hex()}/{index}"
+def _entry(blob: Blob, index: int) -> str:
+    return f"blobs/{blob.id.hex()}/{index}"
 
 
-def _copy_blob(chunks: ChunkStore, blob: bytes, size: int, archive: zipfile.ZipFile) -> int:
+def _copy_blob(chunks: ChunkStore, blob: Blob, archive: zipfile.ZipFile) -> int:
     copied = 0
-    for index, chunk in enumerate(chunks.get(blob, size, range(chunk_count(size)))):
+    for index, chunk in enumerate(chunks.get(blob.place, blob.size, range(chunk_count(blob.size)))):
         archive.writestr(_entry(blob, index), bytes(chunk))
         copied += len(chunk)
     return copied
 
 
-def _archived(archive: zipfile.ZipFile, blob: bytes, size: int) -> Iterator[bytes]:
+def _archived(archive: zipfile.ZipFile, blob: Blob) -> Iterator[bytes]:
     with suppress(KeyError):  # Its readers are told that it is lost.
-        for index in range(chunk_count(size)):
+        for index in range(chunk_count(blob.size)):
             yield archive.read(_entry(blob, index))
-
-
-def _forget_blob(blob: bytes, tx: Transaction) -> None:
-    tx.query("DELETE FROM blobs WHERE id = ?", blob)
-    tx.query("DELETE FROM claims WHERE blob = ?", blob)
 
 
 def _restore_tables(copy: Database, location: Location, tx: Transaction) -> None:
@@ -180,7 +176,7 @@ def _restore_tables(copy: Database, location: Location, tx: Transaction) -> None
     with copy.snapshot() as scan:
         _copy_tables(scan, tx)
     set_setting(tx, "blobs", (location.blobs or "").encode())
-    # Devices have rotated their tokens since, and would each look like a restored folder.
+    # Devices have rotated their markers since, and would each look like a restored folder.
     tx.query("UPDATE devices SET marker = NULL")
 
 

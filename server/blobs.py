@@ -1,44 +1,49 @@
-"""Encrypted files. Only its sender writes a blob, and it lasts while some device claims it.
+"""Encrypted files, each of which lasts while some device claims it. `uploads.py` writes them."""
 
-A blob's `size` is the mark of how far it is whole and on disk. Readers get nothing beyond it, and
-its writer goes on from there.
-"""
-
-import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ecmsg.errors import Refused
-from ecmsg.protocol import calls, stream
+from ecmsg.protocol import calls
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
-from ecmsg.protocol.symmetric import NONCE_SIZE
-from ecmsg.quantities import size_text
 from ecmsg.server import readers
-from ecmsg.server.chunk_store import Chunk, chunk_count, incomplete_blob
-from ecmsg.server.database import Reader, Transaction, storage_full
+from ecmsg.server.chunk_store import Chunk, chunk_count
+from ecmsg.server.database import Reader, Transaction
 from ecmsg.server.relay import Caller, Relay
-from ecmsg.server.runs import Reach
 from ecmsg.transport.listener import Run
 
 # A blob costs at least this much quota, since even a tiny one takes a row and a file.
 MIN_COST = 64 * 1024
 # A chunk may come through another node, so one who waits for it looks again, ever less often.
 _FIRST_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 0.004, 0.1
-# A blob that meets one of these is dropped, so that it keeps no room from the others.
-_NO_ROOM = "too_large", "quota_exceeded", "storage_full"
+_COLUMNS = "id, incarnation, size, complete"
 
 
-class Extent(NamedTuple):
-    size: int
-    complete: bool
-
-
-class _Upload(NamedTuple):
-    size: int
-    complete: bool
-    # A writer who starts again uses the same id. This keeps a late run out of the new blob.
+class Blob(NamedTuple):
+    id: bytes
+    # A writer who starts again uses the same id, and the blob then gets another random number.
+    # It is 0 for one from before 2.0.
     incarnation: int
+    # How far it is whole and on disk. Readers get nothing beyond, and its writer goes on from here.
+    size: int
+    complete: bool
+
+    @property
+    def place(self) -> bytes:
+        """Its name in the chunk store. No late write or delete can reach the next incarnation."""
+        return self.id + self.incarnation.to_bytes(8) if self.incarnation else self.id
+
+
+def select(reader: Reader, test: str = "TRUE", *values: object) -> list[Blob]:
+    rows = reader.query(f"SELECT {_COLUMNS} FROM blobs WHERE {test}", *values)
+    return [Blob(*row) for row in rows]
+
+
+def find(reader: Reader, id_: bytes) -> Blob:
+    for blob in select(reader, "id = ?", id_):
+        return blob
+    raise no_blob()
 
 
 def no_blob() -> Refused:
@@ -63,179 +68,21 @@ def used(
     return int(reader.query(sql, *values, MIN_COST, *whose)[0][0] or 0)
 
 
-def _used_within_quota(
-    relay: Relay, reader: Reader, caller: Caller, reaches: Mapping[bytes, int] | None = None
-) -> int:
-    if caller.room and used(reader, caller.account, reaches, caller.device) > caller.room:
-        raise Refused("that is more than the request takes", code="too_large")
-    taken = used(reader, caller.account, reaches)
-    if taken > (quota := relay.limits.blob_quota):
-        cause = f"your files that wait there would exceed {size_text(quota)}"
-        raise Refused(cause, code="quota_exceeded")
-    return taken
-
-
-def _disk_room(relay: Relay) -> int:
-    """Return how much more the disk takes. No caller needs to know of more than its quota."""
-    free, limits = relay.chunks.free_space(), relay.limits
-    room = limits.blob_quota if free is None else free - limits.disk_reserve
-    return max(0, min(room, limits.blob_quota))
-
-
-# Writing
-
-
-def begin(relay: Relay, caller: Caller, call: calls.BeginBlob) -> calls.BlobState:
-    now = relay.clock()
-
-    def work(tx: Transaction) -> tuple[int, int]:
-        tx.lock(caller.account.encode(), call.blob)
-        known = tx.query("SELECT writer, size FROM blobs WHERE id = ?", call.blob)
-        if known and known[0][0] != caller.device:
-            raise Refused("that blob is not this device's to write", code="forbidden")
-        if known:
-            tx.query("UPDATE blobs SET touched = ? WHERE id = ? AND complete = 0", now, call.blob)
-            return known[0][1], used(tx, caller.account)
-        if not _disk_room(relay):
-            raise storage_full()
-        row = call.blob, caller.account, caller.device, now, secrets.randbits(63)
-        tx.query("INSERT INTO blobs VALUES (?, ?, ?, 0, 0, ?, ?)", *row)
-        tx.query("INSERT INTO claims VALUES (?, ?)", call.blob, caller.device)
-        return 0, _used_within_quota(relay, tx, caller)
-
-    size, taken = relay.database.write(work)
-    quota_room = max(0, relay.limits.blob_quota - taken) + max(size, MIN_COST)
-    nonce = _last_nonce(relay, call.blob, size)
-    # Somebody with a request's code need not learn how much its owner keeps here.
-    rooms = (min(room, caller.room or room) for room in (quota_room, size + _disk_room(relay)))
-    return calls.BlobState(chunk_count(size), nonce, *rooms)
-
-
-def extent_of(reader: Reader, blob: bytes) -> Extent:
-    for size, complete in reader.query("SELECT size, complete FROM blobs WHERE id = ?", blob):
-        return Extent(size, bool(complete))
-    raise no_blob()
-
-
-def _last_nonce(relay: Relay, blob: bytes, size: int) -> bytes:
-    """If the chunk is lost there is none, and its writer then starts again."""
-    for last in relay.chunks.get(blob, size, range(chunk_count(size))[-1:]):
-        return bytes(last[:NONCE_SIZE])
-    return b""
-
-
-def _own(reader: Reader, caller: Caller, blob: bytes, incarnation: int | None = None) -> _Upload:
-    sql = "SELECT size, complete, incarnation FROM blobs WHERE id = ? AND writer = ?"
-    for size, complete, found in reader.query(sql, blob, caller.device):
-        if incarnation in (None, found):
-            return _Upload(size, bool(complete), found)
-    raise no_blob()
-
-
-def put(
-    relay: Relay, caller: Caller, call: calls.PutChunks, run: Run, check_login: Callable[[], None]
-) -> calls.Done:
-    upload, end = _own(relay.database, caller, call.blob), call.first * SEALED_CHUNK_SIZE
-    interruption: Refused | None = None
-    if upload.complete:
-        return calls.Done()
-    if end > upload.size:
-        raise incomplete_blob()
-
-    def checked(reach: Reach) -> Iterator[Chunk]:
-        nonlocal end, interruption
-        try:
-            for chunk in run.received(SEALED_CHUNK_SIZE):
-                check_login()
-                if _own(relay.database, caller, call.blob, upload.incarnation).complete:
-                    return
-                if end % SEALED_CHUNK_SIZE:
-                    raise Refused("a chunk follows a short one", code="malformed")
-                _check_growth(relay, end + len(chunk), len(chunk))
-                reach.size = end + len(chunk)
-                if reach.size > max(upload.size, MIN_COST):
-                    reaches = relay.runs.reaches(caller.account)
-                    _used_within_quota(relay, relay.database, caller, reaches)
-                end += len(chunk)
-                yield chunk
-        except Refused as refusal:
-            # What came before is marked all the same, or it would lie there outside the quota.
-            interruption = refusal
-
-    def mark(tx: Transaction) -> None:
-        tx.lock(caller.account.encode(), call.blob)
-        now = _own(tx, caller, call.blob, upload.incarnation)
-        if end > now.size and not now.complete:
-            sql = "UPDATE blobs SET size = ?, touched = ? WHERE id = ?"
-            tx.query(sql, end, relay.clock(), call.blob)
-            if end > MIN_COST:
-                _used_within_quota(relay, tx, caller)
-
-    try:
-        with relay.runs.holding_a_file(), relay.runs.writing(caller.account, call.blob) as reach:
-            relay.chunks.put(call.blob, call.first, checked(reach))
-            relay.database.write(mark)
-        if interruption:
-            raise interruption
-    except Refused as refusal:
-        if refusal.code in (*_NO_ROOM, "no_blob"):
-            _drop(relay, call.blob, upload.incarnation)
-        raise
-    return calls.Done()
-
-
-def _check_growth(relay: Relay, size: int, more: int) -> None:
-    if size > stream.largest_blob(limit := relay.limits.file_size):
-        raise Refused(f"it takes files up to {size_text(limit)}", code="too_large")
-    if (free := relay.chunks.free_space()) is not None and free - more < relay.limits.disk_reserve:
-        raise storage_full()
-
-
-def _drop(relay: Relay, blob: bytes, incarnation: int) -> None:
-    """Delete an upload, unless it has been finished or begun afresh meanwhile."""
-
-    def work(tx: Transaction) -> bool:
-        tx.lock(blob)
-        sql = "SELECT 1 FROM blobs WHERE id = ? AND (complete = 1 OR incarnation != ?)"
-        if tx.query(sql, blob, incarnation):
-            return False
-        delete_rows(tx, [blob])
-        return True
-
-    if relay.database.write(work):
-        relay.chunks.delete(blob)
-
-
-def finish(relay: Relay, caller: Caller, call: calls.FinishBlob) -> calls.Done:
-    if not 0 < chunk_count(_own(relay.database, caller, call.blob).size) == call.chunks:
-        raise incomplete_blob()
-
-    def work(tx: Transaction) -> None:
-        tx.lock(call.blob)
-        sql = "UPDATE blobs SET complete = 1, touched = ? WHERE id = ? AND complete = 0 RETURNING 1"
-        if tx.query(sql, relay.clock(), call.blob):
-            # A preoffer's claim ends here, so that a blob never waits for one who gets no offer.
-            tx.query("DELETE FROM claims WHERE blob = ? AND device != ?", call.blob, caller.device)
-
-    relay.database.write(work)
-    return calls.Done()
-
-
 # Reading
 
 
 def get(
     relay: Relay, caller: Caller, call: calls.GetChunks, run: Run, check_login: Callable[[], None]
 ) -> calls.Done:
-    def claimed() -> Extent | None:
+    def claimed() -> Blob | None:
         check_login()
         sql = (
-            "SELECT size, complete, EXISTS (SELECT 1 FROM claims WHERE blob = id AND device = ?) "
+            f"SELECT {_COLUMNS}, EXISTS (SELECT 1 FROM claims WHERE blob = id AND device = ?) "
             "FROM blobs WHERE id = ?"
         )
-        for size, complete, has_claim in relay.database.query(sql, caller.device, call.blob):
+        for *row, has_claim in relay.database.query(sql, caller.device, call.blob):
             if has_claim:
-                return Extent(size, bool(complete))
+                return Blob(*row)
             if call.seconds and not readers.is_barred(relay.database, call.blob, caller.device):
                 return None  # Between the blob's end and its offer, nobody has a claim.
         raise no_blob()
@@ -250,20 +97,20 @@ def get(
 
 
 def chunks_while(
-    relay: Relay, call: calls.GetChunks, allowed: Callable[[], Extent | None]
+    relay: Relay, call: calls.GetChunks, allowed: Callable[[], Blob | None]
 ) -> Iterator[Chunk]:
-    """Yield the chunks that are asked for. Before each, `allowed` says how far the caller may read.
+    """Yield the chunks that are asked for, and call `allowed` before each.
 
-    It raises if that right has ended, and returns None if it may be yet to come.
+    That returns the blob, or None if the right to read it may yet come, or raises if it has ended.
     """
     index, end = call.first, call.first + call.count
     while index < end:
-        size = _await_chunk(relay, index, call.seconds, allowed)
-        ready = range(index, min(end, chunk_count(size)))
+        blob = _await_chunk(relay, index, call.seconds, allowed)
+        ready = range(index, min(end, chunk_count(blob.size)))
         if not ready:
             return
         with relay.runs.holding_a_file():
-            for chunk in relay.chunks.get(call.blob, size, ready):
+            for chunk in relay.chunks.get(blob.place, blob.size, ready):
                 if index > ready.start:
                     _await_chunk(relay, index, call.seconds, allowed)
                 yield chunk
@@ -274,16 +121,16 @@ def chunks_while(
 
 
 def _await_chunk(
-    relay: Relay, index: int, seconds: float, allowed: Callable[[], Extent | None]
-) -> int:
-    """Return the blob's size once it has this chunk, or has ended without it."""
+    relay: Relay, index: int, seconds: float, allowed: Callable[[], Blob | None]
+) -> Blob:
+    """Return the blob once it has this chunk, or has ended without it."""
     deadline, pause = time.monotonic() + seconds, _FIRST_LOOK_SECONDS
-    while not ((extent := allowed()) and (extent.complete or index < chunk_count(extent.size))):
+    while not ((blob := allowed()) and (blob.complete or index < chunk_count(blob.size))):
         if time.monotonic() >= deadline or relay.waiters.closed:
             raise Refused("the chunk has not come", code="chunk_late") if seconds else no_blob()
         time.sleep(pause)
         pause = min(1.5 * pause, _LONGEST_LOOK_SECONDS)
-    return extent.size
+    return blob
 
 
 # Claims
@@ -307,13 +154,6 @@ def claim_whole(tx: Transaction, caller: Caller, blob: bytes, share: bytes, now:
     raise no_blob()
 
 
-def delete_rows(tx: Transaction, blobs: list[bytes]) -> None:
-    """Delete blobs, whoever claims them. Their chunks are for the caller or the sweep to delete."""
-    for blob in blobs:
-        tx.query("DELETE FROM blobs WHERE id = ?", blob)
-        tx.query("DELETE FROM claims WHERE blob = ?", blob)
-
-
 def release(relay: Relay, caller: Caller, call: calls.ReleaseBlobs) -> calls.Done:
     def work(tx: Transaction) -> list[bytes]:
         tx.lock(*call.blobs)
@@ -324,10 +164,9 @@ def release(relay: Relay, caller: Caller, call: calls.ReleaseBlobs) -> calls.Don
                 "(SELECT 1 FROM blobs WHERE id = blob AND writer = ? AND complete = 0))",
                 *(blob, caller.device, caller.device),
             )
-        return [blob for blob in call.blobs if _delete_if_unclaimed(tx, blob)]
+        return delete_unclaimed(tx, call.blobs)
 
-    for blob in relay.database.write(work):
-        relay.chunks.delete(blob)
+    delete_chunks(relay, relay.database.write(work))
     return calls.Done()
 
 
@@ -335,12 +174,9 @@ def withdraw(relay: Relay, caller: Caller, call: calls.WithdrawBlobs) -> calls.D
     def work(tx: Transaction) -> list[bytes]:
         tx.lock(*call.blobs)
         sql = "SELECT 1 FROM blobs WHERE id = ? AND owner = ?"
-        gone = [blob for blob in call.blobs if tx.query(sql, blob, caller.name)]
-        delete_rows(tx, gone)
-        return gone
+        return delete_rows(tx, [blob for blob in call.blobs if tx.query(sql, blob, caller.name)])
 
-    for blob in relay.database.write(work):
-        relay.chunks.delete(blob)
+    delete_chunks(relay, relay.database.write(work))
     return calls.Done()
 
 
@@ -349,20 +185,38 @@ def bar_readers(relay: Relay, caller: Caller, call: calls.BarReaders) -> calls.F
         blobs = {bar.blob for bar in call.bars}
         tx.lock(*blobs)
         fetchers = {bar.name for bar in call.bars if readers.set_bar(tx, caller.name, bar)}
-        return sorted(fetchers), [blob for blob in blobs if _delete_if_unclaimed(tx, blob)]
+        return sorted(fetchers), delete_unclaimed(tx, blobs)
 
-    fetchers, unclaimed = relay.database.write(work)
-    for blob in unclaimed:
-        relay.chunks.delete(blob)
+    fetchers, places = relay.database.write(work)
+    delete_chunks(relay, places)
     return calls.Fetchers(fetchers)
 
 
-def _delete_if_unclaimed(tx: Transaction, blob: bytes) -> bool:
+# Deleting. A blob's row goes first, and its chunks once that is committed, or with the next sweep.
+
+
+def delete_rows(tx: Transaction, ids: Iterable[bytes]) -> list[bytes]:
+    """Delete these blobs, whoever claims them. Return the places of their chunks."""
+    places = []
+    for id_ in ids:
+        rows = tx.query(f"DELETE FROM blobs WHERE id = ? RETURNING {_COLUMNS}", id_)
+        places += [Blob(*row).place for row in rows]
+        tx.query("DELETE FROM claims WHERE blob = ?", id_)
+    return places
+
+
+def delete_unclaimed(tx: Transaction, ids: Iterable[bytes]) -> list[bytes]:
+    """Delete those of these blobs that nobody claims. Return the places of their chunks."""
     sql = (
         "DELETE FROM blobs WHERE id = ? AND NOT EXISTS (SELECT 1 FROM claims WHERE blob = ?) "
-        "RETURNING id"
+        f"RETURNING {_COLUMNS}"
     )
-    return bool(tx.query(sql, blob, blob))
+    return [Blob(*row).place for id_ in ids for row in tx.query(sql, id_, id_)]
+
+
+def delete_chunks(relay: Relay, places: Iterable[bytes]) -> None:
+    for place in places:
+        relay.chunks.delete(place)
 
 
 def expire(relay: Relay) -> int:
@@ -381,9 +235,6 @@ def expire(relay: Relay) -> int:
 
     expired = relay.database.write(work)
     # Chunks are listed first: a blob's row is always there before its first chunk.
-    present = relay.chunks.blobs()
-    live = {blob for (blob,) in relay.database.query("SELECT id FROM blobs")}
-    for blob in present:
-        if blob not in live:
-            relay.chunks.delete(blob)
+    present = set(relay.chunks.blobs())
+    delete_chunks(relay, present - {blob.place for blob in select(relay.database)})
     return expired

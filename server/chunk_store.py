@@ -1,6 +1,6 @@
 """The seam between the relay's rules and where chunks lie, and its form as a folder.
 
-How far a blob is whole stands in the database, so a store need not know.
+A store knows a blob only by its `Blob.place`. How far it is whole stands in the database.
 """
 
 import errno
@@ -20,7 +20,7 @@ from ecmsg.errors import Refused
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server.database import storage_full
 
-BLOB_NAME = re.compile("[0-9a-f]{32}")
+BLOB_NAME = re.compile("[0-9a-f]{32}|[0-9a-f]{48}")
 _SUFFIX = ".blob"
 _SLOT_SIZE = whole_sectors(SEALED_CHUNK_SIZE)
 

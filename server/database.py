@@ -166,7 +166,7 @@ TABLES = {
     "envelopes": "device, sender, id, size, created, body, weight",
     "waiting": "device, sender, envelopes, size",
     "token_fetches": "name, token, created",
-    "blobs": "id, owner, writer, size, complete, touched",
+    "blobs": "id, owner, writer, size, complete, touched, incarnation",
     "claims": "blob, device",
     "tokens": "name, owner, fingerprint, device, profile, recipients, created, expires, used, "
     "revoked",

@@ -174,8 +174,12 @@ def set_role(database: Database, name: str, role: RelayRole) -> None:
         if role == RelayRole.GUEST or roles.role_of(tx, name) == RelayRole.INVITER != role:
             invitations.revoke_all_of(tx, name)
         if role == RelayRole.GUEST:
-            tokens.log_out_all_of(tx, name)
-            requests.log_out_all_of(tx, name)
+            # A guest can have no tokens or requests, so their logins end.
+            tx.query(
+                "UPDATE devices SET generation = generation + 1 WHERE name IN (SELECT name "
+                "FROM tokens WHERE owner = ? UNION ALL SELECT name FROM requests WHERE owner = ?)",
+                *(name, name),
+            )
         tx.query("UPDATE accounts SET role = ? WHERE name = ?", role.value, name)
 
     database.write(work)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ecmsg.errors import Refused
 from ecmsg.protocol import calls, requests
 from ecmsg.protocol.identity import Profile
-from ecmsg.server import blobs, roles
+from ecmsg.server import blobs, reports, roles
 from ecmsg.server.database import Reader, Transaction
 from ecmsg.server.relay import Caller, Relay
 
@@ -90,7 +90,7 @@ def _make_room(relay: Relay, tx: Transaction, owner: str) -> None:
         raise Refused(f"an account may have at most {most} requests", code="too_many_requests")
     ended = f"owner = ? AND NOT ({_ACTIVE}) AND {_NO_MAIL_WAITS} ORDER BY expires DESC"
     for request in select(tx, ended, owner, now)[most:]:
-        drop_sendings(tx, sendings_of(tx, request.name))
+        drop_sendings(tx, reports.devices_of(tx, request.name))
         tx.query("DELETE FROM requests WHERE name = ?", request.name)
 
 
@@ -112,8 +112,7 @@ def end_own(relay: Relay, caller: Caller, call: calls.EndRequest) -> calls.Reque
         return select(tx, "name = ?", name)[0], gone
 
     request, gone = relay.database.write(work)
-    for blob in gone:
-        relay.chunks.delete(blob)
+    blobs.delete_chunks(relay, gone)
     return request.described(now)
 
 
@@ -121,26 +120,20 @@ def end_own(relay: Relay, caller: Caller, call: calls.EndRequest) -> calls.Reque
 
 
 def end(tx: Transaction, name: str, ending: str, now: float) -> list[bytes]:
-    """End a request unless it was used or revoked, and return the blobs whose chunks may go."""
+    """End a request unless it was used or revoked, and return the places of its unsent blobs."""
     sql = "UPDATE requests SET ending = ?, expires = ? WHERE name = ? AND ending IS NULL"
     tx.query(sql, ending, now, name)
-    return drop_sendings(tx, sendings_of(tx, name))
-
-
-def sendings_of(reader: Reader, name: str) -> list[bytes]:
-    return [device for (device,) in reader.query("SELECT id FROM devices WHERE name = ?", name)]
+    return drop_sendings(tx, reports.devices_of(tx, name))
 
 
 def drop_sendings(tx: Transaction, devices: list[bytes]) -> list[bytes]:
-    """End these sendings' connections. Delete and return the blobs that only they claimed."""
-    gone: list[bytes] = []
+    """End these sendings, and delete the blobs that only they claim. Return the places of those."""
+    claimed: list[bytes] = []
     for device in devices:
         tx.query("DELETE FROM devices WHERE id = ?", device)
-        claimed = tx.query("DELETE FROM claims WHERE device = ? RETURNING blob", device)
-        sql = "SELECT 1 FROM claims WHERE blob = ?"
-        gone += [blob for (blob,) in claimed if not tx.query(sql, blob)]
-    blobs.delete_rows(tx, gone)
-    return gone
+        rows = tx.query("DELETE FROM claims WHERE device = ? RETURNING blob", device)
+        claimed += [blob for (blob,) in rows]
+    return blobs.delete_unclaimed(tx, claimed)
 
 
 def revoke_all_of(tx: Transaction, owner: str, now: float) -> None:
@@ -153,11 +146,6 @@ def disown(tx: Transaction, owner: str, now: float) -> None:
     """End a removed account's requests, and hide them from whoever takes its name next."""
     revoke_all_of(tx, owner, now)
     tx.query("UPDATE requests SET owner = '' WHERE owner = ?", owner)
-
-
-def log_out_all_of(tx: Transaction, owner: str) -> None:
-    names = "SELECT name FROM requests WHERE owner = ?"
-    tx.query(f"UPDATE devices SET generation = generation + 1 WHERE name IN ({names})", owner)
 
 
 def expire(tx: Transaction, relay: Relay) -> None:

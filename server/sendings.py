@@ -10,7 +10,7 @@ from ecmsg.protocol.calls import Verdict
 from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.requests import MAX_FILES, proof_hash
 from ecmsg.protocol.symmetric import digest
-from ecmsg.server import blobs, deposits, requests
+from ecmsg.server import blobs, deposits, reports, requests
 from ecmsg.server.database import Transaction
 from ecmsg.server.relay import Caller, Relay, TokenScope
 from ecmsg.server.requests import Request
@@ -72,13 +72,12 @@ def open_request(
     finally:
         if caller is None:
             relay.share_seats.leave(owner)
-    for blob in gone:
-        relay.chunks.delete(blob)
+    blobs.delete_chunks(relay, gone)
     return caller, reply
 
 
 def _make_way(tx: Transaction, request: Request, device: bytes) -> list[bytes]:
-    """Drop the idlest of the other sendings if there are too many, and return its blobs."""
+    """Drop the idlest of the other sendings if there are too many, and return its blobs' places."""
     others = tx.query(
         "SELECT d.id FROM devices d WHERE name = ? AND d.id != ? ORDER BY "
         "COALESCE((SELECT MAX(touched) FROM blobs WHERE owner = ? AND writer = d.id), 0) DESC, "
@@ -113,6 +112,9 @@ def deposit(relay: Relay, caller: Caller, call: calls.Deposit) -> calls.Verdicts
         if set(reply.verdicts) != {Verdict.STORED}:
             refusal = next(verdict for verdict in reply.verdicts if verdict != Verdict.STORED)
             raise _NotStoredError(calls.Verdicts([refusal] * len(devices), reply.profiles))
+        if devices != set(reports.devices_of(tx, caller.account)):
+            # A device that is left out, for lack of a prekey perhaps, could never be sent it again.
+            raise _NotStoredError(calls.Verdicts([Verdict.STALE] * len(devices)))
         sql = "SELECT id FROM blobs WHERE owner = ? AND writer = ? AND complete = 1"
         for (blob,) in tx.query(sql, caller.account, caller.device):
             for device in devices:
@@ -124,6 +126,5 @@ def deposit(relay: Relay, caller: Caller, call: calls.Deposit) -> calls.Verdicts
         reply, gone = relay.database.write(work)
     except _NotStoredError as undone:
         return undone.reply
-    for blob in gone:
-        relay.chunks.delete(blob)
+    blobs.delete_chunks(relay, gone)
     return reply

@@ -90,9 +90,13 @@ def _ended(ending: str) -> Refused:
     return Refused(_ENDINGS[ending], code=f"share_{ending}")
 
 
-def _check_allowed(relay: Relay, reader: Reader, owner: str) -> None:
+def _check_switched_on(relay: Relay) -> None:
     if not relay.limits.shares:
         raise Refused("its operator has switched shares off", code="shares_off")
+
+
+def _check_allowed(relay: Relay, reader: Reader, owner: str) -> None:
+    _check_switched_on(relay)
     roles.refuse_guest(reader, owner, "have shares")
 
 
@@ -177,26 +181,24 @@ def _change(relay: Relay, id_: bytes, change: Callable[[Transaction], T]) -> T:
     """Change a share, and delete its contents if nobody may download them any more."""
     now = relay.clock()
 
-    def work(tx: Transaction) -> tuple[T, bytes | None]:
+    def work(tx: Transaction) -> tuple[T, list[bytes]]:
         tx.lock(id_)
         result = change(tx)
         for share in _select(tx, "id = ? AND blob IS NOT NULL", id_):
             finishing = tx.query("SELECT 1 FROM share_downloads WHERE share = ? LIMIT 1", id_)
             if share.revoked or share.expires <= now or (share.ending(now) and not finishing):
-                _delete_contents(tx, share)
-                return result, share.blob
-        return result, None
+                return result, _delete_contents(tx, share)
+        return result, []
 
-    result, blob = relay.database.write(work)
-    if blob:
-        relay.chunks.delete(blob)
+    result, gone = relay.database.write(work)
+    blobs.delete_chunks(relay, gone)
     return result
 
 
-def _delete_contents(tx: Transaction, share: _Share) -> None:
-    blobs.delete_rows(tx, [share.blob] if share.blob else [])
+def _delete_contents(tx: Transaction, share: _Share) -> list[bytes]:
     sql = "UPDATE shares SET blob = NULL, descriptor = NULL, latch = NULL WHERE id = ?"
     tx.query(sql, share.id)
+    return blobs.delete_rows(tx, [share.blob] if share.blob else [])
 
 
 def disown(tx: Transaction, owner: str) -> None:
@@ -245,15 +247,14 @@ def open_share(
     relay: Relay, peer: str, call: calls.OpenShare
 ) -> tuple[Downloader, calls.SealedDescriptor]:
     """Let in a reader, who then holds one of the seats of the owner's shares."""
-    if not relay.limits.shares:
-        raise Refused("its operator has switched shares off", code="shares_off")
+    _check_switched_on(relay)
     if not relay.share_rate.allows(peer):
         raise Refused("too many shares were opened from this address", code="rate_limited")
     database, id_ = relay.database, share_id(call.proof)
     if (share := _find(database, id_)).blob and share.expires <= relay.clock():
         _change(relay, id_, lambda tx: None)
     share = _available(relay, database, id_, call.download)
-    # Only here, so that all who are let in can finish, however many they are.
+    # Checked only as a reader comes in, so that each one who is let in can finish.
     tries = relay.limits.share_tries * (2 if _is_counted(database, id_, call.download) else 1)
     if share.copies_a_download() >= tries:
         raise _ended("exhausted")
@@ -278,11 +279,11 @@ def check_current(relay: Relay, downloader: Downloader) -> None:
 
 
 def get_chunks(relay: Relay, downloader: Downloader, call: calls.GetChunks, run: Run) -> calls.Done:
-    def allowed() -> blobs.Extent:
+    def allowed() -> blobs.Blob:
         share = _available(relay, relay.database, downloader.share, downloader.download)
         if call.blob != share.blob:
             raise blobs.no_blob()
-        return blobs.extent_of(relay.database, call.blob)
+        return blobs.find(relay.database, call.blob)
 
     if not _is_counted(relay.database, downloader.share, downloader.download):
         allowed()  # It may know a better reason.

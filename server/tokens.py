@@ -109,7 +109,7 @@ def _free_name(tx: Transaction, name: str, owner: str, now: float) -> None:
 def _make_room(relay: Relay, tx: Transaction, owner: str) -> None:
     """Refuse more than the limit of tokens, and forget the oldest that have ended."""
     most, now = relay.limits.tokens, relay.clock()
-    if len(tx.query(f"SELECT 1 FROM tokens WHERE owner = ? AND {_LASTS}", owner, now)) >= most:
+    if len(usable(tx, owner, now)) >= most:
         raise Refused(f"an account may have at most {most} tokens", code="too_many_tokens")
     sql = f"SELECT name FROM tokens WHERE owner = ? AND NOT ({_LASTS}) AND {_NO_MAIL_WAITS} "
     for (name,) in tx.query(f"{sql} ORDER BY expires DESC", owner, now)[most:]:
@@ -135,19 +135,16 @@ def revoke(relay: Relay, caller: Caller, call: calls.RevokeToken) -> calls.Token
             end(tx, call.name, now)
             if call.discard:
                 _discard_mail(tx, call.name)
+            written = blobs.select(tx, "owner = ? AND writer = ?", caller.name, device)
             # Without `discard`, the files that a recipient has been offered stay.
-            claimed = "EXISTS (SELECT 1 FROM claims WHERE blob = id)"
-            sql = f"SELECT id, {claimed} FROM blobs WHERE owner = ? AND writer = ?"
-            rows = tx.query(sql, caller.name, device)
-            gone = [blob for blob, is_claimed in rows if call.discard or not is_claimed]
-            blobs.delete_rows(tx, gone)
+            delete = blobs.delete_rows if call.discard else blobs.delete_unclaimed
+            gone = delete(tx, [blob.id for blob in written])
             [row] = tx.query(f"SELECT {_COLUMNS} FROM tokens WHERE name = ?", call.name)
             return _state(row, now), gone
         raise Refused(f"this account has no token named {call.name}", code="token_unknown")
 
     state, gone = relay.database.write(work)
-    for blob in gone:
-        relay.chunks.delete(blob)
+    blobs.delete_chunks(relay, gone)
     log.info("%s has revoked the token %s", caller.name, call.name)
     return state
 
@@ -175,11 +172,6 @@ def disown(tx: Transaction, owner: str, now: float) -> None:
     """End a removed account's tokens, and hide them from whoever takes its name next."""
     for (name,) in tx.query("UPDATE tokens SET owner = '' WHERE owner = ? RETURNING name", owner):
         end(tx, name, now)
-
-
-def log_out_all_of(tx: Transaction, owner: str) -> None:
-    names = "SELECT name FROM tokens WHERE owner = ?"
-    tx.query(f"UPDATE devices SET generation = generation + 1 WHERE name IN ({names})", owner)
 
 
 def _drop_device(tx: Transaction, name: str) -> None:
@@ -244,12 +236,10 @@ def check_call(relay: Relay, scope: TokenScope, call: object) -> None:
     match call:
         case calls.BeginBlob() | calls.PutChunks() | calls.FinishBlob() | calls.ReleaseBlobs():
             allowed = True
-        case calls.ReadAudience():
-            allowed = True  # It is shown only its own.
+        case calls.ListBans() | calls.ReadAudience():  # It is shown only its own audiences.
+            allowed = True
         case calls.LookUp():
             allowed = _are_recipients(relay, scope, call.names)
-        case calls.ListBans():
-            allowed = True
         case calls.Deposit():
             cards = _cards(relay, scope)
             allowed = all(
@@ -265,7 +255,7 @@ def check_call(relay: Relay, scope: TokenScope, call: object) -> None:
 
 
 def _poses_as_another(scope: TokenScope, parcel: calls.Parcel) -> bool:
-    """With a card of its own making, a token would pass for an account that has no owner."""
+    """Say whether the envelope has a card other than the token's, to pass for an account."""
     try:
         handshake = Envelope.from_bytes(parcel.envelope).header.handshake
     except Malformed:
@@ -286,7 +276,7 @@ def _are_recipients(relay: Relay, scope: TokenScope, names: list[str]) -> bool:
 
 
 def _names_of(relay: Relay, devices: list[bytes]) -> list[str]:
-    """A device that has just been removed is nobody's, and has no prekey to give."""
+    """Name the owners of these devices. One that has just been removed has none."""
     sql = f"SELECT name FROM devices WHERE id IN ({marks(devices)})"
     return [name for (name,) in relay.database.query(sql, *devices)] if devices else []
 
@@ -302,8 +292,8 @@ def is_addressee(reader: Reader, parcel: calls.Parcel) -> bool:
 def waiting_beside(reader: Reader, caller: Caller, device: bytes) -> tuple[int, int]:
     """Count the envelopes and bytes in the room that a token shares in a mailbox.
 
-    That is its owner's and their tokens'. An owner's requests share another, or the owner's mail
-    for one idle device would keep a sending from all.
+    A token shares it with its owner and their other tokens. Requests share a room of their own.
+    Otherwise the owner's mail for one idle device could fill it, and block every sending.
     """
     table, beside = ("requests", caller.name) if caller.room else ("tokens", caller.account)
     [(envelopes, size)] = reader.query(

@@ -24,6 +24,7 @@ from ecmsg.server import (
     sendings,
     shares,
     tokens,
+    uploads,
 )
 from ecmsg.server.deposits import Deposits
 from ecmsg.server.metrics import Metrics
@@ -57,8 +58,8 @@ _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.GetUsage: mailboxes.usage,
     calls.ReadRecord: record.read,
     calls.WriteRecord: record.write,
-    calls.BeginBlob: blobs.begin,
-    calls.FinishBlob: blobs.finish,
+    calls.BeginBlob: uploads.begin,
+    calls.FinishBlob: uploads.finish,
     calls.ReleaseBlobs: blobs.release,
     calls.WithdrawBlobs: blobs.withdraw,
     calls.BarReaders: blobs.bar_readers,
@@ -184,7 +185,7 @@ class Visit:
             return blobs.get(self._relay, self._caller, request, run, check_login)
         logins.check_current(self._relay, self._caller)
         if isinstance(request, calls.PutChunks):
-            return blobs.put(self._relay, self._caller, request, run, check_login)
+            return uploads.put(self._relay, self._caller, request, run, check_login)
         if type(request) not in _FOR_DEVICES:
             raise Refused("that call is not for an account", code="forbidden")
         return _FOR_DEVICES[type(request)](self._relay, self._caller, request)

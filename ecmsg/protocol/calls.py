@@ -410,6 +410,8 @@ class BlobState(Table, frozen=True):
     # How large the blob may grow under its owner's quota, and on the relay's disk.
     quota_room: Count
     disk_room: Count
+    # It changes if the blob is begun afresh. Calls that name an earlier one are then refused.
+    incarnation: Count = 0
 
 
 class BeginBlob(Call[BlobState], frozen=True):
@@ -423,11 +425,13 @@ class PutChunks(Call[Done], frozen=True):
 
     blob: Id
     first: ChunkIndex
+    incarnation: Count | None = None
 
 
 class FinishBlob(Call[Done], frozen=True):
     blob: Id
     chunks: ChunkIndex
+    incarnation: Count | None = None
 
 
 class GetChunks(Call[Done], frozen=True):

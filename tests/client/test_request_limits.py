@@ -2,9 +2,12 @@
 
 import io
 
+import pytest
+
 from ecmsg import defaults
 from ecmsg.client import Account
-from tests.support.world import device_id
+from ecmsg.errors import EcmsgError
+from tests.support.world import device_id, received
 
 
 def test_the_owners_own_mail_for_an_idle_device_leaves_room_for_it(relay, alice):
@@ -28,3 +31,18 @@ def test_only_a_size_limit_that_the_reader_gives_holds_for_its_files(
     assert {m.name: m.waiting for m in relay.read(alice)} == {"asked": False, "unasked": True}
     put()
     assert [m.waiting for m in relay.read(alice, max_size=3)] == [True]
+
+
+def test_a_code_is_kept_while_one_device_lacks_a_prekey(relay, alice, monkeypatch):
+    laptop = relay.link(alice, "laptop")
+    code = alice.request().code
+    relay.sql("DELETE FROM prekeys WHERE device = ?", device_id(laptop))
+    with monkeypatch.context() as patch, pytest.raises(EcmsgError) as caught:
+        patch.setenv("ECMSG_TIMEOUT", "0.3")
+        Account.put(code, "hello")
+    assert (caught.value.code, alice.requests()[0].state) == ("no_prekey", "active")
+    laptop = relay.reopen(laptop)
+    laptop.sync()
+    Account.put(code, "hello")
+    relay.settle(alice, laptop)
+    assert received(alice) == received(laptop) == ["hello"]

@@ -204,3 +204,14 @@ def test_a_torn_partial_download_is_kept_as_far_as_it_is_right(
     asked = cut_at(monkeypatch, calls.GetChunks)
     download()
     assert (0 in asked, saved(relay)) == (starts_over, [DATA])
+
+
+def test_an_uploads_calls_do_not_reach_a_blob_that_was_begun_afresh(relay, alice, bob, monkeypatch):
+    def hook(request, send):
+        if isinstance(request, calls.PutChunks):
+            relay.sql("UPDATE blobs SET incarnation = incarnation + 1")
+        return send()
+
+    intercept(monkeypatch, hook)
+    assert alice.send_file("bob", io.BytesIO(b"late"), name="late").status == "queued"
+    assert relay.chunk_files() == []

@@ -20,7 +20,7 @@ from ecmsg.client.sync import chunk_downloads, loop, transfers
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.files import CHUNK_SIZE
-from ecmsg.server import blobs
+from ecmsg.server import uploads
 from ecmsg.transport.listener import Run
 from tests.support.contents import noise
 from tests.support.shell import until
@@ -434,7 +434,7 @@ def collected(folder):
 
 def hold_the_upload(monkeypatch, act):
     """Act before the upload's third chunk. The relay does so, as the preoffer has gone."""
-    real = blobs.put
+    real = uploads.put
 
     def put(relay, caller, call, *rest):
         if call.first == 2:
@@ -442,7 +442,7 @@ def hold_the_upload(monkeypatch, act):
         return real(relay, caller, call, *rest)
 
     monkeypatch.setattr(calls, "MAX_RUN", 1)
-    monkeypatch.setattr(blobs, "put", put)
+    monkeypatch.setattr(uploads, "put", put)
 
 
 @pytest.mark.slow

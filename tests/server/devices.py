@@ -10,6 +10,7 @@ from ecmsg.errors import Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.protocol.identity import Device, Profile
+from ecmsg.server import blobs
 from ecmsg.server.chunk_store import chunk_count
 from ecmsg.transport.dialer import Connection
 
@@ -35,7 +36,11 @@ def refused(code):
 
 def stored(chunks):
     """The blobs that have a chunk in this store. A bucket may list a folder that is empty."""
-    return [blob for blob in chunks.blobs() if list(chunks.get(blob, 1, range(1)))]
+    return [place[:16] for place in chunks.blobs() if list(chunks.get(place, 1, range(1)))]
+
+
+def place_of(node, blob):
+    return blobs.find(node.relay.database, blob).place
 
 
 def run_of(connection, request):

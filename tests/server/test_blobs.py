@@ -6,7 +6,7 @@ import pytest
 from ecmsg.protocol import calls, stream
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from ecmsg.server.node import sweep
-from tests.server.devices import RawDevice, new_id, refused, stored
+from tests.server.devices import RawDevice, new_id, place_of, refused, stored
 
 DAY, MIB, GIB = 86400, 2**20, 2**30
 FULL = os.urandom(SEALED_CHUNK_SIZE)
@@ -87,7 +87,7 @@ def test_only_the_last_chunk_is_short(alice):
 def test_nothing_beyond_the_mark_is_served(node, alice):
     blob = alice.begin()
     alice.put(blob, 0, [FULL])
-    node.relay.chunks.put(blob, 1, [FULL])  # As a crash before the mark leaves it.
+    node.relay.chunks.put(place_of(node, blob), 1, [FULL])  # As a crash before the mark leaves it.
     assert alice.call(calls.BeginBlob(blob)).whole == 1
     with refused("chunk_late"):
         alice.chunk(blob, 1, seconds=0.01)
@@ -98,7 +98,7 @@ def test_nothing_beyond_the_mark_is_served(node, alice):
 def test_a_blob_that_its_store_has_lost(node, alice):
     blob = alice.begin()
     alice.put(blob, 0, [FULL])
-    node.relay.chunks.delete(blob)
+    node.relay.chunks.delete(place_of(node, blob))
     assert alice.call(calls.BeginBlob(blob)).last_nonce == b""
     with refused("no_blob"):
         alice.chunk(blob)

@@ -9,7 +9,7 @@ import pytest
 
 from ecmsg.protocol import calls
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
-from tests.server.devices import refused, stored
+from tests.server.devices import place_of, refused, stored
 
 pytestmark = pytest.mark.parametrize("location", ["postgres+s3"], indirect=True)
 
@@ -65,8 +65,9 @@ def test_chunks_go_where_there_is_no_bulk_delete(bucket, node, alice, is_raced):
     bucket.is_raced = is_raced
     blob = alice.upload(bytes(2 * SEALED_CHUNK_SIZE + 1))
     assert stored(node.relay.chunks) == [blob]
+    place = place_of(node, blob)
     alice.call(calls.WithdrawBlobs([blob]))
-    assert [list(node.relay.chunks.get(blob, 1, range(n, n + 1))) for n in range(3)] == [[]] * 3
+    assert [list(node.relay.chunks.get(place, 1, range(n, n + 1))) for n in range(3)] == [[]] * 3
 
 
 @pytest.mark.slow
