@@ -60,7 +60,8 @@ def test_a_restored_relay_loses_no_mail_for_one_whom_it_lacks(shell):
     shell.run("--as", "alice", "group", "create", "team", "tom")
     shell.run("--as", "tom", "sync")
     shell.kill(shell.relay)
-    shell.run("relay", "restore", "relay.zip", "--data", "restored")
+    restored = shell.run("relay", "restore", "relay.zip", "--data", "restored")
+    assert "It lets in alice." in restored.stderr
     shell.serve(data="restored")
     for to in ("+team", "tom"):
         assert "queued" in shell.run("--as", "alice", "send", to, "kept", status=75).stderr

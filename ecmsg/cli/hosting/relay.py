@@ -297,7 +297,7 @@ def backup(location: "Location", file: Path) -> None:
 @blobs_option
 def restore(location: "Location", file: Path, moving: bool) -> None:
     """Fill an empty place from FILE, or with - from stdin."""
-    from ecmsg.server import backup
+    from ecmsg.server import backup, census
 
     if file == _PIPE:
         ended = backup.restore_from(location, sys.stdin.buffer, moving=moving)
@@ -311,5 +311,8 @@ def restore(location: "Location", file: Path, moving: bool) -> None:
             "revoked since. If the old relay stopped before the backup, restore it with --moving."
         )
     if not moving:
+        with location.open_database(create=False) as database:
+            names = [user.name for user in census.users(database)]
+        output.note(f"It lets in {', '.join(names) or 'nobody yet'}.")
         output.note("Repeat each `relay remove` and `relay role` that you ran after the backup.")
     output.note("Start it by giving `ecmsg serve` the same storage options.")
