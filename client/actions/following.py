@@ -20,6 +20,7 @@ from ecmsg.client.sync import loop, posting
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, TryLater
 from ecmsg.protocol import stream
+from ecmsg.protocol.calls import Bar
 from ecmsg.protocol.files import Offer
 
 _LIST_THEM = "list them with: ecmsg outbox"
@@ -126,31 +127,36 @@ def _has_contents(upload: Upload, offer: Offer) -> bool:
 
 def cancel(uplink: Uplink, typed_id: str) -> Message:
     """Stop trying, and take the message back from those who have not fetched it."""
-    store, taken = uplink.store, MailTaken.OFFLINE
+    store, taken, is_away = uplink.store, MailTaken.OFFLINE, False
     message, item = _find(store.read(), typed_id)
     if has_left := "sent" in message.statuses:
         taken = online.take_in(uplink, flush=True)  # The mail may hold a receipt.
+        is_away = taken == MailTaken.OFFLINE
     with online.queueing(), store.write() as tx:
         if message.kind == "text" and not message.deleted:
             delete.withdraw(tx, tx.messages.get(message.cursor) or message)
         bars = readers.cancel(tx, item)
-    if message.kind == "text" and has_left:
-        online.post(uplink, taken, [])
-        if taken == MailTaken.OFFLINE:
-            _warn_of_relay(uplink, "that text")
+    fetchers = set[str]()
+    if (bars or has_left) and not is_away:
+        try:
+            fetchers = _take_back(uplink, bars, drained=taken == MailTaken.ALL)
+        except TryLater:
+            is_away = True
+    if is_away:
+        what = message.name or "that text"
+        text = f"The relay is out of reach. Whatever it holds of {what} can be fetched"
+        uplink.tell(Warned("relay_not_told", f"{text} until your next command (or: ecmsg sync)."))
     message = reading.current(uplink).messages.get(message.cursor) or message
+    fetchers |= {name for name, status in message.recipients.items() if status == "delivered"}
+    return dataclasses.replace(message, fetched_by=sorted(fetchers)) if bars else message
+
+
+def _take_back(uplink: Uplink, bars: list[Bar], *, drained: bool) -> set[str]:
+    """Send a text's queued delete, or a file's bars. Return who had begun to fetch the file."""
     if not bars:
-        return message
-    fetchers = {name for name, status in message.recipients.items() if status == "delivered"}
-    with suppress(TryLater):
-        if taken != MailTaken.OFFLINE or not has_left:
-            fetchers |= posting.bar_readers(uplink, bars)
-            posting.release_blobs(uplink)
-    if store.read().blobs.bars_to_tell():
-        _warn_of_relay(uplink, message.name or "")
-    return dataclasses.replace(message, fetched_by=sorted(fetchers))
-
-
-def _warn_of_relay(uplink: Uplink, what: str) -> None:
-    text = f"The relay is out of reach. Whatever it holds of {what} can be fetched"
-    uplink.tell(Warned("relay_not_told", f"{text} until your next command (or: ecmsg sync)."))
+        loop.send_out(uplink, drained=drained)
+        return set()
+    fetchers = posting.bar_readers(uplink, bars)
+    with suppress(TryLater):  # Nobody can fetch it any more, so this may wait.
+        posting.release_blobs(uplink)
+    return fetchers
