@@ -1,10 +1,9 @@
 """Make, list and revoke an account's requests. The relay keeps the list, and no code is kept."""
 
 import dataclasses
-import re
 from datetime import UTC, datetime
 
-from ecmsg.client.actions import online, paging
+from ecmsg.client.actions import online, paging, revoking
 from ecmsg.client.mail import endings, requests
 from ecmsg.client.mail.record import writing
 from ecmsg.client.records import Request
@@ -67,20 +66,10 @@ def _remembered(uplink: Uplink) -> list[Request]:
 
 def revoke(uplink: Uplink, typed: str) -> Request:
     """Revoke the request that has this code or name, or whose id begins so."""
-    prefix, hint = typed.strip().lower(), "list them with: ecmsg requests"
-    prefix = id_in(prefix) or prefix
-    if not re.fullmatch("[0-9a-f]{1,12}", prefix):
-        try:
-            prefix = RequestCode.parse(typed).id.hex()
-        except InvalidInput:  # What was typed may be most of a code, so it is not repeated.
-            raise InvalidInput("that is no request's id", hint=hint, code="unknown_id") from None
+    typed = id_in(typed.strip().lower()) or typed
     with online.keeping_nothing("the request may NOT be revoked yet; run this again"):
-        found = [request for request in _remembered(uplink) if request.id.startswith(prefix)]
-        if not found:
-            raise InvalidInput(f"no request has the id {prefix}", hint=hint, code="unknown_id")
-        if len(found) > 1:
-            raise InvalidInput(f"several ids begin with {prefix}", hint="give more of the id")
-        state = uplink.call(calls.EndRequest(id_ := bytes.fromhex(found[0].id)))
+        request = revoking.find("request", typed, RequestCode, lambda: _remembered(uplink))
+        state = uplink.call(calls.EndRequest(id_ := bytes.fromhex(request.id)))
         if state.state == "used":
             raise EcmsgError(
                 f"the request {id_.hex()} is used up already, and takes nothing more",
@@ -88,7 +77,7 @@ def revoke(uplink: Uplink, typed: str) -> Request:
                 code="request_used",
             )
         # Until it would have expired, since a restored relay would honour it for that long.
-        online.record_ending(uplink, id_, Ending(int(found[0].expires.timestamp())))
+        online.record_ending(uplink, id_, Ending(int(request.expires.timestamp())))
     return _described(state)
 
 

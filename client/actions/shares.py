@@ -2,7 +2,6 @@
 
 import dataclasses
 import io
-import re
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -10,7 +9,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from ecmsg.client.actions import online, paging, preparing
+from ecmsg.client.actions import online, paging, preparing, revoking
 from ecmsg.client.files import spool
 from ecmsg.client.records import FileSource, Share
 from ecmsg.client.store import Busy, Store, Upload
@@ -121,19 +120,9 @@ def _remembered(uplink: Uplink) -> list[Share]:
 
 def revoke(uplink: Uplink, typed: str) -> Share:
     """Revoke the share that has this code, or whose id begins so."""
-    prefix, hint = typed.strip().lower(), "list them with: ecmsg shares"
-    if not re.fullmatch("[0-9a-f]{1,32}", prefix):
-        try:
-            prefix = ShareCode.parse(typed).id.hex()
-        except InvalidInput:  # What was typed may be most of a code, so it is not repeated.
-            raise InvalidInput("that is no share's id", hint=hint, code="unknown_id") from None
     with online.keeping_nothing("the share may NOT be revoked yet; run this again"):
-        found = [share for share in _remembered(uplink) if share.id.startswith(prefix)]
-        if not found:
-            raise InvalidInput(f"no share has the id {prefix}", hint=hint, code="unknown_id")
-        if len(found) > 1:
-            raise InvalidInput(f"several ids begin with {prefix}", hint="give more of the id")
-        state = uplink.call(calls.RevokeShare(id_ := bytes.fromhex(found[0].id)))
+        share = revoking.find("share", typed, ShareCode, lambda: _remembered(uplink))
+        state = uplink.call(calls.RevokeShare(id_ := bytes.fromhex(share.id)))
         online.record_ending(uplink, id_, Ending(state.expires))
     return _described(uplink.store, state)
 
