@@ -91,7 +91,7 @@ def _with_files(uplink: Uplink, holder: Peer, scope: Scope, given: Backfill) -> 
         with suppress(InvalidInput, SourceChanged, Unreadable):
             for message in store.read().messages.at([cursor]):
                 found = originals.checked(store.read(), message)
-                packing = preparing.Packing(found.exclude, identity=found.identity)
+                packing = preparing.Packing(found.exclude, found.compress, found.identity)
                 upload = preparing.prepare(store, found.path, message.name, False, packing).upload
                 with store.write(durable=False) as tx:
                     # Its holder may have been removed while the earlier files were looked at.

@@ -27,7 +27,7 @@ def forward(uplink: Uplink, typed_id: str, to: str, flush: bool) -> Message:
         how = SendOptions(flush, forwarded=True)
         return sending.send_texts(uplink, to, [message.text or ""], None, how)[0]
     found = originals.checked(tx, message)
-    packing = Packing(found.exclude, identity=found.identity)
+    packing = Packing(found.exclude, found.compress, found.identity)
     # Copying it checks it, before there is a message that would have to fail.
     how = SendOptions(flush, packing=packing, forwarded=True, spooled=not found.is_untouched)
     named = [(found.path, message.name)]

@@ -22,8 +22,9 @@ class Original(NamedTuple):
     identity: Identity | None
     # Whether nothing suggests a change, so that its hash is all but sure to be right.
     is_untouched: bool
-    # Which entries were left out when it was sent.
+    # Which entries were left out when it was sent, and whether it could be compressed.
     exclude: Rules = ()
+    compress: bool = True
 
 
 def find(tx: Transaction, message: Message) -> Original | None:
@@ -39,7 +40,7 @@ def find(tx: Transaction, message: Message) -> Original | None:
         return None
     path, identity = Path(os.fsdecode(sent.path)), Identity(sent.hash, sent.stamp)
     source = scanning.scan_original(path, identity, sent.exclude)
-    return Original(path, source, identity, not sent.hash, sent.exclude)
+    return Original(path, source, identity, not sent.hash, sent.exclude, sent.compress)
 
 
 def _is_here(path: Path) -> bool:

@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from msgspec.structs import replace
 from ecmsg import folders
 from ecmsg.client.actions import online, opening, preparing
 from ecmsg.client.actions.preparing import Prepared
+from ecmsg.client.actions.token_sending import as_file, unstored_message
 from ecmsg.client.files import homes
 from ecmsg.client.files.reservations import Reservation, Reservations
 from ecmsg.client.records import FileSource, Message
@@ -41,6 +41,10 @@ _ENDED = {"request_used", "request_expired", "request_revoked", "request_unknown
 _AGAIN = "run the same command again later, on this machine. A file goes on where it stopped"
 _MAX_MENTIONED = 10
 _LONG_TEXT_NAME = "message.txt"
+
+
+class _LongText(io.BytesIO):
+    """A text that goes as a file. Like any text, it is never compressed."""
 
 
 class Wanted(NamedTuple):
@@ -74,8 +78,8 @@ def _fitted(wanted: Wanted) -> Wanted:
     check_text(text := "" if wanted.text is None else wanted.text)
     if len(text.encode()) <= requests.MAX_TEXT_SIZE:
         return wanted
-    as_file = io.BytesIO(text.encode()), _LONG_TEXT_NAME
-    return wanted._replace(text=None, files=[*wanted.files, as_file])
+    long_text = _LongText(text.encode()), _LONG_TEXT_NAME
+    return wanted._replace(text=None, files=[*wanted.files, long_text])
 
 
 class _Attempt:
@@ -138,8 +142,9 @@ class _Attempt:
             raise self._too_large()
         for source, name in self._wanted.files:
             limit = min(left, file_limit or left)
+            how = packing._replace(compress=False) if isinstance(source, _LongText) else packing
             try:
-                each = preparing.prepare_in(self._spool, limit, source, name, False, packing)
+                each = preparing.prepare_in(self._spool, limit, source, name, False, how)
             except InvalidInput as error:
                 if error.code == "too_large" and limit == left:
                     raise self._too_large() from None
@@ -186,10 +191,8 @@ class _Attempt:
         try:
             return chunk_uploads.put_whole(self._connector, uploads)
         except EcmsgError as error:
-            if (
-                error.code == "no_blob"
-            ):  # The request may have ended, and a new connection hears why.
-                self._connector.hang_up()
+            if error.code == "no_blob":
+                self._connector.hang_up()  # If the request has ended, a new connection hears why.
                 raise TryLater(str(error), code=error.code) from None
             if error.code == "quota_exceeded":
                 cause = f"{self._connector.terms.owner.name} has too little room left at the relay"
@@ -198,43 +201,13 @@ class _Attempt:
             raise
 
     def _sent(self, id_: bytes, prepared: list[Prepared]) -> list[Message]:
-        to = self._connector.terms.owner.name
-        said = Message(
-            id=_part(id_, 0),
-            cursor=0,
-            kind="text",
-            sender=self._connector.me.profile.card.name,
-            to=to,
-            conversation=to,
-            outgoing=True,
-            time=datetime.fromtimestamp(self._clock(), UTC),
-            status="sent",
-            verified=False,
-            unread=False,
-            text=self._wanted.text,
-            name=None,
-            size=None,
-            path=None,
-            waiting=False,
-            event=None,
-            recipients={to: "sent"},
-            reasons={},
-            skipped=[],
-            renamed={},
+        sender, to = self._connector.me.profile.card.name, self._connector.terms.owner.name
+        text, *files = (
+            unstored_message(_part(id_, place), self._clock(), sender, to, {to: None})
+            for place in range(1 + len(prepared))
         )
-        files = [
-            dataclasses.replace(
-                said,
-                id=_part(id_, place),
-                kind="file",
-                text=None,
-                name=each.upload.offer.name,
-                size=each.upload.offer.size,
-                skipped=each.skipped,
-            )
-            for place, each in enumerate(prepared, 1)
-        ]
-        return [said, *files] if self._text else files
+        said = [dataclasses.replace(text, text=self._wanted.text)] if self._text else []
+        return said + list(map(as_file, files, prepared))
 
 
 def _refuse_gaps(prepared: Prepared) -> None:

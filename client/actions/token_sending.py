@@ -150,10 +150,8 @@ class TokenSender:
                 flow.outlast(partial(self._poster.audience_of, recipient))
             else:
                 flow.outlast(partial(self._poster.profile_of, recipient))
-            folder, limit = (
-                Path(temporary),
-                flow.outlast(self._connector.connection).welcome.file_size,
-            )
+            folder = Path(temporary)
+            limit = flow.outlast(self._connector.connection).welcome.file_size
             prepared = [
                 preparing.prepare_in(folder, limit, *each, spooled=False, packing=packing)
                 for each in named
@@ -167,16 +165,7 @@ class TokenSender:
                 for each, id_ in zip(prepared, ids, strict=True)
             ]
             sent = self._upload_and_post(recipient, uploads, keys, ids, timer)
-        return said + [
-            dataclasses.replace(
-                message,
-                kind="file",
-                name=each.upload.offer.name,
-                size=each.upload.offer.size,
-                skipped=each.skipped,
-            )
-            for message, each in zip(sent, prepared, strict=True)
-        ]
+        return said + list(map(as_file, sent, prepared))
 
     def _upload_and_post(
         self,
@@ -249,34 +238,46 @@ class TokenSender:
         return Content(id_, kind, now, body, to=to, **timer)
 
     def _sent(self, recipient: _Target, content: Content, fate: dict[str, str | None]) -> Message:
-        """Describe what was sent. `fate` has each reader, with the reason if they lack it."""
-        reasons = {name: reason for name, reason in fate.items() if reason}
-        return Message(
-            id=content.id.hex(),
-            cursor=0,
-            kind="text",
-            sender=self.name,
-            to=recipient.name,
-            conversation=recipient.name,
-            outgoing=True,
-            time=datetime.fromtimestamp(content.time / 1000, UTC),
-            status="failed" if set(reasons.values()) - {"gone"} else "sent",
-            verified=False,
-            unread=False,
-            text=None,
-            name=None,
-            size=None,
-            path=None,
-            waiting=False,
-            event=None,
-            recipients={name: "failed" if name in reasons else "sent" for name in fate},
-            reasons=reasons,
-            skipped=[],
-            renamed={},
-            timer=content.timer,
-            own_timer=bool(content.timer),
-            token_of=self._connector.owner,
-        )
+        id_, owner, timer = content.id.hex(), self._connector.owner, content.timer
+        message = unstored_message(id_, content.time / 1000, self.name, recipient.name, fate)
+        return dataclasses.replace(message, timer=timer, own_timer=bool(timer), token_of=owner)
+
+
+def unstored_message(
+    id_: str, seconds: float, sender: str, to: str, fate: dict[str, str | None]
+) -> Message:
+    """Describe what was sent with no store. `fate` has each reader, with why if they lack it."""
+    reasons = {name: reason for name, reason in fate.items() if reason}
+    return Message(
+        id=id_,
+        cursor=0,
+        kind="text",
+        sender=sender,
+        to=to,
+        conversation=to,
+        outgoing=True,
+        time=datetime.fromtimestamp(seconds, UTC),
+        status="failed" if set(reasons.values()) - {"gone"} else "sent",
+        verified=False,
+        unread=False,
+        text=None,
+        name=None,
+        size=None,
+        path=None,
+        waiting=False,
+        event=None,
+        recipients={name: "failed" if name in reasons else "sent" for name in fate},
+        reasons=reasons,
+        skipped=[],
+        renamed={},
+    )
+
+
+def as_file(message: Message, prepared: preparing.Prepared) -> Message:
+    offer = prepared.upload.offer
+    return dataclasses.replace(
+        message, kind="file", name=offer.name, size=offer.size, skipped=prepared.skipped
+    )
 
 
 def send_once(

@@ -52,6 +52,7 @@ class SentFrom(Record, frozen=True):
     exclude: Rules
     # That of a file that was itself received.
     hash: bytes = b""
+    compress: bool = True
 
 
 class Origin(NamedTuple):

@@ -23,6 +23,7 @@ from ecmsg.protocol.stream import BLOCK_SIZE
 
 # How often one attempt starts over, if what it had collected is torn or taken away.
 _MAX_RESTARTS = 2
+_NO_END = 2**32
 _REASONS = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "no_room"),
     **dict.fromkeys((errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL), "unfit_name"),
@@ -69,8 +70,12 @@ class ChunkDownload:
         return self._unpacker.next_chunk
 
     @property
-    def most_chunks(self) -> int:
-        return self._unpacker.most_chunks
+    def end(self) -> int:
+        """The chunk to stop asking at. One that followed from the file's size would reveal that."""
+        if self.offer.is_preoffer:
+            return _NO_END
+        is_counted = self.offer.chunks > self.next_chunk
+        return self.offer.chunks if is_counted else self._unpacker.most_chunks
 
     @contextmanager
     def catching_trouble(self) -> Iterator[None]:
@@ -99,17 +104,16 @@ class ChunkDownload:
                 self._take_chunk(chunk, tell)
                 if self._unpacker.is_complete:
                     return self._finish()
-            if not stop <= self.next_chunk < self.most_chunks:
+            if not stop <= self.next_chunk < self._unpacker.most_chunks:
                 raise Malformed("the blob ends before its file")
         except (Disturbed, FileNotFoundError, Malformed, Undecryptable, Refused) as error:
             self.restarts += 1
-            may_help = self._may_be_past(error) and self.sink.discard()
+            may_help = self._is_worth_a_restart(error) and self.sink.discard()
             if not may_help or self.restarts > _MAX_RESTARTS:
                 raise
             self._begin()
 
-    def _may_be_past(self, error: Exception) -> bool:
-        """Say whether a fresh start might not meet this trouble."""
+    def _is_worth_a_restart(self, error: Exception) -> bool:
         if isinstance(error, Refused):
             return self._follows_upload and error.code == "no_blob"
         # What an earlier attempt left may have been torn by a power cut.
@@ -117,7 +121,7 @@ class ChunkDownload:
 
     def _begin(self) -> None:
         self._kept, self._is_open = self.sink.kept(), False
-        # Its sender may then drop the blob, and start again with another stream.
+        # A sender who is still uploading may drop the blob, and start again with another stream.
         self._follows_upload = self.offer.is_preoffer
         self._unpacker = released.unpacker(self.offer, self._kept)
         self._hasher = self._unpacker.new_hasher()
@@ -183,10 +187,10 @@ def _one_pass(
         for download in downloads:
             index, chunk_size = download.next_chunk, min(SEALED_CHUNK_SIZE, download.offer.size)
             restarts = download.restarts
-            while index < download.most_chunks and not download.is_over:
+            while index < download.end and not download.is_over:
                 if download.restarts > restarts:
                     break  # The next pass asks from its start.
-                indexes = range(index, download.most_chunks)[: pipeline.run_length]
+                indexes = range(index, download.end)[: pipeline.run_length]
                 yield flow.Job(len(indexes) * chunk_size, partial(ask, download, indexes))
                 index = indexes.stop
 

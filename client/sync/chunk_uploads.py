@@ -35,7 +35,7 @@ class ChunkUpload:
 
     def __init__(self, queued: Upload, folder: Path, message_id: str) -> None:
         self.queued, self.folder, self.message_id = queued, folder, message_id
-        # It gains its hash once the source has been read to its end.
+        # It gains its hash once the source has been read, and its count of chunks when finished.
         self.offer = queued.offer if queued.is_spooled else replace(queued.offer, framed=True)
         # How many chunks the relay has on disk, and how much of the file this pass has read.
         self.whole = self.bytes_read = 0
@@ -80,7 +80,7 @@ def put_chunks(connector: flow.Connector, uploads: Sequence[ChunkUpload]) -> Non
 
     try:
         put()
-    finally:  # Being different fails no upload, even if the relay goes away now.
+    finally:  # Such an upload starts again, now or next time, so it must not count as failed.
         different = [upload for upload in uploads if isinstance(upload.error, _Different)]
         for upload in different:
             upload.error = None
@@ -117,7 +117,7 @@ def _one_pass(
                 with closing(
                     _missing_chunks(connection, upload, state, len(uploads) == 1)
                 ) as chunks:
-                    yield from _calls(connection, pipeline, upload, chunks, state.whole)
+                    yield from _calls(connection, pipeline, upload, chunks, state)
 
     with closing(jobs()) as waiting:
         for sent in pipeline.run(waiting):
@@ -125,7 +125,9 @@ def _one_pass(
             if upload.take(sent.reply) is None or upload.error:
                 continue
             upload.advanced, upload.whole, upload.finished = True, sent.whole, sent.finished
-            if not sent.finished:
+            if sent.finished:
+                upload.offer = replace(offer, chunks=sent.whole)
+            else:
                 connector.tell(
                     Progress(upload.message_id, offer.name, True, sent.bytes_read, offer.size)
                 )
@@ -136,9 +138,10 @@ def _calls(
     pipeline: flow.Pipeline,
     upload: ChunkUpload,
     chunks: Iterator[bytes],
-    index: int,
+    state: calls.BlobState,
 ) -> Iterator[flow.Job[_Sent]]:
-    """Yield a call for each run of these chunks, and then the blob's last."""
+    """Yield a call for each run of these chunks, and then the one that finishes the blob."""
+    blob, index = upload.offer.blob, state.whole
 
     def counted(run: Iterator[bytes]) -> Iterator[bytes]:
         nonlocal index
@@ -147,11 +150,11 @@ def _calls(
             yield chunk
 
     def put(run: Iterator[bytes]) -> _Sent:
-        reply = connection.put(calls.PutChunks(upload.offer.blob, index), counted(run))
+        reply = connection.put(calls.PutChunks(blob, index, state.incarnation), counted(run))
         return _Sent(upload, reply, index, upload.bytes_read, finished=False)
 
     def finish() -> _Sent:
-        reply = connection.start(calls.FinishBlob(upload.offer.blob, index))
+        reply = connection.start(calls.FinishBlob(blob, index, state.incarnation))
         return _Sent(upload, reply, index, upload.bytes_read, finished=True)
 
     for first in chunks:
@@ -187,7 +190,7 @@ def _missing_chunks(
 
 
 def _check_room(upload: ChunkUpload, state: calls.BlobState, limit: int) -> None:
-    """Refuse now what the relay would refuse later. It does not know how large the blob will be."""
+    """Raise if the blob will not fit. The relay is told no size, so it would refuse only midway."""
     spool.check_size(upload.offer.name, upload.offer.size, limit)
     room, size = min(state.quota_room, state.disk_room), stream.largest_blob(upload.offer.size)
     if size > room and (size := _size_compressed(upload, room)) > room:

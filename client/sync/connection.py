@@ -1,4 +1,4 @@
-"""Connect to a relay. Every way to a relay leads through `Line`."""
+"""Connect to a relay. Every way to a relay leads through `RelayConnection`."""
 
 import os
 import time

@@ -125,7 +125,7 @@ class _ToFolder(_Download):
         self._record_saved(target, self._into.hash, moving=True)
 
     def _record_saved(self, target: Path, hash_: bytes, *, moving: bool = False) -> None:
-        """Move it within the transaction, so that no withdrawn file gets a name."""
+        """Record the file as saved. A move shares the transaction, so a withdrawal stops it."""
         with self._store.write() as tx:
             self.attempt.go_on(tx)
             if moving:

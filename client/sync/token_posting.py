@@ -65,7 +65,7 @@ class TokenConnector(SenderConnector):
         try:
             connection.call(calls.Login(*who, unused, unused, signature))
         except Refused as refusal:
-            if refusal.code not in ("not_published", "name_taken"):
+            if refusal.code != "not_published":
                 raise
             raise Refused(
                 "the relay does not know this token: it ended long ago, or the relay has lost it",
@@ -77,8 +77,8 @@ class TokenConnector(SenderConnector):
 class TokenPoster:
     """Seals and deposits. Each envelope opens a session of its own, which is then dropped.
 
-    A reader that knows no tokens keeps only a few sessions for a device, and never opens one
-    twice. If a run used its session again, other runs could have pushed it out by then.
+    A reader keeps only a few sessions for a device, and never opens one twice. If a run used its
+    session again, other runs of the token could have pushed it out by then.
     """
 
     def __init__(
@@ -166,7 +166,7 @@ class TokenPoster:
         ]
 
     def _reasons(self, members: list[Recipient], troubles: dict[str, _Trouble]) -> dict[str, str]:
-        """Name each trouble. One who is gone is told from one whom a restored relay only lacks."""
+        """Name each member's trouble. It is "gone" only if the relay has banned their key."""
         reasons = {name: trouble.error.code for name, trouble in troubles.items()}
         absent = {m.fingerprint: m.name for m in members if reasons.get(m.name) == Verdict.UNKNOWN}
         gone = bans.among(self._connector.call, set(absent))

@@ -33,14 +33,16 @@ class Offer(Secret, frozen=True):
     framed: bool = False
     # Whether only its owner may read it.
     private: bool = True
+    # How many the blob has, or 0 if that is not known.
+    chunks: Count = 0
 
     @property
     def is_preoffer(self) -> bool:
         return not self.hash
 
     def as_preoffer(self) -> "Offer":
-        """Return what it takes to collect the chunks: the offer without its name and hash."""
-        return replace(self, name="", hash=b"")
+        """Return what it takes to collect the chunks: the offer as it is before its upload."""
+        return replace(self, name="", hash=b"", chunks=0)
 
 
 class Preoffer(Secret, frozen=True):

@@ -7,6 +7,7 @@ import pytest
 from msgspec.msgpack import decode, encode
 
 from ecmsg.protocol import kem
+from ecmsg.server import blobs
 from ecmsg.server.chunk_store import FolderStore, chunk_count
 from tests.protocol import second_reader
 from tests.protocol.parties import session_of
@@ -61,9 +62,10 @@ class Wiretap:
         self.alice.sync()
 
     def chunks(self):
-        [(blob, size)] = self.relay.database.query("SELECT id, size FROM blobs")
+        [blob] = blobs.select(self.relay.database)
         [folder] = (self.relay.folder / "relay" / "blobs").iterdir()
-        return list(map(bytes, FolderStore(folder).get(blob, size, range(chunk_count(size)))))
+        indexes = range(chunk_count(blob.size))
+        return list(map(bytes, FolderStore(folder).get(blob.place, blob.size, indexes)))
 
 
 @pytest.fixture
@@ -162,8 +164,9 @@ def test_a_file(tap, tmp_path, size):
     tap.alice.send_file("bob", tmp_path / "data.bin")
     *preoffers, content = tap.contents()
     body, chunks = content["body"], tap.chunks()
-    blob, key, name, _, _, folder, executable, _, private = decode(body)
-    preoffered = [content["id"], [blob, key, "", size, b"", False, False, True, private]]
+    blob, key, name, _, _, folder, executable, _, private, count = decode(body)
+    assert count == len(chunks)
+    preoffered = [content["id"], [blob, key, "", size, b"", False, False, True, private, 0]]
     assert [decode(preoffer["body"]) for preoffer in preoffers] == [preoffered] * (size > 2 * CHUNK)
     assert (content["kind"], name, folder, executable) == ("file", "data.bin", False, False)
     assert second_reader.read_file(body, chunks) == data

@@ -51,7 +51,7 @@ def attach(tx: Transaction, cursor: int, item: int, upload: Upload) -> None:
     _note_sent(tx, cursor, upload.offer.blob)
     if upload.path:
         hash_ = upload.identity.hash if upload.identity else b""
-        sent = SentFrom(upload.path, upload.stamp, upload.exclude, hash_)
+        sent = SentFrom(upload.path, upload.stamp, upload.exclude, hash_, upload.compress)
         tx.messages.set_sent_from(cursor, sent)
 
 
@@ -121,7 +121,9 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
 
 def _is_same_file(earlier: Offer | None, offer: Offer) -> bool:
     """Say whether the offer is that file uploaded again. The relay may have lost the first."""
-    return earlier == replace(offer, blob=earlier.blob, key=earlier.key) if earlier else False
+    if earlier is None:
+        return False
+    return earlier == replace(offer, blob=earlier.blob, key=earlier.key, chunks=earlier.chunks)
 
 
 def without_the_held(tx: Transaction, downloads: list[Transfer]) -> list[Transfer]:
