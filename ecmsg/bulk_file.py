@@ -27,11 +27,18 @@ def whole_sectors(size: int) -> int:
 def remove(path: Path) -> None:
     """Delete a file. A large one's space is freed on a thread, since that takes long."""
     if os.name == "posix" and path.stat().st_size >= _SLOW_TO_FREE:
-        last_user = FileIO(path)
+        file = FileIO(path, "r+")
         path.unlink()
-        threading.Thread(target=last_user.close, daemon=True).start()
+        threading.Thread(target=_free, args=(file,), daemon=True).start()
     else:
         path.unlink()
+
+
+def _free(file: FileIO) -> None:
+    """Empty a file that has no name left, or whoever still has it open would keep its space."""
+    with file, suppress(OSError):
+        if not os.fstat(file.fileno()).st_nlink:
+            file.truncate(0)
 
 
 def _memory(size: int) -> mmap.mmap:

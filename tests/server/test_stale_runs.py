@@ -1,6 +1,7 @@
 """A writer's earlier connection may still be at work when it has gone on with another."""
 
 import os
+import threading
 from contextlib import suppress
 
 import pytest
@@ -10,6 +11,7 @@ from ecmsg.protocol import calls
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
 from tests.server.devices import new_id, refused, stored
 from tests.server.test_stalled_runs import stalled
+from tests.support.shell import until
 
 OLD = os.urandom(SEALED_CHUNK_SIZE)
 
@@ -70,3 +72,23 @@ def test_finishing_a_blob_short_of_an_open_run_keeps_nothing_outside_the_quota(n
         alice.put(blob, 0, [b"x"])
         alice.call(calls.FinishBlob(blob, 1))
     assert (stored(node.relay.chunks), alice.call(calls.GetUsage()).blob_bytes) == ([], 0)
+
+
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("has_another_name", [False, True])
+def test_a_stalled_run_keeps_no_space_of_a_large_blob_that_is_deleted(
+    node, location, alice, tmp_path, has_another_name
+):
+    blob = alice.begin()
+    with suppress(Refused), stalled(node, alice, blob, 1):
+        [path] = location.blob_folder.glob("*/*.blob")
+        until(lambda: path.stat().st_size)
+        os.truncate(path, 2**30)
+        if has_another_name:
+            os.link(path, tmp_path / "snapshot")
+        with path.open("rb") as file:
+            before = set(threading.enumerate())
+            alice.call(calls.ReleaseBlobs([blob]))
+            for freeing in set(threading.enumerate()) - before:
+                freeing.join(60)
+            assert os.fstat(file.fileno()).st_size == (2**30 if has_another_name else 0)
