@@ -93,14 +93,19 @@ class Account:
         name: str | None = None,
         curve: str = DEFAULT_CURVE,
         allow_weak_curve: bool = False,
+        replace: bool = False,
+        new_pin: bool = False,
         **options: Unpack[Options],
     ) -> Self:
         """Use a code from `invite`, with the home's account on that relay or else a new one.
 
         The inviter is then verified, and adds us to the groups when they next take in mail.
+        With `replace`, an account that the relay has removed gets a new identity. With `new_pin`,
+        one accepts that its relay was rebuilt.
         """
         chosen = account_curve(curve, allow_weak_curve)
-        handle = actions.joining.join(code, name, chosen, allow_weak_curve, options)
+        terms = actions.joining.Terms(name, chosen, allow_weak_curve, replace, new_pin)
+        handle = actions.joining.join(code, terms, options)
         return cls(handle, **options)._first_sync()
 
     @classmethod

@@ -54,7 +54,7 @@ def register(
         settings = existing.store.read().settings
         address = _relay_address(relay or settings.relay)
         if replacing:
-            _replace_identity(existing, address, curve, new_pin)
+            replace_identity(existing, address, curve, new_pin)
         elif not settings.registered:  # An earlier attempt never heard the relay's answer.
             # One that was restored, or has joined, has contacts whom another relay could pose as.
             is_blank = not (settings.restored_at or existing.store.read().peers.all_but(name))
@@ -158,7 +158,7 @@ def install(
     tx.save()  # Statements that follow in this transaction read the account's name.
 
 
-def _replace_identity(uplink: Uplink, address: Address, curve: Curve, new_pin: bool) -> None:
+def replace_identity(uplink: Uplink, address: Address, curve: Curve, new_pin: bool) -> None:
     """Give the account a new identity. The old one stays until the relay has taken the new one."""
     store = uplink.store
     with store.write() as tx:

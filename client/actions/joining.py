@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace as with_fields
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,22 +32,34 @@ from ecmsg.protocol.invitation import InvitationCode
 from ecmsg.readable import explaining_os_errors
 
 
+class Terms(NamedTuple):
+    """What the user has chosen beside the code."""
+
+    name: str | None
+    curve: Curve
+    allow_weak: bool
+    # Whether an existing account is to get a new identity, or to accept a rebuilt relay.
+    replacing: bool
+    new_pin: bool
+
+
 @explaining_os_errors()
-def join(
-    pasted: str, typed_name: str | None, curve: Curve, allow_weak: bool, options: opening.Options
-) -> str:
+def join(pasted: str, terms: Terms, options: opening.Options) -> str:
     """Verify the inviter and queue our proof. Return the handle of the account that did."""
     code = InvitationCode.parse(pasted)
-    asked = None if typed_name is None else clean_name(typed_name)
+    asked = None if terms.name is None else clean_name(terms.name)
     if asked and code.name not in (None, asked):
         raise _for_another(code, f"leave out --name, or ask {code.inviter} for one of your own")
     try:
-        handle = _account_at_relay(code, asked, options)
+        handle = _account_at_relay(code, asked, terms.new_pin, options)
         inviter = None
         if handle is None:
-            handle, inviter = _make_account(code, asked, curve, allow_weak, options)
+            handle, inviter = _make_account(code, asked, terms, options)
+        elif terms.replacing or terms.new_pin:
+            with closing(opening.open_account(handle, options)) as uplink:
+                _come_back(uplink, code, terms)
         with closing(opening.open_account(handle, options)) as uplink:
-            _use(uplink, code, inviter, allow_weak)
+            _use(uplink, code, inviter, terms.allow_weak)
     except TryLater as error:
         error.hint = "run the same `ecmsg join` again later; it goes on from where it stopped"
         raise
@@ -59,7 +72,7 @@ def _for_another(code: InvitationCode, hint: str) -> InvalidInput:
 
 
 def _account_at_relay(
-    code: InvitationCode, asked: str | None, options: opening.Options
+    code: InvitationCode, asked: str | None, new_pin: bool, options: opening.Options
 ) -> str | None:
     """Return the handle of the home's account that should use the code, if it has one."""
     wanted, others, locked = asked or code.name, [], None
@@ -72,7 +85,7 @@ def _account_at_relay(
         except WrongPassphrase as error:
             locked = locked or (error if is_meant else None)
             continue
-        if relay.pin == code.pin:
+        if relay.pin == code.pin or (new_pin and relay.location == code.address.location):
             if is_meant and fingerprint != code.fingerprint:
                 return handle
             others.append(name_in(handle))
@@ -88,15 +101,11 @@ def _account_at_relay(
 
 
 def _make_account(
-    code: InvitationCode,
-    asked: str | None,
-    curve: Curve,
-    allow_weak: bool,
-    options: opening.Options,
+    code: InvitationCode, asked: str | None, terms: Terms, options: opening.Options
 ) -> tuple[str, Profile]:
     """Make a folder, once the relay has said that the code holds. Return it and the inviter."""
     with closing(opening.dial(code.address, options)) as connection:
-        inviter = _check(connection, code, None, allow_weak)
+        inviter = _check(connection, code, None, terms.allow_weak)
     if (name := asked or code.name) is None:
         raise InvalidInput(
             "this invitation is for any name, so choose yours",
@@ -105,11 +114,33 @@ def _make_account(
         )
     handle = opening.new_handle(name, code.address, options)
     with opening.home_of(options).creating(handle, options.get("passphrase")) as tx:
-        address = with_fields(code.address, invite=code.ticket)
-        enrolment.install(tx, address, *new_identity(name, curve))
+        enrolment.install(tx, _admitting(code), *new_identity(name, terms.curve))
         tx.preferences.proxy = opening.home_proxy(options)
         promises.keep(tx, code)
     return handle, inviter
+
+
+def _admitting(code: InvitationCode) -> Address:
+    return with_fields(code.address, invite=code.ticket)
+
+
+def _come_back(uplink: Uplink, code: InvitationCode, terms: Terms) -> None:
+    """Have the relay take an existing account again, with a new key or under a new certificate."""
+    tx, address = uplink.store.read(), _admitting(code)
+    _refuse_other_pin(tx, code)
+    was_cut_short = tx.settings.next_profile is not None
+    with closing(RelayConnection(address, uplink.proxy_to(address))) as connection:
+        try:
+            _check(connection, code, None, terms.allow_weak)
+            is_unused = True
+        except Refused as refusal:
+            if refusal.code != "invitation_used":
+                raise
+            is_unused = False  # If an earlier run has used it, there is no more to replace.
+    if terms.replacing and (is_unused or was_cut_short):
+        enrolment.replace_identity(uplink, address, terms.curve, terms.new_pin)
+    elif terms.new_pin:
+        enrolment.move(uplink, address.with_invitation(), new_pin=True)
 
 
 def _check(
@@ -141,7 +172,9 @@ def _use(uplink: Uplink, code: InvitationCode, inviter: Profile | None, allow_we
         if not settings.registered and settings.invite == code.ticket:
             uplink.close()
             opening.home_around(store).discard(store.folder.name)
-        if refusal.code == "name_taken":
+        if refusal.code == "account_removed":
+            refusal.hint = "to come back with a new key, run: ecmsg join CODE --replace"
+        elif refusal.code == "name_taken":
             elsewhere = f"if that account is yours, run this there. If not, tell {code.inviter}"
             refusal.hint = elsewhere if code.name else "choose another with --name"
         raise

@@ -83,7 +83,7 @@ def new_handle(name: str, relay: Address, options: Options, fingerprint: bytes =
             raise WrongPin(
                 f"{handle} is an account at {relay.location}, which now has another certificate",
                 hint="if its operator confirms that it was rebuilt, keep the account with: "
-                f"ecmsg --as {handle} set-relay ADDRESS --new-pin",
+                f"ecmsg --as {handle} set-relay ADDRESS --new-pin. With `join`, add --new-pin",
             )
     return home.free_handle(name, relay.host)
 

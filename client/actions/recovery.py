@@ -5,7 +5,7 @@ from contextlib import closing
 from ecmsg import proxies
 from ecmsg.client.actions import devices, enrolment, opening, takeover
 from ecmsg.client.store import Store, Transaction
-from ecmsg.errors import InvalidInput, Refused
+from ecmsg.errors import InvalidInput, Refused, RelayAway
 from ecmsg.protocol import backup
 from ecmsg.protocol.address import Address
 from ecmsg.protocol.recovery import RecoveryCode
@@ -73,6 +73,9 @@ def _in_new_store(
         return takeover.as_new_device(
             options, saved, None, relay, new_pin, options.get("passphrase")
         )
+    except RelayAway as error:
+        error.hint = f"{error.hint}. If it has moved since the code was made, add --relay ADDRESS"
+        raise
     except Refused as refusal:
         if refusal.code not in ("name_taken", "account_removed"):
             raise

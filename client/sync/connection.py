@@ -49,8 +49,8 @@ _HINTS = {
     "request_revoked": "ask whoever gave you the code for a new one",
     "request_unknown": "it ended long ago, or the relay was restored; ask for a new code",
     "registration_closed": "ask the operator, or use another relay",
-    "account_removed": "make a new identity with `ecmsg register NAME --replace`, "
-    "or erase this one here with `ecmsg unregister`",
+    "account_removed": "make a new identity by adding --replace to `ecmsg register NAME` or to "
+    "your new invitation's line, or erase this one here with `ecmsg unregister`",
     "device_removed": "it was removed, or a restore or a recovery replaced it. "
     "History still works here. To come back, run `ecmsg device add` on the "
     "first device and link into a new --home",

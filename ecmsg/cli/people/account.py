@@ -17,6 +17,9 @@ from ecmsg.protocol.address import Address
 from ecmsg.protocol.identity import DEFAULT_CURVE
 from ecmsg.quantities import size_text
 
+replace_option = click.option(
+    "--replace", is_flag=True, help="A new identity, keeping history and contacts."
+)
 new_pin_option = click.option(
     "--new-pin", is_flag=True, help="Accept that the relay has a new certificate."
 )
@@ -39,7 +42,7 @@ def curve_options(command: F) -> F:
     help="Default: the relay that you last started here. [ECMSG_RELAY]",
 )
 @curve_options
-@click.option("--replace", is_flag=True, help="A new identity, keeping history and contacts.")
+@replace_option
 @new_pin_option
 @json_option
 @account_options
@@ -180,8 +183,14 @@ def _status_lines(now: AccountStatus) -> list[tuple[str, str]]:
 def set_relay(address: str, new_pin: bool, as_json: bool) -> None:
     """Follow a relay that moved or was rebuilt."""
     with open_account() as account:
+        before = account.relay
         account.set_relay(address, new_pin=new_pin)
         relay = account.relay
+    if relay != before:
+        output.note(
+            "Tokens, shares, requests, invitations and a recovery code name the old address. "
+            "Make anew those that you need."
+        )
     if new_pin:
         note_first_use(address, relay)
     if as_json:

@@ -4,7 +4,13 @@ from dataclasses import asdict
 
 import click
 
-from ecmsg.cli.people.account import curve_options, note_next_steps, note_proxy
+from ecmsg.cli.people.account import (
+    curve_options,
+    new_pin_option,
+    note_next_steps,
+    note_proxy,
+    replace_option,
+)
 from ecmsg.cli.shared import (
     newcomers,
     outcomes,
@@ -123,10 +129,18 @@ def revoke(invitation_id: str, as_json: bool) -> None:
 @click.argument("words", nargs=-1, required=True, metavar="CODE")
 @click.option("--name", "new_name", metavar="NAME", help="Yours, if the code is for any name.")
 @curve_options
+@replace_option
+@new_pin_option
 @json_option
 @account_options
 def join(
-    words: tuple[str, ...], new_name: str | None, curve: str, allow_weak_curve: bool, as_json: bool
+    words: tuple[str, ...],
+    new_name: str | None,
+    curve: str,
+    allow_weak_curve: bool,
+    replace: bool,
+    new_pin: bool,
+    as_json: bool,
 ) -> None:
     """Use an invitation. With - as the CODE, it is read from stdin."""
     pasted = pasted_code.given(words, InvitationCode)
@@ -134,6 +148,7 @@ def join(
     if new_name is None and code.name is None and (handle := chosen().name):
         new_name = handle.removeprefix("@").partition("@")[0]
     keywords = {"curve": curve, "allow_weak_curve": allow_weak_curve}
+    keywords |= {"replace": replace, "new_pin": new_pin}
     try:
         account = join_account(pasted, name=new_name, **keywords)
     except InvalidInput as error:
