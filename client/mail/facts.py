@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.groups import membership
-from ecmsg.client.mail.messages import pins
+from ecmsg.client.mail.messages import delete, pins
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import strangers, trust
@@ -174,6 +174,15 @@ def _follow_block(tx: Transaction, change: _Change) -> None:
             notices.add(tx, "caught_up", tx.name, text)
 
 
+def _follow_change(tx: Transaction, change: _Change) -> None:
+    """Carry out a delete that came after our backup. An edit's text is not to be had."""
+    ref = rules.message_in(change.fact.subject)
+    if change.after and ref.author == tx.card.fingerprint:
+        message = tx.messages.named(ref)
+        if message and message.kind != "notice" and not message.deleted:
+            delete.take(tx, message)
+
+
 def _follow_guest(tx: Transaction, change: _Change) -> None:
     strangers.accept_if_dealt_with(tx, change.fact.subject)
 
@@ -226,6 +235,7 @@ def _follow_pin(tx: Transaction, change: _Change) -> None:
 _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.TRUST.name: _follow_trust,
     rules.BLOCKED.name: _follow_block,
+    rules.CHANGED.name: _follow_change,
     rules.GUEST.name: _follow_guest,
     rules.GROUP_NAME.name: _follow_group_name,
     rules.REQUEST.name: _follow_request,

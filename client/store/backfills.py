@@ -7,7 +7,7 @@ from ecmsg.client.store import rows
 from ecmsg.client.store.conversations import number_for
 from ecmsg.client.store.database import LIMIT, Tables
 from ecmsg.protocol.content import Ref
-from ecmsg.protocol.facts import TRUST
+from ecmsg.protocol.facts import CHANGED, ERASED, TRUST
 
 # A message of ours that was called off, or has reached nobody, was never said.
 _DELIVERY = f"SELECT 1 FROM deliveries WHERE content_id = m.id AND {rows.IS_SHOWN}"
@@ -25,6 +25,12 @@ _WAS_WITH_KEY = (
     "IIF(outgoing, COALESCE((SELECT fingerprint = ?3 FROM deliveries WHERE content_id = m.id "
     f"AND name = ?1), time > {_KEY_SINCE}), author = ?3)"
 )
+# A store that has come from a backup may hold a text that was changed or erased after that.
+_IS_CURRENT = (
+    f"NOT EXISTS (SELECT 1 FROM facts WHERE scope = '' AND setting IN ('{CHANGED.name}', "
+    f"'{ERASED.name}') AND subject = lower(hex(m.author) || hex(m.id)) "
+    f"AND (setting = '{ERASED.name}' OR version > m.edited))"
+)
 # About how many bytes its words and its reactions come to.
 _SIZE = (
     "length(CAST(COALESCE(text, name) AS BLOB)) + IFNULL(length(details), 0) + "
@@ -34,7 +40,8 @@ _SIZE = (
 _IN_SCOPE = (
     f"messages m INDEXED BY conversations_in_order "
     f"WHERE conversation = {rows.NUMBER_OF.format('?1')} "
-    f"AND time >= ?2 AND {rows.CAN_BE_GIVEN} AND {_WAS_SAID} AND (?3 IS NULL OR {_WAS_WITH_KEY})"
+    f"AND time >= ?2 AND {rows.CAN_BE_GIVEN} AND {_IS_CURRENT} AND {_WAS_SAID} "
+    f"AND (?3 IS NULL OR {_WAS_WITH_KEY})"
 )
 _SAID_IN = f"messages WHERE {rows.IN_CONVERSATION} AND kind != 'notice'"
 

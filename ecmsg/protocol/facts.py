@@ -40,7 +40,7 @@ MAX_FACTS = 5000
 _MAX_VALUE_SIZE = 2**14
 # A conversation keeps this many pins, and as many ended ones, so that no member can fill a store.
 MAX_PINS = 100
-# So many messages that the user erased one by one are named in the account's record.
+# The account's record names so many messages that were erased, deleted or edited, of each.
 MAX_ERASED = 1000
 
 # The scope of the account's own facts. Every other scope is a conversation's topic.
@@ -198,6 +198,8 @@ ERASED = _row("erased", _DEVICES, _MESSAGE, type(None), None)
 FORGOTTEN: Setting[tuple[int, int] | None] = _row(
     "forgotten", _DEVICES, _TOPIC, tuple[Time, Time], None
 )
+# Whether a message of ours was deleted, or else edited to this version. A backup may not know.
+CHANGED = _row("changed", _DEVICES, _MESSAGE, bool, False)
 INVITATION: Setting[IssuedInvitation | None] = _row(
     "invitation", _DEVICES, _ID, IssuedInvitation, None
 )

@@ -59,6 +59,11 @@ PINNED = {
         ("meddle", "everybody", "drop"),
         ("new_key", "carol"),
     ],
+    "a note to oneself that is cancelled on the other device": [
+        ("timer", "alice", "+team", 691200),
+        ("stay_away", "bob", "spare copies"),
+        ("cancel", "bob2"),
+    ],
     "an admin's successor": [*_SUCCEEDED, ("put_back", "alice")],
     "a stranger's timer after a restore": [
         ("timer", "erin", "alice", 604800),

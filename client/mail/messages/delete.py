@@ -4,7 +4,7 @@ import dataclasses
 
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.messages import amending, file
+from ecmsg.client.mail.messages import amending, erased, file
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
@@ -17,6 +17,7 @@ from ecmsg.protocol.encoding import decode
 
 def send(tx: Transaction, message: Message, to: Destination) -> None:
     take(tx, message)
+    erased.note_change(tx, message, deleted=True)
     amending.send(tx, message.cursor, to)
 
 
@@ -25,7 +26,8 @@ def withdraw(tx: Transaction, message: Message) -> None:
     if not (to := queueing.to_conversation(tx, message.conversation)):
         return
     keys = amending.recipients(tx, message, to)
-    waiting = {name: key for name, key in keys.items() if message.recipients[name] == "sent"}
+    others = keys.keys() - {tx.name}  # Our other devices would hand the delete back to this one.
+    waiting = {name: keys[name] for name in others if message.recipients[name] == "sent"}
     if waiting:
         deleted = dataclasses.replace(message, deleted=True)
         content = amending.change_of(tx, deleted, to, repeat=False)

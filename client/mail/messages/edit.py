@@ -2,7 +2,7 @@
 
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.messages import amending, storing
+from ecmsg.client.mail.messages import amending, erased, storing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
@@ -20,6 +20,7 @@ def send(tx: Transaction, message: Message, to: Destination, text: str) -> None:
     edit = Edit(original, amending.next_version(tx, version), text)
     tx.outbox.void_edits(message.cursor)  # This one goes to all who lack an earlier one.
     _take(tx, message, edit)
+    erased.note_change(tx, message, deleted=False)
     amending.send(tx, message.cursor, to)
 
 

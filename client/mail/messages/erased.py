@@ -1,8 +1,20 @@
-"""Note what the user has erased as facts, so that no backfill brings it to a recovered device."""
+"""Note as facts what the user has erased or changed, so that no backfill brings its text back."""
 
+from typing import Any
+
+from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.content import Ref
-from ecmsg.protocol.facts import ACCOUNT, ERASED, FORGOTTEN, MAX_ERASED, next_version, subject_of
+from ecmsg.protocol.facts import (
+    ACCOUNT,
+    CHANGED,
+    ERASED,
+    FORGOTTEN,
+    MAX_ERASED,
+    Setting,
+    next_version,
+    subject_of,
+)
 from ecmsg.protocol.snapshot import PastMessage
 
 
@@ -22,9 +34,22 @@ def note_conversation(tx: Transaction, conversation: str, topic: str) -> None:
     note(tx, tx.backfills.dated_after(conversation, tx.time))
 
 
+def note_change(tx: Transaction, message: Message, *, deleted: bool) -> None:
+    """Note an edit or a delete of ours that has just been stored."""
+    if not message.timer:  # No backup has such a message.
+        edited = tx.messages.revision(message.cursor).version
+        version = next_version(edited, tx.time) if deleted else edited
+        tx.facts.put(
+            CHANGED.fact(version, deleted, subject_of(tx.messages.refs([message.cursor])[0]))
+        )
+        drop_oldest(tx)
+
+
 def drop_oldest(tx: Transaction) -> None:
-    for subject in tx.facts.with_value(ERASED, None, ACCOUNT)[MAX_ERASED:]:
-        tx.facts.delete(ERASED, subject)
+    bounded: list[tuple[Setting[Any], object]] = [(ERASED, None), (CHANGED, True), (CHANGED, False)]
+    for setting, value in bounded:
+        for subject in tx.facts.with_value(setting, value, ACCOUNT)[MAX_ERASED:]:
+            tx.facts.delete(setting, subject)
 
 
 def leave_out(tx: Transaction, topic: str, given: list[PastMessage]) -> list[PastMessage]:
