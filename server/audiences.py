@@ -55,6 +55,13 @@ def delete(tx: Transaction, token: bytes) -> None:
         tx.query("DELETE FROM audience_seats WHERE audience = ?", id_)
 
 
+def lasts(reader: Reader, token: bytes, group: bytes) -> bool:
+    """Say whether the token still writes to the group. A chain that has ended seats nobody."""
+    return bool(
+        reader.query("SELECT 1 FROM audience_seats WHERE audience = ? LIMIT 1", token + group)
+    )
+
+
 def seated(reader: Reader, token: bytes) -> set[tuple[str, bytes]]:
     """Return the name and the fingerprint of everybody in the token's groups."""
     sql = "SELECT name, fingerprint FROM audiences JOIN audience_seats ON audience = id "

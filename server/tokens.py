@@ -29,13 +29,14 @@ def _check_allowed(relay: Relay, reader: Reader, owner: str) -> None:
     roles.refuse_guest(reader, owner, "have tokens")
 
 
-def _state(row: Row, now: float) -> calls.TokenState:
+def _state(reader: Reader, row: Row, now: float) -> calls.TokenState:
     name, device, recipients, created, expires, used, revoked, profile = row
     names = [recipient.name for recipient in decode(recipients, list[Recipient])]
     until, last = (None if moment is None else int(moment) for moment in (expires, used))
     lasts = expires is None or expires > now
     state = "revoked" if revoked else "active" if lasts else "expired"
-    groups = Profile.stored(profile).claimed_grant().groups
+    granted = Profile.stored(profile).claimed_grant().groups
+    groups = [group for group in granted if revoked or audiences.lasts(reader, device, group)]
     return calls.TokenState(name, device, names, state, int(created), until, last, groups)
 
 
@@ -87,7 +88,7 @@ def create(relay: Relay, caller: Caller, call: calls.CreateToken) -> calls.Token
             tx.insert("devices (id, name)", [(device, name)])
             for chain in chains:
                 audiences.put(tx, chain)
-        return _state(tx.query(f"SELECT {_COLUMNS} FROM tokens WHERE name = ?", name)[0], now)
+        return _state(tx, tx.query(f"SELECT {_COLUMNS} FROM tokens WHERE name = ?", name)[0], now)
 
     state = relay.database.write(work)
     log.info("%s has made the token %s", caller.name, name)
@@ -120,7 +121,7 @@ def _make_room(relay: Relay, tx: Transaction, owner: str) -> None:
 def listed(relay: Relay, caller: Caller, call: calls.ListTokens) -> calls.TokenPage:
     sql = f"SELECT {_COLUMNS} FROM tokens WHERE owner = ? AND name > ? ORDER BY name LIMIT ?"
     rows = relay.database.query(sql, caller.name, call.after or "", calls.MAX_BATCH)
-    return calls.TokenPage([_state(row, relay.clock()) for row in rows])
+    return calls.TokenPage([_state(relay.database, row, relay.clock()) for row in rows])
 
 
 def revoke(relay: Relay, caller: Caller, call: calls.RevokeToken) -> calls.TokenState:
@@ -140,7 +141,7 @@ def revoke(relay: Relay, caller: Caller, call: calls.RevokeToken) -> calls.Token
             delete = blobs.delete_rows if call.discard else blobs.delete_unclaimed
             gone = delete(tx, [blob.id for blob in written])
             [row] = tx.query(f"SELECT {_COLUMNS} FROM tokens WHERE name = ?", call.name)
-            return _state(row, now), gone
+            return _state(tx, row, now), gone
         raise Refused(f"this account has no token named {call.name}", code="token_unknown")
 
     state, gone = relay.database.write(work)

@@ -46,6 +46,7 @@ def _is_on_relay(uplink: Uplink, name: str) -> bool | None:
         keys = {group.roster.members[name].fingerprint for group in seated}
         if served and keys and served.fingerprint not in keys:
             text = f"The relay's {name} has a new key, and may not be the one who is leaving."
+            text += " Ask them before the operator removes that name."
             uplink.tell(Warned("key_changed", text))
         return served is not None
     return None

@@ -34,10 +34,14 @@ def of_text(first: Message, text: str) -> Message:
     return dataclasses.replace(first, repeat="same" if first.text == text else "other")
 
 
-def of_file(tx: Transaction, first: Message, source: FileSource) -> Message:
-    """Return the first message as the answer to a repeat. No stream is read, to compare it."""
-    is_same = False
+def of_file(tx: Transaction, first: Message, source: FileSource, *, resumed: bool) -> Message:
+    """Return the first message as the answer to a repeat.
+
+    No stream is read to compare it. So one counts as the same only if it has `resumed` the upload.
+    """
+    is_same = resumed
     if isinstance(source, str | os.PathLike):
+        is_same = False
         with suppress(InvalidInput, OSError):  # It has changed, or gone.
             original = originals.find(tx, first)
             is_same = original is not None and original.path.samefile(Path(source))

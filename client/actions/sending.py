@@ -149,7 +149,8 @@ def send_files(
     messages = post(uplink, taken, queued, raising=raising)
     for place in repeated:
         (source, _), _ = keyed[place]
-        messages[place] = repeats.of_file(store.read(), messages[place], source)
+        resumed = messages[place].cursor in interrupted
+        messages[place] = repeats.of_file(store.read(), messages[place], source, resumed=resumed)
     repeats.tell_of_others(uplink.tell, messages)
     return said + messages
 

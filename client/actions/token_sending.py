@@ -21,7 +21,7 @@ from ecmsg.client.records import FileSource, Message, Warned
 from ecmsg.client.sync import chunk_uploads, flow
 from ecmsg.client.sync.chunk_uploads import ChunkUpload
 from ecmsg.client.sync.token_posting import Outgoing, TokenConnector, TokenPoster
-from ecmsg.errors import InvalidInput, RelayAway
+from ecmsg.errors import EcmsgError, InvalidInput, RelayAway
 from ecmsg.folders import StrPath
 from ecmsg.protocol.content import Content, Kind, check_text
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
@@ -164,7 +164,12 @@ class TokenSender:
                 ChunkUpload(each.upload, folder, id_.hex())
                 for each, id_ in zip(prepared, ids, strict=True)
             ]
-            sent = self._upload_and_post(recipient, uploads, keys, ids, timer)
+            try:
+                sent = self._upload_and_post(recipient, uploads, keys, ids, timer)
+            except EcmsgError as error:
+                if said:
+                    error.args = (f"the text was sent, but no file: {error}",)
+                raise
         return said + list(map(as_file, sent, prepared))
 
     def _upload_and_post(

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ecmsg.client.store import rows
 from ecmsg.client.store.database import AMONG, Database, batch, stored
+from ecmsg.client.store.peers import TOKEN_OF
 from ecmsg.protocol.amendments import Edit, Original
 from ecmsg.protocol.backfill import Page
 from ecmsg.protocol.content import Content, Kind
@@ -84,19 +85,22 @@ def _snapshot(db: Database, rest: bytes, listed: str) -> Snapshot:
 def _backfill_page(db: Database, rest: bytes, listed: str) -> Page:
     cursors = batch(msgspec.json.decode(listed, type=dict[int, str]))
     test = f"cursor {AMONG} AND {rows.CAN_BE_GIVEN} ORDER BY place"
-    messages = list(map(_quoted, rows.past_messages(db, test, cursors)))
+    found = rows.past_messages(db, test, cursors)
+    owners = {key: db.value(TOKEN_OF.format("?"), key) for key in {m.author for m in found}}
+    messages = [_quoted(message, owners[message.author]) for message in found]
     page = stored(rest, Page) if rest else Page()
     return replace(page, messages=messages, offer=page.offer if messages else None)
 
 
-def _quoted(message: PastMessage) -> PastMessage:
+def _quoted(message: PastMessage, token_of: str | None) -> PastMessage:
     """Leave of a message only what every member of its conversation saw."""
     more = rows.details(message.details)
     reactions = [mark for mark in rows.with_given(message.marks, more) if mark.emoji]
+    labels = Details(forwarded=more.forwarded, token_of=token_of or more.token_of)
     return PastMessage(
         *(message.id, message.author, "", message.sender, "", False, message.kind, message.time),
         *("received", False, message.text, message.name, message.size),
-        details=encode(Details(forwarded=True)) if more.forwarded else None,
+        details=None if labels == Details() else encode(labels),
         reply=message.reply,
         edited=message.edited,
         marks=reactions[:PAGE_LENGTH],

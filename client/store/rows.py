@@ -169,6 +169,7 @@ def message(values: Row) -> Message:
         elif mark.kind == "read" and mark.name in more.recipients:
             read_by.append(mark.name)
     saved = stored(more.saved, SavedFile) if more.saved and row.path else None
+    token_of = more.token_of if row.backfilled_by else row.token_of
     goes = saved and saved.belongs_to_message and row.timer
     return Message(
         id=row.id.hex(),
@@ -205,7 +206,7 @@ def message(values: Row) -> Message:
         forwarded=more.forwarded,
         timer=row.timer,
         own_timer=more.own_timer,
-        token_of=None if id_in(row.sender) or row.backfilled_by else row.token_of,
+        token_of=None if id_in(row.sender) else token_of,
         path_until=EPOCH + timedelta(seconds=row.expires) if goes else None,
         saved=saved,
         backfilled_by=row.backfilled_by,

@@ -109,7 +109,8 @@ class TokenPoster:
                 raise _false("list of members", group.name) from None
         if not chain.head.seats:
             raise Refused(
-                f"this token can no longer write to {group.name}: {chain.owner.name} is out of it",
+                f"this token has ended in {group.name}, since its owner {chain.owner.name} left it "
+                "or was removed",
                 hint=f"an admin can make another: ecmsg token create NAME --to {group.name}",
                 code="not_admin",
             )

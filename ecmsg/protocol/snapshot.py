@@ -45,6 +45,8 @@ class Details(Struct, omit_defaults=True):
     # Of a backfilled message: the reactions that came with it, and if its text is its author's.
     reactions: list[Mark] = []
     from_author: bool = False
+    # Also of such a message: whose token its giver says that it is from.
+    token_of: Name | None = None
 
     @property
     def status(self) -> Status:

@@ -93,7 +93,7 @@ def test_a_pin_may_come_before_its_message(relay, alice, bob, carol):
     late = relay.take(carol)
     bob.pin(sent.id)
     carol.sync()
-    assert told(carol, "pinned") == ["bob pinned a message that has not reached this device."]
+    assert told(carol, "pinned") == ["bob pinned a message that is not on this device."]
     relay.put(carol, late)
     carol.sync()
     assert pinned(carol) == ["decided"]

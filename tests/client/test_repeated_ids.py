@@ -1,9 +1,11 @@
 """A message with a used id arrives, or its sender is told. The same one never arrives twice."""
 
 import io
+import os
 
 from ecmsg.client import Account, Warned
-from tests.support.world import received
+from ecmsg.protocol import calls
+from tests.support.world import cut_at, received
 
 
 def listening(relay):
@@ -64,3 +66,13 @@ def test_each_different_message_of_a_token_arrives_once(relay, alice, bob):
         Account.send_with_token(token, "bob", said, file=log, name="log", id="41")
     got = [m.text or m.path.read_bytes() for m in relay.read(bob)]
     assert got == ["linux", b"linux", "windows", b"windows"]
+
+
+def test_a_repeat_that_finishes_a_streams_upload_warns_of_nothing(relay, bob, monkeypatch):
+    (alice, told), data = listening(relay), os.urandom(3 * 2**20)
+    with monkeypatch.context() as cutting:
+        cut_at(cutting, calls.PutChunks, 1)
+        assert alice.send_file("bob", io.BytesIO(data), name="n", id="night").status == "queued"
+    told.clear()
+    again = alice.send_file("bob", io.BytesIO(data), name="n", id="night")
+    assert (again.status, again.repeat, told) == ("sent", "same", [])

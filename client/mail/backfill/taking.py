@@ -86,8 +86,10 @@ def _as_stored(
 ) -> PastMessage:
     """Make the message anew from the few fields that a giver has a say in."""
     reactions = {mark.name: mark for mark in message.marks}
+    given = decode(message.details, Details) if message.details else Details()
     details = Details(
-        forwarded=bool(message.details and decode(message.details, Details).forwarded),
+        forwarded=given.forwarded,
+        token_of=given.token_of if message.sender.startswith(f"{given.token_of}.") else None,
         reactions=[mark for name, mark in reactions.items() if not tx.peers.is_blocked(name)],
         from_author=message.author == arrival.peer.fingerprint and not message.backfilled_by,
     )

@@ -48,7 +48,7 @@ def tell(tx: Transaction, to: Destination, fact: Fact, by: str, *, is_late: bool
         cause = digest("pin", encode((fact.subject, fact.version)))[:ID_SIZE]
         _replace_notice(tx, message, event, by, text, cause)
     elif event == "pinned" and not (is_late or by == tx.name or _has_come(tx, fact.subject)):
-        text = f"{by} pinned a message that has not reached this device."
+        text = f"{by} pinned a message that is not on this device."
         notices.add(tx, event, by, text, to.conversation)
 
 

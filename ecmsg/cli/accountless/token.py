@@ -85,7 +85,8 @@ def _cells(found: Token) -> tuple[str, ...]:
         render.time_text(moment, True) if moment else "never"
         for moment in (found.last_used, found.expires)
     )
-    return found.name, ", ".join(found.to), used, "expired" if found.state == "expired" else expires
+    to = ", ".join(found.to) or "nobody any more"
+    return found.name, to, used, "expired" if found.state == "expired" else expires
 
 
 @token.command()

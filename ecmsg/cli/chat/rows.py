@@ -237,6 +237,8 @@ def _remarks(look: Look) -> list[Text]:
         remarks.append(Text("⚑ pinned", "bold magenta"))
     if message.request and message.kind != "notice":
         remarks.append(safe("from nobody known, by your request", "bold yellow"))
+    if message.token_of and message.kind != "notice":
+        remarks.append(safe(f"token of {message.token_of}", "italic dim"))
     if message.stranger:
         remarks.append(safe("from a stranger", "bold yellow"))
     if message.backfilled_by:
