@@ -1,6 +1,7 @@
 """A relay and devices as real processes, each of a release (OLD) or of this code (NEW)."""
 
 import json
+import sysconfig
 from contextlib import contextmanager
 
 from tests.support.shell import Shell
@@ -9,6 +10,11 @@ OLD, NEW = "old", "new"
 # Notices that honest parties never give each other cause for.
 TROUBLE = {"envelope_rejected", "relay_tampered", "session_repaired", "messages_missing"}
 TROUBLE |= {"unknown_kind", "copied"}
+# A release is installed without the cluster's libraries, so it finds ours behind its own.
+_WITH_OUR_LIBRARIES = (
+    f"import runpy, sys; sys.path.append({sysconfig.get_path('purelib')!r}); "
+    "runpy.run_module('ecmsg', run_name='__main__')"
+)
 
 
 class Machine(Shell):
@@ -26,7 +32,13 @@ class Machine(Shell):
         self.command = [*self._launcher.python, "-m", "ecmsg"]
         self.environment = self._first_environment | self._launcher.variables
 
+    def use_our_libraries(self):
+        """Let the installed release run on a cluster."""
+        self.command, self._launcher = [*self._launcher.python, "-c", _WITH_OUR_LIBRARIES], None
+
     def _complete(self, arguments, stdin, env=None):
+        if not self._launcher:
+            return super()._complete(arguments, stdin, env)
         return self._launcher.run(arguments, stdin, self.folder, self.environment | (env or {}))
 
 

@@ -66,10 +66,11 @@ def install(version):
     return [str(python), "-I"]
 
 
-def surface(version):
-    """Return the lines of its `surface.txt`, but for the relay's calls, which are not promised."""
-    listed = _git("show", f"{COMMITS[version]}:tests/compatibility/surface.txt").decode()
-    return [line for line in listed.splitlines() if not line.startswith("relay ")]
+def read(version, path):
+    """Return the text of one of its files, or an empty one if it had no such file."""
+    if not _git("ls-tree", COMMITS[version], path):
+        return ""
+    return _git("show", f"{COMMITS[version]}:{path}").decode()
 
 
 if __name__ == "__main__":

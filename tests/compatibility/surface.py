@@ -1,10 +1,11 @@
-"""Every public name, argument, command, flag and JSON field, one on a line.
+"""The public names, one on a line: those of the code that the user docs or `--help` show.
 
-After adding to the surface: python -m tests.compatibility.surface > tests/compatibility/surface.txt
+After showing a new one: python -m tests.compatibility.surface > tests/compatibility/surface.txt
 """
 
 import importlib
 import inspect
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,21 +13,21 @@ import click
 
 from ecmsg.cli.main import cli
 from ecmsg.cli.shared import render
-from ecmsg.client import Message, Quote
+from ecmsg.client import Message
 from ecmsg.client.actions.opening import Options
+from ecmsg.client.records import Quote
 
+ROOT = Path(__file__).parents[2]
 MODULES = ["client", "curves", "curves.elgamal", "curves.mqv", "curves.x25519", "errors", "trace"]
-
-# Shared between our own modules, and so without an underscore, but not promised to anyone.
-INTERNAL = {
-    "Curve": {"add", "contains", "coordinates", "negate", "solve_y", "y_bit"},
-    "Point": {"affine", "require_curve"},
-}
-# A release required these. That they may now be left out breaks nobody.
-NOW_OPTIONAL = {
-    "command ecmsg outbox cancel argument 0",
-    "command ecmsg outbox retry argument 0",
-    "command ecmsg group remove argument 1",
+USER_PAGES = ["curves", "lesson", "python", "reference", "scripting", "without-an-account"]
+# Classes whose objects the docs use, and Python's words for `--group` and `--force`.
+SHOWN_OTHERWISE = {"Curve", "Message", "Point", "groups", "overwrite"}
+# They have no underscore, and their words stand in the docs for something else.
+INTERNAL = {"Curve.add", "X25519PrivateKey.sign_digest"}
+# The docs say that each command has a method. These methods of `Account` belong to no command.
+OF_NO_COMMAND = {
+    *("check_backup", "conversations", "interrupt", "mark_read", "needs_way_back", "relay"),
+    *("revision", "temporary_passphrase", "unread", "waiting_files"),
 }
 
 
@@ -46,8 +47,7 @@ def _class(name, kind):
         yield f"python {name}({kind.__base__.__name__}) code {kind.code} exit {kind.exit_code}"
         return
     yield f"python {name}"
-    fields = getattr(kind, "__dataclass_fields__", {})
-    for member in {*vars(kind), *fields} - INTERNAL.get(kind.__name__, set()):
+    for member in {*vars(kind), *getattr(kind, "__dataclass_fields__", {})}:
         if member.startswith("_"):
             continue
         if callable(getattr(kind, member, None)):
@@ -87,18 +87,48 @@ def _commands(path, command):
 
 
 def _json():
-    """The other objects are the public records, field for field."""
     values = dict.fromkeys(Message.__dataclass_fields__, "+x")
     values |= {"kind": "file", "time": datetime.now(UTC), "path": Path("x")}
-    values |= {"saved": None, "path_until": datetime.now(UTC)}
+    values |= {"saved": None, "path_until": datetime.now(UTC), "sender": "request-0123456789ab"}
     values["quote"] = Quote("x", "x", False)
-    yield from (f"json message {field}" for field in render.message_json(Message(**values)))
+    yield from (f"json message {field}" for field in render.message_json(Message(**values), "x"))
 
 
-def lines():
-    present = {*_python(), *_commands("ecmsg", cli), *_json()}
-    return sorted(present | {f"{line} required" for line in NOW_OPTIONAL & present})
+def _is_shown(line, words):
+    kind, name, *rest = line.split()
+    if kind != "python":
+        return kind == "command" or (kind == "json" and rest[-1] in words)
+    path, _, parameter = name.removesuffix(")").partition("(")
+    *_, owner, last = path.split(".")
+    if owner == "AsyncAccount" or (owner[0].isupper() and owner not in words):
+        return False  # `AsyncAccount` has the methods of `Account`, and they are listed once.
+    if f"{owner}.{last}" in INTERNAL or (rest == ["keyword"] and parameter not in words):
+        return False
+    return last not in OF_NO_COMMAND if owner == "Account" else last in words
+
+
+def shown(names, read_page):
+    """Return those of the lines whose words are a flag's, or stand as code in the user docs."""
+    pages = "\n".join(read_page(f"docs/{page}.md") for page in USER_PAGES)
+    code = re.findall(r"```.*?```|`[^`\n]+`", pages, re.S)
+    flags = [line.partition(" --")[2].removeprefix("no-").replace("-", "_") for line in names]
+    words = {*re.findall(r"\w+", " ".join(code)), *flags, *SHOWN_OTHERWISE}
+    return sorted(line for line in names if _is_shown(line, words))
+
+
+def everything():
+    return {*_python(), *_commands("ecmsg", cli), *_json()}
+
+
+def public():
+    return shown(everything(), lambda page: (ROOT / page).read_text("utf-8"))
+
+
+def broken(promised):
+    """Return the lines that no longer hold. An argument may become optional."""
+    present = everything()
+    return [line for line in promised if not {line, line.removesuffix(" required")} & present]
 
 
 if __name__ == "__main__":
-    print(*lines(), sep="\n")
+    print(*public(), sep="\n")

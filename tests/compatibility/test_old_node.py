@@ -1,7 +1,6 @@
 """A node of a real release that still runs when this version's commands and `serve` come."""
 
 import json
-import sysconfig
 from contextlib import closing
 
 import pytest
@@ -13,11 +12,6 @@ from tests.server.process import get
 from tests.server.services import free_port
 
 QUEUED = 75
-# A release is installed without the cluster's libraries, so it finds ours behind its own.
-WITH_OUR_LIBRARIES = (
-    f"import runpy, sys; sys.path.append({sysconfig.get_path('purelib')!r}); "
-    "runpy.run_module('ecmsg', run_name='__main__')"
-)
 
 pytestmark = pytest.mark.parametrize("old", release.COMMITS)
 
@@ -50,7 +44,7 @@ def test_an_old_node_of_a_cluster_takes_nothing_once_serve_has_migrated(
         closing(Machine(network.folder / "old", versions, OLD)) as old_host,
         closing(Machine(network.folder / "new", versions, NEW)) as new_host,
     ):
-        old_host.command = [*versions[OLD].python, "-c", WITH_OUR_LIBRARIES]
+        old_host.use_our_libraries()
         metrics_port = free_port()
         old_host.serve(*storage, f"--metrics-port={metrics_port}")
         network.address = old_host.address

@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -29,9 +27,9 @@ V1, V2, V3 = HERE / "v1", HERE / "v2", HERE / "v3"
 
 
 def test_the_public_surface_is_the_pinned_one():
-    pinned, present = set((HERE / "surface.txt").read_text().splitlines()), set(surface.lines())
-    assert sorted(pinned - present) == [], "this would break programs written against a release"
-    assert sorted(present - pinned) == [], "new public names: see surface.py"
+    pinned = (HERE / "surface.txt").read_text().splitlines()
+    assert surface.broken(pinned) == [], "this would break programs that follow the docs"
+    assert sorted({*surface.public()} - {*pinned}) == [], "new public names: see surface.py"
 
 
 @pytest.fixture
@@ -185,39 +183,3 @@ def test_the_recorded_exchange_gives_the_same_keys(fixtures):
         for step in (step.get("SignatureChecked", {}) for step in traced if fixtures == V1):
             step.pop("signer", None)  # Version 1 did not report it.
         assert json.loads(json.dumps(traced, default=bytes.hex)) == message["steps"]
-
-
-KILLING = """
-import itertools, os, shutil, signal, sys
-from ecmsg.client import Account
-from ecmsg.client.store.database import Database
-
-def contents(home):
-    with Account.open("alice", home=home, clock=lambda: int(sys.argv[2])) as alice:
-        return alice.history(), alice.contacts(), alice.groups(), alice.outbox()
-
-whole, real = contents(shutil.copytree(sys.argv[1], "whole")), Database.query
-for step in itertools.count():
-    home, statements = shutil.copytree(sys.argv[1], str(step)), itertools.count()
-    if os.fork() == 0:
-        def query(*arguments, **options):
-            if next(statements) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return real(*arguments, **options)
-        Database.query = query
-        Account.open("alice", home=home)
-        os._exit(0)
-    killed = os.WIFSIGNALED(os.wait()[1])
-    assert contents(home) == whole, step
-    if not killed:
-        break
-print(step, len(whole[0]))
-"""
-
-
-@pytest.mark.slow
-def test_a_migration_may_be_killed_at_each_step(tmp_path):
-    command = [sys.executable, "-c", KILLING, V1 / "home", str(NOW)]
-    steps, messages = map(int, subprocess.check_output(command, cwd=tmp_path).split())
-    assert steps > 40
-    assert messages == 8

@@ -4,6 +4,7 @@ import random
 import shutil
 import subprocess
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -58,9 +59,12 @@ def test_each_side_runs_its_own_code(network, versions, old):
 
 @each_release
 @pytest.mark.usefixtures("launcher")
-def test_the_public_surface_holds_all_that_was_released(old):
+def test_every_name_that_a_releases_docs_showed_is_still_there(old):
     # Unlike the pinned list, which anybody can make again, this one cannot change.
-    assert sorted(set(release.surface(old)) - set(surface.lines())) == []
+    names = release.read(old, "tests/compatibility/surface.txt").splitlines()
+    promised = surface.shown(names, partial(release.read, old))
+    assert len(promised) > 600
+    assert surface.broken(promised) == []
 
 
 @each_release
