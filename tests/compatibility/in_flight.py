@@ -1,4 +1,4 @@
-"""What `v3_in_flight/` was made from."""
+"""What `v3_in_flight/` was made from. The other fixtures share its time and passphrase."""
 
 import random
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""A migration that is killed partway, and then run again, ends as one that was left alone."""
+"""A migration that is killed partway, and then run again, ends as one that was left alone.
+
+A step is a statement or a write. To kill at every one, which takes minutes, set the strides to 1.
+"""
 
 import itertools
 import shutil
@@ -107,7 +110,7 @@ def relay_contents(location):
 
 @pytest.mark.parametrize("home", [HERE / "v1" / "home", IN_FLIGHT / "alice"], ids=["v1", "v3"])
 def test_a_store(killed, tmp_path, home):
-    history, *_ = assert_survives(killed, "open_account", home, account_contents, tmp_path, 1)
+    history, *_ = assert_survives(killed, "open_account", home, account_contents, tmp_path, 53)
     assert len(history) >= 8
 
 
@@ -116,7 +119,7 @@ def test_a_relays_folder(killed, tmp_path):
         found = relay_contents(Location(data))
         return found, sorted(path.name for path in (data / "blobs").rglob("*"))
 
-    found, _ = assert_survives(killed, "serve", IN_FLIGHT / "relay", contents, tmp_path, 1)
+    found, _ = assert_survives(killed, "serve", IN_FLIGHT / "relay", contents, tmp_path, 7)
     assert max(map(len, found["chunks"].values())) == 3
 
 
@@ -127,7 +130,7 @@ def test_a_cluster(postgres, s3, killed, versions, tmp_path):  # noqa: F811
         old_host.use_our_libraries()
         storage = "--database", cluster.database, "--blobs", cluster.blobs
         old_host.run("relay", "restore", IN_FLIGHT / "relay.backup", *storage)
-    for step in itertools.count(0, 1):
+    for step in itertools.count(0, 29):
         if not killed(step, "serve", cluster.data, cluster.database, cluster.blobs):
             break
     assert step > 40

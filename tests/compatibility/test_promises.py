@@ -23,7 +23,7 @@ from tests.protocol.parties import Party
 from tests.support.world import World, events, received, statuses
 
 HERE = Path(__file__).parent
-V1, V2, V3 = HERE / "v1", HERE / "v2", HERE / "v3"
+V1, V2, V3, V4 = (HERE / f"v{number}" for number in (1, 2, 3, 4))
 
 
 def test_the_public_surface_is_the_pinned_one():
@@ -161,7 +161,7 @@ def test_the_codes_of_version_3_still_work(world, fixtures):
     assert recovered.status().fingerprint == dave.contact("alice").fingerprint
 
 
-@pytest.mark.parametrize("fixtures", [V1, V2, V3], ids=["v1", "v2", "v3"])
+@pytest.mark.parametrize("fixtures", [V1, V2, V3, V4], ids=["v1", "v2", "v3", "v4"])
 def test_the_recorded_exchange_gives_the_same_keys(fixtures):
     record, parties = json.loads((fixtures / "exchange.json").read_text()), {}
     for name in ("alice", "bob"):
