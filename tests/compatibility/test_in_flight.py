@@ -18,7 +18,8 @@ from ecmsg.server import backup
 from ecmsg.server.storage import Location
 from tests.compatibility.in_flight import DOWNLOADS, FOLDER, NOW, OWN_TIMER, contents
 from tests.compatibility.network import TROUBLE
-from tests.support.world import World, events
+from tests.support.backfills import ALL
+from tests.support.world import DAY, World, events
 
 pytestmark = [
     pytest.mark.slow,
@@ -132,6 +133,40 @@ def test_all_that_was_under_way_arrives_whoever_comes_first(world, order):
         assert account.outbox() == []
         assert not TROUBLE & {*events(account.history())}
     assert {m.status for m in alice.history() if m.outgoing} == {"delivered"}
+
+
+@pytest.mark.parametrize("world", ["data folder"], indirect=True)
+def test_devices_that_upgrade_a_week_late_catch_up(world):
+    """The relay refuses a device of 1.2.0, so nothing reaches its store until then."""
+    alice, bob = come_online(world, "alice", "bob")
+    read_everything(world, alice, bob)
+    lunch, read_me, film = (alice.history(search=word)[0].id for word in ("Lunch", "Read", "film"))
+    alice.edit(lunch, "Lunch at 14?")
+    alice.pin(lunch)
+    alice.delete(read_me)
+    alice.delete(film)
+    dave = world.register("dave")
+    alice.add_members("gang", ["dave"], history=ALL)
+    world.settle(alice, bob, dave)
+    alice.remove_members("gang", ["bob"])
+    alice.set_timer("+gang", 30 * DAY)
+    dave.send("+team", "I am new")
+    for _ in range(7):
+        world.clock.now += DAY
+        world.sweep()
+        world.settle(alice, bob, dave)
+
+    laptop, carol = come_online(world, "laptop", "carol")
+    carol.sync()
+    assert carol.send("+team", "I am back").timer == 30 * DAY
+    read_everything(world, laptop, carol, alice, bob, dave)
+    for member, group in (alice, "+gang"), (laptop, "+gang"), (carol, "+team"), (dave, "+team"):
+        assert [*filter(None, texts(member, group))] == ["Lunch at 14?", "I am new", "I am back"]
+        assert [message.id for message in member.history(pinned=True)] == [lunch]
+        assert not TROUBLE & {*events(member.history())}
+    assert texts(bob, "+team") == ["Lunch at 14?", ""]
+    assert [path.name for path in DOWNLOADS.iterdir()] == ["dump"]  # And no part of the film.
+    assert alice.outbox() == carol.outbox() == []
 
 
 def test_a_backup_with_changes_under_way_restores(world):

@@ -90,7 +90,8 @@ def assert_survives(killed, function, original, contents, folder, stride):
 
 def account_contents(home):
     with Account.open("alice", home=home, clock=lambda: NOW) as alice:
-        return alice.history(), alice.contacts(), alice.groups(), alice.outbox(), row_counts(alice)
+        rows = row_counts(alice) | {"settings": None}  # Closing it adds one.
+        return alice.history(), alice.contacts(), alice.groups(), alice.outbox(), rows
 
 
 def relay_contents(location):
