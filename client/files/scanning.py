@@ -17,7 +17,7 @@ from ecmsg.client.files.homes import HomeFiles
 from ecmsg.client.files.sources import Identity, NotTheSame, Source, part_of, text_name
 from ecmsg.errors import InvalidInput
 from ecmsg.folders import of_any_length
-from ecmsg.protocol import files
+from ecmsg.protocol import files, released
 from ecmsg.protocol.files import Entry, EntryKind
 from ecmsg.readable import unreadable
 
@@ -107,7 +107,7 @@ def _scan_folder(root: Path, exclusion: Exclusion | None, home_files: HomeFiles)
                 modified = status.st_mtime_ns // 10**9
                 entries.append(Entry(parent, name, kind, size, modified, is_private(status)))
     source.manifest = files.encode_manifest(entries)
-    stamp.update(source.manifest)
+    stamp.update(released.manifest(entries))  # A stamp must match one that any release stored.
     source.stamp = stamp.digest()
     source.size = len(source.manifest) + sum(part.size for part in source.parts)
     return source

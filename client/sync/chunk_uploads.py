@@ -20,7 +20,7 @@ from ecmsg.client.store import Upload, stored
 from ecmsg.client.sync import flow
 from ecmsg.client.sync.connection import RelayConnection, explained
 from ecmsg.errors import InvalidInput, Refused, RelayAway, TryLater
-from ecmsg.protocol import calls, stream
+from ecmsg.protocol import calls, files, released, stream
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE, Offer
 from ecmsg.readable import unreadable
 
@@ -244,4 +244,8 @@ def _source(upload: Upload) -> sources.Source:
     source = scanning.scan(Path(os.fsdecode(upload.path or b"")))  # Version 1 kept only its stamp.
     if source.stamp != upload.stamp:
         raise sources.SourceChanged(f"{upload.offer.name} changed after it was queued")
+    if source.folder:  # Its offer's size counts the manifest of that version.
+        listed = source.manifest[files.MANIFEST_PREFIX_SIZE :]
+        source.manifest = released.manifest(files.decode_manifest(listed, source.size))
+        source.size = upload.offer.size
     return source

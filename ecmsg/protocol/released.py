@@ -1,8 +1,7 @@
 """Decode what ecmsg 1.0.0 to 1.2.0 may have written, and return it in today's form.
 
 Their envelopes and blobs can still wait at a relay, their contents and channels in a store, and
-their snapshots in a backup. Nothing writes these forms, and no other module knows them. Today's
-forms pass through unchanged.
+their snapshots in a backup. No other module knows these forms. Today's pass through unchanged.
 
     In          They wrote                          It is read as
     a packet    `features`                          nothing
@@ -50,7 +49,7 @@ from ecmsg.protocol.encoding import (
     labelled,
 )
 from ecmsg.protocol.facts import Fact, Trust
-from ecmsg.protocol.files import CHUNK_SIZE, Offer
+from ecmsg.protocol.files import CHUNK_SIZE, MANIFEST_PREFIX_SIZE, Entry, Offer
 from ecmsg.protocol.identity import Profile, ProfileBytes
 from ecmsg.protocol.invitation import IssuedInvitation
 from ecmsg.protocol.snapshot import Page, Snapshot
@@ -199,6 +198,12 @@ def trust(name: str, chosen: Trust, decided: int) -> Fact:
 def bounded(fact: Fact) -> Fact:
     """A version could be far higher than any that is taken today."""
     return replace(fact, version=min(fact.version, MAX_TIME))
+
+
+def manifest(entries: list[Entry]) -> bytes:
+    """Encode a manifest as they did, without `private`, to match a stored stamp or size."""
+    body = encode([[(e.parent, e.name, e.kind, e.size, e.modified) for e in entries]])
+    return len(body).to_bytes(MANIFEST_PREFIX_SIZE) + body
 
 
 def unpacker(offer: Offer, start: Place) -> Unpacker:

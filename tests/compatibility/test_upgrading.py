@@ -20,6 +20,7 @@ PASSPHRASE = "correct horse"
 
 each_release = pytest.mark.parametrize("old", release.COMMITS)
 with_1_0_0 = pytest.mark.parametrize("old", ["1.0.0"])
+with_1_2_0 = pytest.mark.parametrize("old", ["1.2.0"])
 
 
 def new_file(device, name, size=3000):
@@ -42,6 +43,16 @@ def assert_settled(*devices):
     for device in devices:
         assert device.undelivered() == []
         assert not device.events() & TROUBLE
+
+
+def kill_midway(link, device, *command, begun=lambda: True):
+    link.stalled.clear()
+    link.stall_after = 3 * MIB
+    process = device.start(*command)
+    assert link.stalled.wait(60)
+    until(begun)
+    device.kill(process)
+    link.stall_after = None
 
 
 @each_release
@@ -305,15 +316,6 @@ def test_a_backup_that_the_old_one_made_restores_and_goes_on(network):
 
 @each_release
 def test_transfers_that_the_old_one_left_half_done_are_finished(network):
-    def kill_midway(device, *command, begun):
-        link.stalled.clear()
-        link.stall_after = 3 * MIB
-        process = device.start(*command)
-        assert link.stalled.wait(60)
-        until(begun)
-        device.kill(process)
-        link.stall_after = None
-
     def bytes_under(folder):
         return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
@@ -323,10 +325,10 @@ def test_transfers_that_the_old_one_left_half_done_are_finished(network):
         alice, bob = network.register("alice", OLD), network.register("bob", OLD)
         film, dump = new_file(alice, "film", 8 * MIB), new_file(bob, "dump", 8 * MIB)
         alice.send("bob", "--file", film)
-        kill_midway(bob, "recv", begun=lambda: bytes_under(bob.downloads) >= MIB)
+        kill_midway(link, bob, "recv", begun=lambda: bytes_under(bob.downloads) >= MIB)
         blobs = network.relay_data / "blobs"
         kill_midway(
-            bob, "send", "alice", "--file", dump, begun=lambda: bytes_under(blobs) > 9 * MIB
+            link, bob, "send", "alice", "--file", dump, begun=lambda: bytes_under(blobs) > 9 * MIB
         )
 
         network.upgrade(alice, bob)
@@ -335,3 +337,53 @@ def test_transfers_that_the_old_one_left_half_done_are_finished(network):
         assert [message["status"] for message in bob.undelivered()] == ["sent"]
         assert [saved(message) for message in alice.read()] == [dump.read_bytes()]
         assert_settled(bob, alice)
+
+
+@pytest.mark.parametrize("old", ["1.0.0", "1.2.0"])
+def test_a_half_uploaded_folder_arrives_once_when_its_command_is_repeated(network):
+    network.serve(OLD)
+    with closing(Link(network.port)) as link:
+        network.address = link.address(network.address)
+        alice, bob = network.register("alice", OLD), network.register("bob", OLD)
+        (alice.folder / "photos").mkdir()
+        photo = new_file(alice, "photos/sea.jpg", 8 * MIB)
+        kill_midway(link, alice, "send", "bob", "--file", "photos")
+        network.upgrade(alice, bob)
+        alice.send("bob", "--file", "photos")
+        [folder] = bob.read()
+        assert Path(folder["path"], "sea.jpg").read_bytes() == photo.read_bytes()
+        assert_settled(alice)
+
+
+@with_1_2_0
+def test_a_folder_that_the_old_one_sent_is_known_to_be_unchanged(network):
+    network.serve(OLD)
+    alice, bob = network.register("alice", OLD), network.register("bob", OLD)
+    (alice.folder / "src" / "keys" / "deep").mkdir(parents=True)
+    for name in ("main.c", "keys/deep/secret.pem"):
+        new_file(alice, f"src/{name}")
+    command = "bob", "--file", "src", "--exclude", "keys/*.pem", "--id=once"
+    sent = alice.send(*command)
+    network.upgrade(alice, bob)
+    assert alice.send(*command)["repeat"] == "same"
+    alice.run("forward", sent["id"], "bob")
+    assert len(bob.read()) == 2
+    assert [path.name for path in bob.downloads.rglob("*.*")] == ["main.c"] * 2
+
+
+@with_1_2_0
+def test_an_old_process_that_was_left_running_stops_and_harms_nothing(network):
+    network.serve(OLD)
+    alice, bob = network.register("alice", OLD), network.register("bob", OLD)
+    bob.send("alice", "first")
+    following = alice.start("recv", "--follow", "--peek")
+    assert "first" in following.stdout.readline()
+    with network.relay_away():
+        alice.send("bob", "queued", status=QUEUED)
+        alice.install(NEW)
+        alice.run("history")
+    bob.send("alice", "second")
+    following.communicate(timeout=60)
+    assert following.returncode == 1
+    network.upgrade(bob)
+    assert (alice.texts(), bob.texts()) == (["first", "second"], ["queued"])
