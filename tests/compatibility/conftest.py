@@ -7,6 +7,7 @@ import pytest
 
 from tests.compatibility import release
 from tests.compatibility.network import NEW, OLD, Network
+from tests.server.conftest import postgres, s3  # noqa: F401
 from tests.support.launcher import Launcher
 
 

@@ -21,7 +21,6 @@ from ecmsg.server.storage import Location
 from ecmsg.transport.certificate import pin_of
 from tests.compatibility.in_flight import NOW
 from tests.compatibility.network import OLD, Machine
-from tests.server.conftest import postgres, s3  # noqa: F401
 from tests.support.world import row_counts
 
 pytestmark = pytest.mark.slow
@@ -125,7 +124,7 @@ def test_a_relays_folder(killed, tmp_path):
 
 
 @pytest.mark.parametrize("old", ["1.2.0"])
-def test_a_cluster(postgres, s3, killed, versions, tmp_path):  # noqa: F811
+def test_a_cluster(postgres, s3, killed, versions, tmp_path):
     cluster = Location(tmp_path / "unused", postgres.new_database(), s3.new_prefix())
     with closing(Machine(tmp_path / "old", versions, OLD)) as old_host:
         old_host.use_our_libraries()

@@ -7,7 +7,6 @@ import pytest
 
 from tests.compatibility import release
 from tests.compatibility.network import NEW, OLD, Machine
-from tests.server.conftest import postgres  # noqa: F401
 from tests.server.process import get
 from tests.server.services import free_port
 
@@ -33,10 +32,7 @@ def test_a_folder_is_not_migrated_under_its_old_node(network, versions):
 
 
 def test_an_old_node_of_a_cluster_takes_nothing_once_serve_has_migrated(
-    network,
-    versions,
-    postgres,  # noqa: F811
-    old,
+    network, versions, postgres, old
 ):
     database = "--database", postgres.new_database()
     storage = *database, "--blobs", (network.folder / "files").as_uri(), "--limit=disk-reserve=0"

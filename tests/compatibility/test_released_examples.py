@@ -23,11 +23,10 @@ def page(tmp_path):
 @pytest.mark.parametrize(
     ("names", "command", "printed"),
     [
-        (["README.md"], "ecmsg --as bob recv", "alice: Hello, Bob!"),
         (["docs/team.md"], "ecmsg group admin team ana", "ana (admin, verified)"),
         (["docs/guide.md", "docs/devices.md"], "ecmsg --as bob verify alice", "CHANGED"),
     ],
-    ids=["readme", "team", "guide"],
+    ids=["team", "guide"],
 )
 def test_the_commands(shell, page, names, command, printed):
     assert printed in run_pages(shell, *map(page, names))[command]

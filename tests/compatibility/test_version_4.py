@@ -106,7 +106,7 @@ def test_a_change_of_passphrase_that_was_cut_short_is_finished(world):
 
 @both_ways
 def test_all_that_was_under_way_arrives(world):
-    alice, bob, carol = accounts = [come_online(world, name) for name in ("alice", "bob", "carol")]
+    _, bob, carol = accounts = [come_online(world, name) for name in ("alice", "bob", "carol")]
     world.settle(*accounts)
     news = [message for message in world.read(bob) if message.kind != "notice"]
     assert [(m.conversation, m.text or m.path.read_bytes()) for m in news if not m.request] == [
