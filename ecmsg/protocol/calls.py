@@ -424,6 +424,8 @@ class BlobState(Table, frozen=True):
     # How large the blob may grow under its owner's quota, and on the relay's disk.
     quota_room: Count
     disk_room: Count
+    # It changes if the blob is begun afresh. Calls that name an earlier one are then refused.
+    incarnation: Count = 0
 
 
 class BeginBlob(Call[BlobState], frozen=True):
@@ -440,6 +442,7 @@ class PutChunks(Call[Done], frozen=True):
 
     blob: Id
     first: ChunkIndex
+    incarnation: Count | None = None
 
 
 class FinishBlob(Call[Done], frozen=True):
@@ -447,6 +450,7 @@ class FinishBlob(Call[Done], frozen=True):
 
     blob: Id
     chunks: ChunkIndex
+    incarnation: Count | None = None
 
 
 class GetChunks(Call[Done], frozen=True):
