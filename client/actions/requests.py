@@ -4,11 +4,11 @@ import dataclasses
 import re
 from datetime import UTC, datetime
 
-from ecmsg.client.actions import online, paging
+from ecmsg.client.actions import online
 from ecmsg.client.mail import endings, requests
 from ecmsg.client.mail.record import writing
 from ecmsg.client.records import Request
-from ecmsg.client.sync import loop
+from ecmsg.client.sync import loop, paging
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, Refused, TryLater
 from ecmsg.protocol import calls

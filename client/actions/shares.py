@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from ecmsg.client.actions import online, paging, preparing
+from ecmsg.client.actions import online, preparing
 from ecmsg.client.files import spool
 from ecmsg.client.records import FileSource, Share
 from ecmsg.client.store import Busy, Store, Upload
-from ecmsg.client.sync import chunk_uploads, clearing, flow, posting
+from ecmsg.client.sync import chunk_uploads, clearing, flow, paging, posting
 from ecmsg.client.sync.chunk_uploads import ChunkUpload
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway, TryLater

@@ -6,7 +6,7 @@ from contextlib import suppress
 from ecmsg.client.actions import following
 from ecmsg.client.mail.record import writing
 from ecmsg.client.records import AccountStatus
-from ecmsg.client.sync import loop
+from ecmsg.client.sync import loop, paging
 from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import TryLater
@@ -15,14 +15,10 @@ from ecmsg.protocol import calls
 
 def users(uplink: Uplink) -> dict[str, str]:
     loop.sync(uplink)
-    found: dict[str, str] = {}
-    after = ""
-    while page := uplink.call(calls.ListUsers(after)).users:
-        after, _ = page[-1]
-        if after in found:  # A relay that repeats a page would keep us here for ever.
-            break
-        found.update(page)
-    return dict(sorted(found.items()))
+    found = paging.read_all(
+        lambda after: uplink.call(calls.ListUsers(after or "")).users, lambda user: user[0]
+    )
+    return dict(sorted(found))
 
 
 def status(uplink: Uplink) -> AccountStatus:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from ecmsg.client.actions import contacts, groups, online, paging, sending
+from ecmsg.client.actions import contacts, groups, online, sending
 from ecmsg.client.mail import audiences, facts
 from ecmsg.client.records import Token
 from ecmsg.client.store import StoredGroup, Transaction
-from ecmsg.client.sync import loop
+from ecmsg.client.sync import loop, paging
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, Refused, RelayAway, TryLater
 from ecmsg.protocol import audience, calls, tokens

@@ -10,6 +10,7 @@ from ecmsg.client.mail import audiences
 from ecmsg.client.mail.audiences import Remark
 from ecmsg.client.mail.outgoing import asking
 from ecmsg.client.store import Busy, StoredGroup, Transaction
+from ecmsg.client.sync import paging
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, Malformed, Refused, TryLater
 from ecmsg.protocol import audience, calls
@@ -69,13 +70,10 @@ def reinstate(uplink: Uplink, group: bytes, names: Collection[str]) -> None:
 def _heads(uplink: Uplink) -> list[calls.AudienceHead]:
     """List the audiences in our groups. The call names no group, which the relay may not know."""
     ours = {roster.id for roster in uplink.store.read().groups.rosters()}
-    found, after = [], None
-    while True:
-        page = uplink.call(calls.ListAudiences(after)).heads
-        found += [head for head in page if head.group in ours]
-        if len(page) < calls.MAX_BATCH or (after and page[-1] <= after):
-            return found
-        after = page[-1]
+    heads = paging.read_all(
+        lambda after: uplink.call(calls.ListAudiences(after)).heads, lambda head: head
+    )
+    return [head for head in heads if head.group in ours]
 
 
 def _renew(

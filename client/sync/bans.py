@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 
+from ecmsg.client.sync import paging
 from ecmsg.protocol import calls
 
 # A list that never ends must not keep a command from its work.
-_MAX_PAGES = 400
+_MAX_BANS = 400 * calls.MAX_BATCH
 
 
 def among(call: Callable[[calls.ListBans], calls.Bans], keys: set[bytes]) -> set[bytes]:
-    found, after = set[bytes](), None
-    for _ in range(_MAX_PAGES if keys else 0):
-        page = call(calls.ListBans(after)).fingerprints
-        found |= keys.intersection(page)
-        if len(page) < calls.MAX_BATCH:
-            break
-        after = page[-1]
-    return found
+    """Return those of these fingerprints that are banned."""
+    if not keys:
+        return set()
+    listed = paging.read_all(
+        lambda after: call(calls.ListBans(after)).fingerprints, lambda key: key, _MAX_BANS
+    )
+    return keys.intersection(listed)
