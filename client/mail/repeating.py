@@ -11,6 +11,7 @@ from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
 from ecmsg.client.store import Peer, Recipients, Transaction
 from ecmsg.protocol import catching_up as rules
+from ecmsg.protocol.backfill import DELETED
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import encode
 
@@ -18,33 +19,52 @@ from ecmsg.protocol.encoding import encode
 
 
 def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
-    """Queue our latest edits, deletes and reactions for the device. Return how many they are."""
-    is_own, count, size = peer.profile.card == tx.card, 0, 0
-    if is_own:
+    """Queue our deletes, and our latest edits and reactions, for the device. Return how many."""
+    if peer.profile.card == tx.card:
         erasure.send_repeat(tx, device)
     shared = {to.conversation: to for to in _conversations_with(tx, peer)}
-    author = tx.card.fingerprint
-    deletes = tx.messages.changed(author, shared, rules.MAX_REPEATED_DELETES, deleted=True)
-    edits = tx.messages.changed(author, shared, rules.MAX_REPEATED_CHANGES, deleted=False)
-    never_sent = defaultdict(list)
-    for cursor in (*deletes, *edits):
-        for message in tx.messages.at([cursor]):
-            to = shared[message.conversation]
-            sent_to = amending.recipients(tx, message, to).get(peer.name)
-            if (is_own or sent_to == peer.fingerprint) and size < rules.MAX_REPEATED_BYTES:
-                content = amending.change_of(tx, message, to, repeat=True)
-                tx.outbox.set_amends(queueing.enqueue_for(tx, content, peer, device), cursor)
-                count, size = count + 1, size + len((message.text or "").encode())
-            elif not is_own and sent_to != peer.fingerprint:
-                never_sent[message.conversation].append(cursor)
-    for conversation, cursors in never_sent.items():
-        correcting.send(tx, cursors, shared[conversation], {peer.name: peer.fingerprint}, device)
+    count = sum(_repeat_deletes(tx, to, peer, device) for to in shared.values())
+    count += _repeat_edits(tx, shared, peer, device)
     for conversation, own in tx.marks.reactions_by(tx.name, shared, rules.MAX_REPEATED_CHANGES):
         fields = shared[conversation].fields
         content = queueing.new_content(tx, Kind.REACTION, encode(own), repeat=True, **fields)
         queueing.enqueue_for(tx, content, peer, device)
         count += 1
     return count
+
+
+def _repeat_deletes(tx: Transaction, to: Destination, peer: Peer, device: bytes) -> int:
+    """Send them as lists of ids, which are small enough to need no limit."""
+    ids = tx.messages.deleted(tx.card.fingerprint, to.conversation)
+    if to.conversation == peer.name != tx.name and tx.peers.key_since(peer.name) >= 0:
+        theirs = (m.cursor for m in tx.messages.at(ids) if _was_sent_to(tx, m, to, peer))
+        ids = {cursor: ids[cursor] for cursor in theirs}
+    versions = [(id_, DELETED) for id_ in ids.values()]
+    correcting.send_versions(tx, versions, to, {peer.name: peer.fingerprint}, device)
+    return len(versions)
+
+
+def _repeat_edits(
+    tx: Transaction, shared: dict[str, Destination], peer: Peer, device: bytes
+) -> int:
+    count, size, never_sent = 0, 0, defaultdict(list)
+    for cursor in tx.messages.edited(tx.card.fingerprint, shared, rules.MAX_REPEATED_CHANGES):
+        for message in tx.messages.at([cursor]):
+            to = shared[message.conversation]
+            if not _was_sent_to(tx, message, to, peer):
+                never_sent[message.conversation].append(cursor)
+            elif size < rules.MAX_REPEATED_BYTES:
+                content = amending.change_of(tx, message, to, repeat=True)
+                tx.outbox.set_amends(queueing.enqueue_for(tx, content, peer, device), cursor)
+                count, size = count + 1, size + len((message.text or "").encode())
+    for conversation, cursors in never_sent.items():
+        correcting.send(tx, cursors, shared[conversation], {peer.name: peer.fingerprint}, device)
+    return count
+
+
+def _was_sent_to(tx: Transaction, message: Message, to: Destination, peer: Peer) -> bool:
+    is_own = peer.profile.card == tx.card
+    return is_own or amending.recipients(tx, message, to).get(peer.name) == peer.fingerprint
 
 
 def _conversations_with(tx: Transaction, peer: Peer) -> Iterator[Destination]:

@@ -26,6 +26,7 @@ from ecmsg.protocol.snapshot import Details, PastMessage
 # The third parameter names a conversation, or is NULL for all of them.
 _IN_ANY_OR_ONE = f"(?3 IS NULL OR conversation = {rows.NUMBER_OF.format('?3')})"
 _FIRST_HAND = "backfilled_by IS NULL"
+_CHANGED_BY = "FROM messages INDEXED BY messages_changed WHERE (edited OR deleted) AND author = ?"
 _INCOMING = f"NOT (outgoing OR deleted) AND {_FIRST_HAND}"
 # A file's time starts once it is saved, or so long after a download that nobody goes on with.
 _HOLD_SECONDS = 86400
@@ -162,17 +163,19 @@ class Messages(Tables):
         sql = "SELECT IIF(deleted, ?, edited) FROM messages WHERE cursor = ?"
         return int(self._db.value(sql, DELETED, cursor))
 
-    def changed(
-        self, author: bytes, conversations: Iterable[str], limit: int, *, deleted: bool
-    ) -> list[int]:
-        """List the author's deleted, or else edited, messages there, the newest first."""
+    def edited(self, author: bytes, conversations: Iterable[str], limit: int) -> list[int]:
+        """List the author's edited messages there, the one with the latest edit first."""
         sql = (
-            "SELECT cursor FROM messages INDEXED BY messages_changed WHERE (edited OR deleted) "
-            f"AND deleted = ? AND author = ? AND (deleted OR {_FIRST_HAND}) "
+            f"SELECT cursor {_CHANGED_BY} AND NOT deleted AND {_FIRST_HAND} "
             f"AND conversation IN (SELECT n FROM conversations WHERE name {AMONG}) "
-            f"ORDER BY cursor DESC {LIMIT}"
+            f"ORDER BY edited DESC, cursor DESC {LIMIT}"
         )
-        return self._db.column(sql, deleted, author, batch(conversations), limit)
+        return self._db.column(sql, author, batch(conversations), limit)
+
+    def deleted(self, author: bytes, conversation: str) -> dict[int, bytes]:
+        """Return the author's deleted messages there, as ids by cursor."""
+        sql = f"SELECT cursor, id {_CHANGED_BY} AND deleted AND {rows.IN_CONVERSATION}"
+        return dict(self._db.query(sql, author, conversation))
 
     def in_conversation(self, name: str, read_until: int | None = None) -> list[int]:
         sql = f"SELECT cursor FROM messages WHERE {rows.IN_CONVERSATION}"

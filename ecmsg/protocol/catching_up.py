@@ -10,8 +10,8 @@ Say that Bob restores last week's backup, and Alice has since added Dave to thei
    share. Alice answers with her own. An answer is not answered.
 2. MERGE. A summary holds whole facts, so each side takes the greater ones from it at once.
 3. REPEAT. Alice sees that Bob's roster is not hers, and sends hers again. As Bob has lost mail, she
-   also repeats her edits, deletes and reactions. These are the same contents that carried them
-   first, and count on the same authority. Taking one twice is harmless.
+   also repeats her edits, deletes and reactions. They count on the same authority as they
+   did at first, and taking one twice is harmless.
 4. TELL. If Alice is no admin, her roster only shows Bob whom to ask. What is still unsettled once
    his mailbox is empty is told to Bob, with who can help.
 
@@ -41,10 +41,8 @@ from ecmsg.protocol.symmetric import digest
 HOUR, DAY = 3600, 86400
 # However much cause a name gives, it gets only so many rounds of summaries and repeats in an hour.
 ROUNDS_AN_HOUR = 60
-# After a loss a device is repeated at most this many edits, and as many reactions.
+# After a loss a device gets all deletes again, but only so many edits, and as many reactions.
 MAX_REPEATED_CHANGES = 500
-# A delete is small, and matters most.
-MAX_REPEATED_DELETES = 5000
 MAX_REPEATED_BYTES = 16 * 2**20
 CHANGES_A_ROUND = 100
 # A restore may have brought back a removed device. The devices that it kept get nothing until a

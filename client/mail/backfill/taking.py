@@ -162,20 +162,22 @@ def _is_credible(tx: Transaction, arrival: Arrival, held: Message, offer: Offer)
 
 
 def apply_outdated(tx: Transaction, arrival: Arrival) -> Answer:
-    if arrival.content.group is None or arrival.peer.owner:
-        raise Malformed("only a group's member can outdate a backfill")
-    arrival.conversation(tx)  # Raises unless its sender is a member.
+    """Take an author's list of changes. Only a delete reaches a message that came first-hand."""
+    if arrival.peer.owner:
+        raise Malformed("a token cannot change a message")
+    conversation = arrival.conversation(tx)  # Raises unless its sender is a member.
     for id_, version in decode(arrival.content.body, Outdated).messages:
         ref = Ref(arrival.peer.fingerprint, id_)
         cursor = tx.messages.find(ref)
         held = tx.messages.get(cursor) if cursor else None
         if held is None:
             tx.backfills.note_version(ref, version)
-        elif not held.backfilled_by or tx.messages.version(held.cursor) >= version:
+        elif tx.messages.version(held.cursor) >= version:
             continue
-        elif version == DELETED:
-            delete.take(tx, held)
-        elif held.kind == "text":
+        elif version == DELETED and (held.backfilled_by or held.conversation == conversation):
+            was_read = not (held.backfilled_by or held.unread or held.outgoing)
+            delete.obey(tx, arrival, held, was_read)
+        elif held.backfilled_by and held.kind == "text":
             tx.messages.edit(held.cursor, version, "", mentioned=False)
             tx.outbox.discard_envelopes([held.cursor])
             tx.note_erasure()

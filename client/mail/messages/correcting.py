@@ -10,7 +10,7 @@ from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.store import Recipients, Transaction
 from ecmsg.protocol.amendments import MAX_REFS
-from ecmsg.protocol.backfill import DELETED, Outdated, Page
+from ecmsg.protocol.backfill import DELETED, Outdated, Page, Versions
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import encode
 
@@ -35,6 +35,13 @@ def send(
         if holders := {name: key for name, key in members.items() if key in known}:
             item = _queue(tx, Kind.BACKFILL, Page(), to, holders, device)
             tx.outbox.list_messages(item, [message.cursor])
+    send_versions(tx, versions, to, members, device)
+
+
+def send_versions(
+    tx: Transaction, versions: Versions, to: Destination, members: Recipients, device: bytes | None
+) -> None:
+    """Queue our word that these messages have changed, with none of their text."""
     for start in range(0, len(versions), MAX_REFS):
         _queue(tx, Kind.OUTDATED, Outdated(versions[start : start + MAX_REFS]), to, members, device)
 

@@ -33,15 +33,22 @@ def withdraw(tx: Transaction, message: Message) -> None:
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
-    original, name = decode(arrival.content.body, Original), arrival.peer.name
+    original = decode(arrival.content.body, Original)
     message, was_read = amending.target(tx, arrival, original, DELETED)
     if message and not message.deleted:
-        take(tx, message)
-        amending.pass_on_if_forgotten(tx, arrival, message)
-        if was_read:
-            text = f"{name} deleted a message."
-            notices.about(tx, message, "deleted", name, text, cause=arrival.content.id)
+        obey(tx, arrival, message, was_read, arrival.content.id)
     return "receipt"
+
+
+def obey(
+    tx: Transaction, arrival: Arrival, message: Message, was_read: bool, cause: bytes | None = None
+) -> None:
+    """Delete a message on its author's word, and tell a user who had read it."""
+    take(tx, message)
+    amending.pass_on_if_forgotten(tx, arrival, message)
+    if was_read:
+        name = arrival.peer.name
+        notices.about(tx, message, "deleted", name, f"{name} deleted a message.", cause=cause)
 
 
 def take(tx: Transaction, message: Message) -> None:
