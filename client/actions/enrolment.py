@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
 
+from msgspec import structs
+
 from ecmsg import folders
 from ecmsg.client.actions import groups, opening
 from ecmsg.client.mail import notices
@@ -12,7 +14,7 @@ from ecmsg.client.mail.outgoing import delivery
 from ecmsg.client.mail.people import trust
 from ecmsg.client.records import Message, Warned
 from ecmsg.client.store import Transaction
-from ecmsg.client.sync import loop, posting, transfers
+from ecmsg.client.sync import loop, posting, record, transfers
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.login import log_in
 from ecmsg.client.sync.uplink import Uplink
@@ -179,7 +181,10 @@ def _replace_identity(uplink: Uplink, address: Address, curve: Curve, new_pin: b
         tx.prekeys.clear()
         tx.channels.clear()
         tx.note_erasure()
+        old = tx.own
         tx.peers.delete(tx.name)
+        # The bare card stays, as the owner of its tokens, whose messages are in the history.
+        tx.peers.put(structs.replace(old, state="former", replaced=True, verified=False))
         saved = tx.settings
         saved.next_curve = saved.next_profile = saved.next_device = saved.next_key = None
         install(tx, address, profile, device_key, identity)
@@ -226,6 +231,7 @@ def unregister(uplink: Uplink, local: bool, drop_unsent: bool) -> bool:
 
 def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
     uplink.call(calls.GetUsage())  # It is refused if the account has gone already.
+    record.catch_up(uplink)
     with uplink.store.write(durable=False) as tx:
         tx.copies.end_pauses()
     loop.send_out(uplink, drained=False)  # Mail that is taken in now would be receipted, unseen.

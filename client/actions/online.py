@@ -7,8 +7,9 @@ from contextlib import closing, contextmanager, suppress
 from enum import Enum, auto
 
 from ecmsg.client.mail import endings
+from ecmsg.client.mail.record import reading
 from ecmsg.client.store import Busy, Store
-from ecmsg.client.sync import backfills, loop, transfers
+from ecmsg.client.sync import backfills, loop, record, transfers
 from ecmsg.client.sync.downloads import Saving
 from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.scheduler import Scheduler
@@ -61,13 +62,16 @@ def take_in(uplink: Uplink, flush: bool) -> MailTaken:
     taken = MailTaken.OFFLINE
     try:
         if flush:
-            taken = MailTaken.ALL if loop.take_in(uplink) else MailTaken.SOME
+            drained = loop.take_in(uplink)
+            if not drained and record.is_unmerged(uplink):  # It may hold a timer, or a new key.
+                drained = loop.take_in(uplink, math.inf)
+            taken = MailTaken.ALL if drained else MailTaken.SOME
     except TryLater as error:  # A full disk stops only what comes in.
         taken = MailTaken.SOME if isinstance(error, DiskFull) else MailTaken.OFFLINE
-    if taken == MailTaken.OFFLINE and uplink.store.read().record.replaced_list is not None:
+    if taken == MailTaken.OFFLINE and reading.is_awaited(uplink.store.read()):
         raise EcmsgError(
-            "this device has not reached the relay since it was restored or recovered, so it does "
-            "not know your latest timers, groups and contacts; nothing was stored or sent",
+            "this device was just restored, recovered or linked, and has yet to get your latest "
+            "timers, groups and contacts from the relay; nothing was stored or sent",
             hint="once the relay can be reached, run `ecmsg sync`, and then this again",
             code="restore_unfinished",
         )

@@ -82,9 +82,12 @@ def as_linked_device(uplink: Uplink, identity: PrivateKey) -> None:
             raise _overtaken()
         tx.settings.identity_key = identity.export_scalar()
         tx.settings.has_way_back = True
-        if tx.record.incomplete:  # The identity key opens the pages that were not for this device.
+        if tx.record.incomplete or tx.record.head != uplink.record_head:
+            # It reads the record as a new device would, with the identity key, and then announces.
             writing.begin_anew(tx)
-        restoring.announce(tx)
+            tx.record.replaced_list = profile.number
+        else:
+            restoring.announce(tx)
         # Only the old first device would have heard how its last texts fared, or sent them again.
         tx.settings.restored_at = tx.settings.resend_at = tx.now
 

@@ -22,7 +22,7 @@ from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import facts as rules
 from ecmsg.protocol.catching_up import LEARNT_LATE, MAIL_LOST
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.content import Decision, Kind
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.facts import ACCOUNT, Fact, Facts, Setting, Trust
 from ecmsg.protocol.identity import Profile
@@ -70,7 +70,9 @@ def decide(
     version = rules.next_version(before, max(tx.time, not_before))
     fact = setting.fact(version, value, subject, scope)
     _store(tx, fact, Source.HERE, tx.name)
-    if scope != ACCOUNT and (to := _destination(tx, scope)):
+    if scope == ACCOUNT:
+        tx.record.decision_made = encode(Decision(setting.name, subject, version))
+    elif to := _destination(tx, scope):
         content = queueing.new_content(tx, Kind.FACTS, encode([fact]), **to.fields)
         item = queueing.enqueue(tx, content, to.recipients)
         what = "a pin" if setting is rules.PINNED else f"the {setting.name}"

@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 
 from ecmsg.client.store.database import AMONG, Database, Tables, batch, stored
 from ecmsg.client.store.digests import Digests
+from ecmsg.protocol.content import Decision
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.facts import ACCOUNT, Fact, Setting
 
@@ -54,9 +55,10 @@ class Facts(Tables):
     def in_scopes(self, scopes: Iterable[str]) -> list[Fact]:
         return self._select(f"scope {AMONG}", batch(scopes))
 
-    def latest_decision(self) -> int:
-        """Return the highest version among the account's own facts."""
-        return self._db.value("SELECT MAX(version) FROM facts WHERE scope = ?", ACCOUNT) or 0
+    def has(self, decision: Decision) -> bool:
+        """Say whether we have this decision of the account's, or a later one in its place."""
+        sql = f"SELECT 1 FROM facts WHERE {_KEY} AND version >= ?"
+        return bool(self._db.value(sql, ACCOUNT, *astuple(decision)))
 
     def last_change(self) -> int:
         """Return the number of the latest change. No number is used twice."""

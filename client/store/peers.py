@@ -133,8 +133,9 @@ class Peers(Tables):
         return peer
 
     def delete(self, name: str) -> None:
+        """Delete the name's pinned card, with its channels and its held mail."""
         self._found.clear()
-        self._db.query("DELETE FROM peers WHERE name = ?", name)
+        self._db.query("DELETE FROM peers WHERE name = ? AND state = 'pinned'", name)
 
     def add_removal(self, peer: bytes, devices: set[bytes], proof: Removal) -> None:
         self._found.clear()

@@ -24,9 +24,12 @@ class RecordState(Values):
     last_change: int = 0
     # Whether a roster or a removal may be missing from it.
     lists_changed: bool = True
-    # The version of the latest decision that it has: as far as we know, and as another device says.
-    decided: int = 0
-    decided_elsewhere: int = 0
+    # Each is an encoded `Decision`. The latest that was made on this device:
+    decision_made: bytes | None = None
+    # The same, as of when the record last lacked nothing. Our packets name it to our other devices.
+    decision_recorded: bytes | None = None
+    # One that another device has named, and that we do not have.
+    decision_missed: bytes | None = None
     # Set from a restore or a recovery until the first reading: the device list that it replaced.
     replaced_list: int | None = None
 

@@ -42,18 +42,23 @@ def take_batch(uplink: Uplink) -> Batch:
     _end_grace(uplink, overdue if letters else [])
     connection.reading = record.read(uplink, connection.reading)
     if letters and not room.for_mail(store.folder):
+        _merge_record(uplink, connection)  # Mail still leaves, and must obey it.
         _drop_only_the_blocked(uplink, connection, letters)
         return Batch(len(letters), last=False)
     if letters:
         _store(uplink, connection, letters)
         uplink.stored(connection, letters, last=last)
     if last:
-        record.merge(uplink, connection.reading)
-        connection.reading = None
+        _merge_record(uplink, connection)
         _end_grace(uplink, list(removed))
         _erase_prekeys(uplink, old_prekeys)
         invitations.settle_joins(uplink)
     return Batch(len(letters), last)
+
+
+def _merge_record(uplink: Uplink, connection: RelayConnection) -> None:
+    record.merge(uplink, connection.reading)
+    connection.reading = None
 
 
 def _end_grace(uplink: Uplink, devices: list[bytes]) -> None:

@@ -14,6 +14,10 @@ from ecmsg.protocol import calls
 
 # Each swap that we lose is one that another of our devices has won.
 _MAX_WRITES = 4
+_BEHIND = (
+    "The relay has not stored your latest changes in the account's record, so your other devices "
+    "and a recovery lack them. The next command tries again."
+)
 
 
 def read(uplink: Uplink, earlier: Reading | None = None) -> Reading | None:
@@ -21,25 +25,38 @@ def read(uplink: Uplink, earlier: Reading | None = None) -> Reading | None:
 
     An `earlier` reading that has not been merged yet is used again, if it still holds.
     """
-    store, head = uplink.store, uplink.record_head
-    state = store.read().record
-    if head == state.head and state.replaced_list is None:
+    head, before = uplink.record_head, uplink.store.read()
+    if head == before.record.head and before.record.replaced_list is None:
         return None
-    if earlier and (earlier.after, earlier.head) == (state.head, head):
+    if earlier and (earlier.after, earlier.head) == (before.record.head, head):
         return earlier
-    before = store.read()
-    after = before.record.head
-    reply = uplink.call(calls.ReadRecord(after)) if head else calls.RecordPages([], True)
+    return _read(uplink, is_empty=head is None)
+
+
+def _read(uplink: Uplink, *, is_empty: bool = False) -> Reading:
+    before = uplink.store.read()
+    call = calls.ReadRecord(before.record.head)
+    reply = calls.RecordPages([], from_start=True) if is_empty else uplink.call(call)
     found = reading.open_pages(before, reply)
     uplink.record_head = found.head
-    with store.write() as tx:
+    with uplink.store.write() as tx:
         reading.take_before_mail(tx, found)
     return found
 
 
+def is_unmerged(uplink: Uplink) -> bool:
+    """Say whether the relay has pages that still wait for the mailbox to be emptied."""
+    return uplink.record_head != uplink.store.read().record.head
+
+
+def catch_up(uplink: Uplink) -> None:
+    """Read and merge all new pages, for a command that sends without taking in mail."""
+    merge(uplink, _read(uplink))
+
+
 def merge(uplink: Uplink, found: Reading | None) -> None:
-    """Finish a reading. Call this when the mailbox is empty."""
-    if found or uplink.store.read().record.decided_elsewhere:
+    """Finish a reading. Call this when the mailbox is empty, or cannot be emptied."""
+    if found or uplink.store.read().record.decision_missed:
         with uplink.store.write() as tx:
             if found:
                 reading.take(tx, found)
@@ -68,11 +85,7 @@ def writing_meanwhile(uplink: Uplink, *, drained: bool) -> Iterator[None]:
             merge(uplink, found)
         draft = started = None
     if _draft(uplink):
-        text = (
-            "The relay has not stored your latest changes in the account's record, so your other "
-        )
-        text += "devices and a recovery lack them. The next command tries again."
-        uplink.tell(Warned("record_behind", text))
+        uplink.tell(Warned("record_behind", _BEHIND))
 
 
 def _draft(uplink: Uplink) -> Draft | None:

@@ -92,6 +92,14 @@ class Content(Table, frozen=True):
     forwarded: bool = False
 
 
+class Decision(Record, frozen=True):
+    """Names one of the account's own facts, without its value."""
+
+    setting: Word
+    subject: Word
+    version: Count
+
+
 class Packet(Table, frozen=True):
     """The state of one device's stream to another, rebuilt for every envelope."""
 
@@ -110,8 +118,8 @@ class Packet(Table, frozen=True):
     altered: Ids = []
     # Of the rosters and facts that the two ends share, as the sender has them.
     digest: Digest | None = None
-    # To one's own device: the version of the latest decision that the account's record has.
-    decided: Count = 0
+    # To one's own device: the latest decision that the sender has made and put in the record.
+    decided: Decision | None = None
 
 
 class Outcome(Record, frozen=True):

@@ -29,6 +29,7 @@ from ecmsg.protocol.encoding import (
     decode,
     encode,
 )
+from ecmsg.protocol.facts import Fact
 from ecmsg.protocol.handshake import LocalDevice
 from ecmsg.protocol.identity import MAX_DEVICES, Profile, ProfileBytes
 from ecmsg.protocol.ratchet import Secret, agree
@@ -55,6 +56,10 @@ class Entry(Secret, frozen=True):
 
     kind: Word
     body: bytes
+
+    @classmethod
+    def of_fact(cls, fact: Fact) -> Self:
+        return cls(EntryKind.FACT, encode(fact))
 
     @property
     def id(self) -> bytes:

@@ -16,7 +16,7 @@ from ecmsg.client.mail.people import trust
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import facts as rules
-from ecmsg.protocol.encoding import MAX_COUNT, decode, encode
+from ecmsg.protocol.encoding import MAX_COUNT, decode
 from ecmsg.protocol.facts import ACCOUNT, GROUP_NAME, TRUST, Fact
 from ecmsg.protocol.identity import Profile, Removal
 from ecmsg.protocol.record import Entry, EntryKind, KnownGroup
@@ -29,25 +29,27 @@ def merge_before_mail(tx: Transaction, entries: list[Entry], source: Source) -> 
     """Merge what the waiting mail must obey: blocks, mutes, invitations and new contacts.
 
     The rest waits until that mail is read. It may have been written before its author was removed
-    from a group, or had their key replaced. And a new device's history knows a group by the name
-    that it had then.
+    from a group, or had their key replaced.
+
+    A device that is being linked has no such mail, and takes all that it needs to write to a
+    person. Only groups wait, since its history knows each by the name that it had then.
     """
+    is_linking = source is Source.COPY
     for fact in _latest_facts(entries):
-        # A device that is being linked has no mail from before a new key.
-        is_pinned = fact.setting == TRUST.name and tx.peers.pinned(fact.subject)
-        must_wait = fact.setting == GROUP_NAME.name or (is_pinned and source is not Source.COPY)
-        if fact.scope == ACCOUNT and not must_wait:
+        is_of_group = fact.setting == GROUP_NAME.name or fact.scope.startswith("+")
+        may_replace_key = fact.setting == TRUST.name and tx.peers.pinned(fact.subject)
+        if not is_of_group and (is_linking or (fact.scope == ACCOUNT and not may_replace_key)):
             _merge_fact(tx, fact, source)
-            tx.recorded.add([Entry(EntryKind.FACT, encode(fact)).id])
+            tx.recorded.add([Entry.of_fact(fact).id])
+    if is_linking:
+        _merge_removals(tx, entries)
 
 
 def merge(tx: Transaction, entries: list[Entry], source: Source, *, restoring: bool) -> None:
     latest = _latest_facts(entries)
     for fact in (fact for fact in latest if fact.scope == ACCOUNT):
         _merge_fact(tx, fact, source)
-    for proof in _decoded(entries, EntryKind.REMOVAL, Removal):
-        with suppress(InvalidInput):
-            _merge_removal(tx, proof)
+    _merge_removals(tx, entries)
     groups: dict[bytes, list[KnownGroup]] = defaultdict(list)
     for known in _decoded(entries, EntryKind.GROUP, KnownGroup):
         # A higher epoch could leave no room for the next change.
@@ -88,10 +90,9 @@ def _merge_fact(tx: Transaction, fact: Fact, source: Source) -> None:
     if ours and setting is TRUST and ours.version == fact.version == 0:
         _compare_first_seen(tx, fact)
         return
-    if ours and ours.version and source is Source.NEWS:
-        entry_id = Entry(EntryKind.FACT, encode(ours)).id
-        if not tx.recorded.among([entry_id]):  # Its writer had not seen ours, so the user is told.
-            source = Source.LATE
+    crosses_ours = ours and ours.version and not tx.recorded.among([Entry.of_fact(ours).id])
+    if crosses_ours and source is Source.NEWS:
+        source = Source.LATE  # Its writer had not seen our decision, so the user is told.
     facts.merge_own(tx, fact, source)
 
 
@@ -103,6 +104,12 @@ def _compare_first_seen(tx: Transaction, fact: Fact) -> None:
             profile = Profile.verify(theirs.profile)
             if profile.card.name == fact.subject:
                 trust.learn(tx, profile)
+
+
+def _merge_removals(tx: Transaction, entries: list[Entry]) -> None:
+    for proof in _decoded(entries, EntryKind.REMOVAL, Removal):
+        with suppress(InvalidInput):
+            _merge_removal(tx, proof)
 
 
 def _merge_removal(tx: Transaction, proof: Removal) -> None:

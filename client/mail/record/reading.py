@@ -11,11 +11,18 @@ from ecmsg.client.mail.groups import behind
 from ecmsg.client.mail.people import restoring, trust
 from ecmsg.client.mail.record import merging, writing
 from ecmsg.client.mail.transit import applying
-from ecmsg.client.store import Transaction
+from ecmsg.client.store import Transaction, stored
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import calls, record
+from ecmsg.protocol.content import Decision
 from ecmsg.protocol.record import Contents, Entry, Page
 from ecmsg.quantities import local_time
+
+_WITHHELD = (
+    "The relay has not passed on the account's record as another of your devices wrote it, so this "
+    "one may not know whom you have trusted or blocked there. If `ecmsg sync` there and then here "
+    "does not mend it, tell the relay's operator."
+)
 
 
 class _ReadPage(Struct, frozen=True):
@@ -44,14 +51,19 @@ class Reading(Struct, frozen=True):
         return [entry for read in self.pages if read.contents for entry in read.contents.entries]
 
     @property
-    def is_complete(self) -> bool:
-        """Say whether each page was opened, and none is missing between them."""
+    def is_intact(self) -> bool:
+        """Say whether each page is the account's, and follows the one before it."""
         ids = [calls.page_id(read.sealed) for read in self.pages]
         before = [None if self.from_start else self.after, *ids]
         return all(
-            read.page and read.contents and read.page.previous == previous
+            read.page and read.page.previous == previous
             for read, previous in zip(self.pages, before, strict=False)
         )
+
+    @property
+    def is_complete(self) -> bool:
+        """Say whether it is intact, and each page was opened."""
+        return self.is_intact and all(read.contents for read in self.pages)
 
 
 def open_pages(tx: Transaction, reply: calls.RecordPages) -> Reading:
@@ -80,10 +92,10 @@ def _verified(tx: Transaction, sealed: bytes) -> Page | None:
 
 
 def _was_listed_at_takeover(tx: Transaction, page: Page) -> bool:
-    """Say whether a device that was just restored or recovered believes a former device.
+    """Say whether a device that has just become the first takes this page of a former device.
 
-    It believes a first device, which had the identity key anyway. A linked one that was removed
-    earlier may have been stolen, and could write any page under the list that had it.
+    A former first device counts, since it had the identity key anyway. A linked one counts only if
+    it was still listed: one that was removed earlier may have been stolen.
     """
     replaced = tx.record.replaced_list
     was_first = page.writer == page.profile.first
@@ -109,8 +121,8 @@ def take(tx: Transaction, reading: Reading) -> None:
     is_overtaken = state.head != reading.after  # By another process.
     if is_overtaken or _awaits_history(tx):
         return
-    is_takeover, source = state.replaced_list is not None, _source(tx)
-    merging.merge(tx, _news(tx, reading), source, restoring=is_takeover)
+    is_takeover = state.replaced_list is not None
+    merging.merge(tx, _news(tx, reading), _source(tx), restoring=is_takeover)
     if reading.from_start:
         first = reading.pages[0].page if reading.pages else None
         # Whoever is left out of the first page cannot tell what the record lacks.
@@ -124,22 +136,27 @@ def take(tx: Transaction, reading: Reading) -> None:
     tx.recorded.add(entry.id for entry in reading.entries)
     if is_takeover:
         state.replaced_list = None
-        _tell_what_is_known(tx, reading, had_backup=source is Source.LATE)
+        _tell_what_is_known(tx, reading)
         # Those from a backup are safer: no thief can have added one.
         if not tx.settings.confirmers:
             restoring.await_contact(tx)
         restoring.announce(tx)
+    elif not reading.is_intact:
+        notices.add(tx, "record_withheld", tx.name, _WITHHELD)
     applying.release(tx)
 
 
 def tell_if_withheld(tx: Transaction) -> None:
     """Tell the user if another of our devices has recorded a decision that we were not given."""
-    if tx.record.decided_elsewhere > tx.facts.latest_decision() and not _awaits_history(tx):
-        text = "The relay has not passed on the account's record as another of your devices wrote "
-        text += "it, so this one may not know whom you have trusted or blocked there. If "
-        text += "`ecmsg sync` there and then here does not mend it, tell the relay's operator."
-        notices.add(tx, "record_withheld", tx.name, text)
-    tx.record.decided_elsewhere = 0
+    told, tx.record.decision_missed = tx.record.decision_missed, None
+    if told and not tx.facts.has(stored(told, Decision)) and not _awaits_history(tx):
+        notices.add(tx, "record_withheld", tx.name, _WITHHELD)
+
+
+def is_awaited(tx: Transaction) -> bool:
+    """Say whether this device is new, and has yet to learn what the account has decided."""
+    is_blank_link = _awaits_history(tx) and not tx.facts.last_change()
+    return tx.record.replaced_list is not None or is_blank_link
 
 
 def _news(tx: Transaction, reading: Reading) -> list[Entry]:
@@ -162,20 +179,19 @@ def _awaits_history(tx: Transaction) -> bool:
     return not (saved.identity_key or saved.snapshot_ended or saved.snapshot_complete)
 
 
-def _tell_what_is_known(tx: Transaction, reading: Reading, had_backup: bool) -> None:
+def _tell_what_is_known(tx: Transaction, reading: Reading) -> None:
     last = reading.pages[-1] if reading.pages else None
     if last and last.page and last.contents and reading.is_complete:
         when = local_time(datetime.fromtimestamp(last.contents.time / 1000, UTC))
         label = last.page.profile.devices[last.page.writer].label
         text = "Your contacts, groups and decisions are as the account's record at the relay has "
-        text += (
-            f"them. It was last written on {when:%Y-%m-%d %H:%M} by the device labelled {label}."
-        )
+        text += f"them. It was last written on {when:%Y-%m-%d %H:%M} "
+        text += f"by the device labelled {label}."
         notices.add(tx, "record_read", tx.name, text, unread=False)
     else:
         fault = "only part of this account's record" if last else "no record of this account"
-        text = f"The relay has {fault}. So this device may not know whom you have verified or "
-        text += f"blocked{' since the backup' if had_backup else ''}: do that again. Groups and "
-        text += "timers come back when you write to somebody who has them, or they to you."
+        text = f"The relay has {fault}. So this device may not know everybody whom you have "
+        text += "verified or blocked: do that again. Groups and timers come back when you write to "
+        text += "somebody who has them, or they to you."
         notices.add(tx, "record_missing", tx.name, text)
         behind.tell_of_restore(tx)

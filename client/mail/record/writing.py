@@ -88,7 +88,7 @@ def note_if_complete(tx: Transaction) -> None:
     """Spare later exchanges the search, if the record lacks nothing."""
     if not _missing(tx):
         tx.record.last_change, tx.record.lists_changed = tx.facts.last_change(), False
-        tx.record.decided = tx.facts.latest_decision()
+        tx.record.decision_recorded = tx.record.decision_made
 
 
 def begin_anew(tx: Transaction, *, recheck: bool = True) -> None:
@@ -103,11 +103,9 @@ def begin_anew(tx: Transaction, *, recheck: bool = True) -> None:
 
 def note_page(tx: Transaction, page: bytes) -> None:
     state = tx.record
-    state.head, state.pages, state.size = (
-        calls.page_id(page),
-        state.pages + 1,
-        state.size + len(page),
-    )
+    state.head = calls.page_id(page)
+    state.pages += 1
+    state.size += len(page)
     if state.pages == 1:
         state.first_page_size = len(page)
 
@@ -154,20 +152,16 @@ def _missing(tx: Transaction) -> list[Entry]:
 
 
 def _ranked(tx: Transaction, changed_since: int, *, with_lists: bool) -> list[Entry]:
-    """List the entries, with the user's own first, since anybody can bring more of the others.
+    """List the entries, the user's own decisions first: strangers could crowd those out otherwise.
 
     Pins come last: they are small and many, and a recovered device can write without them.
     """
     facts = tx.facts.changed_since(changed_since)
     pins = by_priority(fact for fact in facts if fact.setting == PINNED.name)
-    found = [(_is_decision(fact), _entry(fact)) for fact in facts if fact.setting != PINNED.name]
+    found = [(_is_decision(f), Entry.of_fact(f)) for f in facts if f.setting != PINNED.name]
     found += _lists(tx) if with_lists else ()
     found.sort(key=lambda pair: (not pair[0], len(pair[1].body)))
-    return [*(entry for _, entry in found), *map(_entry, pins)]
-
-
-def _entry(fact: Fact) -> Entry:
-    return Entry(EntryKind.FACT, encode(fact))
+    return [*(entry for _, entry in found), *map(Entry.of_fact, pins)]
 
 
 def _is_decision(fact: Fact) -> bool:

@@ -6,12 +6,12 @@ from ecmsg.client.mail import catching_up, notices
 from ecmsg.client.mail.groups import vouch
 from ecmsg.client.mail.outgoing import delivery
 from ecmsg.client.mail.transit import bundling, effects
-from ecmsg.client.store import Copy, OpenChannel, Peer, Transaction
+from ecmsg.client.store import Copy, OpenChannel, Peer, Transaction, stored
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol import envelope, handshake
 from ecmsg.protocol.calls import MAX_BATCH, Parcel
-from ecmsg.protocol.content import MAX_RECEIPTS
+from ecmsg.protocol.content import MAX_RECEIPTS, Decision
 from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.handshake import Session
 from ecmsg.protocol.signing import Signed
@@ -104,8 +104,8 @@ class Sealer:
             self._owed_no_answers.add(device)
         state, packet, caused = rules.sending(state, contents, oldest, answers, tx.now)
         packet = replace(packet, digest=catching_up.digest_for(tx, tx.peers.get(channel.peer)))
-        if channel.peer == tx.own.fingerprint:
-            packet = replace(packet, decided=tx.record.decided)
+        if channel.peer == tx.own.fingerprint and tx.record.decision_recorded:
+            packet = replace(packet, decided=stored(tx.record.decision_recorded, Decision))
         channel.sessions[session.id], sealed = envelope.seal(
             tx.me, session, encode(packet), tx.now, observer
         )

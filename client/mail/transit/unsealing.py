@@ -13,6 +13,7 @@ from ecmsg.protocol import calls, handshake, released, signing
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol.catching_up import is_current
 from ecmsg.protocol.content import Packet
+from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope
 from ecmsg.protocol.handshake import OwnPrekey
 from ecmsg.protocol.identity import Profile
@@ -73,15 +74,20 @@ def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
     for device in {envelope.header.sender_device for _, envelope in mail if envelope}:
         _erase_skipped_keys(tx.channels.get(device))
     for device, packet in latest.items():
-        _compare_digests(tx, tx.channels.get(device), packet)
+        if channel := tx.channels.get(device):
+            _compare(tx, channel, packet)
     return traces
 
 
-def _compare_digests(tx: Transaction, channel: OpenChannel | None, packet: Packet) -> None:
-    """Call this only after a whole batch, which may hold the change that a digest shows."""
-    if channel and channel.peer == tx.own.fingerprint and packet.decided > tx.record.decided:
-        tx.record.decided_elsewhere = packet.decided
-    if channel and packet.digest and is_current(channel.state, packet):
+def _compare(tx: Transaction, channel: OpenChannel, packet: Packet) -> None:
+    """See whether a device's latest packet shows something that we lack.
+
+    Call this only after a whole batch, which may hold the change that a digest shows.
+    """
+    is_own = channel.peer == tx.own.fingerprint
+    if is_own and packet.decided and not tx.facts.has(packet.decided):
+        tx.record.decision_missed = encode(packet.decided)
+    if packet.digest and is_current(channel.state, packet):
         catching_up.compare_digests(tx, tx.peers.get(channel.peer), channel.device, packet.digest)
 
 
