@@ -63,8 +63,6 @@ def invite(
         if refusal.code == "not_inviter":
             refusal.hint = f"ask its operator to run: ecmsg relay role {tx.name} inviter"
         raise
-    with uplink.store.write() as tx:
-        inviting.store(tx, made)
     with suppress(TryLater):
         loop.send_out(uplink, drained=False)
     for name in (name for name in wanted if name in registered):

@@ -37,7 +37,7 @@ def sync(uplink: Uplink) -> None:
 
 
 def exchange(uplink: Uplink) -> None:
-    """Exchange all mail, even for devices that are being left alone."""
+    """Exchange all mail, even for stalled devices whose pause has not ended."""
     if any(uplink.store.read().copies.stalls().values()):
         with uplink.store.write(durable=False) as tx:
             tx.copies.end_pauses()

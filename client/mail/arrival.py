@@ -21,10 +21,7 @@ class Arrival(Struct, frozen=True):
     content: Content
 
     def is_own(self, tx: Transaction) -> bool:
-        """Say whether one of our devices sent it.
-
-        Cards are compared, so that no namesake counts.
-        """
+        """Say whether one of our devices sent it. A namesake's does not count."""
         return self.peer.profile.card == tx.card
 
     def pair(self, tx: Transaction) -> Pair:

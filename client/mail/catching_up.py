@@ -48,7 +48,7 @@ def unconfirmed_devices(tx: Transaction) -> set[bytes]:
 
 
 def _end_waits(tx: Transaction, arrival: Arrival) -> None:
-    """End the waits that a restore began, as far as this device's word is enough."""
+    """End the waits that a restore began: one for a contact's answer, one for an own device's."""
     if arrival.peer.fingerprint in tx.settings.confirmers:
         tx.settings.unconfirmed_devices = b""
     if tx.settings.resend_at is not None and arrival.is_own(tx):

@@ -31,19 +31,14 @@ _BY_HAND = "If you meant them, run `ecmsg verify {name}`, and then: ecmsg group 
 _Newcomers = dict[bytes, dict[str, bytes]]
 
 
-def store(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
-    """Store these invitations as they now stand, here and on our other devices."""
-    for invitation in invitations:
-        tx.invitations.put(invitation)
-
-
 def still_open(tx: Transaction) -> list[IssuedInvitation]:
     return [i for i in tx.invitations.all() if i.is_open and i.expires > tx.now]
 
 
 def revoke(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
     """End these invitations at once. The relay hears of it at the next login, if not before."""
-    store(tx, [replace(invitation, revoked=True) for invitation in invitations])
+    for invitation in invitations:
+        tx.invitations.put(replace(invitation, revoked=True))
 
 
 def settle(tx: Transaction, joins: list[tuple[Peer, Join, bytes | None]]) -> None:
@@ -88,7 +83,7 @@ def _accept(
     tx: Transaction, invitation: IssuedInvitation, joiner: Peer, newcomers: _Newcomers
 ) -> None:
     name = joiner.name
-    store(tx, [replace(invitation, joiner=joiner.fingerprint)])
+    tx.invitations.put(replace(invitation, joiner=joiner.fingerprint))
     strangers.accept_if_dealt_with(tx, name)
     if invitation.name:
         facts.decide_trust(tx, replace(joiner, verified=True))

@@ -80,7 +80,7 @@ def _conversations_with(tx: Transaction, peer: Peer) -> Iterator[Destination]:
 
 
 def resume(tx: Transaction, changed: Iterable[Ref]) -> None:
-    """Take up what was on its way at the backup: messages, and changes to these `changed` ones.
+    """Go on with the messages that were on their way at the backup, and with these changed ones.
 
     A message that had not left is put in the outbox as failed, since the user may have cancelled
     it after the backup. One that had left is sent again by `send_unconfirmed`.
@@ -113,7 +113,7 @@ def is_time_to_resend(tx: Transaction) -> bool:
 
 
 def send_unconfirmed(tx: Transaction) -> None:
-    """Send again the backup's texts that have no receipt. Whoever has one only says so again."""
+    """Send again the backup's texts that have no receipt. A reader who has one only receipts it."""
     tx.settings.resend_at = None
     for message in tx.messages.unsettled():
         from_backup = message.time.timestamp() <= tx.settings.restored_at

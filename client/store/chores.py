@@ -12,7 +12,7 @@ class Chores(Values):
     vouching_due: bool = True
     # Set anew whenever the audience of a token may differ from a roster, until that is checked.
     audiences_due: bytes | None = None
-    # Likewise, but only for a change of a roster, so the relay has no say in it.
+    # The same, but set only when a roster changes, so the relay has no say in it.
     audiences_behind: bytes | None = None
     # Whether mail that a token sealed before that change was stored may still be waiting.
     audiences_just_renewed: bool = False

@@ -259,10 +259,7 @@ class Copies(Tables):
         return list(routes - set(self._db.query(sql, batch(item for item, _ in routes))))
 
     def delete_for(self, devices: Iterable[bytes]) -> list[Route]:
-        """Delete these devices' copies.
-
-        Return the deliveries left with neither copy nor content.
-        """
+        """Delete these devices' copies. Return the deliveries left with no copy and no content."""
         sql = f"SELECT n FROM copies WHERE device {AMONG_IDS}"
         routes = self.delete(self._db.column(sql, batch(devices)))
         sql = f"SELECT item FROM outbox WHERE item {AMONG} AND content = x''"

@@ -59,8 +59,6 @@ class OutgoingFile(Struct, frozen=True):
 class Item(Struct):
     id: bytes
     cursor: int | None
-    # Whether we hold a claim on its blob.
-    claimed: bool
     # For a notice, if it fails and has no message to show that.
     conversation: str | None
     about: str | None
@@ -70,10 +68,7 @@ class Item(Struct):
     deliveries: dict[str, tuple[Status, str | None]] = {}
 
     def shown(self, own_name: str) -> dict[str, tuple[Status, str | None]]:
-        """Return the deliveries that the user sees.
-
-        Our own devices count only as sole recipient.
-        """
+        """Return the deliveries that the user sees: our own only if there is no other."""
         return {
             n: state for n, state in self.deliveries.items() if n != own_name
         } or self.deliveries
@@ -118,7 +113,7 @@ class Outbox(Tables):
     def items(self, numbers: Iterable[int]) -> dict[int, Item]:
         wanted = batch(numbers)
         rows = self._db.query(
-            f"SELECT item, id, cursor, claimed, {NAME_OF.format('conversation')}, about, COUNT(n), "
+            f"SELECT item, id, cursor, {NAME_OF.format('conversation')}, about, COUNT(n), "
             "COUNT(n) - COUNT(check_at) FROM outbox LEFT JOIN copies USING (item) "
             f"WHERE item {AMONG} GROUP BY item ORDER BY item",
             wanted,

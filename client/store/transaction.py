@@ -60,10 +60,7 @@ def _tables(kind: Callable[[Database, float], T]) -> cached_property[T]:
 
 
 class Transaction:
-    """Access to every table.
-
-    It loads settings, peers and channels once, and writes their changes at its end.
-    """
+    """Gives every table. It loads settings and channels once, and saves them at its end."""
 
     backfills = _tables(Backfills)
     blobs = _tables(Blobs)

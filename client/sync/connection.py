@@ -1,4 +1,4 @@
-"""Connect to a relay. Every way to a relay leads through `Line`."""
+"""Connect to a relay. Every call that the client makes goes through a `RelayConnection`."""
 
 import os
 import time
@@ -71,9 +71,9 @@ class RelayConnection:
         )
         self.pin = self._transport.pin
         self.opened, self.process = time.monotonic(), os.getpid()
-        # On which day.
+        # The day on which it last checked the stock of prekeys.
         self.prekeys_checked: float | None = None
-        # The relay's stock of them, if that was asked for along with the login.
+        # That stock, if it was asked for along with the login.
         self.stock: Callable[[], calls.Stock] | None = None
         # Stored here but not yet deleted there. Positions mean nothing on another connection.
         self.unacknowledged: list[int] = []

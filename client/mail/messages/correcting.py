@@ -1,7 +1,8 @@
 """Bring an author's changes to the members who were never sent the message.
 
 Any of them may have it by a backfill. Known holders get its new text. The others learn only
-that it has changed, which is enough to stop an old text from showing.
+that it has changed, which is enough to stop an old text from showing. Deletes are repeated after a
+loss in the same lists.
 """
 
 from collections.abc import Iterable

@@ -34,7 +34,7 @@ class _ReadPage(Struct, frozen=True):
 
 
 class Reading(Struct, frozen=True):
-    """The pages that the relay gave as those `after` our head."""
+    """The relay's answer when we asked for the pages `after` our head."""
 
     after: bytes | None
     from_start: bool
@@ -125,7 +125,7 @@ def take(tx: Transaction, reading: Reading) -> None:
     merging.merge(tx, _news(tx, reading), _source(tx), restoring=is_takeover)
     if reading.from_start:
         first = reading.pages[0].page if reading.pages else None
-        # Whoever is left out of the first page cannot tell what the record lacks.
+        # A device that cannot open the first page cannot tell what the record lacks.
         is_left_out = first and first.profile == tx.me.profile and tx.me.id not in first.readers
         writing.begin_anew(tx, recheck=not is_left_out)
     for read in reading.pages:
@@ -137,7 +137,7 @@ def take(tx: Transaction, reading: Reading) -> None:
     if is_takeover:
         state.replaced_list = None
         _tell_what_is_known(tx, reading)
-        # Those from a backup are safer: no thief can have added one.
+        # A backup's contacts stay the confirmers, since a thief may have added one to the record.
         if not tx.settings.confirmers:
             restoring.await_contact(tx)
         restoring.announce(tx)
@@ -167,7 +167,7 @@ def _news(tx: Transaction, reading: Reading) -> list[Entry]:
 
 
 def _source(tx: Transaction) -> Source:
-    """Tell the user of changes, but not of what a new device begins with."""
+    """Say how the entries count. The user is not told of those that a new device begins with."""
     if tx.record.replaced_list is not None:
         return Source.LATE if tx.facts.last_change() or tx.groups.all() else Source.COPY
     return Source.COPY if _awaits_history(tx) else Source.NEWS

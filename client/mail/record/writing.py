@@ -70,8 +70,7 @@ def draft(tx: Transaction, head: bytes | None) -> Draft | None:
 
 def note_written(tx: Transaction, written: Draft) -> None:
     state, call = tx.record, written.call
-    # Otherwise there are pages before it that are still to be merged, or another process has been
-    # quicker. The next reading then brings this page too.
+    # Our head moves only if the page follows it. If not, the next reading brings the page.
     if state.head == call.after:
         if call.replace:
             begin_anew(tx)
@@ -92,7 +91,7 @@ def note_if_complete(tx: Transaction) -> None:
 
 
 def begin_anew(tx: Transaction, *, recheck: bool = True) -> None:
-    """Forget the record's pages. With `recheck`, whatever the next ones lack is due."""
+    """Forget the record's pages. With `recheck`, also forget which entries they had."""
     state = tx.record
     state.head, state.pages, state.size, state.incomplete = None, 0, 0, False
     state.oldest_list, state.readers = tx.me.profile.number, b"".join(tx.me.profile.devices)
@@ -122,7 +121,7 @@ def _readers(tx: Transaction) -> list[bytes]:
 
 
 def _may_compact(tx: Transaction) -> bool:
-    """Say whether this device knows all that a compaction would replace.
+    """Say whether this device may replace all pages by one, without losing what they hold.
 
     The first device can open every true page. A linked one may have been left out of some.
     """

@@ -50,14 +50,12 @@ def _tell_of_loss(tx: Transaction, report: TokenMailLost) -> None:
     name, owner = token.profile.card.name, tx.peers.find(token.owner.fingerprint)
     is_named, is_ours = bool(owner and owner.trusted), token.owner == tx.card
     sent = f"Mail that {name if is_named else 'a token'} sent"
-    expired = report.cause == Loss.EXPIRED
     if report.reader == tx.card.fingerprint:
         if tx.peers.is_blocked(name) or tx.peers.is_blocked(token.owner.name):
             return
-        why = "it waited too long" if expired else "the device that it waited for is gone"
-        text = f"{sent} you {_span(report)} will not reach this device: the relay says that {why}."
+        text = f"{sent} you {_will_not_come(report)}"
     elif is_ours:
-        reader = tx.peers.find(report.reader)
+        reader, expired = tx.peers.find(report.reader), report.cause == Loss.EXPIRED
         why = "nobody fetched it in time" if expired else "their device was replaced or removed"
         text = f"{sent} to {reader.name if reader else 'one of its recipients'} {_span(report)} "
         text += f"is lost: the relay says that {why}."
@@ -71,11 +69,15 @@ def _tell_of_lost_sending(tx: Transaction, report: TokenMailLost) -> None:
     """Tell of the loss if its card is a request's. Of the relay's words only an id is shown."""
     with suppress(InvalidInput):
         if request := id_in(Profile.stored(report.token).card.name):
-            expired = report.cause == Loss.EXPIRED
-            why = "it waited too long" if expired else "the device that it waited for is gone"
-            text = f"What was sent by your request {request} {_span(report)} will not reach this "
-            text += f"device: the relay says that {why}. To ask again, run: ecmsg request"
+            text = f"What was sent by your request {request} {_will_not_come(report)}"
+            text += " To ask again, run: ecmsg request"
             notices.add(tx, "token_mail_lost", tx.name, text)
+
+
+def _will_not_come(report: TokenMailLost) -> str:
+    expired = report.cause == Loss.EXPIRED
+    why = "it waited too long" if expired else "the device that it waited for is gone"
+    return f"{_span(report)} will not reach this device: the relay says that {why}."
 
 
 def _span(report: TokenMailLost) -> str:

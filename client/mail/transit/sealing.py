@@ -19,10 +19,7 @@ from ecmsg.trace import Observer, Step, Trace
 
 
 class Sealer:
-    """A sealer makes one pass over the outbox.
-
-    A device that stalls is left out of the rest of it.
-    """
+    """Makes one pass over the outbox. A device that stalls is left out of the rest of it."""
 
     def __init__(self, observed: bool) -> None:
         self._observed = observed

@@ -33,6 +33,14 @@ def carried_by(header: Header) -> CarriedToken | None:
     return checked(header.handshake.profile) if header.handshake else None
 
 
+def one_way_sender(header: Header) -> Profile | None:
+    """Return the profile of the token or the request that has sent the envelope, if one has."""
+    if id_in(header.sender):
+        return Profile.verify(header.handshake.profile if header.handshake else b"")
+    token = carried_by(header)
+    return token.profile if token else None
+
+
 @lru_cache(maxsize=64)
 def checked(encoded: bytes) -> CarriedToken | None:
     """Return the token of this profile, if both of its signatures hold."""

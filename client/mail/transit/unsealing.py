@@ -18,7 +18,6 @@ from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope
 from ecmsg.protocol.handshake import OwnPrekey
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.ratchet import Superseded
-from ecmsg.protocol.requests import id_in
 from ecmsg.trace import Observer, Step, Trace
 
 
@@ -119,12 +118,8 @@ def _open(
     tx: Transaction, envelope: Envelope, weight: int, observer: Observer
 ) -> tuple[Packet | None, list[Arrival]]:
     """Decrypt an envelope, and return its packet and contents. Raise if it is not authentic."""
-    if id_in(envelope.header.sender):
-        carried = envelope.header.handshake.profile if envelope.header.handshake else b""
-        arrival = token_mail.open_envelope(tx, envelope, Profile.verify(carried), observer)
-        return None, [arrival] if arrival else []
-    if token := token_mail.carried_by(envelope.header):
-        arrival = token_mail.open_envelope(tx, envelope, token.profile, observer)
+    if profile := token_mail.one_way_sender(envelope.header):
+        arrival = token_mail.open_envelope(tx, envelope, profile, observer)
         return None, [arrival] if arrival else []
     channel, authentic = _authenticate(tx, envelope, observer)
     peer, session = tx.peers.get(channel.peer), envelope.header.session
