@@ -1,4 +1,4 @@
-"""Connect to a relay. Every call that the client makes goes through a `RelayConnection`."""
+"""Connect to a relay. Every way to a relay leads through `RelayConnection`."""
 
 import os
 import time
