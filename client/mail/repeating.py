@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail.messages import amending, correcting, erasure, reaction
+from ecmsg.client.mail.messages import amending, correcting, erasure, reaction, storing
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
@@ -50,6 +50,8 @@ def _repeat_edits(
     count, size, never_sent = 0, 0, defaultdict(list)
     for cursor in tx.messages.edited(tx.card.fingerprint, shared, rules.MAX_REPEATED_CHANGES):
         for message in tx.messages.at([cursor]):
+            if storing.is_hearsay(tx, message):
+                continue
             to = shared[message.conversation]
             if not _was_sent_to(tx, message, to, peer):
                 never_sent[message.conversation].append(cursor)

@@ -82,6 +82,9 @@ class Messages(Tables):
     def get(self, cursor: int) -> Message | None:
         return next(iter(self.at([cursor])), None)
 
+    def named(self, message: Ref) -> Message | None:
+        return self.get(cursor) if (cursor := self.find(message)) else None
+
     def at(self, cursors: Iterable[int]) -> list[Message]:
         return self.select(f"cursor {AMONG} ORDER BY cursor", batch(cursors))
 
@@ -165,11 +168,11 @@ class Messages(Tables):
         return int(self._db.value(sql, DELETED, cursor))
 
     def edited(self, author: bytes, conversations: Iterable[str], limit: int) -> list[int]:
-        """List the author's edited messages there, the one with the latest edit first."""
+        """List the author's edited messages there, the latest edit first, and copies last."""
         sql = (
-            f"SELECT cursor {_CHANGED_BY} AND NOT deleted AND {_FIRST_HAND} "
+            f"SELECT cursor {_CHANGED_BY} AND NOT deleted "
             f"AND conversation IN (SELECT n FROM conversations WHERE name {AMONG}) "
-            f"ORDER BY edited DESC, cursor DESC {LIMIT}"
+            f"ORDER BY {_FIRST_HAND} DESC, edited DESC, cursor DESC {LIMIT}"
         )
         return self._db.column(sql, author, batch(conversations), limit)
 

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ecmsg.client.mail import audiences, notices
+from ecmsg.client.mail.groups import promises
 from ecmsg.client.mail.outgoing import delivery, readers
 from ecmsg.client.store import StoredGroup, Transaction
-from ecmsg.protocol.facts import BROUGHT_BY, GROUP_NAME, PROMISED_NAME
+from ecmsg.protocol.facts import BROUGHT_BY, GROUP_NAME
 from ecmsg.protocol.roster import Role, Roster, Seat
 
 _LONGEST_NAME = 32
@@ -24,8 +25,8 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     if roster.creator == tx.card.fingerprint:
         make_room(tx, wanted)
     is_ours = inviter in (None, tx.card.fingerprint)
-    alias = _free_alias(tx, wanted, set() if is_ours else _kept_names(tx, roster))
-    group = StoredGroup(alias, roster, inviter)
+    kept = set() if is_ours else promises.kept_names(tx, but_for=roster.topic)
+    group = StoredGroup(_free_alias(tx, wanted, kept), roster, inviter)
     tx.groups.add(group)
     tx.conversations.open(group.conversation)
     tx.held.wake(group=roster.id)
@@ -34,17 +35,15 @@ def add(tx: Transaction, wanted: str, roster: Roster, inviter: bytes | None = No
     return group
 
 
-def first_name(tx: Transaction, roster: Roster) -> str:
+def first_name(tx: Transaction, roster: Roster, promised: str | None) -> str:
     """Return the name for a group that we were added to. A stranger's says who brought it."""
     if stranger := tx.facts.value(BROUGHT_BY, roster.topic):
         return f"from-{stranger[:12]}.{roster.title}"[:_LONGEST_NAME]
-    return tx.facts.value(PROMISED_NAME, roster.topic) or roster.title
-
-
-def _kept_names(tx: Transaction, roster: Roster) -> set[str]:
-    """Return the names that invitations have promised to other groups than this one."""
-    others = set(tx.facts.subjects(PROMISED_NAME)) - {roster.topic}
-    return {tx.facts.value(PROMISED_NAME, topic) for topic in others}
+    if promised:
+        make_room(tx, promised)
+        return promised
+    kept = promises.kept_names(tx)
+    return _free_alias(tx, roster.title, kept) if roster.title in kept else roster.title
 
 
 def _chosen_name(tx: Transaction, roster: Roster) -> str:
@@ -100,7 +99,7 @@ def rename(tx: Transaction, group: StoredGroup, alias: str) -> None:
 def update(
     tx: Transaction, before: StoredGroup, after: StoredGroup, by: str | None, *, unread: bool
 ) -> None:
-    """Store the new roster, and say what `by` has changed, or else what catching up has brought."""
+    """Store the new roster, and tell the user what changed. `by` is None if nobody knows who."""
     tx.groups.update(after)
     old, new, changes = before.roster.members, after.roster.members, []
     is_out = after.roster.role_of(tx.card) == Role.GONE
@@ -140,7 +139,7 @@ def _said(by: str | None, verb: str, name: str, rest: str = "") -> str:
 def report(
     tx: Transaction, group: StoredGroup, by: str | None, text: str, *, unread: bool = False
 ) -> None:
-    """Add a notice, `unread` unless the change was made here: our other devices can be stolen."""
+    """Add a notice. Another device's change should be `unread`, since that may be stolen."""
     notices.add(tx, "group_changed", by or tx.name, text, group.conversation, unread=unread)
 
 
