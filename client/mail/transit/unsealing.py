@@ -13,11 +13,11 @@ from ecmsg.protocol import calls, handshake, released, signing
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol.catching_up import is_current
 from ecmsg.protocol.content import Packet
+from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.envelope import AuthenticEnvelope, Envelope
 from ecmsg.protocol.handshake import OwnPrekey
 from ecmsg.protocol.identity import Profile
 from ecmsg.protocol.ratchet import Superseded
-from ecmsg.protocol.requests import id_in
 from ecmsg.trace import Observer, Step, Trace
 
 
@@ -73,15 +73,20 @@ def take(tx: Transaction, mail: list[Received], observed: bool) -> list[Trace]:
     for device in {envelope.header.sender_device for _, envelope in mail if envelope}:
         _erase_skipped_keys(tx.channels.get(device))
     for device, packet in latest.items():
-        _compare_digests(tx, tx.channels.get(device), packet)
+        if channel := tx.channels.get(device):
+            _compare(tx, channel, packet)
     return traces
 
 
-def _compare_digests(tx: Transaction, channel: OpenChannel | None, packet: Packet) -> None:
-    """Call this only after a whole batch, which may hold the change that a digest shows."""
-    if channel and channel.peer == tx.own.fingerprint and packet.decided > tx.record.decided:
-        tx.record.decided_elsewhere = packet.decided
-    if channel and packet.digest and is_current(channel.state, packet):
+def _compare(tx: Transaction, channel: OpenChannel, packet: Packet) -> None:
+    """See whether a device's latest packet shows something that we lack.
+
+    Call this only after a whole batch, which may hold the change that a digest shows.
+    """
+    is_own = channel.peer == tx.own.fingerprint
+    if is_own and packet.decided and not tx.facts.has(packet.decided):
+        tx.record.decision_missed = encode(packet.decided)
+    if packet.digest and is_current(channel.state, packet):
         catching_up.compare_digests(tx, tx.peers.get(channel.peer), channel.device, packet.digest)
 
 
@@ -113,12 +118,8 @@ def _open(
     tx: Transaction, envelope: Envelope, weight: int, observer: Observer
 ) -> tuple[Packet | None, list[Arrival]]:
     """Decrypt an envelope, and return its packet and contents. Raise if it is not authentic."""
-    if id_in(envelope.header.sender):
-        carried = envelope.header.handshake.profile if envelope.header.handshake else b""
-        arrival = token_mail.open_envelope(tx, envelope, Profile.verify(carried), observer)
-        return None, [arrival] if arrival else []
-    if token := token_mail.carried_by(envelope.header):
-        arrival = token_mail.open_envelope(tx, envelope, token.profile, observer)
+    if profile := token_mail.one_way_sender(envelope.header):
+        arrival = token_mail.open_envelope(tx, envelope, profile, observer)
         return None, [arrival] if arrival else []
     channel, authentic = _authenticate(tx, envelope, observer)
     peer, session = tx.peers.get(channel.peer), envelope.header.session
