@@ -1,3 +1,3 @@
 """ecmsg: an end-to-end encrypted messenger for the command line."""
 
-__version__ = "1.2.0"
+__version__ = "2.0.0"

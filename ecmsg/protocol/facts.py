@@ -46,7 +46,7 @@ MAX_ERASED = 1000
 # The scope of the account's own facts. Every other scope is a conversation's topic.
 ACCOUNT = ""
 
-# What a setting can be about, as patterns.
+# What a setting can be about, as patterns. Ids are in hex, and a message is its author and id.
 _NOTHING = r"\A\Z"
 _PERSON = NAME_PATTERN
 _GROUP = r"\A\+[0-9a-f]{32}\Z"
@@ -186,8 +186,9 @@ _DEVICES, _CONVERSATION = Scope.DEVICES, Scope.PAIR | Scope.GROUP
 
 TRUST: Setting[Trust | None] = _row("trust", _DEVICES, _PERSON, Trust, None)
 BLOCKED = _row("blocked", _DEVICES, _PERSON, bool, False)
-# The relay's latest word on a name's role, and the stranger who has added us to a group.
+# The relay's latest word on a name's role.
 GUEST = _row("guest", _DEVICES, _PERSON, bool, False)
+# The stranger who has added us. Until the group is accepted, we pass on no roster of it unasked.
 BROUGHT_BY = _row("brought by", _DEVICES, _GROUP, Name, "")
 ACCEPTED = _row("accepted", _DEVICES, _TOPIC, type(None), None)
 MUTED_UNTIL = _row("muted until", _DEVICES, _TOPIC, Time, 0)
@@ -203,6 +204,7 @@ CHANGED = _row("changed", _DEVICES, _MESSAGE, bool, False)
 INVITATION: Setting[IssuedInvitation | None] = _row(
     "invitation", _DEVICES, _ID, IssuedInvitation, None
 )
+# The fingerprint of whoever an invitation has seated.
 JOINER: Setting[bytes | None] = _row("joiner", _DEVICES, _ID, Bytes32, None)
 REVOKED = _row("revoked", _DEVICES, _ID, type(None), None)
 REUSED = _row("reused", _DEVICES, _ID, type(None), None)
