@@ -20,8 +20,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-# Or compiling would be most of the work of each command that the tests start.
+# Or compiling would be most of the work of collecting the tests, and of each command they start.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # Or the chats that are tested would notify the developer's desktop.
 os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)
 # Or the developer's proxy would be used.
@@ -63,7 +64,7 @@ def relay(tmp_path, cheaply):
 
 @pytest.fixture(scope="session")
 def shell_launcher():
-    with closing(Launcher([sys.executable], {})) as launcher:
+    with closing(Launcher([sys.executable], {}, warm=True)) as launcher:
         yield launcher
 
 

@@ -36,8 +36,30 @@ def test_a_name_that_is_registered_again_gets_other_keys(relay):
 def test_a_store_that_is_made_in_one_step_is_the_same(relay, monkeypatch):
     def described(account):
         rows = database(account).query("SELECT name, sql FROM sqlite_master ORDER BY name")
-        return rows, row_counts(account) | {"sqlite_sequence": None}
+        return rows, row_counts(account), database(account).value("PRAGMA journal_mode")
 
     migrated = relay.register("alice")
-    savings.make_stores_in_one_step(monkeypatch)
-    assert described(relay.register("bob")) == described(migrated)
+    for name in ("bob", "carol"):  # The second is a copy, whichever test has run before.
+        with monkeypatch.context() as patch:
+            savings.copy_empty_stores(patch)
+            assert described(relay.register(name)) == described(migrated)
+
+
+@pytest.mark.full_cost
+def test_a_relay_that_is_copied_is_the_same(relay, monkeypatch):
+    def described():
+        questions = "SELECT name, sql FROM sqlite_master", "PRAGMA auto_vacuum"
+        return [relay.database.query(question) for question in questions]
+
+    migrated = described()
+    savings.copy_empty_relays(monkeypatch)
+    for folder in ("first", "second"):
+        relay.start(data=folder)
+        assert described() == migrated
+
+
+def test_no_two_stores_or_relays_of_a_test_share_a_key(relay):
+    alice, bob, pin = relay.register("alice"), relay.register("bob"), relay.node.address.pin
+    assert database(alice).key != database(bob).key
+    relay.start(data="other")
+    assert relay.node.address.pin != pin

@@ -87,7 +87,7 @@ class Relays:
 
 
 @pytest.fixture
-def relays(location, clock):
+def relays(location, clock, cheaply):
     relays = Relays(location, clock)
     yield relays
     relays.stop()

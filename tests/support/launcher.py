@@ -8,6 +8,7 @@ import gc
 import importlib
 import json
 import os
+import pkgutil
 import runpy
 import signal
 import subprocess
@@ -24,15 +25,22 @@ PRELOADED = (
     "ecmsg.transport.dialer",
     "encodings.idna",
 )
+# The chat and the cryptography's commands are left out: they would make every fork dearer.
+WARM_PACKAGES = ("client.actions", "cli.accountless", "cli.hosting", "cli.messages", "cli.people")
+# A pipe holds so many bytes before anybody reads it.
+PIPE_BYTES = 4096
 
 
 class Launcher:
-    """One version of ecmsg. It runs one command at a time."""
+    """One version of ecmsg. It runs one command at a time.
 
-    def __init__(self, python, variables):
+    A `warm` one, which must be of this version, prepares more: it pays over many commands.
+    """
+
+    def __init__(self, python, variables, warm=False):
         self.python, self.variables = python, variables
         self._process = subprocess.Popen(
-            [*python, "-P", __file__],
+            [*python, "-P", __file__, *["warm"] * warm],
             env=os.environ | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -44,7 +52,7 @@ class Launcher:
         with tempfile.TemporaryDirectory() as streams:
             paths = [Path(streams, name) for name in STREAMS]
             for path, text in zip(paths, (stdin, "", ""), strict=True):
-                path.write_text(text, "utf-8")
+                path.write_text(text, "utf-8", "surrogateescape")
             request = [[*map(str, arguments)], streams, str(folder), environment]
             print(json.dumps(request), file=self._process.stdin, flush=True)
             status = int(self._process.stdout.readline())
@@ -58,6 +66,12 @@ def _become_command(arguments, streams, folder, environment):
     signal.alarm(COMMAND_SECONDS)
     for descriptor, (name, mode) in enumerate(STREAMS.items()):
         os.dup2(os.open(Path(streams, name), mode), descriptor)
+    if 0 < len(stdin := Path(streams, "stdin").read_bytes()) <= PIPE_BYTES:
+        reading, writing = os.pipe()
+        os.write(writing, stdin)
+        os.dup2(reading, 0)
+        os.close(reading)
+        os.close(writing)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -66,9 +80,21 @@ def _become_command(arguments, streams, folder, environment):
     sys.exit()
 
 
+def _warm_up():
+    from ecmsg.curves import get_curve, multiply
+
+    for name in WARM_PACKAGES:
+        package = importlib.import_module(f"ecmsg.{name}")
+        for module in pkgutil.iter_modules(package.__path__, f"ecmsg.{name}."):
+            importlib.import_module(module.name)
+    multiply.precompute(get_curve("Curve25519"))
+
+
 def _serve():
     for module in PRELOADED:
         importlib.import_module(module)
+    if "warm" in sys.argv[1:]:
+        _warm_up()
     gc.freeze()  # Or each child's collector would copy every page.
     for request in sys.stdin:
         if not (child := os.fork()):

@@ -4,25 +4,29 @@ None changes a result. The tests of the curves and the protocol, every other pro
 marked `full_cost` go without them.
 """
 
-import tempfile
+import secrets
 from collections import defaultdict
-from contextlib import closing
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
+from types import SimpleNamespace
 
 import msgspec
+import sqlcipher3
 
 from ecmsg.client.actions import enrolment
-from ecmsg.client.store import schema
-from ecmsg.client.store.database import Database
-from ecmsg.client.store.locks import Locks
+from ecmsg.client.store import database, home, schema
 from ecmsg.curves import PrivateKey, PublicKey, keys, multiply
 from ecmsg.protocol import vault
 from ecmsg.protocol.handshake import OwnPrekey
+from ecmsg.server import database as relay_schema
+from ecmsg.server import sqlite, storage
+from ecmsg.transport import certificate
 
 _templates = defaultdict(list)
 # The private scalar of each public point that this process has made.
 _scalars = {}
+# New databases: an account's by its key, and a relay's by its migrations.
+_empty_stores, _empty_relays = {}, {}
+_server_contexts = {}
 
 
 def apply(patch):
@@ -30,7 +34,24 @@ def apply(patch):
     agree_by_the_generator(patch)
     remember_signatures(patch)
     cheapen_argon2(patch)
-    make_stores_in_one_step(patch)
+    copy_empty_stores(patch)
+    copy_empty_relays(patch)
+    reuse_certificates(patch)
+    commit_without_syncing(patch)
+
+
+class _Templates:
+    """Hands out what earlier tests made under a label, each thing once, and then makes more."""
+
+    def __init__(self):
+        self._unused = {}
+
+    def take(self, label, make):
+        try:
+            return self._unused.setdefault(label, _templates[label][::-1]).pop()
+        except IndexError:
+            _templates[label].append(made := make())
+            return made
 
 
 def reuse_template_keys(patch):
@@ -38,21 +59,15 @@ def reuse_template_keys(patch):
 
     Making them is most of what an account costs. Within one test no key is handed out twice.
     """
-    unused = {}
+    templates = _Templates()
     new_identity, new_prekey = enrolment.new_identity, OwnPrekey.generate
 
-    def template(label, make):
-        if spare := unused.setdefault(label, _templates[label][::-1]):
-            return spare.pop()
-        _templates[label].append(made := make())
-        return made
-
     def identity(name, curve):
-        return template((name, curve.name), partial(new_identity, name, curve))
+        return templates.take((name, curve.name), partial(new_identity, name, curve))
 
     def prekey(owner, *, last_resort):
         make = partial(new_prekey, owner, last_resort=last_resort)
-        return template((owner.id, last_resort), make)
+        return templates.take((owner.id, last_resort), make)
 
     patch.setattr(enrolment, "new_identity", identity)
     patch.setattr(OwnPrekey, "generate", prekey)
@@ -103,26 +118,62 @@ def cheapen_argon2(patch):
     patch.setattr(vault, "_Stretch", partial(vault._Stretch, passes=1, lanes=1, kibibytes=1024))
 
 
-@cache
-def _latest_schema(migrate=schema.migrate):
-    with tempfile.TemporaryDirectory() as folder:
-        locks = Locks(Path(folder), None)
-        with closing(Database(Path(folder, "store.db"), bytes(32), locks)) as db:
-            migrate(db)
-            return db.column("SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%'")
+def copy_empty_stores(patch):
+    """Give each new store a key that an earlier test had, and the file that it began with."""
+    templates, migrate = _Templates(), schema.migrate
 
+    def store_key(size):
+        return templates.take("store key", partial(secrets.token_bytes, size))
 
-def make_stores_in_one_step(patch):
-    """Give a new store its tables as the migrations leave them. An older store is migrated."""
-    migrate, statements = schema.migrate, _latest_schema()
-
-    def make_or_migrate(db):
-        if not db.value("PRAGMA user_version"):
-            db.query("PRAGMA journal_mode = WAL")
-            with db.transaction():
-                for statement in statements:
-                    db.query(statement)
-                db.query(f"PRAGMA user_version = {len(schema._MIGRATIONS)}")
+    def copy_or_migrate(db):
+        if db.key in _templates["store key"] and not db._path.stat().st_size:
+            if db.key not in _empty_stores:
+                migrate(db)
+                db._connection().close()
+                _empty_stores[db.key] = db._path.read_bytes()
+            db._path.write_bytes(_empty_stores[db.key])
         migrate(db)
 
-    patch.setattr(schema, "migrate", make_or_migrate)
+    patch.setattr(home, "secrets", SimpleNamespace(**vars(secrets) | {"token_bytes": store_key}))
+    patch.setattr(schema, "migrate", copy_or_migrate)
+
+
+def copy_empty_relays(patch):
+    """Give each new relay on SQLite the pages that the same migrations made for an earlier one."""
+    migrate = storage.migrate
+
+    def copy_or_migrate(db):
+        if isinstance(db, sqlite.SqliteDatabase) and not db.query("SELECT 1 FROM sqlite_schema"):
+            if (migrations := relay_schema._MIGRATIONS) not in _empty_relays:
+                migrate(db)
+                _empty_relays[migrations] = sqlcipher3.connect(":memory:", check_same_thread=False)
+                db._writer.backup(_empty_relays[migrations])
+            _empty_relays[migrations].backup(db._writer)
+        migrate(db)
+
+    patch.setattr(storage, "migrate", copy_or_migrate)
+
+
+def reuse_certificates(patch):
+    """Give each new relay a certificate that an earlier test made, and load each one once."""
+    take, load = _Templates().take, certificate.server_context
+
+    def server_context(pem, scratch=None):
+        if pem not in _server_contexts:
+            _server_contexts[pem] = load(pem, scratch)
+        return _server_contexts[pem]
+
+    patch.setattr(certificate, "generate", partial(take, "certificate", certificate.generate))
+    patch.setattr(certificate, "server_context", server_context)
+
+
+def commit_without_syncing(patch):
+    """Leave each commit in the system's cache, where only a power cut could lose it."""
+    configure, unsynced = sqlite._configure, "PRAGMA synchronous = OFF"
+
+    def execute(connection, sql, *values):
+        sql = unsynced if sql.startswith("PRAGMA synchronous =") else sql
+        return sqlcipher3.Connection.execute(connection, sql, *values)
+
+    patch.setattr(database._Connection, "execute", execute)
+    patch.setattr(sqlite, "_configure", lambda each: configure(each) or each.execute(unsynced))

@@ -7,6 +7,8 @@ import sys
 import threading
 import time
 
+from tests.support.launcher import PIPE_BYTES
+
 COMMAND = [sys.executable, "-m", "ecmsg"]
 
 
@@ -21,8 +23,8 @@ def until(condition, seconds=60):
 class Shell:
     """Given a `Launcher`, it forks each plain command from it, which saves the imports.
 
-    A command that is started in the background, or is given input, options or any variable but
-    ecmsg's own, always gets a new interpreter.
+    A command that is started in the background, or is given long input, options or any variable
+    but ecmsg's own, always gets a new interpreter.
     """
 
     command = COMMAND
@@ -50,7 +52,8 @@ class Shell:
         return process
 
     def _complete(self, arguments, stdin, env=None, **options):
-        plain = not (stdin or options) and all(name.startswith("ECMSG_") for name in env or {})
+        fits = len(stdin.encode("utf-8", "surrogateescape")) <= PIPE_BYTES
+        plain = fits and not options and all(name.startswith("ECMSG_") for name in env or {})
         if self._launcher and plain and threading.current_thread() is threading.main_thread():
             return self._launcher.run(arguments, stdin, self.folder, self.environment | (env or {}))
         process = self.start(*arguments, stdin=subprocess.PIPE, env=env, **options)
