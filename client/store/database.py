@@ -28,6 +28,8 @@ LIMIT = "LIMIT 0 + ?"
 # After so many of its steps, a few milliseconds, a rewrite looks for a writer that waits.
 _STEPS = 10_000
 _REKEY_PATIENCE_MILLISECONDS = 5000
+# Room for all that an account uses. With the driver's own number, many are prepared at each use.
+_CACHED_STATEMENTS = 512
 
 
 def batch(values: Iterable[int | str | bytes]) -> str:
@@ -74,7 +76,13 @@ class _Connection(sqlcipher3.Connection):  # type: ignore[misc]
     open = False
 
     def __init__(self, path: Path, key: bytes) -> None:
-        super().__init__(str(path), TRY_SECONDS, isolation_level=None, check_same_thread=False)
+        super().__init__(
+            str(path),
+            TRY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=_CACHED_STATEMENTS,
+        )
         self.path, self.number, self.durable, self.open = path, next(_numbers), True, True
         self.key, self.in_use = key, threading.RLock()
         self.memo: dict[object, Any] = {}
