@@ -10,10 +10,12 @@ import json
 import os
 import pkgutil
 import runpy
+import select
 import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 STREAMS = {"stdin": os.O_RDONLY, "stdout": os.O_WRONLY, "stderr": os.O_WRONLY}
@@ -31,6 +33,48 @@ WARM_PACKAGES = ("client.actions", "cli.accountless", "cli.hosting", "cli.messag
 PIPE_BYTES = 4096
 
 
+class Background:
+    """A forked command that goes on running, with the part of `Popen` that a relay needs."""
+
+    returncode = None
+
+    def __init__(self, streams):
+        # With no buffer, which could hide the exit status from `select`.
+        self._reports = Path(streams, "reports").open("rb", buffering=0)  # noqa: SIM115
+        self.pid = int(self._reports.readline())
+        self.stdout = Path(streams, "stdout").open(encoding="utf-8")  # noqa: SIM115
+        self.stderr = Path(streams, "stderr").open(encoding="utf-8")  # noqa: SIM115
+
+    def poll(self):
+        return self.wait() if self.returncode is not None or self._has_ended(0) else None
+
+    def wait(self, timeout=COMMAND_SECONDS):
+        if self.returncode is None:
+            assert self._has_ended(timeout), "it did not end"
+            with self._reports:
+                self.returncode = int(self._reports.readline())
+        return self.returncode
+
+    def _has_ended(self, seconds):
+        return select.select([self._reports], [], [], seconds)[0]
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):  # It has just ended.
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def communicate(self, timeout=COMMAND_SECONDS):
+        self.wait(timeout)
+        with self.stdout, self.stderr:
+            return self.stdout.read(), self.stderr.read()
+
+
 class Launcher:
     """One version of ecmsg. It runs one command at a time.
 
@@ -38,7 +82,7 @@ class Launcher:
     """
 
     def __init__(self, python, variables, warm=False):
-        self.python, self.variables = python, variables
+        self.python, self.variables, self.warm = python, variables, warm
         self._process = subprocess.Popen(
             [*python, "-P", __file__, *["warm"] * warm],
             env=os.environ | variables,
@@ -53,20 +97,34 @@ class Launcher:
             paths = [Path(streams, name) for name in STREAMS]
             for path, text in zip(paths, (stdin, "", ""), strict=True):
                 path.write_text(text, "utf-8", "surrogateescape")
-            request = [[*map(str, arguments)], streams, str(folder), environment]
-            print(json.dumps(request), file=self._process.stdin, flush=True)
+            self._ask("run", arguments, streams, folder, environment)
             status = int(self._process.stdout.readline())
             return status, *(path.read_text("utf-8", "surrogateescape") for path in paths[1:])
+
+    def start(self, arguments, folder, environment):
+        with tempfile.TemporaryDirectory() as streams:
+            for name in ("stdin", "stderr"):
+                Path(streams, name).touch()
+            for name in ("stdout", "reports"):
+                os.mkfifo(Path(streams, name))
+            self._ask("start", arguments, streams, folder, environment)
+            return Background(streams)
+
+    def _ask(self, how, arguments, streams, folder, environment):
+        request = [how, [*map(str, arguments)], streams, str(folder), environment]
+        print(json.dumps(request), file=self._process.stdin, flush=True)
 
     def close(self):
         self._process.communicate()
 
 
 def _become_command(arguments, streams, folder, environment):
-    signal.alarm(COMMAND_SECONDS)
-    for descriptor, (name, mode) in enumerate(STREAMS.items()):
-        os.dup2(os.open(Path(streams, name), mode), descriptor)
-    if 0 < len(stdin := Path(streams, "stdin").read_bytes()) <= PIPE_BYTES:
+    stdin = Path(streams, "stdin").read_bytes()
+    # Standard output comes last, since `start` removes the folder once that is open.
+    for descriptor, name in (0, "stdin"), (2, "stderr"), (1, "stdout"):
+        os.dup2(opened := os.open(Path(streams, name), STREAMS[name]), descriptor)
+        os.close(opened)
+    if 0 < len(stdin) <= PIPE_BYTES:
         reading, writing = os.pipe()
         os.write(writing, stdin)
         os.dup2(reading, 0)
@@ -80,6 +138,20 @@ def _become_command(arguments, streams, folder, environment):
     sys.exit()
 
 
+def _watch_command(arguments, streams, folder, environment):
+    """Start it, and report its process id and then its exit status."""
+    if not (child := os.fork()):
+        _become_command(arguments, streams, folder, environment)
+    with suppress(BrokenPipeError), Path(streams, "reports").open("w") as reports:
+        print(child, file=reports, flush=True)
+        print(_exit_status(child), file=reports, flush=True)
+    os._exit(0)
+
+
+def _exit_status(child):
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
 def _warm_up():
     from ecmsg.curves import get_curve, multiply
 
@@ -87,6 +159,7 @@ def _warm_up():
         package = importlib.import_module(f"ecmsg.{name}")
         for module in pkgutil.iter_modules(package.__path__, f"ecmsg.{name}."):
             importlib.import_module(module.name)
+    importlib.import_module("ecmsg.server.node")
     multiply.precompute(get_curve("Curve25519"))
 
 
@@ -97,9 +170,15 @@ def _serve():
         _warm_up()
     gc.freeze()  # Or each child's collector would copy every page.
     for request in sys.stdin:
-        if not (child := os.fork()):
-            _become_command(*json.loads(request))
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        how, *command = json.loads(request)
+        if child := os.fork():
+            if how == "run":
+                print(_exit_status(child), flush=True)
+        elif how == "run":
+            signal.alarm(COMMAND_SECONDS)
+            _become_command(*command)
+        else:
+            _watch_command(*command)
 
 
 if __name__ == "__main__":

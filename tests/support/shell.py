@@ -21,10 +21,10 @@ def until(condition, seconds=60):
 
 
 class Shell:
-    """Given a `Launcher`, it forks each plain command from it, which saves the imports.
+    """Given a `Launcher`, it forks plain commands and relays from it, which saves the imports.
 
-    A command that is started in the background, or is given long input, options or any variable
-    but ecmsg's own, always gets a new interpreter.
+    Any other command that is started in the background, or is given long input, options or any
+    variable but ecmsg's own, always gets a new interpreter.
     """
 
     command = COMMAND
@@ -77,9 +77,12 @@ class Shell:
     def serve(self, *options, data="relay"):
         """Again on the same port, if it has run before."""
         port = getattr(self, "port", 0)
-        self.relay = self.start(
-            "serve", "--port", port, *(["--data", data] if data else []), *options
-        )
+        arguments = "serve", "--port", port, *(["--data", data] if data else []), *options
+        if self._launcher and self._launcher.warm:
+            self.relay = self._launcher.start(arguments, self.folder, self.environment)
+            self._started.append(self.relay)
+        else:
+            self.relay = self.start(*arguments)
         line = self.relay.stdout.readline()
         assert "ecmsg://" in line, self.relay.stderr.read()
         self.address = line.split()[-1]
