@@ -47,6 +47,13 @@ def state_folder(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def argon2_remembered():
+    with pytest.MonkeyPatch.context() as patch:
+        savings.remember_argon2(patch)
+        yield
+
+
 @pytest.fixture
 def cheaply(request):
     # A patch of its own, which a test's `monkeypatch.undo()` leaves in place.
@@ -69,6 +76,7 @@ def shell_launcher():
 
 
 @pytest.fixture
-def shell(tmp_path, shell_launcher, cheaply):
-    with closing(Shell(tmp_path, shell_launcher)) as shell:
+def shell(request, tmp_path, shell_launcher, cheaply):
+    launcher = None if request.node.get_closest_marker("full_cost") else shell_launcher
+    with closing(Shell(tmp_path, launcher)) as shell:
         yield shell

@@ -41,7 +41,7 @@ def broken(stage, steps):
     return raised.value.checks
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [3, *(pytest.param(n, marks=slow) for n in (0, 1, 2, 4, 5))])
 def test_a_seeded_history_passes(stage, seed):
     history.play(stage, history.draw(seed))
 
@@ -53,6 +53,7 @@ def test_a_pinned_history_passes(stage, name):
     assert not counts[Check.ROSTER, Limit.NO_ADMIN]
 
 
+@slow
 def test_a_group_that_a_removed_device_made_is_apart_only_if_the_record_has_gone_too(stage):
     steps = [("create", "bob2", "dave"), ("unlink", "bob"), ("restore", "bob")]
     assert not history.play(stage, steps)[Check.ROSTER, Limit.NO_ADMIN]

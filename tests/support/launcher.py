@@ -17,6 +17,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 STREAMS = {"stdin": os.O_RDONLY, "stdout": os.O_WRONLY, "stderr": os.O_WRONLY}
 COMMAND_SECONDS = 120
@@ -133,6 +134,7 @@ def _become_command(arguments, streams, folder, environment):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    tempfile.tempdir = None  # So that TMPDIR is read again.
     sys.argv[1:] = arguments
     runpy.run_module("ecmsg", run_name="__main__", alter_sys=True)
     sys.exit()
@@ -155,6 +157,8 @@ def _exit_status(child):
 def _warm_up():
     from ecmsg.curves import get_curve, multiply
 
+    savings = runpy.run_path(str(Path(__file__).with_name("savings.py")))
+    savings["cheapen_argon2"](SimpleNamespace(setattr=setattr))
     for name in WARM_PACKAGES:
         package = importlib.import_module(f"ecmsg.{name}")
         for module in pkgutil.iter_modules(package.__path__, f"ecmsg.{name}."):

@@ -1,16 +1,17 @@
 """Cheaper keys, curves, stores and passphrases, for the many tests that are about something else.
 
-None changes a result. The tests of the curves and the protocol, every other process, and any test
-marked `full_cost` go without them.
+None changes a result. The tests of the curves and the protocol, and any test marked `full_cost`, go
+without those in `apply`. Of other processes, only the launcher's take one: the cheap Argon2.
 """
 
 import secrets
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 
 import msgspec
 import sqlcipher3
+from cryptography.hazmat.primitives.kdf import argon2
 
 from ecmsg.client.actions import enrolment
 from ecmsg.client.store import database, home, schema
@@ -116,6 +117,19 @@ def cheapen_argon2(patch):
     """
     msgspec.msgpack.Decoder(vault.Vault)  # Python 3.14 reads its annotations only when asked.
     patch.setattr(vault, "_Stretch", partial(vault._Stretch, passes=1, lanes=1, kibibytes=1024))
+
+
+def remember_argon2(patch):
+    """Stretch each passphrase once for its salt and costs. What a release locked costs in full."""
+    real = argon2.Argon2id
+
+    @cache
+    def derive(typed, **settings):
+        return real(**settings).derive(typed)
+
+    patch.setattr(
+        argon2, "Argon2id", lambda **each: SimpleNamespace(derive=partial(derive, **each))
+    )
 
 
 def copy_empty_stores(patch):
