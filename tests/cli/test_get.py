@@ -16,11 +16,11 @@ from tests.support.contents import MIB, noise
 from tests.support.shell import COMMAND, Shell
 
 DATA = noise(2 * MIB + 5)
-# Runs the command, and dies before the so-manieth thing that it does to a hidden file of its own.
+# Makes the command die before the so-manieth thing that it does to a hidden file of its own.
 DYING = """
-import os, runpy, sys
+import os, sys
 
-left = int(sys.argv.pop(1))
+left = {step}
 
 def hook(event, arguments):
     global left
@@ -29,7 +29,6 @@ def hook(event, arguments):
             os._exit(9)
 
 sys.addaudithook(hook)
-runpy.run_module("ecmsg", run_name="__main__")
 """
 
 
@@ -167,12 +166,11 @@ def test_a_get_that_is_killed_at_any_step_can_be_repeated(relay, reader, alice, 
     for step in count():
         share = alice.share(**({"file": tree} if kind == "folder" else source))
         arguments = "get", share.code, *target.get(kind, ("--out", out))
-        reader.command = [sys.executable, "-c", DYING, str(step)]
-        first = reader.start(*arguments)
-        printed, reader.command = first.communicate(timeout=60)[0], COMMAND
+        first = reader.fork(*arguments, prelude=DYING.format(step=step))
+        printed = first.communicate(timeout=60)[0]
         edits = [path.write_bytes(b"mine") for path in out.glob("data") if kind == "edited file"]
         # Once it has said that it is done, the share may be gone.
-        again = reader.start(*arguments)
+        again = reader.fork(*arguments)
         printed_again, errors = again.communicate(timeout=60)
         assert again.returncode == 0 or (printed and "Traceback" not in errors), errors
         if kind in ("text", "stream"):

@@ -35,7 +35,7 @@ PIPE_BYTES = 4096
 
 
 class Background:
-    """A forked command that goes on running, with the part of `Popen` that a relay needs."""
+    """A forked command that goes on running, with the part of `Popen` that the tests need."""
 
     returncode = None
 
@@ -71,6 +71,7 @@ class Background:
         self.send_signal(signal.SIGKILL)
 
     def communicate(self, timeout=COMMAND_SECONDS):
+        """Its output must fit into a pipe."""
         self.wait(timeout)
         with self.stdout, self.stderr:
             return self.stdout.read(), self.stderr.read()
@@ -102,24 +103,24 @@ class Launcher:
             status = int(self._process.stdout.readline())
             return status, *(path.read_text("utf-8", "surrogateescape") for path in paths[1:])
 
-    def start(self, arguments, folder, environment):
+    def start(self, arguments, folder, environment, prelude):
         with tempfile.TemporaryDirectory() as streams:
             for name in ("stdin", "stderr"):
                 Path(streams, name).touch()
             for name in ("stdout", "reports"):
                 os.mkfifo(Path(streams, name))
-            self._ask("start", arguments, streams, folder, environment)
+            self._ask("start", arguments, streams, folder, environment, prelude)
             return Background(streams)
 
-    def _ask(self, how, arguments, streams, folder, environment):
-        request = [how, [*map(str, arguments)], streams, str(folder), environment]
+    def _ask(self, how, arguments, streams, folder, environment, prelude=""):
+        request = [how, [*map(str, arguments)], streams, str(folder), environment, prelude]
         print(json.dumps(request), file=self._process.stdin, flush=True)
 
     def close(self):
         self._process.communicate()
 
 
-def _become_command(arguments, streams, folder, environment):
+def _become_command(arguments, streams, folder, environment, prelude):
     stdin = Path(streams, "stdin").read_bytes()
     # Standard output comes last, since `start` removes the folder once that is open.
     for descriptor, name in (0, "stdin"), (2, "stderr"), (1, "stdout"):
@@ -136,14 +137,15 @@ def _become_command(arguments, streams, folder, environment):
     os.environ.update(environment)
     tempfile.tempdir = None  # So that TMPDIR is read again.
     sys.argv[1:] = arguments
+    exec(prelude, {})
     runpy.run_module("ecmsg", run_name="__main__", alter_sys=True)
     sys.exit()
 
 
-def _watch_command(arguments, streams, folder, environment):
+def _watch_command(arguments, streams, *rest):
     """Start it, and report its process id and then its exit status."""
     if not (child := os.fork()):
-        _become_command(arguments, streams, folder, environment)
+        _become_command(arguments, streams, *rest)
     with suppress(BrokenPipeError), Path(streams, "reports").open("w") as reports:
         print(child, file=reports, flush=True)
         print(_exit_status(child), file=reports, flush=True)

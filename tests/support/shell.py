@@ -23,8 +23,8 @@ def until(condition, seconds=60):
 class Shell:
     """Given a `Launcher`, it forks plain commands and relays from it, which saves the imports.
 
-    Any other command that is started in the background, or is given long input, options or any
-    variable but ecmsg's own, always gets a new interpreter.
+    A command that is run by `start`, or is given long input, options or any variable but ecmsg's
+    own, always gets a new interpreter.
     """
 
     command = COMMAND
@@ -48,6 +48,12 @@ class Shell:
             errors="surrogateescape",
             **(pipes | options),
         )
+        self._started.append(process)
+        return process
+
+    def fork(self, *arguments, prelude=""):
+        """As `start`, but from the launcher. The process first runs the code in `prelude`."""
+        process = self._launcher.start(arguments, self.folder, self.environment, prelude)
         self._started.append(process)
         return process
 
@@ -77,12 +83,9 @@ class Shell:
     def serve(self, *options, data="relay"):
         """Again on the same port, if it has run before."""
         port = getattr(self, "port", 0)
+        start = self.fork if self._launcher and self._launcher.warm else self.start
         arguments = "serve", "--port", port, *(["--data", data] if data else []), *options
-        if self._launcher and self._launcher.warm:
-            self.relay = self._launcher.start(arguments, self.folder, self.environment)
-            self._started.append(self.relay)
-        else:
-            self.relay = self.start(*arguments)
+        self.relay = start(*arguments)
         line = self.relay.stdout.readline()
         assert "ecmsg://" in line, self.relay.stderr.read()
         self.address = line.split()[-1]
