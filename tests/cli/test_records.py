@@ -34,7 +34,7 @@ def test_a_person_is_reminded_until_there_is_a_code_and_a_script_never(relay, sh
         result = shell.run(*arguments)
         assert "recovery" not in result.stdout + result.stderr
     made = shell.run("recovery-code")
-    assert "IS your identity" in made.stderr and "theft" in made.stderr
+    assert "IS your identity" in made.stderr and "thief" in made.stderr
     assert made.stdout.replace("-", "") == shell.json("recovery-code")[0]["code"] + "\n"
     assert "recovery" not in shell.run("status").stdout.lower()
 
