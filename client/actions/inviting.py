@@ -63,8 +63,6 @@ def invite(
         if refusal.code == "not_inviter":
             refusal.hint = f"ask its operator to run: ecmsg relay role {tx.name} inviter"
         raise
-    with uplink.store.write() as tx:
-        inviting.store(tx, made)
     with suppress(TryLater):
         loop.send_out(uplink, drained=False)
     for name in (name for name in wanted if name in registered):
@@ -90,7 +88,7 @@ def _code(
 ) -> InvitationCode:
     relay = Address.parse(tx.settings.relay)
     where = relay.host, relay.port, relay.pin or b""
-    promised = tuple((group.roster.id, group.alias) for group in to)
+    promised = tuple((g.roster.id, g.alias, rules.admins_digest(g.roster)) for g in to)
     return InvitationCode(*where, tx.name, tx.card.fingerprint, secret, name, promised)
 
 

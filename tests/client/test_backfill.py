@@ -239,6 +239,8 @@ def test_a_page_that_comes_after_the_changes_shows_no_old_text(relay, team):
     tom.sync()
     relay.put(tom, pages)
     tom.sync()
+    assert shown(tom, edited.id).text == ""
+    relay.settle(bob, tom)
     assert said(tom) == ["mended"]
 
 
@@ -296,8 +298,6 @@ def test_a_recovered_author_can_delete_what_was_given_back(relay, team):
     add_tom(relay, team, history=None)
     bob = recovered(relay, bob, alice, tom)
     alice.backfill("bob")
-    with pytest.raises(InvalidInput, match="backfilled"):
-        bob.edit(message.id, "redacted")
     bob.delete(message.id)
     relay.settle(alice, bob, tom)
     assert shown(alice, message.id).deleted

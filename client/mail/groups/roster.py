@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.groups import membership
+from ecmsg.client.mail.groups import membership, promises
 from ecmsg.client.mail.messages import file
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.people import strangers
@@ -45,12 +45,12 @@ def send_repeat(tx: Transaction, roster: Roster, peer: Peer, device: bytes | Non
 
 
 def _would_lend_our_word(tx: Transaction, roster: Roster) -> bool:
-    """Say whether a stranger made us its admin. Passed on, it would seem to be a colleague's."""
+    """Say whether we are an admin of a stranger's group. From us, others would take it as ours."""
     return roster.role_of(tx.card) == Role.ADMIN and tx.strangers().has_brought(roster.topic)
 
 
 def hand_back(tx: Transaction, roster: Roster, peer: Peer, device: bytes) -> None:
-    """Give an admin what it sent us, which it may have forgotten and nobody else can vouch for."""
+    """Send an admin the rosters that they signed, since a restore may have lost them."""
     for body, signature in tx.groups.signed_rosters(roster.id, peer.fingerprint):
         fields = {"group": roster.id, "signature": signature, "to": peer.name, "repeat": True}
         queueing.enqueue_for(
@@ -79,7 +79,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     group = tx.groups.by_id(theirs.id)
     ours, inviter = (group.roster, group.inviter) if group else (None, None)
     if content.to:
-        _check_own_seal(tx, content)
+        _check_own_signature(tx, content)
         taken = rules.take_back(ours, inviter, theirs, tx.card)
     else:
         taken = rules.take(ours, inviter, theirs, sender, tx.card)
@@ -87,23 +87,29 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     by = None if content.repeat else sender.name
     if group and not taken.joined:
         adopt(tx, group, taken, by, theirs)
-        return "receipt"
-    strangers.note_added(tx, theirs.topic, sender.name)
-    group = membership.add(tx, membership.first_name(tx, theirs), taken.roster, taken.inviter)
+    else:
+        _join(tx, arrival, taken, by)
+    return "receipt"
+
+
+def _join(tx: Transaction, arrival: Arrival, taken: Taken, by: str | None) -> None:
+    roster = taken.roster
+    promised = promises.name_earned(tx, arrival, roster)
+    strangers.note_added(tx, roster.topic, arrival.peer.name)
+    group = membership.add(tx, membership.first_name(tx, roster, promised), roster, taken.inviter)
     how = f"{by} added you to" if by else "You are in"
     if by and arrival.is_own(tx):
         how = "Another of your devices made"
-    text = f"{how} {group.conversation}: {', '.join(theirs.members)}."
+    text = f"{how} {group.conversation}: {', '.join(roster.members)}."
     membership.report(tx, group, by, text, unread=True)
-    if content.repeat:
-        asking.ask(tx, LEARNT_LATE, *taken.roster.members)
-    return "receipt"
+    if arrival.content.repeat:
+        asking.ask(tx, LEARNT_LATE, *roster.members)
 
 
 def adopt(
     tx: Transaction, group: StoredGroup, taken: Taken, by: str | None, theirs: Roster | None
 ) -> None:
-    """Store a roster that was taken, tell of own changes that it undoes, and pass it on if due."""
+    """Store a new roster, report the user's changes that it undoes, and pass it on if need be."""
     old, new, intents = group.roster, taken.roster, []
     was_admin, is_admin = (roster.role_of(tx.card) == Role.ADMIN for roster in (old, new))
     for intent in group.intents:
@@ -133,7 +139,7 @@ def adopt(
         asking.ask(tx, LEARNT_LATE, *(new.members.keys() - old.members.keys()))
 
 
-def _check_own_seal(tx: Transaction, content: Content) -> None:
+def _check_own_signature(tx: Transaction, content: Content) -> None:
     signed, card = signing.Signed(content.body, content.signature or b""), tx.card
     for key in (card.key, *(device.key for device in tx.own.devices.values())):
         with suppress(InvalidInput):
@@ -143,6 +149,7 @@ def _check_own_seal(tx: Transaction, content: Content) -> None:
 
 
 def _keep_signed_rosters(tx: Transaction, arrival: Arrival, theirs: Roster) -> None:
+    """Keep an admin's roster for `hand_back`, in place of those of theirs that it contains."""
     content, admin = arrival.content, arrival.peer.fingerprint
     if content.signature and not arrival.is_own(tx):
         kept = [

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from ecmsg import words
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.outgoing import queueing
+from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import strangers
 from ecmsg.client.records import Message
 from ecmsg.client.store import Transaction
+from ecmsg.protocol.catching_up import MAIL_LOST
 from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
 from ecmsg.protocol.facts import TIMER
@@ -92,13 +93,27 @@ def add_incoming(
     unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
     if (edited := drop_backfilled(tx, ref)) and content.kind == Kind.TEXT:
         shown |= edited
+    if predates_restore(tx, content.time) and tx.backfills.latest_version(ref):
+        asking.ask(tx, MAIL_LOST, peer.name)  # A change came first, and was not taken.
     message = PastMessage(*heading, unread=unread, **shown)
     mentioned = mentions_us(tx, message, message.text, content.forwarded)
     return tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
 
 
+def predates_restore(tx: Transaction, time: int) -> bool:
+    """Say whether this store, or the one that linked it, has been restored since then."""
+    return time < tx.settings.restore_mark * 1000
+
+
+def is_hearsay(tx: Transaction, message: Message) -> bool:
+    """Say whether the message's text is only a giver's word."""
+    if message.deleted or not message.backfilled_by:
+        return False
+    return not tx.messages.details(message.cursor).from_author
+
+
 def drop_backfilled(tx: Transaction, ref: Ref) -> dict[str, Any]:
-    """Make way for the true message. Return the fields of any edit that its author has made."""
+    """Erase the backfilled copy of a message. If its author had edited it, return those fields."""
     cursor = tx.messages.find(ref, backfilled=True)
     if cursor is None:
         return {}
@@ -125,7 +140,7 @@ def mentions_us(
 
 
 def _timer_of(tx: Transaction, arrival: Arrival) -> int:
-    """A token cannot know its group's timer, so each reader applies that."""
+    """Return a message's timer. A token cannot know its group's, so each reader applies that."""
     own = arrival.content.timer
     if not (arrival.peer.owner and arrival.content.group):
         return own
