@@ -2,20 +2,22 @@
 
 import argparse
 import ast
-import contextlib
 import math
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from copy import deepcopy
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 from benchmarks import mutation
 from benchmarks.mutation import conditions
-from benchmarks.mutation.confinement import confined_to
+from benchmarks.mutation.probe import Table, attach
+from benchmarks.mutation.survey import Survey
 from benchmarks.mutation.trials import Trials
 
 ROOT = Path(__file__).absolute().parents[2]
@@ -29,7 +31,14 @@ MUTATED = (
     "client/sync",
 )
 SECURITY_TESTS = sorted(f"tests/{path.name}" for path in ROOT.glob("tests/test_security*.py"))
-TESTS = "tests/protocol", "tests/server", "tests/client", *SECURITY_TESTS, "tests/compatibility"
+TESTS = (
+    "tests/protocol",
+    "tests/server",
+    "tests/client",
+    *SECURITY_TESTS,
+    "tests/compatibility",
+    "tests/cli",
+)
 TARGET = 0.9
 
 
@@ -41,37 +50,51 @@ def _copy_checkout(folder):
             shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
 
 
-def _plant_probes(options):
-    """Rewrite the files under the current folder. Return the sampled conditions, as text."""
+def _plant_probes(table):
+    """Rewrite the files under the current folder. Return all their conditions."""
     paths = sorted(path for folder in MUTATED for path in Path(folder).rglob("*.py"))
     trees = {path: ast.parse(path.read_text()) for path in paths}
     found = [condition for path in paths for condition in conditions.find(path, trees[path])]
-    chosen = conditions.sample(found, options.count, options.seed)
-    chosen = [each for each in chosen if any(text in each.name for text in options.only or [""])]
-    print(f"{len(chosen)} of {len(found)} conditions, seed {options.seed}", flush=True)
-    labels = list(map(str, chosen))
-    for path, source in conditions.with_probes(trees, chosen).items():
+    # Probes go into trees of their own, so that the conditions keep their names.
+    for path, source in conditions.with_probes(*deepcopy((trees, found)), table).items():
         path.write_text(source)
-    return labels
+    return found
 
 
-def _run_trials(options, labels, temporary):
-    """Return, for each mutant, its condition's number and whether it was killed."""
+def _run_trials(options, found, table, temporary):
+    """Return the survey and, for each mutant, its condition's number and whether it was killed."""
+    chosen = [
+        number
+        for number in conditions.sample(found, options.count, options.seed)
+        if any(text in found[number].name for text in options.only or [""])
+    ]
+    print(f"{len(chosen)} of {len(found)} conditions, seed {options.seed}", flush=True)
     results = []
 
     def report(number, value, killed, account):
         results.append((number, killed))
         verdict = "killed" if killed else "SURVIVED"
-        print(f"{verdict} always {value}: {labels[number]}\n    {account}", flush=True)
+        print(f"{verdict} always {value}: {found[number]}\n    {account}", flush=True)
 
-    trials = Trials(len(labels), options.seconds, report)
+    survey = Survey(found, options.survey)
+    trials = Trials(table, survey, chosen, options.seconds, report)
     settings = "-p", "no:terminal", "-o", "addopts=", "-o", "faulthandler_timeout=0"
     status = pytest.main([*settings, f"--basetemp={temporary}", *options.tests], [trials])
     for test in trials.failed_unharmed:
         print(f"Left out, since it fails with no mutant: {test}")
-    if not results or len(results) < 2 * len(labels):
+    if not trials.finished:
         sys.exit(f"the trials did not finish: {status!r}")
-    return results
+    return survey, results
+
+
+def _report_unmet(options, found, survey):
+    outcomes = list(product(range(len(found)), (False, True)))
+    unmet = [outcome for outcome in outcomes if not survey.meeting[outcome]]
+    for number, value in unmet if options.unmet else ():
+        print(f"never {value}: {found[number]}")
+    print(
+        f"No test can kill {len(unmet)} of all {len(outcomes)} mutants, as none is changed by them."
+    )
 
 
 def main():
@@ -80,9 +103,11 @@ def main():
     parser.add_argument("--count", type=int, default=200, help="of conditions")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", action="append", help="those of the sample with this in them")
-    parser.add_argument("--seconds", type=float, default=math.inf, help="of CPU for each mutant")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="of tests for each mutant")
+    parser.add_argument("--unmet", action="store_true", help="list the outcomes that no test meets")
+    parser.add_argument("--survey", type=argparse.FileType("a+"), help="keeps the unharmed run")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "copy")
         _copy_checkout(copy)
         os.chdir(copy)
@@ -91,14 +116,21 @@ def main():
         # Some guards have only slow tests. Set it to nothing to go without them.
         os.environ.setdefault("ECMSG_TEST_SLOW", "1")
         os.environ.pop("ECMSG_TEST_SERVICES", None)  # Those tests fail in a fork with no mutant.
-        labels = _plant_probes(options)
+        table_path = Path(scratch, "table")
+        found = _plant_probes(table_path)
+        table = Table.create(table_path, len(found))
         # The unharmed run is confined too, so that a refusal is never mistaken for a kill.
-        with confined_to(scratch):
-            results = _run_trials(options, labels, Path(scratch, "tests"))
+        attach(str(table_path))
+        survey, results = _run_trials(options, found, table, Path(scratch, "tests"))
+        os.chdir(scratch)  # The confinement takes the names that are removed to lie here.
+    _report_unmet(options, found, survey)
+    if not results:
+        return 0
+    count = len(results) // 2
     kills = sum(killed for _, killed in results)
-    guarded = len(labels) - len({number for number, killed in results if not killed})
+    guarded = count - len({number for number, killed in results if not killed})
     print(f"{kills} of {len(results)} mutants killed: {kills / len(results):.1%}", end=" ")
-    print(f"(target: {TARGET:.0%}). Both were killed for {guarded} of {len(labels)} conditions.")
+    print(f"(target: {TARGET:.0%}). Both were killed for {guarded} of {count} conditions.")
     return int(kills < TARGET * len(results))
 
 

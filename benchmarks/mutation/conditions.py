@@ -6,18 +6,23 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-_IMPORT = ast.parse("from benchmarks.mutation.probe import probe as _probe").body[0]
+_ATTACH = "from benchmarks.mutation.probe import attach as _attach; _probe = _attach({!r})"
 
 
 class Condition(NamedTuple):
     path: Path
     function: str
     node: ast.expr
+    namesake: int = 1
 
     @property
     def name(self):
         """Without the line's number, so that an edit nearby does not change the sample."""
         return f"{self.path} {self.function}: {ast.unparse(self.node)}"
+
+    @property
+    def key(self):
+        return hashlib.sha256(f"{self.name} {self.namesake}".encode()).hexdigest()[:12]
 
     def __str__(self):
         return f"{self.path}:{self.node.lineno} {self.function}: {ast.unparse(self.node)}"
@@ -57,21 +62,21 @@ def find(path, tree):
                 for test in _tests(node):
                     for operand in _operands(test):
                         found[operand] = Condition(path, function.name, operand)
-    return list(found.values())
+    namesakes, numbered = Counter(), []
+    for condition in found.values():
+        namesakes[condition.name] += 1
+        numbered.append(condition._replace(namesake=namesakes[condition.name]))
+    return sorted(numbered, key=lambda condition: condition.node.lineno)
 
 
 def sample(conditions, count, seed):
-    """Return those whose names hash lowest, so that most stay in the sample as the code changes."""
-    namesakes = Counter()
+    """Return the numbers of those whose names hash lowest, so that most stay as code changes."""
 
-    def rank(condition):
-        namesakes[condition.name] += 1
-        return hashlib.sha256(
-            f"{seed} {condition.name} {namesakes[condition.name]}".encode()
-        ).digest()
+    def rank(number):
+        condition = conditions[number]
+        return hashlib.sha256(f"{seed} {condition.name} {condition.namesake}".encode()).digest()
 
-    chosen = sorted(conditions, key=rank)[:count]
-    return sorted(chosen, key=lambda condition: (condition.path, condition.node.lineno))
+    return sorted(sorted(range(len(conditions)), key=rank)[:count])
 
 
 class _Wrapper(ast.NodeTransformer):
@@ -85,13 +90,13 @@ class _Wrapper(ast.NodeTransformer):
         return ast.Call(ast.Name("_probe"), [ast.Constant(self._numbers[node]), node], [])
 
 
-def with_probes(trees, conditions):
+def with_probes(trees, conditions, table):
     """Return each affected file's new source. A condition's number is its place in the list."""
     numbers, sources = defaultdict(dict), {}
     for number, condition in enumerate(conditions):
         numbers[condition.path][condition.node] = number
     for path in numbers:
         tree = _Wrapper(numbers[path]).visit(trees[path])
-        tree.body.insert(1, _IMPORT)  # After the docstring.
+        tree.body[1:1] = ast.parse(_ATTACH.format(str(table))).body  # After the docstring.
         sources[path] = ast.unparse(tree)
     return sources

@@ -1,13 +1,13 @@
 """Keep a mutant that has lost its check of a path from changing the developer's files.
 
-This sees only the calls that Python audits, in this process and its forks. It is no sandbox.
+This sees only the calls that Python audits, in the processes that import a probed file.
+It is no sandbox.
 """
 
 import errno
 import os
 import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -34,21 +34,15 @@ def _changed_by(event, arguments):
     return [os.path.realpath(os.fsdecode(arguments[0]))]
 
 
-@contextmanager
-def confined_to(folder):
-    """Refuse to change a file outside `folder`, which also takes the temporary files."""
-    usual, is_confined = tempfile.tempdir, True
+def confine_to(folder):
+    """From now on, refuse to change a file outside `folder`, which takes the temporary files."""
     folder = tempfile.tempdir = os.path.realpath(folder)
 
     def check(event, arguments):
-        for path in _changed_by(event, arguments) if is_confined else ():
+        for path in _changed_by(event, arguments):
             # Creating a folder that exists changes nothing, and `exist_ok` relies on its error.
             is_harmless = path == os.devnull or (event == "os.mkdir" and os.path.lexists(path))
             if not (is_harmless or Path(path).is_relative_to(folder)):
                 raise PermissionError(errno.EACCES, "outside the benchmark's folder", path)
 
-    sys.addaudithook(check)  # It cannot be removed.
-    try:
-        yield
-    finally:
-        tempfile.tempdir, is_confined = usual, False
+    sys.addaudithook(check)

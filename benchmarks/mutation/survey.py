@@ -1,0 +1,53 @@
+"""What the unharmed tests show: the cost of each, and the outcomes that it meets."""
+
+import json
+from collections import defaultdict
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    cpu_seconds: float  # Without the test's other processes.
+    seconds: float
+
+
+class Survey:
+    """Given a text `file`, it starts from what is there and adds a line for each further test."""
+
+    def __init__(self, conditions, file=None):
+        self._conditions, self._file = conditions, file
+        self.costs, self.meeting = {}, defaultdict(set)
+        self._outcomes_in = defaultdict(list)
+        for number, condition in enumerate(conditions):
+            self._outcomes_in[condition.path] += [(number, False), (number, True)]
+
+    def load(self, tests):
+        """Take in the saved lines of these tests. A condition is known by its `key`."""
+        if self._file:
+            numbers = {condition.key: number for number, condition in enumerate(self._conditions)}
+            self._file.seek(0)
+            for test, cost, met in map(json.loads, self._file):
+                if test in tests:
+                    known = [(numbers[key], value) for key, value in met if key in numbers]
+                    self._note(test, Cost(*cost), known)
+
+    def add(self, test, cost, outcomes):
+        self._note(test, cost, outcomes)
+        if self._file:
+            met = [(self._conditions[number].key, value) for number, value in outcomes]
+            print(json.dumps([test, cost, met]), file=self._file, flush=True)
+
+    def _note(self, test, cost, outcomes):
+        self.costs[test] = cost
+        for outcome in outcomes:
+            self.meeting[outcome].add(test)
+
+    def likeliest_first(self, number, value):
+        """Return the tests that meet this outcome, those about the condition's file first.
+
+        Such a test meets outcomes in that file which few others do. Its cost counts against it.
+        """
+        interest = dict.fromkeys(sorted(self.meeting[number, value]), 0)
+        for outcome in self._outcomes_in[self._conditions[number].path]:
+            for test in self.meeting[outcome] & interest.keys():
+                interest[test] += 1 / len(self.meeting[outcome])
+        return sorted(interest, key=lambda test: self.costs[test].seconds / interest[test])
