@@ -2,7 +2,7 @@
 
 import click
 
-from ecmsg.cli.shared import newcomers, output, render
+from ecmsg.cli.shared import newcomers, output, render, render_codes
 from ecmsg.cli.shared.opening import account_options, open_account
 from ecmsg.cli.shared.options import json_option
 from ecmsg.client import Request
@@ -41,8 +41,8 @@ def request(expires: str, max_size: str | None, as_json: bool) -> None:
                 output.show_json(_json(made))
                 return
             output.show(f"ecmsg put {made.code}")
-        warning = render.locality_warning(account.relay)
-    output.note(render.request_terms(made))
+        warning = render_codes.locality_warning(account.relay)
+    output.note(render_codes.request_terms(made))
     output.note(f"To take it back, run: ecmsg requests revoke {made.id}")
     for line in [*warning, *newcomers.how_to_run()]:
         output.note(line)
@@ -58,13 +58,14 @@ def requests(context: click.Context, as_json: bool) -> None:
         return
     with open_account() as account:
         found = account.requests()
-    if as_json:
-        for each in found:
-            output.show_json(_json(each))
-    elif found:
-        output.show_table(("ID", "MADE", "UP TO", "STATE"), map(render.request_cells, found))
-    else:
-        output.note("No requests. Make one with: ecmsg request")
+    output.show_list(
+        found,
+        as_json,
+        record=_json,
+        header=("ID", "MADE", "UP TO", "STATE"),
+        cells=render_codes.request_cells,
+        if_none="No requests. Make one with: ecmsg request",
+    )
 
 
 @requests.command()

@@ -2,13 +2,12 @@
 
 import re
 
-import click
-
 from ecmsg.cli.chat import wording
+from ecmsg.cli.chat.command_types import Open, Place, Reply, Say, Sheet, Switch
+from ecmsg.cli.chat.message_commands import options_of
 from ecmsg.cli.chat.overview import describe_other
-from ecmsg.cli.chat.requests import Open, Place, Reply, Say, Sheet, Switch
 from ecmsg.cli.people import invite as invite_cli
-from ecmsg.cli.shared import newcomers, render, typed_text
+from ecmsg.cli.shared import newcomers, render_codes, typed_text
 from ecmsg.client import Account
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.invitation import InvitationCode
@@ -17,13 +16,8 @@ from ecmsg.quantities import parse_lifetime, parse_start
 
 def invite(place: Place, typed: str) -> Reply:
     """Do as `ecmsg invite`. Within a group, it is for that group unless others are named."""
-    try:
-        given = invite_cli.invite.make_context(
-            "/invite", typed.split(), help_option_names=[]
-        ).params
-    except click.UsageError as error:
-        hint = "write it as: /invite [NAME...] [+GROUP...] [--history 30d] [--guest] [--expires 7d]"
-        raise InvalidInput(error.format_message().rstrip("."), hint=hint) from None
+    form = "[NAME...] [+GROUP...] [--history 30d] [--guest] [--expires 7d]"
+    given = options_of(invite_cli.invite, typed, form)
     words, account = typed_text.names(given["names"]), place.live.account
     groups = [*(word for word in words if word.startswith("+")), *given["groups"]]
     here = [place.here] if (place.conversation or "").startswith("+") else []
@@ -36,8 +30,8 @@ def invite(place: Place, typed: str) -> Reply:
     )
     lines = []
     for invitation in made:
-        lines += [f"For {invitation.name or 'any name'}:", render.join_line(invitation)]
-    advice = map(wording.with_slashes, render.invitation_advice(made, account.relay))
+        lines += [f"For {invitation.name or 'any name'}:", render_codes.join_line(invitation)]
+    advice = map(wording.with_slashes, render_codes.invitation_advice(made, account.relay))
     copied = "\n".join(lines if len(made) > 1 else lines[1:])
     return Sheet(
         "Invitations",
@@ -50,7 +44,9 @@ def invite(place: Place, typed: str) -> Reply:
 def invites(place: Place, typed: str) -> Reply:
     match typed.lower().split():
         case []:
-            lines = ["  ".join(render.invitation_cells(i)) for i in place.live.account.invites()]
+            lines = [
+                "  ".join(render_codes.invitation_cells(i)) for i in place.live.account.invites()
+            ]
             return Sheet("Unused invitations", lines or ["None. Make one with: /invite NAME"])
         case ["revoke", invitation_id]:
             revoked = place.live.account.revoke_invite(invitation_id)
