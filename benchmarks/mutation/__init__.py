@@ -10,7 +10,7 @@ test. One unharmed run, the survey, shows which tests meet each condition true, 
 Each sampled condition then gives two mutants. A mutant is tried only on the tests in which it
 changes the condition's value, until one fails or `--seconds` of them have passed. These are far
 fewer than the tests that cover its line, which is why no general mutation tool is used. Cheap tests
-that meet rare outcomes in the same file go first. A failure counts only if that test passes in
+that meet rare outcomes nearby go first. A failure counts only if that test passes in
 another fork, with no mutant.
 
 `--survey` keeps the survey in a file, and a later run surveys only the tests that are not in it.

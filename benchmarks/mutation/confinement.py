@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+_SINKS = os.devnull, "/dev/full"
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # For each audit event, which of its arguments are paths that it changes.
 _CHANGING_AN_ENTRY = {
@@ -41,7 +42,7 @@ def confine_to(folder):
     def check(event, arguments):
         for path in _changed_by(event, arguments):
             # Creating a folder that exists changes nothing, and `exist_ok` relies on its error.
-            is_harmless = path == os.devnull or (event == "os.mkdir" and os.path.lexists(path))
+            is_harmless = path in _SINKS or (event == "os.mkdir" and os.path.lexists(path))
             if not (is_harmless or Path(path).is_relative_to(folder)):
                 raise PermissionError(errno.EACCES, "outside the benchmark's folder", path)
 

@@ -4,6 +4,9 @@ import json
 from collections import defaultdict
 from typing import NamedTuple
 
+# An outcome that is so many lines away counts half.
+_NEAR_LINES = 10
+
 
 class Cost(NamedTuple):
     cpu_seconds: float  # Without the test's other processes.
@@ -42,12 +45,14 @@ class Survey:
             self.meeting[outcome].add(test)
 
     def likeliest_first(self, number, value):
-        """Return the tests that meet this outcome, those about the condition's file first.
+        """Return the tests that meet this outcome, those about the condition's subject first.
 
-        Such a test meets outcomes in that file which few others do. Its cost counts against it.
+        Such a test meets outcomes near it which few others do. Its cost counts against it.
         """
         interest = dict.fromkeys(sorted(self.meeting[number, value]), 0)
-        for outcome in self._outcomes_in[self._conditions[number].path]:
+        condition = self._conditions[number]
+        for outcome in self._outcomes_in[condition.path]:
+            lines_away = abs(self._conditions[outcome[0]].node.lineno - condition.node.lineno)
             for test in self.meeting[outcome] & interest.keys():
-                interest[test] += 1 / len(self.meeting[outcome])
+                interest[test] += 1 / len(self.meeting[outcome]) / (_NEAR_LINES + lines_away)
         return sorted(interest, key=lambda test: self.costs[test].seconds / interest[test])

@@ -15,6 +15,8 @@ from benchmarks.mutation.survey import Cost
 # A mutant that makes a test take this many times as long, and some seconds more, has hung it.
 SLOWDOWN, SPARE_CPU_SECONDS, SPARE_SECONDS = 4, 3, 20
 MEMORY_LIMIT = 4 * 2**30
+# These notice needless work and needless warnings anywhere, and so are near no condition.
+ALWAYS_TRIED = "tests/client/test_ordinary_days.py"
 
 
 class Trials:
@@ -72,6 +74,7 @@ class Trials:
             if spent < self._seconds:
                 tests.append(test)
                 spent += self._survey.costs[test].seconds
+        tests += [test for test in affected[len(tests) :] if test.startswith(ALWAYS_TRIED)]
         untried = tests
         while failure := self._first_to_fail(untried, (number, value)):
             place, manner = failure
