@@ -16,7 +16,6 @@ from ecmsg.protocol import invitation as rules
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import decode, encode
-from ecmsg.protocol.facts import PROMISED_NAME
 from ecmsg.protocol.invitation import InvitationCode, IssuedInvitation, Join, Ruling
 
 _REFUSALS = {
@@ -31,19 +30,14 @@ _BY_HAND = "If you meant them, run `ecmsg verify {name}`, and then: ecmsg group 
 _Newcomers = dict[bytes, dict[str, bytes]]
 
 
-def store(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
-    """Store these invitations as they now stand, here and on our other devices."""
-    for invitation in invitations:
-        tx.invitations.put(invitation)
-
-
 def still_open(tx: Transaction) -> list[IssuedInvitation]:
     return [i for i in tx.invitations.all() if i.is_open and i.expires > tx.now]
 
 
 def revoke(tx: Transaction, invitations: list[IssuedInvitation]) -> None:
     """End these invitations at once. The relay hears of it at the next login, if not before."""
-    store(tx, [replace(invitation, revoked=True) for invitation in invitations])
+    for invitation in invitations:
+        tx.invitations.put(replace(invitation, revoked=True))
 
 
 def settle(tx: Transaction, joins: list[tuple[Peer, Join, bytes | None]]) -> None:
@@ -80,15 +74,14 @@ def settle(tx: Transaction, joins: list[tuple[Peer, Join, bytes | None]]) -> Non
 def _give_history(tx: Transaction, invitation: IssuedInvitation, joiner: Peer) -> None:
     if invitation.history is not None:
         for group in filter(None, (tx.groups.by_id(id_) for id_, _ in invitation.groups)):
-            if scope := giving.first_scope(tx, joiner, group.conversation, invitation.history):
-                giving.begin(tx, joiner, scope)
+            giving.welcome(tx, joiner, group, invitation.history)
 
 
 def _accept(
     tx: Transaction, invitation: IssuedInvitation, joiner: Peer, newcomers: _Newcomers
 ) -> None:
     name = joiner.name
-    store(tx, [replace(invitation, joiner=joiner.fingerprint)])
+    tx.invitations.put(replace(invitation, joiner=joiner.fingerprint))
     strangers.accept_if_dealt_with(tx, name)
     if invitation.name:
         facts.decide_trust(tx, replace(joiner, verified=True))
@@ -123,14 +116,6 @@ def tell_of_reuse(tx: Transaction, ids: list[bytes]) -> None:
             text += f"refused. If the code was taken on its way, {who} may not be whom you meant. "
             text += "Ask in person or by phone, and compare safety numbers."
             notices.add(tx, "invitation_reused", tx.name, text)
-
-
-def keep_names(tx: Transaction, code: InvitationCode) -> None:
-    """Keep each name that the code promises for its group, unless an earlier code has it."""
-    kept = {tx.facts.value(PROMISED_NAME, topic) for topic in tx.facts.subjects(PROMISED_NAME)}
-    for group_id, name in code.groups:
-        if name not in kept:
-            facts.decide(tx, PROMISED_NAME, name, f"+{group_id.hex()}")
 
 
 def send_join(tx: Transaction, code: InvitationCode, inviter: Peer) -> None:

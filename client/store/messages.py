@@ -81,6 +81,9 @@ class Messages(Tables):
     def get(self, cursor: int) -> Message | None:
         return next(iter(self.at([cursor])), None)
 
+    def named(self, message: Ref) -> Message | None:
+        return self.get(cursor) if (cursor := self.find(message)) else None
+
     def at(self, cursors: Iterable[int]) -> list[Message]:
         return self.select(f"cursor {AMONG} ORDER BY cursor", batch(cursors))
 
@@ -166,12 +169,12 @@ class Messages(Tables):
     def changed(
         self, author: bytes, conversations: Iterable[str], limit: int, *, deleted: bool
     ) -> list[int]:
-        """List the author's deleted, or else edited, messages there, the newest first."""
+        """List the author's deleted, or else edited, messages there: newest first, copies last."""
         sql = (
             "SELECT cursor FROM messages INDEXED BY messages_changed WHERE (edited OR deleted) "
-            f"AND deleted = ? AND author = ? AND (deleted OR {_FIRST_HAND}) "
+            "AND deleted = ? AND author = ? "
             f"AND conversation IN (SELECT n FROM conversations WHERE name {AMONG}) "
-            f"ORDER BY cursor DESC {LIMIT}"
+            f"ORDER BY {_FIRST_HAND} DESC, cursor DESC {LIMIT}"
         )
         return self._db.column(sql, deleted, author, batch(conversations), limit)
 
