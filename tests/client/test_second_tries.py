@@ -292,7 +292,7 @@ def test_a_link_code_ends_when_its_command_is_stopped(relay, alice):
 def test_a_curve_for_study_needs_consent_and_a_binary_one_is_refused(relay):
     options = {"relay": relay.address, "home": relay.folder / "dave"}
     assert "weak_curve" in refusal(Account.register, "dave", curve="P-192", **options)
-    assert "study only" in refusal(Account.register, "dave", curve="K-283", **options)
+    assert "study only" in refusal(Account.register, "dave", curve="B-283", **options)
 
 
 def test_a_weak_contact_is_marked_and_gets_no_queued_mail(relay, alice):
