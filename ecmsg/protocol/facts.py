@@ -40,13 +40,13 @@ MAX_FACTS = 5000
 _MAX_VALUE_SIZE = 2**14
 # A conversation keeps this many pins, and as many ended ones, so that no member can fill a store.
 MAX_PINS = 100
-# So many messages that the user erased one by one are named in the account's record.
+# The account's record names so many messages that were erased, deleted or edited, of each.
 MAX_ERASED = 1000
 
 # The scope of the account's own facts. Every other scope is a conversation's topic.
 ACCOUNT = ""
 
-# What a setting can be about, as patterns.
+# What a setting can be about, as patterns. Ids are in hex, and a message is its author and id.
 _NOTHING = r"\A\Z"
 _PERSON = NAME_PATTERN
 _GROUP = r"\A\+[0-9a-f]{32}\Z"
@@ -186,8 +186,9 @@ _DEVICES, _CONVERSATION = Scope.DEVICES, Scope.PAIR | Scope.GROUP
 
 TRUST: Setting[Trust | None] = _row("trust", _DEVICES, _PERSON, Trust, None)
 BLOCKED = _row("blocked", _DEVICES, _PERSON, bool, False)
-# The relay's latest word on a name's role, and the stranger who has added us to a group.
+# The relay's latest word on a name's role.
 GUEST = _row("guest", _DEVICES, _PERSON, bool, False)
+# The stranger who has added us. Until the group is accepted, we pass on no roster of it unasked.
 BROUGHT_BY = _row("brought by", _DEVICES, _GROUP, Name, "")
 ACCEPTED = _row("accepted", _DEVICES, _TOPIC, type(None), None)
 MUTED_UNTIL = _row("muted until", _DEVICES, _TOPIC, Time, 0)
@@ -198,9 +199,12 @@ ERASED = _row("erased", _DEVICES, _MESSAGE, type(None), None)
 FORGOTTEN: Setting[tuple[int, int] | None] = _row(
     "forgotten", _DEVICES, _TOPIC, tuple[Time, Time], None
 )
+# Whether a message of ours was deleted, or else edited to this version. A backup may not know.
+CHANGED = _row("changed", _DEVICES, _MESSAGE, bool, False)
 INVITATION: Setting[IssuedInvitation | None] = _row(
     "invitation", _DEVICES, _ID, IssuedInvitation, None
 )
+# The fingerprint of whoever an invitation has seated.
 JOINER: Setting[bytes | None] = _row("joiner", _DEVICES, _ID, Bytes32, None)
 REVOKED = _row("revoked", _DEVICES, _ID, type(None), None)
 REUSED = _row("reused", _DEVICES, _ID, type(None), None)

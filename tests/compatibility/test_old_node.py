@@ -1,23 +1,16 @@
 """A node of a real release that still runs when this version's commands and `serve` come."""
 
 import json
-import sysconfig
 from contextlib import closing
 
 import pytest
 
 from tests.compatibility import release
 from tests.compatibility.network import NEW, OLD, Machine
-from tests.server.conftest import postgres  # noqa: F401
 from tests.server.process import get
 from tests.server.services import free_port
 
 QUEUED = 75
-# A release is installed without the cluster's libraries, so it finds ours behind its own.
-WITH_OUR_LIBRARIES = (
-    f"import runpy, sys; sys.path.append({sysconfig.get_path('purelib')!r}); "
-    "runpy.run_module('ecmsg', run_name='__main__')"
-)
 
 pytestmark = pytest.mark.parametrize("old", release.COMMITS)
 
@@ -39,10 +32,7 @@ def test_a_folder_is_not_migrated_under_its_old_node(network, versions):
 
 
 def test_an_old_node_of_a_cluster_takes_nothing_once_serve_has_migrated(
-    network,
-    versions,
-    postgres,  # noqa: F811
-    old,
+    network, versions, postgres, old
 ):
     database = "--database", postgres.new_database()
     storage = *database, "--blobs", (network.folder / "files").as_uri(), "--limit=disk-reserve=0"
@@ -50,7 +40,7 @@ def test_an_old_node_of_a_cluster_takes_nothing_once_serve_has_migrated(
         closing(Machine(network.folder / "old", versions, OLD)) as old_host,
         closing(Machine(network.folder / "new", versions, NEW)) as new_host,
     ):
-        old_host.command = [*versions[OLD].python, "-c", WITH_OUR_LIBRARIES]
+        old_host.use_our_libraries()
         metrics_port = free_port()
         old_host.serve(*storage, f"--metrics-port={metrics_port}")
         network.address = old_host.address

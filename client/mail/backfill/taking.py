@@ -86,8 +86,10 @@ def _as_stored(
 ) -> PastMessage:
     """Make the message anew from the few fields that a giver has a say in."""
     reactions = {mark.name: mark for mark in message.marks}
+    given = decode(message.details, Details) if message.details else Details()
     details = Details(
-        forwarded=bool(message.details and decode(message.details, Details).forwarded),
+        forwarded=given.forwarded,
+        token_of=given.token_of if message.sender.startswith(f"{given.token_of}.") else None,
         reactions=[mark for name, mark in reactions.items() if not tx.peers.is_blocked(name)],
         from_author=message.author == arrival.peer.fingerprint and not message.backfilled_by,
     )
@@ -171,18 +173,19 @@ def _is_credible(tx: Transaction, arrival: Arrival, held: Message, offer: Offer)
 
 
 def apply_outdated(tx: Transaction, arrival: Arrival) -> Answer:
-    """Hide the backfilled texts that their author has changed, and note the rest for later."""
-    arrival.shared_group(tx)
+    """Take an author's list of changes. Only a delete reaches a message that came first-hand."""
+    conversation = arrival.conversation(tx)  # Raises unless its sender is a member.
     for id_, version in decode(arrival.content.body, Outdated).messages:
         ref = Ref(arrival.peer.fingerprint, id_)
         held = tx.messages.named(ref)
         if held is None:
             tx.backfills.note_version(ref, version)
-        elif not held.backfilled_by or tx.messages.version(held.cursor) >= version:
+        elif tx.messages.version(held.cursor) >= version:
             continue
-        elif version == DELETED:
-            delete.take(tx, held)
-        elif held.kind == "text":
+        elif version == DELETED and (held.backfilled_by or held.conversation == conversation):
+            was_read = not (held.backfilled_by or held.unread or held.outgoing)
+            delete.obey(tx, arrival, held, was_read)
+        elif held.backfilled_by and held.kind == "text":
             tx.messages.edit(held.cursor, version, "", mentioned=False)
             tx.outbox.discard_envelopes([held.cursor])
             tx.note_erasure()

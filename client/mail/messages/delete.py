@@ -4,7 +4,7 @@ import dataclasses
 
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.messages import amending, file
+from ecmsg.client.mail.messages import amending, erased, file
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.records import Message
@@ -17,6 +17,7 @@ from ecmsg.protocol.encoding import decode
 
 def send(tx: Transaction, message: Message, to: Destination) -> None:
     take(tx, message)
+    erased.note_change(tx, message, deleted=True)
     amending.send(tx, message.cursor, to)
 
 
@@ -25,7 +26,8 @@ def withdraw(tx: Transaction, message: Message) -> None:
     if not (to := queueing.to_conversation(tx, message.conversation)):
         return
     keys = amending.recipients(tx, message, to)
-    waiting = {name: key for name, key in keys.items() if message.recipients[name] == "sent"}
+    others = keys.keys() - {tx.name}  # Our other devices would hand the delete back to this one.
+    waiting = {name: keys[name] for name in others if message.recipients[name] == "sent"}
     if waiting:
         deleted = dataclasses.replace(message, deleted=True)
         content = amending.change_of(tx, deleted, to, repeat=False)
@@ -33,15 +35,22 @@ def withdraw(tx: Transaction, message: Message) -> None:
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
-    original, name = decode(arrival.content.body, Original), arrival.peer.name
+    original = decode(arrival.content.body, Original)
     message, was_read = amending.target(tx, arrival, original, DELETED)
     if message and not message.deleted:
-        take(tx, message)
-        amending.pass_on_if_forgotten(tx, arrival, message)
-        if was_read:
-            text = f"{name} deleted a message."
-            notices.about(tx, message, "deleted", name, text, cause=arrival.content.id)
+        obey(tx, arrival, message, was_read, arrival.content.id)
     return "receipt"
+
+
+def obey(
+    tx: Transaction, arrival: Arrival, message: Message, was_read: bool, cause: bytes | None = None
+) -> None:
+    """Delete a message on its author's word, and tell a user who had read it."""
+    take(tx, message)
+    amending.pass_on_if_forgotten(tx, arrival, message)
+    if was_read:
+        name = arrival.peer.name
+        notices.about(tx, message, "deleted", name, f"{name} deleted a message.", cause=cause)
 
 
 def take(tx: Transaction, message: Message) -> None:
