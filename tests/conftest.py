@@ -20,8 +20,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-# Or compiling would be most of the work of each command that the tests start.
+# Or compiling would be most of the work of collecting the tests, and of each command they start.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # Or the chats that are tested would notify the developer's desktop.
 os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)
 # Or the developer's proxy would be used.
@@ -46,6 +47,13 @@ def state_folder(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def argon2_remembered():
+    with pytest.MonkeyPatch.context() as patch:
+        savings.remember_argon2(patch)
+        yield
+
+
 @pytest.fixture
 def cheaply(request):
     # A patch of its own, which a test's `monkeypatch.undo()` leaves in place.
@@ -63,11 +71,12 @@ def relay(tmp_path, cheaply):
 
 @pytest.fixture(scope="session")
 def shell_launcher():
-    with closing(Launcher([sys.executable], {})) as launcher:
+    with closing(Launcher([sys.executable], {}, warm=True)) as launcher:
         yield launcher
 
 
 @pytest.fixture
-def shell(tmp_path, shell_launcher, cheaply):
-    with closing(Shell(tmp_path, shell_launcher)) as shell:
+def shell(request, tmp_path, shell_launcher, cheaply):
+    launcher = None if request.node.get_closest_marker("full_cost") else shell_launcher
+    with closing(Shell(tmp_path, launcher)) as shell:
         yield shell

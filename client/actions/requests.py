@@ -3,11 +3,11 @@
 import dataclasses
 from datetime import UTC, datetime
 
-from ecmsg.client.actions import online, paging, revoking
+from ecmsg.client.actions import online, revoking
 from ecmsg.client.mail import endings, requests
 from ecmsg.client.mail.record import writing
 from ecmsg.client.records import Request
-from ecmsg.client.sync import loop
+from ecmsg.client.sync import loop, paging
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, Refused, TryLater
 from ecmsg.protocol import calls

@@ -7,6 +7,8 @@ import sys
 import threading
 import time
 
+from tests.support.launcher import PIPE_BYTES
+
 COMMAND = [sys.executable, "-m", "ecmsg"]
 
 
@@ -19,10 +21,10 @@ def until(condition, seconds=60):
 
 
 class Shell:
-    """Given a `Launcher`, it forks each plain command from it, which saves the imports.
+    """Given a `Launcher`, it forks plain commands and relays from it, which saves the imports.
 
-    A command that is started in the background, or is given input, options or any variable but
-    ecmsg's own, always gets a new interpreter.
+    A command that is run by `start`, or is given long input, options or any variable but ecmsg's
+    own, always gets a new interpreter.
     """
 
     command = COMMAND
@@ -49,8 +51,15 @@ class Shell:
         self._started.append(process)
         return process
 
+    def fork(self, *arguments, prelude=""):
+        """As `start`, but from the launcher. The process first runs the code in `prelude`."""
+        process = self._launcher.start(arguments, self.folder, self.environment, prelude)
+        self._started.append(process)
+        return process
+
     def _complete(self, arguments, stdin, env=None, **options):
-        plain = not (stdin or options) and all(name.startswith("ECMSG_") for name in env or {})
+        fits = len(stdin.encode("utf-8", "surrogateescape")) <= PIPE_BYTES
+        plain = fits and not options and all(name.startswith("ECMSG_") for name in env or {})
         if self._launcher and plain and threading.current_thread() is threading.main_thread():
             return self._launcher.run(arguments, stdin, self.folder, self.environment | (env or {}))
         process = self.start(*arguments, stdin=subprocess.PIPE, env=env, **options)
@@ -74,9 +83,9 @@ class Shell:
     def serve(self, *options, data="relay"):
         """Again on the same port, if it has run before."""
         port = getattr(self, "port", 0)
-        self.relay = self.start(
-            "serve", "--port", port, *(["--data", data] if data else []), *options
-        )
+        start = self.fork if self._launcher and self._launcher.warm else self.start
+        arguments = "serve", "--port", port, *(["--data", data] if data else []), *options
+        self.relay = start(*arguments)
         line = self.relay.stdout.readline()
         assert "ecmsg://" in line, self.relay.stderr.read()
         self.address = line.split()[-1]

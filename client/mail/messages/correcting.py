@@ -1,7 +1,8 @@
 """Bring an author's changes to the members who were never sent the message.
 
 Any of them may have it by a backfill. Known holders get its new text. The others learn only
-that it has changed, which is enough to stop an old text from showing.
+that it has changed, which is enough to stop an old text from showing. Deletes are repeated after a
+loss in the same lists.
 """
 
 from collections.abc import Iterable
@@ -11,7 +12,7 @@ from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.store import Recipients, Transaction
 from ecmsg.protocol.amendments import MAX_REFS
-from ecmsg.protocol.backfill import Outdated, Page
+from ecmsg.protocol.backfill import Outdated, Page, Versions
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import encode
 
@@ -28,12 +29,19 @@ def send(
         return
     changed = [m for m in tx.messages.at(cursors) if not (m.timer or storing.is_hearsay(tx, m))]
     versions = [(bytes.fromhex(m.id), tx.messages.version(m.cursor)) for m in changed]
-    for start in range(0, len(versions), MAX_REFS):
-        _queue(tx, Kind.OUTDATED, Outdated(versions[start : start + MAX_REFS]), to, members, device)
+    send_versions(tx, versions, to, members, device)
     for cursor in (message.cursor for message in changed if not message.deleted):
         known = tx.backfills.holders(cursor)
         if holders := {name: key for name, key in members.items() if key in known}:
             send_text(tx, cursor, to, holders, device)
+
+
+def send_versions(
+    tx: Transaction, versions: Versions, to: Destination, members: Recipients, device: bytes | None
+) -> None:
+    """Queue our word that these messages have changed, with none of their text."""
+    for start in range(0, len(versions), MAX_REFS):
+        _queue(tx, Kind.OUTDATED, Outdated(versions[start : start + MAX_REFS]), to, members, device)
 
 
 def send_text(
