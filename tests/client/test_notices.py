@@ -54,7 +54,7 @@ def test_a_pin_is_told_only_if_it_changes_something_that_can_be_read(relay, alic
             (here, True, False, []),
             (here, False, True, ["A message is unpinned, as alice has it."]),
             (deleted, True, False, []),
-            (absent, True, False, ["alice pinned a message that has not reached this device."]),
+            (absent, True, False, ["alice pinned a message that is not on this device."]),
             (absent, False, False, []),
             (other, True, True, []),
         ],

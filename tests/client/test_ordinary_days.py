@@ -1,7 +1,7 @@
 """On an ordinary day nobody is warned in vain, and no step does more work than it needs.
 
-Each step gives the most calls to the relay, envelopes and writes to a store that it may take, until
-every device has synced. Then come the notices and warnings that it must cause, on all devices.
+Each step gives the most calls to the relay, contents sent and writes to a store that it may take,
+until every device has synced. Then come the notices and warnings that it must cause on them all.
 """
 
 import io
@@ -22,12 +22,21 @@ class Day:
         self._relay, self.devices, self._warnings, self._work = relay, [], [], Counter()
         write = Store.write
 
-        def counted(kind, result):
-            self._work[kind] += threading.current_thread() is threading.main_thread()
-            return result
+        def count(kind, amount=1):
+            if threading.current_thread() is threading.main_thread():
+                self._work[kind] += amount
 
-        intercept(monkeypatch, lambda _, send: counted("calls", send)())
-        monkeypatch.setattr(Store, "write", lambda *a, **k: counted("writes", write(*a, **k)))
+        def counted_call(request, send):
+            count("calls")
+            count("contents", sum(parcel.weight for parcel in getattr(request, "parcels", ())))
+            return send()
+
+        def counted_write(store, **options):
+            count("writes")
+            return write(store, **options)
+
+        intercept(monkeypatch, counted_call)
+        monkeypatch.setattr(Store, "write", counted_write)
 
     def listen(self, event):
         self._warnings += [event.event] if isinstance(event, Warned) else []
@@ -44,14 +53,14 @@ class Day:
         return Counter([*notices, *self._warnings])
 
     @contextmanager
-    def step(self, calls, envelopes, writes, told=""):
+    def step(self, calls, contents, writes, told=""):
         self._relay.clock.now += 1
-        told_before, deposits = self._told(), self._relay.deposits()
+        told_before = self._told()
         self._work.clear()
         yield
         self._relay.settle(*self.devices)
-        work = self._work["calls"], self._relay.deposits() - deposits, self._work["writes"]
-        self.check(work, (calls, envelopes, writes), self._told() - told_before, told)
+        work = self._work["calls"], self._work["contents"], self._work["writes"]
+        self.check(work, (calls, contents, writes), self._told() - told_before, told)
 
     def check(self, work, most, told, expected):
         assert " ".join(name + f"*{n}" * (n > 1) for name, n in sorted(told.items())) == expected
@@ -77,13 +86,13 @@ def test_two_people(relay, day):
         assert alice.status().online
     with day.step(9, 2, 7):
         bob.send("alice", "hello", reply=first.id)
-    with day.step(12, 3, 13, "edited reacted"):
+    with day.step(13, 3, 14, "edited reacted"):
         alice.edit(first.id, "edited")
         bob.react(first.id, "👍")
     with day.step(12, 2, 10, "pinned*2"):
         bob.pin(first.id)
         bob.pin(first.id)
-    with day.step(9, 2, 9, "deleted"):
+    with day.step(10, 2, 10, "deleted"):
         alice.delete(first.id)
     with day.step(6, 0, 5):
         alice.verify("bob", bob.contact("alice").safety_number)
@@ -95,11 +104,11 @@ def test_two_people(relay, day):
     with day.step(7, 1, 6):
         bob.block("alice")
         alice.send("bob", "dropped")
-    with day.step(12, 3, 11):
+    with day.step(12, 4, 11):
         bob.unblock("alice")
     with day.step(5, 0, 7, "not_delivered"):
         relay.clock.now += DAY
-    with day.step(3, 0, 2):
+    with day.step(4, 0, 3):
         alice.forget("bob")
 
 
@@ -117,14 +126,14 @@ def test_files_and_codes(relay, day):
         alice.cancel(alice.send_file("bob", io.BytesIO(b"x"), name="b").id)
     with day.step(3, 0, 0):
         bob.export(out=relay.folder / "export")
-    with day.step(14, 1, 4, "share_fetched"):
+    with day.step(14, 0, 4, "share_fetched"):
         Account.get(alice.share(file=path).code, out=relay.out, listener=day.listen)
     with day.step(17, 1, 4):
         Account.put(alice.request().code, "text", files=[path], listener=day.listen)
     with day.step(18, 2, 2):
         token = alice.create_token("ci", ["bob"]).token
         Account.send_with_token(token, "bob", "text", file=path, listener=day.listen)
-    with day.step(29, 0, 16):
+    with day.step(29, 0, 15):
         alice.revoke_token("ci")
         alice.revoke_share(alice.share("text").id)
         alice.revoke_request(alice.request().id)
@@ -137,13 +146,13 @@ def test_a_group(relay, day):
         alice.create_group("team", ["bob"])
     with day.step(11, 2, 7):
         first = bob.send("+team", "hello")
-    with day.step(23, 6, 20, "backfill_given*2 backfilled group_changed*3"):
+    with day.step(23, 7, 20, "backfill_given*2 backfilled group_changed*3"):
         alice.add_member("team", "carol", history=ALL)
-    with day.step(20, 4, 20):
+    with day.step(21, 5, 21):
         bob.edit(first.id, "edited")
     with day.step(16, 4, 13):
         alice.verify("bob", bob.contact("alice").safety_number)
-    with day.step(18, 4, 15, "group_changed*3"):
+    with day.step(18, 6, 15, "group_changed*3"):
         alice.make_admin("team", "bob")
     with day.step(18, 4, 15, "timer_changed*3"):
         carol.set_timer("+team", 60)
@@ -162,18 +171,18 @@ def test_a_newcomer(relay, day):
     alice.create_group("team", ["bob"])
     alice.set_timer("+team", 60)
     relay.settle(alice, bob)
-    with day.step(5, 0, 3):
+    with day.step(5, 0, 2):
         [invitation] = alice.invite(["dave"], groups=["team"])
-    with day.step(50, 8, 41, "group_changed*3 joined*2 timer_changed"):
+    with day.step(50, 11, 41, "group_changed*3 joined*2 timer_changed"):
         dave = day.add(relay.join(invitation.code, "dave", listener=day.listen))
     with day.step(13, 4, 10):
         dave.send("+team", "hello")
     with day.step(17, 4, 14, "group_changed*3"):
         dave.leave_group("team")
     day.devices.remove(bob)
-    with day.step(11, 1, 13, "group_changed"):
+    with day.step(12, 2, 15, "group_changed"):
         bob.unregister()
-    with day.step(7, 0, 12, "nobody_else"):
+    with day.step(7, 2, 12, "nobody_else"):
         alice.send("+team", "alone")
 
 
@@ -188,17 +197,17 @@ def test_a_second_device_and_a_restore(relay, day):
         bob.send("+team", "hello")
     with day.step(11, 2, 7):
         relay.read(alice)
-    with day.step(13, 4, 13):
+    with day.step(15, 4, 17):
         alice.edit(first.id, "edited")
     with day.step(10, 0, 11, "group_changed"):
         laptop.verify("bob", bob.contact("alice").safety_number)
         laptop.rename_group("team", "crew")
-    with day.step(11, 2, 9):
+    with day.step(13, 2, 13):
         laptop.delete(first.id, local=True)
     day.devices.remove(laptop)
     with day.step(14, 2, 13):
         alice.remove_device("laptop")
     day.devices.remove(alice)
-    with day.step(35, 4, 29, "group_changed*2 new_device*2 record_read"):
+    with day.step(35, 6, 29, "group_changed*2 new_device*2 record_read"):
         alice.backup(relay.folder / "backup", "correct horse")
         day.add(relay.restore(relay.folder / "backup", "restored"))

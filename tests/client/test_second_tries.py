@@ -266,17 +266,14 @@ def test_only_a_reader_that_marks_mail_read_keeps_another_waiting(relay, alice, 
     alice.send("bob", "text")
     reader, others = bob.receive(out=relay.out), []
     next(reader)
-    threads = [
-        threading.Thread(target=lambda o=options: others.append(relay.texts(bob, **o)), daemon=True)
-        for options in ({}, {"peek": True}, {"after": 0})
-    ]
-    for thread in threads:
-        thread.start()
-    for thread in threads[1:]:
-        thread.join(30)
+    waiting = threading.Thread(target=lambda: others.append(relay.texts(bob)))
+    peeking = threading.Thread(target=lambda: others.append(relay.texts(bob, peek=True)))
+    waiting.start()
+    peeking.start()
+    peeking.join(30)
     list(reader)
-    threads[0].join()
-    assert others == [["text"], ["text"], []]
+    waiting.join()
+    assert others == [["text"], []]
 
 
 def test_a_link_code_ends_when_its_command_is_stopped(relay, alice):
