@@ -1,7 +1,10 @@
 """What the unharmed tests show: the cost of each, and the outcomes that it meets."""
 
 import json
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
+from functools import cache
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 # An outcome that is so many lines away counts half.
@@ -47,7 +50,8 @@ class Survey:
     def likeliest_first(self, number, value):
         """Return the tests that meet this outcome, those about the condition's subject first.
 
-        Such a test meets outcomes near it which few others do. Its cost counts against it.
+        Such a test meets outcomes near it which few others do, or has words in its name that the
+        condition has and few other tests do. Its cost counts against it.
         """
         interest = dict.fromkeys(sorted(self.meeting[number, value]), 0)
         condition = self._conditions[number]
@@ -55,4 +59,18 @@ class Survey:
             lines_away = abs(self._conditions[outcome[0]].node.lineno - condition.node.lineno)
             for test in self.meeting[outcome] & interest.keys():
                 interest[test] += 1 / len(self.meeting[outcome]) / (_NEAR_LINES + lines_away)
-        return sorted(interest, key=lambda test: self.costs[test].seconds / interest[test])
+        by_outcomes = sorted(interest, key=lambda test: self.costs[test].seconds / interest[test])
+        by_words = self._named_alike(condition, by_outcomes)
+        return list(dict.fromkeys(filter(None, chain(*zip_longest(by_outcomes, by_words)))))
+
+    def _named_alike(self, condition, tests):
+        likeness = Counter()
+        for stem in _stems(f"{condition.path.stem} {condition.name.partition(' ')[2]}"):
+            sharing = [test for test in tests if stem in _stems(test)]
+            likeness.update(dict.fromkeys(sharing, 1 / (len(sharing) or 1)))
+        return sorted(likeness, key=lambda test: self.costs[test].seconds / likeness[test] ** 2)
+
+
+@cache
+def _stems(text):
+    return {word[:5] for word in re.findall("[a-z]{4,}", text.lower())}

@@ -271,3 +271,21 @@ def test_an_audience_that_is_not_stored_is_told_of_and_tried_again(
     monkeypatch.undo()
     (relay.reopen(alice) if trouble == "false chain" else alice).sync()
     assert list(sender.send("+team", "text").recipients) == ["alice", "carol"]
+
+
+@pytest.mark.parametrize(("waited", "texts"), [(3599, ["late"]), (3601, [])])
+def test_a_relay_that_holds_back_a_removed_devices_mail_gains_only_an_hour(
+    relay, alice, bob, waited, texts
+):
+    laptop = relay.link(alice, "laptop")
+    laptop.send("bob", "early")
+    relay.settle(alice, laptop, bob)
+    relay.read(bob)
+    laptop.send("bob", "late")
+    late = relay.take(bob)
+    alice.remove_device("laptop")
+    relay.take(bob)
+    bob.contact("alice")
+    relay.clock.now += waited
+    relay.put(bob, late)
+    assert relay.texts(bob) == texts

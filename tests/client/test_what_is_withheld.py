@@ -12,6 +12,7 @@ from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.facts import BLOCKED, TIMER, Fact
 from ecmsg.protocol.record import Entry, EntryKind, KnownGroup
+from ecmsg.protocol.reports import ShareFetched, encode_report
 from ecmsg.protocol.roster import MAX_MEMBERS, Role, Roster, Seat
 from ecmsg.protocol.summary import Summary
 from tests.client.test_backfilled_rivals import FILE, OFFER, tell
@@ -184,3 +185,9 @@ def test_an_edit_or_a_delete_is_told_only_of_a_message_that_was_read(relay, alic
         alice.delete(deleted.id)
     told = [(each.event, each.about) for each in relay.read(bob) if each.kind == "notice"]
     assert told == [("edited", read[0].id), ("deleted", read[1].id)]
+
+
+@pytest.mark.parametrize(("sender", "event"), [("", "share_fetched"), ("bob", "envelope_rejected")])
+def test_no_account_can_send_a_report_in_the_relays_name(relay, alice, sender, event):
+    relay.put(alice, [(sender, encode_report(ShareFetched(ID, ID, b"", 1, 1)))])
+    assert [message.event for message in relay.read(alice)] == [event]

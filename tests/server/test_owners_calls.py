@@ -234,3 +234,17 @@ def test_the_operator_is_warned_only_when_the_place_for_blobs_changes(relays, tm
         relays.start(location=Location(tmp_path / "data", blobs=blobs))
         relays.stop()
         assert caplog.text.count("--blobs has changed") == warnings
+
+
+def test_any_device_of_an_account_passes_on_its_file_and_no_other_account_does(
+    node, alice, bob, carol
+):
+    laptop = RawDevice("alice", alice.identity)
+    alice.call(calls.Publish(alice.list_devices(2, alice, laptop).encoded))
+    laptop.connect(node.address).log_in()
+    blob = alice.upload(b"file")
+    bob.deposit(carol.parcel(blob=blob))
+    with refused("no_blob"):
+        carol.chunk(blob)
+    laptop.deposit(carol.parcel(blob=blob))
+    assert carol.chunk(blob) == b"file"
