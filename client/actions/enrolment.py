@@ -234,6 +234,8 @@ def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
     record.catch_up(uplink)
     with uplink.store.write(durable=False) as tx:
         tx.copies.end_pauses()
+        # A reader may have lost our session, and nobody will be here to send anything again.
+        tx.channels.retire_sessions()
     loop.send_out(uplink, drained=False)  # Mail that is taken in now would be receipted, unseen.
     connection, identity = uplink.connection(), (tx := uplink.store.read()).identity_key
     if identity is None:

@@ -233,7 +233,7 @@ def test_removing_from_all_groups_says_what_is_left(relay, alice, bob, tom):
     left_to = {"lunch": ("bob",), "chess": ()}
     done = alice.remove_from_all_groups(" Tom ")
     assert done == Departure("tom", ("ops", "team"), left_to, ("tom.pager",), on_relay=True)
-    with TokenSender(token, clock=relay.clock) as sender, pytest.raises(EcmsgError, match="longer"):
+    with TokenSender(token, clock=relay.clock) as sender, pytest.raises(EcmsgError, match="ended"):
         sender.send("+ops", "still here?")
     bob.sync()
     assert {g.name for g in bob.groups() if "tom" in g.members} == {"lunch"}

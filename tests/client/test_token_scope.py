@@ -56,5 +56,5 @@ def test_an_accounts_audiences_have_a_quota_that_keeps_none_from_ending(
         alice.create_token("more", ["+oncall"])
     assert [each.name for each in alice.tokens()] == ["ci"]
     bob.remove_member("oncall", "alice")
-    with pytest.raises(EcmsgError, match="can no longer write"):
+    with pytest.raises(EcmsgError, match="has ended in"):
         paged(token)

@@ -135,7 +135,8 @@ def test_an_upgrade_keeps_whole_blobs_and_restarts_the_others(location, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(schema, "_MIGRATIONS", schema._MIGRATIONS[:2])
         with location.open_database(create=True) as database:
-            database.write(lambda tx: tx.insert(f"blobs ({schema.TABLES['blobs']})", rows))
+            columns = "id, owner, writer, size, complete, touched"
+            database.write(lambda tx: tx.insert(f"blobs ({columns})", rows))
     with location.open_database(create=True) as database:
         sizes = database.query("SELECT id, size, complete FROM blobs ORDER BY id")
     assert sizes == [(b"part", 0, 0), (b"whole", 7000, 1)]

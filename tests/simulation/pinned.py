@@ -64,6 +64,12 @@ PINNED = {
         ("stay_away", "bob", "spare copies"),
         ("cancel", "bob2"),
     ],
+    "a last word on a session that its reader has lost": [
+        ("backfill", "alice2", "alice", False),
+        ("put_back", "alice2"),
+        ("stay_away", "bob", "retention"),
+        ("unregister", "bob"),
+    ],
     "an admin's successor": [*_SUCCEEDED, ("put_back", "alice")],
     "a stranger's timer after a restore": [
         ("timer", "erin", "alice", 604800),
