@@ -30,8 +30,6 @@ def check(tx: Transaction, path: Path, overwrite: bool) -> PrivateKey:
 def write(store: Store, path: Path, passphrase: str, overwrite: bool) -> None:
     tx = store.read()
     scalar = check(tx, path, overwrite).export_scalar()
-    if passphrase is None:
-        raise InvalidInput("a backup needs a passphrase", hint="choose one of several words")
     identity = backup.Identity(
         tx.me.profile.encoded,
         scalar,

@@ -180,7 +180,7 @@ def test_a_newcomer(relay, day):
     with day.step(17, 4, 14, "group_changed*3"):
         dave.leave_group("team")
     day.devices.remove(bob)
-    with day.step(12, 2, 15, "group_changed"):
+    with day.step(14, 2, 16, "group_changed"):
         bob.unregister()
     with day.step(7, 2, 12, "nobody_else"):
         alice.send("+team", "alone")
