@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from ecmsg.client.account import Account
 from ecmsg.client.actions.token_sending import TokenSender
-from ecmsg.client.records import (
+from ecmsg.client.models import (
     AccountEntry,
     AccountStatus,
     Backfill,

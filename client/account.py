@@ -11,7 +11,7 @@ from ecmsg.client import actions
 from ecmsg.client.actions.arguments import checking_types
 from ecmsg.client.actions.opening import Options
 from ecmsg.client.actions.sending import SendOptions
-from ecmsg.client.records import (
+from ecmsg.client.models import (
     AccountEntry,
     AccountStatus,
     Backfill,

@@ -9,7 +9,7 @@ from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ecmsg.client.account import Account
-from ecmsg.client.records import Device, Message
+from ecmsg.client.models import Device, Message
 
 P = ParamSpec("P")
 R = TypeVar("R")

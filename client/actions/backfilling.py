@@ -9,7 +9,7 @@ from ecmsg.client import problems
 from ecmsg.client.actions import contacts, groups, online, originals, preparing, reading
 from ecmsg.client.files.sources import SourceChanged
 from ecmsg.client.mail.backfill import giving
-from ecmsg.client.records import Backfill, Group
+from ecmsg.client.models import Backfill, Group
 from ecmsg.client.store import Peer, Scope, Transaction
 from ecmsg.client.sync import directory
 from ecmsg.client.sync.uplink import Uplink

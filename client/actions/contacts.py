@@ -12,7 +12,7 @@ from ecmsg.client.mail import facts
 from ecmsg.client.mail.groups import vouch
 from ecmsg.client.mail.people import departures
 from ecmsg.client.mail.transit import applying
-from ecmsg.client.records import Contact, Warned
+from ecmsg.client.models import Contact, Warned
 from ecmsg.client.store import Peer, Transaction
 from ecmsg.client.sync import directory, loop
 from ecmsg.client.sync.uplink import Uplink

@@ -9,8 +9,8 @@ from ecmsg.client.mail.messages import amending, erasure, pins, reaction
 from ecmsg.client.mail.messages import delete as deleting
 from ecmsg.client.mail.messages import edit as editing
 from ecmsg.client.mail.outgoing import queueing
+from ecmsg.client.models import Message, Warned
 from ecmsg.client.problems import OneWay
-from ecmsg.client.records import Message, Warned
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput, KeyChanged, WeakCurve

@@ -6,7 +6,7 @@ from ecmsg.client import problems
 from ecmsg.client.actions import online
 from ecmsg.client.mail import audiences
 from ecmsg.client.mail.groups import seating
-from ecmsg.client.records import Departure, Warned
+from ecmsg.client.models import Departure, Warned
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync import directory
 from ecmsg.client.sync.uplink import Uplink

@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from ecmsg.client.actions import enrolment, online, opening
 from ecmsg.client.mail import inviting, requests
 from ecmsg.client.mail.people import profile as profiles
-from ecmsg.client.records import Device as DeviceRecord
-from ecmsg.client.records import Warned
+from ecmsg.client.models import Device as DeviceRecord
+from ecmsg.client.models import Warned
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import loop, posting
 from ecmsg.client.sync.uplink import Uplink

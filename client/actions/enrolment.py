@@ -12,7 +12,7 @@ from ecmsg.client.actions import groups, opening
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.outgoing import delivery
 from ecmsg.client.mail.people import trust
-from ecmsg.client.records import Message, Warned
+from ecmsg.client.models import Message, Warned
 from ecmsg.client.store import Transaction
 from ecmsg.client.sync import loop, posting, record, transfers
 from ecmsg.client.sync.connection import RelayConnection

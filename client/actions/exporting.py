@@ -14,7 +14,7 @@ from ecmsg import openable
 from ecmsg.client.actions import originals, reading
 from ecmsg.client.files import copying, page, placing
 from ecmsg.client.files.sources import SourceChanged
-from ecmsg.client.records import Export, Message, Warned
+from ecmsg.client.models import Export, Message, Warned
 from ecmsg.client.store import Search, Transaction
 from ecmsg.client.sync import loop
 from ecmsg.client.sync.uplink import Uplink

@@ -14,7 +14,7 @@ from ecmsg.client.files.sources import NotTheSame, Source
 from ecmsg.client.mail.messages import delete, file
 from ecmsg.client.mail.outgoing import delivery, queueing, readers
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Message, Warned
+from ecmsg.client.models import Message, Warned
 from ecmsg.client.store import Recipients, Store, Transaction, Upload, stored
 from ecmsg.client.sync import loop, posting
 from ecmsg.client.sync.uplink import Uplink

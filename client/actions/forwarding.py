@@ -3,7 +3,7 @@
 from ecmsg.client.actions import originals, reading, sending
 from ecmsg.client.actions.preparing import Packing
 from ecmsg.client.actions.sending import SendOptions
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.identity import clean_conversation

@@ -24,7 +24,7 @@ from ecmsg.client.files.resumption import Named, Resumption, ResumptionFile
 from ecmsg.client.files.saved import has_hash
 from ecmsg.client.files.sinks import IntoFolder, IntoStream, OverMaxSize, Sink
 from ecmsg.client.files.text_file import TextFile
-from ecmsg.client.records import Fetched
+from ecmsg.client.models import Fetched
 from ecmsg.client.sync import flow
 from ecmsg.client.sync.chunk_downloads import ChunkDownload, get_chunks, lasting_reason
 from ecmsg.client.sync.share_connector import ShareConnector

@@ -11,7 +11,7 @@ from ecmsg.client.mail.groups import leave as leaving
 from ecmsg.client.mail.groups import membership, seating, vouch
 from ecmsg.client.mail.groups import roster as rosters
 from ecmsg.client.mail.people import trust
-from ecmsg.client.records import Group, Warned
+from ecmsg.client.models import Group, Warned
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync.audiences import reinstate
 from ecmsg.client.sync.uplink import Uplink

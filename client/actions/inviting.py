@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from ecmsg.client.actions import groups
 from ecmsg.client.mail import inviting
 from ecmsg.client.mail.groups import seating
-from ecmsg.client.records import Invitation, Warned
+from ecmsg.client.models import Invitation, Warned
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync import invitations, loop
 from ecmsg.client.sync.uplink import Uplink

@@ -6,7 +6,7 @@ from contextlib import closing, nullcontext, suppress
 from typing import TypedDict
 
 from ecmsg import proxies
-from ecmsg.client.records import AccountEntry, Event
+from ecmsg.client.models import AccountEntry, Event
 from ecmsg.client.store import Damaged, Home, Store, name_in, remembering
 from ecmsg.client.sync import chores
 from ecmsg.client.sync.connection import RelayConnection

@@ -8,7 +8,7 @@ from ecmsg.client.files import scanning
 from ecmsg.client.files.excluding import Rules
 from ecmsg.client.files.sources import Identity, NotTheSame, Source
 from ecmsg.client.mail.messages import file
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.readable import check_readable, may_exist

@@ -1,6 +1,6 @@
 """Set an account's passphrase, keep it in the keyring, and lend one that stands in for it."""
 
-from ecmsg.client.records import Warned
+from ecmsg.client.models import Warned
 from ecmsg.client.store import Store, lending, rekeying, remembering
 from ecmsg.errors import InvalidInput, WrongPassphrase
 from ecmsg.readable import explaining_os_errors

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ecmsg.client.actions import reading
 from ecmsg.client.files import command_output, homes, patterns, scanning, sources, spool
 from ecmsg.client.files.excluding import Exclusion, Rules
-from ecmsg.client.records import CommandOutput, Event, FileSource, Warned
+from ecmsg.client.models import CommandOutput, Event, FileSource, Warned
 from ecmsg.client.store import Store, Upload
 from ecmsg.errors import InvalidInput
 from ecmsg.folders import checked

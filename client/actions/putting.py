@@ -22,7 +22,7 @@ from ecmsg.client.actions.preparing import Prepared
 from ecmsg.client.actions.token_sending import as_file, unstored_message
 from ecmsg.client.files import homes
 from ecmsg.client.files.reservations import Reservation, Reservations
-from ecmsg.client.records import FileSource, Message
+from ecmsg.client.models import FileSource, Message
 from ecmsg.client.store import Upload
 from ecmsg.client.sync import chunk_uploads, flow
 from ecmsg.client.sync.chunk_uploads import ChunkUpload

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from ecmsg import folders
 from ecmsg.client.actions import originals
 from ecmsg.client.mail.messages import read
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Search, Transaction, milliseconds
 from ecmsg.client.sync import chores, loop, transfers
 from ecmsg.client.sync.downloads import Saving

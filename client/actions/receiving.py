@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from ecmsg.client.actions import reading
 from ecmsg.client.mail.messages import file
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import State, Transfer
 from ecmsg.client.sync import loop, posting, transfers
 from ecmsg.client.sync.downloads import Saving

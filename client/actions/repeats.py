@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ecmsg.client.actions import originals
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Event, FileSource, Message, Warned
+from ecmsg.client.models import Event, FileSource, Message, Warned
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.quantities import count_text, local_time

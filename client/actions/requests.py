@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from ecmsg.client.actions import online, revoking
 from ecmsg.client.mail import endings, requests
 from ecmsg.client.mail.record import writing
-from ecmsg.client.records import Request
+from ecmsg.client.models import Request
 from ecmsg.client.sync import loop, paging
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput, Refused, TryLater

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from ecmsg.client.records import Request, Share
+from ecmsg.client.models import Request, Share
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.requests import RequestCode
 from ecmsg.protocol.shares import ShareCode

@@ -15,8 +15,8 @@ from ecmsg.client.mail.messages import file, text
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import departures
+from ecmsg.client.models import FileSource, Message, Warned
 from ecmsg.client.problems import OneWay
-from ecmsg.client.records import FileSource, Message, Warned
 from ecmsg.client.store import OutgoingFile, Transaction, Upload
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import EcmsgError, InvalidInput

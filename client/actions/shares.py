@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ecmsg.client.actions import online, preparing, revoking
 from ecmsg.client.files import spool
-from ecmsg.client.records import FileSource, Share
+from ecmsg.client.models import FileSource, Share
 from ecmsg.client.store import Busy, Store, Upload
 from ecmsg.client.sync import chunk_uploads, clearing, flow, paging, posting
 from ecmsg.client.sync.chunk_uploads import ChunkUpload

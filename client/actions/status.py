@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ecmsg.client.actions import following
 from ecmsg.client.mail.record import writing
-from ecmsg.client.records import AccountStatus
+from ecmsg.client.models import AccountStatus
 from ecmsg.client.sync import loop, paging
 from ecmsg.client.sync.fetching import DiskFull
 from ecmsg.client.sync.uplink import Uplink

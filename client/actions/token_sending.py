@@ -17,7 +17,7 @@ from ecmsg.client.actions import online, opening, preparing, repeats, sending
 from ecmsg.client.actions.arguments import checking_types
 from ecmsg.client.actions.opening import Options
 from ecmsg.client.files import homes
-from ecmsg.client.records import FileSource, Message, Warned
+from ecmsg.client.models import FileSource, Message, Warned
 from ecmsg.client.sync import chunk_uploads, flow
 from ecmsg.client.sync.chunk_uploads import ChunkUpload
 from ecmsg.client.sync.token_posting import Outgoing, TokenConnector, TokenPoster

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from ecmsg.client.actions import contacts, groups, online, sending
 from ecmsg.client.mail import audiences, facts
-from ecmsg.client.records import Token
+from ecmsg.client.models import Token
 from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.client.sync import loop, paging
 from ecmsg.client.sync.uplink import Uplink

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from ecmsg import openable, terminal_text
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.escaping import visible
 from ecmsg.quantities import count_text, local_time, size_text
 

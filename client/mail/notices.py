@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import ID_SIZE

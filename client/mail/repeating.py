@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ecmsg.client.mail.messages import amending, correcting, erasure, reaction, storing
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Peer, Recipients, Transaction
 from ecmsg.protocol import catching_up as rules
 from ecmsg.protocol.backfill import DELETED

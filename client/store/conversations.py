@@ -1,6 +1,6 @@
 """Store the conversations."""
 
-from ecmsg.client.records import Conversation
+from ecmsg.client.models import Conversation
 from ecmsg.client.store import rows
 from ecmsg.client.store.database import Database, Tables
 

@@ -6,7 +6,7 @@ from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from msgspec import Struct
 
 from ecmsg import words
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import order, rows
 from ecmsg.client.store.database import AMONG, LIMIT, Database, Tables, batch
 from ecmsg.client.store.messages import Messages

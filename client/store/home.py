@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ecmsg import durable, folders
-from ecmsg.client.records import Event
+from ecmsg.client.models import Event
 from ecmsg.client.store import lending, rekeying, remembering
 from ecmsg.client.store.database import Damaged
 from ecmsg.client.store.key_file import KeyFile

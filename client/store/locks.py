@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ecmsg import folders, locking
-from ecmsg.client.records import Event, Warned
+from ecmsg.client.models import Event, Warned
 from ecmsg.errors import TryLater
 
 TRY_SECONDS = 0.1

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ecmsg.client.files.excluding import Rules
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import rows
 from ecmsg.client.store.conversations import Conversations
 from ecmsg.client.store.database import AMONG, LIMIT, Database, Tables, batch, stored

@@ -14,7 +14,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ecmsg.client.records import Warned
+from ecmsg.client.models import Warned
 from ecmsg.client.store.database import PassphraseChanged
 from ecmsg.client.store.locks import Busy
 from ecmsg.client.store.transaction import Store

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ecmsg.client.files.saved import SavedFile
-from ecmsg.client.records import Message, Quote
+from ecmsg.client.models import Message, Quote
 from ecmsg.client.store.database import Database, Row, stored
 from ecmsg.client.store.peers import TOKEN_OF
 from ecmsg.protocol.content import Ref

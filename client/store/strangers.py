@@ -6,7 +6,7 @@ It is never stored, so it follows at once from whatever bears on it, on any devi
 import dataclasses
 from functools import cached_property
 
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store.database import AMONG, Database, Tables, batch
 from ecmsg.client.store.facts import Facts
 from ecmsg.client.store.groups import Groups, StoredGroup

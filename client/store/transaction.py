@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from ecmsg.client.files import homes
-from ecmsg.client.records import Event
+from ecmsg.client.models import Event
 from ecmsg.client.store import schema
 from ecmsg.client.store.absences import Absences
 from ecmsg.client.store.backfills import Backfills

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ecmsg.client.files.partial import Disturbed
 from ecmsg.client.files.sinks import OverMaxSize, Sink
-from ecmsg.client.records import Event, Progress
+from ecmsg.client.models import Event, Progress
 from ecmsg.client.sync import flow
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.defaults import timeout

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ecmsg.client.files import scanning, sources, spool
-from ecmsg.client.records import Progress
+from ecmsg.client.models import Progress
 from ecmsg.client.store import Upload, stored
 from ecmsg.client.sync import flow
 from ecmsg.client.sync.connection import RelayConnection, explained

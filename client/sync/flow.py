@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from ecmsg.client.records import Event
+from ecmsg.client.models import Event
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.defaults import timeout
 from ecmsg.errors import RelayAway, TryLater

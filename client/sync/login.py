@@ -9,7 +9,7 @@ from typing import Any
 from ecmsg.client.mail import audiences, catching_up, endings, inviting, notices, requests
 from ecmsg.client.mail.groups.behind import tell_of_restore
 from ecmsg.client.mail.people import trust
-from ecmsg.client.records import Warned
+from ecmsg.client.models import Warned
 from ecmsg.client.store import Store, Transaction
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.errors import Refused

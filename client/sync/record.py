@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from ecmsg.client.mail.record import reading, writing
 from ecmsg.client.mail.record.reading import Reading
 from ecmsg.client.mail.record.writing import Draft
-from ecmsg.client.records import Warned
+from ecmsg.client.models import Warned
 from ecmsg.client.store import Busy
 from ecmsg.client.sync.uplink import Uplink
 from ecmsg.errors import Refused, RelayAway, TryLater

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ecmsg.client.records import Event
+from ecmsg.client.models import Event
 from ecmsg.client.sync.chunk_uploads import ChunkUpload
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.token_posting import SenderConnector

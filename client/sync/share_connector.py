@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ecmsg.client.records import Event
+from ecmsg.client.models import Event
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.flow import LoneConnector
 from ecmsg.protocol import calls

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from ecmsg.client import problems
-from ecmsg.client.records import Event
+from ecmsg.client.models import Event
 from ecmsg.client.sync import bans, flow
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.errors import EcmsgError, InvalidInput, KeyChanged, Refused, TryLater

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from ecmsg import proxies
-from ecmsg.client.records import ConnectionChanged
+from ecmsg.client.models import ConnectionChanged
 from ecmsg.client.store import Store
 from ecmsg.client.sync.connection import RelayConnection
 from ecmsg.client.sync.login import log_in

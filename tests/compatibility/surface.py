@@ -15,7 +15,7 @@ from ecmsg.cli.main import cli
 from ecmsg.cli.shared import render
 from ecmsg.client import Message
 from ecmsg.client.actions.opening import Options
-from ecmsg.client.records import Quote
+from ecmsg.client.models import Quote
 
 ROOT = Path(__file__).parents[2]
 MODULES = ["client", "curves", "curves.elgamal", "curves.mqv", "curves.x25519", "errors", "trace"]

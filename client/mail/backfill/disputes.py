@@ -5,7 +5,7 @@ from collections import defaultdict
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.messages import correcting
 from ecmsg.client.mail.outgoing import queueing
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.backfill import Disputed, gist

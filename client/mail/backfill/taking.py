@@ -11,7 +11,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.backfill import disputes
 from ecmsg.client.mail.messages import delete, erased, file, storing
 from ecmsg.client.mail.outgoing import asking, queueing
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol import backfill as rules

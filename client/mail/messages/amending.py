@@ -6,7 +6,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.messages import correcting, storing
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Recipients, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import facts

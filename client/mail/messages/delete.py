@@ -7,7 +7,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.messages import amending, erased, file
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.backfill import DELETED

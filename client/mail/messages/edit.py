@@ -4,7 +4,7 @@ from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.messages import amending, erased, storing
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol.amendments import Edit

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.facts import (

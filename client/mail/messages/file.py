@@ -13,7 +13,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.messages import storing
 from ecmsg.client.mail.outgoing import delivery, queueing, readers
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Recipients, SentFrom, Transaction, Transfer, Upload
 from ecmsg.errors import Malformed
 from ecmsg.protocol.backfill import Page

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol.encoding import ID_SIZE, encode

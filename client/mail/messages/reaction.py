@@ -5,7 +5,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.messages import amending
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol.amendments import Reaction, is_emoji

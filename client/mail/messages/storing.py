@@ -11,7 +11,7 @@ from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import strangers
-from ecmsg.client.records import Message
+from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.catching_up import MAIL_LOST
 from ecmsg.protocol.content import Content, Kind, Ref
