@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ecmsg.cli.chat import change_commands as changes
-from ecmsg.cli.chat import history_commands as records
+from ecmsg.cli.chat import history_commands as past
 from ecmsg.cli.chat import invite_commands as inviting
 from ecmsg.cli.chat import message_commands as messages
 from ecmsg.cli.chat import people_commands as people
@@ -34,18 +34,18 @@ _TABLE = (
     Command("/edit TEXT", "Replace your picked or latest text", changes.edit),
     Command("/react EMOJI", "React to a message: 👍, +1, :tada: or off", changes.react),
     Command("/delete [--local]", "Withdraw your message, or erase any here", changes.delete),
-    Command("/forward NAME", "Pass the picked or the latest message on", records.forward),
+    Command("/forward NAME", "Pass the picked or the latest message on", past.forward),
     Command("/pin [^N|ID]", "Pin the picked or latest message for everybody", changes.pin),
     Command("/unpin [^N|ID]", "Unpin the picked or the latest pinned message", changes.unpin),
-    Command("/pins", "List this conversation's pinned messages", records.pins, "aside"),
+    Command("/pins", "List this conversation's pinned messages", past.pins, "aside"),
     Command("/expire DURATION TEXT", "Send one text that disappears", messages.expire),
     Command("/editor [TEXT]", "Write in $EDITOR", lambda place, typed: Draft(typed), "at once"),
-    Command("/search WORDS", "Find messages; also from:NAME, since:3d", records.search, "aside"),
-    Command("/find WORDS", "Search this conversation only", records.find, "aside"),
-    Command("/files [WORDS]", "List this conversation's files", records.files, "aside"),
-    Command("/mentions", "List the messages that mention you", records.mentions, "aside"),
-    Command("/export DIR", "Write this conversation as a web page", records.export),
-    Command("/backfill NAME", "Give them the past; also --since 30d, --files", records.backfill),
+    Command("/search WORDS", "Find messages; also from:NAME, since:3d", past.search, "aside"),
+    Command("/find WORDS", "Search this conversation only", past.find, "aside"),
+    Command("/files [WORDS]", "List this conversation's files", past.files, "aside"),
+    Command("/mentions", "List the messages that mention you", past.mentions, "aside"),
+    Command("/export DIR", "Write this conversation as a web page", past.export),
+    Command("/backfill NAME", "Give them the past; also --since 30d, --files", past.backfill),
     Command("/explain [N]", "Show how a message was sealed or opened", messages.explain_message),
     Command("/info [N]", "Show a message with each recipient's status", messages.info),
     Command("/timer [DURATION]", "Make messages disappear: 1h, 7d or off", messages.timer),
@@ -77,7 +77,7 @@ _TABLE = (
     Command("/contacts", "List contacts, with curve and trust", people.contacts),
     Command("/users", "List who is on the relay", people.users),
     Command("/config [NAME] [VALUE]", "Show or change a setting", changes.config),
-    Command("/recovery-code", "Show the way back, if this device is lost", records.recovery_code),
+    Command("/recovery-code", "Show the way back, if this device is lost", past.recovery_code),
     Command("/help", "List commands and keys", lambda place, typed: "help", "at once"),
     Command("/quit", "Leave", lambda place, typed: "quit", "at once"),
 )
