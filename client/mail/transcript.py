@@ -94,7 +94,8 @@ def take(tx: Transaction, page: Snapshot, source: Source = Source.COPY) -> None:
             membership.report(tx, group, None, text, unread=True)
     for fact in page.facts:
         facts.merge_own(tx, fact, source)
-    erasure.erase_named(tx, page.erased)
+    if page.erased:  # Any erasure has the store rewritten.
+        erasure.erase_named(tx, page.erased)
     if page.last:
         tx.preferences.read_receipts = page.read_receipts or False
         tx.preferences.notify = page.notify or "name"
