@@ -256,3 +256,46 @@ def test_no_more_downloads_run_at_once_than_there_are_threads(
             release.set()
     assert at_once <= 1
     assert sorted(path.name for path in relay.out.glob("[!.]*")) == ["a", "b"]
+
+
+def test_a_blob_that_ends_before_its_file_saves_nothing(relay, alice, bob, answering):
+    alice.send_file("bob", io.BytesIO(b"a"), name="a")
+    answering(calls.GetChunks, lambda *_: [])
+    [message] = relay.read(bob)
+    assert (message.path, message.reasons) == (None, {"alice": "file_damaged"})
+    assert not list(relay.out.glob("[!.]*"))
+
+
+def test_a_message_that_is_delivered_during_its_retry_is_not_queued_again(relay, alice, bob):
+    sent = alice.send("bob", "hello")
+    bob.sync()
+    with pytest.raises(EcmsgError, match="left the outbox just now"):
+        alice.retry(sent.id)
+    assert relay.texts(bob) == ["hello"]
+
+
+def test_a_departure_fails_aloud_while_a_token_still_writes_to_them(
+    alice, bob, team, answering, monkeypatch
+):
+    answering(calls.ExtendAudience, lambda *_: calls.Extended(False))
+    alice.make_admin("team", "bob")  # The token never hears of it, and so does not follow bob.
+    monkeypatch.undo()
+    with pytest.raises(EcmsgError, match=r"carol is out of \+team, but a token still") as failed:
+        bob.remove_from_all_groups("carol")
+    assert "Ask alice to run: ecmsg sync" in failed.value.hint
+    assert [group.members for group in bob.groups()] == [("alice", "bob")]
+
+
+def test_a_torn_note_of_an_earlier_get_is_cleared_away(relay, alice, tmp_path, monkeypatch):
+    def fail(fetched):
+        raise KeyboardInterrupt
+
+    (state := tmp_path / "state").mkdir()
+    monkeypatch.setenv("XDG_STATE_HOME", str(state))
+    code, home = alice.share("text", downloads=2).code, tmp_path / "visitor"
+    with pytest.raises(KeyboardInterrupt):
+        Account.get(code, deliver=fail, home=home)
+    [note] = state.rglob(".ecmsg-*")
+    note.write_bytes(note.read_bytes()[:5])
+    assert Account.get(code, home=home).text == "text"
+    assert not list(state.rglob(".ecmsg-*"))
