@@ -84,6 +84,7 @@ def test_a_new_device_is_announced_as_ours_or_as_theirs(relay, alice, bob, acqua
 def test_a_backfill_is_advised_only_for_a_present_member(relay, is_member):
     alice, bob, _ = team = make_team(relay)
     say(relay, alice, "+team", "the past")
+    relay.settle(*team)
     alice.verify("bob", bob.contact("alice").safety_number)
     if not is_member:
         alice.remove_member("team", "bob")
