@@ -16,6 +16,7 @@ from unittest import mock
 from Crypto.IO import PEM
 from cryptography.hazmat.primitives.kdf import argon2
 
+from ecmsg import terminal_text
 from ecmsg.cli.chat import rows
 from ecmsg.cli.shared import render
 from ecmsg.client import TokenSender
@@ -503,7 +504,9 @@ def texts(folder):
             assert not UNSAFE.search(row.plain)
             for start, end, style in row.spans:
                 link = getattr(style, "link", None)
-                assert not link or (link in text and row.plain[start:end] in link)
+                assert not link or (
+                    link in terminal_text.plain(text) and row.plain[start:end] in link
+                )
 
     return [b"@alice see (https://example.org/a_(b)), `x`\n```py\n\tif y:\n```"], feed
 

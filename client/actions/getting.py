@@ -89,7 +89,7 @@ def get(typed: str, wishes: Wishes, options: opening.Options) -> Fetched:
 
 def _destination(out: StrPath | BinaryIO | None) -> BinaryIO | Downloads:
     if out is not None and not isinstance(out, str | os.PathLike):
-        reading.check_binary(out)
+        reading.check_binary(out, "write", "flush")
         return out
     try:
         return folders.downloads(out, folders.home(None))

@@ -163,7 +163,7 @@ def _from_special_file(
 def _from_stream(
     folder: Path, limit: int | None, stream: BinaryIO, name: str | None, compress: bool
 ) -> Prepared:
-    reading.check_binary(stream)
+    reading.check_binary(stream, "read")
     return _from_pieces(folder, limit, iter(lambda: stream.read(CHUNK_SIZE), b""), name, compress)
 
 

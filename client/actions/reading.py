@@ -122,7 +122,7 @@ def fetch_into(uplink: Uplink, typed_id: str, sink: BinaryIO) -> Message:
     def is_at_hand(message: Message) -> bool:
         return message.kind == "file" and (message.waiting or message.path is not None)
 
-    check_binary(sink)
+    check_binary(sink, "write", "flush")
     try:
         message = _find_file(current(uplink), typed_id, is_at_hand)[0]
     except InvalidInput:
@@ -157,12 +157,10 @@ def fetch_into(uplink: Uplink, typed_id: str, sink: BinaryIO) -> Message:
     raise _gone(after).problems()[after.sender]
 
 
-def check_binary(stream: object) -> None:
+def check_binary(stream: object, *methods: str) -> None:
     if isinstance(stream, bytes | bytearray | memoryview):  # They could be a path, or contents.
         hint = "for contents, give io.BytesIO(data) and a name; for a path, os.fsdecode(data)"
         raise InvalidInput("bytes are neither a path nor a stream", hint=hint)
-    if isinstance(stream, io.TextIOBase) or not (
-        hasattr(stream, "read") or hasattr(stream, "write")
-    ):
+    if isinstance(stream, io.TextIOBase) or not all(hasattr(stream, each) for each in methods):
         hint = 'open the file with "rb" or "wb", or put bytes in an io.BytesIO'
         raise InvalidInput("that is not a binary stream", hint=hint)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from ecmsg.client import Account
-from ecmsg.client.records import Warned
+from ecmsg.client.models import Warned
 from ecmsg.errors import EcmsgError, InvalidInput, RelayAway
 
 EVER = datetime.fromtimestamp(1, UTC)

@@ -2,6 +2,7 @@
 
 import io
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -108,6 +109,14 @@ def test_a_stopped_reader_fetches_and_sends_no_more(relay, alice, bob, backlog):
     assert got == ["0"]
     assert [m.status for m in bob.outbox()] == ["queued"]
     assert relay.texts(bob) == ["1", "2"]
+
+
+def test_a_sink_that_cannot_be_flushed_is_refused_before_the_download(relay, alice, bob):
+    sent = alice.send_file("bob", io.BytesIO(b"contents"), name="a")
+    bob.sync()
+    with pytest.raises(EcmsgError, match="not a binary stream"):
+        bob.fetch_into(sent.id, SimpleNamespace(write=len))
+    assert [message.id for message in bob.waiting_files()] == [sent.id]
 
 
 def test_a_file_goes_to_anything_that_can_be_written_to(relay, alice, bob):
