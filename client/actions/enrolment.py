@@ -231,6 +231,7 @@ def unregister(uplink: Uplink, local: bool, drop_unsent: bool) -> bool:
 
 def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
     uplink.call(calls.GetUsage())  # It is refused if the account has gone already.
+    joined = [group.id for group in groups.everything(uplink.store.read()) if group.joined]
     record.catch_up(uplink)
     with uplink.store.write(durable=False) as tx:
         tx.copies.end_pauses()
@@ -247,6 +248,7 @@ def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
     if not drop_unsent:
         _send_what_is_queued(uplink)
     with uplink.store.write() as tx:
+        groups.repeat_leaves(tx, joined)
         handed_over = groups.leave_all(tx)  # Or their members would go on writing to nobody.
     for text in handed_over:
         uplink.tell(Warned("group_changed", text))

@@ -194,6 +194,13 @@ def _check_an_admin_stays(group: Group, me: str, admins: Iterable[str]) -> None:
         )
 
 
+def repeat_leaves(tx: Transaction, ids: list[str]) -> None:
+    """Say again that we are out of any of these that another device has left. It cannot, later."""
+    for roster in (roster for roster in tx.groups.rosters() if roster.id.hex() in ids):
+        for peer in filter(None, (tx.peers.find(s.fingerprint) for s in roster.members.values())):
+            leaving.send_repeat(tx, roster, peer, None)
+
+
 def leave_all(tx: Transaction) -> list[str]:
     """Leave every group, naming a new admin where it needs one. Return a line about each such."""
     told = []

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from ecmsg.client.sync import loop
-from ecmsg.errors import RelayAway
+from ecmsg.errors import EcmsgError, RelayAway
 from ecmsg.protocol import calls
 
 

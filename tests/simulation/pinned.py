@@ -70,6 +70,12 @@ PINNED = {
         ("stay_away", "bob", "retention"),
         ("unregister", "bob"),
     ],
+    "a leave whose device is cut off by an unregistering": [
+        ("leave", "bob2", "team"),
+        ("recover", "dave"),
+        ("unregister", "bob"),
+        ("recover", "alice"),
+    ],
     "an admin's successor": [*_SUCCEEDED, ("put_back", "alice")],
     "a stranger's timer after a restore": [
         ("timer", "erin", "alice", 604800),

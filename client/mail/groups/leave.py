@@ -26,7 +26,7 @@ def send(tx: Transaction, group: StoredGroup) -> None:
         queueing.enqueue(tx, content, {name: s.fingerprint for name, s in new.members.items()})
 
 
-def send_repeat(tx: Transaction, ours: Roster, peer: Peer, device: bytes) -> None:
+def send_repeat(tx: Transaction, ours: Roster, peer: Peer, device: bytes | None) -> None:
     """Say again that we have left, unless we are still in the group or were removed."""
     seat = ours.seat(tx.name)
     if seat and seat.role == Role.GONE and seat.fingerprint == tx.card.fingerprint:
