@@ -161,6 +161,8 @@ def recover_on_second(system, lost):
     system.devices.pop(old_slot).account.close()
     (folder / old_slot).rename(folder / slot)
     _clear(system, old_slot)
+    if (saved := folder / slot / "downloads").exists():  # Its store knows them by their old paths.
+        shutil.copytree(saved, folder / old_slot / "downloads")
     second.slot, second.promoted = slot, True
     for act in system.ledger.acts:
         act.troubles[slot] |= act.troubles[old_slot]
