@@ -141,6 +141,13 @@ def check_relay(
     return _completed(dialled, connection.pin)
 
 
+def _admitting(address: Address, tx: Transaction) -> Address:
+    """Give an address without a ticket the one that the account has kept of that same relay."""
+    if address.invite or address.pin != Address.parse(tx.settings.relay).pin:
+        return address
+    return replace(address, invite=tx.settings.invite)
+
+
 def install(
     tx: Transaction,
     address: Address,
@@ -173,7 +180,7 @@ def replace_identity(uplink: Uplink, address: Address, curve: Curve, new_pin: bo
     device_key = PrivateKey.from_scalar(curve, saved.next_device or b"")
     identity = PrivateKey.from_scalar(curve, saved.next_key or b"")
     with closing(RelayConnection(address, uplink.proxy_to(address))) as connection:
-        address = check_relay(connection, address, saved.relay, new_pin)
+        address = _admitting(check_relay(connection, address, saved.relay, new_pin), store.read())
         connection.call(calls.Publish(profile.encoded, address.invite))
     with store.write() as tx:
         delivery.fail(tx, tx.deliveries.routes(), "interrupted")
@@ -197,10 +204,9 @@ def move(uplink: Uplink, typed: str, new_pin: bool) -> None:
     """Follow the relay to `typed`. Nothing changes unless it lets us in."""
     store, address = uplink.store, Address.parse(typed)
     with closing(RelayConnection(address, uplink.proxy_to(address))) as connection:
-        saved = store.read().settings
-        address = check_relay(connection, address, saved.relay, new_pin)
-        kept = saved.invite if address.pin == Address.parse(saved.relay).pin else None
-        log_in(store, connection, address.invite or kept)
+        tx = store.read()
+        address = _admitting(check_relay(connection, address, tx.settings.relay, new_pin), tx)
+        log_in(store, connection, address.invite)
         with store.write() as tx:
             tx.settings.relay = str(address)
             tx.copies.check_all_now()

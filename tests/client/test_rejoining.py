@@ -2,6 +2,7 @@
 
 import pytest
 
+from ecmsg.client import Account
 from ecmsg.errors import EcmsgError, WrongPin
 from tests.support.backfills import said, say
 
@@ -69,3 +70,11 @@ def test_a_team_is_invited_to_its_rebuilt_relay(relay, pair):
     say(relay, alice, "+team", "after")
     relay.settle(alice, tom)
     assert (tom.status().fingerprint, said(tom)) == (key, ["before", "after"])
+
+
+def test_a_new_identity_uses_the_address_that_admitted_the_old_one(relay):
+    relay.start(registration="address")
+    relay.register("tom").close()
+    relay.remove("tom")
+    with Account.register("tom", home=relay.folder / "tom", replace=True) as tom:
+        assert tom.status().online
