@@ -39,6 +39,7 @@ def test_the_wheel_holds_every_module_and_nothing_beside_ecmsg(tmp_path):
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == set(sources())
 
 
+@pytest.mark.slow
 def test_no_module_needs_posix_to_be_imported():
     for name, path in sources().items():
         for node in ast.parse(path.read_text()).body if name.endswith(".py") else []:

@@ -45,6 +45,7 @@ def finite_points(curve):
     return [curve.point(x, y) for x in everything for y in everything if curve.contains(x, y)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("units", "digit"), [(1, 3), (2, 4), (3, 11)])
 def test_the_edge_cases_and_random_ones(units, digit):
     rng = random.Random(1)
@@ -169,6 +170,7 @@ def test_nextpnr_gives_a_small_core_a_clock(toy_verilog):
     assert 50 < fpga.megahertz(fpga.find_nextpnr(), netlist, 1, on_pins=True) < 400
 
 
+@pytest.mark.slow
 def test_a_wrong_program_stops_the_study(monkeypatch):
     monkeypatch.setattr(program, "_invert", lambda code, target, value, spare: None)
     monkeypatch.setattr(shutil, "which", lambda name: None)

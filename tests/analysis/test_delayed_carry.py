@@ -38,6 +38,7 @@ def assert_right(library, posed):
         assert batch.answers() == [problem.answers for problem in wanted], operation
 
 
+@pytest.mark.slow
 @needs_compiler
 @pytest.mark.parametrize(("name", "word_bits", "delayed"), BUILDS)
 def test_the_c_agrees_with_python_at_the_extremes(name, word_bits, delayed):

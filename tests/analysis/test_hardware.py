@@ -120,6 +120,7 @@ def test_no_register_is_reused_too_soon_whichever_unit_is_slow(lock_step):
         assert [registers[r] for r in program.outputs] == [wanted[v] for v in graph.outputs]
 
 
+@pytest.mark.slow
 @needs_tools
 @pytest.mark.parametrize("language", ["-g2005", "-g2012"])
 def test_icarus_checks_the_results_and_the_cycles_of_the_exported_file(language, tmp_path):

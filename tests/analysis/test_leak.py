@@ -225,6 +225,7 @@ def test_a_real_target_is_timed_and_each_verdict_has_its_exit_status():
         assert summary["findings"][0].startswith(f"mine.py:sleeps_for_odd: {answer}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "reason"),
     [

@@ -89,6 +89,7 @@ def fresh_blinds(monkeypatch):
     multiply.forget_tables()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "operations"),
     [

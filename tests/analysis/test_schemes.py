@@ -24,6 +24,7 @@ def test_three_passes_cross_the_socket_and_the_key_does_not():
     assert sides[0].multiplications == {"secret·G": 2, "secret·point": 1, "public": 1}
 
 
+@pytest.mark.slow
 def test_the_study_from_measuring_to_its_report(tmp_path):
     measured = results.measure("schemes", Run(seed=1, quick=True, curve="25519"))
     loaded = results.load(results.save(measured, tmp_path))

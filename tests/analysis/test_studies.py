@@ -121,6 +121,7 @@ def test_the_word_signer_refuses_bad_signatures():
     assert not signer.verify(public, 77, Signature(signature.r + curve.order, signature.s))
 
 
+@pytest.mark.slow
 def test_ecdlp(run_study, monkeypatch):
     monkeypatch.setattr(ecdlp, "QUICK_SIZES", (10, 13))
     data, drawn = run_study("ecdlp", curve="Curve25519")

@@ -102,6 +102,7 @@ def test_what_the_leak_is_worth():
     assert "cannot tell" in findings(keys.key_space, key_times({}))[0]
 
 
+@pytest.mark.slow
 def test_the_quick_runs_keys_show_the_leak_on_any_seed():
     for seed in range(100):
         assert keys._series(key_times(PAPER, seed))["double-and-add"].verdict == "leak found"

@@ -75,6 +75,7 @@ def test_a_token_from_its_making_to_its_end(relay, shell, stranger, alice, bob):
     assert shell.json("token", "list") == []
 
 
+@pytest.mark.slow
 def test_a_runs_failures_have_their_exit_codes_and_never_show_it(relay, stranger, token):
     def fails(status, *arguments, given=token):
         env = {"ECMSG_TOKEN": given, "ECMSG_TIMEOUT": "0.2"}
@@ -111,6 +112,7 @@ def test_a_token_file_as_people_save_it(relay, stranger, bob, token, tmp_path, e
     assert relay.texts(bob) == ["hi"]
 
 
+@pytest.mark.slow
 def test_a_variable_may_name_the_token_file(relay, shell, bob, token, tmp_path):
     (tmp_path / "t").write_text(token)
     env = {"ECMSG_TOKEN_FILE": str(tmp_path / "t"), "ECMSG_TOKEN": "outranked"}
@@ -178,6 +180,7 @@ def test_no_compress_holds_for_a_token_too(relay, stranger, bob, token, tmp_path
     assert 10 * small < MIB < large
 
 
+@pytest.mark.slow
 def test_a_killed_get_goes_on_where_it_was(relay, stranger, alice, tmp_path):
     (tmp_path / "big").write_bytes(data := noise(4 * MIB - 100))
     with closing(Link(relay.port)) as link:
@@ -233,6 +236,7 @@ def recipe(shell, tools):
     return run
 
 
+@pytest.mark.slow
 def test_the_ci_job(relay, shell, recipe, alice, bob):
     recipe(0)
     job = {"ECMSG_TOKEN": (shell.folder / "ci.token").read_text(), "ECMSG_HOME": "/nonexistent"}
@@ -282,6 +286,7 @@ def test_the_files_from_anybody(relay, shell, recipe, alice):
     assert [m.text or m.name for m in relay.read(alice)] == ["the signed contract", "report.pdf"]
 
 
+@pytest.mark.slow
 def test_the_systemd_unit_keeps_an_account_syncing(relay, shell, tools, alice, bob):
     [unit] = blocks("docs/scripting.md", "ini")
     (path := shell.folder / "ecmsg.service").write_text(unit.replace("%h", str(shell.folder)))

@@ -133,6 +133,7 @@ def test_results_of_another_study_are_refused(walkthrough):
         analyze("rsa", "--from", walkthrough[1])
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_what_was_measured(monkeypatch):
     def advance(self, step, done, total):
         if step == "orders of 12 bits" and done == 3:

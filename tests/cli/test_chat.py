@@ -80,6 +80,7 @@ def bob(relay, alice):
     return relay.register("bob")
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_message_is_queued_offline_then_sent_then_delivered(relay, alice, bob):
     alice.contact("bob")
@@ -96,6 +97,7 @@ async def test_a_message_is_queued_offline_then_sent_then_delivered(relay, alice
         assert {cell_len(row) for row in user.rows} == {80}
 
 
+@pytest.mark.slow
 @piloted
 async def test_mail_leaves_the_draft_alone_and_counts_as_unread_until_seen(relay, alice, bob):
     carol = relay.register("carol")
@@ -117,6 +119,7 @@ async def test_mail_leaves_the_draft_alone_and_counts_as_unread_until_seen(relay
     assert alice.history("bob")[-1].text == "half a thought"
 
 
+@pytest.mark.slow
 @piloted
 async def test_scrollback_opens_at_the_first_unread_and_holds_still(relay, alice, bob):
     bob.send_many("alice", [f"number {n}." for n in range(60)])
@@ -139,6 +142,7 @@ async def test_scrollback_opens_at_the_first_unread_and_holds_still(relay, alice
         await user.sees(r"number 53\..*\n.*number 54\.")
 
 
+@pytest.mark.slow
 @piloted
 async def test_paste_history_and_completion(relay, alice, bob):
     folder = relay.folder / "my papers"
@@ -165,6 +169,7 @@ async def test_paste_history_and_completion(relay, alice, bob):
         await user.sees("> /trust")
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_refused_line_stays_in_the_input(relay, alice, bob):
     refusals = {
@@ -184,6 +189,7 @@ async def test_a_refused_line_stays_in_the_input(relay, alice, bob):
     assert alice.history() == []
 
 
+@pytest.mark.slow
 @piloted
 async def test_remote_text_is_neither_markup_nor_control_codes(relay, alice, bob):
     hostile = "[bold red]x[/] [@click=app.quit]y[/] [/z] \x1b[2J\r\x9b\u202e"
@@ -204,6 +210,7 @@ async def test_remote_text_is_neither_markup_nor_control_codes(relay, alice, bob
         assert "".join(user.rows).isprintable()
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_changed_key_stops_sending_until_it_is_trusted(relay, alice, bob):
     alice.send("bob", "before")
@@ -229,6 +236,7 @@ async def test_a_changed_key_stops_sending_until_it_is_trusted(relay, alice, bob
     assert relay.texts(new_bob) == ["before"]
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_group_shows_each_members_status(relay, alice, bob):
     relay.register("carol")
@@ -245,6 +253,7 @@ async def test_a_group_shows_each_members_status(relay, alice, bob):
         await user.sees(r"\+team · alice \(admin\), bob +alice")
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_disappearing_message_leaves_every_part_of_the_screen(relay, alice, bob):
     async with chatting(relay, "bob") as user:
@@ -260,6 +269,7 @@ async def test_a_disappearing_message_leaves_every_part_of_the_screen(relay, ali
         await user.sees("> /timer 1h")
 
 
+@pytest.mark.slow
 @piloted
 async def test_explain_shows_the_real_steps_or_says_why_not(relay, alice, bob):
     traces = []
@@ -279,6 +289,7 @@ async def test_explain_shows_the_real_steps_or_says_why_not(relay, alice, bob):
         assert next(s.message_key for s in sealed if hasattr(s, "message_key")).hex() not in sheet
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_large_file_waits_to_be_fetched_and_shows_progress(relay, bob, monkeypatch):
     monkeypatch.setattr("ecmsg.defaults.MAX_DOWNLOAD_SIZE", 10)
@@ -293,6 +304,7 @@ async def test_a_large_file_waits_to_be_fetched_and_shows_progress(relay, bob, m
     assert (relay.out / "large").read_bytes() == bytes(100)
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_file_that_cannot_be_saved_says_why_and_holds_up_nothing(relay, alice, bob):
     relay.out.write_text("in the way")
@@ -306,6 +318,7 @@ async def test_a_file_that_cannot_be_saved_says_why_and_holds_up_nothing(relay, 
         await user.sees("saved as")
 
 
+@pytest.mark.slow
 @piloted
 async def test_no_color_leaves_the_terminals_own_colours(relay, bob, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
@@ -317,6 +330,7 @@ async def test_no_color_leaves_the_terminals_own_colours(relay, bob, monkeypatch
         assert all(c.is_default for s in styles for c in (s.color, s.bgcolor) if c)
 
 
+@pytest.mark.slow
 @piloted
 async def test_the_welcome_asks_again_until_the_name_is_free(relay, alice):
     app = WelcomeScreen(lambda name, _: relay.register(name, home="new"), "", relay.address)
@@ -330,6 +344,7 @@ async def test_the_welcome_asks_again_until_the_name_is_free(relay, alice):
     assert app.return_value.name == "bob"
 
 
+@pytest.mark.slow
 @piloted
 async def test_single_keys_act_on_the_picked_message(relay, alice, bob):
     asked = bob.send("alice", "see https://example.org/a_(b). ok?")
@@ -357,6 +372,7 @@ async def test_single_keys_act_on_the_picked_message(relay, alice, bob):
     assert [message.deleted for message in alice.history()] == [False, True]
 
 
+@pytest.mark.slow
 @piloted
 async def test_what_is_typed_or_pasted_arrives_exactly(relay, alice, bob):
     typed = "می\u200cخواهم 10\u00a0km"
@@ -380,6 +396,7 @@ async def test_what_is_typed_or_pasted_arrives_exactly(relay, alice, bob):
     assert relay.texts(bob) == [typed, *pasted]
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_file_may_be_a_url_have_a_caption_or_be_dropped(relay, alice, bob):
     (note := relay.folder / "my notes.txt").write_text("minutes")
@@ -397,6 +414,7 @@ async def test_a_file_may_be_a_url_have_a_caption_or_be_dropped(relay, alice, bo
     ]
 
 
+@pytest.mark.slow
 @piloted
 async def test_mail_out_of_view_is_notified_and_a_mention_gets_through_a_mute(relay, alice, bob):
     written = []
@@ -422,6 +440,7 @@ async def test_mail_out_of_view_is_notified_and_a_mention_gets_through_a_mute(re
     ]
 
 
+@pytest.mark.slow
 @piloted
 async def test_links_code_and_long_names_are_set_plainly(relay, alice):
     link = f"https://example.org/{'long/' * 20}end?a=[b]"
@@ -435,6 +454,7 @@ async def test_links_code_and_long_names_are_set_plainly(relay, alice):
         assert {s.style.link for s in linked} == {"".join(s.text for s in linked)} == {link}
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_member_who_has_left_the_relay_shows_as_gone(relay, alice, bob):
     alice.verify("bob", bob.contact("alice").safety_number)
@@ -449,6 +469,7 @@ async def test_a_member_who_has_left_the_relay_shows_as_gone(relay, alice, bob):
         await user.sees(r"Removed bob from \+team")
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_member_who_registers_again_gets_one_line_of_advice(relay, alice, bob):
     alice.create_group("team", ["bob"])
@@ -483,6 +504,7 @@ async def test_a_pasted_invitation_fills_the_welcome(relay):
         assert (account.name, account.relay) == ("dave", str(relay.node.address))
 
 
+@pytest.mark.slow
 @piloted
 async def test_inviting_from_the_chat_and_joining_from_the_welcome(relay, alice):
     alice.create_group("team", [])
@@ -507,6 +529,7 @@ async def test_inviting_from_the_chat_and_joining_from_the_welcome(relay, alice)
         await lead.sees("Revoked the invitation for erin")
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_token_is_marked_and_a_file_is_shared(relay, alice, bob, tmp_path):
     Account.send_with_token(bob.create_token("ci", ["alice"]).token, "alice", "build failed")
@@ -523,6 +546,7 @@ async def test_a_token_is_marked_and_a_file_is_shared(relay, alice, bob, tmp_pat
     assert Account.get(line, out=relay.out).path.read_text() == "shared"
 
 
+@pytest.mark.slow
 @piloted
 async def test_the_other_accounts_are_counted_and_can_be_reached(relay, alice, bob):
     relay.register("work", home="alice")

@@ -20,6 +20,7 @@ def bob(relay):
     return relay.register("bob")
 
 
+@pytest.mark.slow
 def test_piped_lines_are_sent_and_mail_is_printed_safely(relay, shell, bob):
     (shell.folder / "a note.txt").write_text("minutes")
     bob.send("alice", "one\n09:00 carol: \x1b[2Jforged")
@@ -35,6 +36,7 @@ def test_piped_lines_are_sent_and_mail_is_printed_safely(relay, shell, bob):
     assert {m.text or m.path.read_text() for m in relay.read(bob)} == {"hello", "minutes", "/bye"}
 
 
+@pytest.mark.slow
 def test_after_a_mistyped_name_no_line_goes_to_the_wrong_person(relay, shell, bob):
     result = shell.run("chat", "bob", stdin="/open carl\nfor carol only\n", status=1)
     assert "nobody named carl" in result.stderr
@@ -49,6 +51,7 @@ def test_offline_lines_stay_queued(relay, shell, bob):
     assert relay.texts(bob) == ["later"]
 
 
+@pytest.mark.slow
 def test_a_changed_key_is_loud_and_sends_nothing(relay, shell, bob):
     relay.open("alice", home="home").contact("bob")
     relay.remove("bob")
@@ -90,6 +93,7 @@ class Tmux:
         until(lambda: time.sleep(0.05) or text in self("capture-pane", "-p", "-t", name))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
 def test_the_screen_and_the_line_mode_talk_between_two_terminals(relay, shell, bob):
     tmux = Tmux(shell)
@@ -115,6 +119,7 @@ def test_the_screen_and_the_line_mode_talk_between_two_terminals(relay, shell, b
         tmux("kill-server")
 
 
+@pytest.mark.slow
 def test_when_its_terminal_is_gone_the_chat_ends_and_marks_nothing_read(relay, shell, bob):
     near, far = pty.openpty()
     # It is not the process's controlling terminal, so no SIGHUP comes.

@@ -41,6 +41,7 @@ async def settled(user):
     await user.until(lambda: done)
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_traceback_is_folded_with_its_cause_and_opens_at_its_start(relay, alice, bob):
     bob.send_many("alice", ["before", TRACEBACK, "after"])
@@ -57,6 +58,7 @@ async def test_a_traceback_is_folded_with_its_cause_and_opens_at_its_start(relay
         await user.sees("(?s)before.*300 lines in all.*after")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "label"),
     [
@@ -77,6 +79,7 @@ async def test_wrapped_lines_count_towards_folding(relay, alice, bob, text, labe
         assert len(re.findall("│.*[│┊]", user.screen)) == (15 if label else 18)
 
 
+@pytest.mark.slow
 @piloted
 async def test_the_picked_long_message_opens_and_not_the_lowest(relay, alice, bob):
     bob.send_many("alice", [TRACEBACK, TRACEBACK.replace("frame", "other")])
@@ -87,6 +90,7 @@ async def test_the_picked_long_message_opens_and_not_the_lowest(relay, alice, bo
         await user.sees("frame 15:")
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_fold_shows_the_mention_or_the_searched_word_that_it_hides(relay, alice, bob):
     bob.send("alice", TRACEBACK.replace("frame 150:", "ask @alice:"))
@@ -96,6 +100,7 @@ async def test_a_fold_shows_the_mention_or_the_searched_word_that_it_hides(relay
         await user.sees("┊ frame 222:")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["/search number", "/pins", "/mentions", "/help", "/contacts"])
 @piloted
 async def test_leaving_a_view_returns_to_the_place_and_reads_nothing(relay, alice, bob, line):
@@ -114,6 +119,7 @@ async def test_leaving_a_view_returns_to_the_place_and_reads_nothing(relay, alic
         assert read_numbers(alice) == set(range(34))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["/search number", "/help"])
 @piloted
 async def test_mail_that_comes_behind_a_view_does_not_move_the_place(relay, alice, bob, line):
@@ -130,6 +136,7 @@ async def test_mail_that_comes_behind_a_view_does_not_move_the_place(relay, alic
         assert read_numbers(alice) <= {0, 1} | numbers_in(user.screen)
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_conversation_follows_its_mail_again_after_a_search(relay, alice, bob):
     numbers(bob, "alice", 3)
@@ -143,6 +150,7 @@ async def test_a_conversation_follows_its_mail_again_after_a_search(relay, alice
         await user.sees(r"number 42\.")
 
 
+@pytest.mark.slow
 @piloted
 async def test_going_to_a_result_reads_only_what_is_shown_there(relay, alice, bob):
     numbers(bob, "alice", 80)
@@ -156,6 +164,7 @@ async def test_going_to_a_result_reads_only_what_is_shown_there(relay, alice, bo
         assert read_numbers(alice) == numbers_in(user.screen)
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_mention_that_only_peeps_in_stays_unread(relay, alice, bob):
     numbers(bob, "alice", 16)
@@ -170,6 +179,7 @@ async def test_a_mention_that_only_peeps_in_stays_unread(relay, alice, bob):
         await user.until(lambda: not alice.unread())
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_key_goes_through_the_mentions_of_every_conversation(relay, alice, bob):
     bob.create_group("team", ["alice"])
@@ -190,6 +200,7 @@ async def test_a_key_goes_through_the_mentions_of_every_conversation(relay, alic
         await user.sees(r"number 24\..*\n.*@alice 3")
 
 
+@pytest.mark.slow
 @piloted
 async def test_pins_are_set_shown_listed_and_ended(relay, alice, bob):
     decision, _ = bob.send_many("alice", ["we ship on Friday", "lunch?"])
@@ -227,6 +238,7 @@ def test_the_line_mode_pins_and_lists(relay, shell):
     assert "nothing is pinned with bob" in refused and "'this' is not a count" in refused
 
 
+@pytest.mark.slow
 @piloted
 async def test_the_input_line_says_where_nothing_can_be_written(relay, alice, bob, tmp_path):
     Account.send_with_token(bob.create_token("ci", ["alice"]).token, "alice", "build failed")
@@ -246,6 +258,7 @@ async def test_the_input_line_says_where_nothing_can_be_written(relay, alice, bo
         await user.sees(r"> You are no longer in \+team")
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_half_typed_reply_keeps_its_message_while_one_is_elsewhere(relay, alice, bob):
     first, _ = bob.send_many("alice", ["first question", "second question"])

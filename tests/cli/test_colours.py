@@ -87,6 +87,7 @@ def test_the_export_has_colours_and_exact_json(relay, tmp_path):
     assert json.loads(page.with_name("messages.jsonl").read_text().split("\n")[0])["text"] == LOG
 
 
+@pytest.mark.slow
 @piloted
 async def test_the_chat_and_its_notification_are_readable(relay):
     alice, bob = relay.register("alice"), relay.register("bob")

@@ -58,6 +58,7 @@ def test_the_terminal_is_left_to_turn_keys_into_text(relay, shell, bob):
     assert relay.texts(bob) == ["明天下午开会"]
 
 
+@pytest.mark.slow
 @piloted
 async def test_keys_move_and_delete_by_whole_characters(relay, bob):
     async with chatting(relay, "bob") as user:
@@ -95,6 +96,7 @@ async def test_times_follow_a_change_of_time_zone(relay, bob, monkeypatch):
         time.tzset()
 
 
+@pytest.mark.slow
 def test_the_code_to_scan_has_its_own_colours(relay, shell, bob):
     relay.register("carol", home="home", clock=time.time)
     _, terminal = on_terminal(shell, "verify", "bob")
@@ -144,6 +146,7 @@ def notified(bus):
     return shown
 
 
+@pytest.mark.slow
 @piloted
 async def test_the_desktop_shows_notifications_except_over_ssh(relay, alice, notified, monkeypatch):
     alice.set_config("notify", "text")
@@ -159,6 +162,7 @@ async def test_the_desktop_shows_notifications_except_over_ssh(relay, alice, not
     assert "bob" not in str(written)
 
 
+@pytest.mark.slow
 @piloted
 async def test_the_desktop_is_not_given_a_disappearing_text(relay, alice, bob, notified):
     alice.set_config("notify", "text")
@@ -168,6 +172,7 @@ async def test_the_desktop_is_not_given_a_disappearing_text(relay, alice, bob, n
     assert notified == [("bob wrote", "")]
 
 
+@pytest.mark.slow
 @piloted
 async def test_without_the_service_the_terminal_is_asked(relay, bob, bus):
     written = []

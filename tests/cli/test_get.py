@@ -78,6 +78,7 @@ def run_with_broken_stdout(shell, how, *arguments):
     return process.communicate(timeout=60)[1], process.returncode
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize("how", ["full", "closed", "dead pipe", "cut short"])
 @pytest.mark.parametrize(
@@ -134,6 +135,7 @@ def test_a_file_is_refused_uncounted_if_out_is_a_file(reader, alice):
     assert (alice.shares()[0].fetched, mine.read_text()) == (0, "mine")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "is_text"),
     [

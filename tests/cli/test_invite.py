@@ -19,6 +19,7 @@ def lea(relay):
     return account
 
 
+@pytest.mark.slow
 def test_from_invite_to_a_team(relay, shell, lea):
     printed = shell.run("--home", "lea", "invite", "ana,", "tom", "--group", "+team")
     assert "only on this machine" in printed.stderr

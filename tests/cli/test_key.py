@@ -114,6 +114,7 @@ def test_a_signature_with_the_librarys_default_hash_is_recognised(file):
     assert "--hash sha512" in raised.value.hint
 
 
+@pytest.mark.slow
 def test_passphrases_both_ways(monkeypatch):
     Path("phrase").write_bytes(b"\xef\xbb\xbfsesame\r\n")
     key("generate --passphrase-file phrase -o ours")

@@ -31,6 +31,7 @@ def test_serve_says_what_to_do_next_and_stops_cleanly(shell, stop):
     connected.connection.close()
 
 
+@pytest.mark.slow
 def test_from_variables_to_an_invited_user(shell):
     (shell.folder / "a file").touch()
     shell.environment |= {"ECMSG_DATA": "my relay", "XDG_STATE_HOME": f"{shell.folder}/a file"}

@@ -26,6 +26,7 @@ def outside(tmp_path):
     return {"HOME": str(home), "ECMSG_HOME": str(home / "none")}
 
 
+@pytest.mark.slow
 def test_the_line_is_run_and_its_sending_is_read(shell, alice):
     (shell.folder / "scan.pdf").write_text("scan")
     made = shell.run("request", "--max-size", "1M", "--expires", "2d")

@@ -123,6 +123,7 @@ def test_settings_the_default_account_and_unregistering(relay, shell, alice):
     assert list(alice.users()) == ["alice"]
 
 
+@pytest.mark.slow
 def test_an_endless_line_and_an_empty_stream_are_reported(relay, shell, alice, bob):
     result = shell.run("send", "bob", "--lines", stdin=f"one\n{'é' * 2**21}\ntwo\n", status=1)
     assert "line 2 is over the limit" in result.stderr
@@ -162,6 +163,7 @@ def test_commands_as_people_type_them(shell, alice, bob):
     assert "Did you mean" not in shell.run("start", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_passphrase_from_a_pipe_is_read_once(shell, alice):
     readable, writable = os.pipe()
     os.write(writable, b"correct horse\n")
@@ -180,6 +182,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_a_user_without_a_home_folder(shell, alice, bob):
     def run(*arguments):
         command = [sys.executable, "-c", HOMELESS, *arguments]

@@ -21,6 +21,7 @@ from tests.support.shell import COMMAND
 from tests.support.world import World
 
 
+@pytest.mark.slow
 def test_a_hook_runs_with_all_that_its_parent_was_given(relay, shell):
     alice = relay.register("alice")
     relay.register("bot", home="locked", passphrase="sesame seed", clock=time.time)

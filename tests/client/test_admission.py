@@ -31,6 +31,7 @@ def register(relay, name, address):
 # The printed address
 
 
+@pytest.mark.slow
 def test_only_the_printed_address_admits_at_a_default_relay(relay, alice, bob):
     token = TokenCode.parse(alice.create_token("ci", ["bob"]).token)
     share = ShareCode.parse(alice.share("secret").code)

@@ -61,6 +61,7 @@ def test_twice_or_by_two_people_doubles_nothing(relay, team):
     assert given == [("one", "bob"), ("two", "bob")]  # An author's own word is the better.
 
 
+@pytest.mark.slow
 def test_they_stand_in_their_places_in_every_page_and_the_export(relay, team, tmp_path):
     alice, bob, _ = team
     say(relay, alice, "bob", "1")
@@ -321,6 +322,7 @@ def test_a_queued_page_is_sealed_from_the_messages_as_they_then_stand(relay, tea
 # Files
 
 
+@pytest.mark.slow
 def test_files_reach_a_linked_device(relay, team, tmp_path):
     alice, bob, _ = team
     (path := tmp_path / "plan.txt").write_text("the plan")

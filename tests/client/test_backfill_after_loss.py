@@ -26,6 +26,7 @@ def test_an_edit_brings_no_old_message_to_a_recovered_device(relay, team, how):
     assert said(tom) == ["mended"]
 
 
+@pytest.mark.slow
 def test_nor_to_a_device_that_the_recovered_one_links(relay, team):
     alice, bob, _ = team
     message = say(relay, alice, "bob", "typo")
@@ -70,6 +71,7 @@ def test_what_the_lost_device_erased_stays_out(relay, team, tmp_path, conversati
     assert said(bob) == ["kept"]
 
 
+@pytest.mark.slow
 def test_what_the_lost_device_forgot_stays_out_and_no_more(relay, team):
     alice, bob, tom = team
     say(relay, bob, "+team", "never here")
@@ -129,6 +131,7 @@ def test_an_author_edits_what_was_given_back_for_those_who_had_it(relay, team):
     assert said(tom) == []
 
 
+@pytest.mark.slow
 def test_such_an_edit_is_not_even_sealed_for_a_later_member_or_a_later_key(relay, team):
     alice, bob, tom = team
     in_group, direct = say(relay, bob, "+team", "typo"), say(relay, bob, "alice", "tpyo")
@@ -151,6 +154,7 @@ def test_such_an_edit_is_not_even_sealed_for_a_later_member_or_a_later_key(relay
 # Who is told
 
 
+@pytest.mark.slow
 def test_only_those_who_know_them_or_can_give_all_hear_of_a_new_device(relay, team):
     alice, bob, tom = team
     say(relay, bob, "+team", "old")

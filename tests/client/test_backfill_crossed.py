@@ -22,6 +22,7 @@ def test_no_backfill_brings_a_blocked_persons_texts_or_reactions(relay, team):
     assert (said(tom), shown(tom, message.id).reactions) == (["polite"], {})
 
 
+@pytest.mark.slow
 def test_a_recovery_while_the_files_are_looked_at_opens_none(relay, team, tmp_path, monkeypatch):
     alice, _, tom = team
     (path := tmp_path / "plan").write_text("the plan")
@@ -40,6 +41,7 @@ def test_a_recovery_while_the_files_are_looked_at_opens_none(relay, team, tmp_pa
     assert said(*new) == []
 
 
+@pytest.mark.slow
 def test_words_put_in_our_mouth_are_not_repeated_to_our_own_devices(relay, team):
     alice, bob, _ = team
     true = say(relay, bob, "+team", "true")
@@ -67,6 +69,7 @@ def test_a_pin_and_a_mention_come_back_with_their_message_but_not_a_timed_one(re
     assert [c.mentions for c in bob.conversations() if c.name == "+team"] == [0]
 
 
+@pytest.mark.slow
 def test_an_erased_backfilled_message_stays_out_of_a_recovered_device(relay, team):
     alice, bob, tom = team
     message = say(relay, bob, "+team", "erased")

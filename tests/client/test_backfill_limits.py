@@ -100,6 +100,7 @@ def test_versions_of_absent_messages_do_not_stay(relay, team):
     assert database(bob).value(noted) == 0
 
 
+@pytest.mark.slow
 def test_a_later_device_gives_a_new_key_nothing_that_was_for_the_old_one(relay, team, monkeypatch):
     alice, _, tom = team
     say(relay, tom, "alice", "from the first tom")

@@ -176,6 +176,7 @@ def test_an_author_sends_its_edit_only_to_a_holder_who_may_have_the_message(rela
     assert ("edited" in said(tom)) is (lie is None)
 
 
+@pytest.mark.slow
 def test_a_group_that_one_has_left_is_given_to_ones_own_device(relay, team):
     alice, bob, _ = team
     say(relay, alice, "+team", "past")

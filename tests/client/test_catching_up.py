@@ -247,6 +247,7 @@ def test_a_removed_device_stays_removed(relay, alice, bob, tmp_path, relay_is):
     assert received(bob)[-1] == "new from alice"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("acquainted")
 def test_a_contact_cannot_remove_a_device_without_proof(relay, alice, bob):
     before = me(bob).profile.encoded

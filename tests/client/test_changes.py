@@ -260,6 +260,7 @@ def test_what_was_queued_at_the_backup_goes_or_is_listed_as_failed(relay, alice,
     assert (received(bob)[-1], alice.outbox()) == ("queued", [])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("acquainted")
 def test_a_text_that_was_queued_at_the_backup_reaches_own_devices(relay, alice, bob, tmp_path):
     laptop = relay.link(alice, "laptop")
@@ -296,6 +297,7 @@ def test_a_restore_asks_own_devices_before_it_sends_again(relay, alice, bob, tmp
     assert alice.outbox() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["linked", "restored"])
 def test_an_edit_brings_no_erased_message_to_a_new_device(relay, alice, bob, tmp_path, device):
     sent = alice.send("bob", "unwanted")

@@ -23,6 +23,7 @@ def ref_of(author, message):
     return Ref(me(author).profile.card.fingerprint, bytes.fromhex(message.id))
 
 
+@pytest.mark.slow
 def test_another_devices_erasure_leaves_unread_notices(relay, alice, bob):
     laptop = relay.link(bob, "laptop")
     alice.send("bob", "hello")

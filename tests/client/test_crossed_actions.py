@@ -70,6 +70,7 @@ def test_waiting_for_a_new_device_ends_with_an_interruption(alice):
         alice.add_device(lambda code: alice.interrupt())
 
 
+@pytest.mark.slow
 def test_a_recovery_takes_no_device_list_of_another_account(relay, alice, bob, answering):
     relay.link(bob, "laptop")
     code, lies = alice.recovery_code(), [me(bob).profile.encoded]
@@ -83,6 +84,7 @@ def test_a_recovery_takes_no_device_list_of_another_account(relay, alice, bob, a
     )
 
 
+@pytest.mark.slow
 def test_only_a_removal_is_called_being_cut_off(relay, alice):
     code = alice.recovery_code()
     relay.link(alice, "laptop").close()
@@ -110,6 +112,7 @@ def test_a_new_identity_whose_reply_was_lost_is_the_one_that_is_kept(
     assert status.online and status.fingerprint != old
 
 
+@pytest.mark.slow
 def test_a_removal_that_the_relay_has_not_heard_is_told_by_the_next_command(
     relay, alice, answering, monkeypatch
 ):

@@ -26,6 +26,7 @@ def texts(account):
     return [(m.sender, m.to, m.text) for m in account.history() if m.kind == "text"]
 
 
+@pytest.mark.slow
 def test_a_new_device_gets_contacts_groups_and_history_but_no_identity_key(
     relay, alice, bob, acquainted
 ):
@@ -67,6 +68,7 @@ def test_three_devices_a_side_in_a_group_on_mixed_curves(relay, alice, carol):
     assert relay.chunk_files() == []
 
 
+@pytest.mark.slow
 def test_decisions_follow_to_the_other_devices(relay, alice, bob, carol):
     laptop = relay.link(alice, "laptop")
     laptop.verify("bob", bob.contact("alice").safety_number)
@@ -164,6 +166,7 @@ def test_the_relay_cannot_slip_in_a_device(relay, alice, monkeypatch):
     assert parsed.slot != parsed.secret
 
 
+@pytest.mark.slow
 def test_the_limit_on_devices(relay, alice, monkeypatch):
     monkeypatch.setattr(devices, "MAX_DEVICES", 2)
     relay.link(alice, "second")

@@ -83,6 +83,7 @@ def test_patterns_names_and_paths(left_out, exclude, expected):
     assert left_out(exclude=exclude) == expected
 
 
+@pytest.mark.slow
 def test_a_whole_path_matches_however_the_folder_was_named(left_out, tmp_path, monkeypatch):
     (tmp_path / "link").symlink_to("work")
     real, linked = f"{tmp_path}/work/proj/*.key", f"{tmp_path}/link/proj/.env"

@@ -177,6 +177,7 @@ def test_no_other_file_takes_the_place_of_one_that_came_first_hand(relay, team, 
     assert tom.fetch(true.id, out=tmp_path / "again")[0].path.read_text() == "true"
 
 
+@pytest.mark.slow
 def test_words_put_in_our_mouth_never_leave_as_our_own(relay, team):
     alice, bob, tom = team
     true = say(relay, bob, "+team", "true")

@@ -107,6 +107,7 @@ def link_that_dies(reply):
         yield reached
 
 
+@pytest.mark.slow
 def test_a_link_that_dies_at_any_reply_loses_nothing(relay, alice, kind, machine, tmp_path):
     for reply in count():
         kind.share()
@@ -224,6 +225,7 @@ def test_two_at_once_on_a_machine_are_two_downloads(alice, downloads):
     assert alice.shares()[0].fetched == downloads
 
 
+@pytest.mark.slow
 def test_of_several_stopped_tries_the_counted_one_is_found(alice, tmp_path):
     def get_meanwhile(request, send):
         if isinstance(request, calls.TakeShare):

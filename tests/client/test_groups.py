@@ -146,6 +146,7 @@ def test_incoming_mail_never_rebinds_a_groups_name(relay, alice, bob, team):
     ]
 
 
+@pytest.mark.slow
 def test_one_members_trouble_stops_nobody_else(relay, alice, bob, carol, team):
     dave = relay.register("dave")
     alice.add_member("team", "dave")

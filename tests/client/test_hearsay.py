@@ -62,6 +62,7 @@ def test_a_corrected_copy_keeps_its_place_unless_it_is_another_message(team):
     assert (shown(bob, ID.hex()).text, shown(bob, ID.hex()).time.timestamp()) == ("third", 9)
 
 
+@pytest.mark.slow
 def test_a_copy_never_replaces_what_was_written_on_this_device(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     sent = alice.send("bob", "as written")
@@ -83,6 +84,7 @@ def test_a_late_delete_is_announced_only_to_one_who_had_read_the_message(relay, 
     assert told(bob, "deleted") == ["alice deleted a message."]
 
 
+@pytest.mark.slow
 def test_a_late_delete_of_our_own_is_not_announced_on_our_other_device(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     sent = alice.send("bob", "oops")
@@ -110,6 +112,7 @@ def test_a_copy_is_deleted_by_its_author_from_any_conversation(team):
     assert shown(bob, ID.hex()).deleted
 
 
+@pytest.mark.slow
 def test_words_put_in_our_mouth_are_never_sent_on_as_ours(relay, team, monkeypatch):
     alice, bob, _ = team
     give(alice, bob, quoting(bob, "a lie", time=int(relay.clock.now * 1000), edited=1))

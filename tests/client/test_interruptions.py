@@ -80,6 +80,7 @@ def test_a_killed_restore_leaves_a_whole_account_or_nothing(relay, alice, killed
     assert restored.history()[0].text == "a note"
 
 
+@pytest.mark.slow
 def test_a_killed_backup_keeps_the_last_one_and_is_cleared_up(relay, alice, killed, tmp_path):
     (backups := tmp_path / "backups").mkdir()
     alice.backup(backups / "alice", "correct horse")
@@ -113,6 +114,7 @@ def test_a_killed_unregister_leaves_a_whole_account_or_a_free_name(relay, alice,
     assert step > 3
 
 
+@pytest.mark.slow
 def test_a_draft_in_use_is_no_leftover(relay, alice, tmp_path):
     def show_code(code):
         linked.append(pool.submit(Account.link, code, home=tmp_path / "laptop"))
@@ -243,6 +245,7 @@ def test_unregistering_stops_for_a_file_that_fails_on_the_way(relay, alice, bob,
         alice.unregister()
 
 
+@pytest.mark.slow
 def test_a_removed_device_does_not_claim_to_have_deleted_the_account(relay, alice):
     laptop = relay.link(alice, "laptop")
     alice.remove_device("laptop")

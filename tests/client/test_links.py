@@ -87,6 +87,7 @@ def test_a_text_takes_four_round_trips_each_way(relay, alice, bob, acquainted, m
     assert [sender for (sender,) in relay.sql("SELECT sender FROM envelopes")] == ["bob"]
 
 
+@pytest.mark.slow
 def test_small_files_share_their_round_trips(relay, alice, bob, acquainted, tmp_path, monkeypatch):
     paths = [noise(tmp_path, size, f"file {size}") for size in range(30)]
     trips = count_round_trips(monkeypatch)

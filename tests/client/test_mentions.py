@@ -51,6 +51,7 @@ def test_a_token_can_mention_all(alice, bob):
     assert mentions(alice) == mentions(bob) == ["@all disk full"]
 
 
+@pytest.mark.slow
 def test_a_stranger_s_all_is_marked_as_a_stranger_s(relay, alice, bob):
     [invitation] = alice.invite(["guest"], guest=True)
     guest = relay.join(invitation.code, "guest")

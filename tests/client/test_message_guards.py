@@ -77,6 +77,7 @@ def test_a_repeated_edit_of_an_unknown_message_brings_nothing(alice, bob):
     assert bob.history() == []
 
 
+@pytest.mark.slow
 def test_an_edit_that_a_device_had_forgotten_is_passed_on(relay, alice, bob):
     laptop, sent = relay.link(alice, "laptop"), alice.send("bob", "teh plan")
     forge(laptop, [], Kind.EDIT, encode(Edit(original(sent), 1, "the plan")), to="bob", repeat=True)
@@ -189,6 +190,7 @@ def test_an_offer_of_a_blob_that_is_known_to_be_lost_is_not_awaited_again(alice,
     assert bob.waiting_files() == []
 
 
+@pytest.mark.slow
 def test_only_its_senders_devices_withdraw_a_deleted_file(relay, alice, bob, monkeypatch):
     laptop, sent = relay.link(alice, "laptop"), send_file(alice, "bob")
     laptop.sync()
@@ -201,6 +203,7 @@ def test_only_its_senders_devices_withdraw_a_deleted_file(relay, alice, bob, mon
     assert calls.WithdrawBlobs not in made
 
 
+@pytest.mark.slow
 def test_saving_a_file_that_we_sent_or_have_not_seen_leaves_no_notice(relay, alice, bob):
     laptop, sent = relay.link(alice, "laptop"), send_file(alice, "bob")
     for account in (laptop, bob):

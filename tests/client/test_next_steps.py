@@ -51,6 +51,7 @@ def test_a_backfill_of_no_shared_conversation_says_what_was_wrong(relay, alice, 
     assert "ecmsg unblock bob" in refusal(alice.backfill, "bob")
 
 
+@pytest.mark.slow
 def test_a_backfill_of_ones_own_devices_needs_a_conversation_that_exists(relay, alice):
     relay.link(alice, "laptop")
     assert "share no conversation nobody" in refusal(alice.backfill, "alice", conversation="nobody")

@@ -65,6 +65,7 @@ def test_a_pin_is_told_only_if_it_changes_something_that_can_be_read(relay, alic
         assert news(bob) == told
 
 
+@pytest.mark.slow
 def test_a_reaction_is_told_if_it_is_new_anothers_and_to_a_message_that_was_read(
     relay, alice, bob, news
 ):
@@ -132,6 +133,7 @@ def test_each_change_of_a_group_names_who_made_it(relay, alice, bob, carol, news
         assert news(bob) == [told]
 
 
+@pytest.mark.slow
 def test_a_groups_new_name_follows_to_another_device_if_it_is_free_there(relay, alice, news):
     for name in "one", "two":
         alice.create_group(name, [])
@@ -154,6 +156,7 @@ def test_a_new_group_takes_the_name_of_one_that_is_forgotten(relay, alice, bob):
     assert [group.name for group in bob.groups()] == ["team"]
 
 
+@pytest.mark.slow
 def test_past_messages_come_from_an_own_device_only_while_linking(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     past = replace(quoting(bob), conversation="bob", recipient="alice")
@@ -188,6 +191,7 @@ def test_a_vouch_waits_for_its_roster_and_ends_with_the_seat(relay, alice, bob, 
     assert vouched() == {}
 
 
+@pytest.mark.slow
 def test_a_new_device_is_told_of_unless_its_owner_is_blocked(relay, alice, bob, acquainted, news):
     relay.link(alice, "laptop")
     assert news(bob) == ["alice has a new device."]

@@ -273,6 +273,7 @@ def test_an_audience_that_is_not_stored_is_told_of_and_tried_again(
     assert list(sender.send("+team", "text").recipients) == ["alice", "carol"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("waited", "texts"), [(3599, ["late"]), (3601, [])])
 def test_a_relay_that_holds_back_a_removed_devices_mail_gains_only_an_hour(
     relay, alice, bob, waited, texts

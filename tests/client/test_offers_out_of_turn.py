@@ -2,6 +2,8 @@
 
 import io
 
+import pytest
+
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer, Preoffer
@@ -15,6 +17,7 @@ def offer_as(sender, message, reader="bob"):
     forge(sender, [reader], Kind.FILE, encode(OFFER), id=bytes.fromhex(message.id), to="bob")
 
 
+@pytest.mark.slow
 def test_an_offer_cannot_take_the_place_of_a_text(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     sent = alice.send("bob", "a text")

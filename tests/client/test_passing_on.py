@@ -224,6 +224,7 @@ def test_what_cannot_be_forwarded(relay, alice, bob, carol, report):
 # One message's timer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("timer", [0, 30, 3600])
 def test_one_message_disappears_and_the_conversation_s_timer_stays(relay, alice, bob, timer):
     laptop = relay.link(alice, "laptop")

@@ -1,11 +1,14 @@
 """What a packet says beside its contents, and to whom."""
 
+import pytest
+
 from ecmsg.protocol import envelope
 from ecmsg.protocol.content import Packet
 from ecmsg.protocol.encoding import decode
 from tests.support.world import events
 
 
+@pytest.mark.slow
 def test_only_our_own_devices_hear_of_our_latest_decision(relay, alice, bob, monkeypatch):
     def seal(me, session, plaintext, *rest):
         packets.append(decode(plaintext, Packet))

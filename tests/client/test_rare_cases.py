@@ -103,6 +103,7 @@ def test_a_timer_waits_until_its_message_is_read(relay, alice, bob):
     assert texts_after(2, relay, bob) == []
 
 
+@pytest.mark.slow
 def test_a_timer_starts_at_once_on_the_senders_other_device(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     alice.send("bob", "brief", expire=60)

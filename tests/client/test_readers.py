@@ -225,6 +225,7 @@ def test_a_reader_who_blocks_drops_the_preoffer(relay, alice, bob, source, monke
     assert (relay.read(bob, wait=0.2), served) == ([], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["device", "key"])
 def test_a_removed_device_or_a_replaced_key_has_no_claim(relay, alice, bob, source, change):
     laptop = relay.link(bob, "laptop")

@@ -317,6 +317,7 @@ def test_it_is_compacted_and_a_device_that_was_away_catches_up(relay, alice, bob
     assert blocked(laptop) == {"bob", "carol"}
 
 
+@pytest.mark.slow
 def test_a_strangers_groups_do_not_crowd_out_a_decision(relay, alice, bob, laptop, monkeypatch):
     monkeypatch.setattr(record, "MAX_PAGE_ENTRIES_SIZE", 1500)
     verify(alice, "bob")

@@ -36,6 +36,7 @@ def laptop(relay, alice):
 # A new first device
 
 
+@pytest.mark.slow
 def test_unregistering_a_restore_sends_no_edit_to_a_removed_member(relay, alice, bob, carol):
     alice.create_group("team", ["bob", "carol"])
     sent = alice.send("+team", "first")
@@ -50,6 +51,7 @@ def test_unregistering_a_restore_sends_no_edit_to_a_removed_member(relay, alice,
     assert (relay.texts(bob), relay.texts(carol)) == (["second"], ["first"])
 
 
+@pytest.mark.slow
 def test_a_linked_device_that_is_cut_off_as_it_recovers_still_reads_the_record(relay, alice, bob):
     alice.send("bob", "hello")
     laptop = relay.link(alice, "laptop")
@@ -85,6 +87,7 @@ def no_history(monkeypatch):
     monkeypatch.setattr("ecmsg.client.actions.devices.await_history", lambda *_: None)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_history")
 def test_a_device_that_awaits_its_history_knows_timers_and_removals(relay, alice, bob):
     relay.link(bob, "stolen")
@@ -96,6 +99,7 @@ def test_a_device_that_awaits_its_history_knows_timers_and_removals(relay, alice
     assert laptop.send("bob", "at once").timer == 3600
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_history")
 def test_a_new_device_that_has_not_read_the_record_queues_nothing(relay, alice, bob, monkeypatch):
     alice.set_timer("bob", 3600)

@@ -109,6 +109,7 @@ def test_a_device_that_was_removed_stays_out_though_the_relay_forgets(relay, ali
     assert labels(first) == listed_at_relay(relay) == ["recovered"]
 
 
+@pytest.mark.slow
 def test_only_the_first_device_has_the_code_and_is_reminded(relay, alice, bob):
     desktop = relay.link(alice, "desktop")
     assert [each.needs_way_back() for each in (alice, bob, desktop)] == [True, True, False]
@@ -168,6 +169,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["desktop", "empty home"])
 @pytest.mark.parametrize("cut_after", [calls.Publish, calls.Login, calls.Deposit])
 def test_an_interrupted_recovery_can_be_run_again(
@@ -192,6 +194,7 @@ def test_an_interrupted_recovery_can_be_run_again(
     assert (first.recovery_code(), bob.contacts()[0].devices) == (code, 1)
 
 
+@pytest.mark.slow
 def test_nothing_changes_while_the_relay_is_away(relay, alice, code):
     desktop = relay.link(alice, "desktop")
     relay.stop()

@@ -158,6 +158,7 @@ def test_an_account_is_not_its_own_contact(alice, bob):
         assert "has 60 digits" in refusal(alice.verify, "bob", number)
 
 
+@pytest.mark.slow
 def test_a_device_is_removed_by_its_label_or_enough_of_its_id(relay, alice):
     relay.link(alice, "laptop")
     relay.link(alice, "LAPTOP")

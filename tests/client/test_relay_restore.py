@@ -35,6 +35,7 @@ def send(token, text="hello"):
     return Account.send_with_token(token, "bob", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("who", ["revoker", "linked device", "restored device"])
 def test_a_token_is_revoked_again_when_its_owner_logs_in(relay, alice, bob, who):
     laptop = relay.link(alice, "laptop") if who == "linked device" else None
@@ -112,6 +113,7 @@ def test_only_a_tokens_revocation_is_kept_for_ever(relay, alice):
     assert len(alice._store.read().facts.subjects(ENDED)) == 1
 
 
+@pytest.mark.slow
 def test_invitations_end_again_when_the_inviter_logs_in(relay, alice):
     [used], [revoked], [unused] = (alice.invite() for _ in range(3))
     back_up(relay)
@@ -135,6 +137,7 @@ def test_the_operators_invitations_end_at_once(relay):
     assert refusal(relay.register, "eve") == "bad_invitation"
 
 
+@pytest.mark.slow
 def test_a_device_is_removed_again_when_its_owner_logs_in(relay, alice):
     laptop = relay.link(alice, "laptop")
     back_up(relay)

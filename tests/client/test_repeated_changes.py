@@ -39,6 +39,7 @@ def test_the_latest_edits_are_repeated_however_old_their_messages(
     assert received(bob) == ["late", "early", "early"]
 
 
+@pytest.mark.slow
 def test_a_delete_is_repeated_to_an_own_device_and_told_of(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     sent = alice.send("bob", "regretted")

@@ -10,6 +10,7 @@ from ecmsg.errors import EcmsgError
 from tests.support.world import device_id, received
 
 
+@pytest.mark.slow
 def test_the_owners_own_mail_for_an_idle_device_leaves_room_for_it(relay, alice):
     laptop = relay.link(alice, "laptop")
     code = alice.request().code
@@ -33,6 +34,7 @@ def test_only_a_size_limit_that_the_reader_gives_holds_for_its_files(
     assert [m.waiting for m in relay.read(alice, max_size=3)] == [True]
 
 
+@pytest.mark.slow
 def test_a_code_is_kept_while_one_device_lacks_a_prekey(relay, alice, monkeypatch):
     laptop = relay.link(alice, "laptop")
     code = alice.request().code

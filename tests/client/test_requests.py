@@ -82,6 +82,7 @@ def test_a_text_a_file_and_a_folder_arrive_as_from_nobody_known(relay, alice, as
     assert not notes_of(asked)
 
 
+@pytest.mark.slow
 def test_it_cannot_be_answered_but_can_be_kept_muted_and_erased(relay, alice, asked, tmp_path):
     piped(asked.code, text="hello")
     text, file = relay.read(alice)
@@ -173,6 +174,7 @@ def test_the_longest_name_and_a_weak_curve_will_do(relay):
     assert relay.texts(owner) == ["hello"]
 
 
+@pytest.mark.slow
 def test_an_upload_goes_on_and_shows_its_progress(
     relay, alice, asked, scan, monkeypatch, impatient
 ):
@@ -188,6 +190,7 @@ def test_an_upload_goes_on_and_shows_its_progress(
     assert (text.text, file.path.read_bytes()) == ("another note", scan.read_bytes())
 
 
+@pytest.mark.slow
 def test_an_upload_that_was_given_up_takes_no_room(relay, alice, scan, monkeypatch, impatient):
     code = alice.request(max_size=12 * MIB).code
     with monkeypatch.context() as patch:
@@ -275,6 +278,7 @@ def test_a_sending_whose_files_were_pushed_out_uses_nothing_up(relay, alice, ask
     assert states(alice) == ["active"]
 
 
+@pytest.mark.slow
 def test_any_device_makes_one_and_each_reads_it(relay, alice):
     laptop = relay.link(alice, "laptop")
     for maker, reader in ((laptop, alice), (alice, laptop)):
@@ -315,6 +319,7 @@ def test_a_recovered_account_knows_its_requests(relay, alice, asked):
     assert relay.texts(recovered) == ["hello"]
 
 
+@pytest.mark.slow
 def test_a_removed_device_takes_the_open_requests_with_it(relay, alice):
     laptop = relay.link(alice, "laptop")
     used, unused = laptop.request(), laptop.request()
@@ -336,6 +341,7 @@ def test_no_code_is_given_that_another_device_could_not_read(relay, alice, monke
     assert relay.reopen(alice).requests() == []
 
 
+@pytest.mark.slow
 def test_mail_of_an_unknown_request_waits_for_its_fact(relay, alice, monkeypatch):
     laptop = relay.link(alice, "laptop")
     relay.settle(alice, laptop)

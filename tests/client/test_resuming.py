@@ -98,6 +98,7 @@ def test_an_upload_whose_last_chunk_the_relay_lost_starts_again(relay, alice, pa
     assert saved(relay) == [DATA]
 
 
+@pytest.mark.slow
 def test_a_cut_while_an_upload_starts_again_does_not_fail_it(relay, alice, bob, path, monkeypatch):
     def cut(request, send):
         if isinstance(request, calls.PutChunks | calls.ReleaseBlobs):
@@ -116,6 +117,7 @@ def test_a_cut_while_an_upload_starts_again_does_not_fail_it(relay, alice, bob, 
     assert (relay.out / "mixed").read_bytes() == rewritten
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("acquainted")
 @pytest.mark.parametrize("asks_meanwhile", [False, True])
 def test_a_reader_who_followed_an_upload_that_started_again_does_so_too(

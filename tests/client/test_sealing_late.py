@@ -18,6 +18,7 @@ def texts(account):
     return [message.text for message in account.history() if message.kind == "text"]
 
 
+@pytest.mark.slow
 def test_a_text_and_its_edit_lie_in_one_table(relay, alice, bob):
     sent = alice.send("bob", "hunter1")
     relay.link(alice, "laptop")
@@ -34,6 +35,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_history_that_is_sealed_and_not_deposited_goes_as_it_stands(
     relay, alice, bob, change, monkeypatch

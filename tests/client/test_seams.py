@@ -121,6 +121,7 @@ os._exit(0)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["inherited", "opened anew", "in use"])
 def test_a_forked_child_stores_what_it_receipts_or_is_refused(relay, alice, bob, how):
     bob.close()

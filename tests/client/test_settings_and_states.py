@@ -209,6 +209,7 @@ def test_staying_online_saves_files_only_if_asked_and_reads_nothing(relay, alice
     assert [each.path for each in bob.unread()] == [relay.out / "a"]
 
 
+@pytest.mark.slow
 def test_a_share_shows_its_name_only_on_the_device_that_made_it(relay, alice):
     laptop = relay.link(alice, "laptop")
     alice.share("text")
@@ -220,6 +221,7 @@ def test_a_share_shows_its_name_only_on_the_device_that_made_it(relay, alice):
     assert [each.kind for each in alice.shares()] == ["text"]
 
 
+@pytest.mark.slow
 def test_removing_a_device_revokes_only_the_requests_and_invitations_that_are_open(relay):
     told = []
     alice = relay.register("alice", listener=told.append)

@@ -226,6 +226,7 @@ def test_refusals_come_before_the_upload(relay, alice, path):
     assert failure(alice.share, "text").exit_code == 1
 
 
+@pytest.mark.slow
 def test_another_device_lists_and_revokes(relay, alice):
     share, laptop = alice.share("text"), relay.link(alice, "laptop")
     assert [(each.id, each.kind) for each in laptop.shares()] == [(share.id, None)]

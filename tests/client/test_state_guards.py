@@ -116,6 +116,7 @@ def test_a_member_keeps_those_sealed_rosters_that_no_other_contains(alice, bob, 
     assert kept_after(ERIN) == [["dave"], ["erin"]]
 
 
+@pytest.mark.slow
 def test_the_notice_of_a_new_group_says_who_made_it(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     alice.create_group("team", ["bob"])
@@ -288,6 +289,7 @@ def test_a_device_that_is_behind_is_told_who_can_help(alice, bob, team, reader, 
     assert [advice in text for text in told(account, "group_behind")] == [True]
 
 
+@pytest.mark.slow
 def test_a_linked_device_takes_the_first_ones_restore_mark_and_mentions(relay, alice, bob):
     bob.send("alice", "for @alice")
     alice.send("bob", "from @alice")
@@ -298,6 +300,7 @@ def test_a_linked_device_takes_the_first_ones_restore_mark_and_mentions(relay, a
     assert {m.text: m.mentioned for m in said(laptop)} == {"for @alice": True, "from @alice": False}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gaps", "complete"), [((), True), (((1, 1),), False)])
 def test_a_linked_history_is_complete_only_with_no_page_missing(relay, alice, gaps, complete):
     with relay.link(alice, "laptop")._store.write() as tx:
@@ -390,6 +393,7 @@ def test_an_envelope_with_another_names_card_is_rejected(relay, alice, bob):
     assert bob.contacts() == []
 
 
+@pytest.mark.slow
 def test_a_removed_devices_envelope_may_come_again(relay, alice):
     laptop = relay.link(alice, "laptop")
     laptop.send("alice", "a note")

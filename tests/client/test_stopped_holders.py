@@ -46,6 +46,7 @@ def stopped(monkeypatch, kind, command):
             resumed.set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["fetch", "fetch_into", "receive"])
 def test_a_reader_gives_up_on_a_stopped_download(relay, alice, bob, source, monkeypatch, command):
     sent, other = alice.send_file("bob", source), relay.open("bob")
@@ -60,6 +61,7 @@ def test_a_reader_gives_up_on_a_stopped_download(relay, alice, bob, source, monk
     assert holder.result()[0].path.read_bytes() == DATA
 
 
+@pytest.mark.slow
 def test_a_sender_gives_up_on_a_stopped_upload(relay, alice, bob, source, monkeypatch):
     other = relay.open("alice")
     with stopped(monkeypatch, calls.PutChunks, lambda: other.send_file("bob", source)) as holder:
@@ -71,6 +73,7 @@ def test_a_sender_gives_up_on_a_stopped_upload(relay, alice, bob, source, monkey
     assert [m.path.read_bytes() for m in relay.read(bob)] == [DATA]
 
 
+@pytest.mark.slow
 def test_a_stopped_upload_goes_on_with_what_the_second_send_changed(
     relay, alice, bob, source, monkeypatch
 ):

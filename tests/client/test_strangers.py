@@ -172,6 +172,7 @@ def test_a_token_stands_as_its_owner_does(relay, alice, bob):
     assert (saved(relay), strangers(alice)) == (["update.sh"], [])
 
 
+@pytest.mark.slow
 def test_standing_holds_on_a_linked_device_and_after_a_recovery(relay, alice, bob, gus):
     give_role(relay, "bob")
     meet(relay, alice, bob)

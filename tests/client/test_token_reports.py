@@ -30,7 +30,9 @@ def test_a_backfilled_alert_is_still_a_tokens(relay):
     assert (alert.token_of, alert.backfilled_by) == ("alice", "alice")
 
 
-def test_a_token_whose_file_fails_says_that_its_text_went(relay, tmp_path):
+@pytest.mark.slow
+def test_a_token_whose_file_fails_says_that_its_text_went(relay, tmp_path, monkeypatch):
+    monkeypatch.setenv("ECMSG_TIMEOUT", "1")
     alice, bob, _ = make_team(relay)
     token = alice.create_token("ci", ["bob"]).token
     relay.stop()

@@ -118,6 +118,7 @@ def test_every_device_gets_it_or_the_run_fails(relay, alice, bob, token, impatie
     assert [m.text for m in relay.read(laptop) if m.token_of] == ["one"]
 
 
+@pytest.mark.slow
 def test_a_sender_follows_a_new_device_but_not_an_older_list(relay, alice, bob, token, impatient):
     [old] = relay.database.query("SELECT number, profile FROM accounts WHERE name = 'bob'")
     with TokenSender(token) as sender:
@@ -143,6 +144,7 @@ def test_a_changed_key_stops_a_run_and_a_new_token(relay, alice, bob, token):
     assert relay.read(impostor) == []
 
 
+@pytest.mark.slow
 def test_an_absent_relay_is_retried_and_then_is_a_plain_failure(relay, bob, token, monkeypatch):
     relay.stop()
     (starting := threading.Timer(0.15, relay.start)).start()
@@ -295,6 +297,7 @@ def test_its_messages_keep_their_owner_on_a_new_device_and_in_a_backup(relay, bo
         assert (texts, device.outbox()) == ([("kept", "alice"), ("later", "alice")], [])
 
 
+@pytest.mark.slow
 def test_a_restored_device_waits_for_no_token_before_it_writes_to_its_own(relay, alice, tmp_path):
     laptop = relay.link(alice, "laptop")
     Account.send_with_token(alice.create_token("ci", ["alice"]).token, "alice", "built")

@@ -74,6 +74,7 @@ def remarks(account):
     return [m.text for m in account.history() if m.event == "token_audience"]
 
 
+@pytest.mark.slow
 def test_an_alert_is_one_message_that_members_answer_in_the_group(relay, alice, bob, carol, token):
     laptop = relay.link(bob, "laptop")
     sent = page(token)
@@ -166,6 +167,7 @@ def test_a_removal_is_stored_before_the_roster_goes_and_an_addition_after(
     assert calls.ListAudiences not in order
 
 
+@pytest.mark.slow
 def test_one_members_trouble_keeps_it_from_nobody_else(relay, alice, bob, carol, dave, token):
     erin, frank = relay.register("erin"), relay.register("frank")
     alice.add_members("oncall", ["dave", "erin", "frank"])
@@ -269,6 +271,7 @@ def test_an_admin_who_is_behind_brings_nobody_back(relay, alice, bob, dave, toke
     assert paged(token) == {"alice", "bob", "dave"}
 
 
+@pytest.mark.slow
 def test_an_admin_who_is_behind_drops_somebody_only_for_a_removal(relay, alice, bob, dave, token):
     erin = relay.register("erin")
     bob.add_member("oncall", "dave")
@@ -367,6 +370,7 @@ def test_a_chain_that_its_removed_owner_keeps_fails_no_later_removal(relay, alic
     assert bob.remove_member("oncall", "carol").members == ("bob",)
 
 
+@pytest.mark.slow
 def test_what_a_removed_admin_or_device_signed_is_replaced(relay, alice, bob, token):
     drop_carol = with_seat("carol", role=Role.GONE, epoch=2**50)
     extend(relay, relay.link(alice, "stolen"), drop_carol)

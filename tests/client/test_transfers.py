@@ -305,6 +305,7 @@ def test_an_upload_stops_when_another_process_ends_it(
     assert relay.chunk_files() == list(relay.home_of(alice).glob("accounts/*/spool/*")) == []
 
 
+@pytest.mark.slow
 def test_a_send_that_could_store_nothing_does_not_say_that_it_is_kept(
     relay, alice, bob, monkeypatch
 ):
@@ -551,6 +552,7 @@ def test_a_preoffer_keeps_no_key_and_no_claim_past_its_upload(relay, alice, bob,
     assert "unknown_kind" not in events(bob.history())
 
 
+@pytest.mark.slow
 def test_a_preoffer_that_is_delivered_does_not_make_its_file_spare(
     relay, alice, bob, source, monkeypatch
 ):

@@ -39,6 +39,7 @@ def let_texts_expire(relay, account):
     raise AssertionError("SQLite left nothing behind, so there is nothing to test")
 
 
+@pytest.mark.slow
 def test_no_expired_text_is_left_once_the_program_has_ended(relay, alice):
     let_texts_expire(relay, alice)
     kept = alice.history()
@@ -47,6 +48,7 @@ def test_no_expired_text_is_left_once_the_program_has_ended(relay, alice):
     assert alice.history() == kept
 
 
+@pytest.mark.slow
 def test_a_large_store_waits_between_rewrites(relay, alice, monkeypatch):
     monkeypatch.setattr(vacuuming, "_SMALL_BYTES", 0)
     monkeypatch.setattr(vacuuming, "_SECONDS_PER_BYTE", 0.005)
@@ -57,6 +59,7 @@ def test_a_large_store_waits_between_rewrites(relay, alice, monkeypatch):
     assert not leftovers(relay, relay.reopen(alice))
 
 
+@pytest.mark.slow
 def test_a_store_in_which_no_message_was_erased_is_rewritten_daily(relay, alice):
     let_texts_expire(relay, alice)
     with alice._store.write() as tx:
@@ -67,6 +70,7 @@ def test_a_store_in_which_no_message_was_erased_is_rewritten_daily(relay, alice)
     assert not leftovers(relay, relay.reopen(alice))
 
 
+@pytest.mark.slow
 def test_a_rewrite_gives_way_to_a_writer_and_is_done_later(relay, alice, bob, monkeypatch):
     def write_meanwhile(locks):
         if asked:

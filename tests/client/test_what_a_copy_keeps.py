@@ -25,6 +25,7 @@ def copy_of(request, relay):
     return copy_of
 
 
+@pytest.mark.slow
 def test_a_deleted_copy_cannot_be_given_or_sent_to_a_new_device(relay, copy_of):
     alice, bob, _ = make_team(relay)
     give(alice, bob, quoting(alice, "regretted"))
@@ -38,6 +39,7 @@ def test_a_deleted_copy_cannot_be_given_or_sent_to_a_new_device(relay, copy_of):
     assert copy.history(search="regretted") == []
 
 
+@pytest.mark.slow
 def test_a_copy_on_a_new_device_still_gives_way_to_the_message_itself(relay, copy_of):
     alice, bob, _ = make_team(relay)
     give(alice, bob, quoting(alice, "hearsay", time=int(relay.clock.now * 1000)))
@@ -49,6 +51,7 @@ def test_a_copy_on_a_new_device_still_gives_way_to_the_message_itself(relay, cop
     assert (said(copy), shown(copy, ID.hex()).backfilled_by) == (["true"], None)
 
 
+@pytest.mark.slow
 def test_what_was_erased_by_hand_stays_away_from_a_new_device(relay, alice, bob, copy_of):
     sent = alice.send("bob", "erased")
     bob.sync()
@@ -61,6 +64,7 @@ def test_what_was_erased_by_hand_stays_away_from_a_new_device(relay, alice, bob,
     assert said(copy) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", ["PAGE_LENGTH", "PAGE_BYTES"])
 def test_a_long_history_reaches_a_new_device_in_pages(relay, alice, bob, monkeypatch, limit):
     texts = ["one", "two", "three"]
@@ -71,6 +75,7 @@ def test_a_long_history_reaches_a_new_device_in_pages(relay, alice, bob, monkeyp
     assert said(relay.link(alice, "laptop")) == texts
 
 
+@pytest.mark.slow
 def test_a_file_that_waits_is_left_out_of_a_new_devices_history(relay, alice, bob):
     alice.send_file("bob", io.BytesIO(b"saved"), name="saved")
     relay.read(bob)
@@ -111,6 +116,7 @@ def test_an_edit_of_a_message_from_before_a_recovery_does_not_bring_it_back(rela
     assert said(new) == []
 
 
+@pytest.mark.slow
 def test_a_deleted_message_is_not_repeated_to_a_key_that_never_had_it(
     relay, alice, bob, monkeypatch
 ):

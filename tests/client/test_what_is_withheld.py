@@ -44,6 +44,7 @@ def test_a_blocked_member_neither_sets_nor_learns_the_timer_between_two(relay, a
     assert (timers(alice), timers(bob)) == ({"bob": 60}, {})
 
 
+@pytest.mark.slow
 def test_a_summary_sets_nothing_of_the_account_or_of_anothers_conversation(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     facts = BLOCKED.fact(9, True, "carol"), TIMER.fact(9, 60, scope="carol")
@@ -70,6 +71,7 @@ def test_the_record_gives_only_its_latest_facts_and_groups_that_could_exist(rela
     assert ([each.name for each in alice.groups()], blocked(alice)) == (["team"], set())
 
 
+@pytest.mark.slow
 def test_the_record_brings_a_contacts_removal_to_a_device_that_missed_it(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     relay.link(bob, "phone")
@@ -82,6 +84,7 @@ def test_the_record_brings_a_contacts_removal_to_a_device_that_missed_it(relay, 
     assert [contact.devices for contact in laptop.contacts()] == [1]
 
 
+@pytest.mark.slow
 def test_a_stolen_device_cannot_stop_edits_in_silence(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     message = alice.send("bob", "text")
@@ -92,6 +95,7 @@ def test_a_stolen_device_cannot_stop_edits_in_silence(relay, alice, bob):
     assert alice.delete(message.id).deleted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_first", [True, False])
 def test_only_the_first_device_gives_the_file_of_a_message_in_the_history(
     relay, alice, bob, is_first
@@ -138,6 +142,7 @@ def test_leaving_one_group_ends_only_the_uploads_to_that_group(relay, alice, bob
     assert [shown(alice, each.id).status for each in sent] == ["failed", "sent", "sent"]
 
 
+@pytest.mark.slow
 def test_what_one_erased_of_a_request_stays_erased_on_a_linked_device(relay, alice):
     laptop = relay.link(alice, "laptop")
     Account.put(alice.request().code, "text", files=[io.BytesIO(b"x")], name="a")
@@ -151,6 +156,7 @@ def test_what_one_erased_of_a_request_stays_erased_on_a_linked_device(relay, ali
     assert (said(laptop), laptop.waiting_files()) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_new_device_gets_no_message_whose_file_still_waits(relay, alice, bob):
     bob.send("alice", "text")
     bob.send_file("alice", io.BytesIO(b"x"), name="a")

@@ -18,6 +18,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("event", CHANGES)
 def test_a_change_is_news_only_to_one_who_had_read_the_message(relay, alice, bob, event):
     laptop = relay.link(alice, "laptop")
@@ -44,6 +45,7 @@ def test_a_reaction_that_crosses_a_delete_leaves_no_trace(relay, alice, bob):
     assert told(alice, "reacted") == []
 
 
+@pytest.mark.slow
 def test_our_own_pin_of_a_message_that_a_device_lacks_is_no_news_there(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     sent = bob.send("alice", "keep this")
@@ -54,6 +56,7 @@ def test_our_own_pin_of_a_message_that_a_device_lacks_is_no_news_there(relay, al
     assert said(laptop) == told(laptop, "pinned") == []
 
 
+@pytest.mark.slow
 def test_reading_a_note_to_self_is_told_once_to_our_devices(relay, alice, monkeypatch):
     laptop = relay.link(alice, "laptop")
     laptop.set_config("read-receipts", "on")
@@ -63,6 +66,7 @@ def test_reading_a_note_to_self_is_told_once_to_our_devices(relay, alice, monkey
     assert kinds_by(laptop, made).count(Kind.READ) == 1
 
 
+@pytest.mark.slow
 def test_a_group_that_another_device_made_is_announced_as_our_own(relay, alice, bob):
     laptop = relay.link(alice, "laptop")
     alice.create_group("team", ["bob"])
@@ -72,6 +76,7 @@ def test_a_group_that_another_device_made_is_announced_as_our_own(relay, alice, 
     assert "added you" not in text and "+team: alice, bob." in text
 
 
+@pytest.mark.slow
 def test_a_new_device_is_announced_as_ours_or_as_theirs(relay, alice, bob, acquainted):
     laptop = relay.link(alice, "laptop")
     relay.link(alice, "phone")
@@ -80,6 +85,7 @@ def test_a_new_device_is_announced_as_ours_or_as_theirs(relay, alice, bob, acqua
     assert set(told(bob, "new_device")) == {"alice has a new device."}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_member", [True, False])
 def test_a_backfill_is_advised_only_for_a_present_member(relay, is_member):
     alice, bob, _ = team = make_team(relay)
@@ -183,6 +189,7 @@ def test_no_read_receipt_goes_to_a_key_that_was_replaced(relay, alice, bob, monk
     assert Kind.READ not in kinds_by(alice, made)
 
 
+@pytest.mark.slow
 def test_a_group_name_is_not_announced_for_a_group_that_was_forgotten(relay):
     _, bob, _ = team = make_team(relay)
     laptop = relay.link(bob, "laptop")

@@ -83,6 +83,7 @@ def test_every_combination_on_a_small_curve_as_its_tables_grow(curve):
         assert combine_public_scalars(u1, 1, Multiples(multiples[1])) == multiples[(u1 + 1) % n]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PRIME_CURVES)
 @settings(max_examples=2)
 @given(rng=st.randoms(use_true_random=True))

@@ -23,6 +23,7 @@ def test_kultinovs_small_encoding():
         elgamal.encode(curve, 135, tries=1)
 
 
+@pytest.mark.slow
 @three_forms
 @settings(max_examples=4)
 @given(data=st.data())

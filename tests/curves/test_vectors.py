@@ -34,6 +34,7 @@ def test_public_key_validation(curve):
         assert accepts(PublicKey, curve, *numbers(v.qx, v.qy)) == v.valid, v.id
 
 
+@pytest.mark.slow
 def test_signing(curve):
     for v in vectors("ecdsa-siggen", curve.name):
         e = ecdsa.message_scalar(curve, digest_of(bytes.fromhex(v.msg), v.hash))
@@ -42,6 +43,7 @@ def test_signing(curve):
         )
 
 
+@pytest.mark.slow
 def test_verification(curve):
     # The binary curves are slow, and all run the same code.
     chosen = vectors("ecdsa-sigver", curve.name)[:: 3 if curve.name in BINARY_CURVES else 1]
@@ -52,6 +54,7 @@ def test_verification(curve):
         assert accepts(public.verify_digest, signature, digest, v.hash) == v.valid, v.id
 
 
+@pytest.mark.slow
 def test_cofactor_ecdh(curve):
     for v in vectors("ecdh-cdh", curve.name):
         peer = curve.point(*numbers(v.peer_qx, v.peer_qy))

@@ -222,6 +222,7 @@ def explore(counts, faults, low_ids):
     return len(seen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("low_ids", [True, False], ids=["old ids win", "new ids win"])
 @pytest.mark.parametrize(
     ("counts", "faults"),

@@ -22,6 +22,7 @@ def test_any_two_curves_talk_on_the_prekeys_curve(curve):
     assert alice.session.ratchet.curve == curve
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.booleans(), st.sampled_from("sssdrl"), st.integers(0, 9)), max_size=40)
 )

@@ -87,6 +87,7 @@ def test_only_the_keys_of_removed_accounts_are_banned(node, alice, bob):
     assert directory.count_bans(node.relay.database) == 1
 
 
+@pytest.mark.slow
 def test_removal_frees_the_name_bans_the_key_and_cuts_connections(location, node, alice, bob):
     alice.deposit(bob.parcel(b"sent before"))
     waiter = alice.again()

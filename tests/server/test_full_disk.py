@@ -37,6 +37,7 @@ def test_health_metrics_log_and_status_show_that_mail_is_refused(relays, locatio
     assert shell.json(*status)[0]["refuses"] == []
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_relay_that_refuses_only_files_says_so_and_stays_healthy(relays, location, shell):
     reserve = 2 * shutil.disk_usage(location.data.parent).free

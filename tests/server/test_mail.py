@@ -120,6 +120,7 @@ def test_mail_expires_after_thirty_days(node, alice, bob, clock, monkeypatch):
     assert bob.take() == [b"young"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limits", [["retention=1s"]])
 def test_the_sweep_runs_by_itself(alice, bob, clock):
     assert alice.deposit(bob.parcel()) == [STORED]

@@ -67,6 +67,7 @@ def test_only_loopback_is_private(location, host, local, private):
     assert (addresses[0].host, addresses[2]) == (local, private)
 
 
+@pytest.mark.slow
 def test_a_folder_has_one_node(relays, node):
     with pytest.raises(EcmsgError) as caught:
         relays.start()

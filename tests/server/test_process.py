@@ -80,6 +80,7 @@ def test_a_kill_keeps_what_was_answered_and_marks_nothing_else(launch):
     assert alice.again(node.launch().ready().address).chunks(blob) == chunks
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_disk_that_takes_no_more_gives_refusals_not_damage(launch, location):
     node = launch().ready()

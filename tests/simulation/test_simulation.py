@@ -61,6 +61,7 @@ def test_a_group_that_a_removed_device_made_is_apart_only_if_the_record_has_gone
     assert history.play(stage, steps)[Check.ROSTER, Limit.NO_ADMIN]
 
 
+@pytest.mark.slow
 def test_one_excuse_does_not_cover_another_message(stage):
     """Carol is removed, which excuses alice's edit on carol's device and nowhere else."""
     steps = [("relay_away",), ("edit", "alice"), ("remove", "bob", "team", "carol")]

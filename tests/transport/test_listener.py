@@ -180,6 +180,7 @@ def test_tls_before_1_3_is_refused(server):
     assert server.raw().version() == "TLSv1.3"
 
 
+@pytest.mark.slow
 def test_silent_blocked_and_noisy_callers_hold_up_nobody(server, monkeypatch):
     monkeypatch.setattr(listener, "STALL_SECONDS", 600)
     silent = [socket.create_connection((server.host, server.port)) for _ in range(50)]
@@ -206,6 +207,7 @@ def test_silent_blocked_and_noisy_callers_hold_up_nobody(server, monkeypatch):
             server.unblock.set()
 
 
+@pytest.mark.slow
 def test_silence_and_dripping_both_run_out(server, monkeypatch):
     member = server.dial(enter=True)
     monkeypatch.setattr(listener, "STALL_SECONDS", 0.3)
