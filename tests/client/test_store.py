@@ -41,7 +41,6 @@ def log_size(relay, account):
     return (relay.home_of(account) / "accounts" / account.name / "store.db-wal").stat().st_size
 
 
-@pytest.mark.slow
 def test_an_idle_program_scrubs_the_keys_that_a_killed_one_has_used(relay, alice, bob, monkeypatch):
     alice.send("bob", "secret")
     monkeypatch.setattr(scrubber, "SCRUB_SECONDS", 0.05)
