@@ -211,7 +211,8 @@ def test_pins_crowd_no_group_or_contact_out_of_the_record(relay, alice, bob, mon
     bob.create_group("team", ["alice"])
     forge(bob, ["alice"], Kind.FACTS, encode(made_up(MAX_PINS)), to="alice")
     code = alice.recovery_code()
-    relay.link(alice, "laptop")  # That makes the record anew.
+    relay.settle(alice, relay.link(alice, "laptop"))
+    alice.remove_device("laptop")  # That makes the record anew, and no other device adds to it.
     recovered = relay.recover(code, "recovered")
     assert [group.name for group in recovered.groups()] == ["team"]
     assert 0 < len(stored(recovered)) < MAX_PINS
