@@ -1,6 +1,6 @@
 """Note as facts what the user has erased or changed, so that no backfill brings its text back."""
 
-from typing import Any
+from typing import TypeVar
 
 from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
@@ -17,11 +17,13 @@ from ecmsg.protocol.facts import (
 )
 from ecmsg.protocol.snapshot import PastMessage
 
+T = TypeVar("T")
+
 
 def note(tx: Transaction, messages: list[Ref]) -> None:
     for ref in messages[-MAX_ERASED:]:
         tx.facts.put(ERASED.fact(tx.time, None, subject_of(ref)))
-    drop_oldest(tx)
+    _keep_latest(tx, ERASED, None)
 
 
 def note_conversation(tx: Transaction, conversation: str, topic: str) -> None:
@@ -39,17 +41,21 @@ def note_change(tx: Transaction, message: Message, *, deleted: bool) -> None:
     if not message.timer:  # No backup has such a message.
         edited = tx.messages.revision(message.cursor).version
         version = next_version(edited, tx.time) if deleted else edited
-        tx.facts.put(
-            CHANGED.fact(version, deleted, subject_of(tx.messages.refs([message.cursor])[0]))
-        )
-        drop_oldest(tx)
+        [ref] = tx.messages.refs([message.cursor])
+        tx.facts.put(CHANGED.fact(version, deleted, subject_of(ref)))
+        _keep_latest(tx, CHANGED, deleted)
 
 
 def drop_oldest(tx: Transaction) -> None:
-    bounded: list[tuple[Setting[Any], object]] = [(ERASED, None), (CHANGED, True), (CHANGED, False)]
-    for setting, value in bounded:
-        for subject in tx.facts.with_value(setting, value, ACCOUNT)[MAX_ERASED:]:
-            tx.facts.delete(setting, subject)
+    """Bound every list, since our other devices add to them too."""
+    _keep_latest(tx, ERASED, None)
+    _keep_latest(tx, CHANGED, True)
+    _keep_latest(tx, CHANGED, False)
+
+
+def _keep_latest(tx: Transaction, setting: Setting[T], value: T) -> None:
+    for subject in tx.facts.with_value(setting, value, ACCOUNT)[MAX_ERASED:]:
+        tx.facts.delete(setting, subject)
 
 
 def leave_out(tx: Transaction, topic: str, given: list[PastMessage]) -> list[PastMessage]:
