@@ -141,7 +141,7 @@ def check_relay(
     return _completed(dialled, connection.pin)
 
 
-def _admitting(address: Address, tx: Transaction) -> Address:
+def _with_kept_ticket(address: Address, tx: Transaction) -> Address:
     """Give an address without a ticket the one that the account has kept of that same relay."""
     if address.invite or address.pin != Address.parse(tx.settings.relay).pin:
         return address
@@ -180,7 +180,9 @@ def replace_identity(uplink: Uplink, address: Address, curve: Curve, new_pin: bo
     device_key = PrivateKey.from_scalar(curve, saved.next_device or b"")
     identity = PrivateKey.from_scalar(curve, saved.next_key or b"")
     with closing(RelayConnection(address, uplink.proxy_to(address))) as connection:
-        address = _admitting(check_relay(connection, address, saved.relay, new_pin), store.read())
+        address = _with_kept_ticket(
+            check_relay(connection, address, saved.relay, new_pin), store.read()
+        )
         connection.call(calls.Publish(profile.encoded, address.invite))
     with store.write() as tx:
         delivery.fail(tx, tx.deliveries.routes(), "interrupted")
@@ -205,7 +207,9 @@ def move(uplink: Uplink, typed: str, new_pin: bool) -> None:
     store, address = uplink.store, Address.parse(typed)
     with closing(RelayConnection(address, uplink.proxy_to(address))) as connection:
         tx = store.read()
-        address = _admitting(check_relay(connection, address, tx.settings.relay, new_pin), tx)
+        address = _with_kept_ticket(
+            check_relay(connection, address, tx.settings.relay, new_pin), tx
+        )
         log_in(store, connection, address.invite)
         with store.write() as tx:
             tx.settings.relay = str(address)

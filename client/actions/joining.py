@@ -114,33 +114,38 @@ def _make_account(
         )
     handle = opening.new_handle(name, code.address, options)
     with opening.home_of(options).creating(handle, options.get("passphrase")) as tx:
-        enrolment.install(tx, _admitting(code), *new_identity(name, terms.curve))
+        enrolment.install(tx, _address_with_ticket(code), *new_identity(name, terms.curve))
         tx.preferences.proxy = opening.home_proxy(options)
         promises.keep(tx, code)
     return handle, inviter
 
 
-def _admitting(code: InvitationCode) -> Address:
+def _address_with_ticket(code: InvitationCode) -> Address:
     return with_fields(code.address, invite=code.ticket)
 
 
 def _come_back(uplink: Uplink, code: InvitationCode, terms: Terms) -> None:
     """Have the relay take an existing account again, with a new key or under a new certificate."""
-    tx, address = uplink.store.read(), _admitting(code)
+    tx, address = uplink.store.read(), _address_with_ticket(code)
     _refuse_other_pin(tx, code)
-    was_cut_short = tx.settings.next_profile is not None
-    with closing(RelayConnection(address, uplink.proxy_to(address))) as connection:
-        try:
-            _check(connection, code, None, terms.allow_weak)
-            is_unused = True
-        except Refused as refusal:
-            if refusal.code != "invitation_used":
-                raise
-            is_unused = False  # If an earlier run has used it, there is no more to replace.
-    if terms.replacing and (is_unused or was_cut_short):
+    # If an earlier run has used the code and ended its replacing, there is no more to replace.
+    is_due = _is_unused(uplink, code, terms.allow_weak) or tx.settings.next_profile is not None
+    if terms.replacing and is_due:
         enrolment.replace_identity(uplink, address, terms.curve, terms.new_pin)
     elif terms.new_pin:
         enrolment.move(uplink, address.with_invitation(), new_pin=True)
+
+
+def _is_unused(uplink: Uplink, code: InvitationCode, allow_weak: bool) -> bool:
+    """Say whether nobody has used the code. Raise if anything else is wrong with it."""
+    with closing(RelayConnection(code.address, uplink.proxy_to(code.address))) as connection:
+        try:
+            _check(connection, code, None, allow_weak)
+        except Refused as refusal:
+            if refusal.code != "invitation_used":
+                raise
+            return False
+    return True
 
 
 def _check(

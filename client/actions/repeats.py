@@ -39,13 +39,17 @@ def of_file(tx: Transaction, first: Message, source: FileSource, *, resumed: boo
 
     No stream is read to compare it. So one counts as the same only if it has `resumed` the upload.
     """
-    is_same = resumed
-    if isinstance(source, str | os.PathLike):
-        is_same = False
-        with suppress(InvalidInput, OSError):  # It has changed, or gone.
-            original = originals.find(tx, first)
-            is_same = original is not None and original.path.samefile(Path(source))
+    is_same = (
+        _came_from(tx, first, Path(source)) if isinstance(source, str | os.PathLike) else resumed
+    )
     return dataclasses.replace(first, repeat="same" if is_same else "other")
+
+
+def _came_from(tx: Transaction, message: Message, path: Path) -> bool:
+    with suppress(InvalidInput, OSError):  # It has changed, or gone.
+        original = originals.find(tx, message)
+        return original is not None and original.path.samefile(path)
+    return False
 
 
 def tell_of_others(tell: Callable[[Event], None], messages: Sequence[Message]) -> None:
