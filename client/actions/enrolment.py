@@ -241,6 +241,13 @@ def unregister(uplink: Uplink, local: bool, drop_unsent: bool) -> bool:
 
 def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
     uplink.call(calls.GetUsage())  # It is refused if the account has gone already.
+    identity = uplink.store.read().identity_key
+    if identity is None:
+        raise EcmsgError(
+            "only the first device can delete the account",
+            hint="run this there; or, to erase it on this device alone, add --local",
+            code="not_primary",
+        )
     joined = [group.id for group in groups.everything(uplink.store.read()) if group.joined]
     record.catch_up(uplink)
     with uplink.store.write(durable=False) as tx:
@@ -248,13 +255,6 @@ def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
         # A reader may have lost our session, and nobody will be here to send anything again.
         tx.channels.retire_sessions()
     loop.send_out(uplink, drained=False)  # Mail that is taken in now would be receipted, unseen.
-    connection, identity = uplink.connection(), (tx := uplink.store.read()).identity_key
-    if identity is None:
-        raise EcmsgError(
-            "only the first device can delete the account",
-            hint="run this there; or, to erase it on this device alone, add --local",
-            code="not_primary",
-        )
     if not drop_unsent:
         _send_what_is_queued(uplink)
     with uplink.store.write() as tx:
@@ -263,7 +263,8 @@ def _leave_relay(uplink: Uplink, drop_unsent: bool) -> None:
     for text in handed_over:
         uplink.tell(Warned("group_changed", text))
     posting.flush(uplink)
-    uplink.call(calls.Unregister(signing.sign(identity, "unregister", connection.pin).signature))
+    signed = signing.sign(identity, "unregister", uplink.connection().pin)
+    uplink.call(calls.Unregister(signed.signature))
 
 
 def _send_what_is_queued(uplink: Uplink) -> None:

@@ -12,7 +12,7 @@ from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol.amendments import Edit, Original, Reaction, is_emoji
 from ecmsg.protocol.content import Kind, Ref
 from ecmsg.protocol.encoding import encode
-from tests.support.world import DAY, database, events, forge, me
+from tests.support.world import DAY, database, events, forge, me, row_counts
 
 
 @pytest.fixture
@@ -291,6 +291,16 @@ def test_unregistering_frees_the_name_and_leaves_the_groups(relay, alice, bob, l
     laptop.unregister()
     assert Account.entries(relay.home_of(laptop)) == []
     assert relay.register("bob", home="anew").status().online
+
+
+def test_a_refused_unregistering_costs_no_session(relay, alice, bob, laptop):
+    laptop.send("alice", "one")
+    relay.settle(alice, bob, laptop)
+    before = row_counts(laptop)["sessions"]
+    with pytest.raises(EcmsgError, match="first device"):
+        laptop.unregister()
+    laptop.send("alice", "two")
+    assert row_counts(laptop)["sessions"] == before
 
 
 def test_mail_for_somebody_who_has_left_stops_counting_as_failed(relay, alice, bob, carol):
