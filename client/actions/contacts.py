@@ -74,7 +74,8 @@ def find(uplink: Uplink, typed: str, *, refresh: bool) -> tuple[Transaction, Pee
     if id_in(name):
         raise problems.OneWay(name, None)
     if before.peers.pinned(name) is None:
-        directory.look_up(uplink, [name])
+        if name not in directory.look_up(uplink, [name]):
+            loop.take_in(uplink)  # A token's card comes only with its mail.
     elif refresh:
         with suppress(TryLater):
             directory.look_up(uplink, [name])

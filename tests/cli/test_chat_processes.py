@@ -133,3 +133,11 @@ def test_when_its_terminal_is_gone_the_chat_ends_and_marks_nothing_read(relay, s
     bob.send("alice", "unseen")
     assert process.wait(60) == 129
     assert relay.texts(relay.open("alice", home="home")) == ["unseen"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("words", "first"), [(["+team"], ""), ([], "/open +team\n")])
+def test_a_group_opens_whose_roster_still_waits_at_the_relay(relay, shell, bob, words, first):
+    bob.create_group("team", ["alice"])
+    shell.run("chat", *words, stdin=f"{first}hello\n")
+    assert relay.texts(bob) == ["hello"]

@@ -58,6 +58,12 @@ def test_a_token_sends_texts_files_and_streams_as_itself(relay, alice, bob, toke
     assert listed.last_used.timestamp() == relay.clock.now
 
 
+def test_it_is_a_contact_while_its_first_mail_still_waits_at_the_relay(relay, bob, token):
+    run(token, "failed")
+    assert bob.contact("alice.ci").token_of == "alice"
+    assert relay.texts(bob) == ["failed"]
+
+
 def test_runs_leave_nothing_but_their_messages_and_get_no_answer(relay, bob, token, monkeypatch):
     bob.set_config("read-receipts", "on")
     run(token, "first")

@@ -17,7 +17,7 @@ from ecmsg.cli.chat.alerts import borrowed_terminal
 from ecmsg.cli.chat.command_types import Switch
 from ecmsg.cli.chat.live import Live, Preferences
 from ecmsg.cli.chat.news import News
-from ecmsg.cli.chat.people_commands import conversation_named
+from ecmsg.cli.chat.people_commands import await_group, conversation_named
 from ecmsg.cli.chat.plain import LineChat
 from ecmsg.cli.shared import opening, output
 from ecmsg.cli.shared.given_secrets import given_passphrase
@@ -69,8 +69,10 @@ def chat(
             accounts.online_behind(account) if on_terminal else nullcontext(),
             borrowed_terminal() if smart else nullcontext(),
         ):
-            name = None if conversation is None else conversation_named(account, conversation)
-            status, switch = _converse(live, name, plain, drafts[account.handle])
+            if conversation is not None:
+                await_group(account, conversation)
+                conversation = conversation_named(account, conversation)
+            status, switch = _converse(live, conversation, plain, drafts[account.handle])
         if switch is None:
             return status
         conversation, news = None, News()

@@ -1,12 +1,13 @@
 """The slash commands on conversations, contacts and groups."""
 
 import re
+from contextlib import suppress
 
 from ecmsg.cli.chat import wording
 from ecmsg.cli.chat.command_types import Open, Place, Reply, Say, Sheet
 from ecmsg.cli.shared import render_people
 from ecmsg.client import Account, Contact, Group
-from ecmsg.errors import InvalidInput
+from ecmsg.errors import InvalidInput, TryLater
 from ecmsg.protocol.identity import clean_conversation, clean_name
 from ecmsg.quantities import parse_start
 
@@ -15,10 +16,21 @@ _MEMBER_CHANGES = {"add": Account.add_members, "remove": Account.remove_members}
 GROUP_ACTIONS = ("create", *_MEMBER_CHANGES, "admin", "rename", "leave", "list")
 
 
+def _is_unknown_group(account: Account, name: str) -> bool:
+    return name.startswith("+") and name[1:] not in {group.name for group in account.groups()}
+
+
+def await_group(account: Account, typed: str) -> None:
+    """Take in mail if `typed` is an unknown group, since its roster may wait at the relay."""
+    if _is_unknown_group(account, clean_conversation(typed)):
+        with suppress(TryLater):
+            account.sync()
+
+
 def conversation_named(account: Account, typed: str) -> str:
     """Whether a person exists is the relay's to say, and is not checked here."""
     name = clean_conversation(typed)
-    if name.startswith("+") and name[1:] not in {group.name for group in account.groups()}:
+    if _is_unknown_group(account, name):
         raise InvalidInput(f"you have no group named {name}", hint="see them with: /group list")
     return name
 

@@ -18,6 +18,7 @@ from ecmsg.cli.chat.command_types import (
 )
 from ecmsg.cli.chat.live import POLL_SECONDS, Live
 from ecmsg.cli.chat.overview import Overview
+from ecmsg.cli.chat.people_commands import await_group
 from ecmsg.cli.chat.terminal import Terminal
 from ecmsg.cli.shared import output, render
 from ecmsg.client import Message
@@ -83,8 +84,11 @@ class LineChat:
             if self._broken:
                 return
             try:
-                if line.lower().split()[:1] == ["/open"]:
+                words = line.lower().split()
+                if words[:1] == ["/open"]:
                     self._conversation = None  # After a typo, no line may go to the wrong person.
+                    if len(words) == 2:
+                        await_group(self._live.account, words[1])
                 reply = commands.parse(line).run(Place(self._live, self._conversation))
                 if reply == "quit":
                     return
