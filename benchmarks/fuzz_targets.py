@@ -48,7 +48,7 @@ from ecmsg.protocol import (
 )
 from ecmsg.protocol import channel as rules
 from ecmsg.protocol.address import Address
-from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction, Read
+from ecmsg.protocol.amendments import Edit, Erasure, Original, Reaction, Read, Wanted
 from ecmsg.protocol.audience import Chain, first_link
 from ecmsg.protocol.backfill import DELETED, Disputed, Given, Outdated, Page
 from ecmsg.protocol.content import Content, Kind, Outcome, Packet, Ref
@@ -161,6 +161,9 @@ def _contents(tx, bob):
         (Kind.GIVEN, encode(Given("bob", bob.fingerprint, 5))),
         (Kind.GIVEN, encode(Given("bob", bob.fingerprint, messages=[(known.id, 0)]))),
         (Kind.OUTDATED, encode(Outdated([(ID, 5), (known.id, DELETED)]))),
+        (Kind.EDIT, encode(Edit(original, 6, "sealed", ID).sealed(ID))),
+        (Kind.RETURNED, encode(Edit(original, 6, "returned", ID))),
+        (Kind.WANTED, encode(Wanted([known]))),
         (Kind.DISPUTED, encode(Disputed([(known.id, KEY)]))),
         (Kind.VOID, b""),
         *((Kind.SNAPSHOT, encode(page)) for page in transcript.for_backup(tx)),

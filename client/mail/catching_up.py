@@ -11,6 +11,7 @@ from ecmsg.client.mail import facts, repeating
 from ecmsg.client.mail.arrival import Arrival, pair_with
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.groups import leave, roster
+from ecmsg.client.mail.messages import wanting
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.people import profile
 from ecmsg.client.store import Peer, Transaction
@@ -92,12 +93,15 @@ def compare_digests(tx: Transaction, peer: Peer, device: bytes, theirs: bytes) -
 
 def send_due(tx: Transaction) -> None:
     """Queue a summary for each name that we have had cause to ask."""
+    asked = []
     for name in tx.catch_ups.take_due():
         peer, pair = tx.peers.pinned(name), pair_with(tx, name)
         if (peer and not peer.trusted) or (pair.is_own and len(tx.own.devices) == 1):
             continue
         if heeds(tx, name) and tx.catch_ups.count_rounds(name):
             _send_summary(tx, pair, answering=None)
+            asked.append(name)
+    wanting.ask_readers(tx, [name for name in asked if not tx.peers.is_blocked(name)])
 
 
 def _send_summary(tx: Transaction, pair: Pair, answering: bytes | None) -> None:

@@ -176,10 +176,10 @@ def _follow_block(tx: Transaction, change: _Change) -> None:
             notices.add(tx, "caught_up", tx.name, text)
 
 
-def _follow_change(tx: Transaction, change: _Change) -> None:
-    """Carry out a delete that came after our backup. An edit's text is not to be had."""
+def _follow_delete(tx: Transaction, change: _Change) -> None:
+    """Carry out a delete that came after our backup."""
     ref = rules.message_in(change.fact.subject)
-    if change.after and ref.author == tx.card.fingerprint:
+    if ref.author == tx.card.fingerprint:
         message = tx.messages.named(ref)
         if message and message.kind != "notice" and not message.deleted:
             delete.take(tx, message)
@@ -237,7 +237,7 @@ def _follow_pin(tx: Transaction, change: _Change) -> None:
 _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.TRUST.name: _follow_trust,
     rules.BLOCKED.name: _follow_block,
-    rules.CHANGED.name: _follow_change,
+    rules.WITHDRAWN.name: _follow_delete,
     rules.GUEST.name: _follow_guest,
     rules.GROUP_NAME.name: _follow_group_name,
     rules.REQUEST.name: _follow_request,

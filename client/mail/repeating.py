@@ -19,7 +19,7 @@ from ecmsg.protocol.encoding import encode
 
 
 def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
-    """Queue our deletes, and our latest edits and reactions, for the device. Return how many."""
+    """Queue our deletes, edits and latest reactions for the device. Return how many."""
     if peer.profile.card == tx.card:
         erasure.send_repeat(tx, device)
     shared = {to.conversation: to for to in _conversations_with(tx, peer)}
@@ -37,7 +37,9 @@ def _repeat_deletes(tx: Transaction, to: Destination, peer: Peer, device: bytes)
     """Send them as lists of ids, which are small enough to need no limit."""
     ids = tx.messages.deleted(tx.card.fingerprint, to.conversation)
     if to.conversation == peer.name != tx.name and tx.peers.key_since(peer.name) >= 0:
-        theirs = (m.cursor for m in tx.messages.at(ids) if _was_sent_to(tx, m, to, peer))
+        theirs = (
+            m.cursor for m in tx.messages.at(ids) if amending.was_sent_or_given(tx, m, to, peer)
+        )
         ids = {cursor: ids[cursor] for cursor in theirs}
     versions = [(id_, DELETED) for id_ in ids.values()]
     correcting.send_versions(tx, versions, to, {peer.name: peer.fingerprint}, device)
@@ -47,26 +49,24 @@ def _repeat_deletes(tx: Transaction, to: Destination, peer: Peer, device: bytes)
 def _repeat_edits(
     tx: Transaction, shared: dict[str, Destination], peer: Peer, device: bytes
 ) -> int:
-    count, size, never_sent = 0, 0, defaultdict(list)
-    for cursor in tx.messages.edited(tx.card.fingerprint, shared, rules.MAX_REPEATED_CHANGES):
+    """Send the latest, and list the others, so that the device asks for those that it lacks."""
+    count, size, listed = 0, 0, defaultdict(list)
+    for cursor in tx.messages.edited(tx.card.fingerprint, shared):
         for message in tx.messages.at([cursor]):
             if storing.is_hearsay(tx, message):
                 continue
             to = shared[message.conversation]
-            if not _was_sent_to(tx, message, to, peer):
-                never_sent[message.conversation].append(cursor)
-            elif size < rules.MAX_REPEATED_BYTES:
-                content = amending.change_of(tx, message, to, repeat=True)
-                tx.outbox.set_amends(queueing.enqueue_for(tx, content, peer, device), cursor)
+            has_room = count < rules.MAX_REPEATED_CHANGES and size < rules.MAX_REPEATED_BYTES
+            is_theirs = amending.was_sent_or_given(tx, message, to, peer)
+            if is_theirs and has_room:
+                amending.repeat_edit(tx, message, to, peer, device)
                 count, size = count + 1, size + len((message.text or "").encode())
-    for conversation, cursors in never_sent.items():
-        correcting.send(tx, cursors, shared[conversation], {peer.name: peer.fingerprint}, device)
+            elif is_theirs or (to.conversation.startswith("+") and not message.timer):
+                version = tx.messages.version(cursor)
+                listed[to.conversation].append((bytes.fromhex(message.id), version))
+    for name, versions in listed.items():
+        correcting.send_versions(tx, versions, shared[name], {peer.name: peer.fingerprint}, device)
     return count
-
-
-def _was_sent_to(tx: Transaction, message: Message, to: Destination, peer: Peer) -> bool:
-    is_own = peer.profile.card == tx.card
-    return is_own or amending.recipients(tx, message, to).get(peer.name) == peer.fingerprint
 
 
 def _conversations_with(tx: Transaction, peer: Peer) -> Iterator[Destination]:
@@ -158,6 +158,7 @@ def _content_of(tx: Transaction, message: Message, to: Destination) -> Content:
     if message.deleted:
         content = amending.change_of(tx, message, to, repeat=False)
     else:
-        fields = {"forwarded": message.forwarded, **to.fields}
+        secret = tx.messages.secret(message.cursor)
+        fields = {"forwarded": message.forwarded, "secret": secret, **to.fields}
         content = queueing.new_content(tx, Kind(original.kind), b"", **fields)
     return replace(content, id=original.id, time=original.time, reply=original.reply)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ecmsg.client.mail import facts
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.groups import membership
-from ecmsg.client.mail.messages import erasure, file, storing
+from ecmsg.client.mail.messages import early, erasure, file, storing
 from ecmsg.client.mail.people import trust
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
@@ -113,6 +113,7 @@ def _add(tx: Transaction, message: PastMessage) -> None:
             answer: Answer = "refusal" if message.refused else "receipt"
             tx.seen.add_content(message.author, message.id, None if message.offer else answer)
             storing.drop_backfilled(tx, ref)
+        message, _ = early.applied(tx, message)
         mentioned = storing.mentions_us(tx, message, message.text, details.forwarded)
         cursor = tx.messages.add(message, mentioned=mentioned)
         for mark in message.marks:

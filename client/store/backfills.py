@@ -7,7 +7,7 @@ from ecmsg.client.store import rows
 from ecmsg.client.store.conversations import number_for
 from ecmsg.client.store.database import LIMIT, Tables
 from ecmsg.protocol.content import Ref
-from ecmsg.protocol.facts import CHANGED, ERASED, TRUST
+from ecmsg.protocol.facts import EDITED, ERASED, TRUST, WITHDRAWN
 
 # A message of ours that was called off, or has reached nobody, was never said.
 _DELIVERY = f"SELECT 1 FROM deliveries WHERE content_id = m.id AND {rows.IS_SHOWN}"
@@ -27,9 +27,9 @@ _WAS_WITH_KEY = (
 )
 # A store that has come from a backup may hold a text that was changed or erased after that.
 _IS_CURRENT = (
-    f"NOT EXISTS (SELECT 1 FROM facts WHERE scope = '' AND setting IN ('{CHANGED.name}', "
-    f"'{ERASED.name}') AND subject = lower(hex(m.author) || hex(m.id)) "
-    f"AND (setting = '{ERASED.name}' OR version > m.edited))"
+    f"NOT EXISTS (SELECT 1 FROM facts WHERE scope = '' AND setting IN ('{EDITED.name}', "
+    f"'{WITHDRAWN.name}', '{ERASED.name}') AND subject = lower(hex(m.author) || hex(m.id)) "
+    f"AND (setting != '{EDITED.name}' OR version > m.edited))"
 )
 # About how many bytes its words and its reactions come to.
 _SIZE = (
@@ -200,17 +200,25 @@ class Backfills(Tables):
         sql = f"SELECT author, id FROM {_SAID_IN} AND time > ?"
         return [Ref(*row) for row in self._db.query(sql, conversation, now)]
 
-    def note_version(self, message: Ref, version: int) -> None:
+    def note_version(self, message: Ref, version: int, edit: bytes | None = None) -> None:
         self._db.query(
-            "INSERT INTO latest_versions VALUES (?1, ?2, ?3, ?4) "
-            "ON CONFLICT DO UPDATE SET version = MAX(version, ?3), noted = ?4",
-            *(message.author, message.id, version, self._now),
+            "INSERT INTO latest_versions VALUES (?1, ?2, ?3, ?4, ?5) "
+            "ON CONFLICT DO UPDATE SET version = MAX(version, ?3), noted = ?4, "
+            "edit = CASE WHEN ?3 > version THEN ?5 WHEN ?3 = version THEN IFNULL(edit, ?5) "
+            "ELSE edit END",
+            *(message.author, message.id, version, self._now, edit),
         )
+
+    def noted(self, message: Ref) -> tuple[int, bytes | None]:
+        """Return the version that was noted, or 0, and the edit that was kept with it."""
+        sql = "SELECT version, edit FROM latest_versions WHERE author = ? AND id = ?"
+        [(version, edit)] = self._db.query(sql, message.author, message.id) or [(0, None)]
+        return version, edit
+
+    def drop_edit(self, message: Ref) -> None:
+        sql = "UPDATE latest_versions SET edit = NULL WHERE author = ? AND id = ?"
+        self._db.query(sql, message.author, message.id)
 
     def forget(self, before: float) -> None:
         """Delete the versions noted before then. An author corrects a later backfill anew."""
         self._db.query("DELETE FROM latest_versions WHERE noted < ?", before)
-
-    def latest_version(self, message: Ref) -> int:
-        sql = "SELECT version FROM latest_versions WHERE author = ? AND id = ?"
-        return self._db.value(sql, message.author, message.id) or 0

@@ -31,7 +31,7 @@ def current(db: Database, items: Iterable[int]) -> dict[int, bytes]:
     found = {}
     for item, data, history, has_message, *message in db.query(
         "SELECT item, content, history, COALESCE(o.cursor, amends) NOT NULL, "
-        "m.id, kind, time, reply, text, edited, deleted FROM outbox o "
+        "m.id, kind, time, reply, text, edited, deleted, secret, details FROM outbox o "
         f"LEFT JOIN messages m ON m.cursor = COALESCE(o.cursor, amends) WHERE item {AMONG}",
         batch(items),
     ):
@@ -48,16 +48,18 @@ def current(db: Database, items: Iterable[int]) -> dict[int, bytes]:
 def _from_message(content: Content, id_: bytes | None, *message: Any) -> Content:
     if content.kind == Kind.DELETE:
         return content  # It holds no text, and must arrive even if its message has been erased.
-    if id_ is None:
+    kind, time, reply, text, edited, deleted, secret, details = message
+    if id_ is None or (deleted and content.kind == Kind.RETURNED):
         return Content(content.id, Kind.VOID, content.time, b"", silent=True)
-    kind, time, reply, text, edited, deleted = message
     if content.kind == Kind.TEXT and not deleted:
         return replace(content, body=text.encode())
     original = Original(id_, kind, time, rows.unpacked(reply))
     if deleted:
-        return replace(content, kind=Kind.DELETE, body=encode(original), silent=True, reply=None)
-    if content.kind == Kind.EDIT:
-        return replace(content, body=encode(Edit(original, edited, text)))
+        bare = replace(content, reply=None, secret=None, keyed=None)
+        return replace(bare, kind=Kind.DELETE, body=encode(original), silent=True)
+    if content.kind in (Kind.EDIT, Kind.RETURNED):
+        edit = Edit(original, edited, text, rows.details(details).salt)
+        return replace(content, body=encode(edit.sealed(secret)))
     return content
 
 
@@ -105,4 +107,5 @@ def _quoted(message: PastMessage, token_of: str | None) -> PastMessage:
         edited=message.edited,
         marks=reactions[:PAGE_LENGTH],
         backfilled_by=message.backfilled_by,
+        secret=message.secret,
     )

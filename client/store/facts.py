@@ -47,6 +47,11 @@ class Facts(Tables):
         order = "ORDER BY version DESC, subject"
         return self._db.column(f"{sql} {order}", scope, setting.name, encode(value))
 
+    def latest_first(self, setting: Setting[Any]) -> list[str]:
+        """List what the account has a fact of this setting about, the highest version first."""
+        sql = "SELECT subject FROM facts WHERE scope = ? AND setting = ?"
+        return self._db.column(f"{sql} ORDER BY version DESC, subject", ACCOUNT, setting.name)
+
     def people(self) -> list[str]:
         """List the names whose conversations with us have a fact."""
         sql = "SELECT DISTINCT scope FROM facts WHERE scope > ? AND scope NOT LIKE '+%'"

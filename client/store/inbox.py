@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from ecmsg.client.store.database import AMONG, AMONG_IDS, Database, Tables, batch, stored
 from ecmsg.protocol.amendments import version_of
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import Content, Ref
+from ecmsg.protocol.content import Content, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode
 
 # For each card. What does not fit gets no receipt, so its sender keeps it.
@@ -77,6 +79,7 @@ class Held(Tables):
         sql = "SELECT COUNT(*), TOTAL(length(content)) FROM held WHERE peer = ?"
         count, size = self._loads.get(peer) or self._db.query(sql, peer)[0]
         same_message = "FROM held WHERE peer = ? AND message = ? AND version"
+        content = self._share_secret(peer, message, content)
         sql = f"DELETE {same_message} < ? RETURNING length(content)"
         erased = self._db.column(sql, peer, message, version)
         count, size = count - len(erased), size - sum(erased)
@@ -90,6 +93,18 @@ class Held(Tables):
                 count, size = count + 1, size + len(encoded)
         self._loads[peer] = count, size
         return bool(erased)
+
+    def _share_secret(self, peer: bytes, message: bytes, content: Content) -> Content:
+        """Give a text's secret to the edit that is kept in its place, whichever came first."""
+        sql = "SELECT n, content FROM held WHERE peer = ? AND message = ?"
+        for n, encoded in self._db.query(sql, peer, message):
+            other = stored(encoded, Content)
+            if content.kind == Kind.EDIT and other.secret:
+                content = replace(content, secret=other.secret)
+            elif other.kind == Kind.EDIT and content.secret:
+                shared = encode(replace(other, secret=content.secret))
+                self._db.query("UPDATE held SET content = ? WHERE n = ?", shared, n)
+        return content
 
     def quarantined(self, name: str) -> int:
         sql = "SELECT COUNT(*) FROM held JOIN peers ON peer = fingerprint WHERE name = ?"

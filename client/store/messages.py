@@ -20,7 +20,8 @@ from ecmsg.client.store.strangers import Strangers
 from ecmsg.protocol.amendments import Original
 from ecmsg.protocol.backfill import DELETED
 from ecmsg.protocol.content import Ref
-from ecmsg.protocol.encoding import MAX_COUNT, Record, encode
+from ecmsg.protocol.encoding import ID_SIZE, MAX_COUNT, Record, encode
+from ecmsg.protocol.facts import EDITED
 from ecmsg.protocol.snapshot import Details, PastMessage
 
 # The third parameter names a conversation, or is NULL for all of them.
@@ -167,14 +168,27 @@ class Messages(Tables):
         sql = "SELECT IIF(deleted, ?, edited) FROM messages WHERE cursor = ?"
         return int(self._db.value(sql, DELETED, cursor))
 
-    def edited(self, author: bytes, conversations: Iterable[str], limit: int) -> list[int]:
+    def secret(self, cursor: int) -> bytes | None:
+        return self._db.value("SELECT secret FROM messages WHERE cursor = ?", cursor) or None
+
+    def edited(self, author: bytes, conversations: Iterable[str]) -> list[int]:
         """List the author's edited messages there, the latest edit first, and copies last."""
         sql = (
             f"SELECT cursor {_CHANGED_BY} AND NOT deleted "
             f"AND conversation IN (SELECT n FROM conversations WHERE name {AMONG}) "
-            f"ORDER BY {_FIRST_HAND} DESC, edited DESC, cursor DESC {LIMIT}"
+            f"ORDER BY {_FIRST_HAND} DESC, edited DESC, cursor DESC"
         )
-        return self._db.column(sql, author, batch(conversations), limit)
+        return self._db.column(sql, author, batch(conversations))
+
+    def behind_their_edits(self) -> list[int]:
+        """List the messages of ours that lack an edit of which the account's facts tell."""
+        return self._db.column(
+            "SELECT cursor FROM facts CROSS JOIN messages INDEXED BY messages_by_id "
+            f"ON id = from_hex(substr(subject, -{2 * ID_SIZE})) "
+            "WHERE scope = '' AND setting = ? AND subject = lower(hex(author) || hex(id)) "
+            "AND version > edited AND kind = 'text' AND NOT deleted",
+            EDITED.name,
+        )
 
     def deleted(self, author: bytes, conversation: str) -> dict[int, bytes]:
         """Return the author's deleted messages there, as ids by cursor."""
@@ -190,6 +204,11 @@ class Messages(Tables):
         sql = f"SELECT cursor FROM messages WHERE send_key = ? AND {rows.IN_CONVERSATION}"
         sql += " AND COALESCE(expires > ?, 1)"
         return self._db.value(sql, key, conversation, self._now) or None
+
+    def tagged(self, author: bytes, conversation: str, tag: bytes, time: int) -> list[Message]:
+        """List the messages with this tag whose timers, counted from their sending, run then."""
+        test = f"{rows.IN_CONVERSATION} AND author = ? AND time + 1000 * timer > ?"
+        return self.select(f"{test} AND instr(details, ?)", conversation, author, time, tag)
 
     def sent_with_id(self, id_: bytes) -> int | None:
         sql = f"SELECT cursor FROM messages WHERE id = ? AND outgoing AND {_FIRST_HAND}"
@@ -267,18 +286,23 @@ class Messages(Tables):
         self._db.query(sql, version, text, mentioned, cursor)
         self._db.query("DELETE FROM messages WHERE about = ? AND event = 'edited'", cursor)
 
+    def rename(self, cursor: int, id_: bytes, secret: bytes | None) -> None:
+        sql = "UPDATE messages SET id = ?, secret = ? WHERE cursor = ?"
+        self._db.query(sql, id_, secret, cursor)
+
     def give_anew(self, cursor: int, message: PastMessage, mentioned: bool) -> None:
         """Put another's word, or a later one, in the place of a backfilled message."""
         self.edit(cursor, message.edited, message.text, mentioned)
-        sql = "UPDATE messages SET backfilled_by = ?, reply = ? WHERE cursor = ?"
-        self._db.query(sql, message.backfilled_by, rows.packed(message.reply), cursor)
+        sql = "UPDATE messages SET backfilled_by = ?, reply = ?, secret = IFNULL(secret, ?)"
+        given = message.backfilled_by, rows.packed(message.reply), message.secret
+        self._db.query(f"{sql} WHERE cursor = ?", *given, cursor)
 
     def blank(self, cursor: int) -> None:
         """Remove all that can be read of a message. It keeps its place, and how it fared."""
         self.mark_read([cursor])
         self._db.query(
             "UPDATE messages SET deleted = 1, edited = 0, mentioned = 0, reply = NULL, "
-            "path = NULL, sent_from = NULL, text = IIF(kind = 'text', '', NULL), "
+            "secret = NULL, path = NULL, sent_from = NULL, text = IIF(kind = 'text', '', NULL), "
             "name = IIF(kind = 'file', '', NULL), "
             "size = IIF(kind = 'file', 0, NULL) WHERE cursor = ?",
             cursor,

@@ -105,10 +105,11 @@ ALTER TABLE outbox ADD page_size INTEGER;
 CREATE TABLE holders (
     cursor INTEGER REFERENCES messages ON DELETE CASCADE, fingerprint BLOB,
     PRIMARY KEY (cursor, fingerprint)) WITHOUT ROWID;
--- The version that its author gave for a message that is not here.
+-- The version that its author gave for a message that is not here, and any sealed edit with it.
 CREATE TABLE latest_versions (
-    author BLOB, id BLOB, version INTEGER NOT NULL, noted REAL NOT NULL,
-    PRIMARY KEY (author, id)) WITHOUT ROWID
+    author BLOB, id BLOB, version INTEGER NOT NULL, noted REAL NOT NULL, edit BLOB,
+    PRIMARY KEY (author, id)) WITHOUT ROWID;
+ALTER TABLE messages ADD secret BLOB
 """
 
 

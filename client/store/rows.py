@@ -99,7 +99,7 @@ _Row = namedtuple(
 PLAIN_FIELDS = (
     *("id", "author", "sender", "outgoing", "kind", "time", "unread", "text", "name", "size"),
     *("path", "event", "cursor", "send_key", "edited", "deleted"),
-    *("backfilled_by", "stands_before"),
+    *("backfilled_by", "stands_before", "secret"),
 )
 _PAST_COLUMNS = {
     **{name: name for name in (*PLAIN_FIELDS, "details", "reply")},

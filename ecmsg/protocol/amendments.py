@@ -6,10 +6,12 @@ from contextlib import suppress
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
-from ecmsg.errors import Malformed
+from ecmsg.errors import Malformed, Undecryptable
+from ecmsg.protocol import symmetric
 from ecmsg.protocol.content import MAX_TEXT_SIZE, Content, Kind, Ref, Time
-from ecmsg.protocol.encoding import MAX_COUNT, Count, Id, Record, Word, decode
+from ecmsg.protocol.encoding import ID_SIZE, MAX_COUNT, Count, Id, Record, Word, decode, encode
 
 MAX_REFS = 2000
 # In code points. A family, or a flag made of tags, takes about ten.
@@ -30,12 +32,62 @@ class Original(Record, frozen=True):
     reply: Ref | None
 
 
+def id_for(secret: bytes) -> bytes:
+    """Return the id of the message that has this secret. So no giver can pass on a false one."""
+    return symmetric.digest("message id", secret)[:ID_SIZE]
+
+
 class Edit(Record, frozen=True):
-    """Of two the greater `(version, text)` holds."""
+    """Of two the greater `(version, text)` holds.
+
+    It travels with its text and salt in `box`, which a device that lacks the message cannot open.
+    Only a message from ecmsg 1 has no secret for that.
+    """
 
     original: Original
     version: Annotated[int, Meta(ge=1, le=MAX_COUNT)]
-    text: Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_SIZE)]
+    text: Annotated[str, Meta(max_length=MAX_TEXT_SIZE)]
+    # It is erased with the text, so that `proof` then confirms no guess.
+    salt: Id | None = None
+    box: bytes = b""
+
+    @property
+    def proof(self) -> bytes:
+        """Return the hash by which its author knows the edit when a reader returns it."""
+        return symmetric.digest("edit proof", encode((self.salt, self.text)))[:ID_SIZE]
+
+    def sealed(self, secret: bytes | None) -> "Edit":
+        if secret is None:
+            return self
+        box = symmetric.encrypt(self._key(secret), encode(_Boxed(self.text, self.salt)), b"")
+        return replace(self, text="", salt=None, box=box)
+
+    def opened(self, secret: bytes | None) -> "Edit | None":
+        """Return it with its text, or None if that takes another secret. Raise if it is unfit."""
+        text, salt = self.text, self.salt
+        if self.box:
+            try:
+                boxed = decode(symmetric.decrypt(self._key(secret or b""), self.box, b""), _Boxed)
+            except Undecryptable:
+                return None
+            text, salt = boxed.text, boxed.salt
+        if self.original.kind != "text" or not 0 < len(text.encode()) <= MAX_TEXT_SIZE:
+            raise Malformed("only a text can be edited, and only into one that could be sent")
+        return Edit(self.original, self.version, text, salt)
+
+    def _key(self, secret: bytes) -> bytes:
+        return symmetric.digest("edit key", secret, self.version.to_bytes(8))
+
+
+class _Boxed(Record, frozen=True):
+    text: str
+    salt: Id | None
+
+
+class Wanted(Record, frozen=True):
+    """Asks for the latest edit of each message: the reader's own, or the sender's."""
+
+    messages: Refs
 
 
 class Reaction(Record, frozen=True):

@@ -48,7 +48,7 @@ class Given(Table, frozen=True):
 
 
 class Outdated(Record, frozen=True):
-    """Tells members to hide these messages of the sender's, if they have an older version."""
+    """Gives the versions of the sender's messages. An older copy is hidden, or asked for anew."""
 
     messages: Versions
 
@@ -57,15 +57,17 @@ class Disputed(Record, frozen=True):
     """Asks an author to settle the messages on which two givers differ.
 
     Each id comes with the `gist` of the copy that the holder did not take. The author sends only a
-    message that has that gist, so an id alone earns no text.
+    message that has that gist, which takes its secret, so neither an id nor a guess earns a text.
     """
 
     messages: Annotated[list[tuple[Id, Bytes32]], Meta(max_length=PAGE_LENGTH)]
 
 
-def gist(original: Original, text: str | None, name: str | None, size: int | None) -> bytes:
+def gist(
+    original: Original, text: str | None, name: str | None, size: int | None, secret: bytes | None
+) -> bytes:
     """Hash what honest givers of one version of a message agree on."""
-    return digest("gist", encode((original, text, name, size)))
+    return digest("gist", encode((original, text, name, size, secret)))
 
 
 def earliest(roster: Roster, giver: Card, holder: str) -> int:

@@ -41,7 +41,7 @@ from ecmsg.protocol.symmetric import digest
 HOUR, DAY = 3600, 86400
 # However much cause a name gives, it gets only so many rounds of summaries and repeats in an hour.
 ROUNDS_AN_HOUR = 60
-# After a loss a device gets all deletes again, but only so many edits, and as many reactions.
+# After a loss a device gets so many edits and reactions unasked. Older edits are only listed.
 MAX_REPEATED_CHANGES = 500
 MAX_REPEATED_BYTES = 16 * 2**20
 CHANGES_A_ROUND = 100

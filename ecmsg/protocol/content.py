@@ -42,6 +42,8 @@ class Kind(StrEnum):
     PROFILE = "profile"
     SUMMARY = "summary"
     EDIT = "edit"
+    WANTED = "wanted"
+    RETURNED = "returned"
     DELETE = "delete"
     REACTION = "reaction"
     READ = "read"
@@ -66,6 +68,14 @@ class Ref(Record, frozen=True):
 
     author: Bytes32
     id: Id
+
+
+class Keyed(Record, frozen=True):
+    """Lets a reader know a disappearing message that a restored sender has sent twice."""
+
+    # Derived from its key and its words. Unlike an id, it is erased with the message.
+    tag: Id
+    restore_mark: Count
 
 
 class Content(Table, frozen=True):
@@ -93,6 +103,9 @@ class Content(Table, frozen=True):
     forwarded: bool = False
     # From a token that has groups, to one person: its proof that it may write to them alone.
     permit: Id | None = None
+    # Of a text or a file. Only those who have the message know it, so it seals the message's edits.
+    secret: Id | None = None
+    keyed: Keyed | None = None
 
 
 class Decision(Record, frozen=True):

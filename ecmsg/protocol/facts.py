@@ -199,8 +199,9 @@ ERASED = _row("erased", _DEVICES, _MESSAGE, type(None), None)
 FORGOTTEN: Setting[tuple[int, int] | None] = _row(
     "forgotten", _DEVICES, _TOPIC, tuple[Time, Time], None
 )
-# Whether a message of ours was deleted, or else edited to this version. A backup may not know.
-CHANGED = _row("changed", _DEVICES, _MESSAGE, bool, False)
+# What a backup may not know of a message of ours: its delete, and its latest edit's `proof`.
+WITHDRAWN = _row("withdrawn", _DEVICES, _MESSAGE, type(None), None)
+EDITED = _row("edited", _DEVICES, _MESSAGE, Id, b"")
 INVITATION: Setting[IssuedInvitation | None] = _row(
     "invitation", _DEVICES, _ID, IssuedInvitation, None
 )

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from ecmsg.protocol.content import Ref, Time
+from ecmsg.protocol.content import Keyed, Ref, Time
 from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
 from ecmsg.protocol.facts import Facts
 from ecmsg.protocol.identity import ProfileBytes, Removal
@@ -40,8 +40,11 @@ class Details(Struct, omit_defaults=True):
     fingerprints: dict[str, bytes] = {}
     forwarded: bool = False
     own_timer: bool = False
+    keyed: Keyed | None = None
     # The identity of its saved file.
     saved: bytes = b""
+    # That of its latest edit.
+    salt: Id | None = None
     # Of a backfilled message: the reactions that came with it, and if its text is its author's.
     reactions: list[Mark] = []
     from_author: bool = False
@@ -90,6 +93,7 @@ class PastMessage(Table, frozen=True):
     deleted: bool = False
     marks: Annotated[list[Mark], Page] = []
     backfilled_by: Name | None = None
+    secret: Id | None = None
     # Only in a backup: the cursor before which a backfilled message stands in history.
     stands_before: Count | None = None
 

@@ -11,7 +11,7 @@ from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import encode
 from ecmsg.protocol.files import Offer
 from tests.client.test_false_backfills import ID, give, in_team, key, quoting
-from tests.support.backfills import add_tom, make_team, said, say, shown
+from tests.support.backfills import add_tom, make_team, said, say, secret_of, shown
 from tests.support.world import events, forge
 
 OFFER = Offer(bytes(16), bytes(32), "a.txt", 1, bytes(32), False, False, framed=True)
@@ -170,7 +170,11 @@ def test_an_author_sends_its_edit_only_to_a_holder_who_may_have_the_message(rela
     versions = [(bytes.fromhex(message.id), 0), (ID, 0)]
     given = Given(holder, key(alice if lie == "another key" else tom), messages=versions)
     tell(alice, bob, Kind.GIVEN, given, **in_team(alice) | ({"epoch": 9} if lie == "epoch" else {}))
-    give(alice, tom, quoting(bob, "secret", bytes.fromhex(message.id)))
+    give(
+        alice,
+        tom,
+        quoting(bob, "secret", bytes.fromhex(message.id), secret=secret_of(bob, message)),
+    )
     bob.edit(message.id, "edited")
     tom.sync()
     assert ("edited" in said(tom)) is (lie is None)

@@ -218,7 +218,7 @@ def kinds_in_outbox(account):
 
 
 @pytest.mark.usefixtures("acquainted")
-def test_changes_are_repeated_once_and_only_the_latest(relay, alice, bob, save, monkeypatch):
+def test_changes_are_repeated_once_however_many_they_are(relay, alice, bob, save, monkeypatch):
     monkeypatch.setattr("ecmsg.protocol.catching_up.MAX_REPEATED_CHANGES", 2)
     sent = alice.send_many("bob", ["a", "b", "c"])
     relay.settle(bob, alice)
@@ -228,7 +228,7 @@ def test_changes_are_repeated_once_and_only_the_latest(relay, alice, bob, save, 
     relay.settle(bob, alice)
     bob = go_back()
     relay.settle(bob, alice)
-    assert texts(bob) == ["hello", "a", "B", "C"]
+    assert texts(bob) == ["hello", "A", "B", "C"]
     with bob._store.write() as tx:
         asking.ask(tx, DIFFERS, "alice")  # Another summary, with no new loss.
     bob.sync()
@@ -378,8 +378,10 @@ def test_an_edit_that_comes_first_disappears_by_its_messages_timer(relay, alice,
     alice.set_timer("bob", 60)
     relay.settle(bob, alice)
     sent = alice.send("bob", "burn this")
-    relay.take(bob)
+    delayed = relay.take(bob)
     alice.edit(sent.id, "burn that")
+    assert relay.texts(bob) == []
+    relay.put(bob, delayed)
     assert relay.texts(bob) == ["burn that"]
     relay.clock.now += 61
     assert said(bob) == []

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.backfills import add_tom, make_team, said, say, shown
+from tests.support.world import database
 
 
 @pytest.fixture
@@ -25,9 +26,20 @@ def test_a_delete_since_the_backup_holds(restored):
     assert shown(alice, ids["deleted"]).deleted
 
 
-def test_a_newcomer_gets_no_text_that_was_changed_or_erased_since(relay, restored):
-    team, _ = restored
+def test_a_reader_returns_an_edit_since_the_backup_and_a_newcomer_gets_it(relay, restored):
+    team, ids = restored
     add_tom(relay, team)
+    ours = shown(team[0], ids["edited"])
+    assert (ours.text, ours.edited, ours.backfilled_by) == ("mended", True, None)
+    assert said(team[2]) == ["kept", "mended"]
+
+
+@pytest.mark.parametrize("lie", ["text = 'a lie'", "edited = edited + 1"])
+def test_a_reader_cannot_return_another_edit_and_the_old_text_is_not_given(relay, restored, lie):
+    team, ids = restored
+    database(team[1]).query(f"UPDATE messages SET {lie} WHERE edited")
+    add_tom(relay, team)
+    assert shown(team[0], ids["edited"]).text == "edited"
     assert said(team[2]) == ["kept"]
 
 

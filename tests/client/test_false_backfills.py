@@ -8,7 +8,7 @@ from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import MAX_COUNT, encode
 from ecmsg.protocol.files import Offer
 from ecmsg.protocol.snapshot import Details, Mark, PastMessage
-from tests.support.backfills import add_tom, make_team, recovered, said, say, shown
+from tests.support.backfills import add_tom, make_team, recovered, said, say, secret_of, shown
 from tests.support.world import forge, me
 
 ID = bytes(range(16))
@@ -122,19 +122,23 @@ def test_the_true_message_still_arrives_and_replaces_it(relay, team, tmp_path, k
     assert said(tom) == ["true"]
 
 
-def test_no_made_up_version_keeps_an_edit_or_a_reaction_out(relay, team):
+@pytest.mark.parametrize("has_secret", [True, False])
+def test_no_made_up_version_keeps_an_edit_or_a_reaction_out(relay, team, has_secret):
     alice, bob, tom = team
     add_tom(relay, team, history=None)
     true = say(relay, bob, "+team", "true")
     relay.settle(*team)
     tom = recovered(relay, tom, alice, bob)
     marks = [Mark("reaction", name, MAX_COUNT, "👎") for name in ("bob", "tom")]
-    give(alice, tom, quoting(bob, id_=bytes.fromhex(true.id), edited=MAX_COUNT, marks=marks))
+    secret = secret_of(alice, true) if has_secret else None
+    lie = quoting(bob, id_=bytes.fromhex(true.id), edited=MAX_COUNT, secret=secret)
+    give(alice, tom, replace(lie, marks=marks))
     bob.edit(true.id, "edited")
     bob.react(true.id, "👍")
     tom.react(true.id, "👍")
-    give(alice, tom, quoting(bob, id_=bytes.fromhex(true.id), edited=MAX_COUNT))
-    assert (said(tom), shown(tom, true.id).reactions) == (["edited"], {"👍": ["bob", "tom"]})
+    give(alice, tom, lie)
+    held = shown(tom, true.id)
+    assert (held.text, held.reactions) == ("edited" if has_secret else "", {"👍": ["bob", "tom"]})
 
 
 def test_a_false_kind_keeps_no_delete_out(relay, team):

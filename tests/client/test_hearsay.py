@@ -9,7 +9,7 @@ from ecmsg.protocol.encoding import decode, encode
 from ecmsg.protocol.snapshot import Details, Mark
 from tests.client.test_false_backfills import ID, give, in_team, key, quoting
 from tests.client.watching import kinds_by, told, watch_contents
-from tests.support.backfills import add_tom, make_team, recovered, said, say, shown
+from tests.support.backfills import add_tom, make_team, recovered, said, say, secret_of, shown
 from tests.support.world import forge
 
 
@@ -191,7 +191,8 @@ def test_a_dispute_gets_no_text_of_another_conversation_nor_one_of_hearsay(
     made = watch_contents(monkeypatch)
     for message in (private, shown(bob, ID.hex())):
         id_, time = bytes.fromhex(message.id), round(message.time.timestamp() * 1000)
-        guess = gist(Original(id_, "text", time, None), message.text, None, None)
+        secret = secret_of(bob, message)
+        guess = gist(Original(id_, "text", time, None), message.text, None, None, secret)
         forge(alice, ["bob"], Kind.DISPUTED, encode(Disputed([(id_, guess)])), **in_team(alice))
     bob.sync()
     assert Kind.BACKFILL not in kinds_by(bob, made)

@@ -269,9 +269,9 @@ def test_a_delete_with_the_id_of_our_file_withdraws_nothing(relay, alice, bob, c
     sent = alice.send_file("carol", source)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "ecmsg.client.mail.messages.storing._id_from_key", lambda *_: bytes.fromhex(sent.id)
+            "ecmsg.client.mail.messages.storing.id_for", lambda *_: bytes.fromhex(sent.id)
         )
-        bob.send("alice", "the same id", id="any")
+        bob.send("alice", "the same id")
     bob.delete(sent.id)
     alice.sync()
     assert saved(relay, carol) == [DATA]

@@ -1,7 +1,7 @@
 """Seeded and pinned histories pass, and each check fails when what it guards is broken."""
 
 import re
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import pairwise
 from unittest.mock import patch
 
@@ -18,6 +18,7 @@ from ecmsg.client.store import Home, Peer
 from ecmsg.client.store.deliveries import Deliveries
 from ecmsg.client.store.messages import Messages
 from ecmsg.protocol import audience, backfill, invitation, roster
+from ecmsg.protocol.amendments import Edit
 from tests.compatibility.release import ROOT
 from tests.simulation import history
 from tests.simulation.parts import PARTS
@@ -124,6 +125,17 @@ def _promoted_in_a_new_epoch(seat):
 
 
 _WELCOME = ("add_with_history", "alice", "team", "erin")
+
+
+@contextmanager
+def _open_edits_for_all():
+    with (
+        patch.object(amending, "recipients", lambda tx, message, to: to.recipients),
+        patch.object(Edit, "sealed", lambda edit, secret: edit),
+    ):
+        yield
+
+
 PLANTED = {
     Check.BACKFILL: (lambda: patch.object(giving, "begin", return_value=0), [_WELCOME]),
     Check.QUOTED: (
@@ -152,7 +164,7 @@ PLANTED = {
         [("edit", "alice")],
     ),
     Check.PRIVATE: (
-        lambda: patch.object(amending, "recipients", lambda tx, message, to: to.recipients),
+        _open_edits_for_all,
         [("add", "alice", "team", "erin"), ("edit", "alice")],
     ),
     Check.QUARANTINE: (lambda: patch.object(Peer, "trusted", True), _TO_A_NEW_KEY),

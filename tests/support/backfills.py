@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from tests.support.world import database
+
 ALL = datetime.fromtimestamp(0, UTC)
 
 
@@ -13,6 +15,11 @@ def said(account, conversation=None, **options):
 def shown(account, id_):
     [message] = [m for m in account.history() if m.id == id_]
     return message
+
+
+def secret_of(account, message):
+    sql = "SELECT secret FROM messages WHERE id = ?"
+    return database(account).value(sql, bytes.fromhex(message.id)) or None
 
 
 def say(relay, sender, to, *texts, **options):

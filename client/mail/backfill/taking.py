@@ -9,12 +9,13 @@ from ecmsg.client.files.saved import SavedFile
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.backfill import disputes
-from ecmsg.client.mail.messages import delete, erased, file, storing
+from ecmsg.client.mail.messages import delete, early, erased, file, storing, wanting
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol import backfill as rules
+from ecmsg.protocol.amendments import id_for
 from ecmsg.protocol.backfill import DELETED, Outdated, Page, Testimony
 from ecmsg.protocol.catching_up import MAIL_LOST
 from ecmsg.protocol.channel import Answer
@@ -37,7 +38,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
         # Anybody may show what they themselves wrote.
         if message.time >= earliest or message.author == arrival.peer.fingerprint
         if not (tx.peers.is_blocked(message.sender) or _has_anothers_key(tx, message))
-        # A correction is a repeat, and so changes a message but never brings one.
+        # The answer to a dispute is a repeat, and so changes a message but never brings one.
         if not arrival.content.repeat or tx.messages.find(Ref(message.author, message.id))
     ]
     cursors = tx.history.cursors_after(conversation, [message.time for message in wanted])
@@ -100,6 +101,7 @@ def _as_stored(
         details=encode(details),
         reply=message.reply,
         backfilled_by=(arrival.is_own(tx) and message.backfilled_by) or arrival.peer.name,
+        secret=message.secret if message.secret and id_for(message.secret) == message.id else None,
     )
     if message.kind == "text":
         return replace(stored, text=message.text, edited=message.edited)
@@ -111,9 +113,12 @@ def _take(tx: Transaction, message: PastMessage) -> bool:
     ref = Ref(message.author, message.id)
     if tx.seen.has(ref.author, ref.id):  # It came first-hand, and may have been erased since.
         return True
+    if not message.secret and early.waits(tx, ref):  # So it has a secret, and this copy is false.
+        return True
+    message, latest = early.applied(tx, message)
     if held := tx.messages.named(ref):
         return held.deleted or not held.backfilled_by or _take_again(tx, held, message)
-    if (latest := tx.backfills.latest_version(ref)) != DELETED:
+    if latest != DELETED:
         if message.kind == "text" and message.edited < latest:
             message = replace(message, text="", edited=latest)
             asking.ask(tx, MAIL_LOST, message.sender)  # The new text may have come too early.
@@ -173,20 +178,24 @@ def _is_credible(tx: Transaction, arrival: Arrival, held: Message, offer: Offer)
 
 
 def apply_outdated(tx: Transaction, arrival: Arrival) -> Answer:
-    """Take an author's list of changes. Only a delete reaches a message that came first-hand."""
+    """Take an author's list of changes, and ask for the edits that are lacking here."""
     conversation = arrival.conversation(tx)  # Raises unless its sender is a member.
+    lacking = []
     for id_, version in decode(arrival.content.body, Outdated).messages:
         ref = Ref(arrival.peer.fingerprint, id_)
         held = tx.messages.named(ref)
         if held is None:
             tx.backfills.note_version(ref, version)
-        elif tx.messages.version(held.cursor) >= version:
+        elif held.deleted or not (held.backfilled_by or held.conversation == conversation):
             continue
-        elif version == DELETED and (held.backfilled_by or held.conversation == conversation):
+        elif version == DELETED:
             was_read = not (held.backfilled_by or held.unread or held.outgoing)
             delete.obey(tx, arrival, held, was_read)
-        elif held.backfilled_by and held.kind == "text":
-            tx.messages.edit(held.cursor, version, "", mentioned=False)
-            tx.outbox.discard_envelopes([held.cursor])
-            tx.note_erasure()
+        elif held.kind == "text":
+            is_older = tx.messages.version(held.cursor) < version
+            if is_older and held.backfilled_by:
+                storing.hide_outdated(tx, held.cursor, version)
+            if is_older or not held.text:
+                lacking.append(ref)
+    wanting.ask(tx, conversation, lacking, arrival.peer.name, arrival.device)
     return "receipt"

@@ -7,7 +7,7 @@ from ecmsg.client.mail.messages import correcting, storing
 from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.models import Message
-from ecmsg.client.store import Recipients, Transaction
+from ecmsg.client.store import Peer, Recipients, Transaction
 from ecmsg.errors import InvalidInput, Malformed
 from ecmsg.protocol import facts
 from ecmsg.protocol.amendments import Original
@@ -33,6 +33,14 @@ def send(tx: Transaction, cursor: int, to: Destination, *, repeat: bool = False)
         correcting.send(tx, [cursor], to, others)
 
 
+def repeat_edit(
+    tx: Transaction, message: Message, to: Destination, peer: Peer, device: bytes
+) -> None:
+    """Queue the edit that stands on one of our messages, for one device."""
+    item = queueing.enqueue_for(tx, change_of(tx, message, to, repeat=True), peer, device)
+    tx.outbox.set_amends(item, message.cursor)
+
+
 def change_of(tx: Transaction, message: Message, to: Destination, *, repeat: bool) -> Content:
     """Make the content that brings a reader's copy of the message up to ours.
 
@@ -53,6 +61,12 @@ def recipients(tx: Transaction, message: Message, to: Destination) -> Recipients
     sent_to = tx.deliveries.of_message(bytes.fromhex(message.id)).fingerprints
     names = message.recipients.keys() - left_out(tx, message, to).keys()
     return {name: sent_to.get(name, key) for name, key in to.recipients.items() if name in names}
+
+
+def was_sent_or_given(tx: Transaction, message: Message, to: Destination, peer: Peer) -> bool:
+    if peer.profile.card == tx.card or peer.fingerprint in tx.backfills.holders(message.cursor):
+        return True
+    return recipients(tx, message, to).get(peer.name) == peer.fingerprint
 
 
 def _there_at_the_time(tx: Transaction, message: Message, to: Destination) -> Recipients:
@@ -138,10 +152,12 @@ def _may_bring(tx: Transaction, arrival: Arrival, original: Original) -> bool:
 
 
 def pass_on_if_forgotten(tx: Transaction, arrival: Arrival, message: Message) -> None:
-    """Send again a change that another of our devices has repeated to us.
+    """Send again a change that another of our devices has repeated to us."""
+    if arrival.content.repeat and arrival.is_own(tx):
+        pass_on(tx, message)
 
-    We had lost it, so we may have sent somebody the old text since.
-    """
-    forgotten = arrival.content.repeat and arrival.is_own(tx)
-    if forgotten and (to := queueing.to_conversation(tx, message.conversation)):
+
+def pass_on(tx: Transaction, message: Message) -> None:
+    """Send again a change that we had lost, since we may have sent somebody the old text."""
+    if to := queueing.to_conversation(tx, message.conversation):
         send(tx, message.cursor, to, repeat=True)

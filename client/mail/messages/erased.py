@@ -4,13 +4,14 @@ from typing import TypeVar
 
 from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
+from ecmsg.protocol.amendments import Edit
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.facts import (
-    ACCOUNT,
-    CHANGED,
+    EDITED,
     ERASED,
     FORGOTTEN,
     MAX_ERASED,
+    WITHDRAWN,
     Setting,
     next_version,
     subject_of,
@@ -23,7 +24,7 @@ T = TypeVar("T")
 def note(tx: Transaction, messages: list[Ref]) -> None:
     for ref in messages[-MAX_ERASED:]:
         tx.facts.put(ERASED.fact(tx.time, None, subject_of(ref)))
-    _keep_latest(tx, ERASED, None)
+    _keep_latest(tx, ERASED)
 
 
 def note_conversation(tx: Transaction, conversation: str, topic: str) -> None:
@@ -36,25 +37,32 @@ def note_conversation(tx: Transaction, conversation: str, topic: str) -> None:
     note(tx, tx.backfills.dated_after(conversation, tx.time))
 
 
-def note_change(tx: Transaction, message: Message, *, deleted: bool) -> None:
-    """Note an edit or a delete of ours that has just been stored."""
+def note_edit(tx: Transaction, message: Message, edit: Edit) -> None:
+    _note_change(tx, message, EDITED, edit.version, edit.proof)
+
+
+def note_delete(tx: Transaction, message: Message) -> None:
+    _note_change(tx, message, WITHDRAWN, tx.time, None)
+
+
+def _note_change(
+    tx: Transaction, message: Message, setting: Setting[T], version: int, value: T
+) -> None:
     if not message.timer:  # No backup has such a message.
-        edited = tx.messages.revision(message.cursor).version
-        version = next_version(edited, tx.time) if deleted else edited
         [ref] = tx.messages.refs([message.cursor])
-        tx.facts.put(CHANGED.fact(version, deleted, subject_of(ref)))
-        _keep_latest(tx, CHANGED, deleted)
+        tx.facts.put(setting.fact(version, value, subject_of(ref)))
+        _keep_latest(tx, setting)
 
 
 def drop_oldest(tx: Transaction) -> None:
     """Bound every list, since our other devices add to them too."""
-    _keep_latest(tx, ERASED, None)
-    _keep_latest(tx, CHANGED, True)
-    _keep_latest(tx, CHANGED, False)
+    _keep_latest(tx, ERASED)
+    _keep_latest(tx, WITHDRAWN)
+    _keep_latest(tx, EDITED)
 
 
-def _keep_latest(tx: Transaction, setting: Setting[T], value: T) -> None:
-    for subject in tx.facts.with_value(setting, value, ACCOUNT)[MAX_ERASED:]:
+def _keep_latest(tx: Transaction, setting: Setting[T]) -> None:
+    for subject in tx.facts.latest_first(setting)[MAX_ERASED:]:
         tx.facts.delete(setting, subject)
 
 

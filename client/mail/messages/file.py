@@ -93,6 +93,8 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
     if cursor is None:
         if seen:
             return "refusal"  # It disappeared by its timer before it was fetched.
+        if (first := storing.sent_before(tx, arrival)) and (first.path or first.waiting):
+            return "receipt"
         cursor = storing.add_incoming(tx, arrival, name=offer.name, size=offer.size)
     elif tx.messages.revision(cursor).original.kind != "file":
         raise Malformed("the offer has the id of a text")

@@ -2,19 +2,22 @@
 
 import hmac
 import itertools
+import secrets
 from typing import Any
 
 from msgspec.structs import replace
 
 from ecmsg import words
 from ecmsg.client.mail.arrival import Arrival
+from ecmsg.client.mail.messages import early
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import strangers
 from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
+from ecmsg.protocol.amendments import id_for
 from ecmsg.protocol.catching_up import MAIL_LOST
-from ecmsg.protocol.content import Content, Kind, Ref
+from ecmsg.protocol.content import Content, Keyed, Kind, Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode, labelled
 from ecmsg.protocol.facts import TIMER
 from ecmsg.protocol.snapshot import Details, PastMessage
@@ -30,11 +33,16 @@ def add_outgoing(
     """
     strangers.note_written(tx, to.topic)
     fields = fields_for(tx, to)
-    if key is not None and not fields["timer"]:
-        fields["id"] = _id_from_key(tx, key, fields.get("group") or to.conversation.encode(), gist)
-    content = queueing.new_content(tx, kind, b"", **fields)
+    secret = secrets.token_bytes(ID_SIZE)
+    if key is not None:
+        parts = key.encode(), fields.get("group") or to.conversation.encode(), gist
+        if fields["timer"]:  # Its key is free again once it has gone, so its id must be new.
+            fields["keyed"] = Keyed(_derived(tx, "send tag", *parts), tx.settings.restore_mark)
+        else:
+            secret = _secret_from_key(tx, *parts)
+    content = queueing.new_content(tx, kind, b"", id=id_for(secret), secret=secret, **fields)
     details = Details(skipped=shown.pop("skipped", []))
-    shown |= {"kind": kind.value, "time": content.time, "reply": content.reply}
+    shown |= {"kind": kind.value, "time": content.time, "reply": content.reply, "secret": secret}
     shown["details"] = encode(_with_labels(details, content))
     heading = content.id, tx.card.fingerprint, to.conversation, tx.name, to.conversation, True
     message = PastMessage(*heading, status="queued", unread=False, send_key=key, **shown)
@@ -54,20 +62,24 @@ def _with_labels(details: Details, content: Content) -> Details:
     return replace(details, forwarded=content.forwarded, own_timer=content.own_timer)
 
 
-def _id_from_key(tx: Transaction, key: str, topic: bytes, gist: bytes) -> bytes:
-    """Derive a keyed message's id. A store that has forgotten sending it derives the same again.
+def _secret_from_key(tx: Transaction, key: bytes, topic: bytes, gist: bytes) -> bytes:
+    """Derive a keyed message's secret, and so its id. A store that forgets it derives the same.
 
     The recipient then takes it for a repeat. So another message needs a new id, and so does one
     whose key an erasure has freed.
     """
-    secret, author = tx.settings.identity_key or tx.settings.device_key, tx.card.fingerprint
+    author = tx.card.fingerprint
     for earlier_uses in itertools.count():
-        count = [earlier_uses.to_bytes(8)] if earlier_uses else []
-        keyed = labelled("send key", key.encode(), topic, gist, *count)
-        id_ = hmac.digest(secret, keyed, "sha256")[:ID_SIZE]
+        secret = _derived(tx, "message secret", key, topic, gist, earlier_uses.to_bytes(8))
+        id_ = id_for(secret)
         if not (tx.seen.has(author, id_) or tx.messages.find(Ref(author, id_), backfilled=False)):
             break
-    return id_
+    return secret
+
+
+def _derived(tx: Transaction, label: str, *parts: bytes) -> bytes:
+    own_key = tx.settings.identity_key or tx.settings.device_key
+    return hmac.digest(own_key, labelled(label, *parts), "sha256")[:ID_SIZE]
 
 
 def add_incoming(
@@ -82,9 +94,10 @@ def add_incoming(
         "time": content.time,
         "status": "sent" if outgoing else "received",
         "reply": content.reply,
+        "secret": content.secret,
     }
     details = _recipients_of_own(tx, arrival, is_stand_in) if outgoing else Details()
-    details = _with_labels(details, content)
+    details = replace(_with_labels(details, content), keyed=content.keyed)
     if details != Details():
         shown |= {"details": encode(details)}
     to = conversation if outgoing or content.group else tx.name
@@ -93,11 +106,25 @@ def add_incoming(
     unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
     if (edited := drop_backfilled(tx, ref)) and content.kind == Kind.TEXT:
         shown |= edited
-    if predates_restore(tx, content.time) and tx.backfills.latest_version(ref):
+    message, latest = early.applied(tx, PastMessage(*heading, unread=unread, **shown))
+    if latest > message.edited and not is_stand_in:
         asking.ask(tx, MAIL_LOST, peer.name)  # A change came first, and was not taken.
-    message = PastMessage(*heading, unread=unread, **shown)
     mentioned = mentions_us(tx, message, message.text, content.forwarded)
     return tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
+
+
+def sent_before(tx: Transaction, arrival: Arrival) -> Message | None:
+    """Return the disappearing message that this one repeats, because a restore forgot its key."""
+    content, author = arrival.content, arrival.peer.fingerprint
+    if not (content.keyed and content.keyed.restore_mark):
+        return None
+    tag, conversation = content.keyed.tag, arrival.conversation(tx)
+    for message in tx.messages.tagged(author, conversation, tag, content.time):
+        # Under the same restore mark its sender knew of it, and an erasure has freed the key.
+        is_forgotten = tx.messages.details(message.cursor).keyed != content.keyed
+        if is_forgotten and message.kind == content.kind:
+            return message
+    return None
 
 
 def predates_restore(tx: Transaction, time: int) -> bool:
@@ -110,6 +137,13 @@ def is_hearsay(tx: Transaction, message: Message) -> bool:
     if message.deleted or not message.backfilled_by:
         return False
     return not tx.messages.details(message.cursor).from_author
+
+
+def hide_outdated(tx: Transaction, cursor: int, version: int) -> None:
+    """Erase a backfilled text that its author has changed to one that we lack."""
+    tx.messages.edit(cursor, version, "", mentioned=False)
+    tx.outbox.discard_envelopes([cursor])
+    tx.note_erasure()
 
 
 def drop_backfilled(tx: Transaction, ref: Ref) -> dict[str, Any]:

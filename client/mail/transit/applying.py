@@ -16,6 +16,7 @@ from ecmsg.client.mail.messages import (
     reaction,
     read,
     text,
+    wanting,
 )
 from ecmsg.client.mail.people import profile, trust
 from ecmsg.client.store import Transaction
@@ -39,6 +40,8 @@ _HANDLERS: dict[str, Callable[[Transaction, Arrival], Answer | None]] = {
     Kind.SENDING: requests.apply,
     Kind.PREOFFER: preoffer.apply,
     Kind.EDIT: edit.apply,
+    Kind.WANTED: wanting.apply,
+    Kind.RETURNED: wanting.apply_returned,
     Kind.DELETE: delete.apply,
     Kind.REACTION: reaction.apply,
     Kind.READ: read.apply,
