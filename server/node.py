@@ -26,6 +26,7 @@ from ecmsg.transport.listener import Listener, bind
 
 log = logging.getLogger("ecmsg.relay")
 
+_FIRST_SWEEP_SECONDS = 1
 _SWEEP_SECONDS = 600
 _SHUTDOWN_SECONDS = 5
 # Kept from callers, for the database and the blobs.
@@ -198,8 +199,8 @@ def _housekeeping(relay: Relay) -> Iterator[threading.Event]:
     """Yield an event that is set if the database's schema overtakes this node."""
     stop, outdated = threading.Event(), threading.Event()
 
-    def run() -> None:
-        banned, next_sweep = None, 0.0
+    def run(next_sweep: float) -> None:
+        banned = None
         while not stop.wait(1):
             try:
                 if int(get_setting(relay.database, "schema") or 0) > latest_schema():
@@ -218,7 +219,8 @@ def _housekeeping(relay: Relay) -> Iterator[threading.Event]:
             except (EcmsgError, OSError) as error:
                 log.warning("housekeeping failed, and will be tried again: %s", error)
 
-    thread = threading.Thread(target=run, name="housekeeping", daemon=True)
+    first_sweep = time.monotonic() + _FIRST_SWEEP_SECONDS
+    thread = threading.Thread(target=run, args=(first_sweep,), name="housekeeping", daemon=True)
     thread.start()
     try:
         yield outdated

@@ -4,12 +4,12 @@ from contextlib import ExitStack
 import pytest
 
 from ecmsg.server.limits import Limits
-from ecmsg.server.node import Settings, running
+from ecmsg.server.node import Settings
 from ecmsg.server.storage import Location
 from tests.server import services
 from tests.server.devices import RawDevice
 from tests.server.process import NodeProcess
-from tests.support.world import Clock
+from tests.support.world import Clock, start_node
 
 _NO_SERVICES = "needs PostgreSQL and SeaweedFS: see .ci/services, and set ECMSG_TEST_SERVICES=1"
 
@@ -79,8 +79,8 @@ class Relays:
 
     def start(self, *limits, **settings):
         settings = {"location": self._location, "port": 0, **settings}
-        node = running(Settings(limits=Limits().changed(limits), **settings), self._clock)
-        return self._stack.enter_context(node)
+        changed = Limits().changed(limits)
+        return start_node(self._stack, Settings(limits=changed, **settings), self._clock)
 
     def stop(self):
         self._stack.close()

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from ecmsg.protocol import calls
 from ecmsg.protocol.calls import Verdict
 from ecmsg.server import census, mailboxes
-from ecmsg.server.node import sweep
+from ecmsg.server.limits import Limits
+from ecmsg.server.node import Settings, running, sweep
 from tests.server.devices import RawDevice, refused
 from tests.support.shell import until
 
@@ -121,11 +122,12 @@ def test_mail_expires_after_thirty_days(node, alice, bob, clock, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("limits", [["retention=1s"]])
-def test_the_sweep_runs_by_itself(alice, bob, clock):
+def test_the_sweep_runs_by_itself(relays, location, alice, bob, clock):
     assert alice.deposit(bob.parcel()) == [STORED]
-    clock.now += 2
-    until(lambda: not bob.letters())
+    relays.stop()
+    clock.now += Limits().retention + 1
+    with running(Settings(location, port=0), clock) as node:
+        until(lambda: not node.relay.database.query("SELECT 1 FROM envelopes"))
 
 
 def test_new_mail_wakes_its_own_mailbox_only(node, alice, bob, carol):

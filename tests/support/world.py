@@ -7,6 +7,7 @@ import time
 from concurrent.futures import Future
 from contextlib import ExitStack
 from queue import Queue
+from unittest import mock
 
 from msgspec.structs import replace
 
@@ -35,6 +36,12 @@ class Clock:
         return self.now
 
 
+def start_node(stack, settings, clock):
+    """It sweeps only when told to. Its own sweep would race a test that has moved the clock."""
+    with mock.patch.object(node, "_FIRST_SWEEP_SECONDS", math.inf):
+        return stack.enter_context(node.running(settings, clock))
+
+
 class World:
     def __init__(self, folder, now=None, port=0, registration=None):
         self._registration = registration
@@ -55,7 +62,7 @@ class World:
         settings = node.Settings(
             Location(self.folder / data), port=self.port, limits=limits, registration=registration
         )
-        self.node = self._node.enter_context(node.running(settings, self.clock))
+        self.node = start_node(self._node, settings, self.clock)
         self.port, self.address = self.node.address.port, self.node.address.with_invitation()
         self.database = self.node.relay.database
 
