@@ -5,7 +5,7 @@ import logging
 from ecmsg.errors import InvalidSignature, Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.identity import Profile
-from ecmsg.server import audiences, directory, invitations, requests, shares, tokens
+from ecmsg.server import audiences, directory, invitations, prekeys, requests, shares, tokens
 from ecmsg.server.database import Transaction
 from ecmsg.server.relay import Caller, Relay
 
@@ -42,7 +42,9 @@ def log_in(
     bans = directory.count_bans(relay.database)
     relay.seats.take(call.name)
     try:
-        generation, mismatches = relay.database.write(lambda tx: _rotate_marker(tx, call, now))
+        generation, mismatches = relay.database.write(
+            lambda tx: _rotate_marker(tx, call, now, relay.idle_since)
+        )
     except Exception:
         relay.seats.leave(call.name)
         raise
@@ -88,7 +90,9 @@ def logged_out() -> Refused:
     return Refused("this login has ended", code="logged_out")
 
 
-def _rotate_marker(tx: Transaction, call: calls.Login, now: float) -> tuple[int, int]:
+def _rotate_marker(
+    tx: Transaction, call: calls.Login, now: float, idle_since: float | None
+) -> tuple[int, int]:
     tx.lock(call.device)
     columns = "marker, seen, generation, mismatches, mismatched"
     rows = tx.query(f"SELECT {columns} FROM devices WHERE id = ?", call.device)
@@ -104,6 +108,8 @@ def _rotate_marker(tx: Transaction, call: calls.Login, now: float) -> tuple[int,
         return generation, mismatches
     if marker in (None, call.marker, call.next_marker):
         return generation, 0
+    if idle_since is not None and seen <= idle_since:  # It may have logged in while we were idle.
+        prekeys.forget_those_of_a_copy(tx, idle_since)
     mismatches = mismatches + 1 if now - mismatched < _MISMATCH_MEMORY else 1
     tx.query(
         "UPDATE devices SET generation = ?, mismatches = ?, mismatched = ? WHERE id = ?",

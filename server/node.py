@@ -14,7 +14,7 @@ from ecmsg import __version__
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import DEFAULT_PORT, Address
-from ecmsg.server import blobs, invitations, mailboxes, metrics, requests, shares, tokens
+from ecmsg.server import blobs, invitations, mailboxes, metrics, prekeys, requests, shares, tokens
 from ecmsg.server.database import Database, Transaction, get_setting, latest_schema, set_setting
 from ecmsg.server.deposits import Deposits
 from ecmsg.server.limits import Limits
@@ -79,6 +79,7 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
         ticket = invitations.address_ticket(pem) if registration == "address" else None
         local, public = (replace(each, pin=pin, invite=ticket) for each in (local, public))
         relay = Relay(database, location.open_chunks(pin), pin, registration, ticket, limits, clock)
+        relay.idle_since = prekeys.idle_since(database, clock())
         _record(database, public, registration, location.blobs or "", limits)
 
         recorder = metrics.Metrics(relay, lambda: listener.connections) if metrics_socket else None

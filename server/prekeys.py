@@ -44,9 +44,20 @@ def forget_those_that_may_be_erased(tx: Transaction, now: float) -> None:
 
     A token then fails until its reader has logged in, and does not send what nobody can open.
     """
-    [(last_login,)] = tx.query("SELECT MAX(seen) FROM devices")
-    if now - (last_login or 0) >= calls.LAST_RESORT_GRACE:
+    if idle_since(tx, now) is not None:
         tx.query("DELETE FROM prekeys WHERE last_resort = 1")
+
+
+def idle_since(reader: Reader, now: float) -> float | None:
+    """Return the time of the last login, if devices may have erased a prekey since."""
+    last_login = reader.query("SELECT MAX(seen) FROM devices")[0][0] or 0
+    return last_login if now - last_login >= calls.LAST_RESORT_GRACE else None
+
+
+def forget_those_of_a_copy(tx: Transaction, made: float) -> None:
+    """Do as a restore would have, once a login shows that the relay's folder is an old copy."""
+    unchecked = "SELECT id FROM devices WHERE seen <= ?"
+    tx.query(f"DELETE FROM prekeys WHERE last_resort = 1 AND device IN ({unchecked})", made)
 
 
 def claim(relay: Relay, caller: Caller, call: calls.ClaimPrekeys) -> calls.Prekeys:

@@ -36,6 +36,8 @@ class Relay:
         self.address_ticket = address_ticket
         self.limits = limits
         self.clock = clock
+        # The last login before this start, if that is so long ago that the data may be an old copy.
+        self.idle_since: float | None = None
         self.waiters = Waiters()
         self.room = Room(database, chunks, limits, clock)
         self.runs = Runs()

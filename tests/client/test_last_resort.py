@@ -156,3 +156,30 @@ def test_a_restored_relay_hands_out_no_erased_one(relay, alice, bob, token, monk
         bob.sync()
     run(token, "late")
     assert relay.texts(bob) == ["late"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_put_back", [True, False])
+def test_a_relay_that_finds_itself_put_back_offers_no_erased_prekey(
+    relay, alice, bob, token, monkeypatch, is_put_back
+):
+    """One that was only stopped for as long goes on taking a token's mail."""
+    relay.stop()
+    shutil.copytree(relay.folder / "relay", relay.folder / "copy")
+    if is_put_back:
+        relay.start()
+        alice.sync()
+        run(token, "first")
+        run_daily(relay, bob, 3)
+    else:
+        relay.clock.now += 3 * DAY
+    relay.start(data="copy")
+    alice.sync()
+    if is_put_back:
+        with monkeypatch.context() as patch, pytest.raises(EcmsgError) as caught:
+            patch.setenv("ECMSG_TIMEOUT", "0.3")
+            run(token, "late")
+        assert caught.value.code == "no_prekey"
+        bob.sync()
+    run(token, "late")
+    assert relay.texts(bob)[-1] == "late"
