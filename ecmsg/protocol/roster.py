@@ -250,12 +250,21 @@ def take_recorded(held: Roster, recorded: Roster, me: Card, *, restoring: bool) 
     `restoring` has missed the admins' mail, and takes the later roster whole.
     """
     if held.role_of(me) == Role.ADMIN:
-        return held.merged(recorded.seats)
+        return _without_unseen(held, held.merged(recorded.seats), recorded, me)
     if restoring and recorded.epoch >= held.epoch:
         return recorded.merged(held.gone)
-    return held.merged(
+    new = held.merged(
         seat
         for seat in recorded.gone
         if (member := held.members.get(seat.name))
         and (seat.fingerprint in held.admins or seat.fingerprint == member.fingerprint)
     )
+    return _without_unseen(held, new, recorded, me)
+
+
+def _without_unseen(held: Roster, new: Roster, recorded: Roster, me: Card) -> Roster:
+    """Drop the members whom an admin's remover has not seen, as `_merge` does for mail."""
+    if new.role_of(me) == Role.ADMIN or held.admins <= new.admins:
+        return new
+    seen = [seat for seat in new.seats if seat.role == Role.GONE or seat.name in recorded.members]
+    return replace(new, seats=seen)

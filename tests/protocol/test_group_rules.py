@@ -66,6 +66,14 @@ def test_a_member_takes_from_its_record_only_removals_by_an_admin_or_the_leaver(
     assert (list(taken.members), taken.seat("dave")) == (members, None)
 
 
+@pytest.mark.parametrize(("me", "keeps_dave"), [(ALICE, True), (BOB, False), (CAROL, False)])
+def test_a_recorded_removal_of_an_admin_drops_whom_the_remover_has_not_seen(me, keeps_dave):
+    held, recorded = TWO_ADMINS.merged(WITH_DAVE.seats), without(TWO_ADMINS, BOB, ALICE)
+    assert (
+        "dave" in roster.take_recorded(held, recorded, me, restoring=False).members
+    ) is keeps_dave
+
+
 def test_an_admin_and_a_restored_device_take_a_recorded_addition():
     assert roster.take_recorded(ROSTER, WITH_DAVE, ALICE, restoring=False) == WITH_DAVE
     assert roster.take_recorded(ROSTER, WITH_DAVE, BOB, restoring=True) == WITH_DAVE

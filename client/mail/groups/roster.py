@@ -130,6 +130,11 @@ def adopt(
     if taken.pass_on or (late and is_admin):
         if not _would_lend_our_word(tx, new):
             send(tx, new, (old.members | new.members).values(), repeat=True)
+    elif is_admin and not old.admins <= new.admins:
+        # The admin who has gone may have been a newcomer's only contact, and sends nothing again.
+        unmet = [seat for seat in new.members.values() if not tx.peers.pinned(seat.name)]
+        if unmet and not _would_lend_our_word(tx, new):
+            send(tx, new, unmet, repeat=True)
     elif was_admin and (dropped := [s for s in old.members.values() if not new.seat(s.name)]):
         # A correction names no member but its sender, so it does not show whom that one lacks.
         may_be_correction = by is None and len(new.members) == 1
