@@ -168,6 +168,7 @@ def link(typed_code: str, label: str, options: opening.Options) -> str:
     handle = opening.new_handle(code.name, code.address, options, code.fingerprint)
     with home.creating(handle, options.get("passphrase")) as tx:
         enrolment.install(tx, *_join(code, label, options), None)
+        tx.settings.linked_at = tx.now
         tx.preferences.proxy = opening.home_proxy(options)
     return handle
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import facts, repeating
+from ecmsg.client.mail import cursors, facts, repeating
 from ecmsg.client.mail.arrival import Arrival, pair_with
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.groups import leave, roster
@@ -24,15 +24,12 @@ from ecmsg.protocol.facts import ACCOUNT, MAX_FACTS, TIMER, Fact, by_priority
 from ecmsg.protocol.roster import NotYet, Role, Roster, correction, has_news
 from ecmsg.protocol.summary import MAX_ROSTERS, Summary
 
-# Each second of a restore mark leaves room for this many messages, as bits.
-_CURSOR_BITS = 20
-
 
 def mark_restore(tx: Transaction, at_least: int = 0, times: int = 1) -> None:
     """Start afresh after the store was restored or put back, and may have forgotten anything."""
-    before = max(tx.settings.restore_mark, tx.messages.last_cursor() >> _CURSOR_BITS, int(tx.now))
+    before = max(tx.settings.restore_mark, cursors.last_mark(tx), int(tx.now))
     tx.settings.restore_mark = max(before + times, at_least)
-    tx.messages.skip_to(tx.settings.restore_mark << _CURSOR_BITS)
+    cursors.move_to(tx, tx.settings.restore_mark)
     # Their next keys may have been used and erased, so that nobody could read what they sealed.
     tx.channels.retire_sessions()
     tx.catch_ups.forget_differences()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import notices
+from ecmsg.client.mail import cursors, notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.groups import membership
 from ecmsg.client.mail.messages import delete, pins
@@ -185,6 +185,10 @@ def _follow_change(tx: Transaction, change: _Change) -> None:
             delete.take(tx, message)
 
 
+def _follow_cursors(tx: Transaction, change: _Change) -> None:
+    cursors.pass_forgotten(tx, change.fact)
+
+
 def _follow_guest(tx: Transaction, change: _Change) -> None:
     strangers.accept_if_dealt_with(tx, change.fact.subject)
 
@@ -238,6 +242,7 @@ _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.TRUST.name: _follow_trust,
     rules.BLOCKED.name: _follow_block,
     rules.CHANGED.name: _follow_change,
+    rules.CURSORS_MOVED.name: _follow_cursors,
     rules.GUEST.name: _follow_guest,
     rules.GROUP_NAME.name: _follow_group_name,
     rules.REQUEST.name: _follow_request,

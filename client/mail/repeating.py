@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail.messages import amending, correcting, erasure, reaction, storing
+from ecmsg.client.mail.messages import amending, correcting, erased, erasure, reaction, storing
 from ecmsg.client.mail.outgoing import delivery, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.models import Message
@@ -35,11 +35,12 @@ def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
 
 def _repeat_deletes(tx: Transaction, to: Destination, peer: Peer, device: bytes) -> int:
     """Send them as lists of ids, which are small enough to need no limit."""
-    ids = tx.messages.deleted(tx.card.fingerprint, to.conversation)
+    held = tx.messages.deleted(tx.card.fingerprint, to.conversation)
     if to.conversation == peer.name != tx.name and tx.peers.key_since(peer.name) >= 0:
-        theirs = (m.cursor for m in tx.messages.at(ids) if _was_sent_to(tx, m, to, peer))
-        ids = {cursor: ids[cursor] for cursor in theirs}
-    versions = [(id_, DELETED) for id_ in ids.values()]
+        ids = [held[m.cursor] for m in tx.messages.at(held) if _was_sent_to(tx, m, to, peer)]
+    else:
+        ids = list(dict.fromkeys([*held.values(), *erased.deleted_in(tx, to.topic)]))
+    versions = [(id_, DELETED) for id_ in ids]
     correcting.send_versions(tx, versions, to, {peer.name: peer.fingerprint}, device)
     return len(versions)
 

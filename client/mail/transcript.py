@@ -41,7 +41,10 @@ def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
     """Yield the pages, with recent history only. A file that still waits comes from its sender."""
     recent = tx.history.lasting(tx.history.start_of_recent())
     kept = (m for m in recent if m.offer is None and m.kind != "notice")
+    ids = {group.conversation: group.roster.id for group in tx.groups.all()}
     for page in _pages(tx, map(PastMessage.as_history, kept)):
+        named = {message.conversation for message in page.messages} & ids.keys()
+        page = replace(page, group_ids={name: ids[name] for name in named})
         yield replace(page, restore_mark=tx.settings.restore_mark) if page.last else page
 
 
@@ -99,7 +102,11 @@ def take(tx: Transaction, page: Snapshot, source: Source = Source.COPY) -> None:
     if page.last:
         tx.preferences.read_receipts = page.read_receipts or False
         tx.preferences.notify = page.notify or "name"
+    # The record or an admin may have brought a group first, under another name.
+    groups = {name: tx.groups.by_id(id_) for name, id_ in page.group_ids.items()}
     for message in page.messages:
+        if known := groups.get(message.conversation):
+            message = replace(message, conversation=known.conversation)
         _add(tx, message)
 
 

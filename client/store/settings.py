@@ -14,7 +14,8 @@ class Settings(Values):
     marker: bytes = b""
     next_marker: bytes = b""
     registered: bool = False
-    # Of linking: whether the history's last page has come, and whether all have.
+    # Of linking: when it was, whether the history's last page has come, and whether all have.
+    linked_at: float = 0
     snapshot_ended: bool = False
     snapshot_complete: bool = False
     # What the relay said at the last login.

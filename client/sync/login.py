@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from ecmsg.client.mail import audiences, catching_up, endings, inviting, notices, requests
+from ecmsg.client.mail import audiences, catching_up, cursors, endings, inviting, notices, requests
 from ecmsg.client.mail.groups.behind import tell_of_restore
 from ecmsg.client.mail.people import trust
+from ecmsg.client.mail.record import reading
 from ecmsg.client.models import Warned
 from ecmsg.client.store import Store, Transaction
 from ecmsg.client.sync.connection import RelayConnection
@@ -59,6 +60,8 @@ def log_in(
                 saved.bans, tx.chores.bans_due = reply.bans, True
             if reply.mismatches:  # First, so that no notice takes a cursor that was used before.
                 catching_up.mark_restore(tx, times=min(reply.mismatches, _MAX_MISMATCHES))
+                if not reading.is_awaited(tx):  # A new device is known by having no facts.
+                    cursors.note_in_record(tx)
                 tell_of_restore(tx)
             if reply.profile:
                 trust.learn(tx, Profile.verify(reply.profile))

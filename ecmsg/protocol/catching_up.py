@@ -78,7 +78,8 @@ RESTORED = Cause(Whom.OWN_DEVICES | Whom.CONTACTS | Whom.FELLOW_MEMBERS, is_loss
 AWAY = Cause(Whom.OWN_DEVICES | Whom.CONTACTS, is_loss=True)
 # This device was just linked, and the first one may not have had all of its mail.
 LINKED = Cause(Whom.CONTACTS, is_loss=True)
-# Their packets skip numbers for good, a session broke, or we stop blocking or distrusting them.
+# Their packets skip numbers for good, a session broke, their first device was replaced, or we stop
+# blocking or distrusting them.
 MAIL_LOST = Cause(Whom.THEM, is_loss=True)
 # Their digest or roster is not ours, they can confirm a change, or they have a new device.
 DIFFERS = Cause(Whom.THEM, is_loss=False)

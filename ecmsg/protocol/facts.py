@@ -194,6 +194,8 @@ ACCEPTED = _row("accepted", _DEVICES, _TOPIC, type(None), None)
 MUTED_UNTIL = _row("muted until", _DEVICES, _TOPIC, Time, 0)
 GROUP_NAME = _row("group name", _DEVICES, _GROUP, Name, "")
 PROMISE: Setting[Promise | None] = _row("promise", _DEVICES, _GROUP, Promise, None)
+# The topic of a deleted message of ours, by its id. A recovered device lacks the message.
+DELETED_IN = _row("deleted in", _DEVICES, _ID, Word, "")
 # What no backfill may bring back: a message, and the first and last time of a forgotten stretch.
 ERASED = _row("erased", _DEVICES, _MESSAGE, type(None), None)
 FORGOTTEN: Setting[tuple[int, int] | None] = _row(
@@ -211,6 +213,8 @@ REUSED = _row("reused", _DEVICES, _ID, type(None), None)
 REQUEST: Setting[IssuedRequest | None] = _row("request", _DEVICES, _ID, IssuedRequest, None)
 # The id of the content that has used a request up.
 FILLED: Setting[bytes | None] = _row("filled", _DEVICES, _ID, Id, None)
+# Its version is the restore mark to which a linked device, or else the first, moved its cursors.
+CURSORS_MOVED = _row("cursors moved", _DEVICES, f"{_ID}|{_NOTHING}", type(None), None)
 ENDED: Setting[Ending | None] = _row("ended", _DEVICES, _ID, Ending, None)
 # The latest that was made for the group. It only tells the members, and any of them can write it.
 TOKEN = _row("token", Scope.GROUP, _NOTHING, Name, "")

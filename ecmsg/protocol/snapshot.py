@@ -113,6 +113,8 @@ class Snapshot(Table, frozen=True):
     changing: Annotated[list[Ref], Page] = []
     # Only for a new device: the first device's restore mark, which is 0 until a restore.
     restore_mark: Count = field(default=0, name="era")
+    # Only for a new device: the id of each group that the page's messages know by a local name.
+    group_ids: Annotated[dict[Word, Id], Page] = {}
     # Only for a new device and in a backup.
     read_receipts: bool | None = None
     notify: Literal["name", "text", "off"] | None = None

@@ -18,6 +18,7 @@ from ecmsg.protocol.encoding import decode
 def send(tx: Transaction, message: Message, to: Destination) -> None:
     take(tx, message)
     erased.note_change(tx, message, deleted=True)
+    erased.note_delete(tx, message, to.topic)
     amending.send(tx, message.cursor, to)
 
 

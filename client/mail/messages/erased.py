@@ -5,9 +5,11 @@ from typing import TypeVar
 from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.content import Ref
+from ecmsg.protocol.encoding import ID_SIZE
 from ecmsg.protocol.facts import (
     ACCOUNT,
     CHANGED,
+    DELETED_IN,
     ERASED,
     FORGOTTEN,
     MAX_ERASED,
@@ -46,11 +48,29 @@ def note_change(tx: Transaction, message: Message, *, deleted: bool) -> None:
         _keep_latest(tx, CHANGED, deleted)
 
 
+def note_delete(tx: Transaction, message: Message, topic: str) -> None:
+    """Note where a delete of ours belongs, so that it can be repeated without its message."""
+    tx.facts.put(DELETED_IN.fact(tx.time, topic, message.id))
+    _keep_latest_deletes(tx)
+
+
+def deleted_in(tx: Transaction, topic: str) -> list[bytes]:
+    """List the ids of our latest deleted messages there, whether or not this store has them."""
+    subjects = tx.facts.with_value(DELETED_IN, topic, ACCOUNT)
+    return [id_ for id_ in map(bytes.fromhex, subjects) if len(id_) == ID_SIZE]
+
+
+def _keep_latest_deletes(tx: Transaction) -> None:
+    for subject in tx.facts.subjects(DELETED_IN)[:-MAX_ERASED]:
+        tx.facts.delete(DELETED_IN, subject)
+
+
 def drop_oldest(tx: Transaction) -> None:
     """Bound every list, since our other devices add to them too."""
     _keep_latest(tx, ERASED, None)
     _keep_latest(tx, CHANGED, True)
     _keep_latest(tx, CHANGED, False)
+    _keep_latest_deletes(tx)
 
 
 def _keep_latest(tx: Transaction, setting: Setting[T], value: T) -> None:

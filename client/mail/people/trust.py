@@ -75,7 +75,9 @@ def _greet_new_devices(tx: Transaction, peer: Peer, old: Profile) -> None:
     is_known = is_own or peer.verified or tx.conversations.has(peer.name)
     if (is_known or can_help) and not tx.peers.is_blocked(peer.name):
         notices.add(tx, "new_device", peer.name, text)
-    if is_replaced or not is_own:  # A device that we link gets our whole state as it is linked.
+    if is_replaced:  # The old one can no longer send again what has not reached us.
+        asking.ask(tx, MAIL_LOST, peer.name)
+    elif not is_own:  # A device that we link gets our whole state as it is linked.
         asking.ask(tx, DIFFERS, peer.name)
     tx.chores.vouching_due = True
 

@@ -17,7 +17,7 @@ from ecmsg.client.store import StoredGroup, Transaction
 from ecmsg.errors import InvalidInput
 from ecmsg.protocol import facts as rules
 from ecmsg.protocol.encoding import MAX_COUNT, decode
-from ecmsg.protocol.facts import ACCOUNT, GROUP_NAME, TRUST, Fact
+from ecmsg.protocol.facts import ACCOUNT, CURSORS_MOVED, GROUP_NAME, TRUST, Fact
 from ecmsg.protocol.identity import Profile, Removal
 from ecmsg.protocol.record import Entry, EntryKind, KnownGroup
 from ecmsg.protocol.roster import MAX_MEMBERS, Role, Taken, take_recorded
@@ -32,7 +32,7 @@ def merge_before_mail(tx: Transaction, entries: list[Entry], source: Source) -> 
     from a group, or had their key replaced.
 
     A device that is being linked has no such mail, and takes all that it needs to write to a
-    person. Only groups wait, since its history knows each by the name that it had then.
+    person. Only groups wait, since the first device's history brings those.
     """
     is_linking = source is Source.COPY
     for fact in _latest_facts(entries):
@@ -81,7 +81,8 @@ def _latest_facts(entries: Iterable[Entry]) -> list[Fact]:
             first_seen.append(fact)
         elif fact.beats(latest.get(key)):
             latest[key] = fact
-    return [*latest.values(), *first_seen]
+    # The cursors move before any other fact adds a notice.
+    return [*sorted(latest.values(), key=lambda f: f.setting != CURSORS_MOVED.name), *first_seen]
 
 
 def _merge_fact(tx: Transaction, fact: Fact, source: Source) -> None:

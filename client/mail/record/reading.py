@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from ecmsg.client.mail import notices
+from ecmsg.client.mail import cursors, notices
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.groups import behind
 from ecmsg.client.mail.people import restoring, trust
@@ -18,6 +18,9 @@ from ecmsg.protocol.content import Decision
 from ecmsg.protocol.record import Contents, Entry, Page
 from ecmsg.quantities import local_time
 
+# A new device leaves its groups to the first one's history, since a stolen device could make up
+# seats in the record. That history may never come, so after this long the record has to do.
+_AWAIT_HISTORY_SECONDS = 600
 _WITHHELD = (
     "The relay has not passed on the account's record as another of your devices wrote it, so this "
     "one may not know whom you have trusted or blocked there. If `ecmsg sync` there and then here "
@@ -136,6 +139,7 @@ def take(tx: Transaction, reading: Reading) -> None:
     tx.recorded.add(entry.id for entry in reading.entries)
     if is_takeover:
         state.replaced_list = None
+        cursors.note_in_record(tx)
         _tell_what_is_known(tx, reading)
         # A backup's contacts stay the confirmers, since a thief may have added one to the record.
         if not tx.settings.confirmers:
@@ -155,7 +159,7 @@ def tell_if_withheld(tx: Transaction) -> None:
 
 def is_awaited(tx: Transaction) -> bool:
     """Say whether this device is new, and has yet to learn what the account has decided."""
-    is_blank_link = _awaits_history(tx) and not tx.facts.last_change()
+    is_blank_link = _lacks_history(tx) and not tx.facts.last_change()
     return tx.record.replaced_list is not None or is_blank_link
 
 
@@ -173,10 +177,14 @@ def _source(tx: Transaction) -> Source:
     return Source.COPY if _awaits_history(tx) else Source.NEWS
 
 
-def _awaits_history(tx: Transaction) -> bool:
-    """Say whether this device is being linked, and the first is yet to tell it of its groups."""
+def _lacks_history(tx: Transaction) -> bool:
+    """Say whether this device is linked, and the first is yet to tell it of its groups."""
     saved = tx.settings
     return not (saved.identity_key or saved.snapshot_ended or saved.snapshot_complete)
+
+
+def _awaits_history(tx: Transaction) -> bool:
+    return _lacks_history(tx) and abs(tx.now - tx.settings.linked_at) < _AWAIT_HISTORY_SECONDS
 
 
 def _tell_what_is_known(tx: Transaction, reading: Reading) -> None:
