@@ -7,12 +7,14 @@ from ecmsg.client.store import Transaction
 from ecmsg.protocol.amendments import Edit
 from ecmsg.protocol.content import Ref
 from ecmsg.protocol.facts import (
+    ACCOUNT,
     EDITED,
     ERASED,
     FORGOTTEN,
     MAX_ERASED,
     WITHDRAWN,
     Setting,
+    message_in,
     next_version,
     subject_of,
 )
@@ -41,8 +43,13 @@ def note_edit(tx: Transaction, message: Message, edit: Edit) -> None:
     _note_change(tx, message, EDITED, edit.version, edit.proof)
 
 
-def note_delete(tx: Transaction, message: Message) -> None:
-    _note_change(tx, message, WITHDRAWN, tx.time, None)
+def note_delete(tx: Transaction, message: Message, topic: str) -> None:
+    _note_change(tx, message, WITHDRAWN, tx.time, topic)
+
+
+def deleted_in(tx: Transaction, topic: str) -> list[bytes]:
+    """List the ids of our latest deleted messages there, whether or not this store has them."""
+    return [message_in(subject).id for subject in tx.facts.with_value(WITHDRAWN, topic, ACCOUNT)]
 
 
 def _note_change(
