@@ -1,0 +1,221 @@
+"""Days on which something is lost, stale or refused. Mending it must disturb nobody else."""
+
+import io
+
+import pytest
+
+from ecmsg.client import Account
+from ecmsg.server import backup
+from ecmsg.server.storage import Location
+from tests.support.world import DAY, flipped
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def pair(day):
+    alice, bob = day.register("alice", "bob")
+    alice.send("bob", "hello")
+    day.settle()
+    return alice, bob
+
+
+@pytest.fixture
+def team(day):
+    alice, bob, carol = day.register("alice", "bob", "carol")
+    alice.create_group("team", ["bob", "carol"])
+    day.settle()
+    bob.send("+team", "hello")
+    day.settle()
+    return alice, bob, carol
+
+
+def test_a_relay_that_mishandles_mail(relay, day, pair):
+    alice, bob = pair
+    with day.step("It delivers a text twice"):
+        alice.send("bob", "twice")
+        relay.put(bob, relay.take(bob) * 2)
+    with day.step("It loses a text, and the next shows the gap"):
+        alice.send("bob", "lost")
+        relay.take(bob)
+        alice.send("bob", "next")
+    with day.step("An edit overtakes its text"):
+        alice.edit(alice.send("bob", "overtaken").id, "edited")
+        relay.put(bob, relay.take(bob)[::-1])
+    with day.step("It alters a text"):
+        alice.send("bob", "altered")
+        relay.put(bob, [(sender, flipped(body, -1)) for sender, body in relay.take(bob)])
+    with day.step("With no receipt, that is sent again"):
+        relay.clock.now += DAY
+    with day.step("It loses a file"):
+        file = alice.send_file("bob", io.BytesIO(b"x"), name="a")
+        relay.sql("DELETE FROM claims")
+        bob.sync()
+        day.refuses(bob.fetch_into, file.id, io.BytesIO())
+
+
+def test_mail_that_cannot_go(relay, day, pair):
+    alice, bob = pair
+    with day.step("An unknown name"):
+        day.refuses(alice.send, "carol", "refused")
+        early = alice.send("carol", "early", flush=False)
+    with day.step("It registers, and the text is tried again"):
+        day.register("carol")
+        day.shows(alice.retry(early.id))
+    with day.step("Queue, edit and delete before anything leaves"):
+        first, second = (alice.send("bob", text, flush=False) for text in ("first", "second"))
+        alice.edit(first.id, "edited", flush=False)
+        alice.delete(second.id, flush=False)
+    relay.start("mailbox-envelopes=2", "file-size=1000")
+    with day.step("A full mailbox", away=[bob]):
+        alice.send_many("bob", ["1", "2", "3"])
+        day.shows(alice.status())
+    with day.step("Its reader comes back"):
+        pass
+    with day.step("A file over the limit"):
+        day.refuses(alice.send_file, "bob", io.BytesIO(bytes(2000)), name="large")
+    with day.step("A weak curve"):
+        [walt] = day.register("walt", curve="P-192")
+        walt.send("alice", "weak")
+    with day.step("Allow it"):
+        alice.trust("walt", allow_weak_curve=True)
+
+
+def test_a_changed_key(relay, day, team):
+    alice, bob, carol = team
+    alice.verify("bob", bob.contact("alice").safety_number)
+    alice.delete(alice.send("bob", "for the old key").id)
+    day.settle()
+    day.drop(bob)
+    with day.step("The operator removes an account"):
+        relay.remove("bob")
+        alice.send("+team", "who is there?")
+    with day.step("Somebody takes the name, and writes"):
+        bob = day.add(relay.register("bob", home="new-bob", listener=day.listen))
+        bob.send("alice", "it is me")
+    with day.step("Nothing goes to the new key"):
+        day.refuses(alice.send, "bob", "is it?")
+    with day.step("Trust it"):
+        alice.trust("bob", number=bob.contact("alice").safety_number)
+    with day.step("Seat it in the group"):
+        alice.add_member("team", "bob")
+    with day.step("A member who has not trusted it writes"):
+        carol.send("+team", "hello again")
+
+
+def test_a_folder_that_is_put_back(relay, day, pair):
+    alice, bob = pair
+    first, second = alice.send_many("bob", ["first", "second"])
+    day.settle()
+    bob = day.add(relay.copy_home(bob, "copy"))
+    alice.edit(first.id, "edited")
+    alice.delete(second.id)
+    alice.send("bob", "after the copy")
+    day.settle()
+    alice.set_timer("bob", 600)
+    day.settle()
+    with day.step("Put it back"):
+        bob = day.add(relay.put_back(bob, "copy"))
+    with day.step("Write on"):
+        bob.send("alice", "back")
+
+
+def test_a_recovery(relay, day, team):
+    alice, bob, _ = team
+    alice.block("carol")
+    alice.pin(alice.send("bob", "private").id)
+    day.settle()
+    code = alice.recovery_code()
+    day.drop(alice)
+    with day.step("Recover the account"):
+        new = day.add(relay.recover(code, "new", listener=day.listen))
+    with day.step("The old device is out"):
+        day.refuses(alice.sync)
+    with day.step("A contact gives the past"):
+        day.shows(bob.backfill("alice"))
+    with day.step("Write to the group"):
+        new.send("+team", "back")
+
+
+def test_an_old_backup(relay, day, pair):
+    alice, bob = pair
+    laptop = day.link(alice, "laptop")
+    regretted = alice.send("bob", "regretted")
+    day.settle()
+    alice.send("bob", "unsent", flush=False)
+    alice.backup(relay.folder / "backup", "correct horse")
+    day.settle()
+    alice.delete(regretted.id)
+    alice.create_group("team", ["bob"])
+    day.settle()
+    day.drop(alice)
+    with day.step("Restore it, beside a linked device"):
+        restored = day.add(relay.restore(relay.folder / "backup", "restored"))
+    with day.step("A day passes"):
+        relay.clock.now += DAY
+    day.drop(restored)
+    with day.step("The linked device becomes the first"):
+        code = restored.recovery_code()
+        laptop.close()
+        day.add(relay.recover(code, "laptop"))
+
+
+def test_a_relay_that_is_restored(relay, day, pair):
+    alice, bob = pair
+    token = alice.create_token("ci", ["bob"]).token
+    backup.write(Location(relay.folder / "relay"), relay.folder / "relay.zip")
+    alice.revoke_token("ci")
+    alice.mute("bob")
+    [carol] = day.register("carol")
+    carol.send("alice", "newcomer")
+    day.settle()
+    alice.send("bob", "in the lost mailbox")
+    backup.restore(Location(relay.folder / "restored"), relay.folder / "relay.zip")
+    relay.start(data="restored")
+    with day.step("Everybody comes back"):
+        pass
+    with day.step("The token stays revoked"):
+        day.refuses(Account.send_with_token, token, "bob", "no", **day.options)
+    with day.step("A day passes"):
+        relay.clock.now += DAY
+
+
+def test_group_changes_that_cross(relay, day, team):
+    alice, bob, carol = team
+    [dave] = day.register("dave")
+    alice.make_admin("team", "bob")
+    day.settle()
+    with day.step("A member misses a change, and writes"):
+        alice.add_member("team", "dave")
+        relay.take(carol)
+        carol.send("+team", "behind")
+    with day.step("A member misses a timer, which the next text shows"):
+        alice.set_timer("+team", 600)
+        relay.take(carol)
+        bob.send("+team", "timed")
+    with day.step("One admin promotes a member whom the other removes"):
+        alice.make_admin("team", "carol")
+        late = relay.take(bob)
+        bob.remove_member("team", "carol")
+        relay.put(bob, late)
+    with day.step("A member who is being removed writes"):
+        alice.remove_member("team", "dave")
+        late = relay.take(dave)
+        dave.send("+team", "too late")
+        relay.put(dave, late)
+
+
+def test_a_long_absence(relay, day, pair):
+    alice, bob = pair
+    token = alice.create_token("ci", ["bob"]).token
+    with day.step("Mail waits", away=[bob]):
+        alice.send("bob", "waits")
+        alice.send_file("bob", io.BytesIO(b"x"), name="a")
+        Account.send_with_token(token, "bob", "from a job", **day.options)
+    with day.step("A day later, the relay still holds it", away=[bob]):
+        relay.clock.now += DAY
+    with day.step("The relay drops it", away=[bob]):
+        relay.clock.now += 31 * DAY
+        relay.sweep()
+    with day.step("Its reader comes back"):
+        pass
