@@ -10,8 +10,8 @@ test. One unharmed run, the survey, shows which tests meet each condition true, 
 Each sampled condition then gives two mutants. A mutant is tried only on the tests in which it
 changes the condition's value, until one fails or `--seconds` of them have passed. These are far
 fewer than the tests that cover its line, which is why no general mutation tool is used. Cheap tests
-that meet rare outcomes nearby, or are named alike, go first. Those that bound the work of ordinary
-commands are always tried. A failure counts only if that test passes in a fork with no mutant.
+that meet rare outcomes nearby, or are named alike, go first. Those that check all that a day's
+commands do are always tried. A failure counts only if that test passes in a fork with no mutant.
 
 `--survey` keeps the survey in a file, and a later run surveys only the tests that are not in it.
 A condition that has changed since then counts as unmet, so take a figure from a new file.

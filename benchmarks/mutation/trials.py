@@ -16,7 +16,7 @@ from benchmarks.mutation.survey import Cost
 SLOWDOWN, SPARE_CPU_SECONDS, SPARE_SECONDS = 4, 3, 20
 MEMORY_LIMIT = 4 * 2**30
 # These notice needless work and needless warnings anywhere, and so are near no condition.
-ALWAYS_TRIED = "tests/client/test_ordinary_days.py"
+ALWAYS_TRIED = "tests/client/days/"
 
 
 class Trials:

@@ -49,6 +49,8 @@ def test_both_ends_hear_once_of_mail_that_a_replaced_device_took_with_it(
     [to_reader], [to_owner] = told(relay, bob), told(relay, alice)
     assert to_reader.startswith("Mail that alice.ci sent you between ")
     assert to_owner.startswith("Mail that alice.ci sent to bob between ")
+    assert "waited for is gone" in to_reader
+    assert "their device was replaced or removed" in to_owner
     assert told(relay, bob) == told(relay, alice) == []
 
 

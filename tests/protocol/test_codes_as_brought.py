@@ -86,3 +86,16 @@ def test_a_slip_in_an_ungrouped_code_is_placed():
     code = RECOVERY.export()
     with pytest.raises(InvalidInput, match="character 71"):
         RecoveryCode.parse(code[:70] + ("v" if code[70] != "v" else "u") + code[71:])
+
+
+def test_a_group_of_the_wrong_length_is_named_even_beside_a_second_slip():
+    groups = [group[1:] if at in (20, 30) else group for at, group in enumerate(GROUPS)]
+    with pytest.raises(InvalidInput, match="line 4, group 3 has 3 characters"):
+        RecoveryCode.parse(on_lines(groups))
+
+
+def test_a_code_that_is_grouped_in_another_way_is_not_blamed_for_that():
+    code = RECOVERY.export()
+    code = code[:70] + ("v" if code[70] != "v" else "u") + code[71:]
+    with pytest.raises(InvalidInput, match="look at line 1, group 15, character 1"):
+        RecoveryCode.parse(" ".join(textwrap.wrap(code, 5)))

@@ -1,18 +1,26 @@
-from contextlib import closing
+import threading
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
 
+from ecmsg.client.sync import loop, scheduler, scrubber
+from ecmsg.server import node
 from tests.client.days.day import Day
 from tests.client.days.log import Log
-from tests.support.world import World
+from tests.support.world import DAY, World
 
 # Chores fall due by the hour and the day, so every run starts at the same moment.
 START = 1_800_000_000
 
 
 @pytest.fixture
-def relay(tmp_path, cheaply):
+def relay(tmp_path, cheaply, monkeypatch):
+    # What runs by the real clock would fall into one step or another.
+    monkeypatch.setattr(node, "_housekeeping", lambda relay: nullcontext(threading.Event()))
+    monkeypatch.setattr(scrubber, "SCRUB_SECONDS", DAY)
+    monkeypatch.setattr(loop, "_LISTEN_SECONDS", DAY)
+    monkeypatch.setattr(scheduler, "HEAD_START_SECONDS", 60)
     with closing(World(tmp_path, now=START)) as world:
         yield world
 

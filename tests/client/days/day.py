@@ -5,11 +5,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from ecmsg.client import Warned
+from ecmsg.client import ConnectionChanged, Warned
 from ecmsg.errors import EcmsgError
 from tests.client.days import views
 from tests.client.days.work import Meter
 from tests.support.world import me, row_counts
+
+# Their rows are caches and counters, which come and go as is convenient.
+_UNCOUNTED = "digests", "settings", "sqlite_sequence"
 
 
 class Day:
@@ -22,6 +25,8 @@ class Day:
     def listen(self, event):
         if isinstance(event, Warned):
             self._lines.append(f'warned: {event.event} "{event.text}"')
+        elif isinstance(event, ConnectionChanged):
+            self._lines.append(f"connection: {event.error.code if event.error else 'made'}")
 
     def add(self, device):
         """Have the device sync after each step. The log calls it by its home."""
@@ -64,7 +69,8 @@ class Day:
             lines += sorted(f"{name}: {each}" for each in views.changes(seen.get(name, {}), after))
         for name, after in self._rows().items():
             growth = {table: n - rows.get(name, {}).get(table, 0) for table, n in after.items()}
-            if listed := ", ".join(f"{table} {n:+}" for table, n in sorted(growth.items()) if n):
+            growth = {table: n for table, n in growth.items() if n and table not in _UNCOUNTED}
+            if listed := ", ".join(f"{table} {n:+}" for table, n in sorted(growth.items())):
                 lines.append(f"rows of {name}: {listed}")
         lines = [views.steady(line.replace(f"{self._relay.folder}/", "")) for line in lines]
         self._log.step([f"# {title}", *map(str.rstrip, lines)], work)

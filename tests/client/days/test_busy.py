@@ -86,7 +86,7 @@ def test_backfills(relay, day):
     day.settle()
     with day.step("Add a member, with no history"):
         alice.add_member("team", "carol")
-    with day.step("A member gives what it wrote"):
+    with day.step("A member who is no admin may not give what came before"):
         day.shows(bob.backfill("carol", conversation="+team"))
     with day.step("The admin gives all, with files"):
         day.shows(alice.backfill("carol", conversation="+team", files=True))
@@ -120,6 +120,11 @@ def test_a_guest(relay, day):
         day.refuses(gus.invite, ["hal"])
     with day.step("Accept the guest"):
         bob.accept("gus")
+    with day.step("The guest writes to a device list that has changed"):
+        day.add(relay.recover(bob.recovery_code(), "new-bob"))
+        day.drop(bob)
+        relay.take(gus)
+        gus.send("bob", "which device?")
     with day.step("The guest becomes a member"):
         directory.set_role(relay.database, "gus", RelayRole.MEMBER)
         gus.send("bob", "again")
@@ -203,6 +208,102 @@ def test_vouching_and_coming_back(relay, day):
         carol.forget("+team")
     with day.step("Add them again"):
         alice.add_member("team", "carol")
-    with day.step("The only admin leaves"):
+    with day.step("The admin names another, and leaves"):
         alice.make_admin("team", "carol")
         alice.leave_group("team")
+
+
+@pytest.fixture
+def past(relay, day):
+    """Alice has one of everything in her history."""
+    alice, bob, carol = day.register("alice", "bob", "carol")
+    alice.create_group("team", ["bob"])
+    alice.create_group("left", ["bob"])
+    alice.make_admin("left", "bob")
+    alice.leave_group("left")
+    alice.verify("bob", bob.contact("alice").safety_number)
+    alice.block("carol")
+    alice.mute("+team")
+    day.drop(carol)
+    day.settle()
+    edited, deleted, erased = alice.send_many("bob", ["first", "deleted", "erased"])
+    alice.send("bob", "brief", expire=600)
+    theirs = bob.send("+team", "ask @alice")
+    saved = bob.send_file("alice", io.BytesIO(b"x"), name="saved")
+    bob.send_file("alice", io.BytesIO(b"y"), name="waiting")
+    alice.fetch(saved.id, out=relay.out)
+    relay.clock.now += 1
+    alice.edit(edited.id, "edited")
+    alice.delete(deleted.id)
+    alice.delete(erased.id, local=True)
+    alice.react(theirs.id, "👍")
+    alice.pin(theirs.id)
+    alice.send("+team", "answer", reply=theirs.id)
+    alice.forward(theirs.id, "bob")
+    day.settle()
+    return alice, bob
+
+
+def test_what_a_new_device_begins_with(relay, day, past):
+    alice, _ = past
+    with day.step("Link"):
+        laptop = day.add(relay.link(alice, "laptop"))
+    with day.step("Give it the files"):
+        day.shows(alice.backfill("alice", files=True))
+    with day.step("Only the first device may do these"):
+        day.refuses(laptop.recovery_code)
+        day.refuses(laptop.remove_device, "first")
+
+
+def test_what_a_backup_holds(relay, day, past):
+    alice, _ = past
+    with day.step("Back up"):
+        alice.backup(relay.folder / "backup", "correct horse")
+    day.drop(alice)
+    with day.step("Restore"):
+        day.add(relay.restore(relay.folder / "backup", "restored"))
+
+
+def test_looking_things_up(relay, day, past):
+    alice, _ = past
+    latest = alice.history()[-1]
+    for conversation, options in [
+        ("bob", {"limit": 2}),
+        (None, {"search": "ANSWER"}),
+        (None, {"sender": "bob", "files": True}),
+        (None, {"pinned": True}),
+        (None, {"mentions": True}),
+        ("+team", {"before": latest.cursor, "limit": 1}),
+        (None, {"since": latest.time}),
+    ]:
+        with day.step(f"History of {conversation or 'all'}, by {' and '.join(options)}"):
+            day.shows([m.text or m.name for m in alice.history(conversation, **options)])
+    with day.step("Lists"):
+        day.shows(alice.conversations(), alice.users(), alice.waiting_files(), alice.status())
+    with day.step("Peek"):
+        day.shows([m.text or m.name for m in relay.read(alice, peek=True, conversation="bob")])
+    with day.step("Read one"):
+        day.shows(relay.read(alice, conversation="+team", count=1))
+
+
+def test_invitations_that_seat_nobody(relay, day):
+    alice, bob = day.register("alice", "bob")
+    alice.create_group("team", ["bob"])
+    alice.make_admin("team", "bob")
+    alice.send("+team", "before")
+    day.settle()
+    revoked, expired, late, good = alice.invite(
+        ["ann", "ben", "cat", "dan"], groups=["team"], expires=DAY, history=ALL
+    )
+    with day.step("A revoked one"):
+        alice.revoke_invite(revoked.id)
+        day.refuses(relay.join, revoked.code, "ann")
+    with day.step("One that brings history"):
+        day.add(relay.join(good.code, "dan"))
+    with day.step("Its inviter was removed meanwhile"):
+        bob.remove_member("team", "alice")
+        day.add(relay.join(late.code, "cat"))
+    with day.step("An expired one"):
+        day.shows(alice.invites())
+        relay.clock.now += DAY
+        day.refuses(relay.join, expired.code, "ben")

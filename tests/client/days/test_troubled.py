@@ -5,9 +5,13 @@ import io
 import pytest
 
 from ecmsg.client import Account
+from ecmsg.client.files import room
+from ecmsg.protocol import calls
+from ecmsg.protocol.files import CHUNK_SIZE
 from ecmsg.server import backup
 from ecmsg.server.storage import Location
-from tests.support.world import DAY, flipped
+from tests.support.contents import noise
+from tests.support.world import DAY, cut_at, flipped
 
 pytestmark = pytest.mark.slow
 
@@ -219,3 +223,97 @@ def test_a_long_absence(relay, day, pair):
         relay.sweep()
     with day.step("Its reader comes back"):
         pass
+
+
+def test_a_large_file_on_a_bad_line(relay, day, pair, monkeypatch):
+    alice, bob = pair
+    (path := relay.folder / "large").write_bytes(noise(2 * CHUNK_SIZE))
+    monkeypatch.setattr(calls, "MAX_RUN", 1)
+    with monkeypatch.context() as patch:
+        cut_at(patch, calls.PutChunks, 0)
+        with day.step("The upload is cut before its first chunk", away=[alice]):
+            file = alice.send_file("bob", path, id="large", expire=600)
+        with day.step("It is cut again, and not announced again", away=[alice]):
+            day.refuses(alice.sync)
+        with day.step("A reader who does not wait leaves its preoffer alone", away=[alice]):
+            relay.read(bob)
+    with day.step("A command with its id goes on with it, and keeps its timer"):
+        alice.send_file("bob", path, id="large")
+    with monkeypatch.context() as patch, day.step("The download is cut"):
+        cut_at(patch, calls.GetChunks, 1)
+        day.refuses(bob.fetch, file.id, out=relay.out)
+    with day.step("The relay loses the file"):
+        relay.sql("DELETE FROM claims")
+        bob.fetch(file.id, out=relay.out)
+    with monkeypatch.context() as patch, day.step("It is tried again, and cut again", away=[alice]):
+        cut_at(patch, calls.PutChunks, 1)
+        alice.retry(file.id)
+    with day.step("The line recovers"):
+        pass
+    with day.step("Fetch it"):
+        bob.fetch(file.id, out=relay.out)
+
+
+def test_a_full_disk_and_no_relay(relay, day, pair, monkeypatch):
+    alice, bob = pair
+    with monkeypatch.context() as patch:
+        patch.setattr(room, "for_mail", lambda folder: False)
+        with day.step("A full disk is no trouble while no mail waits"):
+            pass
+        with day.step("Mail waits at the relay, and still leaves", away=pair):
+            alice.send("bob", "waits")
+            day.refuses(bob.sync)
+            bob.send("alice", "leaves")
+    with day.step("There is room again"):
+        pass
+    with day.step("The relay is away", away=pair):
+        relay.stop()
+        text = alice.send("bob", "queued")
+        alice.send_file("bob", io.BytesIO(b"x"), name="a")
+        alice.react(text.id, "👍")
+        alice.cancel(alice.send("bob", "cancelled").id)
+        alice.set_timer("bob", 600)
+        day.shows(alice.status())
+        relay.start()
+    with day.step("It is back"):
+        pass
+
+
+def test_a_token_whose_owner_is_removed(relay, day, team):
+    alice, bob, _ = team
+    alice.make_admin("team", "bob")
+    alice.set_timer("+team", 600)
+    token = alice.create_token("ci", ["+team"]).token
+    day.settle()
+    with day.step("Its mail crosses a member's removal"):
+        Account.send_with_token(token, "+team", "crossing", **day.options)
+        bob.remove_member("team", "carol")
+    with day.step("Remove its owner"):
+        day.shows(bob.remove_from_all_groups("alice"))
+    with day.step("It has ended there"):
+        day.refuses(Account.send_with_token, token, "+team", "no", **day.options)
+    with day.step("Its owner unregisters"):
+        day.drop(alice)
+        alice.unregister()
+        day.refuses(Account.send_with_token, token, "+team", "no", **day.options)
+
+
+def test_own_devices_that_cross(relay, day, team):
+    alice, bob, _ = team
+    laptop = day.link(alice, "laptop")
+    text = alice.send("+team", "first")
+    day.settle()
+    with day.step("Both edit one text"):
+        alice.edit(text.id, "by the first", flush=False)
+        relay.clock.now += 1
+        laptop.edit(text.id, "by the laptop")
+    with day.step("The laptop misses a delete and a change of the members"):
+        alice.delete(text.id)
+        alice.remove_member("team", "carol")
+        relay.take(laptop)
+        laptop.send("+team", "behind")
+    with day.step("A contact's mail is for a removed device"):
+        bob.send("alice", "for both")
+        day.drop(laptop)
+        alice.remove_device("laptop")
+        day.refuses(laptop.sync)

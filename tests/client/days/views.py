@@ -7,14 +7,14 @@ from datetime import datetime
 import msgspec
 
 from ecmsg.client import Message
-from ecmsg.protocol.summary import Summary
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import decode
+from ecmsg.protocol.summary import Summary
 
 # These are random, or repeat another field.
 _UNSHOWN = {
     *("id", "cursor", "place", "saved", "latest", "quote", "outgoing", "code", "token", "relay"),
-    *("fingerprint", "safety_number", "new_safety_numbers", "blob_bytes"),
+    *("fingerprint", "safety_number", "new_safety_numbers", "blob_bytes", "blob_quota", "device"),
 }
 _RANDOM = (r"\b[0-9a-f]{8,}\b", "ID"), (r"\d{4}-\d\d-\d\d \d\d:\d\d", "TIME"), (r":\d{4,5}\b", "")
 
@@ -35,7 +35,7 @@ def text(value):
     if dataclasses.is_dataclass(value):
         return f"({_set_in(fields(value))})"
     if isinstance(value, datetime):
-        return f"{value:%j/%T}"
+        return f"{value:%m-%d_%T}"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {text(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list | tuple):

@@ -29,6 +29,7 @@ class Meter:
         intercept(monkeypatch, self._call)
         self._before(Store, "write", self._write)
         self._before(database.Database, "query", self._statement)
+        self._before(threading.Thread, "start", lambda _: self._count("threads"))
         self._before(envelope, "seal", self._seal)
         self._before(signing, "sign", lambda *_: self._count("signatures"))
         self._before(signing, "verify", lambda *_: self._count("signature checks"))
