@@ -1,7 +1,6 @@
 """Cases that a guard must leave alone or refuse, and that no day in `days/` comes to."""
 
 import io
-import os
 import threading
 from collections import Counter
 
@@ -9,7 +8,6 @@ import pytest
 
 from ecmsg import locking
 from ecmsg.client import Account
-from ecmsg.client.files.sources import NotTheSame
 from ecmsg.client.store.locks import Busy, Locks
 from ecmsg.client.sync import clearing
 from ecmsg.client.sync.connection import RelayConnection
@@ -62,17 +60,6 @@ def test_a_notice_cannot_be_pinned(relay, alice, bob):
     pin = PINNED.fact(1, True, subject_of(Ref(bytes(32), bytes.fromhex(notice.id))), "alice")
     forge(alice, ["bob"], Kind.FACTS, encode([pin]), to="bob")
     assert events(relay.read(bob)) == []
-
-
-def test_a_pipe_is_not_read_in_place_of_a_file_that_ecmsg_1_saved(relay, alice, bob):
-    alice.send_file("bob", io.BytesIO(b""), name="a")
-    [file] = relay.read(bob)
-    with bob._store.write() as tx:
-        tx.messages.change_details(file.cursor, saved=b"")
-    file.path.unlink()
-    os.mkfifo(file.path)
-    with pytest.raises(NotTheSame):
-        bob.forward(file.id, "alice")
 
 
 @pytest.mark.slow

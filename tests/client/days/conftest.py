@@ -1,11 +1,13 @@
+import math
 import threading
 from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
 
+from ecmsg.client.actions import devices
 from ecmsg.client.sync import loop, scheduler, scrubber
-from ecmsg.server import node
+from ecmsg.server import node, visit
 from tests.client.days.day import Day
 from tests.client.days.log import Log
 from tests.support.world import DAY, World
@@ -18,9 +20,14 @@ START = 1_800_000_000
 def relay(tmp_path, cheaply, monkeypatch):
     # What runs by the real clock would fall into one step or another.
     monkeypatch.setattr(node, "_housekeeping", lambda relay: nullcontext(threading.Event()))
+    monkeypatch.setattr(visit, "_REVIEW_SECONDS", math.inf)
     monkeypatch.setattr(scrubber, "SCRUB_SECONDS", DAY)
     monkeypatch.setattr(loop, "_LISTEN_SECONDS", DAY)
     monkeypatch.setattr(scheduler, "HEAD_START_SECONDS", 60)
+    # Two devices that are being linked then take turns, and the history goes as they sync.
+    monkeypatch.setattr(devices, "_hand_over", lambda uplink, device: None)
+    monkeypatch.setattr(devices, "await_history", lambda uplink: None)
+    monkeypatch.setattr(devices, "_POLL_SECONDS", 0.01)
     with closing(World(tmp_path, now=START)) as world:
         yield world
 

@@ -1,9 +1,11 @@
 """Check each step against the day's log, or write that anew."""
 
+import difflib
 import os
 from collections import Counter
 
 _BOUND = "at most: "
+_ADVICE = "If that is meant, see tests/client/days/__init__.py"
 
 
 class Log:
@@ -20,8 +22,8 @@ class Log:
                 file.write("\n" * bool(file.tell()) + "\n".join([*lines, bounds, ""]))
             return
         *expected, bounds = next(self._steps).splitlines()
-        advice = "if that is meant, see tests/client/days/__init__.py"
-        assert lines == expected, f"{lines[0]} differs from its log; {advice}"
+        difference = "\n".join(difflib.unified_diff(expected, lines, "log", "now", lineterm=""))
+        assert not difference, f"{lines[0]} differs from its log. {_ADVICE}\n{difference}"
         pairs = (bound.split(" ", 1) for bound in bounds.removeprefix(_BOUND).split(", ") if bound)
         excess = work - Counter({kind: int(n) for n, kind in pairs})
-        assert not excess, f"{lines[0]} does more work than its log allows; {advice}"
+        assert not excess, f"{lines[0]} does more work: {dict(excess)}. {_ADVICE}"

@@ -142,7 +142,7 @@ def test_a_recovery(relay, day, team):
 
 
 def test_an_old_backup(relay, day, pair):
-    alice, bob = pair
+    alice, _ = pair
     laptop = day.link(alice, "laptop")
     regretted = alice.send("bob", "regretted")
     day.settle()
@@ -165,7 +165,7 @@ def test_an_old_backup(relay, day, pair):
 
 
 def test_a_relay_that_is_restored(relay, day, pair):
-    alice, bob = pair
+    alice, _ = pair
     token = alice.create_token("ci", ["bob"]).token
     backup.write(Location(relay.folder / "relay"), relay.folder / "relay.zip")
     alice.revoke_token("ci")

@@ -2,9 +2,10 @@
 
 import threading
 from collections import Counter
+from functools import partial
 
 from ecmsg.client.mail.transit import token_mail
-from ecmsg.client.store import Store, database
+from ecmsg.client.store import Store, database, schema
 from ecmsg.protocol import envelope, handshake, signing
 from ecmsg.protocol.content import Content, Packet
 from ecmsg.protocol.encoding import decode
@@ -12,7 +13,9 @@ from ecmsg.server import sqlite
 from tests.support.world import intercept
 
 # How many of these a step takes depends on timing, once an account has a second thread at work.
-_TIMED = "statements", "relay statements", "signature checks"
+_TIMED = "statements", "relay statements", "relay writes", "signature checks", "JoinLink"
+# `savings` has these signatures ready if an earlier test has made them.
+_FROM_TEMPLATES = "prekey", "devices"
 
 
 def _is_main():
@@ -27,11 +30,12 @@ class Meter:
         token_mail.checked.cache_clear()
         handshake._verified_prekey.cache_clear()
         intercept(monkeypatch, self._call)
+        monkeypatch.setattr(schema, "migrate", partial(self._migrate, migrate=schema.migrate))
         self._before(Store, "write", self._write)
         self._before(database.Database, "query", self._statement)
         self._before(threading.Thread, "start", lambda _: self._count("threads"))
         self._before(envelope, "seal", self._seal)
-        self._before(signing, "sign", lambda *_: self._count("signatures"))
+        self._before(signing, "sign", self._sign)
         self._before(signing, "verify", lambda *_: self._count("signature checks"))
         self._before(sqlite.SqliteDatabase, "write", lambda *_: self._relay("relay writes"))
         for each in (sqlite.SqliteDatabase, sqlite._Transaction):
@@ -44,7 +48,7 @@ class Meter:
 
     def work(self):
         work = self._work + Counter(self._at_relay)
-        left_out = (*_TIMED, "relay writes") if self._is_timed else ()
+        left_out = _TIMED if self._is_timed else ()
         return Counter({kind: n for kind, n in work.items() if kind not in left_out})
 
     def _before(self, owner, name, note):
@@ -72,6 +76,16 @@ class Meter:
     def _statement(self, *_):
         self._count("statements")
         self._is_timed |= not _is_main()
+
+    def _sign(self, key, label, *_):
+        if label not in _FROM_TEMPLATES:
+            self._count("signatures")
+
+    def _migrate(self, db, migrate):
+        """Count none of it, since `savings` may have the empty store ready."""
+        before = self._work.copy()
+        migrate(db)
+        self._work = before
 
     def _seal(self, me, session, plaintext, *_):
         for _, encoded in decode(plaintext, Packet).contents:
