@@ -120,11 +120,11 @@ def test_a_guest(relay, day):
         day.refuses(gus.invite, ["hal"])
     with day.step("Accept the guest"):
         bob.accept("gus")
+    [carol] = day.register("carol")
+    gus.contact("carol")
+    day.link(carol, "laptop")
     with day.step("The guest writes to a device list that has changed"):
-        day.add(relay.recover(bob.recovery_code(), "new-bob"))
-        day.drop(bob)
-        relay.take(gus)
-        gus.send("bob", "which device?")
+        gus.send("carol", "for both")
     with day.step("The guest becomes a member"):
         directory.set_role(relay.database, "gus", RelayRole.MEMBER)
         gus.send("bob", "again")
