@@ -317,3 +317,72 @@ def test_own_devices_that_cross(relay, day, team):
         day.drop(laptop)
         alice.remove_device("laptop")
         day.refuses(laptop.sync)
+
+
+def test_changes_to_what_is_not_here(relay, day, pair):
+    alice, bob = pair
+    erased, deleted = alice.send_many("bob", ["erased", "deleted"])
+    day.settle()
+    bob.delete(erased.id, local=True)
+    with day.step("Change a text that its reader has erased"):
+        alice.edit(erased.id, "edited")
+        alice.react(erased.id, "👍")
+        alice.pin(erased.id)
+    with day.step("A reaction and a pin cross a delete"):
+        bob.react(deleted.id, "👍", flush=False)
+        bob.pin(deleted.id, flush=False)
+        alice.delete(deleted.id)
+    with day.step("A delete overtakes its file"):
+        alice.delete(alice.send_file("bob", io.BytesIO(b"x"), name="a").id)
+        relay.put(bob, relay.take(bob)[::-1])
+    with day.step("A pin and an answer overtake their text"):
+        text = alice.send("bob", "overtaken")
+        alice.pin(text.id)
+        alice.send("bob", "answer", reply=text.id)
+        relay.put(bob, relay.take(bob)[::-1])
+    with day.step("Only what can be changed is"):
+        day.refuses(bob.edit, text.id, "not mine")
+        day.refuses(alice.edit, deleted.id, "gone")
+        day.refuses(alice.cancel, text.id)
+        day.refuses(alice.retry, text.id)
+        day.refuses(alice.forward, deleted.id, "bob")
+        day.refuses(bob.fetch, text.id)
+
+
+def test_a_blocked_admin(relay, day, team):
+    alice, bob, carol = team
+    alice.send_file("carol", io.BytesIO(b"x"), name="a")
+    carol.send_file("alice", io.BytesIO(b"y"), name="b")
+    day.settle()
+    with day.step("Block, with a file waiting each way"):
+        carol.block("alice")
+    with day.step("What they say and set is dropped"):
+        alice.send("+team", "unheard")
+        alice.send_file("+team", io.BytesIO(b"z"), name="c")
+        alice.set_timer("+team", 600)
+    with day.step("Another member's text brings the timer"):
+        bob.send("+team", "timed")
+    with day.step("Their change of the members counts"):
+        alice.make_admin("team", "bob")
+    with day.step("Unblock"):
+        carol.unblock("alice")
+
+
+def test_a_member_who_is_away(relay, day, team):
+    alice, bob, carol = team
+    laptop = day.link(bob, "laptop")
+    with day.step("Much happens meanwhile", away=[carol, laptop]):
+        text = alice.send("+team", "first")
+        alice.edit(text.id, "edited")
+        bob.sync()
+        bob.react(text.id, "👍")
+        bob.rename_group("team", "crew")
+        bob.mute("+crew")
+        alice.set_timer("+team", 7 * DAY)
+    with day.step("The relay drops it all", away=[alice, bob, carol, laptop]):
+        relay.clock.now += 31 * DAY
+        relay.sweep()
+    with day.step("They come back"):
+        pass
+    with day.step("The laptop leaves the group for both"):
+        laptop.leave_group("crew")
