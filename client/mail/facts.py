@@ -214,7 +214,7 @@ def _follow_timer(tx: Transaction, change: _Change) -> None:
         return
     if change.source is Source.LATE:
         fate = f"disappear after {duration_text(seconds)}" if seconds else "do not disappear"
-        text = f"Messages here {fate}, as {by} has it."
+        text = f"Messages here {fate}, {notices.on_the_word_of(tx, by)}."
     elif seconds:
         text = f"{by} set messages to disappear after {duration_text(seconds)}."
     else:

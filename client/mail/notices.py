@@ -50,6 +50,11 @@ def about(
     tx.messages.add(replace(notice, path=path), about=message.cursor)
 
 
+def on_the_word_of(tx: Transaction, name: str) -> str:
+    """Say who has passed on a change that came late. It may have been anybody's change."""
+    return f"as {'your account' if name == tx.name else name} has it"
+
+
 @contextmanager
 def dated_by(tx: Transaction, content: Content) -> Iterator[None]:
     """Give the notices that a change brings the time of that change, unless that lies ahead.

@@ -44,7 +44,8 @@ def tell(tx: Transaction, to: Destination, fact: Fact, by: str, *, is_late: bool
     """Add a notice of a changed pin. For a late change, `by` has only passed it on."""
     event = "pinned" if PINNED.value(fact) else "unpinned"
     if message := _message(tx, to, fact.subject):
-        text = f"A message is {event}, as {by} has it." if is_late else f"{by} {event} a message."
+        late = f"A message is {event}, {notices.on_the_word_of(tx, by)}."
+        text = late if is_late else f"{by} {event} a message."
         cause = digest("pin", encode((fact.subject, fact.version)))[:ID_SIZE]
         _replace_notice(tx, message, event, by, text, cause)
     elif event == "pinned" and not (is_late or by == tx.name or _has_come(tx, fact.subject)):
