@@ -105,8 +105,7 @@ def _send_summary(tx: Transaction, pair: Pair, answering: bytes | None) -> None:
     rosters, shared = _shared(tx, pair)
     if peer := tx.peers.pinned(pair.name):
         fingerprint: bytes | None = peer.fingerprint
-        known = tx.peers.removals(peer.fingerprint) if peer.removed else {}
-        removals = rules.removals_to_show(known, peer.profile.devices)
+        removals = rules.removals_to_show(tx.peers.removals(peer.fingerprint), peer.profile.devices)
     else:  # A fellow member whom we have never met.
         fingerprint = rosters[0].members[pair.name].fingerprint if rosters else None
         removals = []

@@ -179,10 +179,8 @@ def _follow_block(tx: Transaction, change: _Change) -> None:
 def _follow_change(tx: Transaction, change: _Change) -> None:
     """Carry out a delete that came after our backup. An edit's text is not to be had."""
     ref = rules.message_in(change.fact.subject)
-    if change.after and ref.author == tx.card.fingerprint:
-        message = tx.messages.named(ref)
-        if message and message.kind != "notice" and not message.deleted:
-            delete.take(tx, message)
+    if change.after and ref.author == tx.card.fingerprint and (message := tx.messages.named(ref)):
+        delete.take(tx, message)
 
 
 def _follow_guest(tx: Transaction, change: _Change) -> None:

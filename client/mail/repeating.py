@@ -99,8 +99,7 @@ def resume(tx: Transaction, changed: Iterable[Ref]) -> None:
 
 
 def _send_changes_again(tx: Transaction, ref: Ref) -> None:
-    cursor = tx.messages.find(ref)
-    message = tx.messages.get(cursor) if cursor else None
+    message = tx.messages.named(ref)
     if message and (to := queueing.to_conversation(tx, message.conversation)):
         if ref.author == tx.card.fingerprint and (message.edited or message.deleted):
             amending.send(tx, message.cursor, to, repeat=True)

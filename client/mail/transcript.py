@@ -50,7 +50,7 @@ def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapsho
     for peers in _in_parts(contacts, _CARDS_A_PAGE):
         yield Snapshot(profiles=[peer.profile.encoded for peer in peers])
     for peer in (tx.own, *contacts):
-        proofs = tx.peers.removals(peer.fingerprint) if peer.removed else {}
+        proofs = tx.peers.removals(peer.fingerprint)
         yield from (Snapshot(removals=[proof]) for proof in set(proofs.values()))
     yield from (Snapshot(groups=[(group.alias, group.roster)]) for group in tx.groups.all())
     yield from (Snapshot(facts=part) for part in _in_parts(tx.facts.changed_since(), _CARDS_A_PAGE))

@@ -87,8 +87,7 @@ class _ToFolder(_Download):
     def __init__(self, attempt: Attempt, saving: Saving) -> None:
         self._saving, self._reader = saving, attempt.uplink.device
         offer, cursor = _offer(attempt.transfer), attempt.transfer.cursor
-        may_matter = offer.folder or offer.size > defaults.MAX_DOWNLOAD_SIZE
-        message = attempt.uplink.store.read().messages.get(cursor) if may_matter else None
+        message = attempt.uplink.store.read().messages.get(cursor)
         self._request = message.request if message else None
         partial = Partial(saving.downloads, self._reader, offer)
         self._into = IntoFolder(partial, programs=not self._request)

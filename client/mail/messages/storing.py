@@ -91,7 +91,8 @@ def add_incoming(
     heading = content.id, peer.fingerprint, conversation, peer.name, to, outgoing
     ref, linked = Ref(peer.fingerprint, content.id), len(tx.own.devices) > 1
     unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
-    if (edited := drop_backfilled(tx, ref)) and content.kind == Kind.TEXT:
+    edited = drop_backfilled(tx, ref)
+    if content.kind == Kind.TEXT:
         shown |= edited
     if predates_restore(tx, content.time) and tx.backfills.latest_version(ref):
         asking.ask(tx, MAIL_LOST, peer.name)  # A change came first, and was not taken.

@@ -15,7 +15,7 @@ def known_keys(tx: Transaction) -> dict[str, bytes]:
     """Return the fingerprint of each contact and fellow member, by name."""
     seats = (seat for group in _joined(tx) for seat in group.roster.members.values())
     keys = {seat.name: seat.fingerprint for seat in seats if seat.name != tx.name}
-    return keys | {p.name: p.fingerprint for p in tx.peers.all_but(tx.name) if not p.owner}
+    return keys | {p.name: p.fingerprint for p in tx.peers.all_but(tx.name)}
 
 
 def keys_of(tx: Transaction, names: set[str]) -> dict[str, bytes]:
