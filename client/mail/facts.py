@@ -179,10 +179,8 @@ def _follow_block(tx: Transaction, change: _Change) -> None:
 def _follow_delete(tx: Transaction, change: _Change) -> None:
     """Carry out a delete that came after our backup."""
     ref = rules.message_in(change.fact.subject)
-    if ref.author == tx.card.fingerprint:
-        message = tx.messages.named(ref)
-        if message and message.kind != "notice" and not message.deleted:
-            delete.take(tx, message)
+    if ref.author == tx.card.fingerprint and (message := tx.messages.named(ref)):
+        delete.take(tx, message)
 
 
 def _follow_cursors(tx: Transaction, change: _Change) -> None:
@@ -218,7 +216,7 @@ def _follow_timer(tx: Transaction, change: _Change) -> None:
         return
     if change.source is Source.LATE:
         fate = f"disappear after {duration_text(seconds)}" if seconds else "do not disappear"
-        text = f"Messages here {fate}, as {by} has it."
+        text = f"Messages here {fate}, {notices.on_the_word_of(tx, by)}."
     elif seconds:
         text = f"{by} set messages to disappear after {duration_text(seconds)}."
     else:

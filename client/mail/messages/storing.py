@@ -104,7 +104,8 @@ def add_incoming(
     heading = content.id, peer.fingerprint, conversation, peer.name, to, outgoing
     ref, linked = Ref(peer.fingerprint, content.id), len(tx.own.devices) > 1
     unread = not outgoing and not (linked and tx.marks.get(ref, "read", tx.name))
-    if (edited := drop_backfilled(tx, ref)) and content.kind == Kind.TEXT:
+    edited = drop_backfilled(tx, ref)
+    if content.kind == Kind.TEXT:
         shown |= edited
     message, latest = early.applied(tx, PastMessage(*heading, unread=unread, **shown))
     if latest > message.edited and not is_stand_in:
