@@ -8,6 +8,7 @@ from ecmsg.protocol.amendments import Edit, Original, Wanted
 from ecmsg.protocol.backfill import Disputed, gist
 from ecmsg.protocol.content import Kind
 from ecmsg.protocol.encoding import decode, encode
+from ecmsg.protocol.snapshot import Details
 from tests.client.test_false_backfills import ID, give, in_team, quoting
 from tests.client.watching import ref_of
 from tests.support.backfills import add_tom, make_team, recovered, said, say, secret_of, shown
@@ -47,6 +48,14 @@ def as_from_ecmsg_1(*accounts):
 
 def kept_edits(account):
     return database(account).value("SELECT COUNT(edit) FROM latest_versions")
+
+
+def details_of(account, message):
+    """Return its secret, the salt of its edit and the tag of its key."""
+    sql = "SELECT secret, details FROM messages WHERE id = ?"
+    [(secret, encoded)] = database(account).query(sql, bytes.fromhex(message.id))
+    details = decode(encoded, Details) if encoded else Details()
+    return secret, details.salt, details.keyed
 
 
 def assert_unreadable(contents, kind):
@@ -182,3 +191,13 @@ def test_a_holder_gets_an_edit_that_is_too_old_to_be_repeated_unasked(
     relay.settle(alice, bob, tom)
     relay.settle(tom := go_back(), alice, bob)
     assert said(tom) == ["second"]
+
+
+def test_a_delete_leaves_nothing_that_confirms_a_guess_of_the_text(relay, alice, bob):
+    sent = alice.send("bob", "first", id="key", expire=3600)
+    alice.edit(sent.id, "hunter2")
+    relay.settle(alice, bob)
+    assert all(details_of(bob, sent))
+    alice.delete(sent.id)
+    relay.settle(alice, bob)
+    assert details_of(alice, sent) == details_of(bob, sent) == (None, None, None)

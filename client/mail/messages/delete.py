@@ -70,7 +70,10 @@ def take(tx: Transaction, message: Message) -> None:
     if message.backfilled_by:  # This is its author's word, so the message itself need not come.
         author, id_, _ = tx.messages.origin(cursor)
         tx.seen.add_content(author, id_, "receipt")
-    tx.messages.change_details(cursor, reasons={}, skipped=[], renamed={}, saved=b"", reactions=[])
+    # A salt or a tag could confirm a guess of the text.
+    tx.messages.change_details(
+        cursor, reasons={}, skipped=[], renamed={}, saved=b"", reactions=[], salt=None, keyed=None
+    )
     tx.marks.delete_of([cursor])
     tx.messages.blank(cursor)
     tx.note_erasure()

@@ -22,8 +22,10 @@ def send(tx: Transaction, item: int, offer: Offer) -> None:
     """Queue a preoffer for those to whom the file of this item is going."""
     if file := tx.outbox.file(item):
         body = encode(Preoffer(file.content.id, offer.as_preoffer()))
-        changes = {"id": secrets.token_bytes(ID_SIZE), "body": body, "silent": True, "reply": None}
-        tx.outbox.add_preoffer(replace(file.content, kind=Kind.PREOFFER, **changes), item)
+        bare = replace(file.content, reply=None, secret=None, keyed=None)
+        id_ = secrets.token_bytes(ID_SIZE)
+        content = replace(bare, id=id_, kind=Kind.PREOFFER, body=body, silent=True)
+        tx.outbox.add_preoffer(content, item)
 
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
