@@ -30,7 +30,9 @@ def pass_forgotten(tx: Transaction, recorded: Fact) -> None:
     """Move on, if the record shows that a lost store in this one's place had got as far."""
     is_ours = recorded.subject == _subject(tx) and tx.settings.restore_mark
     if is_ours and last_mark(tx) <= recorded.version <= tx.now + _MAX_SECONDS_AHEAD:
+        used = last_mark(tx) << _CURSOR_BITS
         move_to(tx, recorded.version + 1)
+        tx.messages.renew_notices(used)  # The login has added some before the record was read.
         note_in_record(tx)
 
 

@@ -17,13 +17,20 @@ _CHANGES = {"group_changed", "timer_changed", "new_device", "caught_up"}
 
 
 def add(
-    tx: Transaction, event: str, sender: str, text: str, where: str = "", *, unread: bool = True
+    tx: Transaction,
+    event: str,
+    sender: str,
+    text: str,
+    where: str = "",
+    *,
+    unread: bool = True,
+    id_: bytes | None = None,
 ) -> None:
     """Add a notice. One about a fault is not added while the same one is still unread."""
     where = where or sender
     if event in _CHANGES or not tx.messages.has_unread_notice(event, text, where):
         to = where if where.startswith("+") else tx.name
-        heading = secrets.token_bytes(ID_SIZE), bytes(32), where, sender, to, False
+        heading = id_ or secrets.token_bytes(ID_SIZE), bytes(32), where, sender, to, False
         notice = PastMessage(*heading, "notice", tx.time, "received", unread, text, event=event)
         tx.messages.add(notice)
 

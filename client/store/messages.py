@@ -286,9 +286,13 @@ class Messages(Tables):
         self._db.query(sql, version, text, mentioned, cursor)
         self._db.query("DELETE FROM messages WHERE about = ? AND event = 'edited'", cursor)
 
-    def rename(self, cursor: int, id_: bytes, secret: bytes | None) -> None:
-        sql = "UPDATE messages SET id = ?, secret = ? WHERE cursor = ?"
-        self._db.query(sql, id_, secret, cursor)
+    def rename(self, old: Ref, new: Ref, secret: bytes | None) -> None:
+        """Give a message another id. It keeps its marks and its replies."""
+        its, ids = "WHERE id = ? AND author = ?", (new.id, old.id, old.author)
+        self._db.query(f"UPDATE messages SET secret = ?, id = ? {its}", secret, *ids)
+        self._db.query(f"UPDATE OR REPLACE marks SET id = ? {its}", *ids)
+        sql = "UPDATE messages SET reply = ? WHERE reply = ?"
+        self._db.query(sql, rows.packed(new), rows.packed(old))
 
     def give_anew(self, cursor: int, message: PastMessage, mentioned: bool) -> None:
         """Put another's word, or a later one, in the place of a backfilled message."""
@@ -323,6 +327,14 @@ class Messages(Tables):
     def skip_to(self, cursor: int) -> None:
         self._db.query("DELETE FROM sqlite_sequence WHERE name = 'messages'")
         self._db.query("INSERT INTO sqlite_sequence VALUES ('messages', ?)", cursor)
+
+    def renew_notices(self, after: int) -> None:
+        """Give new cursors to the unread notices after this one."""
+        sql = "SELECT cursor FROM messages WHERE unread AND kind = 'notice' AND cursor > ?"
+        for cursor in self._db.column(f"{sql} ORDER BY cursor", after):
+            new = self.last_cursor() + 1
+            self._db.query("UPDATE messages SET cursor = ? WHERE cursor = ?", new, cursor)
+            self.skip_to(new)
 
     def change_details(self, cursor: int, **changes: object) -> None:
         encoded = encode(replace(self.details(cursor), **changes))

@@ -1,5 +1,7 @@
 """A restore forgets the ids of disappearing messages, and their readers make up for that."""
 
+import io
+
 import pytest
 
 from tests.support.backfills import said
@@ -53,3 +55,46 @@ def test_a_repeated_file_arrives_once(relay, alice, bob, save, tmp_path):
     alice.send_file("bob", path, id="K", expire=60)
     relay.settle(alice, bob)
     assert (said(bob), alice.outbox()) == (["report"], [])
+
+
+def test_a_delete_of_a_repeated_file_reaches_the_first(relay, alice, bob, save, tmp_path):
+    (path := tmp_path / "report").write_text("report")
+    alice, go_back = save(alice)
+    alice.send_file("bob", path, id="K", expire=60)
+    relay.read(bob)
+    alice = go_back()
+    alice.delete(alice.send_file("bob", path, id="K", expire=60).id)
+    relay.settle(alice, bob)
+    assert [m.deleted for m in bob.history() if m.kind == "file"] == [True]
+
+
+def test_a_repeat_leaves_the_first_its_reactions_and_replies(relay, restored, bob):
+    [first] = [message for message in relay.read(bob) if message.kind == "text"]
+    bob.react(first.id, "👍")
+    bob.send("alice", "on it", reply=first.id)
+    restored.send("bob", "alarm", id="K", expire=60)
+    bob.sync()
+    alarm, reply = [message for message in bob.history() if message.kind == "text"]
+    assert (alarm.reactions, reply.reply_to) == ({"👍": ["bob"]}, alarm.id)
+
+
+def test_an_edit_may_overtake_the_repeat(relay, restored, bob):
+    restored.send("bob", "back")
+    relay.settle(restored, bob)
+    repeat = restored.send("bob", "alarm", id="K", expire=60)
+    late = relay.take(bob)
+    restored.edit(repeat.id, "all clear")
+    bob.sync()
+    relay.put(bob, late)
+    relay.settle(bob, restored)
+    assert received(bob) == ["all clear", "back"]
+
+
+def test_a_file_that_went_into_a_stream_arrives_once(relay, alice, bob, save, tmp_path):
+    (path := tmp_path / "report").write_text("report")
+    alice, go_back = save(alice)
+    bob.fetch_into(alice.send_file("bob", path, id="K", expire=60).id, io.BytesIO())
+    alice = go_back()
+    alice.send_file("bob", path, id="K", expire=60)
+    relay.settle(alice, bob)
+    assert said(bob) == ["report"]

@@ -86,6 +86,20 @@ def test_a_pin_goes_with_a_timer_and_with_an_erasure(relay, alice, bob):
     assert (pinned(alice), pinned(bob), told(bob, "pinned")) == (["lasting"], [], [])
 
 
+@pytest.mark.slow
+def test_a_pinned_message_may_come_by_a_backfill(relay, alice, bob, carol):
+    alice.create_group("team", ["bob"])
+    sent = alice.send("+team", "decided")
+    alice.add_member("team", "carol", history=None)
+    relay.settle(alice, bob, carol)
+    bob.pin(sent.id)
+    relay.settle(alice, bob, carol)
+    assert told(carol, "pinned") == ["bob pinned a message that is not on this device."]
+    alice.backfill("carol")
+    relay.settle(alice, bob, carol)
+    assert told(carol, "pinned") == ["bob pinned a message."]
+
+
 def test_a_pin_may_come_before_its_message(relay, alice, bob, carol):
     alice.create_group("team", ["bob", "carol"])
     relay.settle(alice, bob, carol)
@@ -96,7 +110,7 @@ def test_a_pin_may_come_before_its_message(relay, alice, bob, carol):
     assert told(carol, "pinned") == ["bob pinned a message that is not on this device."]
     relay.put(carol, late)
     carol.sync()
-    assert pinned(carol) == ["decided"]
+    assert (pinned(carol), told(carol, "pinned")) == (["decided"], ["bob pinned a message."])
 
 
 def test_a_later_member_gets_the_pins(relay, alice, bob, carol):

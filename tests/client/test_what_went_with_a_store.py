@@ -28,6 +28,7 @@ def test_mail_comes_past_every_old_cursor_though_the_clock_was_set_back(relay, a
         relay.settle(bob, alice)
         alice.send("bob", text)
         assert text in relay.texts(bob, after=used)
+        assert all(message.cursor > used for message in bob.history() if message.kind == "notice")
         relay.clock.now -= 7200
 
 

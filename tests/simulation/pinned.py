@@ -192,6 +192,14 @@ PINNED = {
         ("restore", "alice"),
         ("send", "bob", "alice"),
     ],
+    "a folder that is put back again after the clock was set back": [
+        ("settle",),
+        ("put_back", "alice"),
+        ("settle",),
+        ("jump", -7200),
+        ("put_back", "alice"),
+        ("send", "bob", "alice"),
+    ],
     "a newcomer whose only contact unregisters": [
         ("add", "alice", "team", "erin"),
         ("unregister", "alice"),

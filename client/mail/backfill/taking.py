@@ -9,7 +9,7 @@ from ecmsg.client.files.saved import SavedFile
 from ecmsg.client.mail import notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.backfill import disputes
-from ecmsg.client.mail.messages import delete, early, erased, file, storing, wanting
+from ecmsg.client.mail.messages import delete, early, erased, file, pins, storing, wanting
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
@@ -123,6 +123,7 @@ def _take(tx: Transaction, message: PastMessage) -> bool:
             message = replace(message, text="", edited=latest)
             asking.ask(tx, MAIL_LOST, message.sender)  # The new text may have come too early.
         tx.messages.add(message, mentioned=_mentions_us(tx, message))
+        pins.tell_of_arrival(tx, ref)
     return True
 
 

@@ -93,7 +93,9 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer | None:
     if cursor is None:
         if seen:
             return "refusal"  # It disappeared by its timer before it was fetched.
-        if (first := storing.sent_before(tx, arrival)) and (first.path or first.waiting):
+        first = storing.sent_before(tx, arrival)
+        if first and (first.waiting or first.sender not in first.reasons):  # Or that one was lost.
+            storing.take_repeat(tx, first, arrival)
             return "receipt"
         cursor = storing.add_incoming(tx, arrival, name=offer.name, size=offer.size)
     elif tx.messages.revision(cursor).original.kind != "file":

@@ -7,12 +7,14 @@ so it may come first, follows each edit, and goes with a delete, a timer or an e
 from collections.abc import Iterable
 
 from ecmsg.client.mail import notices
+from ecmsg.client.mail.outgoing import queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.errors import InvalidInput
+from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import ID_SIZE, encode
-from ecmsg.protocol.facts import MAX_PINS, PINNED, Fact, message_in
+from ecmsg.protocol.facts import MAX_PINS, PINNED, Fact, message_in, subject_of
 from ecmsg.protocol.symmetric import digest
 
 
@@ -50,7 +52,27 @@ def tell(tx: Transaction, to: Destination, fact: Fact, by: str, *, is_late: bool
         _replace_notice(tx, message, event, by, text, cause)
     elif event == "pinned" and not (is_late or by == tx.name or _has_come(tx, fact.subject)):
         text = f"{by} pinned a message that is not on this device."
-        notices.add(tx, event, by, text, to.conversation)
+        _drop_notice_of_absence(tx, fact.subject)
+        notices.add(tx, event, by, text, to.conversation, id_=_notice_of_absence(fact.subject).id)
+
+
+def tell_of_arrival(tx: Transaction, message: Ref) -> None:
+    """Replace the notice that says that this pinned message is not here."""
+    notice = _drop_notice_of_absence(tx, subject := subject_of(message))
+    if notice and (to := queueing.to_conversation(tx, notice.conversation)):
+        fact = tx.facts.get(PINNED, subject, to.topic)
+        if fact and PINNED.value(fact):
+            tell(tx, to, fact, notice.sender, is_late=False)
+
+
+def _notice_of_absence(subject: str) -> Ref:
+    return Ref(bytes(32), digest("absent pin", subject.encode())[:ID_SIZE])
+
+
+def _drop_notice_of_absence(tx: Transaction, subject: str) -> Message | None:
+    if notice := tx.messages.named(_notice_of_absence(subject)):
+        tx.messages.delete([notice.cursor])
+    return notice
 
 
 def tell_of_dropped(tx: Transaction, to: Destination, subjects: Iterable[str], by: str) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ecmsg import words
 from ecmsg.client.mail.arrival import Arrival
-from ecmsg.client.mail.messages import early
+from ecmsg.client.mail.messages import early, pins
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.mail.people import strangers
@@ -111,7 +111,9 @@ def add_incoming(
     if latest > message.edited and not is_stand_in:
         asking.ask(tx, MAIL_LOST, peer.name)  # A change came first, and was not taken.
     mentioned = mentions_us(tx, message, message.text, content.forwarded)
-    return tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
+    cursor = tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
+    pins.tell_of_arrival(tx, ref)
+    return cursor
 
 
 def sent_before(tx: Transaction, arrival: Arrival) -> Message | None:
@@ -126,6 +128,16 @@ def sent_before(tx: Transaction, arrival: Arrival) -> Message | None:
         if is_forgotten and message.kind == content.kind:
             return message
     return None
+
+
+def take_repeat(tx: Transaction, first: Message, arrival: Arrival) -> None:
+    """Give a message the only id that its author still knows, so that changes reach it."""
+    repeat, ref = arrival.content, Ref(arrival.peer.fingerprint, arrival.content.id)
+    tx.deliveries.erase_of([first.cursor])
+    tx.messages.rename(Ref(ref.author, bytes.fromhex(first.id)), ref, repeat.secret)
+    tx.messages.change_details(first.cursor, keyed=repeat.keyed)
+    if early.waits(tx, ref):
+        asking.ask(tx, MAIL_LOST, arrival.peer.name)
 
 
 def predates_restore(tx: Transaction, time: int) -> bool:

@@ -6,7 +6,7 @@ from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
 from ecmsg.protocol.channel import Answer
-from ecmsg.protocol.content import MAX_TEXT_SIZE, Content, Kind
+from ecmsg.protocol.content import MAX_TEXT_SIZE, Kind
 
 
 def send(tx: Transaction, to: Destination, text: str, key: str | None) -> int:
@@ -23,15 +23,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     except UnicodeDecodeError:
         raise Malformed("the text is not UTF-8") from None
     if first := storing.sent_before(tx, arrival):
-        _take_new_id(tx, first.cursor, arrival.content)
+        storing.take_repeat(tx, first, arrival)
     else:
         storing.add_incoming(tx, arrival, text=text)
     return "receipt"
-
-
-def _take_new_id(tx: Transaction, cursor: int, repeat: Content) -> None:
-    """Give a message the only id that its author still knows, so that changes reach it."""
-    tx.marks.delete_of([cursor])
-    tx.deliveries.erase_of([cursor])
-    tx.messages.rename(cursor, repeat.id, repeat.secret)
-    tx.messages.change_details(cursor, keyed=repeat.keyed)
