@@ -19,12 +19,16 @@ from ecmsg.protocol.encoding import encode
 
 
 def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
-    """Queue our deletes, edits and latest reactions for the device. Return how many."""
+    """Queue our deletes, edits and latest reactions for the device.
+
+    Return how many went singly, and not in a list.
+    """
     if peer.profile.card == tx.card:
         erasure.send_repeat(tx, device)
     shared = {to.conversation: to for to in _conversations_with(tx, peer)}
-    count = sum(_repeat_deletes(tx, to, peer, device) for to in shared.values())
-    count += _repeat_edits(tx, shared, peer, device)
+    for to in shared.values():
+        _repeat_deletes(tx, to, peer, device)
+    count = _repeat_edits(tx, shared, peer, device)
     for conversation, own in tx.marks.reactions_by(tx.name, shared, rules.MAX_REPEATED_CHANGES):
         fields = shared[conversation].fields
         content = queueing.new_content(tx, Kind.REACTION, encode(own), repeat=True, **fields)
@@ -33,7 +37,7 @@ def repeat_changes(tx: Transaction, peer: Peer, device: bytes) -> int:
     return count
 
 
-def _repeat_deletes(tx: Transaction, to: Destination, peer: Peer, device: bytes) -> int:
+def _repeat_deletes(tx: Transaction, to: Destination, peer: Peer, device: bytes) -> None:
     """Send them as lists of ids, which are small enough to need no limit."""
     held = tx.messages.deleted(tx.card.fingerprint, to.conversation)
     if to.conversation == peer.name != tx.name and tx.peers.key_since(peer.name) >= 0:
@@ -43,7 +47,6 @@ def _repeat_deletes(tx: Transaction, to: Destination, peer: Peer, device: bytes)
         ids = list(dict.fromkeys([*held.values(), *erased.deleted_in(tx, to.topic)]))
     versions = [(id_, DELETED) for id_ in ids]
     correcting.send_versions(tx, versions, to, {peer.name: peer.fingerprint}, device)
-    return len(versions)
 
 
 def _repeat_edits(

@@ -215,6 +215,10 @@ class Backfills(Tables):
         [(version, edit)] = self._db.query(sql, message.author, message.id) or [(0, None)]
         return version, edit
 
+    def size_of_edits(self, author: bytes) -> int:
+        sql = "SELECT TOTAL(length(edit)) FROM latest_versions WHERE author = ?"
+        return int(self._db.value(sql, author))
+
     def drop_edit(self, message: Ref) -> None:
         sql = "UPDATE latest_versions SET edit = NULL WHERE author = ? AND id = ?"
         self._db.query(sql, message.author, message.id)

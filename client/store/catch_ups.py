@@ -35,7 +35,7 @@ class CatchUps(Tables):
             self._db.query(f"UPDATE catch_ups SET due = NULL WHERE {_IS_DUE}", self._now)
         return due
 
-    def count_rounds(self, name: str, rounds: int = 1) -> bool:
+    def count_rounds(self, name: str, rounds: float = 1) -> bool:
         """Return False if the name has had too many. It is then asked when the hour is over."""
         self._db.query(
             "INSERT INTO catch_ups (name, since) VALUES (?1, ?2) ON CONFLICT "

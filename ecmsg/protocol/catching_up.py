@@ -45,6 +45,7 @@ ROUNDS_AN_HOUR = 60
 MAX_REPEATED_CHANGES = 500
 MAX_REPEATED_BYTES = 16 * 2**20
 CHANGES_A_ROUND = 100
+_BYTES_A_CHANGE = 2**15
 # A restore may have brought back a removed device. The devices that it kept get nothing until a
 # contact, who would know, has answered, or for this long.
 AWAIT_CONTACT_SECONDS = 7 * DAY
@@ -238,3 +239,8 @@ def disputed(ours: Roster, theirs: Roster, name: str) -> list[str]:
     # Somebody who was removed counts only for having removed their own remover.
     remover = (ours.seat(name) or ours.seats[0]).fingerprint
     return [seat.name for seat in seats if ours.members[seat.name].fingerprint == remover]
+
+
+def rounds_for_edit(text: str) -> float:
+    """Return what an edit that was asked for costs. A long one counts as several changes."""
+    return (1 + len(text.encode()) // _BYTES_A_CHANGE) / CHANGES_A_ROUND

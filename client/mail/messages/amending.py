@@ -147,6 +147,8 @@ def target(
 
 def _may_bring(tx: Transaction, arrival: Arrival, original: Original) -> bool:
     """Say whether a change stands in for its message. Not if a lost store may have had that."""
+    if arrival.content.secret:  # The message has come, and the change was held in its place.
+        return True
     is_old_text = arrival.content.kind == Kind.EDIT and storing.predates_restore(tx, original.time)
     return not (arrival.content.repeat or is_old_text)
 

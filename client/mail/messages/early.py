@@ -13,6 +13,9 @@ from ecmsg.protocol.content import Ref
 from ecmsg.protocol.encoding import Record, decode, encode
 from ecmsg.protocol.snapshot import Details, PastMessage
 
+# For each author. An edit that finds no room is asked for when its message comes.
+_MAX_KEPT_BYTES = 16 * 2**20
+
 
 class _Kept(Record, frozen=True):
     topic: Topic
@@ -20,9 +23,10 @@ class _Kept(Record, frozen=True):
 
 
 def keep(tx: Transaction, arrival: Arrival, edit: Edit) -> None:
-    kept = _Kept(queueing.topic_of(tx, arrival.conversation(tx)), edit)
+    kept = encode(_Kept(queueing.topic_of(tx, arrival.conversation(tx)), edit))
     ref = Ref(arrival.peer.fingerprint, edit.original.id)
-    tx.backfills.note_version(ref, edit.version, encode(kept))
+    has_room = tx.backfills.size_of_edits(ref.author) + len(kept) <= _MAX_KEPT_BYTES
+    tx.backfills.note_version(ref, edit.version, kept if has_room else None)
 
 
 def waits(tx: Transaction, message: Ref) -> bool:

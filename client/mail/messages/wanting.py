@@ -13,7 +13,7 @@ from ecmsg.client.mail.outgoing.queueing import Destination
 from ecmsg.client.models import Message
 from ecmsg.client.store import Transaction
 from ecmsg.protocol.amendments import MAX_REFS, Edit, Wanted
-from ecmsg.protocol.catching_up import CHANGES_A_ROUND
+from ecmsg.protocol.catching_up import rounds_for_edit
 from ecmsg.protocol.channel import Answer
 from ecmsg.protocol.content import Kind, Ref
 from ecmsg.protocol.encoding import decode, encode
@@ -44,13 +44,13 @@ def ask_readers(tx: Transaction, names: list[str]) -> None:
 
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     to, asker = queueing.to_conversation(tx, arrival.conversation(tx)), arrival.peer
-    refs = dict.fromkeys(decode(arrival.content.body, Wanted).messages)
-    if to is None or not tx.catch_ups.count_rounds(asker.name):
-        return "refusal"
-    tx.catch_ups.count_rounds(asker.name, len(refs) // CHANGES_A_ROUND)
-    for ref in refs:
+    for ref in dict.fromkeys(decode(arrival.content.body, Wanted).messages):
         message = tx.messages.named(ref)
-        if message and message.edited and message.conversation == to.conversation:
+        if to and message and message.edited and message.conversation == to.conversation:
+            if not tx.catch_ups.count_rounds(asker.name, rounds_for_edit(message.text or "")):
+                # When the hour is over we compare again, and then list our edits anew.
+                tx.channels.note_loss(arrival.device, 0)
+                return "refusal"
             _answer(tx, arrival, ref, message, to)
     return "receipt"
 
