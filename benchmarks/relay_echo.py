@@ -1,6 +1,7 @@
 """The baseline of `relay_load`: a Pyro4 echo over the relay's own TLS transport, and no more."""
 
 import sys
+from contextlib import nullcontext
 
 import msgspec
 
@@ -20,6 +21,9 @@ class _Visit:
 
     def handle(self, request: Echo, run: Run) -> Echo:
         return request
+
+    def await_turn(self, frame_size):
+        return nullcontext()
 
     def review_login(self) -> None:
         pass

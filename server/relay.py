@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ecmsg.server import turns
 from ecmsg.server.chunk_store import ChunkStore
 from ecmsg.server.database import Database
 from ecmsg.server.limits import Limits, Misses, RateLimiter, Seats
@@ -39,6 +40,8 @@ class Relay:
         self.waiters = Waiters()
         self.room = Room(database, chunks, limits, clock)
         self.runs = Runs()
+        self.call_turns = turns.Turns(turns.CALLS_AT_ONCE)
+        self.run_turns = turns.Turns(turns.RUNS_AT_ONCE)
         self.seats = Seats(limits.account_connections, "this account has too many connections")
         self.token_seats = Seats(limits.token_connections, "too many tokens are sending at once")
         self.share_seats = Seats(limits.share_connections, "too many codes are in use at once")
@@ -84,3 +87,8 @@ class Caller:
     def room(self) -> int | None:
         """What a request's sending may upload. It is None for any other caller."""
         return self.token.room if self.token else None
+
+    @property
+    def line(self) -> tuple[str, bool, bool]:
+        """Where it awaits its turn. Tokens and requests stand apart, and so hold back no owner."""
+        return self.account, self.token is not None, self.room is not None

@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any
 
@@ -29,11 +30,12 @@ from ecmsg.server import (
 from ecmsg.server.deposits import Deposits
 from ecmsg.server.metrics import Metrics
 from ecmsg.server.relay import Caller, Relay
-from ecmsg.transport.listener import Run
+from ecmsg.transport.listener import STRANGER_FRAME, Run
 
 log = logging.getLogger("ecmsg.relay")
 
 _REVIEW_SECONDS = 60
+_LINGERING = calls.Wait, calls.GetChunks, calls.PutChunks
 
 _FOR_ANYONE: dict[type, Callable[[Relay, str, Any], object]] = {
     calls.Publish: directory.publish,
@@ -103,6 +105,8 @@ class Visit:
         self._caller: Caller | None = None
         self._downloader: shares.Downloader | None = None
         self._reviewed = relay.clock()
+        self._turn = ExitStack()
+        self._frame_size = 0
 
     @property
     def logged_in(self) -> bool:
@@ -111,6 +115,13 @@ class Visit:
     @property
     def needs_large_frames(self) -> bool:
         return self._caller is not None
+
+    def await_turn(self, frame_size: int) -> AbstractContextManager[object]:
+        self._frame_size = frame_size
+        # A share's readers each have a link of their own, so only their connections are limited.
+        if self._caller is not None:
+            self._turn.enter_context(self._relay.call_turns.taking(self._caller.line))
+        return self._turn
 
     def handle(self, request: object, run: Run) -> object:
         method, started, outcome = type(request).__name__, time.perf_counter(), "internal_error"
@@ -173,6 +184,8 @@ class Visit:
             raise Refused("that call needs a login", code="logged_out")
         if self._caller.token:
             tokens.check_call(self._relay, self._caller.token, request)
+        if isinstance(request, _LINGERING):
+            self._linger(self._caller, request)
         # These three check the login by themselves.
         if isinstance(request, calls.Deposit):
             if self._caller.room:
@@ -189,6 +202,13 @@ class Visit:
         if type(request) not in _FOR_DEVICES:
             raise Refused("that call is not for an account", code="forbidden")
         return _FOR_DEVICES[type(request)](self._relay, self._caller, request)
+
+    def _linger(self, caller: Caller, request: object) -> None:
+        """Keep a call that may last long from holding back the account's other calls."""
+        if self._frame_size <= STRANGER_FRAME:  # A padded one stays in memory all that time.
+            self._turn.close()
+        if not isinstance(request, calls.Wait):
+            self._turn.enter_context(self._relay.run_turns.taking(caller.line))
 
     def _check_login(self, caller: Caller, request: object) -> None:
         """Asked for each chunk of a run, which may take long."""

@@ -90,6 +90,11 @@ class VettedConnection(socketutil.SocketConnection):  # type: ignore[misc]
             self._deadline = self._deadline_for(self._header.data_size, self.stall)
         return bool(self._header.type == MSG_CHUNK)
 
+    @property
+    def next_size(self) -> int:
+        """The size of the frame whose beginning `chunk_follows` has seen."""
+        return int(self._header.data_size)
+
     def read_chunk(self, buffer: memoryview) -> memoryview:
         """Read the next chunk into the start of `buffer`, and return that part."""
         if not self.chunk_follows() or self._header.data_size > len(buffer):
@@ -100,8 +105,10 @@ class VettedConnection(socketutil.SocketConnection):  # type: ignore[misc]
 
     def skip_chunk(self) -> int:
         """Drop the chunk that follows, and return its size."""
-        size, self._header = self._header.data_size, None
-        return len(self._read(size, self._deadline, self.stall))
+        size, self._header = self.next_size, None
+        for start in range(0, size, _PIECE_SIZE):
+            self._read(min(size - start, _PIECE_SIZE), self._deadline, self.stall)
+        return size
 
     def recv(self, size: int) -> bytes:
         """Pyro4 asks for a frame's header, then for any annotations, then for its data."""

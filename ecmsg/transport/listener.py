@@ -10,7 +10,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
 from msgspec import Raw
@@ -84,6 +84,9 @@ class Visit(Protocol):
 
     @property
     def needs_large_frames(self) -> bool: ...
+
+    def await_turn(self, frame_size: int) -> AbstractContextManager[object]:
+        """Wait until a call may be read, or raise `Refused`. The turn lasts to its reply's end."""
 
     def handle(self, request: Any, run: Run) -> object: ...
 
@@ -218,9 +221,10 @@ class Listener:
                     frames.run.skip_chunk()
                 else:
                     frames.run.allow()
-                    self._daemon.handleRequest(frames)
+                    with visit.await_turn(frames.next_size):
+                        self._daemon.handleRequest(frames)
                 visit.review_login()
-        except (OSError, errors.PyroError, struct.error, UnicodeError) as error:
+        except (OSError, Refused, errors.PyroError, struct.error, UnicodeError) as error:
             log.debug("connection from %s ended: %s", peer, type(error).__name__)
         finally:
             visit.log_out()

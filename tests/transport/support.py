@@ -5,7 +5,7 @@ import socket
 import ssl
 import struct
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Annotated
 
 import msgspec
@@ -98,6 +98,9 @@ class _Visit:
                 run.send(chunk)
             return Echo()
         return request
+
+    def await_turn(self, frame_size):
+        return nullcontext()
 
     def review_login(self):
         self._server.reviews_to_pass -= 1
