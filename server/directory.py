@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass, field
+from functools import partial
 
 from ecmsg.errors import InvalidInput, Refused
 from ecmsg.protocol import calls, signing
@@ -10,7 +11,7 @@ from ecmsg.protocol.calls import RelayRole
 from ecmsg.protocol.identity import Card, Profile
 from ecmsg.protocol.reports import Loss
 from ecmsg.protocol.requests import id_in
-from ecmsg.server import invitations, losses, record, requests, roles, shares, tokens
+from ecmsg.server import bans, invitations, losses, record, requests, roles, shares, tokens
 from ecmsg.server.database import Database, Reader, Transaction, marks
 from ecmsg.server.relay import Caller, Relay
 
@@ -41,8 +42,8 @@ def publish(relay: Relay, peer: str, call: calls.Publish) -> calls.CurrentProfil
         raise Refused("a token cannot become an account", code="forbidden")
 
     def work(tx: Transaction) -> bytes:
-        tx.lock(card.name.encode())
-        refuse_if_banned(tx, card.fingerprint)
+        tx.lock(card.name.encode(), card.fingerprint)
+        bans.refuse_if_banned(tx, card.fingerprint)
         current = profile_of(tx, card.name)
         if current is None or current.card != card:
             # First, so that nobody who is not let in learns which names are taken.
@@ -96,17 +97,6 @@ def look_up(relay: Relay, caller: Caller, call: calls.LookUp) -> calls.Profiles:
     return calls.Profiles([found.get(name) for name in call.names], guests)
 
 
-def list_bans(relay: Relay, caller: Caller, call: calls.ListBans) -> calls.Bans:
-    sql = "SELECT fingerprint FROM banned WHERE fingerprint > ? ORDER BY fingerprint LIMIT ?"
-    rows = relay.database.query(sql, call.after or b"", calls.MAX_BATCH)
-    return calls.Bans([key for (key,) in rows])
-
-
-def count_bans(reader: Reader) -> int:
-    [(count,)] = reader.query("SELECT COUNT(*) FROM banned")
-    return int(count)
-
-
 def list_users(relay: Relay, caller: Caller, call: calls.ListUsers) -> calls.UserPage:
     roles.refuse_guest(relay.database, caller.name, "list its users")
     sql = "SELECT name, curve FROM accounts WHERE name > ? ORDER BY name LIMIT ?"
@@ -137,20 +127,41 @@ def remove(database: Database, name: str) -> Removed:
             return Removed(account=False, tokens=[name])
         profile = _locked_profile(tx, name)
         removed = _what_ends_with(tx, profile.card, now)
-        invitations.disown(tx, name)
-        tx.query("DELETE FROM accounts WHERE name = ?", name)
-        tx.query("DELETE FROM links WHERE name = ?", name)
-        tokens.disown(tx, name, now)
-        shares.disown(tx, name)
-        requests.disown(tx, name, now)
-        record.delete(tx, name)
-        # Or whoever takes the name next could withdraw them, and would pay their quota.
-        tx.query("UPDATE blobs SET owner = '' WHERE owner = ?", name)
-        tx.query("INSERT INTO banned VALUES (?)", profile.card.fingerprint)
-        _drop_devices(tx, profile.card, list(profile.devices), now, heir=None)
+        _remove_account(tx, profile, now)
+        bans.add(tx, profile.card.fingerprint)
         return removed
 
     return database.write(work)
+
+
+def repeat_bans(relay: Relay, caller: Caller, call: calls.RepeatBans) -> calls.Done:
+    def work(tx: Transaction, key: bytes) -> None:
+        tx.lock(key)
+        sql = "SELECT name FROM accounts WHERE fingerprint = ?"
+        tx.lock(*(name.encode() for (name,) in tx.query(sql, key)))
+        # Asked again, since the name may have changed hands before it was locked.
+        for (name,) in tx.query(sql, key):
+            _remove_account(tx, _locked_profile(tx, name), relay.clock())
+        bans.add(tx, key)
+
+    for key in bans.forgotten(relay.database, call.bans):
+        relay.database.write(partial(work, key=key))
+        log.info("%s has brought back the forgotten ban of %s", caller.name, key.hex()[:16])
+    return calls.Done()
+
+
+def _remove_account(tx: Transaction, profile: Profile, now: float) -> None:
+    name = profile.card.name
+    invitations.disown(tx, name)
+    tx.query("DELETE FROM accounts WHERE name = ?", name)
+    tx.query("DELETE FROM links WHERE name = ?", name)
+    tokens.disown(tx, name, now)
+    shares.disown(tx, name)
+    requests.disown(tx, name, now)
+    record.delete(tx, name)
+    # Or whoever takes the name next could withdraw them, and would pay their quota.
+    tx.query("UPDATE blobs SET owner = '' WHERE owner = ?", name)
+    _drop_devices(tx, profile.card, list(profile.devices), now, heir=None)
 
 
 def _what_ends_with(reader: Reader, card: Card, now: float) -> Removed:
@@ -199,13 +210,6 @@ def _locked_profile(tx: Transaction, name: str) -> Profile:
 def profile_of(reader: Reader, name: str) -> Profile | None:
     rows = reader.query("SELECT profile FROM accounts WHERE name = ?", name)
     return Profile.stored(rows[0][0]) if rows else None
-
-
-def refuse_if_banned(reader: Reader, fingerprint: bytes) -> None:
-    if reader.query("SELECT 1 FROM banned WHERE fingerprint = ?", fingerprint):
-        raise Refused(
-            "its operator removed this account, or it was unregistered", code="account_removed"
-        )
 
 
 def _drop_devices(

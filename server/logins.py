@@ -5,7 +5,7 @@ import logging
 from ecmsg.errors import InvalidSignature, Refused
 from ecmsg.protocol import calls, signing
 from ecmsg.protocol.identity import Profile
-from ecmsg.server import audiences, directory, invitations, requests, shares, tokens
+from ecmsg.server import audiences, bans, directory, invitations, requests, shares, tokens
 from ecmsg.server.database import Transaction
 from ecmsg.server.relay import Caller, Relay
 
@@ -24,7 +24,7 @@ def log_in(
         _check_signature(relay, peer, nonce, call, token)
         return tokens.admit(relay, call), calls.LoggedIn(None, 0)
     if profile is None or profile.card.fingerprint != call.fingerprint:
-        directory.refuse_if_banned(relay.database, call.fingerprint)
+        bans.refuse_if_banned(relay.database, call.fingerprint)
         profile = None  # Whether somebody else has the name is for `Publish` to say.
     if profile is None or profile.number < call.number:
         raise Refused("it does not have this device list", code="not_published")
@@ -39,7 +39,7 @@ def log_in(
         requests.usable_ids(relay.database, call.name, now),
     )
     heads = audiences.heads(relay.database, call.name, admin=True)
-    bans = directory.count_bans(relay.database)
+    bans_mark = bans.mark(relay.database)
     relay.seats.take(call.name)
     try:
         generation, mismatches = relay.database.write(lambda tx: _rotate_marker(tx, call, now))
@@ -50,7 +50,7 @@ def log_in(
         log.warning("a device of %s was restored or copied (%d this week)", call.name, mismatches)
     newer = profile.encoded if profile.number > call.number else None
     keep_ticket = relay.registration == "address"
-    reply = calls.LoggedIn(newer, mismatches, reused, usable, keep_ticket, heads, bans)
+    reply = calls.LoggedIn(newer, mismatches, reused, usable, keep_ticket, heads, bans_mark)
     return Caller(call.name, call.device, generation), reply
 
 

@@ -14,7 +14,7 @@ from ecmsg import __version__
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import DEFAULT_PORT, Address
-from ecmsg.server import blobs, invitations, mailboxes, metrics, requests, shares, tokens
+from ecmsg.server import bans, blobs, invitations, mailboxes, metrics, requests, shares, tokens
 from ecmsg.server.database import Database, Transaction, get_setting, latest_schema, set_setting
 from ecmsg.server.deposits import Deposits
 from ecmsg.server.limits import Limits
@@ -207,7 +207,7 @@ def _housekeeping(relay: Relay) -> Iterator[threading.Event]:
                     return
                 relay.room.log_changes()
                 # `relay remove` runs in another process, which SQLite gives no way to wake us.
-                now_banned = relay.database.query("SELECT COUNT(*) FROM banned")
+                now_banned = bans.mark(relay.database)
                 if now_banned != banned or relay.waiters.in_doubt:
                     banned, relay.waiters.in_doubt = None, False  # None, in case this fails.
                     mailboxes.wake_the_missed(relay)

@@ -1,8 +1,8 @@
 """What must not work again when a relay is restored from a backup that may be out of date.
 
-Tokens, requests and accounts' invitations are left alone, since their owners end them again as they
-log in. Nobody keeps such a record of a share's downloads or of the operator's invitations, so those
-all end here.
+Accounts, tokens, requests and accounts' invitations are left alone, since devices end them again as
+they log in. Nobody keeps such a record of a share's downloads or of the operator's invitations, so
+those all end here.
 """
 
 import time

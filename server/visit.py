@@ -13,6 +13,7 @@ from ecmsg.errors import EcmsgError, Refused
 from ecmsg.protocol import calls
 from ecmsg.server import (
     audiences,
+    bans,
     blobs,
     directory,
     invitations,
@@ -44,7 +45,8 @@ _FOR_ANYONE: dict[type, Callable[[Relay, str, Any], object]] = {
 }
 _FOR_DEVICES: dict[type, Callable[[Relay, Caller, Any], object]] = {
     calls.LookUp: directory.look_up,
-    calls.ListBans: directory.list_bans,
+    calls.ListBans: bans.listed,
+    calls.RepeatBans: directory.repeat_bans,
     calls.ListUsers: directory.list_users,
     calls.Unregister: directory.unregister,
     calls.Invite: invitations.invite,

@@ -20,7 +20,7 @@ class Chores(Values):
     audience_remarks: bytes | None = None
     # The heads that it left as they were, since their tokens' owners are no admins.
     audiences_passed_over: bytes | None = None
-    # Whether the relay has banned a key since we last asked it about those that we know.
+    # Whether the relay's bans have changed since we last read them.
     bans_due: bool = False
     # How often an item has changed and stayed in the outbox, since that was last trimmed.
     untrimmed_changes: int = 0

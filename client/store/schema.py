@@ -291,6 +291,8 @@ CREATE TABLE bars (blob BLOB, name TEXT, barred INTEGER NOT NULL, PRIMARY KEY (b
 -- People whom the relay has lacked `since` then. Mail for them waits, until they are `gone`.
 CREATE TABLE absences (name TEXT PRIMARY KEY, since REAL NOT NULL, gone INTEGER NOT NULL);
 DELETE FROM settings WHERE name = 'relay_forgot_at';
+-- The relay's bans, to hand back if a restore makes it forget them.
+CREATE TABLE bans (fingerprint BLOB PRIMARY KEY, proof BLOB NOT NULL) WITHOUT ROWID;
 
 -- The entries that the account's record at the relay is known to have.
 CREATE TABLE recorded (id BLOB PRIMARY KEY) WITHOUT ROWID;

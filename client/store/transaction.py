@@ -11,6 +11,7 @@ from ecmsg.client.models import Event
 from ecmsg.client.store import schema
 from ecmsg.client.store.absences import Absences
 from ecmsg.client.store.backfills import Backfills
+from ecmsg.client.store.bans import Bans
 from ecmsg.client.store.blobs import Blobs
 from ecmsg.client.store.catch_ups import CatchUps
 from ecmsg.client.store.channels import Channels
@@ -81,6 +82,7 @@ class Transaction:
     share_uploads = _tables(ShareUploads)
     vouches = _tables(Vouches)
     absences = _tables(Absences)
+    bans = _tables(Bans)
 
     def __init__(self, db: Database, now: float) -> None:
         self._db, self.now = db, now

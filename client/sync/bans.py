@@ -9,11 +9,12 @@ from ecmsg.protocol import calls
 _MAX_BANS = 400 * calls.MAX_BATCH
 
 
+def listed(call: Callable[[calls.ListBans], calls.Bans]) -> list[calls.Ban]:
+    return paging.read_all(
+        lambda after: call(calls.ListBans(after)).bans, lambda ban: ban.fingerprint, _MAX_BANS
+    )
+
+
 def among(call: Callable[[calls.ListBans], calls.Bans], keys: set[bytes]) -> set[bytes]:
     """Return those of these fingerprints that are banned."""
-    if not keys:
-        return set()
-    listed = paging.read_all(
-        lambda after: call(calls.ListBans(after)).fingerprints, lambda key: key, _MAX_BANS
-    )
-    return keys.intersection(listed)
+    return keys & {ban.fingerprint for ban in listed(call)} if keys else set()

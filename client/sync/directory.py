@@ -33,7 +33,7 @@ def _note_absent(uplink: Uplink, names: set[str]) -> None:
     before = uplink.store.read()
     if keys := departures.keys_of(before, names):
         gone = before.absences.gone()
-        banned = _banned(uplink, {name: key for name, key in keys.items() if name not in gone})
+        banned = _banned(uplink, keys) if keys.keys() - gone else set()
         with uplink.store.write() as tx:
             for name in sorted(keys):
                 departures.note_absent(tx, name, is_banned=name in banned)
@@ -43,17 +43,26 @@ def look_up_the_banned(uplink: Uplink) -> None:
     """Find out who has left or come back, if the last login showed that somebody may have."""
     before = uplink.store.read()
     if before.chores.bans_due:
-        count, keys = before.settings.bans, departures.known_keys(before)
+        mark, keys = before.settings.bans, departures.known_keys(before)
         changed = _banned(uplink, keys) ^ (before.absences.gone() & keys.keys())
         with suppress(TryLater):  # A guest's look-ups are limited. Writing to them finds out too.
             look_up(uplink, sorted(changed))
         with uplink.store.write(durable=False) as tx:
-            tx.chores.bans_due = tx.settings.bans != count
+            tx.chores.bans_due = tx.settings.bans != mark
 
 
 def _banned(uplink: Uplink, keys: dict[str, bytes]) -> set[str]:
-    """Return those of these names whose key the relay has banned."""
-    banned = bans.among(uplink.call, set(keys.values()))
+    """Return those of these names whose key the relay has banned, once it has all its bans back."""
+    kept = uplink.store.read().bans.all()
+    listed = set(bans.listed(uplink.call))
+    if lost := list(kept - listed):
+        for start in range(0, len(lost), calls.MAX_BATCH):
+            uplink.call(calls.RepeatBans(lost[start : start + calls.MAX_BATCH]))
+        listed = set(bans.listed(uplink.call))
+    if listed != kept:
+        with uplink.store.write(durable=False) as tx:
+            tx.bans.change(added=listed - kept, dropped=kept - listed)
+    banned = {ban.fingerprint for ban in listed}
     return {name for name, key in keys.items() if key in banned}
 
 

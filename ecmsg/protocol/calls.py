@@ -133,7 +133,7 @@ class LoggedIn(Table, frozen=True):
     keep_ticket: bool = False
     # Those in which the account is or was an admin.
     audiences: Annotated[list[AudienceHead], Batch] = []
-    # How many keys the relay has banned. While it stays the same, no contact has left.
+    # Changes with the relay's list of bans. While it stays the same, no contact has left.
     bans: Count = 0
 
 
@@ -179,14 +179,26 @@ class LookUp(Call[Profiles], frozen=True):
     names: Annotated[list[Name], Batch]
 
 
+class Ban(Record, frozen=True):
+    fingerprint: Bytes32
+    # Only the relay can make this, and it can check it even when it has forgotten the ban.
+    proof: Id
+
+
 class Bans(Table, frozen=True):
-    fingerprints: Annotated[list[Bytes32], Batch]
+    bans: Annotated[list[Ban], Batch]
 
 
 class ListBans(Call[Bans], frozen=True):
     """List the keys of removed and unregistered accounts. So nobody need say whom they know."""
 
     after: Bytes32 | None = None
+
+
+class RepeatBans(Call[Done], frozen=True):
+    """Give a restored relay the bans that it has lost. One with a wrong proof is ignored."""
+
+    bans: Annotated[list[Ban], Batch]
 
 
 class UserPage(Table, frozen=True):

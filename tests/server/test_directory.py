@@ -82,9 +82,8 @@ def test_a_ban_is_found_behind_many_others(node, alice, bob):
 
 def test_only_the_keys_of_removed_accounts_are_banned(node, alice, bob):
     assert directory.remove(node.relay.database, "bob") == directory.Removed(True, [])
-    assert alice.call(calls.ListBans()).fingerprints == [bob.fingerprint]
-    assert alice.call(calls.ListBans(after=bob.fingerprint)).fingerprints == []
-    assert directory.count_bans(node.relay.database) == 1
+    assert [ban.fingerprint for ban in alice.call(calls.ListBans()).bans] == [bob.fingerprint]
+    assert alice.call(calls.ListBans(after=bob.fingerprint)).bans == []
 
 
 @pytest.mark.slow

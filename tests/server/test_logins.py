@@ -15,7 +15,8 @@ def test_all_but_a_few_calls_need_a_login(node, bob):
     an_id = new_id()
     requests = [
         *(calls.LookUp(["bob"]), calls.ListUsers(), calls.Restock(), calls.ClaimPrekeys([bob.id])),
-        *(calls.ListBans(), calls.ListRequests(), calls.EndRequest(bytes(6))),
+        *(calls.ListBans(), calls.RepeatBans([]), calls.ListRequests()),
+        calls.EndRequest(bytes(6)),
         calls.CreateRequest(bytes(32), b"", b"", 1, 1),
         *(calls.OpenLink(an_id), calls.CloseLink(an_id), calls.Deposit([bob.parcel()])),
         *(calls.ReadRecord(None), calls.WriteRecord(None, b"page")),

@@ -314,5 +314,8 @@ def restore(location: "Location", file: Path, moving: bool) -> None:
         with location.open_database(create=False) as database:
             names = [user.name for user in census.users(database)]
         output.note(f"It lets in {', '.join(names) or 'nobody yet'}.")
-        output.note("Repeat each `relay remove` and `relay role` that you ran after the backup.")
+        output.note(
+            "Repeat each `relay remove` and `relay role` that you ran after the backup. Otherwise "
+            "a removed account works until a device that has heard of the removal logs in."
+        )
     output.note("Start it by giving `ecmsg serve` the same storage options.")
