@@ -22,9 +22,10 @@ class Original(NamedTuple):
     identity: Identity | None
     # Whether nothing suggests a change, so that its hash is all but sure to be right.
     is_untouched: bool
-    # Which entries were left out when it was sent, and whether it could be compressed.
+    # Which entries were left out when it was sent.
     exclude: Rules = ()
-    compress: bool = True
+    # Only a file's first sender can know whether its compressed size is safe to show.
+    compress: bool = False
 
 
 def find(tx: Transaction, message: Message) -> Original | None:

@@ -34,7 +34,8 @@ class Upload(Secret, frozen=True):
     source: bytes = b""
     # Which of a folder's entries are left out.
     exclude: Rules = ()
-    compress: bool = True
+    # ecmsg 1 did not compress, so nobody has agreed to that for what it queued.
+    compress: bool = False
     # What the source must be, if it is passed on from another message.
     identity: Identity | None = None
 
