@@ -155,7 +155,8 @@ CREATE TABLE record_pages (
 """
 _MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 
-# Each table with the columns that a backup carries. Envelopes are renumbered, in order.
+# The columns that a backup carries, of each table but the short-lived `links`.
+# Envelopes are renumbered, in order.
 TABLES = {
     "settings": "name, value",
     "accounts": "name, fingerprint, curve, number, profile, created, role, admitted_by",
@@ -168,6 +169,7 @@ TABLES = {
     "token_fetches": "name, token, created",
     "blobs": "id, owner, writer, size, complete, touched, incarnation",
     "claims": "blob, device",
+    "readers": "blob, name, owner, fetched, barred",
     "tokens": "name, owner, fingerprint, device, profile, recipients, created, expires, used, "
     "revoked",
     "audiences": "id, token, members, links",

@@ -66,7 +66,7 @@ class _Transaction:
         return _run(self._connection, sql, values)
 
     def insert(self, into: str, rows: Sequence[Row]) -> None:
-        if len(rows) == 1:
+        if len(rows) == 1:  # COPY takes a second round trip.
             self.query(f"INSERT INTO {into} VALUES ({marks(rows[0])})", *rows[0])
         elif rows:
             with self._connection.cursor().copy(f"COPY {into} FROM STDIN".encode()) as copy:
@@ -114,9 +114,8 @@ class PostgresDatabase:
         try:
             given = "target_session_attrs" in conninfo_to_dict(url)
             if not (given or os.environ.get("PGTARGETSESSIONATTRS")):
-                self._options["target_session_attrs"] = (
-                    "read-write"  # Of several hosts, the primary.
-                )
+                # Of several hosts, the primary.
+                self._options["target_session_attrs"] = "read-write"
             with self._connect() as one, self._connect() as other:
                 _require_sessions(one, other)
         except psycopg.Error as error:
@@ -199,8 +198,9 @@ class PostgresDatabase:
         except psycopg.errors.DiskFull:
             log.error("database error: PostgreSQL's disk is full")
             raise storage_full() from None
-        except psycopg.errors.InsufficientPrivilege:
-            raise EcmsgError(
+        except psycopg.errors.InsufficientPrivilege as error:
+            log.error("database error: %s", error.diag.message_primary)
+            raise Refused(
                 "the relay's PostgreSQL user lacks a privilege",
                 hint="make it the database's owner: ALTER DATABASE name OWNER TO user",
                 code="unavailable",

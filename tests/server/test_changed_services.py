@@ -31,6 +31,19 @@ def test_a_missing_bucket_is_not_a_missing_chunk(s3):
         list(chunks.get(BLOB, 5, range(1)))
 
 
+def test_a_lost_privilege_is_a_refusal_like_any_other_and_is_logged(new_location, caplog):
+    def work(tx):
+        tx.query("SET LOCAL ROLE pg_monitor")
+        tx.query("SELECT * FROM pg_authid")
+
+    with (
+        new_location("postgres+folder").open_database(create=True) as database,
+        pytest.raises(Refused, match="lacks a privilege"),
+    ):
+        database.write(work)
+    assert "permission denied" in caplog.text
+
+
 @pytest.mark.slow
 def test_a_node_leaves_a_primary_that_is_made_read_only(postgres):
     from ecmsg.server.postgres import PostgresDatabase

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ecmsg.protocol import calls
 from ecmsg.protocol.files import SEALED_CHUNK_SIZE
+from ecmsg.server import backup
 from ecmsg.server.node import sweep
 from tests.server.devices import new_id, refused, stored
 
@@ -38,6 +39,24 @@ def test_only_the_owner_bars_or_learns_who_fetched(alice, bob, carol):
     alice.deposit(carol.parcel(blob=blob))
     with refused("no_blob"):
         carol.chunk(blob)
+
+
+def test_bars_and_fetches_move_with_the_relay(
+    relays, location, new_location, alice, bob, carol, tmp_path
+):
+    blob = alice.upload(FULL)
+    alice.deposit(bob.parcel(blob=blob))
+    bob.chunk(blob)
+    bar(alice, blob, "carol")
+    backup.write(location, tmp_path / "relay.zip")
+    backup.restore(target := new_location("sqlite"), tmp_path / "relay.zip", moving=True)
+    moved = relays.start(location=target)
+    for each in (alice, carol):
+        each.connect(moved.address).log_in()
+    alice.deposit(carol.parcel(blob=blob))
+    with refused("no_blob"):
+        carol.chunk(blob)
+    assert bar(alice, blob, "bob") == ["bob"]
 
 
 def test_a_reader_who_waits_for_a_chunk_is_turned_away(alice, bob):
