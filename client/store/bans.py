@@ -1,7 +1,5 @@
 """Store the relay's bans as it last listed them, since a restored relay may have lost some."""
 
-from collections.abc import Iterable
-
 from ecmsg.client.store.database import Tables
 from ecmsg.protocol.calls import Ban
 
@@ -10,9 +8,11 @@ class Bans(Tables):
     def all(self) -> set[Ban]:
         return {Ban(*row) for row in self._db.query("SELECT fingerprint, proof FROM bans")}
 
-    def change(self, added: Iterable[Ban], dropped: Iterable[Ban]) -> None:
-        for sql, bans in (
-            ("DELETE FROM bans WHERE fingerprint = ? AND proof = ?", dropped),
-            ("INSERT OR REPLACE INTO bans VALUES (?, ?)", added),
-        ):
-            self._db.each(sql, ((ban.fingerprint, ban.proof) for ban in bans))
+    def replace(self, listed: set[Ban]) -> bool:
+        """Keep these, and say whether that is a change."""
+        kept = self.all()
+        dropped = ((ban.fingerprint,) for ban in kept - listed)
+        self._db.each("DELETE FROM bans WHERE fingerprint = ?", dropped)
+        added = ((ban.fingerprint, ban.proof) for ban in listed - kept)
+        self._db.each("INSERT OR REPLACE INTO bans VALUES (?, ?)", added)
+        return listed != kept

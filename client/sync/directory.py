@@ -11,6 +11,8 @@ from ecmsg.errors import InvalidInput, Malformed, TryLater
 from ecmsg.protocol import calls
 from ecmsg.protocol.identity import Profile
 
+_NO_MARK = -1
+
 
 def look_up(uplink: Uplink, names: list[str]) -> dict[str, Peer]:
     """Return the card that the relay gives for each name that it knows, pinned here or not."""
@@ -32,9 +34,11 @@ def look_up(uplink: Uplink, names: list[str]) -> dict[str, Peer]:
 def _note_absent(uplink: Uplink, names: set[str]) -> None:
     before = uplink.store.read()
     if keys := departures.keys_of(before, names):
-        gone = before.absences.gone()
-        banned = _banned(uplink, keys) if keys.keys() - gone else set()
+        listed = _read_bans(uplink) if keys.keys() - before.absences.gone() else None
+        banned = _banned(listed or set(), keys)
         with uplink.store.write() as tx:
+            if listed is not None and tx.bans.replace(listed) and not tx.chores.bans_due:
+                tx.settings.bans = _NO_MARK  # A restored relay may show the last login's again.
             for name in sorted(keys):
                 departures.note_absent(tx, name, is_banned=name in banned)
 
@@ -44,24 +48,28 @@ def look_up_the_banned(uplink: Uplink) -> None:
     before = uplink.store.read()
     if before.chores.bans_due:
         mark, keys = before.settings.bans, departures.known_keys(before)
-        changed = _banned(uplink, keys) ^ (before.absences.gone() & keys.keys())
+        listed = _read_bans(uplink)
+        changed = _banned(listed, keys) ^ (before.absences.gone() & keys.keys())
         with suppress(TryLater):  # A guest's look-ups are limited. Writing to them finds out too.
             look_up(uplink, sorted(changed))
         with uplink.store.write(durable=False) as tx:
+            tx.bans.replace(listed)
             tx.chores.bans_due = tx.settings.bans != mark
 
 
-def _banned(uplink: Uplink, keys: dict[str, bytes]) -> set[str]:
-    """Return those of these names whose key the relay has banned, once it has all its bans back."""
+def _read_bans(uplink: Uplink) -> set[calls.Ban]:
+    """Return the relay's bans, after giving back any that a restore has made it forget."""
     kept = uplink.store.read().bans.all()
     listed = set(bans.listed(uplink.call))
-    if lost := list(kept - listed):
-        for start in range(0, len(lost), calls.MAX_BATCH):
-            uplink.call(calls.RepeatBans(lost[start : start + calls.MAX_BATCH]))
-        listed = set(bans.listed(uplink.call))
-    if listed != kept:
-        with uplink.store.write(durable=False) as tx:
-            tx.bans.change(added=listed - kept, dropped=kept - listed)
+    if not (lost := list(kept - listed)):
+        return listed
+    for start in range(0, len(lost), calls.MAX_BATCH):
+        uplink.call(calls.RepeatBans(lost[start : start + calls.MAX_BATCH]))
+    return set(bans.listed(uplink.call))
+
+
+def _banned(listed: set[calls.Ban], keys: dict[str, bytes]) -> set[str]:
+    """Return those of these names whose key is banned."""
     banned = {ban.fingerprint for ban in listed}
     return {name for name, key in keys.items() if key in banned}
 

@@ -38,6 +38,7 @@ def test_a_forward_and_the_next_one(relay, alice, bob, path, compress, is_folder
     assert not is_compressed(relay)
 
 
+@pytest.mark.slow
 def test_the_retry_of_a_forward(relay, alice, bob, path):
     alice.send_file("bob", path, compress=False)
     forwarded = bob.forward(take(relay, bob, alice).id, "alice")
