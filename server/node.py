@@ -14,7 +14,17 @@ from ecmsg import __version__
 from ecmsg.errors import EcmsgError, InvalidInput
 from ecmsg.protocol import calls
 from ecmsg.protocol.address import DEFAULT_PORT, Address
-from ecmsg.server import bans, blobs, invitations, mailboxes, metrics, requests, shares, tokens
+from ecmsg.server import (
+    bans,
+    blobs,
+    invitations,
+    mailboxes,
+    metrics,
+    prekeys,
+    requests,
+    shares,
+    tokens,
+)
 from ecmsg.server.database import Database, Transaction, get_setting, latest_schema, set_setting
 from ecmsg.server.deposits import Deposits
 from ecmsg.server.limits import Limits
@@ -26,6 +36,7 @@ from ecmsg.transport.listener import Listener, bind
 
 log = logging.getLogger("ecmsg.relay")
 
+_FIRST_SWEEP_SECONDS = 1
 _SWEEP_SECONDS = 600
 _SHUTDOWN_SECONDS = 5
 # Kept from callers, for the database and the blobs.
@@ -79,6 +90,7 @@ def running(settings: Settings, clock: Callable[[], float] = time.time) -> Itera
         ticket = invitations.address_ticket(pem) if registration == "address" else None
         local, public = (replace(each, pin=pin, invite=ticket) for each in (local, public))
         relay = Relay(database, location.open_chunks(pin), pin, registration, ticket, limits, clock)
+        relay.idle_since = prekeys.idle_since(database, clock())
         _record(database, public, registration, location.blobs or "", limits)
 
         recorder = metrics.Metrics(relay, lambda: listener.connections) if metrics_socket else None
@@ -198,8 +210,8 @@ def _housekeeping(relay: Relay) -> Iterator[threading.Event]:
     """Yield an event that is set if the database's schema overtakes this node."""
     stop, outdated = threading.Event(), threading.Event()
 
-    def run() -> None:
-        banned, next_sweep = None, 0.0
+    def run(next_sweep: float) -> None:
+        banned = None
         while not stop.wait(1):
             try:
                 if int(get_setting(relay.database, "schema") or 0) > latest_schema():
@@ -218,7 +230,8 @@ def _housekeeping(relay: Relay) -> Iterator[threading.Event]:
             except (EcmsgError, OSError) as error:
                 log.warning("housekeeping failed, and will be tried again: %s", error)
 
-    thread = threading.Thread(target=run, name="housekeeping", daemon=True)
+    first_sweep = time.monotonic() + _FIRST_SWEEP_SECONDS
+    thread = threading.Thread(target=run, args=(first_sweep,), name="housekeeping", daemon=True)
     thread.start()
     try:
         yield outdated

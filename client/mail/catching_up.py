@@ -7,10 +7,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import facts, repeating
+from ecmsg.client.mail import cursors, facts, repeating
 from ecmsg.client.mail.arrival import Arrival, pair_with
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.groups import leave, roster
+from ecmsg.client.mail.messages import wanting
 from ecmsg.client.mail.outgoing import asking, queueing
 from ecmsg.client.mail.people import profile
 from ecmsg.client.store import Peer, Transaction
@@ -24,15 +25,12 @@ from ecmsg.protocol.facts import ACCOUNT, MAX_FACTS, TIMER, Fact, by_priority
 from ecmsg.protocol.roster import NotYet, Role, Roster, correction, has_news
 from ecmsg.protocol.summary import MAX_ROSTERS, Summary
 
-# Each second of a restore mark leaves room for this many messages, as bits.
-_CURSOR_BITS = 20
-
 
 def mark_restore(tx: Transaction, at_least: int = 0, times: int = 1) -> None:
     """Start afresh after the store was restored or put back, and may have forgotten anything."""
-    before = max(tx.settings.restore_mark, tx.messages.last_cursor() >> _CURSOR_BITS, int(tx.now))
+    before = max(tx.settings.restore_mark, cursors.last_mark(tx), int(tx.now))
     tx.settings.restore_mark = max(before + times, at_least)
-    tx.messages.skip_to(tx.settings.restore_mark << _CURSOR_BITS)
+    cursors.move_to(tx, tx.settings.restore_mark)
     # Their next keys may have been used and erased, so that nobody could read what they sealed.
     tx.channels.retire_sessions()
     tx.catch_ups.forget_differences()
@@ -92,12 +90,15 @@ def compare_digests(tx: Transaction, peer: Peer, device: bytes, theirs: bytes) -
 
 def send_due(tx: Transaction) -> None:
     """Queue a summary for each name that we have had cause to ask."""
+    asked = []
     for name in tx.catch_ups.take_due():
         peer, pair = tx.peers.pinned(name), pair_with(tx, name)
         if (peer and not peer.trusted) or (pair.is_own and len(tx.own.devices) == 1):
             continue
         if heeds(tx, name) and tx.catch_ups.count_rounds(name):
             _send_summary(tx, pair, answering=None)
+            asked.append(name)
+    wanting.ask_readers(tx, [name for name in asked if not tx.peers.is_blocked(name)])
 
 
 def _send_summary(tx: Transaction, pair: Pair, answering: bytes | None) -> None:
@@ -105,8 +106,7 @@ def _send_summary(tx: Transaction, pair: Pair, answering: bytes | None) -> None:
     rosters, shared = _shared(tx, pair)
     if peer := tx.peers.pinned(pair.name):
         fingerprint: bytes | None = peer.fingerprint
-        known = tx.peers.removals(peer.fingerprint) if peer.removed else {}
-        removals = rules.removals_to_show(known, peer.profile.devices)
+        removals = rules.removals_to_show(tx.peers.removals(peer.fingerprint), peer.profile.devices)
     else:  # A fellow member whom we have never met.
         fingerprint = rosters[0].members[pair.name].fingerprint if rosters else None
         removals = []

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ecmsg.client.mail import notices
+from ecmsg.client.mail import cursors, notices
 from ecmsg.client.mail.arrival import Arrival
 from ecmsg.client.mail.groups import membership
 from ecmsg.client.mail.messages import delete, pins
@@ -176,13 +176,15 @@ def _follow_block(tx: Transaction, change: _Change) -> None:
             notices.add(tx, "caught_up", tx.name, text)
 
 
-def _follow_change(tx: Transaction, change: _Change) -> None:
-    """Carry out a delete that came after our backup. An edit's text is not to be had."""
+def _follow_delete(tx: Transaction, change: _Change) -> None:
+    """Carry out a delete that came after our backup."""
     ref = rules.message_in(change.fact.subject)
-    if change.after and ref.author == tx.card.fingerprint:
-        message = tx.messages.named(ref)
-        if message and message.kind != "notice" and not message.deleted:
-            delete.take(tx, message)
+    if ref.author == tx.card.fingerprint and (message := tx.messages.named(ref)):
+        delete.take(tx, message)
+
+
+def _follow_cursors(tx: Transaction, change: _Change) -> None:
+    cursors.pass_forgotten(tx, change.fact)
 
 
 def _follow_guest(tx: Transaction, change: _Change) -> None:
@@ -214,7 +216,7 @@ def _follow_timer(tx: Transaction, change: _Change) -> None:
         return
     if change.source is Source.LATE:
         fate = f"disappear after {duration_text(seconds)}" if seconds else "do not disappear"
-        text = f"Messages here {fate}, as {by} has it."
+        text = f"Messages here {fate}, {notices.on_the_word_of(tx, by)}."
     elif seconds:
         text = f"{by} set messages to disappear after {duration_text(seconds)}."
     else:
@@ -237,7 +239,8 @@ def _follow_pin(tx: Transaction, change: _Change) -> None:
 _EFFECTS: dict[str, Callable[[Transaction, _Change], None]] = {
     rules.TRUST.name: _follow_trust,
     rules.BLOCKED.name: _follow_block,
-    rules.CHANGED.name: _follow_change,
+    rules.WITHDRAWN.name: _follow_delete,
+    rules.CURSORS_MOVED.name: _follow_cursors,
     rules.GUEST.name: _follow_guest,
     rules.GROUP_NAME.name: _follow_group_name,
     rules.REQUEST.name: _follow_request,

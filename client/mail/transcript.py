@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ecmsg.client.mail import facts
 from ecmsg.client.mail.facts import Source
 from ecmsg.client.mail.groups import membership
-from ecmsg.client.mail.messages import erasure, file, storing
+from ecmsg.client.mail.messages import early, erasure, file, storing
 from ecmsg.client.mail.people import trust
 from ecmsg.client.store import Transaction
 from ecmsg.errors import Malformed
@@ -41,7 +41,10 @@ def for_new_device(tx: Transaction) -> Iterator[Snapshot]:
     """Yield the pages, with recent history only. A file that still waits comes from its sender."""
     recent = tx.history.lasting(tx.history.start_of_recent())
     kept = (m for m in recent if m.offer is None and m.kind != "notice")
+    ids = {group.conversation: group.roster.id for group in tx.groups.all()}
     for page in _pages(tx, map(PastMessage.as_history, kept)):
+        named = {message.conversation for message in page.messages} & ids.keys()
+        page = replace(page, group_ids={name: ids[name] for name in named})
         yield replace(page, restore_mark=tx.settings.restore_mark) if page.last else page
 
 
@@ -50,7 +53,7 @@ def _pages(tx: Transaction, messages: Iterable[PastMessage]) -> Iterator[Snapsho
     for peers in _in_parts(contacts, _CARDS_A_PAGE):
         yield Snapshot(profiles=[peer.profile.encoded for peer in peers])
     for peer in (tx.own, *contacts):
-        proofs = tx.peers.removals(peer.fingerprint) if peer.removed else {}
+        proofs = tx.peers.removals(peer.fingerprint)
         yield from (Snapshot(removals=[proof]) for proof in set(proofs.values()))
     yield from (Snapshot(groups=[(group.alias, group.roster)]) for group in tx.groups.all())
     yield from (Snapshot(facts=part) for part in _in_parts(tx.facts.changed_since(), _CARDS_A_PAGE))
@@ -99,7 +102,11 @@ def take(tx: Transaction, page: Snapshot, source: Source = Source.COPY) -> None:
     if page.last:
         tx.preferences.read_receipts = page.read_receipts or False
         tx.preferences.notify = page.notify or "name"
+    # The record or an admin may have brought a group first, under another name.
+    groups = {name: tx.groups.by_id(id_) for name, id_ in page.group_ids.items()}
     for message in page.messages:
+        if known := groups.get(message.conversation):
+            message = replace(message, conversation=known.conversation)
         _add(tx, message)
 
 
@@ -113,6 +120,7 @@ def _add(tx: Transaction, message: PastMessage) -> None:
             answer: Answer = "refusal" if message.refused else "receipt"
             tx.seen.add_content(message.author, message.id, None if message.offer else answer)
             storing.drop_backfilled(tx, ref)
+        message, _ = early.applied(tx, message)
         mentioned = storing.mentions_us(tx, message, message.text, details.forwarded)
         cursor = tx.messages.add(message, mentioned=mentioned)
         for mark in message.marks:

@@ -41,7 +41,7 @@ from ecmsg.protocol.symmetric import digest
 HOUR, DAY = 3600, 86400
 # However much cause a name gives, it gets only so many rounds of summaries and repeats in an hour.
 ROUNDS_AN_HOUR = 60
-# After a loss a device gets all deletes again, but only so many edits, and as many reactions.
+# After a loss a device gets so many edits and reactions unasked. Older edits are only listed.
 MAX_REPEATED_CHANGES = 500
 MAX_REPEATED_BYTES = 16 * 2**20
 CHANGES_A_ROUND = 100
@@ -78,7 +78,8 @@ RESTORED = Cause(Whom.OWN_DEVICES | Whom.CONTACTS | Whom.FELLOW_MEMBERS, is_loss
 AWAY = Cause(Whom.OWN_DEVICES | Whom.CONTACTS, is_loss=True)
 # This device was just linked, and the first one may not have had all of its mail.
 LINKED = Cause(Whom.CONTACTS, is_loss=True)
-# Their packets skip numbers for good, a session broke, or we stop blocking or distrusting them.
+# Their packets skip numbers for good, a session broke, their first device was replaced, or we stop
+# blocking or distrusting them.
 MAIL_LOST = Cause(Whom.THEM, is_loss=True)
 # Their digest or roster is not ours, they can confirm a change, or they have a new device.
 DIFFERS = Cause(Whom.THEM, is_loss=False)

@@ -199,8 +199,9 @@ ERASED = _row("erased", _DEVICES, _MESSAGE, type(None), None)
 FORGOTTEN: Setting[tuple[int, int] | None] = _row(
     "forgotten", _DEVICES, _TOPIC, tuple[Time, Time], None
 )
-# Whether a message of ours was deleted, or else edited to this version. A backup may not know.
-CHANGED = _row("changed", _DEVICES, _MESSAGE, bool, False)
+# What a backup may not know of a message of ours: its delete's topic and its latest edit's `proof`.
+WITHDRAWN = _row("withdrawn", _DEVICES, _MESSAGE, Word, "")
+EDITED = _row("edited", _DEVICES, _MESSAGE, Id, b"")
 INVITATION: Setting[IssuedInvitation | None] = _row(
     "invitation", _DEVICES, _ID, IssuedInvitation, None
 )
@@ -211,6 +212,8 @@ REUSED = _row("reused", _DEVICES, _ID, type(None), None)
 REQUEST: Setting[IssuedRequest | None] = _row("request", _DEVICES, _ID, IssuedRequest, None)
 # The id of the content that has used a request up.
 FILLED: Setting[bytes | None] = _row("filled", _DEVICES, _ID, Id, None)
+# Its version is the restore mark to which a linked device, or else the first, moved its cursors.
+CURSORS_MOVED = _row("cursors moved", _DEVICES, f"{_ID}|{_NOTHING}", type(None), None)
 ENDED: Setting[Ending | None] = _row("ended", _DEVICES, _ID, Ending, None)
 # The latest that was made for the group. It only tells the members, and any of them can write it.
 TOKEN = _row("token", Scope.GROUP, _NOTHING, Name, "")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from ecmsg.protocol.content import Ref, Time
+from ecmsg.protocol.content import Keyed, Ref, Time
 from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
 from ecmsg.protocol.facts import Facts
 from ecmsg.protocol.identity import ProfileBytes, Removal
@@ -40,8 +40,11 @@ class Details(Struct, omit_defaults=True):
     fingerprints: dict[str, bytes] = {}
     forwarded: bool = False
     own_timer: bool = False
+    keyed: Keyed | None = None
     # The identity of its saved file.
     saved: bytes = b""
+    # That of its latest edit.
+    salt: Id | None = None
     # Of a backfilled message: the reactions that came with it, and if its text is its author's.
     reactions: list[Mark] = []
     from_author: bool = False
@@ -90,6 +93,7 @@ class PastMessage(Table, frozen=True):
     deleted: bool = False
     marks: Annotated[list[Mark], Page] = []
     backfilled_by: Name | None = None
+    secret: Id | None = None
     # Only in a backup: the cursor before which a backfilled message stands in history.
     stands_before: Count | None = None
 
@@ -113,6 +117,8 @@ class Snapshot(Table, frozen=True):
     changing: Annotated[list[Ref], Page] = []
     # Only for a new device: the first device's restore mark, which is 0 until a restore.
     restore_mark: Count = field(default=0, name="era")
+    # Only for a new device: the id of each group that the page's messages know by a local name.
+    group_ids: Annotated[dict[Word, Id], Page] = {}
     # Only for a new device and in a backup.
     read_receipts: bool | None = None
     notify: Literal["name", "text", "off"] | None = None
