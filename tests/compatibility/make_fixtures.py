@@ -116,7 +116,8 @@ def leave_a_backfill_midway(world, alice, carol):
 
 
 def leave_mail_at_the_relay(world, alice, bob_asks, codes):
-    alice.send_many("+crew", BUNDLE)
+    *_, typo = alice.send_many("+crew", [*BUNDLE[:-1], "a typo"])
+    alice.edit(typo.id, BUNDLE[-1])
     Account.send_with_token(codes["token"], "+crew", "build 1 failed", clock=world.clock)
     file = io.BytesIO(b"a requested file")
     options = {"clock": world.clock, "home": world.folder / "outsider"}
@@ -136,6 +137,9 @@ def stores(world, target):
         world.register("bob", home="home", curve="P-256"),
     )
     converse(world, alice, bob)
+    world.register("eve")
+    world.remove("eve")
+    alice = world.reopen(alice)  # Her next login shows her the ban.
     carol = admit_carol(world, alice, bob)
     codes, bob_asks = hand_out_codes(alice), bob.request().code
     world.settle(alice, bob, carol)

@@ -97,6 +97,12 @@ def test_the_stores_open_whole(world):
     assert carol.contact("bob").vouched_by == "alice"
 
 
+def test_a_kept_ban_is_still_believed(world):
+    world.sql("DELETE FROM banned")
+    come_online(world, "alice").sync()
+    assert len(world.sql("SELECT 1 FROM banned")) == 1
+
+
 def test_a_change_of_passphrase_that_was_cut_short_is_finished(world):
     key_file = world.folder / "home" / "accounts" / "bob" / "key"
     with_both_keys = key_file.read_bytes()
