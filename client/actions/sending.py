@@ -267,8 +267,11 @@ def _queue_file(
         cause = "the message with that id was erased just now, so nothing was sent"
         raise EcmsgError(cause, hint="to send the file anew, run the command again")
     # Whoever repeats an interrupted command wants it finished, not done twice.
-    cursor = None if key else unfinished.pop(_identity(prepared.upload, to.fields), None)
-    return cursor or file.send(tx, to, prepared.upload, prepared.skipped, key)
+    # One that is not compressed, as from ecmsg 1, will also do for a command that allows that.
+    for upload in () if key else (prepared.upload, replace(prepared.upload, compress=False)):
+        if cursor := unfinished.pop(_identity(upload, to.fields), None):
+            return cursor
+    return file.send(tx, to, prepared.upload, prepared.skipped, key)
 
 
 def _identity(upload: Upload, fields: dict[str, object]) -> object:
