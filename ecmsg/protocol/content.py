@@ -14,6 +14,7 @@ from ecmsg.protocol.encoding import (
     Record,
     SignatureBytes,
     Table,
+    Unprinted,
     Word,
 )
 
@@ -78,7 +79,7 @@ class Keyed(Record, frozen=True):
     restore_mark: Count
 
 
-class Content(Table, frozen=True):
+class Content(Unprinted, Table, frozen=True):
     id: Id
     kind: Word
     time: Time

@@ -1,6 +1,6 @@
 """MessagePack, decoded straight into bounded types, so that no input outgrows its own size."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -28,6 +28,18 @@ class Record(msgspec.Struct, array_like=True, frozen=True):
 
 class Table(msgspec.Struct, omit_defaults=True, frozen=True):
     """A MessagePack map. Defaults are left out and unknown fields are ignored, so it can grow."""
+
+
+class Unprinted:
+    """Makes a record or a table that holds keys print none of its fields."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __rich_repr__(self) -> Any:
+        return []
 
 
 def encode(value: object) -> bytes:

@@ -15,7 +15,7 @@ from ecmsg.curves import PRIME_CURVES, PrivateKey, get_curve
 from ecmsg.errors import Malformed, Undecryptable
 from ecmsg.protocol import kem
 from ecmsg.protocol.disclosure import made_with
-from ecmsg.protocol.encoding import Count, PointBytes, Record, compressed, labelled
+from ecmsg.protocol.encoding import Count, PointBytes, Record, Unprinted, compressed, labelled
 from ecmsg.protocol.symmetric import KEY_SIZE, derive_pair, digest
 from ecmsg.trace import KeysAgreed, MessageKeyDerived, Observer, RatchetRekeyed, RatchetTurned
 
@@ -32,14 +32,8 @@ class Superseded(Undecryptable):
     """An envelope that came after we had stopped waiting for it. Nothing is broken."""
 
 
-class Secret(Record, frozen=True):
-    """A record that holds keys, and so prints none of its fields."""
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}>"
-
-    def __rich_repr__(self) -> list[object]:  # type: ignore[override]
-        return []
+class Secret(Unprinted, Record, frozen=True):
+    """A record that holds keys."""
 
 
 class Position(Record, frozen=True):

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from ecmsg.protocol.content import Keyed, Ref, Time
-from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Word
+from ecmsg.protocol.encoding import Bytes32, Count, Id, Name, Record, Table, Unprinted, Word
 from ecmsg.protocol.facts import Facts
 from ecmsg.protocol.identity import ProfileBytes, Removal
 from ecmsg.protocol.roster import Roster
@@ -63,7 +63,7 @@ class Details(Struct, omit_defaults=True):
         return next((s for s in order if s in (present or self.recipients.values())), "delivered")
 
 
-class PastMessage(Table, frozen=True):
+class PastMessage(Unprinted, Table, frozen=True):
     id: Id
     author: Bytes32
     conversation: Word

@@ -1,14 +1,15 @@
 """Only a device that has a message can read its edits, or confirm a guess of its text."""
 
 import pytest
+from msgspec.structs import replace
 
 from ecmsg.client.mail.transit import applying
 from ecmsg.protocol import catching_up
 from ecmsg.protocol.amendments import Edit, Original, Wanted
 from ecmsg.protocol.backfill import Disputed, gist
-from ecmsg.protocol.content import Kind
+from ecmsg.protocol.content import Content, Kind
 from ecmsg.protocol.encoding import decode, encode
-from ecmsg.protocol.snapshot import Details
+from ecmsg.protocol.snapshot import Details, PastMessage
 from tests.client.test_false_backfills import ID, give, in_team, quoting
 from tests.client.watching import ref_of
 from tests.support.backfills import add_tom, make_team, recovered, said, say, secret_of, shown
@@ -191,6 +192,13 @@ def test_a_holder_gets_an_edit_that_is_too_old_to_be_repeated_unasked(
     relay.settle(alice, bob, tom)
     relay.settle(tom := go_back(), alice, bob)
     assert said(tom) == ["second"]
+
+
+def test_a_messages_secret_shows_in_no_repr():
+    secret = b"s" * 16
+    content = Content(ID, Kind.TEXT, 1, b"", secret=secret)
+    past = PastMessage(ID, bytes(32), "bob", "bob", "alice", False, "text", 1, "received", False)
+    assert "sss" not in repr([content, replace(past, secret=secret)])
 
 
 def test_a_delete_leaves_nothing_that_confirms_a_guess_of_the_text(relay, alice, bob):
