@@ -1,6 +1,7 @@
 """Store the backfills that are under way, and what lets an author's changes follow them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from ecmsg.client.store import rows
@@ -208,9 +209,17 @@ class Backfills(Tables):
             "ELSE edit END",
             *(message.author, message.id, version, self._now, edit),
         )
+        self._any_noted = True
+
+    @cached_property
+    def _any_noted(self) -> bool:
+        """Most stores have none, which spares each new message a search."""
+        return bool(self._db.query("SELECT 1 FROM latest_versions LIMIT 1"))
 
     def noted(self, message: Ref) -> tuple[int, bytes | None]:
         """Return the version that was noted, or 0, and the edit that was kept with it."""
+        if not self._any_noted:
+            return 0, None
         sql = "SELECT version, edit FROM latest_versions WHERE author = ? AND id = ?"
         [(version, edit)] = self._db.query(sql, message.author, message.id) or [(0, None)]
         return version, edit

@@ -21,6 +21,7 @@ class Facts(Tables):
     def __init__(self, db: Database, now: float) -> None:
         super().__init__(db, now)
         self._found: dict[tuple[str, str, str], Fact | None] = {}
+        self._in_use: dict[tuple[str, str], bool] = {}
 
     def get(self, setting: Setting[Any], subject: str = "", scope: str = ACCOUNT) -> Fact | None:
         key = scope, setting.name, subject
@@ -35,6 +36,13 @@ class Facts(Tables):
     def version(self, setting: Setting[Any], subject: str = "", scope: str = ACCOUNT) -> int:
         fact = self.get(setting, subject, scope)
         return fact.version if fact else 0
+
+    def any_in(self, setting: Setting[Any], scope: str) -> bool:
+        """Say whether the scope may have a fact of this setting. It is looked up only once."""
+        if (key := (scope, setting.name)) not in self._in_use:
+            sql = "SELECT 1 FROM facts WHERE (scope, setting) = (?, ?) LIMIT 1"
+            self._in_use[key] = bool(self._db.value(sql, *key))
+        return self._in_use[key]
 
     def subjects(self, setting: Setting[Any]) -> list[str]:
         """List what the account has a fact of this setting about, the least recent first."""
@@ -78,7 +86,7 @@ class Facts(Tables):
         key = fact.scope, fact.setting, fact.subject
         if not fact.beats(next(iter(self._select(_KEY, *key)), None)):
             return False
-        self._found[key] = fact
+        self._found[key], self._in_use[fact.scope, fact.setting] = fact, True
         sql = f"INSERT OR REPLACE INTO facts ({_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
         self._db.query(sql, *astuple(fact))
         if fact.scope != ACCOUNT:

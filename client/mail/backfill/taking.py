@@ -30,11 +30,12 @@ from ecmsg.readable import may_exist
 def apply(tx: Transaction, arrival: Arrival) -> Answer:
     page, giver = decode(arrival.content.body, Page), arrival.peer.name
     conversation, earliest = _scope(tx, arrival)
+    topic = queueing.topic_of(tx, conversation)
     for message in page.messages:
         _check(tx, arrival, conversation, message)
     wanted = [
         _as_stored(tx, arrival, conversation, message)
-        for message in erased.leave_out(tx, queueing.topic_of(tx, conversation), page.messages)
+        for message in erased.leave_out(tx, topic, page.messages)
         # Anybody may show what they themselves wrote.
         if message.time >= earliest or message.author == arrival.peer.fingerprint
         if not (tx.peers.is_blocked(message.sender) or _has_anothers_key(tx, message))
@@ -43,7 +44,7 @@ def apply(tx: Transaction, arrival: Arrival) -> Answer:
     ]
     cursors = tx.history.cursors_after(conversation, [message.time for message in wanted])
     placed = [replace(m, stands_before=cursor) for m, cursor in zip(wanted, cursors, strict=True)]
-    disputes.send(tx, conversation, [message for message in placed if not _take(tx, message)])
+    disputes.send(tx, conversation, [each for each in placed if not _take(tx, topic, each)])
     if page.offer and wanted:
         _take_file(tx, arrival, wanted[0], page.offer)
     if page.last:
@@ -108,7 +109,7 @@ def _as_stored(
     return replace(stored, name=message.name, size=message.size)
 
 
-def _take(tx: Transaction, message: PastMessage) -> bool:
+def _take(tx: Transaction, topic: str, message: PastMessage) -> bool:
     """Store a copy, as far as it counts. Return False if another giver's word stands against it."""
     ref = Ref(message.author, message.id)
     if tx.seen.has(ref.author, ref.id):  # It came first-hand, and may have been erased since.
@@ -123,7 +124,7 @@ def _take(tx: Transaction, message: PastMessage) -> bool:
             message = replace(message, text="", edited=latest)
             asking.ask(tx, MAIL_LOST, message.sender)  # The new text may have come too early.
         tx.messages.add(message, mentioned=_mentions_us(tx, message))
-        pins.tell_of_arrival(tx, ref)
+        pins.tell_of_arrival(tx, topic, ref)
     return True
 
 

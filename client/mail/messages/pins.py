@@ -56,8 +56,10 @@ def tell(tx: Transaction, to: Destination, fact: Fact, by: str, *, is_late: bool
         notices.add(tx, event, by, text, to.conversation, id_=_notice_of_absence(fact.subject).id)
 
 
-def tell_of_arrival(tx: Transaction, message: Ref) -> None:
+def tell_of_arrival(tx: Transaction, topic: str, message: Ref) -> None:
     """Replace the notice that says that this pinned message is not here."""
+    if not tx.facts.any_in(PINNED, topic):
+        return
     notice = _drop_notice_of_absence(tx, subject := subject_of(message))
     if notice and (to := queueing.to_conversation(tx, notice.conversation)):
         fact = tx.facts.get(PINNED, subject, to.topic)

@@ -112,7 +112,7 @@ def add_incoming(
         asking.ask(tx, MAIL_LOST, peer.name)  # A change came first, and was not taken.
     mentioned = mentions_us(tx, message, message.text, content.forwarded)
     cursor = tx.messages.add(message, _timer_of(tx, arrival), mentioned=mentioned)
-    pins.tell_of_arrival(tx, ref)
+    pins.tell_of_arrival(tx, queueing.topic_for(conversation, content.group), ref)
     return cursor
 
 

@@ -20,7 +20,11 @@ class Destination(Struct, frozen=True):
 
     @property
     def topic(self) -> Topic:
-        return f"+{self.fields['group'].hex()}" if "group" in self.fields else self.conversation
+        return topic_for(self.conversation, self.fields.get("group"))
+
+
+def topic_for(conversation: str, group: bytes | None) -> Topic:
+    return f"+{group.hex()}" if group else conversation
 
 
 def to_person(tx: Transaction, name: str) -> Destination:
@@ -45,7 +49,7 @@ def to_conversation(tx: Transaction, conversation: str) -> Destination | None:
 
 def topic_of(tx: Transaction, conversation: str) -> Topic:
     group = tx.groups.by_alias(conversation[1:]) if conversation.startswith("+") else None
-    return f"+{group.roster.id.hex()}" if group else conversation
+    return topic_for(conversation, group.roster.id if group else None)
 
 
 def conversation_of(tx: Transaction, topic: Topic) -> str | None:
