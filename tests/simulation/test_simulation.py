@@ -139,7 +139,9 @@ def _open_edits_for_all():
 PLANTED = {
     Check.BACKFILL: (lambda: patch.object(giving, "begin", return_value=0), [_WELCOME]),
     Check.QUOTED: (
-        lambda: _wrapped(taking, "_take", lambda real, tx, m: real(tx, replace(m, unread=True))),
+        lambda: _wrapped(
+            taking, "_take", lambda real, tx, topic, m: real(tx, topic, replace(m, unread=True))
+        ),
         [_WELCOME],
     ),
     Check.LEFT_OUT: (
