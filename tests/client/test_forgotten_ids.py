@@ -46,23 +46,25 @@ def test_an_edit_of_the_repeat_reaches_the_first(relay, restored, bob):
     assert relay.texts(bob) == ["all clear"]
 
 
-def test_a_repeated_file_arrives_once(relay, alice, bob, save, tmp_path):
+@pytest.fixture
+def forgotten_file(relay, alice, bob, save, tmp_path):
+    """Alice, who has forgotten that Bob has read her file, and its path."""
     (path := tmp_path / "report").write_text("report")
     alice, go_back = save(alice)
     alice.send_file("bob", path, id="K", expire=60)
     relay.read(bob)
-    alice = go_back()
+    return go_back(), path
+
+
+def test_a_repeated_file_arrives_once(relay, bob, forgotten_file):
+    alice, path = forgotten_file
     alice.send_file("bob", path, id="K", expire=60)
     relay.settle(alice, bob)
     assert (said(bob), alice.outbox()) == (["report"], [])
 
 
-def test_a_delete_of_a_repeated_file_reaches_the_first(relay, alice, bob, save, tmp_path):
-    (path := tmp_path / "report").write_text("report")
-    alice, go_back = save(alice)
-    alice.send_file("bob", path, id="K", expire=60)
-    relay.read(bob)
-    alice = go_back()
+def test_a_delete_of_a_repeated_file_reaches_the_first(relay, bob, forgotten_file):
+    alice, path = forgotten_file
     alice.delete(alice.send_file("bob", path, id="K", expire=60).id)
     relay.settle(alice, bob)
     assert [m.deleted for m in bob.history() if m.kind == "file"] == [True]
